@@ -1,0 +1,91 @@
+"""Reading files as people save them, and writing ours privately and whole."""
+
+import codecs
+import os
+import sys
+from contextlib import suppress
+
+TEMPORARY_SUFFIX = ".klodmem-tmp"
+_BINARY: int = getattr(os, "O_BINARY", 0)
+
+
+def decode(data: bytes) -> str:
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, and make every line end in a plain newline."""
+    encoding = _encoding(data)
+    text = data.decode(encoding, "replace")
+    if encoding == "utf-8-sig" and (bad := text.count("\ufffd")):
+        good = len(text) - len(text.encode("ascii", "ignore")) - bad
+        if not good and b"\xef\xbf\xbd" not in data:
+            text = data.decode("cp1252", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    even, odd = data[0:400:2].count(0), data[1:400:2].count(0)
+    if abs(even - odd) > min(len(data), 400) / 4:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8-sig"
+
+
+def make_folder(path: str) -> None:
+    """Create a folder, and any above it, for this user alone."""
+    if not os.path.isdir(path):
+        parent = os.path.dirname(path)
+        if parent != path and not os.path.lexists(parent):
+            make_folder(parent)
+        os.makedirs(path, mode=0o700, exist_ok=True)
+
+
+def open_private(path: str, flags: int = 0) -> int:
+    return os.open(path, os.O_RDWR | os.O_CREAT | _BINARY | flags, 0o600)
+
+
+def write_whole(path: str, data: bytes) -> None:
+    """Replace a file so that a kill, a power cut or a full disk leaves the old content or the new."""
+    folder = os.path.dirname(path)
+    make_folder(folder)
+    temporary = path + TEMPORARY_SUFFIX
+    try:
+        with os.fdopen(open_private(temporary, os.O_TRUNC), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+    if sys.platform != "win32":
+        with suppress(OSError):  # some file systems cannot sync a folder
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def stamp(path: str) -> tuple[int, int, int] | None:
+    """Something that changes when the file does; None if it is not there."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def printable(path: str) -> str:
+    """A path that can be encoded, even if its name on disk is not UTF-8."""
+    return path.encode("utf-8", "replace").decode()

@@ -1,0 +1,1 @@
+"""Finding files and turning them into records. No SQL here."""

@@ -1,0 +1,89 @@
+"""Streaming the lines of a JSON Lines file from a saved offset."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from klodmem._records import Cursor
+
+LINE_LIMIT = 32 * 1024 * 1024
+_PIECE = 1024 * 1024
+_CHECKED = 1024
+_decode = json.JSONDecoder(strict=False).decode
+
+
+def parse(line: bytes) -> dict[str, Any] | None:
+    """The object on a line, or None if the line is damaged."""
+    try:
+        record = _decode(line.decode("utf-8", "replace").removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+class LineReader:
+    """Yields (offset, line) for each complete line; None stands for a line past the limit.
+
+    `resumed` tells whether reading goes on from the cursor, or starts over since the file was rewritten.
+    """
+
+    def __init__(self, file: BinaryIO, cursor: Cursor) -> None:
+        self._file = file
+        self._head = file.read(min(cursor.offset, _CHECKED))
+        file.seek(max(cursor.offset - _CHECKED, 0))
+        self._tail = file.read(min(cursor.offset, _CHECKED))
+        self.offset = cursor.offset
+        self.resumed = bool(cursor.offset) and self.cursor(cursor.state) == cursor and self._finish_line()
+        if not self.resumed:
+            self._head = self._tail = b""
+            self.offset = 0
+        file.seek(self.offset)
+
+    def _finish_line(self) -> bool:
+        """A last record is taken without its newline. Only that newline may follow it."""
+        if self._tail.endswith(b"\n"):
+            return True
+        rest = self._file.readline(_CHECKED)
+        self._advance(rest)
+        return not rest.strip()
+
+    def cursor(self, state: str) -> Cursor:
+        return Cursor(self.offset, zlib.crc32(self._head), zlib.crc32(self._tail), state)
+
+    def _advance(self, data: bytes) -> None:
+        # The checksums cover the bytes that were parsed, not what a second read might find there.
+        if self.offset < _CHECKED:
+            self._head += data[: _CHECKED - self.offset]
+        self._tail = data[-_CHECKED:] if len(data) >= _CHECKED else (self._tail + data)[-_CHECKED:]
+        self.offset += len(data)
+
+    def __iter__(self) -> Iterator[tuple[int, bytes | None]]:
+        readline = self._file.readline
+        while line := readline(_PIECE):
+            start = self.offset
+            if line[-1] != 10:
+                size, ended, last = self._measure(line)
+                if size > LINE_LIMIT:
+                    if not ended:
+                        return
+                    self._advance(line)
+                    self.offset, self._tail = start + size, last
+                    yield start, None
+                    continue
+                self._file.seek(start)
+                line = self._file.read(size)
+                if not ended:
+                    if line.rstrip().endswith(b"}") and parse(line) is not None:
+                        self._advance(line)
+                        yield start, line
+                    return
+            self._advance(line)
+            yield start, line
+
+    def _measure(self, piece: bytes) -> tuple[int, bool, bytes]:
+        """A long line's size, whether it ends in a newline, and its last bytes, without holding it."""
+        size, last = len(piece), piece[-_CHECKED:]
+        while not last.endswith(b"\n") and (piece := self._file.readline(_PIECE)):
+            size, last = size + len(piece), (last + piece[-_CHECKED:])[-_CHECKED:]
+        return size, last.endswith(b"\n"), last

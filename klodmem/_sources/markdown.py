@@ -1,0 +1,124 @@
+"""Markdown files into sections, with a lenient reader for frontmatter that is often not valid YAML."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from klodmem._files import decode, printable
+from klodmem._records import Document, Format, Section
+from klodmem._text.clean import normalize, one_line
+from klodmem._text.cut import passages
+from klodmem._text.keys import key
+from klodmem._text.redact import redact
+
+SIZE_LIMIT = 8 * 1024 * 1024
+
+_FIELD = re.compile(r"(\s*)[\"']?([\w-]{1,60})[\"']?\s{0,4}:(.*)")
+_INLINE_TYPE = re.compile(r"[{,]\s{0,4}type\s{0,4}:\s{0,4}[\"']?([\w-]+)")
+_HEADING = re.compile(r" {0,3}(#{1,6})[ \t\xa0]+(\S.*)")
+_UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*")
+_FENCE = re.compile(r"\s{0,12}(?:[-*] )?(`{3,}|~{3,})(.*)")
+_POINTER = re.compile(r"\s{0,8}(?:[-*+]|\d{1,4}\.)?\s{0,4}[*_]{0,2}\[.{0,300}?\]\((?!\w+://)[^()]{1,300}\.md(?:#[^()]*)?\)")
+_BOOKKEEPING = frozenset({"name", "description", "type", "metadata", "node_type", "originsessionid", "modified"})
+
+
+def parse_document(data: bytes, path: str, format: Format) -> Document:
+    original = decode(data)
+    lines = redact(normalize(original), keep_lines=True).split("\n")
+    fields, extra, start = _frontmatter(lines)
+    stem = os.path.splitext(os.path.basename(printable(path)))[0]
+    is_index = format is Format.MEMORY and stem == "MEMORY"
+    if is_index:
+        lines = ["" if _POINTER.match(line) else line for line in lines]
+    sections = extra + list(_sections(lines, start, keep_bare_headings=not is_index))
+    name = fields.get("name") or fields.get("title")
+    if not name and format is not Format.MEMORY:
+        name = next((section.heading.split(" > ")[0] for section in sections if section.heading), "")
+    return Document(
+        name=one_line(name or stem, 200),
+        description=one_line(fields.get("description", ""), 2000),
+        type=one_line(fields.get("type", ""), 60).lower() if format is Format.MEMORY else format.value,
+        key=key("note", original),
+        sections=sections,
+    )
+
+
+def _frontmatter(lines: list[str]) -> tuple[dict[str, str], list[Section], int]:
+    """The fields, the rest of the frontmatter as a section, and the index of the body's first line."""
+    first = next((number for number, line in enumerate(lines) if line.strip()), 0)
+    if lines[first].strip() != "---":
+        return {}, [], 0
+    last = next((n for n in range(first + 1, len(lines)) if lines[n].strip() in ("---", "...")), 0)
+    block = [line for line in lines[first + 1 : last] if line.strip() and not line.startswith("#")]
+    if not block or not _FIELD.match(block[0]):
+        return {}, [], 0  # a rule at the top of the page
+    values: dict[str, list[str]] = {}
+    rest = []
+    current, indent = "", 0
+    for line in lines[first + 1 : last]:
+        match = _FIELD.match(line)
+        continues = current in ("name", "description") and len(line) - len(line.lstrip()) > indent
+        if match and not continues:
+            current, indent = match[2].lower(), len(match[1])
+            if current in values and indent:
+                current = ""  # a nested namesake of a field that is already read
+            else:
+                values[current] = [match[3]]
+            if current == "metadata" and (inline := _INLINE_TYPE.search(line)):
+                values["type"] = [inline[1]]
+        elif current in ("name", "description"):
+            values[current].append(line)
+        rest.append("" if current in _BOOKKEEPING and (match or current in ("name", "description")) else line)
+    fields = {name: _scalar(parts) for name, parts in values.items()}
+    fields["type"] = fields.get("type", "").partition(" #")[0].strip(" \"'")
+    if len(fields.get("description", "")) > 2000:
+        rest.append(fields["description"])
+    return fields, list(_passages(rest, first + 1, "")), last + 1
+
+
+def _scalar(parts: list[str]) -> str:
+    if parts[0].strip() in ("|", ">", "|-", ">-", "|+", ">+"):
+        parts = parts[1:]
+    value = " ".join(" ".join(parts).split())
+    if len(value) > 1 and value[0] + value[-1] in ('""', "''", "“”", "‘’"):
+        return value[1:-1].replace('\\"', '"') if value[0] == '"' else value[1:-1].replace("''", "'")
+    return value
+
+
+def _sections(lines: list[str], start: int, *, keep_bare_headings: bool) -> Iterator[Section]:
+    trail: list[tuple[int, str]] = []
+    for end, level, title in [*_headings(lines, start), (len(lines), 0, "")]:
+        own = lines[start:end]
+        bare = bool(trail) and not any(line.strip() for line in own[1:])
+        # A heading with nothing under it lives on in the trail of a deeper one.
+        if not bare or (keep_bare_headings and level <= trail[-1][0]):
+            yield from _passages(own, start, " > ".join(name for _, name in trail))
+        trail = [*(step for step in trail if step[0] < level), (level, title)]
+        start = end
+
+
+def _headings(lines: list[str], start: int) -> Iterator[tuple[int, int, str]]:
+    fence = ""
+    for number in range(start, len(lines)):
+        line = lines[number]
+        marks = _FENCE.match(line)
+        if fence:
+            if marks and marks[1].startswith(fence) and not marks[2].strip():
+                fence = ""
+        elif marks and "`" not in marks[2]:
+            fence = marks[1]
+        elif heading := _HEADING.match(line):
+            title = heading[2].rstrip()
+            yield number, len(heading[1]), one_line(title.rstrip("#") if " #" in title[-7:] else title, 120)
+        elif number > start and (rule := _UNDERLINE.fullmatch(line)):
+            above = lines[number - 1]
+            if above[:1].isalnum() and len(above) < 80 and (number - 1 == start or not lines[number - 2].strip()):
+                yield number - 1, 1 if rule[1][0] == "=" else 2, one_line(above, 120)
+
+
+def _passages(lines: list[str], start: int, heading: str) -> Iterator[Section]:
+    number = start + 1
+    for piece in passages("\n".join(lines)):
+        if text := piece.strip():
+            yield Section(number + piece.count("\n", 0, len(piece) - len(piece.lstrip())), heading, text)
+        number += piece.count("\n")

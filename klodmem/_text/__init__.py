@@ -1,0 +1,1 @@
+"""Pure functions on text: cleaning, redaction, cutting to size, and words for the index."""
