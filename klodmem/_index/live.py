@@ -1,0 +1,178 @@
+"""Keeping the index fresh from within a server.
+
+Every server runs this, and the one that holds the leader's lock does the work. While it is watching and
+up to date it touches that lock file twice a second. A search that finds no recent touch, because the
+leader is starting, suspended, dead or blind, catches up by itself.
+"""
+
+import logging
+import os
+import threading
+import time
+from contextlib import suppress
+
+from klodmem._errors import BusyError, KlodmemError
+from klodmem._files import stamp
+from klodmem._index.backfill import Backfill
+from klodmem._index.database import Database
+from klodmem._index.indexer import Indexer, Pace
+from klodmem._index.policy import Policy
+from klodmem._index.watcher import Watcher
+from klodmem.stages._runner import StageError, Stages
+
+log = logging.getLogger("klodmem")
+
+_TICK = 0.5
+_RESCAN = 30.0  # at least; more where a scan takes long
+_BLIND_RESCAN = 2.0
+_WATCH_RETRY = 60.0
+
+
+def is_watched(database: Database) -> bool:
+    beat = stamp(database.lock("leader").path)
+    return beat is not None and abs(time.time() - beat[2] / 1e9) < 2 * _TICK
+
+
+class Keeper:
+    def __init__(self, indexer: Indexer, stages: Stages) -> None:
+        self._indexer = indexer
+        self._stages = stages
+        self._leader = indexer.database.lock("leader")
+        self._wake = threading.Event()
+        self._indexed = threading.Event()
+        self._watcher: Watcher | None = None
+        self._watching: object = None
+        self._watch_retry = 0.0
+        self._seen: object = None
+        self._next_scan = 0.0
+        self._complaint = ""
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="indexer", daemon=True).start()
+        threading.Thread(target=self._embed, name="backfill", daemon=True).start()
+
+    def _run(self) -> None:
+        while True:
+            try:
+                if self._leader.is_held():
+                    self._step()
+                else:
+                    self._resign()
+                    if self._leader.acquire():
+                        log.info("this server is now the indexer")
+                        self._beat(alive=False)
+                        continue
+            except BusyError:
+                self._next_scan = 0
+                self._beat(alive=False)
+            except Exception as error:
+                # Another server may do better: a newer klodmem, say.
+                self._complain(error)
+                self._beat(alive=False)
+                self._resign()
+                time.sleep(3 * _TICK)
+            self._wake.wait(_TICK)
+            self._wake.clear()
+
+    def _complain(self, error: Exception) -> None:
+        if str(error) != self._complaint:
+            log.error("%s", error, exc_info=not isinstance(error, KlodmemError))
+        self._complaint = str(error)
+
+    def _resign(self) -> None:
+        self._leader.release()
+        if self._watcher:
+            self._watcher.stop()
+        self._watcher, self._watching, self._next_scan = None, None, 0
+
+    def _beat(self, *, alive: bool) -> None:
+        if self._leader.is_held():
+            with suppress(OSError):
+                os.utime(self._leader.path, None if alive else (0, 0))
+
+    def _step(self) -> None:
+        policy = self._indexer.policies.current()
+        paths = self._watcher.take() if self._watcher else set()
+        seen = self._polled(policy)
+        if seen != self._seen or time.monotonic() >= self._next_scan:
+            self._scan()
+            self._seen = seen
+        elif paths:
+            if self._indexer.sync(self._pace(), paths):
+                # Files that appear in a brand-new folder can slip past the watcher.
+                self._next_scan = min(self._next_scan, time.monotonic() + _TICK / 2)
+            self._indexed.set()
+        if self._keep_watching():
+            self._next_scan = 0  # for what was written while nothing watched
+            self._wake.set()
+        elif self._watcher:
+            self._beat(alive=not self._watcher.error)
+
+    def _pace(self) -> Pace:
+        return Pace(wait=2, gentle=True, news=self._news)
+
+    def _news(self) -> bool:
+        self._next_scan = 0
+        return not self._watcher or bool(self._watcher.error or self._watcher.take())
+
+    def _scan(self) -> None:
+        self._next_scan = float("inf")
+        self._indexer.sync(self._pace())
+        self._complaint = ""
+        self._indexed.set()
+        blind = bool(self._watcher and self._watcher.error)
+        pause = max(_BLIND_RESCAN if blind else _RESCAN, self._indexer.file_count / (500 if blind else 100))
+        self._next_scan = min(self._next_scan, time.monotonic() + pause)
+
+    def _polled(self, policy: Policy) -> object:
+        """What no watch covers: single files, roots that come and go, and the index itself."""
+        places, settings = policy.places, policy.settings
+        claudes = (places.claude, *settings.extra_roots)
+        files = [os.path.join(root, name) for root in claudes for name in ("history.jsonl", "settings.json")]
+        roots = [os.path.join(root, name) for root in claudes for name in ("projects", "plans")]
+        roots += [places.projects, places.saved, *settings.notes]
+        index = stamp(places.index)
+        return policy, [stamp(path) for path in files + roots], index and index[0], index and not index[1]
+
+    def _keep_watching(self) -> bool:
+        """Start the watcher anew if its folders changed, were re-created, or it failed a while ago."""
+        watcher = self._watcher
+        folders = sorted(set(self._indexer.watched))
+        # A re-created folder may get its old inode back, so a change of its entries counts too.
+        watching = folders, [stamp(folder) for folder in folders[:50]]
+        if watcher and watcher.error and not self._watch_retry:
+            log.warning("the file watcher failed (%s); rescanning instead", watcher.error)
+            self._watch_retry = time.monotonic() + _WATCH_RETRY
+            self._next_scan = 0
+        if self._watch_retry > time.monotonic() or (watching == self._watching and not self._watch_retry):
+            return False
+        self._watcher, self._watching, self._watch_retry = Watcher(folders, self._wake), watching, 0
+        if watcher:
+            self._beat(alive=False)
+            watcher.stop()
+        self._watcher.ready.wait(5)
+        return True
+
+    def _embed(self) -> None:
+        backfill = Backfill(self._indexer.database)
+        resting: dict[str, float] = {}  # label -> when to try a failed stage again
+        while True:
+            self._indexed.wait(5 if resting else None)
+            self._indexed.clear()
+            try:
+                embedders, _ = self._stages.select(self._indexer.policies.current().settings)
+                resting = {label: until for label, until in resting.items() if until > time.monotonic()}
+                for stage in embedders if self._leader.is_held() else ():
+                    try:
+                        if stage.label not in resting:
+                            stage.await_loaded(time.monotonic() + 2)
+                            if backfill.round(stage):
+                                self._indexed.set()
+                    except StageError as error:
+                        log.info("embedder %s: %s", stage.label, error)
+                        resting[stage.label] = time.monotonic() + 4
+                if embedders and not self._indexed.is_set() and self._leader.is_held():
+                    backfill.tidy(embedders)
+            except Exception as error:
+                log.info("backfill: %s", error, exc_info=not isinstance(error, KlodmemError))
+                resting[""] = time.monotonic() + 4

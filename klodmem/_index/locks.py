@@ -1,0 +1,102 @@
+"""File locks, which the system releases when their holder dies."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from klodmem._errors import BusyError, StorageError
+from klodmem._files import make_folder, open_private
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _try_lock(descriptor: int) -> bool:
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            return False
+        return True
+
+    def _unlock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _try_lock(descriptor: int) -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _unlock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+class Lock:
+    """Excludes other processes, and other threads that use another instance."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._descriptor: int | None = None
+
+    def acquire(self, wait: float = 0) -> bool:
+        deadline = time.monotonic() + wait
+        pause = 0.001
+        while not self._attempt():
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(pause)
+            pause = min(pause * 2, 0.02)
+        return True
+
+    def _attempt(self) -> bool:
+        try:
+            make_folder(os.path.dirname(self.path))
+            descriptor = open_private(self.path)
+            try:
+                self._descriptor = descriptor if _try_lock(descriptor) else None
+            finally:
+                if self._descriptor is None:
+                    os.close(descriptor)
+        except FileNotFoundError:
+            return False  # the folder is being deleted
+        except OSError as error:
+            raise unwritable(self.path, error) from error
+        if not self.is_held():
+            self.release()
+        return self._descriptor is not None
+
+    def is_held(self) -> bool:
+        """False once the lock file has been deleted, since another process can then lock a new one."""
+        try:
+            return self._descriptor is not None and os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
+        except OSError:
+            return False
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            with suppress(OSError):
+                _unlock(self._descriptor)
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    @contextmanager
+    def held(self, wait: float) -> Iterator[None]:
+        if not self.acquire(wait):
+            raise BusyError(f"Another klodmem process holds {self.path}. Try again, or end it if it is suspended.")
+        try:
+            yield
+        finally:
+            self.release()
+
+
+def unwritable(path: str, error: Exception) -> StorageError:
+    reason = getattr(error, "strerror", None) or error
+    return StorageError(
+        f"Cannot write {path} ({reason}). Check that the disk is not full and the folder is not read-only, "
+        "or set KLODMEM_HOME to another folder."
+    )

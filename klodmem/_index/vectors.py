@@ -1,0 +1,151 @@
+"""Stored vectors, keyed by the embedder's fingerprint and the text, and what is still to embed."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from klodmem._index import schema
+from klodmem._records import Form
+from klodmem._text.keys import key
+
+# Conversation is embedded before tool traffic. Plain output is left to keywords: it is most of the
+# text, and nobody paraphrases it.
+_TIERS = (
+    (Form.PROMPT, Form.ASIDE, Form.LOGGED, Form.REPLY, Form.THINKING, Form.SUMMARY, Form.REPORT),
+    (Form.CALL, Form.ERROR),
+)
+_MASKS = [sum(1 << form for form in forms) for forms in _TIERS]
+_STEPS = (("memory", 0), ("history", 0), ("history", 1))
+_OWNERS = {"memory": ("notes", "time"), "history": ("transcripts", "last")}
+
+
+def model_of(fingerprint: str) -> int:
+    return key("model", fingerprint)
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """The rows of one note or transcript that an embedder has not seen."""
+
+    corpus: str
+    tier: int
+    owner: int
+    start: int  # positions
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    row: int
+    text: str
+
+    @property
+    def digest(self) -> int:
+        return key(self.text)
+
+
+def stretches(db: sqlite3.Connection, model: int) -> Iterator[Stretch]:
+    """Memory first, then conversation, then tool calls; the newest first in each."""
+    for corpus, tier in _STEPS:
+        table, time = _OWNERS[corpus]
+        for owner, start, end in db.execute(
+            f"SELECT id, coalesce(done, 0), positions FROM {table} LEFT JOIN backfill"
+            " ON corpus = ? AND owner = id AND model = ? AND tier = ?"
+            f" WHERE positions > coalesce(done, 0) ORDER BY {time} DESC",
+            (corpus, model, tier),
+        ).fetchall():
+            yield Stretch(corpus, tier, owner, start, end)
+
+
+def _span(stretch: Stretch) -> tuple[int, int]:
+    return schema.first_id(stretch.owner, stretch.start), schema.first_id(stretch.owner, stretch.end) - 1
+
+
+def passages(db: sqlite3.Connection, stretch: Stretch, most: int) -> list[Passage]:
+    if stretch.corpus == "history":
+        rows = db.execute(
+            "SELECT id, body FROM history WHERE id BETWEEN ? AND ? AND ? >> (id >> 4 & 15) & 1 LIMIT ?",
+            (*_span(stretch), _MASKS[stretch.tier], most),
+        )
+        return [Passage(id, schema.from_body(body)[:2000]) for id, body in rows]
+    rows = db.execute(
+        "SELECT m.id, name, body FROM memory m, notes n WHERE n.id = ? AND m.id BETWEEN ? AND ? LIMIT ?",
+        (stretch.owner, *_span(stretch), most),
+    )
+    return [Passage(id, f"{name}\n{schema.from_body(body)}") for id, name, body in rows]
+
+
+def backlog(db: sqlite3.Connection, model: int, corpus: str | None = None) -> Iterator[int]:
+    """How many rows each stretch has to embed."""
+    for stretch in stretches(db, model):
+        if corpus in (None, stretch.corpus):
+            sql = f"SELECT count(*) FROM {stretch.corpus} WHERE id BETWEEN ? AND ? AND ? >> (id >> 4 & 15) & 1"
+            yield db.execute(sql, (*_span(stretch), _MASKS[stretch.tier])).fetchone()[0]
+
+
+def find(db: sqlite3.Connection, model: int, corpus: str, digest: int) -> int | None:
+    sql = "SELECT id FROM vectors WHERE model = ? AND corpus = ? AND digest = ?"
+    row = db.execute(sql, (model, corpus, digest)).fetchone()
+    return row[0] if row else None
+
+
+def store(db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[tuple[Passage, bytes | None]]) -> None:
+    """Record a stretch as embedded. A vector of None means that its text had one already."""
+    corpus = stretch.corpus
+    if not db.execute(f"SELECT 1 FROM {_OWNERS[corpus][0]} WHERE id = ?", (stretch.owner,)).fetchone():
+        return
+    end = stretch.end
+    for passage, vector in done:
+        if not db.execute(f"SELECT 1 FROM {corpus} WHERE id = ?", (passage.row,)).fetchone():
+            continue  # deleted or forgotten while it was being embedded
+        if vector is not None:
+            insert = "INSERT OR IGNORE INTO vectors(model, corpus, digest, vector) VALUES (?,?,?,?)"
+            db.execute(insert, (model, corpus, passage.digest, vector))
+        if (id := find(db, model, corpus, passage.digest)) is None:
+            end = passage.row >> 8 & schema.MAX_POSITION  # swept meanwhile, so it comes round again
+            break
+        db.execute("INSERT OR REPLACE INTO embedded VALUES (?,?,?,?)", (corpus, passage.row, model, id))
+    db.execute("INSERT OR REPLACE INTO backfill VALUES (?,?,?,?,?)", (corpus, stretch.owner, model, stretch.tier, end))
+
+
+def remove(db: sqlite3.Connection, corpus: str, span: tuple[int, int]) -> None:
+    """Unlink rows from their vectors. These stay until `sweep`, for the text may only have moved."""
+    if db.execute("DELETE FROM embedded WHERE corpus = ? AND row BETWEEN ? AND ?", (corpus, *span)).rowcount:
+        db.execute("INSERT OR REPLACE INTO meta VALUES ('sweep', 'due')")
+
+
+def remove_owner(db: sqlite3.Connection, corpus: str, owner: int) -> None:
+    db.execute("DELETE FROM backfill WHERE corpus = ? AND owner = ?", (corpus, owner))
+
+
+def sweep(db: sqlite3.Connection) -> None:
+    """Delete the vectors that no row uses."""
+    if db.execute("DELETE FROM meta WHERE key = 'sweep'").rowcount:
+        db.execute(
+            "DELETE FROM vectors WHERE id IN (SELECT id FROM vectors v INDEXED BY vectors_in_order"
+            " WHERE NOT EXISTS (SELECT 1 FROM embedded WHERE embedded.vector = v.id))"
+        )
+
+
+def unused_models(db: sqlite3.Connection, used: Iterable[int]) -> set[int]:
+    return {model for (model,) in db.execute("SELECT DISTINCT model FROM backfill")} - set(used)
+
+
+def drop_models(db: sqlite3.Connection, models: set[int]) -> None:
+    for table in ("embedded", "backfill", "vectors"):
+        db.executemany(f"DELETE FROM {table} WHERE model = ?", [(model,) for model in models])
+
+
+def added_since(db: sqlite3.Connection, model: int, corpus: str, last: int) -> Iterator[list[tuple[int, bytes]]]:
+    """Ids only ever rise, so a process can keep the vectors in memory and fetch just the new ones."""
+    sql = "SELECT id, vector FROM vectors WHERE model = ? AND corpus = ? AND id > ? ORDER BY id"
+    cursor = db.execute(sql, (model, corpus, last))
+    while rows := cursor.fetchmany(4096):
+        yield rows
+
+
+def rows_of(db: sqlite3.Connection, vectors: Iterable[int]) -> list[tuple[int, int]]:
+    """Pairs of a vector's id and a row that has it."""
+    sql = "SELECT vector, row FROM embedded WHERE vector IN (SELECT value FROM json_each(?))"
+    return db.execute(sql, (json.dumps(list(vectors)),)).fetchall()

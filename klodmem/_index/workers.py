@@ -1,0 +1,124 @@
+"""Parsing on other cores while this process writes.
+
+Workers are plain child processes on pipes. Each ends as soon as its standard input closes, so none
+outlives a parent that is killed.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING, Any
+
+from klodmem._index.schema import Packed, pack
+from klodmem._records import Batch, Chunk, Found, Job
+from klodmem._sources.batches import read_batches
+
+if TYPE_CHECKING:
+    import subprocess
+
+Result = tuple[Found, Batch[Packed]]
+_MESSAGE_SIZE = 256 * 1024
+_START = "import sys; sys.path.append(sys.argv[1]); from klodmem._index.workers import work; work()"
+
+
+def in_process(jobs: list[Job]) -> Generator[Result, None, None]:
+    for job in jobs:
+        for batch in read_batches(job):
+            chunks = [Chunk(c.header, [pack(entry) for entry in c.entries], c.retracted) for c in batch.chunks]
+            yield job.found, Batch(chunks, batch.cursor, batch.restart, batch.done, batch.skipped, batch.problem)
+
+
+def in_workers(jobs: list[Job], *, gentle: bool) -> Generator[Result, None, None]:
+    """Like `in_process`, but files interleave, and those of a worker that dies are left unfinished."""
+    shares: list[list[Job]] = [[] for _ in range(min(os.cpu_count() or 1, 2, len(jobs)))]
+    loads = [0] * len(shares)
+    for job in jobs:
+        lightest = loads.index(min(loads))
+        shares[lightest].append(job)
+        loads[lightest] += job.found.size - job.cursor.offset + 10_000
+    inbox: queue.Queue[bytes] = queue.Queue(maxsize=24)
+    processes = []
+    running = 0
+    try:
+        for share in shares:
+            with suppress(OSError):
+                processes.append(process := _start())
+                threading.Thread(target=_relay, args=(process, (share, gentle), inbox), daemon=True).start()
+                running += 1
+        while running:
+            if message := inbox.get():
+                yield from pickle.loads(message)
+            else:
+                running -= 1
+    finally:
+        for process in processes:
+            process.kill()
+        while running:
+            running -= not inbox.get()
+
+
+def _start() -> "subprocess.Popen[bytes]":
+    import subprocess  # not needed for a search
+
+    package_home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    command = [sys.executable, "-P", "-c", _START, package_home]
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    try:
+        return subprocess.Popen(command, **pipes, pipesize=1 << 20)
+    except PermissionError:  # the system's limit on pipe sizes
+        return subprocess.Popen(command, **pipes)
+
+
+def _relay(process: "subprocess.Popen[bytes]", order: tuple[list[Job], bool], inbox: "queue.Queue[bytes]") -> None:
+    assert process.stdin and process.stdout
+    try:
+        with suppress(OSError), process:
+            pickle.dump(order, process.stdin)
+            process.stdin.flush()
+            while size := int.from_bytes(process.stdout.read(4), "big"):
+                if len(message := process.stdout.read(size)) == size:
+                    inbox.put(message)
+    finally:
+        inbox.put(b"")
+
+
+def work() -> None:
+    """A worker's whole life."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    try:
+        jobs, gentle = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        if gentle and sys.platform != "win32":
+            os.nice(10)
+        _send(_messages(in_process(jobs)), sys.stdout.buffer)
+    except (OSError, EOFError, pickle.UnpicklingError):
+        pass  # the parent is gone
+    os._exit(0)
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+def _messages(results: Iterator[Result]) -> Iterator[bytes]:
+    held: list[Result] = []
+    size = 0
+    for result in results:
+        held.append(result)
+        size += 1000 + sum(len(entry[10]) for chunk in result[1].chunks for entry in chunk.entries)
+        if size >= _MESSAGE_SIZE:
+            yield pickle.dumps(held, pickle.HIGHEST_PROTOCOL)
+            held, size = [], 0
+    yield pickle.dumps(held, pickle.HIGHEST_PROTOCOL)
+
+
+def _send(messages: Iterator[bytes], pipe: IO[bytes]) -> None:
+    for message in messages:
+        pipe.write(len(message).to_bytes(4, "big") + message)
+        pipe.flush()
