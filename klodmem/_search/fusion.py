@@ -1,0 +1,114 @@
+"""The optional stages: vector rankings fused with the keyword one, then a reranker on the best."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from itertools import chain, islice
+
+from klodmem._index import vectors
+from klodmem._index.snapshot import Corpus, Snapshot
+from klodmem._search.matches import Folder, Match, Ranking
+from klodmem._search.nearest import VectorTable
+from klodmem._search.snippets import window
+from klodmem._search.weights import Weights
+from klodmem._text.clean import clean
+from klodmem.stages._runner import Stage, StageError, result
+
+_FUSED = 40  # from each ranking
+_RERANKED = 30
+_PASSAGE = 700
+
+
+class Fusion:
+    """The stages' part in one search. The query is sent off at once, to be embedded while keywords rank."""
+
+    def __init__(
+        self,
+        stages: tuple[list[Stage], Stage | None],
+        tables: dict[tuple[int, str], VectorTable],
+        query: str,
+        patience: tuple[float, float],  # seconds to wait for a stage to load, and for its answer
+        weights: Weights,
+        *,
+        keyword: bool,
+    ) -> None:
+        self.notices: list[str] = []
+        self._tables, self._keyword, self._weights = tables, keyword, weights
+        self._loading, self._answering = patience
+        self._query = clean(query)
+        self._started = time.monotonic()
+        self._reranker = stages[1]
+        self._asked: list[tuple[Stage, Future[list[bytes]]]] = []
+        for stage in stages[0]:
+            stage.load()
+            self._asked.append((stage, stage.embed([self._query], "query")))
+        if self._reranker:
+            self._reranker.load()
+
+    def apply(self, snapshot: Snapshot, corpus: Corpus, ranking: Ranking) -> Iterator[Match]:
+        folder = Folder()
+        keyword = folder.distinct(ranking.blocks() if self._keyword else ())
+        head = list(islice(keyword, _FUSED))
+        lists = [self._similar(snapshot, corpus, ranking, folder, *asked) for asked in list(self._asked)]
+        if any(lists):
+            head = self._fuse(ranking, head, lists)
+        if self._reranker and len(head) > 1:
+            head[:_RERANKED] = self._rerank(self._reranker, ranking, head[:_RERANKED])
+        return chain(head, keyword)
+
+    def _similar(
+        self, snapshot: Snapshot, corpus: Corpus, ranking: Ranking, folder: Folder, stage: Stage, asked: Future[list[bytes]]
+    ) -> list[Match]:
+        try:
+            stage.await_loaded(self._started + self._loading)
+            (query,) = result(asked, self._started + self._answering)
+        except StageError as error:
+            asked.cancel()
+            self._asked.remove((stage, asked))
+            self.notices.append(f"Skipped the embedder {stage.label}: {error}.")
+            return []
+        model = vectors.model_of(stage.fingerprint)
+        if any(vectors.backlog(snapshot.db, model, corpus)):
+            self.notices.append(f"The embedder {stage.label} has not seen all {corpus} yet; keywords cover the rest.")
+        table = self._tables.setdefault((model, corpus), VectorTable(model, corpus))
+        found: dict[Match, None] = {}
+        for near in table.nearest(snapshot, query, stage.floor):
+            similarity = dict(near)
+            rows = {row: similarity[vector] for vector, row in vectors.rows_of(snapshot.db, similarity)}
+            ids = sorted(ranking.admit(list(rows)), key=lambda row: (-rows[row], row))
+            for start in range(0, len(ids), _FUSED):
+                for match in ranking.load(ids[start : start + _FUSED]):
+                    if ranking.lookup.meets_demands(match.mask):
+                        match.by_meaning = True
+                        found[folder.fold(match)] = None
+                if len(found) >= _FUSED:
+                    return list(found)[:_FUSED] + [m for m in list(found)[_FUSED:] if m.by_meaning]
+        return list(found)
+
+    def _fuse(self, ranking: Ranking, keyword: list[Match], lists: list[list[Match]]) -> list[Match]:
+        """Reciprocal rank fusion. Vectors get more say the less of the query the keywords could find."""
+        w, lookup = self._weights, ranking.lookup
+        fit = max((lookup.fit(match.around) for match in keyword[:5]), default=0)
+        short = len(lookup.query.text.split()) <= 3 or any(match.exact for match in keyword[:1])
+        weight = w.vector_exact if short and fit > 0.99 else w.vector_most + (w.vector_least - w.vector_most) * fit
+        scores = {match: 1 / (w.fusion_k + rank) for rank, match in enumerate(keyword, 1)}
+        for matches in lists:
+            for rank, match in enumerate(matches, 1):
+                scores[match] = scores.get(match, 0) + weight / sum(map(bool, lists)) / (w.fusion_k + rank)
+        return sorted(scores, key=lambda match: -scores[match])
+
+    def _rerank(self, stage: Stage, ranking: Ranking, matches: list[Match]) -> list[Match]:
+        started = time.monotonic()
+        texts = [window(ranking.passage(match), ranking.lookup, _PASSAGE) for match in matches]
+        try:
+            stage.await_loaded(self._started + self._loading)
+            scores = result(stage.score(self._query, texts), started + self._answering)
+        except StageError as error:
+            self._reranker = None
+            self.notices.append(f"Skipped the reranker {stage.label}: {error}.")
+            return matches
+        # A reranker reads one passage and knows nothing of its session, so the earlier order keeps a say.
+        low, spread = min(scores), max(scores) - min(scores) or 1.0
+        share = self._weights.rerank
+        blended = [share * (score - low) / spread + (1 - share) * 4 / (4 + rank) for rank, score in enumerate(scores)]
+        return [matches[place] for place in sorted(range(len(matches)), key=lambda place: -blended[place])]

@@ -1,0 +1,160 @@
+"""A query's terms against one index: how rare each is, which are misspelt, and which rows hold them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import log
+
+from klodmem._index.snapshot import Corpus, Snapshot
+from klodmem._search import spelling
+from klodmem._search.language import FILLER
+from klodmem._search.matcher import Matcher, Span
+from klodmem._search.query import Query, Term
+from klodmem._search.weights import Weights
+
+_MOST_TERMS = 24
+_COUNTED = 20_000  # rows; a term in more is simply common
+_BUDGET = 8_000  # postings that may nominate candidates
+_ENOUGH = 300  # candidates; with fewer, the next term nominates whatever it costs
+_MOST_CORRECTIONS = 3
+_RARE = 2
+
+Sieve = Callable[[list[int]], list[int]]
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What one text holds of the query."""
+
+    spans: list[Span]
+    counts: dict[int, int]  # term -> occurrences
+    mask: int
+    exact: bool
+    closeness: float
+
+
+class Lookup:
+    """Terms are numbered by their place in `terms`; a mask is a set of those numbers."""
+
+    def __init__(self, snapshot: Snapshot, corpus: Corpus, query: Query, weights: Weights) -> None:
+        self.query = query
+        self.corrections: dict[str, list[str]] = {}
+        self._snapshot, self._corpus, self._weights = snapshot, corpus, weights
+        self.rows, self.owners = snapshot.size(corpus)
+        counted = [pair for term in query.terms for pair in self._corrected(term, self._count(term))]
+        self.absent = [term.label for term, count in counted if term.counts and not count]
+        self.hopeless = any(term.required and not count for term, count in counted)
+        present = sorted(
+            ((term, count) for term, count in counted if count),
+            key=lambda pair: (not pair[0].required, -pair[0].share * self.rarity(pair[1], self.rows)),
+        )
+        self.cut = query.cut or len(present) > _MOST_TERMS
+        order = {term: place for place, (term, _) in enumerate(counted)}
+        present = sorted(present[:_MOST_TERMS], key=lambda pair: order[pair[0]])
+        self.terms = [term for term, _ in present]
+        self._counts = [count for _, count in present]
+        self.own = sum(1 << number for number, term in enumerate(self.terms) if term.counts)
+        self._phrase = Term(query.text, (query.phrase,)) if query.phrase and not self.absent else None
+        self.matcher = Matcher([*self.terms, self._phrase] if self._phrase else self.terms)
+        self.reweigh([self.rarity(count, self.rows) for count in self._counts])
+
+    def rarity(self, count: int, among: int) -> float:
+        return float(log(1 + (max(among - count, 0) + 0.5) / (count + 0.5)) ** self._weights.rarity)
+
+    def reweigh(self, rarities: list[float]) -> None:
+        self.weight = [term.share * rarity for term, rarity in zip(self.terms, rarities, strict=True)]
+        self._sums: dict[int, float] = {}
+        self.total = self.sum(self.own) or self.sum(-1) or 1.0
+
+    def sum(self, mask: int) -> float:
+        if (total := self._sums.get(mask)) is None:
+            total = self._sums[mask] = sum(weight for n, weight in enumerate(self.weight) if mask >> n & 1)
+        return total
+
+    def coverage(self, mask: int) -> float:
+        """The share of the query's weight that these terms carry, of the words that are indexed at all."""
+        return self.sum(mask & self.own) / self.total
+
+    def fit(self, mask: int) -> float:
+        """Like `coverage`, but a word that the index lacks counts against it."""
+        words = self.own.bit_count()
+        return self.coverage(mask) * words / (words + 1.5 * len(self.absent)) if words else 0.0
+
+    def _count(self, term: Term) -> int:
+        count = self._snapshot.count(self._corpus, term.expression, _COUNTED)
+        return count if count < _COUNTED else max(count, self.rows // 12)
+
+    def _corrected(self, term: Term, count: int) -> list[tuple[Term, int]]:
+        word = term.forms[0][0]
+        if (
+            count > (0 if self.query.pasted else _RARE)
+            or not (self._weights.spelling and term.counts and word.isalpha() and 4 <= len(word) <= 30)
+            or term.required
+            or len(term.forms[0]) > 1
+            or word in FILLER
+            or len(self.corrections) >= (1 if self.query.pasted else _MOST_CORRECTIONS)
+        ):
+            return [(term, count)]
+        # A word that is there at all gives way only to one that is far more common.
+        others = spelling.nearest(self._snapshot, self._corpus, word, least=8 * count or 1)
+        self.corrections[term.label] = others
+        if not others:
+            return [(term, count)]
+        widened = replace(term, forms=(*term.forms, *((other,) for other in others)))
+        # The rare word may be meant after all, and its rows then come first.
+        return [(widened, self._count(widened)), *([(replace(term, counts=False), count)] if count else [])]
+
+    def postings(self, visible: Sieve, wanted: Sieve) -> tuple[list[list[int]], set[int], set[int]]:
+        """The visible rows of each term, the wanted rows among them, and those with the whole phrase.
+
+        The rarest terms nominate rows. Once they have spent the budget, a common term is looked up only
+        within their rows, so the cost of a search does not grow with the history.
+        """
+        lists: list[list[int]] = [[] for _ in self.terms]
+        candidates: set[int] = set()
+        nominating: list[str] = []
+        required = " AND ".join(term.expression for term in self.terms if term.required)
+        if self.hopeless:
+            return lists, candidates, set()
+        if required:
+            candidates.update(wanted(visible(self._fetch(required))))
+        spent = 0
+        for number in sorted(range(len(lists)), key=lambda n: (self._counts[n] / self.terms[n].share, n)):
+            term = self.terms[number]
+            spent += self._counts[number]
+            if spent <= _BUDGET or self._corpus == "memory" or (not required and len(candidates) < _ENOUGH):
+                lists[number] = visible(self._fetch(term.expression))
+                nominating.append(term.expression)
+                candidates.update(() if required else wanted(lists[number]))
+            else:
+                within = required or " OR ".join(nominating)
+                lists[number] = visible(self._fetch(f"{term.expression} AND ({within})"))
+        exact = set(wanted(visible(self._fetch(self._phrase.expression)))) if self._phrase else set()
+        return lists, candidates, exact & candidates
+
+    def _fetch(self, expression: str) -> list[int]:
+        return self._snapshot.postings(self._corpus, expression)
+
+    def read(self, text: str) -> Reading:
+        spans = self.matcher.find(text)
+        counts: dict[int, int] = {}
+        pairs: dict[tuple[int, int], float] = {}
+        mask = 0
+        previous = None
+        for span in spans:
+            counts[span.term] = counts.get(span.term, 0) + 1
+            mask |= 1 << span.term
+            if self.own >> span.term & 1:
+                if previous and previous.term != span.term and (gap := span.start - previous.end) < 60:
+                    pair = min(previous.term, span.term), max(previous.term, span.term)
+                    pairs[pair] = max(pairs.get(pair, 0), 1 / (1 + max(gap - 1, 0) / 12))
+                previous = span
+        exact = counts.pop(len(self.terms), None) is not None
+        closeness = sum(near * min(self.weight[a], self.weight[b]) for (a, b), near in pairs.items())
+        return Reading(spans, counts, mask & ~(1 << len(self.terms)), exact, min(closeness, self.total))
+
+    def has_prefixes(self, mask: int) -> bool:
+        """FTS5 can only narrow down a prefix. The text decides."""
+        return all(mask >> n & 1 for n, term in enumerate(self.terms) if term.prefix and term.required)
+
+    def meets_demands(self, mask: int) -> bool:
+        return not self.hopeless and all(mask >> n & 1 for n, term in enumerate(self.terms) if term.required)

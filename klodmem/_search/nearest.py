@@ -1,0 +1,61 @@
+"""Nearest vectors by a full scan, over a copy in memory that follows the index."""
+
+import threading
+from array import array
+from collections.abc import Iterator
+from importlib import import_module
+from operator import mul
+from typing import Any
+
+from klodmem._index import vectors
+from klodmem._index.snapshot import Snapshot
+
+
+def _numpy() -> Any:
+    try:
+        return import_module("numpy")
+    except ImportError:
+        return None
+
+
+class VectorTable:
+    """One embedder's vectors for one corpus. A deleted vector stays here, but leads to no row."""
+
+    def __init__(self, model: int, corpus: str) -> None:
+        self._model, self._corpus = model, corpus
+        self._guard = threading.Lock()
+        self._identity: object = None
+        self._ids = array("q")
+        self._values = array("f")
+
+    def _refresh(self, snapshot: Snapshot, size: int) -> None:
+        if self._identity != (snapshot.meta.get("identity"), size):
+            self._identity, self._ids, self._values = (snapshot.meta.get("identity"), size), array("q"), array("f")
+        for rows in vectors.added_since(snapshot.db, self._model, self._corpus, self._ids[-1] if self._ids else 0):
+            fitting = [row for row in rows if len(row[1]) == size]
+            self._ids.extend(id for id, _ in fitting)
+            self._values.frombytes(b"".join(vector for _, vector in fitting))
+
+    def nearest(self, snapshot: Snapshot, query: bytes, floor: float) -> Iterator[list[tuple[int, float]]]:
+        """Vector ids with their similarity, best first, in ever larger lists."""
+        numpy = _numpy()
+        with self._guard:
+            self._refresh(snapshot, len(query))
+            ids, wanted = self._ids, array("f", query)
+            if not ids:
+                return
+            if numpy:
+                scores = numpy.frombuffer(self._values, "f").reshape(len(ids), -1) @ numpy.frombuffer(query, "f")
+            else:
+                width = len(wanted)
+                starts = range(0, len(self._values), width)
+                scores = [sum(map(mul, wanted, self._values[at : at + width])) for at in starts]
+        done, size = 0, 200
+        while done < len(scores):
+            size = min(size, len(scores))
+            places = numpy.argpartition(-scores, size - 1)[:size].tolist() if numpy else range(len(scores))
+            best = sorted(((float(scores[place]), place) for place in places), reverse=True)
+            yield [(ids[place], score) for score, place in best[done:] if score >= floor]
+            if best[-1][0] < floor:
+                return
+            done, size = len(best), size * 10

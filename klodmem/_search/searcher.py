@@ -1,0 +1,170 @@
+"""One search over one snapshot: from a request to hits, with all that must be said about them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from klodmem._index.snapshot import Corpus, Snapshot
+from klodmem._search import browse
+from klodmem._search.describe import Describer
+from klodmem._search.history import HistoryRanking, timeline
+from klodmem._search.lookup import Lookup
+from klodmem._search.matcher import Matcher
+from klodmem._search.matches import Folder, Match, Ranking
+from klodmem._search.memory import MemoryRanking
+from klodmem._search.projects import Projects, folders_of
+from klodmem._search.query import Query, parse_query
+from klodmem._search.request import Request
+from klodmem._search.results import HistoryHit, Hit, Overview, Results
+from klodmem._search.scope import Asking, Scope
+from klodmem._search.weights import Weights
+from klodmem._text.clean import clean, one_line
+
+Refine = Callable[[Snapshot, Corpus, Ranking], Iterator[Match]]
+_GROUPED = 120  # hits that are gathered into sessions
+_WEAK = 0.5
+
+
+class Searcher:
+    def __init__(self, snapshot: Snapshot, folder: str, asking: Asking, weights: Weights, refine: Refine | None) -> None:
+        self._snapshot, self._asking, self._weights, self._refine = snapshot, asking, weights, refine
+        self._projects = Projects(snapshot, folder)
+        self.describer = Describer(snapshot, self._projects, asking)
+
+    def run(self, corpus: Corpus, request: Request) -> Results:
+        results = self._search(corpus, request) if request.query else self._browse(corpus, request)
+        if not results.count:
+            results = replace(results, notices=(*results.notices, self._why_empty(corpus, request)))
+        return replace(results, offset=request.offset)
+
+    def _slugs(self, request: Request) -> set[str]:
+        return {slug for slug, _ in folders_of(self._projects.named(request.project))} if request.project else set()
+
+    def _browse(self, corpus: Corpus, request: Request) -> Results:
+        limit, describer = request.limit, self.describer
+        projects = () if request.filters or request.offset else tuple(browse.projects(describer))
+        if corpus == "memory":
+            notes = browse.notes(describer, request, self._slugs(request))
+            return Results(hits=tuple(notes[:limit]), projects=tuple(p for p in projects if p.notes), more=len(notes) > limit)
+        scope = Scope(self._snapshot, self._projects, request, self._asking)
+        if request.role or request.kind or request.file:
+            named = parse_query(request.file.replace("\\", "/").rpartition("/")[2], self._weights, strict=False)
+            terms = [term for term in named.terms if not term.counts and len(term.forms[0]) > 1][-1:] or named.terms
+            matches = Folder().distinct(timeline(self._snapshot, scope, request))
+            return self._page(corpus, request, matches, Matcher(terms), [1.0] * len(terms), lambda _: 1.0)
+        sessions = browse.sessions(describer, scope, request)
+        return Results(sessions=tuple(sessions[:limit]), projects=projects, more=len(sessions) > limit)
+
+    def _search(self, corpus: Corpus, request: Request) -> Results:
+        query = parse_query(request.query, self._weights)
+        results = self._ranked(corpus, request, query)
+        if query.is_strict and not results.count and not (request.offset and self._ranked(corpus, replace(request, offset=0), query).count):
+            results = self._ranked(corpus, request, parse_query(request.query, self._weights, strict=False))
+            loosened = "Nothing has that exact phrase or prefix, so its words were searched one by one."
+            results = replace(results, notices=(loosened, *results.notices))
+        return results
+
+    def _ranked(self, corpus: Corpus, request: Request, query: Query) -> Results:
+        snapshot, weights = self._snapshot, self._weights
+        current = folders_of(self._projects.current())
+        ranking: HistoryRanking | MemoryRanking
+        lookup = Lookup(snapshot, corpus, query, weights)
+        if corpus == "memory":
+            ranking = MemoryRanking(snapshot, lookup, request, self._slugs(request), {s for s, _ in current}, weights)
+        else:
+            scope = Scope(snapshot, self._projects, request, self._asking)
+            ranking = HistoryRanking(snapshot, lookup, scope, request, snapshot.in_folders(current), weights)
+        if self._refine and request.order == "relevance":
+            matches = self._refine(snapshot, corpus, ranking)
+        else:
+            matches = Folder().distinct(ranking.blocks())
+        best: list[Match] = []
+
+        def fit(match: Match) -> float:
+            best.append(match)
+            return lookup.fit(match.mask if corpus == "history" else match.around) + match.exact
+
+        results = self._page(corpus, request, matches, lookup.matcher, lookup.weight, fit)
+        notices = _query_notices(corpus, lookup, bool(results.count))
+        if ranking.loosened:
+            notices.append("Hits with few of the words are left out of an order by time.")
+        strength = _strength(lookup, best[:3], corpus) if best else ""
+        return replace(results, query=one_line(clean(request.query), 100), strength=strength, notices=tuple(notices))
+
+    def _page(
+        self,
+        corpus: Corpus,
+        request: Request,
+        matches: Iterator[Match],
+        matcher: Matcher,
+        weights: list[float],
+        fit: Callable[[Match], float],
+    ) -> Results:
+        describer, end = self.describer, request.offset + request.limit
+        why = "error" if request.kind == "error" else "file" if request.file else ""
+        if request.group == "session":
+            matches = iter(self._best_of_each_session(matches, request))
+        found = list(islice(matches, end + 1))
+        hits: list[Hit] = [
+            describer.memory_hit(match, matcher, weights, fit(match))
+            if corpus == "memory"
+            else describer.history_hit(match, matcher, weights, fit(match), why)
+            for match in found[request.offset : end]
+        ]
+        if request.group == "session":
+            return Results(sessions=tuple(self._overview(hit) for hit in hits if isinstance(hit, HistoryHit)), more=len(found) > end)
+        return Results(hits=tuple(hits), more=len(found) > end)
+
+    def _best_of_each_session(self, matches: Iterator[Match], request: Request) -> list[Match]:
+        """A session that did the task matches in many places, and one that only mentions it in few."""
+        groups: dict[str, list[tuple[int, Match]]] = {}
+        for rank, match in enumerate(matches):
+            groups.setdefault(self._snapshot.transcript(match.id >> 32).session, []).append((rank, match))
+            if rank >= _GROUPED and (len(groups) > request.offset + request.limit or rank >= 20 * _GROUPED):
+                break
+        ordered = list(groups.values())
+        if request.query and request.order == "relevance":
+            ordered.sort(key=lambda group: -sum(1 / (5 + rank) for rank, _ in group[:4] if rank < _GROUPED))
+        return [group[0][1] for group in ordered]
+
+    def _overview(self, hit: HistoryHit) -> Overview:
+        members = self._snapshot.in_session(hit.session.transcript.session)
+        return self.describer.overview(min(members, key=lambda t: (t.is_subagent, -t.lines, t.precedence)), hit)
+
+    def _why_empty(self, corpus: Corpus, request: Request) -> str:
+        if not self._snapshot.size(corpus)[0]:
+            return f"No {corpus} is indexed. `klodmem doctor` shows where klodmem looks."
+        if request.offset:
+            return f"There is no {corpus} hit at offset {request.offset}. Try a lower one."
+        if request.type and request.type.lower() not in (types := self._snapshot.note_types()):
+            return f"No note has that `type`. The types are: {', '.join(types[:30])}."
+        if request.filters:
+            return f"No {corpus} matches within the filters ({', '.join(request.filters)}). Try without them."
+        return f"No {corpus} has any of these words." if request.query else f"No {corpus} to list."
+
+
+def _query_notices(corpus: Corpus, lookup: Lookup, found: bool) -> list[str]:
+    notices = []
+    if corrections := [f"{word} → {' or '.join(others)}" for word, others in lookup.corrections.items() if others]:
+        notices.append(f"Also searched corrected spellings: {clean('; '.join(corrections))}.")
+    # A secret pasted into a query is absent by design, and must not be echoed word by word.
+    safe = clean(lookup.query.text).lower()
+    if found and (absent := [word for word in lookup.absent if word.lower() in safe]):
+        notices.append(f"Not in any {corpus}: {one_line(', '.join(absent[:8]), 120)}{', …' * (len(absent) > 8)}.")
+    if lookup.cut:
+        notices.append("The query is long, so only its most telling words were used.")
+    return notices
+
+
+def _strength(lookup: Lookup, best: list[Match], corpus: Corpus) -> str:
+    if any(match.exact for match in best):
+        return "exact phrase"
+    words = lookup.own.bit_count() + len(lookup.absent)
+    masks = [match.mask if corpus == "history" else match.around for match in best]
+    held = max((mask & lookup.own).bit_count() for mask in masks)
+    if held and held == words:
+        return "all words"
+    if best[0].by_meaning:
+        return "by meaning, not by words: check it"
+    weak = max(lookup.fit(match.around) for match in best) < _WEAK
+    return f"{'weak match: ' * weak}at best {held} of {words} words"

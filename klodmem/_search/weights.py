@@ -1,0 +1,56 @@
+"""The one set of ranking parameters. docs/ranking.md explains them, and measures what each adds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    # The query. Shares are of a plain word's weight.
+    filler: bool = True
+    inflections: bool = True
+    spelling: bool = True
+    compound: float = 0.7  # `a.b_c` whole, beside its words
+    part: float = 0.35  # each part of `camelCase`
+    volatile: float = 0.35  # numbers, hashes and folders in a pasted error
+    rarity: float = 1.0  # the power to which IDF is raised
+
+    # Either corpus.
+    phrase: float = 0.6
+    closeness: float = 0.3
+    coverage: float = 0.5
+    project: float = 1.5
+
+    # History.
+    saturation: float = 0.6
+    length: float = 0.3
+    fullness: float = 0.05
+    before: float = 0.5
+    after: float = 0.35
+    decay: float = 0.8
+    partner: float = 0.6
+    session: float = 0.4
+    title: float = 0.2
+    period: float = 1.6
+    opening: float = 0.1
+    current_session: float = 1.2
+    prompt: float = 1.0
+    call: float = 0.85
+    edit: float = 0.65
+    output: float = 0.65
+    dump: float = 0.5
+    error: float = 0.9
+    thinking: float = 0.8
+
+    # Memory.
+    note_saturation: float = 1.2
+    note_length: float = 0.6
+    card: float = 3.0
+    heading: float = 2.0
+    section: float = 0.3
+
+    # Optional stages.
+    fusion_k: float = 10
+    vector_exact: float = 0.2
+    vector_least: float = 0.4
+    vector_most: float = 1.2
+    rerank: float = 0.7
