@@ -47,7 +47,12 @@ class Backfill:
                 self._batch = max(self._batch // 2, 1)
             elif full and time.monotonic() - started < _BATCH_SECONDS / 3:
                 self._batch = min(self._batch * 2, 256)
-        self._write(db, lambda: vectors.store(db, model, replace(stretch, end=end), [(p, made.get(p.text)) for p in passages]))
+        self._write(
+            db,
+            lambda: vectors.store(
+                db, model, replace(stretch, end=end), [(p, made.get(p.text)) for p in passages]
+            ),
+        )
         if self._progress:
             self._progress(len(passages))
         return replace(stretch, start=end)

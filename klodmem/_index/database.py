@@ -19,7 +19,13 @@ from klodmem._index import schema
 from klodmem._index.locks import Lock, unwritable
 
 _MAGIC = b"SQLite format 3\0"
-_DAMAGE_TEXTS = ("no such table", "no such column", "Could not decode", "vtable constructor", "fts5 file format")
+_DAMAGE_TEXTS = (
+    "no such table",
+    "no such column",
+    "Could not decode",
+    "vtable constructor",
+    "fts5 file format",
+)
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT)
 
 
@@ -178,7 +184,9 @@ class Database:
             with suppress(OSError):
                 remove(aside)
             if "fts5" in str(error):
-                raise StorageError("This Python's SQLite lacks FTS5. Install klodmem with another Python.") from error
+                raise StorageError(
+                    "This Python's SQLite lacks FTS5. Install klodmem with another Python."
+                ) from error
             raise unwritable(self.path, error) from error
 
     def _remove_leftovers(self) -> None:

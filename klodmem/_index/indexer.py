@@ -108,7 +108,11 @@ class _Pass:
 
     def _is_settled(self) -> bool:
         meta = get_meta(self._db)
-        return (meta.get("policy"), meta.get("progress"), meta.get("scrub", "")) == (self._policy.mark, "done", "")
+        return (meta.get("policy"), meta.get("progress"), meta.get("scrub", "")) == (
+            self._policy.mark,
+            "done",
+            "",
+        )
 
     def _plan_roots(self) -> Plan:
         plan = plan_roots(self._db, self._policy)
@@ -168,7 +172,9 @@ class _Pass:
             set_meta(self._db, "progress", "done")
             self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def _write(self, results: Generator[workers.Result, None, None], jobs: list[Job], derived: bool, total: int) -> None:
+    def _write(
+        self, results: Generator[workers.Result, None, None], jobs: list[Job], derived: bool, total: int
+    ) -> None:
         offsets = {job.found.path: job.cursor.offset for job in jobs}
         done = 0
         with closing(results):
@@ -181,7 +187,10 @@ class _Pass:
                     self._unfinished.pop(found.path, None)
                 if total and self._pace.progress:
                     self._pace.progress(min(done, total), total)
-                if self._writer.pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed > _COMMIT_SECONDS:
+                if (
+                    self._writer.pending_bytes > _COMMIT_BYTES
+                    or time.monotonic() - self._committed > _COMMIT_SECONDS
+                ):
                     if total:
                         set_meta(self._db, "progress", f"{min(done, total)} {total}")
                     self._commit()

@@ -153,7 +153,9 @@ class Snapshot:
     def size(self, corpus: Corpus) -> tuple[int, int]:
         """How many rows there are, and how many transcripts or notes hold them."""
         column, table = ("rows", "transcripts") if corpus == "history" else ("positions", "notes")
-        rows, owners = self.db.execute(f"SELECT total({column}), count(*) FROM {table} WHERE {column}").fetchone()
+        rows, owners = self.db.execute(
+            f"SELECT total({column}), count(*) FROM {table} WHERE {column}"
+        ).fetchone()
         return int(rows), owners
 
     # Transcripts
@@ -189,7 +191,9 @@ class Snapshot:
         return self._find("source = (SELECT id FROM sources WHERE path = ?)", os.fsencode(path))
 
     def shadowed(self, ids: Iterable[int]) -> set[int]:
-        return set(self._column(f"SELECT id FROM transcripts t WHERE id {_LISTED} AND {_SHADOWED}", _listed(ids)))
+        return set(
+            self._column(f"SELECT id FROM transcripts t WHERE id {_LISTED} AND {_SHADOWED}", _listed(ids))
+        )
 
     def lengths(self, ids: Iterable[int]) -> dict[int, int]:
         """Each transcript's number of rows, oldest first, in an order that a rebuild does not change."""
@@ -239,9 +243,14 @@ class Snapshot:
     def partner(self, row: Row) -> int | None:
         """The id of a call's result, or of a result's call."""
         low, high = schema.id_range(row.id >> 32)
-        span = (row.id + 1, min(row.id + (24 << 8), high)) if row.entry.form.kind == "call" else (
-            max(row.id - (24 << 8), low), row.id - 1)
-        sql = "SELECT id FROM history WHERE id BETWEEN ? AND ? AND link = ? AND part = 0 AND line != ? LIMIT 1"
+        span = (
+            (row.id + 1, min(row.id + (24 << 8), high))
+            if row.entry.form.kind == "call"
+            else (max(row.id - (24 << 8), low), row.id - 1)
+        )
+        sql = (
+            "SELECT id FROM history WHERE id BETWEEN ? AND ? AND link = ? AND part = 0 AND line != ? LIMIT 1"
+        )
         return next(iter(self._column(sql, *span, row.entry.link, row.entry.line)), None)
 
     def last_row(self, owner: int, forms: Iterable[Form]) -> Row | None:
@@ -308,8 +317,12 @@ class Snapshot:
     # Health
 
     def problems(self) -> list[SourceProblem]:
-        rows = self.db.execute("SELECT path, problem, skipped FROM sources WHERE problem != '' OR skipped != '{}'")
-        return [SourceProblem(os.fsdecode(path), problem, json.loads(skipped)) for path, problem, skipped in rows]
+        rows = self.db.execute(
+            "SELECT path, problem, skipped FROM sources WHERE problem != '' OR skipped != '{}'"
+        )
+        return [
+            SourceProblem(os.fsdecode(path), problem, json.loads(skipped)) for path, problem, skipped in rows
+        ]
 
     def check(self) -> None:
         """Read every page. Damage is raised as SQLite would raise it, and so starts a rebuild."""

@@ -29,8 +29,13 @@ _START = "import sys; sys.path.append(sys.argv[1]); from klodmem._index.workers 
 def in_process(jobs: list[Job]) -> Generator[Result, None, None]:
     for job in jobs:
         for batch in read_batches(job):
-            chunks = [Chunk(c.header, [pack(entry) for entry in c.entries], c.retracted) for c in batch.chunks]
-            yield job.found, Batch(chunks, batch.cursor, batch.restart, batch.done, batch.skipped, batch.problem)
+            chunks = [
+                Chunk(c.header, [pack(entry) for entry in c.entries], c.retracted) for c in batch.chunks
+            ]
+            yield (
+                job.found,
+                Batch(chunks, batch.cursor, batch.restart, batch.done, batch.skipped, batch.problem),
+            )
 
 
 def in_workers(jobs: list[Job], *, gentle: bool) -> Generator[Result, None, None]:
@@ -74,7 +79,9 @@ def _start() -> "subprocess.Popen[bytes]":
         return subprocess.Popen(command, **pipes)
 
 
-def _relay(process: "subprocess.Popen[bytes]", order: tuple[list[Job], bool], inbox: "queue.Queue[bytes]") -> None:
+def _relay(
+    process: "subprocess.Popen[bytes]", order: tuple[list[Job], bool], inbox: "queue.Queue[bytes]"
+) -> None:
     assert process.stdin and process.stdout
     try:
         with suppress(OSError), process:

@@ -35,7 +35,11 @@ def find_trail(places: Places, snapshot: Snapshot, caller: Caller) -> Trail:
     if not (caller.call_id or caller.session):
         return Trail()
     folder = os.path.join(places.projects, slug_of(caller.folder))
-    own = [t.path for t in snapshot.in_session(caller.session, hidden_too=True) if _is_live(t.format, t.origin) and not t.is_subagent]
+    own = [
+        t.path
+        for t in snapshot.in_session(caller.session, hidden_too=True)
+        if _is_live(t.format, t.origin) and not t.is_subagent
+    ]
     own = own or [path for path in [os.path.join(folder, f"{caller.session}.jsonl")] if os.path.isfile(path)]
     if caller.call_id:
         path = original.find_call([*own, *snapshot.recent_paths(_RECENT)], caller.call_id)
@@ -59,7 +63,11 @@ def asking_turn(snapshot: Snapshot, trail: Trail) -> Asking:
     if not session or (trail.path and not trail.certain and not original.is_in_mid_turn(trail.path)):
         return Asking(session)
     members = snapshot.in_session(session)
-    turn = {t.id: turn_start(snapshot, t.id) for t in members if not t.is_subagent and (trail.path or t.format is Format.PROMPTS)}
+    turn = {
+        t.id: turn_start(snapshot, t.id)
+        for t in members
+        if not t.is_subagent and (trail.path or t.format is Format.PROMPTS)
+    }
     # The subagents that this turn has started repeat its question too.
     prompts = [next(snapshot.walk(owner, start, forward=True), None) for owner, start in turn.items()]
     began = max((row.entry.time for row in prompts if row), default=0)

@@ -61,12 +61,16 @@ class Describer:
 
     def message(self, row: Row, width: int) -> Message:
         handle = self.session(self.snapshot.transcript(row.id >> 32)).handle
-        return Message(f"{handle}:{row.entry.line}", row.entry.form, row.entry.time, one_line(row.entry.text, width))
+        return Message(
+            f"{handle}:{row.entry.line}", row.entry.form, row.entry.time, one_line(row.entry.text, width)
+        )
 
     def _nearest(self, start: int, forms: tuple[Form, ...], *, forward: bool) -> Row | None:
         end = self._turn.get(start >> 32)
         start = start if forward or end is None else min(start, end)
-        for row in self.snapshot.walk((start - 1) >> 32 if not forward else start >> 32, start, forward=forward, forms=forms):
+        for row in self.snapshot.walk(
+            (start - 1) >> 32 if not forward else start >> 32, start, forward=forward, forms=forms
+        ):
             if end is not None and row.id >= end:
                 return None
             if not row.entry.part:
@@ -76,7 +80,9 @@ class Describer:
     def overview(self, transcript: Transcript, best: HistoryHit | None = None) -> Overview:
         snapshot = self.snapshot
         tally = snapshot.tally(transcript.id)
-        helpers = [t for t in snapshot.in_session(transcript.name) if t.is_subagent and t.origin == transcript.origin]
+        helpers = [
+            t for t in snapshot.in_session(transcript.name) if t.is_subagent and t.origin == transcript.origin
+        ]
         edits = Counter(path for t in (transcript, *helpers) for path in snapshot.changed_files(t.id))
         ending = self._nearest(schema.id_range(transcript.id)[1], (Form.REPLY,), forward=False)
         return Overview(
@@ -89,7 +95,9 @@ class Describer:
             best=best,
         )
 
-    def history_hit(self, match: Match, matcher: Matcher, weights: list[float], fit: float, why: str) -> HistoryHit:
+    def history_hit(
+        self, match: Match, matcher: Matcher, weights: list[float], fit: float, why: str
+    ) -> HistoryHit:
         """`why` is "error" to add what came next, "file" to add the request behind a call, or empty."""
         (row,) = self.snapshot.rows([match.id])
         session = self.session(self.snapshot.transcript(row.id >> 32))
@@ -125,7 +133,17 @@ class Describer:
             shown = snippet(f"{section.heading}: {section.text}".rstrip(": "), matcher, weights, _NOTE_WIDTH)
         heading = "" if is_card(match.id) else section.heading
         ref = f"{printable(note.path)}:{section.line}"
-        return MemoryHit(ref, note, self.project_of(note), section.line, heading, shown, fit, len(match.similar), match.by_meaning)
+        return MemoryHit(
+            ref,
+            note,
+            self.project_of(note),
+            section.line,
+            heading,
+            shown,
+            fit,
+            len(match.similar),
+            match.by_meaning,
+        )
 
     def listed_note(self, note: Note) -> MemoryHit:
         sections = list(self.snapshot.sections_of(note.id, 2).values())

@@ -10,12 +10,18 @@ from statistics import fmean, pstdev
 
 from klodmem._errors import UsageError
 from klodmem._files import decode
-from klodmem._search.engine import Choice, Engine
+from klodmem._search.engine import KEYWORD_ONLY, Choice, Engine
 from klodmem._search.request import ARGUMENTS, Caller, parse_request
 from klodmem._search.results import HistoryHit, Hit
 from klodmem._text.keys import key
 
 CUTOFFS = (1, 5, 10)
+MODES = {
+    "keyword": KEYWORD_ONLY,
+    "vector": Choice(keyword=False, rerank=False),
+    "fused": Choice(rerank=False),
+    "reranked": Choice(),
+}
 _Z = 1.96
 
 
@@ -79,7 +85,9 @@ def ask(engine: Engine, question: Question, choice: Choice) -> Outcome:
     """Through the path that the tools take, with no current project to favour."""
     request = parse_request({"query": question.query, "limit": CUTOFFS[-1]}, ARGUMENTS["memory"])
     started = time.perf_counter()
-    results = engine.search(["memory" if question.gold[0].endswith(".md") else "history"], request, Caller(), choice)
+    results = engine.search(
+        ["memory" if question.gold[0].endswith(".md") else "history"], request, Caller(), choice
+    )
     seconds = time.perf_counter() - started
     places = tuple(_place(hit, engine.places.projects) for hit in results.hits)
     rank = next((rank for rank, place in enumerate(places, 1) if place in question.gold), 0)

@@ -21,13 +21,20 @@ _BLOCK = 40  # rows whose text is read together
 _NEIGHBOURS = 5  # matching rows on each side
 _REACH = 24  # rows
 _USUAL_LENGTH = 300
+_SHELLS = ("Bash", "PowerShell")
 _VOLATILE = re.compile(r"\d[0-9a-f]*|\b[a-f]+\d[0-9a-f]*|/tmp/\S+")
 _TOOL_FORMS = frozenset(form for form in Form if form >= Form.CALL)
 
 
 class HistoryRanking:
     def __init__(
-        self, snapshot: Snapshot, lookup: Lookup, scope: Scope, request: Request, current: set[int], weights: Weights
+        self,
+        snapshot: Snapshot,
+        lookup: Lookup,
+        scope: Scope,
+        request: Request,
+        current: set[int],
+        weights: Weights,
     ) -> None:
         self.lookup = lookup
         self.loosened = False  # whether an order by time left out weak matches
@@ -63,6 +70,8 @@ class HistoryRanking:
         }
         # "Yes, do that" may sit beside every word of a question and still answer nothing.
         fullness = (min(schema.length_of(low), 2 * _USUAL_LENGTH) / _USUAL_LENGTH) ** w.fullness
+        if self.lookup.query.wants_command and low >> 4 == Form.CALL:
+            return w.intent
         return float(by_form.get(low >> 4, w.prompt) * fullness)
 
     def _saturated(self, occurrences: int, length: float) -> float:
@@ -71,7 +80,9 @@ class HistoryRanking:
         norm = (length / _USUAL_LENGTH) ** w.length if length > _USUAL_LENGTH else 1.0
         return float(occurrences * (w.saturation + 1) / (occurrences + w.saturation * norm))
 
-    def _score_sessions(self, lists: list[list[int]], current: set[int]) -> tuple[dict[int, float], dict[int, float]]:
+    def _score_sessions(
+        self, lists: list[list[int]], current: set[int]
+    ) -> tuple[dict[int, float], dict[int, float]]:
         """BM25 over whole transcripts, and each one's promotion."""
         lookup, w = self.lookup, self._weights
         tallies = [Counter([id >> 32 for id in ids]) for ids in lists]
@@ -104,7 +115,9 @@ class HistoryRanking:
         for other in matching[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS + 1]:
             distance = (other >> 8) - position
             if -_REACH <= distance <= _REACH and masks[other] & ~seen:
-                lenders.append(((w.after if distance > 0 else w.before) * w.decay ** (abs(distance) - 1), masks[other]))
+                lenders.append(
+                    ((w.after if distance > 0 else w.before) * w.decay ** (abs(distance) - 1), masks[other])
+                )
         total = 0.0
         for discount, mask in sorted(lenders, reverse=True):
             total += discount * self.lookup.sum(mask & ~seen)
@@ -116,7 +129,12 @@ class HistoryRanking:
     def _score(self, id: int, words: float, mask: int, exact: bool) -> float:
         w, owner = self._weights, id >> 32
         words += self._sessions[owner] + (w.phrase * self.lookup.total if exact else 0)
-        return words * (1 + w.coverage * self.lookup.coverage(mask)) * self._kinds[id & 255] * self._boosts[owner]
+        return (
+            words
+            * (1 + w.coverage * self.lookup.coverage(mask))
+            * self._kinds[id & 255]
+            * self._boosts[owner]
+        )
 
     def blocks(self) -> Iterator[list[Match]]:
         if self._request.order != "relevance":
@@ -126,7 +144,13 @@ class HistoryRanking:
         sessions, kinds, boosts = self._sessions, self._kinds, self._boosts
         own = {mask: total(mask) for mask in set(masks.values())}
         rough = [
-            ((own[masks[id]] * once[id & 255] + sessions[id >> 32]) * kinds[id & 255] * boosts[id >> 32] * (1 + (id in exact)), id)
+            (
+                (own[masks[id]] * once[id & 255] + sessions[id >> 32])
+                * kinds[id & 255]
+                * boosts[id >> 32]
+                * (1 + (id in exact)),
+                id,
+            )
             for id in self._candidates
         ]
         rough.sort(reverse=True)
@@ -148,9 +172,15 @@ class HistoryRanking:
         ids = [id for id, value in worth.items() if value > floor]
         self.loosened = len(ids) < len(worth)
         times = self._snapshot.times(ids)
-        ids.sort(key=lambda id: (times[id], self._boosts[id >> 32], id), reverse=self._request.order == "newest")
+        ids.sort(
+            key=lambda id: (times[id], self._boosts[id >> 32], id), reverse=self._request.order == "newest"
+        )
         for start in range(0, len(ids), _BLOCK):
-            yield [match for match in self.load(ids[start : start + _BLOCK]) if self.lookup.has_prefixes(match.mask)]
+            yield [
+                match
+                for match in self.load(ids[start : start + _BLOCK])
+                if self.lookup.has_prefixes(match.mask)
+            ]
 
     def admit(self, ids: list[int]) -> list[int]:
         return self._scope.wanted(self._scope.visible(ids))
@@ -166,9 +196,17 @@ class HistoryRanking:
         reading = lookup.read(entry.text)
         score, around = 0.0, reading.mask
         if id in self._masks:
-            lent, around = self._context(id, self._snapshot.partner(row) if entry.form in _TOOL_FORMS else None)
-            words = self._own_score(self._masks[id], reading, len(entry.text)) + lent + w.title * self._title_score(id)
+            lent, around = self._context(
+                id, self._snapshot.partner(row) if entry.form in _TOOL_FORMS else None
+            )
+            words = (
+                self._own_score(self._masks[id], reading, len(entry.text))
+                + lent
+                + w.title * self._title_score(id)
+            )
             score = self._score(id, words, around, reading.exact)
+            if lookup.query.wants_command and entry.form is Form.CALL and entry.tool not in _SHELLS:
+                score *= w.call / w.intent
         match = match_of(self._snapshot, row, reading.mask)
         match.score, match.around, match.exact = score, around, reading.exact
         if self._snapshot.transcript(id >> 32).session == self._scope.asking.session:
@@ -200,7 +238,11 @@ def match_of(snapshot: Snapshot, row: Row, mask: int = 0) -> Match:
     text = entry.text.lower()
     # In a short remark a number is the point. In a failure or a log it is a line, a time or an id.
     if entry.form in _TOOL_FORMS or len(text) > 200:
-        text = _VOLATILE.sub("0", text[:600]) + str(len(text) // 200 if len(text) > 600 else "") + _VOLATILE.sub("0", text[600:][-300:])
+        text = (
+            _VOLATILE.sub("0", text[:600])
+            + str(len(text) // 200 if len(text) > 600 else "")
+            + _VOLATILE.sub("0", text[600:][-300:])
+        )
     return Match(
         id=id,
         score=0.0,
@@ -222,7 +264,11 @@ def timeline(snapshot: Snapshot, scope: Scope, request: Request) -> Iterator[lis
     if scope.naming is not None:
         owners = {id >> 32 for id in scope.naming}
     waiting = sorted(
-        ((sign * (first if sign > 0 else last), id) for id, first, last in snapshot.periods() if owners is None or id in owners),
+        (
+            (sign * (first if sign > 0 else last), id)
+            for id, first, last in snapshot.periods()
+            if owners is None or id in owners
+        ),
         reverse=True,
     )
     heap: list[tuple[int, object, int, int]] = []
@@ -232,7 +278,9 @@ def timeline(snapshot: Snapshot, scope: Scope, request: Request) -> Iterator[lis
             # A transcript is opened only once nothing already in hand must come before it.
             if waiting and (not heap or waiting[-1][0] <= heap[0][0]):
                 owner = waiting.pop()[1]
-                found = scope.wanted(scope.visible(snapshot.ids(owner, request.since, request.until, scope.forms)))
+                found = scope.wanted(
+                    scope.visible(snapshot.ids(owner, request.since, request.until, scope.forms))
+                )
                 for id, time in snapshot.times(found).items():
                     heappush(heap, (sign * time, snapshot.transcript(owner).precedence, sign * id, id))
             else:
@@ -240,4 +288,6 @@ def timeline(snapshot: Snapshot, scope: Scope, request: Request) -> Iterator[lis
         if not ids:
             return
         rows = {row.id: row for row in snapshot.rows(ids)}
-        yield [match_of(snapshot, rows[id]) for id in ids if scope.naming is not None or not rows[id].entry.part]
+        yield [
+            match_of(snapshot, rows[id]) for id in ids if scope.naming is not None or not rows[id].entry.part
+        ]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from math import log
 
 from klodmem._index.snapshot import Corpus, Snapshot
-from klodmem._search import spelling
-from klodmem._search.language import FILLER
+from klodmem._search import spelling, thesaurus
+from klodmem._search.language import FILLER, INFLECTIONS
 from klodmem._search.matcher import Matcher, Span
 from klodmem._search.query import Query, Term
 from klodmem._search.weights import Weights
@@ -87,10 +87,17 @@ class Lookup:
         word = term.forms[0][0]
         if (
             count > (0 if self.query.pasted else _RARE)
-            or not (self._weights.spelling and term.counts and word.isalpha() and 4 <= len(word) <= 30)
+            or not (
+                self._weights.spelling
+                and term.counts
+                and word.isalpha()
+                and 4 + bool(count) <= len(word) <= 30
+            )
             or term.required
             or len(term.forms[0]) > 1
             or word in FILLER
+            or thesaurus.alternatives(word)
+            or word in INFLECTIONS
             or len(self.corrections) >= (1 if self.query.pasted else _MOST_CORRECTIONS)
         ):
             return [(term, count)]
@@ -99,9 +106,20 @@ class Lookup:
         self.corrections[term.label] = others
         if not others:
             return [(term, count)]
-        widened = replace(term, forms=(*term.forms, *((other,) for other in others)))
+        widened = replace(
+            term,
+            forms=(*term.forms, *(tuple(other.split()) for other in others)),
+            share=term.share * self._weights.guess,
+        )
         # The rare word may be meant after all, and its rows then come first.
-        return [(widened, self._count(widened)), *([(replace(term, counts=False), count)] if count else [])]
+        return [
+            (widened, self._count(widened)),
+            *(
+                [(replace(term, counts=False, share=term.share * self._weights.guess), count)]
+                if count
+                else []
+            ),
+        ]
 
     def postings(self, visible: Sieve, wanted: Sieve) -> tuple[list[list[int]], set[int], set[int]]:
         """The visible rows of each term, the wanted rows among them, and those with the whole phrase.
@@ -113,18 +131,26 @@ class Lookup:
         candidates: set[int] = set()
         nominating: list[str] = []
         required = " AND ".join(term.expression for term in self.terms if term.required)
-        if self.hopeless:
+        if self.hopeless or not any(term.nominates for term in self.terms):
             return lists, candidates, set()
         if required:
             candidates.update(wanted(visible(self._fetch(required))))
         spent = 0
-        for number in sorted(range(len(lists)), key=lambda n: (self._counts[n] / self.terms[n].share, n)):
+        for number in sorted(
+            range(len(lists)),
+            key=lambda n: (not self.terms[n].nominates, self._counts[n] / self.terms[n].share, n),
+        ):
             term = self.terms[number]
             spent += self._counts[number]
-            if spent <= _BUDGET or self._corpus == "memory" or (not required and len(candidates) < _ENOUGH):
+            if (
+                spent <= _BUDGET
+                or self._corpus == "memory"
+                or (term.nominates and not required and len(candidates) < _ENOUGH)
+            ):
                 lists[number] = visible(self._fetch(term.expression))
-                nominating.append(term.expression)
-                candidates.update(() if required else wanted(lists[number]))
+                if term.nominates and not required:
+                    nominating.append(term.expression)
+                    candidates.update(wanted(lists[number]))
             else:
                 within = required or " OR ".join(nominating)
                 lists[number] = visible(self._fetch(f"{term.expression} AND ({within})"))

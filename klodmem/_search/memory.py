@@ -33,7 +33,13 @@ def is_card(id: int) -> bool:
 
 class MemoryRanking:
     def __init__(
-        self, snapshot: Snapshot, lookup: Lookup, request: Request, slugs: set[str], current: set[str], weights: Weights
+        self,
+        snapshot: Snapshot,
+        lookup: Lookup,
+        request: Request,
+        slugs: set[str],
+        current: set[str],
+        weights: Weights,
     ) -> None:
         self.lookup = lookup
         self.loosened = False
@@ -62,7 +68,11 @@ class MemoryRanking:
             if frequency := w.card * card.get(number, 0) + body.get(number, 0) / max(norm, 0.3):
                 score += weight * frequency * (w.note_saturation + 1) / (frequency + w.note_saturation)
                 mask |= 1 << number
-        return score * (1 + w.coverage * lookup.coverage(mask)) * (w.project if note.slug in self._current else 1)
+        return (
+            score
+            * (1 + w.coverage * lookup.coverage(mask))
+            * (w.project if note.slug in self._current else 1)
+        )
 
     def _rough(self, owner: int) -> float:
         card: dict[int, float] = defaultdict(float)
@@ -95,7 +105,9 @@ class MemoryRanking:
 
     def _match(self, owner: int) -> Match:
         lookup, w, masks = self.lookup, self._weights, self._sections[owner]
-        ids = sorted(masks, key=lambda id: (not is_card(id), id not in self._exact, -lookup.sum(masks[id]), id))
+        ids = sorted(
+            masks, key=lambda id: (not is_card(id), id not in self._exact, -lookup.sum(masks[id]), id)
+        )
         card: dict[int, float] = defaultdict(float)
         body: dict[int, float] = defaultdict(float)
         choices = []

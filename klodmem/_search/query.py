@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from klodmem._search import thesaurus
 from klodmem._search.language import FILLER, INFLECTIONS, PARTICLES
 from klodmem._search.weights import Weights
 from klodmem._text import tokens
@@ -13,6 +14,12 @@ from klodmem._text.stems import stem
 _QUOTED = re.compile(r'(?<!\S)["“]([^"“”\n]{1,300})["”](?![\w"])')
 _HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{6,64}")
 _TROUBLE = re.compile(r"error|exception|fail|fatal|panic|denied|cannot", re.IGNORECASE)
+_ASKS_FOR_COMMAND = re.compile(
+    r"\b(?:(?:what|which|the|that|\A)\s?(?:\w+ )?(?:command|one-liner|invocation)s?\b(?! line| not found)"
+    r"|(?:what|how) (?:did|do|to|can|should) (?:(?:i|we|you|claude) )?(?:run|execute|invoke|type)\b)",
+    re.IGNORECASE,
+)
+_COMMAND_WORDS = frozenset({"command", "commands", "run", "ran", "used", "use"})
 _TYPED_WORDS = 14  # past this, or on several lines, a query is taken to be pasted
 _MOST_TERMS = 100
 
@@ -27,6 +34,7 @@ class Term:
     counts: bool = True  # whether it is one of the query's own words, rather than a help in finding them
     prefix: bool = False  # whether the first form may be the start of a word
     required: bool = False
+    nominates: bool = True  # whether it can make a row a hit
     literal: str = ""  # symbols, which are indexed under a made-up word
 
     @property
@@ -52,6 +60,7 @@ class Query:
     terms: tuple[Term, ...]
     phrase: Words  # all its words in order, if there are several and not too many
     pasted: bool
+    wants_command: bool
     cut: bool  # whether it had too many words to use them all
 
     @property
@@ -79,16 +88,31 @@ def parse_query(text: str, weights: Weights, *, strict: bool = True) -> Query:
                 continue
         plain += _chunk_terms(chunk, weights, pasted or len(chunks) > 4)
     telling = [term for term in plain if not (weights.filler and _is_filler(term))]
+    wants_command = "\n" not in text and len(telling) > 2 and _ASKS_FOR_COMMAND.search(text) is not None
+    if wants_command:  # these words then say what kind of thing is wanted, and a command does not hold them
+        telling = [
+            replace(t, share=weights.part, counts=False) if t.label.lower() in _COMMAND_WORDS else t
+            for t in telling
+        ]
     terms += telling if any(term.counts for term in telling) else plain
+    if "\n" not in text and weights.synonym and 3 <= sum(term.counts for term in terms) <= _TYPED_WORDS:
+        groups = [
+            thesaurus.alternatives(term.forms[0][0])
+            for term in terms
+            if term.counts and len(term.forms[0]) == 1
+        ]
+        terms += [
+            Term("", group, weights.synonym, counts=False, nominates=False) for group in groups if group
+        ]
     unique: dict[tuple[Words, bool], Term] = {}
     for term in terms:
-        name = tuple(map(stem, min(term.forms))), term.required
+        name = tuple(map(stem, min(term.forms))), term.required or not term.nominates
         if name not in unique or (term.counts, term.share) > (unique[name].counts, unique[name].share):
             unique[name] = term
     phrase = _lower(tokens.words(text))
     kept = tuple(unique.values())[:_MOST_TERMS]
     cut = len(unique) > _MOST_TERMS or len(chunks) > 4 * _MOST_TERMS
-    return Query(text, kept, phrase if 1 < len(phrase) <= 40 else (), pasted, cut)
+    return Query(text, kept, phrase if 1 < len(phrase) <= 40 else (), pasted, wants_command, cut)
 
 
 def _lower(words: list[str]) -> Words:
@@ -106,7 +130,9 @@ def _chunk_terms(chunk: str, weights: Weights, long: bool) -> Iterator[Term]:
     for symbols in names + tokens.operators(chunk):
         if made_up := tokens.symbol_word(symbols).decode().strip():
             own = symbols in names or not words
-            yield Term(symbols.decode(), ((made_up,),), 1.0 if own else weights.part, own, literal=symbols.decode())
+            yield Term(
+                symbols.decode(), ((made_up,),), 1.0 if own else weights.part, own, literal=symbols.decode()
+            )
     if names and len(words) == 1:
         return  # C++ is not C
     for unspaced, group in groupby(words, key=lambda word: tokens.is_unspaced(word[0])):
@@ -115,7 +141,11 @@ def _chunk_terms(chunk: str, weights: Weights, long: bool) -> Iterator[Term]:
 
 
 def _spaced_terms(chunk: str, words: list[str], weights: Weights, long: bool) -> Iterator[Term]:
-    folders = len(tokens.words(re.split(r"[/\\](?=[^/\\]*$)", chunk)[0])) if chunk.count("/") + chunk.count("\\") > 1 else 0
+    folders = (
+        len(tokens.words(re.split(r"[/\\](?=[^/\\]*$)", chunk)[0]))
+        if chunk.count("/") + chunk.count("\\") > 1
+        else 0
+    )
     for place, word in enumerate(words):
         lower = word.lower()
         is_hash = bool(_HASH.fullmatch(lower))
@@ -128,7 +158,9 @@ def _spaced_terms(chunk: str, words: list[str], weights: Weights, long: bool) ->
         elif len(pieces) > 1 and len(word) <= 80 and weights.part:
             yield replace(term, forms=(*term.forms, _lower(pieces)))
             share = term.share * weights.part
-            yield from (Term(p, ((p.lower(),),), share, counts=False) for p in pieces if len(p) > 2 and p.isalpha())
+            yield from (
+                Term(p, ((p.lower(),),), share, counts=False) for p in pieces if len(p) > 2 and p.isalpha()
+            )
         elif weights.inflections and lower in INFLECTIONS:
             yield replace(term, forms=tuple((form,) for form in INFLECTIONS[lower]))
         else:

@@ -46,7 +46,9 @@ def full_text(transcript: Transcript, entry: Entry) -> str | None:
     """A message's text, going back to its file if the index has only an excerpt; None if that fails."""
     if transcript.format is not Format.TRANSCRIPT:
         return entry.text if entry.offset < 0 else None
-    if entry.form.role == "tool" and (saved := original.saved_output(transcript.path, transcript.session, entry.text)):
+    if entry.form.role == "tool" and (
+        saved := original.saved_output(transcript.path, transcript.session, entry.text)
+    ):
         return saved
     return entry.text if entry.offset < 0 else original.whole_text(transcript.path, entry)
 
@@ -72,10 +74,18 @@ class SessionReader:
         session = describer.session(transcript)
         self._handle = session.handle
         live = transcript.format is Format.TRANSCRIPT
-        self._page = Page(session, (), Resume(transcript.cwd, transcript.session, transcript.origin) if live else None)
+        self._page = Page(
+            session, (), Resume(transcript.cwd, transcript.session, transcript.origin) if live else None
+        )
 
     def read(self, offset: int) -> Page:
-        return self._range() if self._ref.last else self._one(offset) if self._ref.first else self._outline(offset)
+        return (
+            self._range()
+            if self._ref.last
+            else self._one(offset)
+            if self._ref.first
+            else self._outline(offset)
+        )
 
     def _shown(self, entry: Entry, room: int) -> Message:
         ref, text = f"{self._handle}:{entry.line}", visible(entry.text)
@@ -91,7 +101,9 @@ class SessionReader:
         later = next(snapshot.rows_from(self._transcript, last + 1), None)
         return (
             f"{self._handle}:{max(earlier.entry.line - _SPAN, 1)}-{first - 1}" if earlier else "",
-            f"{self._handle}:{last + 1}-{min(later.entry.line + _SPAN, self._transcript.lines)}" if later else "",
+            f"{self._handle}:{last + 1}-{min(later.entry.line + _SPAN, self._transcript.lines)}"
+            if later
+            else "",
         )
 
     def _nothing(self, first: int, last: int) -> NotFoundError:
@@ -107,7 +119,7 @@ class SessionReader:
             raise self._nothing(line, line)
         ref = f"{self._handle}:{line}"
         texts = [full_text(transcript, entry) for entry in own]
-        notices = ("Only an excerpt is left of this message.",) if None in texts else ()
+        notices: tuple[str, ...] = ("Only an excerpt is left of this message.",) if None in texts else ()
         text = visible("\n\n".join(full or entry.text for full, entry in zip(texts, own, strict=True)))
         if offset >= len(text):
             raise UsageError(f"`offset` must be below {len(text)}, the length of this message.")
@@ -121,7 +133,15 @@ class SessionReader:
             messages += [self._shown(entries[0], _NEIGHBOUR) for entries in later]
         before, after = self._around(_line_of(messages[0]), _line_of(messages[-1]))
         rest = f"{ref} offset={end}" if end < len(text) else ""
-        return replace(self._page, messages=tuple(messages), focus=ref, before=before, after=after, rest=rest, notices=notices)
+        return replace(
+            self._page,
+            messages=tuple(messages),
+            focus=ref,
+            before=before,
+            after=after,
+            rest=rest,
+            notices=notices,
+        )
 
     def _range(self) -> Page:
         first, last = self._ref.first, self._ref.last
@@ -145,12 +165,20 @@ class SessionReader:
         """What was asked, and Claude's replies; in a long session, only the last reply of each turn."""
         transcript, snapshot = self._transcript, self._snapshot
         forms = (*PROMPTS, Form.REPLY, Form.SUMMARY)
-        ids = [row.id for row in snapshot.walk(transcript.id, 0, forward=True, forms=forms) if not row.entry.part]
+        ids = [
+            row.id for row in snapshot.walk(transcript.id, 0, forward=True, forms=forms) if not row.entry.part
+        ]
         notices: tuple[str, ...] = ()
         if len(ids) > _OUTLINE:
             following = [*ids[1:], 0]
-            ids = [id for id, then in zip(ids, following, strict=True) if not id >> 4 & 15 == then >> 4 & 15 == Form.REPLY]
-            notices = ("The outline shows each prompt and the last reply to it. Read a range for what lies between.",)
+            ids = [
+                id
+                for id, then in zip(ids, following, strict=True)
+                if not id >> 4 & 15 == then >> 4 & 15 == Form.REPLY
+            ]
+            notices = (
+                "The outline shows each prompt and the last reply to it. Read a range for what lies between.",
+            )
         if offset and offset >= len(ids):
             raise UsageError(f"`offset` must be below {len(ids)}, the number of messages in this outline.")
         helpers = {t.name: t for t in snapshot.in_session(transcript.name) if t.is_subagent}
@@ -174,7 +202,9 @@ def read_note(describer: Describer, ref: NoteRef, offset: int) -> NotePage:
     """From the index, never from the path: a ref cannot be made to read a file that is not allowed."""
     note = describer.snapshot.note_at(ref.path)
     if note is None:
-        raise NotFoundError(f"`ref`: {printable(ref.path)} is not an indexed note. It may be deleted or forgotten.")
+        raise NotFoundError(
+            f"`ref`: {printable(ref.path)} is not an indexed note. It may be deleted or forgotten."
+        )
     sections = list(describer.snapshot.sections_of(note.id).values())[1:]
     sizes = [len(s.text) + 2 * s.text.count("\n") + len(s.heading) + 10 for s in sections]
     lines = [section.line for section in sections]
@@ -210,7 +240,9 @@ def _joined(sections: list[Section]) -> str:
     for section in sections:
         steps = section.heading.split(" > ") if section.heading else []
         above = steps[:-1] if section.text.startswith("#") else steps
-        pieces += ["#" * depth + f" {step}" for depth, step in enumerate(above, 1) if steps[:depth] != trail[:depth]]
+        pieces += [
+            "#" * depth + f" {step}" for depth, step in enumerate(above, 1) if steps[:depth] != trail[:depth]
+        ]
         pieces.append(section.text)
         trail = steps
     return "\n\n".join(pieces)

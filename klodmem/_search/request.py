@@ -48,7 +48,9 @@ class Request:
 
     @property
     def filters(self) -> list[str]:
-        names = [name for name in ("project", "type", "role", "kind", "file", "session") if getattr(self, name)]
+        names = [
+            name for name in ("project", "type", "role", "kind", "file", "session") if getattr(self, name)
+        ]
         return names + ["since"] * bool(self.since) + ["until"] * (self.until != dates.FOREVER)
 
 

@@ -26,7 +26,9 @@ _WEAK = 0.5
 
 
 class Searcher:
-    def __init__(self, snapshot: Snapshot, folder: str, asking: Asking, weights: Weights, refine: Refine | None) -> None:
+    def __init__(
+        self, snapshot: Snapshot, folder: str, asking: Asking, weights: Weights, refine: Refine | None
+    ) -> None:
         self._snapshot, self._asking, self._weights, self._refine = snapshot, asking, weights, refine
         self._projects = Projects(snapshot, folder)
         self.describer = Describer(snapshot, self._projects, asking)
@@ -38,18 +40,30 @@ class Searcher:
         return replace(results, offset=request.offset)
 
     def _slugs(self, request: Request) -> set[str]:
-        return {slug for slug, _ in folders_of(self._projects.named(request.project))} if request.project else set()
+        return (
+            {slug for slug, _ in folders_of(self._projects.named(request.project))}
+            if request.project
+            else set()
+        )
 
     def _browse(self, corpus: Corpus, request: Request) -> Results:
         limit, describer = request.limit, self.describer
         projects = () if request.filters or request.offset else tuple(browse.projects(describer))
         if corpus == "memory":
             notes = browse.notes(describer, request, self._slugs(request))
-            return Results(hits=tuple(notes[:limit]), projects=tuple(p for p in projects if p.notes), more=len(notes) > limit)
+            return Results(
+                hits=tuple(notes[:limit]),
+                projects=tuple(p for p in projects if p.notes),
+                more=len(notes) > limit,
+            )
         scope = Scope(self._snapshot, self._projects, request, self._asking)
         if request.role or request.kind or request.file:
-            named = parse_query(request.file.replace("\\", "/").rpartition("/")[2], self._weights, strict=False)
-            terms = [term for term in named.terms if not term.counts and len(term.forms[0]) > 1][-1:] or named.terms
+            named = parse_query(
+                request.file.replace("\\", "/").rpartition("/")[2], self._weights, strict=False
+            )
+            terms = [term for term in named.terms if not term.counts and len(term.forms[0]) > 1][
+                -1:
+            ] or named.terms
             matches = Folder().distinct(timeline(self._snapshot, scope, request))
             return self._page(corpus, request, matches, Matcher(terms), [1.0] * len(terms), lambda _: 1.0)
         sessions = browse.sessions(describer, scope, request)
@@ -58,7 +72,11 @@ class Searcher:
     def _search(self, corpus: Corpus, request: Request) -> Results:
         query = parse_query(request.query, self._weights)
         results = self._ranked(corpus, request, query)
-        if query.is_strict and not results.count and not (request.offset and self._ranked(corpus, replace(request, offset=0), query).count):
+        if (
+            query.is_strict
+            and not results.count
+            and not (request.offset and self._ranked(corpus, replace(request, offset=0), query).count)
+        ):
             results = self._ranked(corpus, request, parse_query(request.query, self._weights, strict=False))
             loosened = "Nothing has that exact phrase or prefix, so its words were searched one by one."
             results = replace(results, notices=(loosened, *results.notices))
@@ -70,7 +88,9 @@ class Searcher:
         ranking: HistoryRanking | MemoryRanking
         lookup = Lookup(snapshot, corpus, query, weights)
         if corpus == "memory":
-            ranking = MemoryRanking(snapshot, lookup, request, self._slugs(request), {s for s, _ in current}, weights)
+            ranking = MemoryRanking(
+                snapshot, lookup, request, self._slugs(request), {s for s, _ in current}, weights
+            )
         else:
             scope = Scope(snapshot, self._projects, request, self._asking)
             ranking = HistoryRanking(snapshot, lookup, scope, request, snapshot.in_folders(current), weights)
@@ -89,7 +109,9 @@ class Searcher:
         if ranking.loosened:
             notices.append("Hits with few of the words are left out of an order by time.")
         strength = _strength(lookup, best[:3], corpus) if best else ""
-        return replace(results, query=one_line(clean(request.query), 100), strength=strength, notices=tuple(notices))
+        return replace(
+            results, query=one_line(clean(request.query), 100), strength=strength, notices=tuple(notices)
+        )
 
     def _page(
         self,
@@ -112,7 +134,10 @@ class Searcher:
             for match in found[request.offset : end]
         ]
         if request.group == "session":
-            return Results(sessions=tuple(self._overview(hit) for hit in hits if isinstance(hit, HistoryHit)), more=len(found) > end)
+            return Results(
+                sessions=tuple(self._overview(hit) for hit in hits if isinstance(hit, HistoryHit)),
+                more=len(found) > end,
+            )
         return Results(hits=tuple(hits), more=len(found) > end)
 
     def _best_of_each_session(self, matches: Iterator[Match], request: Request) -> list[Match]:
@@ -129,7 +154,9 @@ class Searcher:
 
     def _overview(self, hit: HistoryHit) -> Overview:
         members = self._snapshot.in_session(hit.session.transcript.session)
-        return self.describer.overview(min(members, key=lambda t: (t.is_subagent, -t.lines, t.precedence)), hit)
+        return self.describer.overview(
+            min(members, key=lambda t: (t.is_subagent, -t.lines, t.precedence)), hit
+        )
 
     def _why_empty(self, corpus: Corpus, request: Request) -> str:
         if not self._snapshot.size(corpus)[0]:
@@ -145,12 +172,16 @@ class Searcher:
 
 def _query_notices(corpus: Corpus, lookup: Lookup, found: bool) -> list[str]:
     notices = []
-    if corrections := [f"{word} → {' or '.join(others)}" for word, others in lookup.corrections.items() if others]:
+    if corrections := [
+        f"{word} → {' or '.join(others)}" for word, others in lookup.corrections.items() if others
+    ]:
         notices.append(f"Also searched corrected spellings: {clean('; '.join(corrections))}.")
     # A secret pasted into a query is absent by design, and must not be echoed word by word.
     safe = clean(lookup.query.text).lower()
     if found and (absent := [word for word in lookup.absent if word.lower() in safe]):
-        notices.append(f"Not in any {corpus}: {one_line(', '.join(absent[:8]), 120)}{', …' * (len(absent) > 8)}.")
+        notices.append(
+            f"Not in any {corpus}: {one_line(', '.join(absent[:8]), 120)}{', …' * (len(absent) > 8)}."
+        )
     if lookup.cut:
         notices.append("The query is long, so only its most telling words were used.")
     return notices

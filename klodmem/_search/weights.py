@@ -12,6 +12,8 @@ class Weights:
     compound: float = 0.7  # `a.b_c` whole, beside its words
     part: float = 0.35  # each part of `camelCase`
     volatile: float = 0.35  # numbers, hashes and folders in a pasted error
+    synonym: float = 0.5
+    guess: float = 0.7  # a corrected spelling
     rarity: float = 1.0  # the power to which IDF is raised
 
     # Either corpus.
@@ -21,17 +23,18 @@ class Weights:
     project: float = 1.5
 
     # History.
-    saturation: float = 0.6
-    length: float = 0.3
+    saturation: float = 0.4
+    length: float = 0.4
     fullness: float = 0.05
     before: float = 0.5
-    after: float = 0.35
+    after: float = 0.2
     decay: float = 0.8
     partner: float = 0.6
     session: float = 0.4
     title: float = 0.2
     period: float = 1.6
-    opening: float = 0.1
+    opening: float = 0.17
+    intent: float = 2.0  # for the kind of record that a question asks for
     current_session: float = 1.2
     prompt: float = 1.0
     call: float = 0.85

@@ -39,7 +39,12 @@ def first_line(segment: str) -> int:
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
-    table = {"format": VERSION, **asdict(manifest.header), "path": manifest.path, "segments": manifest.segments}
+    table = {
+        "format": VERSION,
+        **asdict(manifest.header),
+        "path": manifest.path,
+        "segments": manifest.segments,
+    }
     return json.dumps(table, indent=1).encode() + b"\n"
 
 
@@ -93,5 +98,13 @@ def read_segment(folder: str, segment: str) -> list[Entry]:
             )
             for t in tables
         ]
-    except (FileNotFoundError, gzip.BadGzipFile, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
+    except (
+        FileNotFoundError,
+        gzip.BadGzipFile,
+        EOFError,
+        zlib.error,
+        ValueError,
+        KeyError,
+        TypeError,
+    ) as error:
         raise DamagedError(f"{segment} is missing or damaged") from error

@@ -12,7 +12,9 @@ _INJECTED_TAGS = (
 )
 _INJECTED = re.compile(f"<({_INJECTED_TAGS})>")
 _INJECTED_STARTS = ("[Request interrupted", "Caveat: The messages below were generated", "[Image: source:")
-_WRAPPERS = re.compile(r"</?(?:pasted_content|user-memory-input|tool_use_error|persisted-output)\b[^<>]{0,80}>")
+_WRAPPERS = re.compile(
+    r"</?(?:pasted_content|user-memory-input|tool_use_error|persisted-output)\b[^<>]{0,80}>"
+)
 _ANSWERED = ("User has answered your question", "Your questions have been answered")
 _ANSWER_ENDS = ". You can now continue"
 _REFUSED = "The user doesn't want to"
@@ -126,7 +128,9 @@ def from_call(tool: str, arguments: dict[str, Any]) -> Said:
     while pending:  # not recursive, since nesting has no limit
         name, value = pending.pop()
         if isinstance(value, dict):
-            names = sorted(value.keys() - _NOISE_ARGUMENTS, key=lambda n: (_PLACE.get(n, 99), n), reverse=True)
+            names = sorted(
+                value.keys() - _NOISE_ARGUMENTS, key=lambda n: (_PLACE.get(n, 99), n), reverse=True
+            )
             pending += [(inner, value[inner]) for inner in names]
         elif isinstance(value, list):
             pending += [(name, item) for item in reversed(value)]

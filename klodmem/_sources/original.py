@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from klodmem._files import decode
-from klodmem._records import Entry, Format, Found
+from klodmem._records import Cursor, Entry, Format, Found, Job
+from klodmem._sources.batches import read_batches
 from klodmem._sources.lines import LINE_LIMIT, parse
 from klodmem._sources.transcript import TranscriptParser
 from klodmem._text.clean import clean
@@ -26,6 +27,13 @@ def whole_text(path: str, entry: Entry) -> str | None:
         if again.key == entry.key and again.text[:100] == entry.text[:100]:
             return again.text
     return None
+
+
+def keys_at(path: str, first: int, last: int) -> set[int]:
+    """The keys of the records on some lines, whether or not the index has them."""
+    job = Job(Found(path, Format.TRANSCRIPT, "", "", 0, 0, 0, 0), Cursor(), {})
+    entries = (entry for batch in read_batches(job) for chunk in batch.chunks for entry in chunk.entries)
+    return {entry.key for entry in entries if first <= entry.line <= last}
 
 
 def saved_output(path: str, session: str, preview: str) -> str | None:

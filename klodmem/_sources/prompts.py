@@ -50,7 +50,9 @@ class PromptsParser:
             time, identity = content.milliseconds(record.get("timestamp")), prompt_key(session, text)
             for part, piece in enumerate(cut.passages(cut.ends(clean(text)))):
                 entries.append(Entry(1, part, Form.LOGGED, time, identity, identity, -1, "", "", piece))
-        self._chunks.append(Chunk(Header(session, session, slug_of(folder), self._found.origin, folder), entries))
+        self._chunks.append(
+            Chunk(Header(session, session, slug_of(folder), self._found.origin, folder), entries)
+        )
 
 
 def _with_pastes(record: dict[str, Any]) -> str:

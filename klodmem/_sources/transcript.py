@@ -45,7 +45,9 @@ class _State:
     located: bool = False
     title_rank: int = 0
     calls: dict[str, str] = field(default_factory=dict)  # id -> tool, for calls that await their result
-    queued: list[list[int]] = field(default_factory=list)  # [line, prompt key] of prompts seen only in the queue
+    queued: list[list[int]] = field(
+        default_factory=list
+    )  # [line, prompt key] of prompts seen only in the queue
     dequeued: int = 0
     own_command: bool = False
 
@@ -265,7 +267,9 @@ class TranscriptParser:
         if file and file not in text[:1200]:
             file = clean(file)
         for part, piece in enumerate(pieces):
-            self._entries.append(Entry(state.line, part, form, state.time, identity, link, offset, tool, file, piece))
+            self._entries.append(
+                Entry(state.line, part, form, state.time, identity, link, offset, tool, file, piece)
+            )
 
 
 def _call_link(call: str) -> int:

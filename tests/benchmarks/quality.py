@@ -16,12 +16,14 @@ from klodmem._config import Places
 from klodmem._index.backfill import Backfill
 from klodmem._index.indexer import Pace
 from klodmem._search import evaluate
-from klodmem._search.engine import KEYWORD_ONLY, Choice, Engine, Manner
+from klodmem._search.engine import KEYWORD_ONLY, Engine, Manner
 from klodmem._search.weights import Weights
 
 ABLATIONS = {
     "dropping filler words": {"filler": False},
     "irregular forms": {"inflections": False},
+    "synonyms": {"synonym": 0},
+    "asking for a command": {"intent": 0.85},
     "spelling correction": {"spelling": False},
     "compounds and identifier parts": {"compound": 0, "part": 0},
     "discounting numbers and folders": {"volatile": 1},
@@ -35,12 +37,6 @@ ABLATIONS = {
     "opening word": {"opening": 0},
     "weights by kind": dict.fromkeys(("prompt", "call", "edit", "output", "dump", "error", "thinking"), 1),
     "name, description and headings": {"card": 1, "heading": 1},
-}
-MODES = {
-    "keyword": KEYWORD_ONLY,
-    "vector": Choice(keyword=False, rerank=False),
-    "fused": Choice(rerank=False),
-    "reranked": Choice(),
 }
 
 
@@ -86,7 +82,10 @@ def row(*cells):
 
 
 def rates(outcomes):
-    return [*(evaluate.hit_rate(outcomes, k).value for k in evaluate.CUTOFFS), evaluate.reciprocal_rank(outcomes).value]
+    return [
+        *(evaluate.hit_rate(outcomes, k).value for k in evaluate.CUTOFFS),
+        evaluate.reciprocal_rank(outcomes).value,
+    ]
 
 
 def report_sets(sets):
@@ -110,18 +109,25 @@ def report_ablations(sets):
 
 def report_stages(sets):
     row("Set", "Search", "hit@1", "hit@5", "hit@10", "MRR", "p50 ms", "p95 ms")
-    paraphrases = {mode: [] for mode in MODES}
+    paraphrases = {mode: [] for mode in evaluate.MODES}
     for name, pairs in sets.items():
-        for mode, choice in MODES.items():
+        for mode, choice in evaluate.MODES.items():
             outcomes = run(pairs, Weights(), choice)
             paraphrases[mode] += [outcome for outcome in outcomes if outcome.question.kind == "paraphrase"]
-            row(name, mode, *rates(outcomes), *(round(evaluate.latency(outcomes, share)) for share in (0.5, 0.95)))
+            row(
+                name,
+                mode,
+                *rates(outcomes),
+                *(round(evaluate.latency(outcomes, share)) for share in (0.5, 0.95)),
+            )
     for mode, outcomes in paraphrases.items():
         row(f"paraphrases ({len(outcomes)})", mode, *rates(outcomes), "", "")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("--ablate", action="store_true", help="switch off each technique in turn")
     parser.add_argument("--stages", type=Path, help="a config.toml with an embedder and a reranker")

@@ -1,0 +1,3 @@
+from klodmem._cli import main
+
+main()

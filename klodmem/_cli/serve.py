@@ -1,0 +1,13 @@
+"""`klodmem serve`."""
+
+import signal
+from argparse import Namespace
+
+
+def serve(_: Namespace) -> int:
+    # The client stops a server with SIGINT, on which the SDK would hang. Set before the slow import.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from klodmem._server import stdio
+
+    stdio.serve()
+    return 0

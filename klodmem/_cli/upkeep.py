@@ -1,0 +1,232 @@
+"""The commands that build the index and report on the set-up."""
+
+import os
+import time
+from argparse import Namespace
+from dataclasses import asdict
+
+from klodmem._cli.context import caller, open_engine, open_terminal
+from klodmem._cli.finding import print_projects
+from klodmem._cli.terminal import Progress, Terminal
+from klodmem._config import TEMPLATE, Places, StageSettings, load_settings
+from klodmem._control.doctor import examine
+from klodmem._control.status import Status, gather
+from klodmem._errors import BusyError, SettingsError, StorageError, UsageError
+from klodmem._files import write_whole
+from klodmem._index import vectors
+from klodmem._index.backfill import Backfill
+from klodmem._index.snapshot import open_snapshot
+from klodmem._render.data import project_data
+from klodmem._render.style import counted, short_path
+from klodmem._search.engine import Engine
+from klodmem._text.clean import clean
+from klodmem.stages._runner import Stage, StageError
+
+_LISTED = 15
+_STALLED = 15  # seconds in which another indexer makes no progress
+
+
+def index(options: Namespace) -> int:
+    engine, started = open_engine(wait=1), time.monotonic()
+    terminal = open_terminal(engine)
+    if options.rebuild:
+        engine.database.reset()
+    _sync_patiently(engine)
+    failures = run_stages(engine)
+    with open_snapshot(engine.database) as snapshot:
+        (passages, transcripts), (_, notes) = snapshot.size("history"), snapshot.size("memory")
+        skipped = len(snapshot.problems())
+        damaged = time.time() - float(snapshot.meta.get("damaged", 0)) < time.monotonic() - started
+    failures += filter(None, [engine.indexer.archive_error])
+    notices = ["The index was found damaged, and was rebuilt from the files."] * damaged
+    notices += [f"Something in {counted(skipped, 'file')} was skipped; see `klodmem status`."] * bool(skipped)
+    if options.json:
+        terminal.json(
+            {"transcripts": transcripts, "passages": passages, "notes": notes, "notices": notices + failures}
+        )
+    else:
+        contents = f"{counted(transcripts, 'transcript')} ({counted(passages, 'passage')}) and {counted(notes, 'note')}"
+        terminal.say(f"Indexed {contents}; up to date in {time.monotonic() - started:.1f} s.")
+        for notice in notices:
+            terminal.print(terminal.notice(notice))
+    if failures:
+        raise StorageError(" ".join(failures))
+    return 0
+
+
+def _sync_patiently(engine: Engine) -> None:
+    """Wait for another indexer for as long as it gets anywhere, and show how far that is."""
+    seen, since = "", time.monotonic()
+    while True:
+        try:
+            engine.indexer.sync(engine.manner.pace)
+            return
+        except BusyError:
+            with open_snapshot(engine.database) as snapshot:
+                progress = snapshot.meta.get("progress", "")
+            if progress != seen:
+                seen, since = progress, time.monotonic()
+            elif time.monotonic() - since > _STALLED:
+                raise
+            if " " in progress and engine.manner.pace.progress:
+                engine.manner.pace.progress(*map(int, progress.split()))
+
+
+def run_stages(engine: Engine, *, prepare: bool = True) -> list[str]:
+    """Fetch models and embed the backlog. Returns what failed."""
+    embedders, reranker = engine.stages.select(engine.policies.current().settings)
+    failures = []
+    for stage in filter(None, (*embedders, reranker)):
+        try:
+            stage.await_loaded(None, prepare=prepare)
+            if stage is not reranker:
+                _embed_all(engine, stage)
+        except StageError as error:
+            failures.append(f"The stage {stage.label} failed: {error}.")
+    Backfill(engine.database).tidy(embedders)
+    return failures
+
+
+def _embed_all(engine: Engine, stage: Stage) -> None:
+    with open_snapshot(engine.database) as snapshot:
+        total = sum(vectors.backlog(snapshot.db, vectors.model_of(stage.fingerprint)))
+    bar, done = Progress(f"Embedding ({stage.label})"), 0
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        bar(done, total)
+
+    backfill = Backfill(engine.database, advance)
+    try:
+        while backfill.round(stage):
+            pass
+    finally:
+        bar.clear()
+
+
+def status(options: Namespace) -> int:
+    engine = open_engine()
+    terminal = open_terminal(engine)
+    state, notices = engine.view(lambda snapshot, describer: gather(engine, snapshot, describer), caller())
+    if options.json:
+        plain = {name: getattr(state, name) for name in Status.__slots__}
+        plain["projects"] = [project_data(overview) for overview in state.projects]
+        plain["weeks"] = [{"monday": monday, "sessions": count} for monday, count in state.weeks]
+        terminal.json({**plain, "stages": [asdict(stage) for stage in state.stages], "notices": notices})
+        return 0
+    for notice in notices:
+        terminal.print(terminal.notice(notice))
+    _print_status(terminal, state)
+    return 0
+
+
+def _print_status(terminal: Terminal, state: Status) -> None:
+    history = [
+        counted(state.sessions, "session") + f" ({state.archived:,} from the archive)" * bool(state.archived)
+    ]
+    history += [counted(state.subagents, "subagent"), counted(state.passages, "passage")]
+    lines = [
+        ("Index", f"{short_path(state.index)}, {state.size / 1e6:.1f} MB"),
+        ("History", ", ".join(history)),
+        ("Memory", counted(state.notes, "note")),
+        ("Backlog", counted(state.backlog, "file") if state.backlog else "none"),
+        *(("Skipped", f"{reason}: {count:,}") for reason, count in sorted(state.skipped.items())),
+        *(("Skipped", f"{short_path(path)}: {why}") for path, why in list(state.problems.items())[:_LISTED]),
+        *[("Skipped", f"{len(state.problems) - _LISTED} more files; --json lists all")]
+        * (len(state.problems) > _LISTED),
+        *(("Away", f"{short_path(path)}: {why}") for path, why in state.away.items()),
+    ]
+    for stage in state.stages:
+        backlog = "" if stage.backlog is None else f"; backlog {counted(stage.backlog, 'passage')}"
+        lines.append((stage.kind.title(), f"{stage.label}: {stage.state}{backlog}"))
+    for name, text in lines:
+        terminal.say(f"{name:9} {text}")
+    if state.projects:
+        terminal.print()
+        print_projects(terminal, state.projects[:_LISTED])
+        if len(state.projects) > _LISTED:
+            terminal.say(f"and {len(state.projects) - _LISTED} more: klodmem projects")
+    if state.weeks:
+        terminal.print("\n" + terminal.paint("Sessions by week", "bold"))
+        most = max(count for _, count in state.weeks)
+        for monday, count in state.weeks:
+            bar = "█" * -(-count * min(max(terminal.width - 20, 10), 40) // most)
+            terminal.print(f"{monday} {count:4} {terminal.paint(bar, 'cyan')}".rstrip())
+
+
+def doctor(options: Namespace) -> int:
+    engine = open_engine()
+    try:
+        terminal = open_terminal(engine)
+    except SettingsError:
+        terminal = Terminal()  # it is one of the findings
+    findings = list(examine(engine, caller().folder))
+    failed = any(finding.level == "fail" for finding in findings)
+    if options.json:
+        terminal.json({"ok": not failed, "findings": [asdict(finding) for finding in findings]})
+        return int(failed)
+    for finding in findings:
+        terminal.labelled(
+            finding.level, {"ok": "green", "warn": "yellow", "fail": "red"}[finding.level], finding.text
+        )
+        if finding.fix:
+            terminal.labelled("", "", f"fix: {finding.fix}")
+    return int(failed)
+
+
+def _stage_data(stage: StageSettings) -> dict[str, object]:
+    options = {
+        name: "[REDACTED]" if name.endswith(("key", "token", "secret", "password")) else value
+        for name, value in stage.options.items()
+    }
+    floor = {} if stage.min_similarity is None else {"min_similarity": stage.min_similarity}
+    return {"name": stage.name, "label": stage.label, **floor, **options}
+
+
+def config(options: Namespace) -> int:
+    places, terminal = Places.from_environment(), Terminal()
+    if options.init:
+        if os.path.lexists(places.settings):
+            raise UsageError(f"{places.settings} exists already, and was left as it is.")
+        write_whole(places.settings, TEMPLATE.encode())
+        if not options.json:
+            terminal.say(f"Wrote {places.settings}")
+            return 0
+    settings = load_settings(places.settings)
+    by_variable = {
+        "claude_folder": (places.claude, "CLAUDE_CONFIG_DIR"),
+        "projects": (places.projects, "KLODMEM_MEMORY_ROOT"),
+        "data_folder": (places.data, "KLODMEM_HOME"),
+        "index": (places.index, "KLODMEM_DB_PATH"),
+        "log_level": (os.environ.get("KLODMEM_LOG_LEVEL") or "warn", "KLODMEM_LOG_LEVEL"),
+    }
+    by_file = {
+        "notes": list(settings.notes),
+        "extra_roots": list(settings.extra_roots),
+        "archive": settings.archive,
+        "embedders": [_stage_data(stage) for stage in settings.embedders],
+        "reranker": settings.reranker and _stage_data(settings.reranker),
+    }
+    shown: dict[str, tuple[object, str]] = {
+        name: (value, variable if os.environ.get(variable) else "default")
+        for name, (value, variable) in by_variable.items()
+    }
+    shown["settings_file"] = places.settings, "present" if os.path.exists(places.settings) else "absent"
+    shown |= {
+        name: (value, "config.toml" if name in settings.given else "default")
+        for name, value in by_file.items()
+    }
+    if options.json:
+        terminal.json({name: {"value": value, "source": source} for name, (value, source) in shown.items()})
+    else:
+        for name, (value, source) in shown.items():
+            text = (
+                ", ".join(map(str, value))
+                if isinstance(value, list)
+                else str(value).lower()
+                if isinstance(value, bool)
+                else value
+            )
+            terminal.say(f"{name:14} {clean(str(text or 'none'))}  ({source})")
+    return 0

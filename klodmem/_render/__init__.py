@@ -1,0 +1,1 @@
+"""Results as text within a budget, and as JSON."""

@@ -1,0 +1,73 @@
+"""What a ref leads to, as text."""
+
+from klodmem._render.lists import files_line, size_of
+from klodmem._render.style import Style, day, label, minute, period, provenance, resume_command, short_path
+from klodmem._search.results import NotePage, Overview, Page
+from klodmem._search.snippets import Snippet
+from klodmem._text.clean import one_line
+
+
+def render_page(page: Page | NotePage, style: Style) -> str:
+    lines = _note(page, style) if isinstance(page, NotePage) else _session(page, style)
+    steps = [("Before", page.before), ("After", page.after)]
+    if isinstance(page, Page):
+        steps.insert(0, ("Rest of this text", page.rest))
+        steps += [("Outline", "" if page.overview else page.session.handle)]
+    lines[1:1] = [style.notice(notice) for notice in page.notices]
+    return "\n".join(lines + [f"{name}: {style.read(ref)}" for name, ref in steps if ref])
+
+
+def _note(page: NotePage, style: Style) -> list[str]:
+    note = page.note
+    parts = [one_line(page.project.name, 80) if page.project else "", note.type, day(note.time), note.name]
+    parts += [note.origin and f"from {short_path(note.origin)}"]
+    lines = [
+        style.heading(" · ".join(filter(None, parts))),
+        f"File: {one_line(note.path, 1000)}, from line {page.line}",
+    ]
+    lines += [f"Description: {note.description}"] * bool(note.description)
+    return lines + [style.body(page.text)] * bool(page.text)
+
+
+def _session(page: Page, style: Style) -> list[str]:
+    session, transcript = page.session, page.session.transcript
+    parts = [one_line(session.project.name, 80), period(transcript.first, transcript.last), session.title]
+    parts += [transcript.branch and f"branch {transcript.branch}", *provenance(session)]
+    lines = [
+        style.heading(" · ".join(filter(None, parts))),
+        f"Session: {one_line(transcript.session, 100)}",
+        f"File: {one_line(transcript.path, 600)}",
+    ]
+    if page.resume and len(command := resume_command(page.resume)) < 1500:
+        lines.append(f"Resume: {command}")
+    if page.overview:
+        lines += _overview(page.overview, page.subagents)
+    shown_day = day(transcript.first)
+    for message in page.messages:
+        when = minute(message.time)
+        when, shown_day = (when[11:] if when[:10] == shown_day else when), when[:10]
+        name = f"{label(message.form)} {when}".strip()
+        if page.overview:
+            lines.append(style.hit(message.ref, name, Snippet(message.text)))
+        else:
+            lines.append(
+                style.hit(message.ref, name, Snippet(""), "← this one" * (message.ref == page.focus))
+            )
+            lines.append(style.body(message.text))
+    return lines
+
+
+def _overview(overview: Overview, subagents: tuple[str, ...]) -> list[str]:
+    lines = [f"Size: {size_of(overview)}, up to line {overview.session.transcript.lines}"]
+    if overview.changed:
+        folder = overview.session.transcript.cwd
+        names = [
+            path.removeprefix(folder + "/").removeprefix(folder + "\\") if folder else path
+            for path in overview.changed[:20]
+        ]
+        lines.append(f"Changed: {files_line(overview.changed, names)}")
+    if subagents:
+        lines.append(f"Subagents: {files_line(subagents, list(subagents[:20]))}")
+    if overview.ending:
+        lines.append(f"Ended at {overview.ending.ref}: {overview.ending.text}")
+    return lines

@@ -1,0 +1,97 @@
+"""The two tools on the official SDK, over standard input and output."""
+
+import logging
+import os
+import sys
+import threading
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import anyio
+import anyio.to_thread
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from klodmem import __version__
+from klodmem._errors import KlodmemError
+from klodmem._server.tools import INSTRUCTIONS, TOOLS
+
+if TYPE_CHECKING:
+    from klodmem._server.answers import Answers
+
+log = logging.getLogger("klodmem")
+_HEAD_START = 0.1  # seconds in which the handshake has the process to itself
+
+
+class _Service:
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._answers: Answers | None = None
+
+    def start(self) -> "Answers":
+        with self._guard:
+            if self._answers is None:
+                from klodmem._server.answers import Answers
+
+                self._answers = Answers()
+            return self._answers
+
+    async def list_tools(self, _context: Any, _params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=name,
+                    description=description,
+                    input_schema={"type": "object", "properties": properties},
+                    annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+                )
+                for name, (description, properties) in TOOLS.items()
+            ]
+        )
+
+    async def call_tool(self, _context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        text, failed = await anyio.to_thread.run_sync(self._call, params, abandon_on_cancel=True)
+        # A lone surrogate in a result would end the server.
+        content = types.TextContent(type="text", text=text.encode("utf-8", "replace").decode())
+        return types.CallToolResult(content=[content], is_error=failed)
+
+    def _call(self, params: types.CallToolRequestParams) -> tuple[str, bool]:
+        if params.name not in TOOLS:
+            return f"There is no tool {params.name[:60]!r}. The tools are {' and '.join(TOOLS)}.", True
+        call_id = dict(params.meta or {}).get("claudecode/toolUseId")
+        try:
+            return self.start().reply(
+                params.name, params.arguments or {}, call_id if isinstance(call_id, str) else ""
+            ), False
+        except KlodmemError as error:
+            return f"Error: {error}", True
+        except Exception as error:
+            log.exception("%s failed", params.name)
+            return (
+                f"klodmem failed ({type(error).__name__}). Its log has the details; `klodmem doctor` may help.",
+                True,
+            )
+
+
+async def _run() -> NoReturn:
+    service = _Service()
+    server: Server[Any] = Server(
+        "klodmem",
+        version=__version__,
+        instructions=INSTRUCTIONS,
+        on_list_tools=service.list_tools,
+        on_call_tool=service.call_tool,
+    )
+    async with stdio_server() as (read, write):
+        sys.stdout = sys.stderr  # for stages that print
+        starter = threading.Timer(_HEAD_START, service.start)
+        starter.daemon = True
+        starter.start()
+        await server.run(read, write, server.create_initialization_options())
+        await anyio.sleep(0.05)  # for the last reply to be written
+        # The index survives a kill at any moment, so there is nothing to wait for, least of all a stage's threads.
+        os._exit(0)
+
+
+def serve() -> None:
+    anyio.run(_run)
