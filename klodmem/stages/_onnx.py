@@ -1,0 +1,62 @@
+"""The `onnx` stage: a local embedder on ONNX Runtime."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from . import _embedding, _extras
+from ._model_files import ONNX_FILES, ModelFiles
+from ._options import Options
+
+if TYPE_CHECKING:
+    from ._transformer import Transformer
+
+# Part of the fingerprint: raise it when a change to this package's code changes the vectors.
+_VECTOR_VERSION = 1
+
+
+class OnnxEmbedder:
+    """Embeds with a sentence-embedding model from the Hugging Face hub or a folder."""
+
+    def __init__(self, options: Mapping[str, object]) -> None:
+        keys = Options(
+            options, "model", "file", "pooling", "query_prefix", "document_prefix", "max_tokens", "threads"
+        )
+        self._files = ModelFiles(keys, "Xenova/all-MiniLM-L6-v2", ONNX_FILES)
+        self._chosen_pooling = keys.choice("pooling", ("mean", "cls"))
+        self._prefixes = _embedding.prefixes(keys, self._files.name)
+        self._max_tokens = keys.integer("max_tokens", 256, minimum=16)
+        self._threads = keys.integer("threads", 0, minimum=0)
+        if floor := _embedding.similarity_floor(self._files.name):
+            self.min_similarity = floor
+        _extras.require("onnx")
+
+    def prepare(self) -> None:
+        self._files.download()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _embedding.fingerprint(
+            "onnx", _VECTOR_VERSION, self._files.digest(), self._pooling, self._prefixes, self._max_tokens
+        )
+
+    def embed(self, texts: Sequence[str], *, kind: Literal["query", "document"]) -> list[list[float]]:
+        model = self._model
+        rows = model.tokenizer.singles([self._prefixes[kind] + text for text in texts])
+        vectors: list[list[float]] = [[] for _ in texts]
+        for index, output in model.run(rows):
+            if output.ndim == 2:
+                output = output[0] if self._pooling == "cls" else output.mean(axis=0)
+            vectors[index] = output.tolist()
+        return vectors
+
+    @cached_property
+    def _pooling(self) -> str:
+        declared_cls = self._files.settings("1_Pooling/config.json").get("pooling_mode_cls_token")
+        return self._chosen_pooling or ("cls" if declared_cls else "mean")
+
+    @cached_property
+    def _model(self) -> "Transformer":
+        from ._transformer import Transformer
+
+        return Transformer(self._files, self._files.weights(), self._max_tokens, self._threads)
