@@ -88,4 +88,4 @@ def is_within(path: str, folder: str) -> bool:
 
 def printable(path: str) -> str:
     """A path that can be encoded, even if its name on disk is not UTF-8."""
-    return path.encode("utf-8", "replace").decode()
+    return path.encode("utf-8", "replace").decode().replace("\0", "?")

@@ -2,6 +2,11 @@ import os
 
 import pytest
 
+pytest.register_assert_rewrite("tests.client", "tests.support")
+
+from tests.client import Client  # noqa: E402
+from tests.support import Home  # noqa: E402
+
 
 @pytest.fixture(autouse=True)
 def scratch_environment(tmp_path, monkeypatch):
@@ -15,3 +20,22 @@ def scratch_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(home))
     monkeypatch.chdir(home)
     return home
+
+
+@pytest.fixture
+def home(scratch_environment):
+    return Home(scratch_environment)
+
+
+@pytest.fixture
+def serve():
+    """Starts real servers, and ends them with the test."""
+    started = []
+
+    def start(**options):
+        started.append(Client(**options))
+        return started[-1]
+
+    yield start
+    for client in started:
+        client.close()

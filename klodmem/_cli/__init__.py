@@ -35,9 +35,7 @@ def main() -> NoReturn:
 
 def _fail(message: str, status: int) -> int:
     with suppress(OSError):
-        print(
-            "klodmem: " + "".join(c if c.isprintable() else " " for c in message), file=sys.stderr, flush=True
-        )
+        print("klodmem: " + "".join(c if c.isprintable() else " " for c in message), file=sys.stderr, flush=True)
     return status
 
 

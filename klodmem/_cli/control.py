@@ -54,17 +54,12 @@ def forget(options: Namespace) -> int:
         return _report(terminal, options, {"rules": [_rule_data(rule) for rule in rules.forget]}, *lines)
     if options.undo:
         if options.matching:
-            raise UsageError(
-                "Rules hold no text, so undo this one by its id. `klodmem forget --list` shows it."
-            )
+            raise UsageError("Rules hold no text, so undo this one by its id. `klodmem forget --list` shows it.")
         undone, _ = engine.view(
             lambda snapshot, _: changes.forget_rules_for(rules, snapshot, options.ref or ""), caller()
         )
         changes.change_rules(engine, lambda rules: changes.without(rules, undone))
-        lines = [
-            f"Undid {rule.id} ({rule.what}). What the files still hold is searchable again."
-            for rule in undone
-        ]
+        lines = [f"Undid {rule.id} ({rule.what}). What the files still hold is searchable again." for rule in undone]
         return _report(terminal, options, {"undone": [rule.id for rule in undone]}, *lines, _NO_WAY_BACK)
     if (options.ref is None) == (options.matching is None):
         raise UsageError("Give either a REF or --matching TEXT.")
@@ -88,9 +83,7 @@ def forget(options: Namespace) -> int:
     if originals := sorted(target.originals):
         more = f" and {len(originals) - 3} more" if len(originals) > 3 else ""
         files = ", ".join(map(short_path, originals[:3])) + more
-        lines.append(
-            f"Claude Code's own file, or your note, still has it; klodmem never changes those: {files}"
-        )
+        lines.append(f"Claude Code's own file, or your note, still has it; klodmem never changes those: {files}")
     lines.append(f"To undo: klodmem forget --undo {rule.id}. {_NO_WAY_BACK}")
     return _report(terminal, options, _rule_data(rule), *lines)
 
@@ -98,9 +91,7 @@ def forget(options: Namespace) -> int:
 def _find(engine: Engine, options: Namespace) -> Target:
     def work(snapshot: Snapshot, _: Describer) -> Target:
         finder = Finder(snapshot, engine.places)
-        return (
-            finder.by_text(options.matching) if options.ref is None else finder.by_ref(parse_ref(options.ref))
-        )
+        return finder.by_text(options.matching) if options.ref is None else finder.by_ref(parse_ref(options.ref))
 
     # What is not indexed yet would be missed, so here being behind is an error and not a notice.
     engine.indexer.sync(engine.manner.pace)
@@ -117,17 +108,13 @@ def ignore(options: Namespace) -> int:
         )
     if not (name or options.undo):
         raise UsageError("Name a project: a folder name, a path or a slug, or . for the current one.")
-    existing, _ = engine.view(
-        lambda _, describer: changes.ignore_rules_for(rules, describer.projects, name), caller()
-    )
+    existing, _ = engine.view(lambda _, describer: changes.ignore_rules_for(rules, describer.projects, name), caller())
     if options.undo:
         if not existing:
             raise NotFoundError("No such project is ignored. `klodmem ignore --list` shows those that are.")
         changes.change_rules(engine, lambda rules: changes.without(rules, existing))
         lines = [f"{rule.project} is indexed again." for rule in existing]
-        return _report(
-            terminal, options, {"undone": [rule.project for rule in existing]}, *lines, _NO_WAY_BACK
-        )
+        return _report(terminal, options, {"undone": [rule.project for rule in existing]}, *lines, _NO_WAY_BACK)
 
     def work(_: Snapshot, describer: Describer) -> tuple[Ignore, list[str]]:
         try:
@@ -153,9 +140,7 @@ def ignore(options: Namespace) -> int:
         return 1
     changes.change_rules(engine, lambda rules: changes.add_ignore(rules, rule))
     lines = [f"Ignoring {rule.project}. Claude Code's own files still have its text."]
-    return _report(
-        terminal, options, asdict(rule), *lines, f"To undo: klodmem ignore --undo PROJECT. {_NO_WAY_BACK}"
-    )
+    return _report(terminal, options, asdict(rule), *lines, f"To undo: klodmem ignore --undo PROJECT. {_NO_WAY_BACK}")
 
 
 def save(options: Namespace) -> int:

@@ -73,9 +73,7 @@ def _record(step: str, text: str, call: str, folder: str) -> tuple[str, Any]:
         return "user" if step == "user" else "assistant", text
     if step == "error":
         return "user", [{"type": "tool_result", "tool_use_id": call, "content": text, "is_error": True}]
-    tool, arguments = (
-        ("Bash", {"command": text}) if step == "run" else ("Edit", {"file_path": f"{folder}/{text}"})
-    )
+    tool, arguments = ("Bash", {"command": text}) if step == "run" else ("Edit", {"file_path": f"{folder}/{text}"})
     return "assistant", [{"type": "tool_use", "id": call, "name": tool, "input": arguments}]
 
 

@@ -32,9 +32,7 @@ def _corpora(options: Namespace, request: Request) -> list[Corpus]:
         of_history += ["history"] * options.history
     of_memory = ["type"] * bool(request.type) + ["memory"] * (options.memory and not options.history)
     if of_history and of_memory:
-        raise UsageError(
-            f"--{of_memory[0]} is about memory and --{of_history[0]} about history. Use one of them."
-        )
+        raise UsageError(f"--{of_memory[0]} is about memory and --{of_history[0]} about history. Use one of them.")
     if of_memory:
         return ["memory"]
     return ["history"] if of_history or not request.query else ["memory", "history"]
@@ -101,11 +99,7 @@ def projects(options: Namespace) -> int:
 
 
 def resume(options: Namespace) -> int:
-    handle = (
-        options.ref
-        if options.ref.lower().rpartition(":")[0].endswith(".md")
-        else options.ref.partition(":")[0]
-    )
+    handle = options.ref if options.ref.lower().rpartition(":")[0].endswith(".md") else options.ref.partition(":")[0]
     page = open_engine().read(Request(ref=handle), caller())
     if not isinstance(page, Page):
         raise UsageError("That is a note. `resume` takes the ref of a session or of a message in it.")
@@ -132,7 +126,7 @@ def resume(options: Namespace) -> int:
     environment = {**os.environ, "PWD": target.folder} | (
         {"CLAUDE_CONFIG_DIR": target.profile} if target.profile else {}
     )
-    if sys.platform == "win32":
-        return subprocess.call(command, cwd=target.folder, env=environment)
-    os.chdir(target.folder)
-    os.execve(program, command, environment)
+    if sys.platform != "win32":
+        os.chdir(target.folder)
+        os.execve(program, command, environment)
+    return subprocess.call(command, cwd=target.folder, env=environment)

@@ -223,9 +223,7 @@ def _untangled(arguments: list[str]) -> list[str]:
         elif argument.removeprefix("--") in _FLAGS and argument.startswith("--"):
             value = next(rest, None)
             flags.append(argument if value is None else f"{argument}={value}")
-        elif argument == "-h" or (
-            argument.startswith("--") and not any(map(str.isspace, argument.partition("=")[0]))
-        ):
+        elif argument == "-h" or (argument.startswith("--") and not any(map(str.isspace, argument.partition("=")[0]))):
             flags.append(argument)
         else:
             operands.append(argument)

@@ -37,9 +37,7 @@ def evaluate(options: Namespace) -> int:
         names = ["vector", "fused"] * bool(settings.embedders) + ["reranked"] * bool(settings.reranker)
         modes |= {name: MODES[name] for name in names}
     runs = {name: [ask(engine, question, choice) for question in questions] for name, choice in modes.items()}
-    skips = sorted(
-        {n for outcomes in runs.values() for o in outcomes for n in o.notices if n.startswith("Skipped")}
-    )
+    skips = sorted({n for outcomes in runs.values() for o in outcomes for n in o.notices if n.startswith("Skipped")})
     misses = [o for o in list(runs.values())[-1] if not 0 < o.rank <= 5] if options.misses else []
     if options.json:
         scores = {
@@ -57,18 +55,12 @@ def evaluate(options: Namespace) -> int:
     return 0
 
 
-def _print(
-    terminal: Terminal, runs: dict[str, list[Outcome]], misses: list[Outcome], skips: list[str]
-) -> None:
-    rows: list[list[object]] = [
-        ["Search", "Questions", "n", *(f"hit@{k}" for k in CUTOFFS), "MRR", "p50 ms", "p95 ms"]
-    ]
+def _print(terminal: Terminal, runs: dict[str, list[Outcome]], misses: list[Outcome], skips: list[str]) -> None:
+    rows: list[list[object]] = [["Search", "Questions", "n", *(f"hit@{k}" for k in CUTOFFS), "MRR", "p50 ms", "p95 ms"]]
     for mode, outcomes in runs.items():
         for group, some in groups(outcomes).items():
             figures = [f"{e.value:.2f} ({e.low:.2f}–{e.high:.2f})" for e in _estimates(some).values()]
-            rows.append(
-                [mode, group, len(some), *figures, round(latency(some, 0.5)), round(latency(some, 0.95))]
-            )
+            rows.append([mode, group, len(some), *figures, round(latency(some, 0.5)), round(latency(some, 0.95))])
     terminal.table(rows, left=2)
     terminal.say("In brackets: the 95% interval.")
     for notice in skips:

@@ -15,17 +15,13 @@ from klodmem._search.snippets import Snippet
 from klodmem._text.clean import visible
 
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36", "mark": "1;33"}
-_ASCII = str.maketrans(
-    {"·": "|", "…": "...", "→": "->", "←": "<-", "×": "x", "█": "#", "░": ".", "│": "|", "–": "-"}
-)
+_ASCII = str.maketrans({"·": "|", "…": "...", "→": "->", "←": "<-", "×": "x", "█": "#", "░": ".", "│": "|", "–": "-"})
 
 
 def _cells(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
-    )
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
 def _write(stream: TextIO, text: str) -> None:
@@ -48,9 +44,7 @@ class Terminal(Style):
     def __init__(self) -> None:
         self._out: TextIO = sys.stdout
         self.width = _width(sys.stdout) if sys.stdout.isatty() else 0  # 0: do not wrap
-        self._colour = (
-            bool(self.width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        )
+        self._colour = bool(self.width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         if sys.platform == "win32" and not (os.environ.get("WT_SESSION") or os.environ.get("TERM_PROGRAM")):
             self._colour = False  # the old console would print the escapes
 
@@ -75,10 +69,7 @@ class Terminal(Style):
 
     def table(self, rows: Sequence[Sequence[object]], *, left: int = 1) -> None:
         """The first row is the heading. The first `left` columns are text, and the others numbers."""
-        texts = [
-            [" ".join(visible(f"{c:,}" if isinstance(c, int) else str(c)).split()) for c in row]
-            for row in rows
-        ]
+        texts = [[" ".join(visible(f"{c:,}" if isinstance(c, int) else str(c)).split()) for c in row] for row in rows]
         widths = [max(_cells(row[column]) for row in texts) for column in range(len(texts[0]))]
         if self.width and (excess := sum(widths) + 2 * (len(widths) - 1) - self.width) > 0:
             widest = widths.index(max(widths))
@@ -95,9 +86,7 @@ class Terminal(Style):
         answer = sys.stdin.readline() if sys.stdin else ""
         if not answer:
             _write(sys.stderr, "\n")
-            raise UsageError(
-                "Nothing was changed, since nobody answered. Pass --yes to go ahead without being asked."
-            )
+            raise UsageError("Nothing was changed, since nobody answered. Pass --yes to go ahead without being asked.")
         return answer.strip().lower() in ("y", "yes")
 
     def paint(self, text: str, colour: str) -> str:
@@ -143,9 +132,7 @@ class Terminal(Style):
     def body(self, text: str) -> str:
         if not self.width:
             return super().body(text)
-        return "\n".join(
-            self._flow([("  │ ", "dim"), (line, "")], "  │ ") for line in text.expandtabs(4).split("\n")
-        )
+        return "\n".join(self._flow([("  │ ", "dim"), (line, "")], "  │ ") for line in text.expandtabs(4).split("\n"))
 
     def notice(self, text: str) -> str:
         return self._flow([(super().notice(text), "yellow")], "  ")

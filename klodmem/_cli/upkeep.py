@@ -41,9 +41,7 @@ def index(options: Namespace) -> int:
     notices = ["The index was found damaged, and was rebuilt from the files."] * damaged
     notices += [f"Something in {counted(skipped, 'file')} was skipped; see `klodmem status`."] * bool(skipped)
     if options.json:
-        terminal.json(
-            {"transcripts": transcripts, "passages": passages, "notes": notes, "notices": notices + failures}
-        )
+        terminal.json({"transcripts": transcripts, "passages": passages, "notes": notes, "notices": notices + failures})
     else:
         contents = f"{counted(transcripts, 'transcript')} ({counted(passages, 'passage')}) and {counted(notes, 'note')}"
         terminal.say(f"Indexed {contents}; up to date in {time.monotonic() - started:.1f} s.")
@@ -122,9 +120,7 @@ def status(options: Namespace) -> int:
 
 
 def _print_status(terminal: Terminal, state: Status) -> None:
-    history = [
-        counted(state.sessions, "session") + f" ({state.archived:,} from the archive)" * bool(state.archived)
-    ]
+    history = [counted(state.sessions, "session") + f" ({state.archived:,} from the archive)" * bool(state.archived)]
     history += [counted(state.subagents, "subagent"), counted(state.passages, "passage")]
     lines = [
         ("Index", f"{short_path(state.index)}, {state.size / 1e6:.1f} MB"),
@@ -167,9 +163,7 @@ def doctor(options: Namespace) -> int:
         terminal.json({"ok": not failed, "findings": [asdict(finding) for finding in findings]})
         return int(failed)
     for finding in findings:
-        terminal.labelled(
-            finding.level, {"ok": "green", "warn": "yellow", "fail": "red"}[finding.level], finding.text
-        )
+        terminal.labelled(finding.level, {"ok": "green", "warn": "yellow", "fail": "red"}[finding.level], finding.text)
         if finding.fix:
             terminal.labelled("", "", f"fix: {finding.fix}")
     return int(failed)
@@ -213,10 +207,7 @@ def config(options: Namespace) -> int:
         for name, (value, variable) in by_variable.items()
     }
     shown["settings_file"] = places.settings, "present" if os.path.exists(places.settings) else "absent"
-    shown |= {
-        name: (value, "config.toml" if name in settings.given else "default")
-        for name, value in by_file.items()
-    }
+    shown |= {name: (value, "config.toml" if name in settings.given else "default") for name, value in by_file.items()}
     if options.json:
         terminal.json({name: {"value": value, "source": source} for name, (value, source) in shown.items()})
     else:

@@ -72,12 +72,8 @@ def forget_rules_for(rules: Rules, snapshot: Snapshot, name: str) -> list[Forget
         elif not ref.first:
             found = [rule for rule in rules.forget if any(s.startswith(ref.handle) for s in rule.sessions)]
         else:
-            paths = [
-                t.path for t in snapshot.named(ref.handle, hidden_too=True) if t.format is Format.TRANSCRIPT
-            ]
-            keys = {
-                to_hex(k) for path in paths for k in original.keys_at(path, ref.first, ref.last or ref.first)
-            }
+            paths = [t.path for t in snapshot.named(ref.handle, hidden_too=True) if t.format is Format.TRANSCRIPT]
+            keys = {to_hex(k) for path in paths for k in original.keys_at(path, ref.first, ref.last or ref.first)}
             found = [rule for rule in rules.forget if not keys.isdisjoint(rule.keys)]
     if not found:
         raise NotFoundError("There is no such rule. `klodmem forget --list` shows each one with its id.")
@@ -94,9 +90,7 @@ def ignore_rule(projects: Projects, name: str, *, keep: bool) -> tuple[Ignore, l
             raise
         found = []
     paths = sorted({project.path or project.slug for project in found}) or [repository_of(folder)]
-    slugs = {slug[:200] for project in found for slug, _ in project.folders} | {
-        slug_of(path) for path in paths
-    }
+    slugs = {slug[:200] for project in found for slug, _ in project.folders} | {slug_of(path) for path in paths}
     return Ignore(", ".join(paths), now(), tuple(sorted(slugs)), keep), found
 
 
@@ -106,13 +100,10 @@ def ignore_rules_for(rules: Rules, projects: Projects, name: str) -> list[Ignore
     found = [
         rule
         for rule in rules.ignore
-        if not slugs.isdisjoint(rule.slugs)
-        or name.lower() in map(base_name, rule.project.lower().split(", "))
+        if not slugs.isdisjoint(rule.slugs) or name.lower() in map(base_name, rule.project.lower().split(", "))
     ]
     by_ending = [
-        rule
-        for rule in rules.ignore
-        if rule.project.startswith("-") and rule.project.endswith(f"-{slug_of(name)}")
+        rule for rule in rules.ignore if rule.project.startswith("-") and rule.project.endswith(f"-{slug_of(name)}")
     ]
     return (found or by_ending) if name else list(rules.ignore[-1:])
 
@@ -121,14 +112,10 @@ def save_note(places: Places, text: str) -> str:
     """Returns the new file's path. Its name holds none of the text, so forgetting it leaves no trace."""
     body = clean(text).strip()
     if not body:
-        raise UsageError(
-            "There is nothing to save. Give the note's text, or - to read it from standard input."
-        )
+        raise UsageError("There is nothing to save. Give the note's text, or - to read it from standard input.")
     title = one_line(body.split("\n")[0].lstrip("# "), 80)
     head = (
-        ""
-        if body.startswith("---\n")
-        else f"---\nname: {title}\nmetadata:\n  type: note\n  modified: {now()}\n---\n\n"
+        "" if body.startswith("---\n") else f"---\nname: {title}\nmetadata:\n  type: note\n  modified: {now()}\n---\n\n"
     )
     data = f"{head}{body}\n".encode()
     if len(data) > markdown.SIZE_LIMIT:

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 from klodmem._control.status import Status, gather
 from klodmem._errors import KlodmemError
+from klodmem._index.database import check
 from klodmem._index.policy import Policy
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.watcher import Watcher
@@ -42,16 +43,14 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     try:
         policy = engine.policies.current()
     except KlodmemError as error:
-        yield Finding(
-            "settings", "fail", str(error), "Mend that file. Until then nothing is indexed or searched."
-        )
+        yield Finding("settings", "fail", str(error), "Mend that file. Until then nothing is indexed or searched.")
         return
     yield Finding("settings", "ok", "settings and rules are readable")
     listing = discover(policy.places, policy.settings)
     yield from _roots(policy, listing)
 
     def inspect(snapshot: Snapshot, describer: Describer) -> Status:
-        snapshot.check()
+        check(snapshot.db)
         return gather(engine, snapshot, describer)
 
     try:
@@ -78,9 +77,7 @@ def _sqlite() -> Finding:
 
 def _has_klodmem(table: Any) -> bool:
     servers = table.get("mcpServers") if isinstance(table, dict) else None
-    entries = (
-        [entry for entry in servers.values() if isinstance(entry, dict)] if isinstance(servers, dict) else []
-    )
+    entries = [entry for entry in servers.values() if isinstance(entry, dict)] if isinstance(servers, dict) else []
     return any("klodmem" in f"{entry.get('command')} {entry.get('args')}" for entry in entries)
 
 
@@ -88,9 +85,7 @@ def _registration(claude: str, folder: str) -> Finding:
     beside = claude if os.environ.get("CLAUDE_CONFIG_DIR") else os.path.expanduser("~")
     config = claude_settings(os.path.join(beside, ".claude.json"))
     own = os.path.abspath(sys.argv[0])
-    command = (
-        "klodmem" if shutil.which("klodmem") or own.endswith(".py") else f'"{own}"' if " " in own else own
-    )
+    command = "klodmem" if shutil.which("klodmem") or own.endswith(".py") else f'"{own}"' if " " in own else own
     if _has_klodmem(config):
         return Finding("registration", "ok", "Claude Code has klodmem for all projects")
     projects = config.get("projects")
@@ -99,9 +94,7 @@ def _registration(claude: str, folder: str) -> Finding:
         claude_settings(os.path.join(folder, ".mcp.json")),
     ]
     if any(map(_has_klodmem, local)):
-        return Finding(
-            "registration", "warn", "Claude Code has klodmem for some projects only", REGISTER + command
-        )
+        return Finding("registration", "warn", "Claude Code has klodmem for some projects only", REGISTER + command)
     return Finding("registration", "fail", "klodmem is not registered with Claude Code", REGISTER + command)
 
 
@@ -123,18 +116,12 @@ def _roots(policy: Policy, listing: Listing) -> Iterator[Finding]:
 
 
 def _index(status: Status, notices: tuple[str, ...]) -> Iterator[Finding]:
-    yield Finding(
-        "index", "ok", f"{status.index} is sound: {status.sessions:,} sessions, {status.notes:,} notes"
-    )
+    yield Finding("index", "ok", f"{status.index} is sound: {status.sessions:,} sessions, {status.notes:,} notes")
     for notice in notices:
         yield Finding("index", "fail" if "Cannot" in notice else "warn", notice, "Then run `klodmem index`.")
     for path, problem in list(status.problems.items())[:10]:
-        yield Finding(
-            "input", "warn", f"{path}: {problem}", "Mend, split or rename it if it should be searched."
-        )
-    unknown = {
-        reason.removeprefix(UNKNOWN): n for reason, n in status.skipped.items() if reason.startswith(UNKNOWN)
-    }
+        yield Finding("input", "warn", f"{path}: {problem}", "Mend, split or rename it if it should be searched.")
+    unknown = {reason.removeprefix(UNKNOWN): n for reason, n in status.skipped.items() if reason.startswith(UNKNOWN)}
     if unknown:
         listed = ", ".join(f"{name} ({count:,})" for name, count in sorted(unknown.items()))
         fix = "They are skipped. If they hold conversation, upgrade klodmem."
@@ -147,9 +134,7 @@ def _index(status: Status, notices: tuple[str, ...]) -> Iterator[Finding]:
             if stage.ready
             else "Install it with `pipx inject klodmem PACKAGE`, check its settings, and run `klodmem index`."
         )
-        yield Finding(
-            "stages", "ok" if stage.ready else "fail", f"{stage.kind} {stage.label}: {stage.state}", fix
-        )
+        yield Finding("stages", "ok" if stage.ready else "fail", f"{stage.kind} {stage.label}: {stage.state}", fix)
 
 
 def _permissions(policy: Policy) -> Finding:
@@ -184,6 +169,7 @@ def _clean_up(policy: Policy, listing: Listing) -> Finding:
         if found.format is Format.TRANSCRIPT and not found.origin and found.size and found.mtime < limit
         if not os.path.basename(found.path).startswith("agent-")
     }
-    text = f"{len(doomed):,} session{'s' * (len(doomed) != 1)} will be deleted by Claude Code's {days}-day clean-up within {_SOON} days"
+    text = f"{len(doomed):,} session{'s' * (len(doomed) != 1)} will be deleted within {_SOON} days"
+    text += f" by Claude Code's {days}-day clean-up"
     fix = f"To keep them searchable, put `archive = true` in {policy.places.settings}"
     return Finding("clean-up", "warn" if doomed else "ok", text, fix if doomed else "")

@@ -148,10 +148,11 @@ class Finder:
                 self._add_label(holder.title)
         for session in {holder.session for holder in holders}:
             logs = [t for t in snapshot.in_session(session, hidden_too=True) if t.format is Format.PROMPTS]
-            for log, logged in ((log, entry) for log in logs for entry in entries_in(snapshot, log)):
-                if any(_is_copy(logged, prompt) for prompt in self._prompts):
-                    target.keys.add(logged.key)
-                    target.originals.add(printable(log.path))
+            for log in logs:
+                for logged in entries_in(snapshot, log):
+                    if any(_is_copy(logged, prompt) for prompt in self._prompts):
+                        target.keys.add(logged.key)
+                        target.originals.add(printable(log.path))
         return target
 
 

@@ -32,9 +32,7 @@ def _git(*arguments: str) -> bytes:
     except OSError as error:
         raise UsageError(f"Cannot run git ({error.strerror}).") from error
     if done.returncode:
-        raise UsageError(
-            f"Run this inside a git repository. git said: {done.stderr.decode(errors='replace')[:200]}"
-        )
+        raise UsageError(f"Run this inside a git repository. git said: {done.stderr.decode(errors='replace')[:200]}")
     return done.stdout
 
 
@@ -62,9 +60,7 @@ def _private_lines(policy: Policy, repository: str) -> dict[str, str]:
     lines: dict[str, str] = {}
     for found in listing.files.values():
         # Notes that live in this very repository are meant to be committed to it.
-        if found.format in (Format.MEMORY, Format.NOTE) and not is_within(
-            os.path.realpath(found.path), repository
-        ):
+        if found.format in (Format.MEMORY, Format.NOTE) and not is_within(os.path.realpath(found.path), repository):
             with suppress(OSError), open(found.path, "rb") as file:
                 lines.update(dict.fromkeys(_prose(decode(file.read(SIZE_LIMIT))), found.path))
     return lines
@@ -74,9 +70,7 @@ def find_leaks(policy: Policy) -> list[Leak]:
     repository = os.path.realpath(os.fsdecode(_git("rev-parse", "--show-toplevel").rstrip(b"\r\n")))
     private = _private_lines(policy, repository)
     index_name = os.path.basename(policy.places.index)
-    fields = _git(
-        "diff", "--cached", "--raw", "-z", "--no-abbrev", "--no-renames", "--diff-filter=AMT"
-    ).split(b"\0")
+    fields = _git("diff", "--cached", "--raw", "-z", "--no-abbrev", "--no-renames", "--diff-filter=AMT").split(b"\0")
     leaks = []
     for description, name in zip(fields[::2], fields[1::2], strict=False):
         _, mode, old, new, _ = description.decode().split()

@@ -50,11 +50,7 @@ def gather(engine: Engine, snapshot: Snapshot, describer: Describer) -> Status:
     policy = engine.policies.current()
     plan = plan_roots(snapshot.db, policy)
     transcripts = snapshot.transcripts()
-    mains = {
-        t.session: t
-        for t in sorted(transcripts, key=lambda t: t.precedence, reverse=True)
-        if not t.is_subagent
-    }
+    mains = {t.session: t for t in sorted(transcripts, key=lambda t: t.precedence, reverse=True) if not t.is_subagent}
     skipped: Counter[str] = Counter()
     problems = dict.fromkeys(map(printable, plan.listing.secret), "its name suggests secrets")
     for source in snapshot.problems():
@@ -102,7 +98,5 @@ def _probe(engine: Engine, snapshot: Snapshot, stage: Stage, kind: str) -> Stage
             result(stage.score("klodmem", ["klodmem"]), deadline)
     except StageError as error:
         state = f"failed: {error}"
-    backlog = (
-        sum(vectors.backlog(snapshot.db, vectors.model_of(stage.fingerprint))) if kind == "embedder" else None
-    )
+    backlog = sum(vectors.backlog(snapshot.db, vectors.model_of(stage.fingerprint))) if kind == "embedder" else None
     return StageStatus(stage.label, kind, state == "ready", state, backlog)

@@ -158,9 +158,7 @@ def purge(policy: Policy) -> None:
             entries = _readable(folder, name) if rules.keys else []
             kept = [entry for entry in entries if entry.key not in rules.keys]
             segments += _write_segments(folder, kept) if len(kept) < len(entries) else [name]
-        header = replace(
-            old.header, branch=rules.shown(old.header.branch), title=rules.shown(old.header.title)
-        )
+        header = replace(old.header, branch=rules.shown(old.header.branch), title=rules.shown(old.header.title))
         if segments:
             _publish(folder, Manifest(header, old.path, tuple(segments)), old)
         else:

@@ -49,9 +49,7 @@ class Backfill:
                 self._batch = min(self._batch * 2, 256)
         self._write(
             db,
-            lambda: vectors.store(
-                db, model, replace(stretch, end=end), [(p, made.get(p.text)) for p in passages]
-            ),
+            lambda: vectors.store(db, model, replace(stretch, end=end), [(p, made.get(p.text)) for p in passages]),
         )
         if self._progress:
             self._progress(len(passages))

@@ -33,6 +33,10 @@ def is_index_file(header: bytes) -> bool:
     return header.startswith(_MAGIC) and header[68:72] == schema.APPLICATION_ID.to_bytes(4, "big")
 
 
+class DamageError(Exception):
+    """What SQLite returned cannot be what was written."""
+
+
 class Connection(sqlite3.Connection):
     inode: int
 
@@ -65,8 +69,12 @@ class Database:
         with self._exclusive():
             connection = self._open()
         try:
-            yield connection
-        except (sqlite3.Error, zlib.error, UnicodeDecodeError) as error:
+            try:
+                yield connection
+            except (LookupError, TypeError, ValueError, AttributeError):
+                check(connection)  # SQLite has no checksums, so damage can surface as nonsense in a row
+                raise
+        except (sqlite3.Error, zlib.error, UnicodeDecodeError, DamageError) as error:
             connection.close()
             with self._exclusive():
                 raise self._explain(error, connection.inode) from error
@@ -112,7 +120,7 @@ class Database:
                 connection.close()
                 if self.inode() == inode:
                     self._create()
-            except (sqlite3.Error, UnicodeDecodeError) as error:
+            except (sqlite3.Error, UnicodeDecodeError, DamageError) as error:
                 if connection:
                     connection.close()
                 if not isinstance(explained := self._explain(error, inode), IndexLostError):
@@ -140,7 +148,7 @@ class Database:
             self._vetted = 0
             self._vet(connection.inode)
             if os.path.exists(self.path) and not os.path.getsize(self.path):
-                raise sqlite3.DatabaseError("no such table: the file is empty")
+                raise DamageError("the file is empty")
         return bool(owner == schema.APPLICATION_ID and version == schema.VERSION)
 
     def _vet(self, inode: int) -> None:
@@ -184,9 +192,7 @@ class Database:
             with suppress(OSError):
                 remove(aside)
             if "fts5" in str(error):
-                raise StorageError(
-                    "This Python's SQLite lacks FTS5. Install klodmem with another Python."
-                ) from error
+                raise StorageError("This Python's SQLite lacks FTS5. Install klodmem with another Python.") from error
             raise unwritable(self.path, error) from error
 
     def _remove_leftovers(self) -> None:
@@ -214,6 +220,12 @@ class Database:
         if code & 0xFF == sqlite3.SQLITE_ERROR:
             return StorageError(f"SQLite refused a statement on {self.path}: {error}.")
         return unwritable(self.path, error)
+
+
+def check(connection: sqlite3.Connection) -> None:
+    """Read every page, and raise if any is damaged."""
+    if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+        raise DamageError("the index failed its check")
 
 
 def get_meta(connection: sqlite3.Connection) -> dict[str, str]:

@@ -187,10 +187,7 @@ class _Pass:
                     self._unfinished.pop(found.path, None)
                 if total and self._pace.progress:
                     self._pace.progress(min(done, total), total)
-                if (
-                    self._writer.pending_bytes > _COMMIT_BYTES
-                    or time.monotonic() - self._committed > _COMMIT_SECONDS
-                ):
+                if self._writer.pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed > _COMMIT_SECONDS:
                     if total:
                         set_meta(self._db, "progress", f"{min(done, total)} {total}")
                     self._commit()

@@ -73,9 +73,7 @@ class Lock:
     def is_held(self) -> bool:
         """False once the lock file has been deleted, since another process can then lock a new one."""
         try:
-            return self._descriptor is not None and os.path.samestat(
-                os.fstat(self._descriptor), os.stat(self.path)
-            )
+            return self._descriptor is not None and os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
         except OSError:
             return False
 
@@ -89,9 +87,7 @@ class Lock:
     @contextmanager
     def held(self, wait: float) -> Iterator[None]:
         if not self.acquire(wait):
-            raise BusyError(
-                f"Another klodmem process holds {self.path}. Try again, or end it if it is suspended."
-            )
+            raise BusyError(f"Another klodmem process holds {self.path}. Try again, or end it if it is suspended.")
         try:
             yield
         finally:

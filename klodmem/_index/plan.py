@@ -33,9 +33,7 @@ def plan_derived(db: sqlite3.Connection, policy: Policy) -> Plan:
     folders = db.execute("SELECT DISTINCT cwd FROM transcripts WHERE origin = '' AND cwd != ''")
     listing.add_project_memory(folder for (folder,) in folders if os.path.isabs(folder))
     if roots := [root for root in listing.entries(policy.places.archive) if root.is_dir()]:
-        names = db.execute(
-            "SELECT origin, name FROM transcripts WHERE format = 'transcript' AND rows"
-        ).fetchall()
+        names = db.execute("SELECT origin, name FROM transcripts WHERE format = 'transcript' AND rows").fetchall()
         folder_of = {origin: archived.root_folder(origin) for origin in {origin for origin, _ in names}}
         live = {(folder_of[origin], name) for origin, name in names}
         for root in roots:
@@ -43,9 +41,7 @@ def plan_derived(db: sqlite3.Connection, policy: Policy) -> Plan:
                 if (root.name, entry.name) not in live:
                     listing.add(os.path.join(entry.path, archived.MANIFEST), Format.ARCHIVE)
     for path in list(listing.files):
-        if db.execute(
-            "SELECT 1 FROM sources WHERE path = ? AND NOT derived", (os.fsencode(path),)
-        ).fetchone():
+        if db.execute("SELECT 1 FROM sources WHERE path = ? AND NOT derived", (os.fsencode(path),)).fetchone():
             del listing.files[path]
     return _compare(db, policy, Plan(listing, derived=True))
 

@@ -3,17 +3,18 @@
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from klodmem._index import schema
-from klodmem._index.database import Database, get_meta
+from klodmem._index.database import DamageError, Database, get_meta
 from klodmem._records import Entry, Form, Format, Header, Section
 
 Corpus = Literal["memory", "history"]
+_Fetched = TypeVar("_Fetched", bound=Sized)
 
 
 class Transcript(NamedTuple):
@@ -95,6 +96,12 @@ def _listed(values: Iterable[object]) -> str:
     return json.dumps(list(values))
 
 
+def _all_of(ids: Collection[int], found: _Fetched) -> _Fetched:
+    if len(found) != len(ids):
+        raise DamageError("an indexed word points at no row")
+    return found
+
+
 def _row(values: tuple[Any, ...]) -> Row:
     id = values[0]
     return Row(id, Entry._make((*values[1:3], schema.form_of(id), *values[3:9], schema.from_body(values[9]))))
@@ -153,9 +160,7 @@ class Snapshot:
     def size(self, corpus: Corpus) -> tuple[int, int]:
         """How many rows there are, and how many transcripts or notes hold them."""
         column, table = ("rows", "transcripts") if corpus == "history" else ("positions", "notes")
-        rows, owners = self.db.execute(
-            f"SELECT total({column}), count(*) FROM {table} WHERE {column}"
-        ).fetchone()
+        rows, owners = self.db.execute(f"SELECT total({column}), count(*) FROM {table} WHERE {column}").fetchone()
         return int(rows), owners
 
     # Transcripts
@@ -170,7 +175,7 @@ class Snapshot:
 
     def transcript(self, id: int) -> Transcript:
         if id not in self._transcripts and not self._find("t.id = ?", id):
-            raise sqlite3.DatabaseError("no such table row: an indexed word points at no transcript")
+            raise DamageError("an indexed word points at no transcript")
         return self._transcripts[id]
 
     def load_transcripts(self, ids: Iterable[int]) -> None:
@@ -191,14 +196,12 @@ class Snapshot:
         return self._find("source = (SELECT id FROM sources WHERE path = ?)", os.fsencode(path))
 
     def shadowed(self, ids: Iterable[int]) -> set[int]:
-        return set(
-            self._column(f"SELECT id FROM transcripts t WHERE id {_LISTED} AND {_SHADOWED}", _listed(ids))
-        )
+        return set(self._column(f"SELECT id FROM transcripts t WHERE id {_LISTED} AND {_SHADOWED}", _listed(ids)))
 
-    def lengths(self, ids: Iterable[int]) -> dict[int, int]:
+    def lengths(self, ids: Collection[int]) -> dict[int, int]:
         """Each transcript's number of rows, oldest first, in an order that a rebuild does not change."""
         sql = f"SELECT id, rows FROM transcripts WHERE id {_LISTED} ORDER BY last, name, origin DESC, slug, format"
-        return dict(self.db.execute(sql, (_listed(ids),)))
+        return _all_of(ids, dict(self.db.execute(sql, (_listed(ids),))))
 
     def periods(self) -> list[tuple[int, int, int]]:
         """Each transcript's id, with the first and the last time in it."""
@@ -220,11 +223,11 @@ class Snapshot:
 
     # History rows
 
-    def rows(self, ids: Iterable[int]) -> list[Row]:
-        return [_row(values) for values in self.db.execute(f"{_ROWS} id {_LISTED}", (_listed(ids),))]
+    def rows(self, ids: Collection[int]) -> list[Row]:
+        return _all_of(ids, [_row(values) for values in self.db.execute(f"{_ROWS} id {_LISTED}", (_listed(ids),))])
 
-    def times(self, ids: Iterable[int]) -> dict[int, int]:
-        return dict(self.db.execute(f"SELECT id, time FROM history WHERE id {_LISTED}", (_listed(ids),)))
+    def times(self, ids: Collection[int]) -> dict[int, int]:
+        return _all_of(ids, dict(self.db.execute(f"SELECT id, time FROM history WHERE id {_LISTED}", (_listed(ids),))))
 
     def ids(self, owner: int, since: int, until: int, forms: Iterable[Form] = Form) -> list[int]:
         return self._column(
@@ -248,9 +251,7 @@ class Snapshot:
             if row.entry.form.kind == "call"
             else (max(row.id - (24 << 8), low), row.id - 1)
         )
-        sql = (
-            "SELECT id FROM history WHERE id BETWEEN ? AND ? AND link = ? AND part = 0 AND line != ? LIMIT 1"
-        )
+        sql = "SELECT id FROM history WHERE id BETWEEN ? AND ? AND link = ? AND part = 0 AND line != ? LIMIT 1"
         return next(iter(self._column(sql, *span, row.entry.link, row.entry.line)), None)
 
     def last_row(self, owner: int, forms: Iterable[Form]) -> Row | None:
@@ -294,8 +295,10 @@ class Snapshot:
         rows = self.db.execute(_NOTES + condition, parameters)
         return [Note(id, os.fsdecode(path), Format(format), *rest) for id, path, format, *rest in rows]
 
-    def notes(self, ids: Iterable[int] | None = None) -> list[Note]:
-        return self._find_notes("1") if ids is None else self._find_notes(f"n.id {_LISTED}", _listed(ids))
+    def notes(self, ids: Collection[int] | None = None) -> list[Note]:
+        if ids is None:
+            return self._find_notes("1")
+        return _all_of(ids, self._find_notes(f"n.id {_LISTED}", _listed(ids)))
 
     def note_at(self, path: str) -> Note | None:
         return next(iter(self._find_notes("path = ?", os.fsencode(path))), None)
@@ -303,8 +306,8 @@ class Snapshot:
     def note_types(self) -> list[str]:
         return self._column("SELECT DISTINCT type FROM notes WHERE type != '' ORDER BY 1")
 
-    def sections(self, ids: Iterable[int]) -> dict[int, Section]:
-        return self._sections(f"id {_LISTED}", _listed(ids))
+    def sections(self, ids: Collection[int]) -> dict[int, Section]:
+        return _all_of(ids, self._sections(f"id {_LISTED}", _listed(ids)))
 
     def sections_of(self, note: int, most: int = -1) -> dict[int, Section]:
         """A note's card, then its sections."""
@@ -317,14 +320,5 @@ class Snapshot:
     # Health
 
     def problems(self) -> list[SourceProblem]:
-        rows = self.db.execute(
-            "SELECT path, problem, skipped FROM sources WHERE problem != '' OR skipped != '{}'"
-        )
-        return [
-            SourceProblem(os.fsdecode(path), problem, json.loads(skipped)) for path, problem, skipped in rows
-        ]
-
-    def check(self) -> None:
-        """Read every page. Damage is raised as SQLite would raise it, and so starts a rebuild."""
-        if self._column("PRAGMA quick_check(1)") != ["ok"]:
-            raise sqlite3.DatabaseError("no such table: the index failed its check")
+        rows = self.db.execute("SELECT path, problem, skipped FROM sources WHERE problem != '' OR skipped != '{}'")
+        return [SourceProblem(os.fsdecode(path), problem, json.loads(skipped)) for path, problem, skipped in rows]

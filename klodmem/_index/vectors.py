@@ -80,9 +80,7 @@ def backlog(db: sqlite3.Connection, model: int, corpus: str | None = None) -> It
     """How many rows each stretch has to embed."""
     for stretch in stretches(db, model):
         if corpus in (None, stretch.corpus):
-            sql = (
-                f"SELECT count(*) FROM {stretch.corpus} WHERE id BETWEEN ? AND ? AND ? >> (id >> 4 & 15) & 1"
-            )
+            sql = f"SELECT count(*) FROM {stretch.corpus} WHERE id BETWEEN ? AND ? AND ? >> (id >> 4 & 15) & 1"
             yield db.execute(sql, (*_span(stretch), _MASKS[stretch.tier])).fetchone()[0]
 
 
@@ -92,9 +90,7 @@ def find(db: sqlite3.Connection, model: int, corpus: str, digest: int) -> int | 
     return row[0] if row else None
 
 
-def store(
-    db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[tuple[Passage, bytes | None]]
-) -> None:
+def store(db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[tuple[Passage, bytes | None]]) -> None:
     """Record a stretch as embedded. A vector of None means that its text had one already."""
     corpus = stretch.corpus
     if not db.execute(f"SELECT 1 FROM {_OWNERS[corpus][0]} WHERE id = ?", (stretch.owner,)).fetchone():
@@ -144,9 +140,7 @@ def drop_models(db: sqlite3.Connection, models: set[int]) -> None:
         db.executemany(f"DELETE FROM {table} WHERE model = ?", [(model,) for model in models])
 
 
-def added_since(
-    db: sqlite3.Connection, model: int, corpus: str, last: int
-) -> Iterator[list[tuple[int, bytes]]]:
+def added_since(db: sqlite3.Connection, model: int, corpus: str, last: int) -> Iterator[list[tuple[int, bytes]]]:
     """Ids only ever rise, so a process can keep the vectors in memory and fetch just the new ones."""
     sql = "SELECT id, vector FROM vectors WHERE model = ? AND corpus = ? AND id > ? ORDER BY id"
     cursor = db.execute(sql, (model, corpus, last))

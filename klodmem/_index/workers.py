@@ -4,6 +4,7 @@ Workers are plain child processes on pipes. Each ends as soon as its standard in
 outlives a parent that is killed.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -29,9 +30,7 @@ _START = "import sys; sys.path.append(sys.argv[1]); from klodmem._index.workers 
 def in_process(jobs: list[Job]) -> Generator[Result, None, None]:
     for job in jobs:
         for batch in read_batches(job):
-            chunks = [
-                Chunk(c.header, [pack(entry) for entry in c.entries], c.retracted) for c in batch.chunks
-            ]
+            chunks = [Chunk(c.header, [pack(entry) for entry in c.entries], c.retracted) for c in batch.chunks]
             yield (
                 job.found,
                 Batch(chunks, batch.cursor, batch.restart, batch.done, batch.skipped, batch.problem),
@@ -79,9 +78,7 @@ def _start() -> "subprocess.Popen[bytes]":
         return subprocess.Popen(command, **pipes)
 
 
-def _relay(
-    process: "subprocess.Popen[bytes]", order: tuple[list[Job], bool], inbox: "queue.Queue[bytes]"
-) -> None:
+def _relay(process: "subprocess.Popen[bytes]", order: tuple[list[Job], bool], inbox: "queue.Queue[bytes]") -> None:
     assert process.stdin and process.stdout
     try:
         with suppress(OSError), process:
@@ -97,6 +94,7 @@ def _relay(
 def work() -> None:
     """A worker's whole life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    gc.disable()  # parsed JSON has no cycles, and looking for them is costly
     try:
         jobs, gentle = pickle.load(sys.stdin.buffer)
         threading.Thread(target=_end_with_parent, daemon=True).start()

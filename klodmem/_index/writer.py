@@ -47,9 +47,7 @@ class Writer:
         path = os.fsencode(found.path)
         known = self._db.execute("SELECT id FROM sources WHERE path = ?", (path,)).fetchone()
         if known is None:
-            insert = (
-                "INSERT INTO sources(path, skipped, offset, head, tail, state) VALUES (?, '{}', 0, 0, 0, '')"
-            )
+            insert = "INSERT INTO sources(path, skipped, offset, head, tail, state) VALUES (?, '{}', 0, 0, 0, '')"
             known = (self._db.execute(insert, (path,)).lastrowid,)
         self._db.execute(
             "UPDATE sources SET format=?, origin=?, slug=?, derived=?, device=?, mtime=?, signature=?, complete=?,"
@@ -103,9 +101,7 @@ class Writer:
             header = replace(header, cwd=cwd or header.cwd)
         elif entries:
             lines = entries[-1][1]
-        header = replace(
-            header, cwd=header.cwd or cwd, branch=header.branch or branch, title=header.title or title
-        )
+        header = replace(header, cwd=header.cwd or cwd, branch=header.branch or branch, title=header.title or title)
 
         # Positions and times are counted before any row is left out, so that taking a row out of
         # the index later gives the same as never having put it in.
@@ -191,9 +187,7 @@ class Writer:
             return
         stem = os.path.splitext(os.path.basename(printable(found.path)))[0]
         # Position 0 is the note's card. Its heading is the note's names, its text the description.
-        rows = [
-            (1, document.name if stem == document.name else f"{document.name} {stem}", document.description)
-        ]
+        rows = [(1, document.name if stem == document.name else f"{document.name} {stem}", document.description)]
         rows += [(section.line, section.heading, section.text) for section in document.sections]
         if not document.sections and not document.description:
             return
@@ -208,9 +202,7 @@ class Writer:
         for position, (line, heading, text) in enumerate(rows):
             id = schema.first_id(owner or 0, position) | schema.size_class(len(text))
             self._db.execute("INSERT INTO memory VALUES (?,?,?,?)", (id, line, heading, schema.to_body(text)))
-            self._db.execute(
-                "INSERT INTO memory_fts(rowid, words) VALUES (?, ?)", (id, _words(heading, text))
-            )
+            self._db.execute("INSERT INTO memory_fts(rowid, words) VALUES (?, ?)", (id, _words(heading, text)))
 
     def add_problem(self, found: Found, problem: str, *, derived: bool, lasting: bool) -> None:
         """A lasting problem empties the file's rows. Any other keeps them, and the file is tried again."""

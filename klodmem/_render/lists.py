@@ -18,9 +18,7 @@ def render_results(results: Results, style: Style) -> str:
     room = style.budget - sum(map(len, notices + footer))
     blocks = []
     for block in (
-        _hit_blocks(results.hits, style)
-        if results.hits
-        else (_session_block(o, style) for o in results.sessions)
+        _hit_blocks(results.hits, style) if results.hits else (_session_block(o, style) for o in results.sessions)
     ):
         if (room := room - len(block) - 1) < 0:
             break
@@ -35,11 +33,7 @@ def _summary(results: Results, shown: int, style: Style) -> str:
     if not shown:
         return f"Nothing found{topic}"
     noun = (
-        "session"
-        if results.sessions
-        else "hit"
-        if results.query or isinstance(results.hits[0], HistoryHit)
-        else "note"
+        "session" if results.sessions else "hit" if results.query or isinstance(results.hits[0], HistoryHit) else "note"
     )
     strength = f" ({results.strength})" if results.strength else ""
     first = results.sessions[0].session.handle if results.sessions else results.hits[0].ref
@@ -70,9 +64,7 @@ def _hit_blocks(hits: tuple[Hit, ...], style: Style) -> Iterator[str]:
         lines.append(style.hit(hit.ref, label(hit.form), hit.snippet, _remark(hit)))
         for other in hit.follow_up:
             word = "asked at" if other.form.role == "user" and hit.form.kind == "call" else "then"
-            lines.append(
-                style.detail(f"{word} {other.ref} {one_line(other.text, 150 // len(hit.follow_up))}")
-            )
+            lines.append(style.detail(f"{word} {other.ref} {one_line(other.text, 150 // len(hit.follow_up))}"))
         yield "\n".join(lines)
 
 
@@ -135,9 +127,7 @@ def projects_line(projects: tuple[ProjectOverview, ...]) -> str:
         totals[overview.project.name] = sessions + overview.sessions, notes + overview.notes
     entries = []
     for name, (sessions, notes) in list(totals.items())[:_MOST_PROJECTS]:
-        amounts = [
-            counted(number, noun) for number, noun in ((sessions, "session"), (notes, "note")) if number
-        ]
+        amounts = [counted(number, noun) for number, noun in ((sessions, "session"), (notes, "note")) if number]
         entries.append(one_line(name, 80) + f" ({', '.join(amounts)})" * bool(amounts))
     more = f", and {len(totals) - len(entries)} older ones" if len(totals) > len(entries) else ""
     return f"Projects: {', '.join(entries)}{more}"

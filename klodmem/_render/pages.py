@@ -50,9 +50,7 @@ def _session(page: Page, style: Style) -> list[str]:
         if page.overview:
             lines.append(style.hit(message.ref, name, Snippet(message.text)))
         else:
-            lines.append(
-                style.hit(message.ref, name, Snippet(""), "← this one" * (message.ref == page.focus))
-            )
+            lines.append(style.hit(message.ref, name, Snippet(""), "← this one" * (message.ref == page.focus)))
             lines.append(style.body(message.text))
     return lines
 

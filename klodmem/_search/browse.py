@@ -23,9 +23,7 @@ def sessions(describer: Describer, scope: Scope, request: Request) -> list[Overv
             main = min(members, key=lambda t: (t.is_subagent, -t.lines, t.precedence))
             listed.append((main, wanted))
     # An old client's warm-up leaves subagents with no session. They are nobody's work.
-    listed = [
-        (main, wanted) for main, wanted in listed if not main.is_subagent or main.rows > 3 or request.session
-    ]
+    listed = [(main, wanted) for main, wanted in listed if not main.is_subagent or main.rows > 3 or request.session]
     oldest = request.order == "oldest"
     listed.sort(key=lambda pair: (pair[0].first if oldest else -max(t.last for t in pair[1]), pair[0].name))
     found = []
@@ -42,12 +40,8 @@ def notes(describer: Describer, request: Request, slugs: set[str]) -> list[Memor
     wanted = [note for note in describer.snapshot.notes() if passes(note, request, slugs)]
     wanted.sort(key=lambda note: (bool(note.origin), note.path), reverse=True)
     distinct = {(note.key, note.name, note.slug): note for note in wanted}.values()
-    ordered = sorted(
-        distinct, key=lambda note: (note.time if request.order == "oldest" else -note.time, note.path)
-    )
-    return [
-        describer.listed_note(note) for note in ordered[request.offset : request.offset + request.limit + 1]
-    ]
+    ordered = sorted(distinct, key=lambda note: (note.time if request.order == "oldest" else -note.time, note.path))
+    return [describer.listed_note(note) for note in ordered[request.offset : request.offset + request.limit + 1]]
 
 
 def projects(describer: Describer) -> list[ProjectOverview]:

@@ -61,8 +61,6 @@ def named_periods(query: str) -> list[tuple[int, int]]:
             elif match[0] not in ("may", "march"):  # alone, these are more often verbs
                 day = int(match["before"] or match["after"] or 0)
                 years = [int(match["year"])] if match["year"] else range(today.year - 5, today.year + 1)
-                spans = [
-                    (date(y, _MONTHS.index(match["month"]) + 1, day or 1), 1 if day else 31) for y in years
-                ]
+                spans = [(date(y, _MONTHS.index(match["month"]) + 1, day or 1), 1 if day else 31) for y in years]
             periods += [(_start(first - _DAY), _start(first + _DAY * (days + 4))) for first, days in spans]
     return periods

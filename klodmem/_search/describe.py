@@ -61,9 +61,7 @@ class Describer:
 
     def message(self, row: Row, width: int) -> Message:
         handle = self.session(self.snapshot.transcript(row.id >> 32)).handle
-        return Message(
-            f"{handle}:{row.entry.line}", row.entry.form, row.entry.time, one_line(row.entry.text, width)
-        )
+        return Message(f"{handle}:{row.entry.line}", row.entry.form, row.entry.time, one_line(row.entry.text, width))
 
     def _nearest(self, start: int, forms: tuple[Form, ...], *, forward: bool) -> Row | None:
         end = self._turn.get(start >> 32)
@@ -80,9 +78,7 @@ class Describer:
     def overview(self, transcript: Transcript, best: HistoryHit | None = None) -> Overview:
         snapshot = self.snapshot
         tally = snapshot.tally(transcript.id)
-        helpers = [
-            t for t in snapshot.in_session(transcript.name) if t.is_subagent and t.origin == transcript.origin
-        ]
+        helpers = [t for t in snapshot.in_session(transcript.name) if t.is_subagent and t.origin == transcript.origin]
         edits = Counter(path for t in (transcript, *helpers) for path in snapshot.changed_files(t.id))
         ending = self._nearest(schema.id_range(transcript.id)[1], (Form.REPLY,), forward=False)
         return Overview(
@@ -95,9 +91,7 @@ class Describer:
             best=best,
         )
 
-    def history_hit(
-        self, match: Match, matcher: Matcher, weights: list[float], fit: float, why: str
-    ) -> HistoryHit:
+    def history_hit(self, match: Match, matcher: Matcher, weights: list[float], fit: float, why: str) -> HistoryHit:
         """`why` is "error" to add what came next, "file" to add the request behind a call, or empty."""
         (row,) = self.snapshot.rows([match.id])
         session = self.session(self.snapshot.transcript(row.id >> 32))

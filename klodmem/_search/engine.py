@@ -82,12 +82,7 @@ class Engine:
             if meta.get("policy") == self.policies.current().mark:
                 if meta.get("progress", "done") != "done":
                     return ""  # a long build is under way, and the reply will say how far it is
-                if (
-                    self._scanned
-                    and files > _FEW_FILES
-                    and meta.get("progress")
-                    and manner.is_watched(self.database)
-                ):
+                if self._scanned and files > _FEW_FILES and meta.get("progress") and manner.is_watched(self.database):
                     return ""
         try:
             self.indexer.sync(manner.pace, paths)
@@ -128,12 +123,8 @@ class Engine:
                 trouble = self._catch_up([trail.path])
         with open_snapshot(self.database) as snapshot:
             obeyed = snapshot.meta.get("policy")
-            if obeyed not in (policy.mark, self.policies.current().mark) and (
-                obeyed or snapshot.size("history")[0]
-            ):
-                raise BusyError(
-                    f"The index does not follow the changed settings or rules yet. Try again. {trouble}"
-                )
+            if obeyed not in (policy.mark, self.policies.current().mark) and (obeyed or snapshot.size("history")[0]):
+                raise BusyError(f"The index does not follow the changed settings or rules yet. Try again. {trouble}")
             if not obeyed and not trouble:
                 raise IndexLostError("The index was deleted, and is being rebuilt. Try again.")
             notices = self._notices(snapshot, trouble)
@@ -161,9 +152,7 @@ class Engine:
     ) -> Results:
         def work(snapshot: Snapshot, asking: Asking) -> Results:
             fusion = self._fusion(request, choice or Choice())
-            searcher = Searcher(
-                snapshot, caller.folder, asking, self.weights, fusion.apply if fusion else None
-            )
+            searcher = Searcher(snapshot, caller.folder, asking, self.weights, fusion.apply if fusion else None)
             if len(corpora) == 1:
                 results = searcher.run(corpora[0], request)
             else:
@@ -211,16 +200,12 @@ def _merge(both: list[Results], request: Request) -> Results:
             sign = -1 if request.order == "oldest" else 1
             hits.append(max(waiting, key=lambda queue: sign * queue[0].time).pop(0))
     end = request.offset + request.limit
-    others = [
-        n for results in both if results.count for n in results.notices if not n.startswith("Not in any")
-    ]
+    others = [n for results in both if results.count for n in results.notices if not n.startswith("Not in any")]
     leading = next((results for results in both if hits[:1] == list(results.hits[:1])), both[0])
     return replace(
         leading,
         hits=tuple(hits[request.offset : end]),
-        notices=(*leading.notices, *others)
-        if hits
-        else tuple(n for results in both for n in results.notices),
+        notices=(*leading.notices, *others) if hits else tuple(n for results in both for n in results.notices),
         offset=request.offset,
         more=len(hits) > end or any(results.more for results in both),
     )

@@ -85,9 +85,7 @@ def ask(engine: Engine, question: Question, choice: Choice) -> Outcome:
     """Through the path that the tools take, with no current project to favour."""
     request = parse_request({"query": question.query, "limit": CUTOFFS[-1]}, ARGUMENTS["memory"])
     started = time.perf_counter()
-    results = engine.search(
-        ["memory" if question.gold[0].endswith(".md") else "history"], request, Caller(), choice
-    )
+    results = engine.search(["memory" if question.gold[0].endswith(".md") else "history"], request, Caller(), choice)
     seconds = time.perf_counter() - started
     places = tuple(_place(hit, engine.places.projects) for hit in results.hits)
     rank = next((rank for rank, place in enumerate(places, 1) if place in question.gold), 0)

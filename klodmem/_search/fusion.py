@@ -75,9 +75,7 @@ class Fusion:
             return []
         model = vectors.model_of(stage.fingerprint)
         if any(vectors.backlog(snapshot.db, model, corpus)):
-            self.notices.append(
-                f"The embedder {stage.label} has not seen all {corpus} yet; keywords cover the rest."
-            )
+            self.notices.append(f"The embedder {stage.label} has not seen all {corpus} yet; keywords cover the rest.")
         table = self._tables.setdefault((model, corpus), VectorTable(model, corpus))
         found: dict[Match, None] = {}
         for near in table.nearest(snapshot, query, stage.floor):
@@ -98,9 +96,7 @@ class Fusion:
         w, lookup = self._weights, ranking.lookup
         fit = max((lookup.fit(match.around) for match in keyword[:5]), default=0)
         short = len(lookup.query.text.split()) <= 3 or any(match.exact for match in keyword[:1])
-        weight = (
-            w.vector_exact if short and fit > 0.99 else w.vector_most + (w.vector_least - w.vector_most) * fit
-        )
+        weight = w.vector_exact if short and fit > 0.99 else w.vector_most + (w.vector_least - w.vector_most) * fit
         scores = {match: 1 / (w.fusion_k + rank) for rank, match in enumerate(keyword, 1)}
         for matches in lists:
             for rank, match in enumerate(matches, 1):
@@ -120,7 +116,5 @@ class Fusion:
         # A reranker reads one passage and knows nothing of its session, so the earlier order keeps a say.
         low, spread = min(scores), max(scores) - min(scores) or 1.0
         share = self._weights.rerank
-        blended = [
-            share * (score - low) / spread + (1 - share) * 4 / (4 + rank) for rank, score in enumerate(scores)
-        ]
+        blended = [share * (score - low) / spread + (1 - share) * 4 / (4 + rank) for rank, score in enumerate(scores)]
         return [matches[place] for place in sorted(range(len(matches)), key=lambda place: -blended[place])]

@@ -80,9 +80,7 @@ class HistoryRanking:
         norm = (length / _USUAL_LENGTH) ** w.length if length > _USUAL_LENGTH else 1.0
         return float(occurrences * (w.saturation + 1) / (occurrences + w.saturation * norm))
 
-    def _score_sessions(
-        self, lists: list[list[int]], current: set[int]
-    ) -> tuple[dict[int, float], dict[int, float]]:
+    def _score_sessions(self, lists: list[list[int]], current: set[int]) -> tuple[dict[int, float], dict[int, float]]:
         """BM25 over whole transcripts, and each one's promotion."""
         lookup, w = self.lookup, self._weights
         tallies = [Counter([id >> 32 for id in ids]) for ids in lists]
@@ -115,9 +113,7 @@ class HistoryRanking:
         for other in matching[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS + 1]:
             distance = (other >> 8) - position
             if -_REACH <= distance <= _REACH and masks[other] & ~seen:
-                lenders.append(
-                    ((w.after if distance > 0 else w.before) * w.decay ** (abs(distance) - 1), masks[other])
-                )
+                lenders.append(((w.after if distance > 0 else w.before) * w.decay ** (abs(distance) - 1), masks[other]))
         total = 0.0
         for discount, mask in sorted(lenders, reverse=True):
             total += discount * self.lookup.sum(mask & ~seen)
@@ -129,12 +125,7 @@ class HistoryRanking:
     def _score(self, id: int, words: float, mask: int, exact: bool) -> float:
         w, owner = self._weights, id >> 32
         words += self._sessions[owner] + (w.phrase * self.lookup.total if exact else 0)
-        return (
-            words
-            * (1 + w.coverage * self.lookup.coverage(mask))
-            * self._kinds[id & 255]
-            * self._boosts[owner]
-        )
+        return words * (1 + w.coverage * self.lookup.coverage(mask)) * self._kinds[id & 255] * self._boosts[owner]
 
     def blocks(self) -> Iterator[list[Match]]:
         if self._request.order != "relevance":
@@ -172,15 +163,9 @@ class HistoryRanking:
         ids = [id for id, value in worth.items() if value > floor]
         self.loosened = len(ids) < len(worth)
         times = self._snapshot.times(ids)
-        ids.sort(
-            key=lambda id: (times[id], self._boosts[id >> 32], id), reverse=self._request.order == "newest"
-        )
+        ids.sort(key=lambda id: (times[id], self._boosts[id >> 32], id), reverse=self._request.order == "newest")
         for start in range(0, len(ids), _BLOCK):
-            yield [
-                match
-                for match in self.load(ids[start : start + _BLOCK])
-                if self.lookup.has_prefixes(match.mask)
-            ]
+            yield [match for match in self.load(ids[start : start + _BLOCK]) if self.lookup.has_prefixes(match.mask)]
 
     def admit(self, ids: list[int]) -> list[int]:
         return self._scope.wanted(self._scope.visible(ids))
@@ -196,14 +181,8 @@ class HistoryRanking:
         reading = lookup.read(entry.text)
         score, around = 0.0, reading.mask
         if id in self._masks:
-            lent, around = self._context(
-                id, self._snapshot.partner(row) if entry.form in _TOOL_FORMS else None
-            )
-            words = (
-                self._own_score(self._masks[id], reading, len(entry.text))
-                + lent
-                + w.title * self._title_score(id)
-            )
+            lent, around = self._context(id, self._snapshot.partner(row) if entry.form in _TOOL_FORMS else None)
+            words = self._own_score(self._masks[id], reading, len(entry.text)) + lent + w.title * self._title_score(id)
             score = self._score(id, words, around, reading.exact)
             if lookup.query.wants_command and entry.form is Form.CALL and entry.tool not in _SHELLS:
                 score *= w.call / w.intent
@@ -278,9 +257,7 @@ def timeline(snapshot: Snapshot, scope: Scope, request: Request) -> Iterator[lis
             # A transcript is opened only once nothing already in hand must come before it.
             if waiting and (not heap or waiting[-1][0] <= heap[0][0]):
                 owner = waiting.pop()[1]
-                found = scope.wanted(
-                    scope.visible(snapshot.ids(owner, request.since, request.until, scope.forms))
-                )
+                found = scope.wanted(scope.visible(snapshot.ids(owner, request.since, request.until, scope.forms)))
                 for id, time in snapshot.times(found).items():
                     heappush(heap, (sign * time, snapshot.transcript(owner).precedence, sign * id, id))
             else:
@@ -288,6 +265,4 @@ def timeline(snapshot: Snapshot, scope: Scope, request: Request) -> Iterator[lis
         if not ids:
             return
         rows = {row.id: row for row in snapshot.rows(ids)}
-        yield [
-            match_of(snapshot, rows[id]) for id in ids if scope.naming is not None or not rows[id].entry.part
-        ]
+        yield [match_of(snapshot, rows[id]) for id in ids if scope.naming is not None or not rows[id].entry.part]

@@ -87,12 +87,7 @@ class Lookup:
         word = term.forms[0][0]
         if (
             count > (0 if self.query.pasted else _RARE)
-            or not (
-                self._weights.spelling
-                and term.counts
-                and word.isalpha()
-                and 4 + bool(count) <= len(word) <= 30
-            )
+            or not (self._weights.spelling and term.counts and word.isalpha() and 4 + bool(count) <= len(word) <= 30)
             or term.required
             or len(term.forms[0]) > 1
             or word in FILLER
@@ -114,11 +109,7 @@ class Lookup:
         # The rare word may be meant after all, and its rows then come first.
         return [
             (widened, self._count(widened)),
-            *(
-                [(replace(term, counts=False, share=term.share * self._weights.guess), count)]
-                if count
-                else []
-            ),
+            *([(replace(term, counts=False, share=term.share * self._weights.guess), count)] if count else []),
         ]
 
     def postings(self, visible: Sieve, wanted: Sieve) -> tuple[list[list[int]], set[int], set[int]]:

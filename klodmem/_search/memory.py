@@ -65,14 +65,10 @@ class MemoryRanking:
         norm = 1 - w.note_length + w.note_length * note.size / _USUAL_SIZE
         score, mask = best, 0
         for number, weight in enumerate(lookup.weight):
-            if frequency := w.card * card.get(number, 0) + body.get(number, 0) / max(norm, 0.3):
+            if frequency := w.card * card.get(number, 0) + body.get(number, 0) / max(norm, 0.7):
                 score += weight * frequency * (w.note_saturation + 1) / (frequency + w.note_saturation)
                 mask |= 1 << number
-        return (
-            score
-            * (1 + w.coverage * lookup.coverage(mask))
-            * (w.project if note.slug in self._current else 1)
-        )
+        return score * (1 + w.coverage * lookup.coverage(mask)) * (w.project if note.slug in self._current else 1)
 
     def _rough(self, owner: int) -> float:
         card: dict[int, float] = defaultdict(float)
@@ -105,9 +101,7 @@ class MemoryRanking:
 
     def _match(self, owner: int) -> Match:
         lookup, w, masks = self.lookup, self._weights, self._sections[owner]
-        ids = sorted(
-            masks, key=lambda id: (not is_card(id), id not in self._exact, -lookup.sum(masks[id]), id)
-        )
+        ids = sorted(masks, key=lambda id: (not is_card(id), id not in self._exact, -lookup.sum(masks[id]), id))
         card: dict[int, float] = defaultdict(float)
         body: dict[int, float] = defaultdict(float)
         choices = []

@@ -35,9 +35,7 @@ class VectorTable:
                 array("q"),
                 array("f"),
             )
-        for rows in vectors.added_since(
-            snapshot.db, self._model, self._corpus, self._ids[-1] if self._ids else 0
-        ):
+        for rows in vectors.added_since(snapshot.db, self._model, self._corpus, self._ids[-1] if self._ids else 0):
             fitting = [row for row in rows if len(row[1]) == size]
             self._ids.extend(id for id, _ in fitting)
             self._values.frombytes(b"".join(vector for _, vector in fitting))
@@ -51,9 +49,7 @@ class VectorTable:
             if not ids:
                 return
             if numpy:
-                scores = numpy.frombuffer(self._values, "f").reshape(len(ids), -1) @ numpy.frombuffer(
-                    query, "f"
-                )
+                scores = numpy.frombuffer(self._values, "f").reshape(len(ids), -1) @ numpy.frombuffer(query, "f")
             else:
                 width = len(wanted)
                 starts = range(0, len(self._values), width)

@@ -71,9 +71,7 @@ class Projects:
         """The folder that a name stands for, if it is a path."""
         if name in (".", "..") or name.startswith(("./", "../", ".\\", "..\\", "~")):
             return os.path.normpath(os.path.join(self._current, os.path.expanduser(name)))
-        return (
-            (name.rstrip("/\\") or name) if name.startswith(("/", "\\")) or name[1:3] in (":\\", ":/") else ""
-        )
+        return (name.rstrip("/\\") or name) if name.startswith(("/", "\\")) or name[1:3] in (":\\", ":/") else ""
 
     def named(self, name: str) -> list[Project]:
         """Raises an error with the nearest names if there is none. The current project may still be empty."""
@@ -84,9 +82,7 @@ class Projects:
             ending = "-" + slug_of(name.rstrip("/\\")).lower()
             exact = [p for p in projects if name == p.slug or any(name == slug for slug, _ in p.folders)]
             by_folder = [p for p in projects if _has_folder_named(p, name.rstrip("/\\").lower())]
-            found = (
-                exact or by_folder or [p for p in projects if not p.path and p.slug.lower().endswith(ending)]
-            )
+            found = exact or by_folder or [p for p in projects if not p.path and p.slug.lower().endswith(ending)]
         if found or name == ".":
             return found
         from difflib import SequenceMatcher
@@ -102,9 +98,7 @@ class Projects:
 
 def _has_folder_named(project: Project, name: str) -> bool:
     paths = {project.path, *(folder for _, folder in project.folders)} - {""}
-    return any(
-        ("/" + path.replace("\\", "/").lower()).endswith("/" + name.replace("\\", "/")) for path in paths
-    )
+    return any(("/" + path.replace("\\", "/").lower()).endswith("/" + name.replace("\\", "/")) for path in paths)
 
 
 def folders_of(projects: list[Project]) -> set[tuple[str, str]]:

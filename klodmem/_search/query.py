@@ -91,19 +91,12 @@ def parse_query(text: str, weights: Weights, *, strict: bool = True) -> Query:
     wants_command = "\n" not in text and len(telling) > 2 and _ASKS_FOR_COMMAND.search(text) is not None
     if wants_command:  # these words then say what kind of thing is wanted, and a command does not hold them
         telling = [
-            replace(t, share=weights.part, counts=False) if t.label.lower() in _COMMAND_WORDS else t
-            for t in telling
+            replace(t, share=weights.part, counts=False) if t.label.lower() in _COMMAND_WORDS else t for t in telling
         ]
     terms += telling if any(term.counts for term in telling) else plain
     if "\n" not in text and weights.synonym and 3 <= sum(term.counts for term in terms) <= _TYPED_WORDS:
-        groups = [
-            thesaurus.alternatives(term.forms[0][0])
-            for term in terms
-            if term.counts and len(term.forms[0]) == 1
-        ]
-        terms += [
-            Term("", group, weights.synonym, counts=False, nominates=False) for group in groups if group
-        ]
+        groups = [thesaurus.alternatives(term.forms[0][0]) for term in terms if term.counts and len(term.forms[0]) == 1]
+        terms += [Term("", group, weights.synonym, counts=False, nominates=False) for group in groups if group]
     unique: dict[tuple[Words, bool], Term] = {}
     for term in terms:
         name = tuple(map(stem, min(term.forms))), term.required or not term.nominates
@@ -130,9 +123,7 @@ def _chunk_terms(chunk: str, weights: Weights, long: bool) -> Iterator[Term]:
     for symbols in names + tokens.operators(chunk):
         if made_up := tokens.symbol_word(symbols).decode().strip():
             own = symbols in names or not words
-            yield Term(
-                symbols.decode(), ((made_up,),), 1.0 if own else weights.part, own, literal=symbols.decode()
-            )
+            yield Term(symbols.decode(), ((made_up,),), 1.0 if own else weights.part, own, literal=symbols.decode())
     if names and len(words) == 1:
         return  # C++ is not C
     for unspaced, group in groupby(words, key=lambda word: tokens.is_unspaced(word[0])):
@@ -142,9 +133,7 @@ def _chunk_terms(chunk: str, weights: Weights, long: bool) -> Iterator[Term]:
 
 def _spaced_terms(chunk: str, words: list[str], weights: Weights, long: bool) -> Iterator[Term]:
     folders = (
-        len(tokens.words(re.split(r"[/\\](?=[^/\\]*$)", chunk)[0]))
-        if chunk.count("/") + chunk.count("\\") > 1
-        else 0
+        len(tokens.words(re.split(r"[/\\](?=[^/\\]*$)", chunk)[0])) if chunk.count("/") + chunk.count("\\") > 1 else 0
     )
     for place, word in enumerate(words):
         lower = word.lower()
@@ -158,9 +147,7 @@ def _spaced_terms(chunk: str, words: list[str], weights: Weights, long: bool) ->
         elif len(pieces) > 1 and len(word) <= 80 and weights.part:
             yield replace(term, forms=(*term.forms, _lower(pieces)))
             share = term.share * weights.part
-            yield from (
-                Term(p, ((p.lower(),),), share, counts=False) for p in pieces if len(p) > 2 and p.isalpha()
-            )
+            yield from (Term(p, ((p.lower(),),), share, counts=False) for p in pieces if len(p) > 2 and p.isalpha())
         elif weights.inflections and lower in INFLECTIONS:
             yield replace(term, forms=tuple((form,) for form in INFLECTIONS[lower]))
         else:

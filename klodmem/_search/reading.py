@@ -46,9 +46,7 @@ def full_text(transcript: Transcript, entry: Entry) -> str | None:
     """A message's text, going back to its file if the index has only an excerpt; None if that fails."""
     if transcript.format is not Format.TRANSCRIPT:
         return entry.text if entry.offset < 0 else None
-    if entry.form.role == "tool" and (
-        saved := original.saved_output(transcript.path, transcript.session, entry.text)
-    ):
+    if entry.form.role == "tool" and (saved := original.saved_output(transcript.path, transcript.session, entry.text)):
         return saved
     return entry.text if entry.offset < 0 else original.whole_text(transcript.path, entry)
 
@@ -74,18 +72,10 @@ class SessionReader:
         session = describer.session(transcript)
         self._handle = session.handle
         live = transcript.format is Format.TRANSCRIPT
-        self._page = Page(
-            session, (), Resume(transcript.cwd, transcript.session, transcript.origin) if live else None
-        )
+        self._page = Page(session, (), Resume(transcript.cwd, transcript.session, transcript.origin) if live else None)
 
     def read(self, offset: int) -> Page:
-        return (
-            self._range()
-            if self._ref.last
-            else self._one(offset)
-            if self._ref.first
-            else self._outline(offset)
-        )
+        return self._range() if self._ref.last else self._one(offset) if self._ref.first else self._outline(offset)
 
     def _shown(self, entry: Entry, room: int) -> Message:
         ref, text = f"{self._handle}:{entry.line}", visible(entry.text)
@@ -95,16 +85,16 @@ class SessionReader:
         return Message(ref, entry.form, entry.time, text)
 
     def _around(self, first: int, last: int) -> tuple[str, str]:
-        """The ranges before and after these lines, each starting at a message."""
+        """The ranges before and after these lines. The one before fits a page, so paging back skips nothing."""
         snapshot, owner = self._snapshot, self._transcript.id
-        earlier = next(snapshot.walk(owner, snapshot.id_of_line(owner, first), forward=False), None)
+        earlier = snapshot.walk(owner, snapshot.id_of_line(owner, first), forward=False)
+        start, room = 0, _PAGE
+        for entries in islice(_messages(earlier, forward=False), _SPAN):
+            room -= sum(_cost(self._shown(entry, _IN_RANGE)) for entry in entries)
+            start = entries[0].line if room >= 0 or not start else start
         later = next(snapshot.rows_from(self._transcript, last + 1), None)
-        return (
-            f"{self._handle}:{max(earlier.entry.line - _SPAN, 1)}-{first - 1}" if earlier else "",
-            f"{self._handle}:{last + 1}-{min(later.entry.line + _SPAN, self._transcript.lines)}"
-            if later
-            else "",
-        )
+        end = min(later.entry.line + _SPAN, self._transcript.lines) if later else 0
+        return f"{self._handle}:{start}-{first - 1}" * bool(start), f"{self._handle}:{last + 1}-{end}" * bool(end)
 
     def _nothing(self, first: int, last: int) -> NotFoundError:
         lines = f"line {first}" if first == last else f"lines {first}-{last}"
@@ -149,7 +139,7 @@ class SessionReader:
         room, stopped = _PAGE, 0
         for entry in entries_in(self._snapshot, self._transcript, first, last):
             message = self._shown(entry, _IN_RANGE)
-            room -= len(message.text) + 2 * message.text.count("\n") + len(message.ref) + 40
+            room -= _cost(message)
             if room < 0:
                 stopped = max(entry.line, first + 1)
                 break
@@ -165,20 +155,14 @@ class SessionReader:
         """What was asked, and Claude's replies; in a long session, only the last reply of each turn."""
         transcript, snapshot = self._transcript, self._snapshot
         forms = (*PROMPTS, Form.REPLY, Form.SUMMARY)
-        ids = [
-            row.id for row in snapshot.walk(transcript.id, 0, forward=True, forms=forms) if not row.entry.part
-        ]
+        ids = [row.id for row in snapshot.walk(transcript.id, 0, forward=True, forms=forms) if not row.entry.part]
         notices: tuple[str, ...] = ()
         if len(ids) > _OUTLINE:
             following = [*ids[1:], 0]
             ids = [
-                id
-                for id, then in zip(ids, following, strict=True)
-                if not id >> 4 & 15 == then >> 4 & 15 == Form.REPLY
+                id for id, then in zip(ids, following, strict=True) if not id >> 4 & 15 == then >> 4 & 15 == Form.REPLY
             ]
-            notices = (
-                "The outline shows each prompt and the last reply to it. Read a range for what lies between.",
-            )
+            notices = ("The outline shows each prompt and the last reply to it. Read a range for what lies between.",)
         if offset and offset >= len(ids):
             raise UsageError(f"`offset` must be below {len(ids)}, the number of messages in this outline.")
         helpers = {t.name: t for t in snapshot.in_session(transcript.name) if t.is_subagent}
@@ -194,6 +178,10 @@ class SessionReader:
         )
 
 
+def _cost(message: Message) -> int:
+    return len(message.text) + 2 * message.text.count("\n") + len(message.ref) + 40
+
+
 def _line_of(message: Message) -> int:
     return int(message.ref.rpartition(":")[2])
 
@@ -202,9 +190,7 @@ def read_note(describer: Describer, ref: NoteRef, offset: int) -> NotePage:
     """From the index, never from the path: a ref cannot be made to read a file that is not allowed."""
     note = describer.snapshot.note_at(ref.path)
     if note is None:
-        raise NotFoundError(
-            f"`ref`: {printable(ref.path)} is not an indexed note. It may be deleted or forgotten."
-        )
+        raise NotFoundError(f"`ref`: {printable(ref.path)} is not an indexed note. It may be deleted or forgotten.")
     sections = list(describer.snapshot.sections_of(note.id).values())[1:]
     sizes = [len(s.text) + 2 * s.text.count("\n") + len(s.heading) + 10 for s in sections]
     lines = [section.line for section in sections]
@@ -240,9 +226,7 @@ def _joined(sections: list[Section]) -> str:
     for section in sections:
         steps = section.heading.split(" > ") if section.heading else []
         above = steps[:-1] if section.text.startswith("#") else steps
-        pieces += [
-            "#" * depth + f" {step}" for depth, step in enumerate(above, 1) if steps[:depth] != trail[:depth]
-        ]
+        pieces += ["#" * depth + f" {step}" for depth, step in enumerate(above, 1) if steps[:depth] != trail[:depth]]
         pieces.append(section.text)
         trail = steps
     return "\n\n".join(pieces)

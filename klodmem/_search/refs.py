@@ -50,9 +50,7 @@ def copies_of(snapshot: Snapshot, handle: str, argument: str = "ref") -> list[Tr
     found = [transcript for transcript in found if transcript.name == handle] or found
     names = sorted({transcript.name for transcript in found})
     if not names:
-        raise NotFoundError(
-            f"`{argument}`: no session starts with {handle!r}. It may be deleted or forgotten."
-        )
+        raise NotFoundError(f"`{argument}`: no session starts with {handle!r}. It may be deleted or forgotten.")
     if len(names) > 1:
         listed = ", ".join(handle_of(snapshot, name) for name in names[:10]) + ", …" * (len(names) > 10)
         raise UsageError(f"`{argument}`: {handle!r} is ambiguous. It starts these sessions: {listed}.")

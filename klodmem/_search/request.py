@@ -48,9 +48,7 @@ class Request:
 
     @property
     def filters(self) -> list[str]:
-        names = [
-            name for name in ("project", "type", "role", "kind", "file", "session") if getattr(self, name)
-        ]
+        names = [name for name in ("project", "type", "role", "kind", "file", "session") if getattr(self, name)]
         return names + ["since"] * bool(self.since) + ["until"] * (self.until != dates.FOREVER)
 
 
@@ -84,9 +82,9 @@ def parse_request(arguments: Mapping[str, object], accepted: tuple[str, ...]) ->
 
 def _number(name: str, value: object) -> int:
     low, high = _RANGES[name]
-    if isinstance(value, str | int | float) and re.fullmatch(r"\d{1,10}(\.0)?", str(value).strip()):
-        if low <= (number := int(float(value))) <= high:
-            return number
+    digits = re.fullmatch(r"(\d{1,10})(?:\.0)?", str(value).strip())
+    if digits and low <= int(digits[1]) <= high:
+        return int(digits[1])
     accepted = f"from {low} to {high}" if name == "limit" else "of 0 or more"
     raise UsageError(f"`{name}` must be a whole number {accepted}; not {str(value)[:40]}.")
 

@@ -40,11 +40,7 @@ class Searcher:
         return replace(results, offset=request.offset)
 
     def _slugs(self, request: Request) -> set[str]:
-        return (
-            {slug for slug, _ in folders_of(self._projects.named(request.project))}
-            if request.project
-            else set()
-        )
+        return {slug for slug, _ in folders_of(self._projects.named(request.project))} if request.project else set()
 
     def _browse(self, corpus: Corpus, request: Request) -> Results:
         limit, describer = request.limit, self.describer
@@ -58,12 +54,8 @@ class Searcher:
             )
         scope = Scope(self._snapshot, self._projects, request, self._asking)
         if request.role or request.kind or request.file:
-            named = parse_query(
-                request.file.replace("\\", "/").rpartition("/")[2], self._weights, strict=False
-            )
-            terms = [term for term in named.terms if not term.counts and len(term.forms[0]) > 1][
-                -1:
-            ] or named.terms
+            named = parse_query(request.file.replace("\\", "/").rpartition("/")[2], self._weights, strict=False)
+            terms = [term for term in named.terms if not term.counts and len(term.forms[0]) > 1][-1:] or named.terms
             matches = Folder().distinct(timeline(self._snapshot, scope, request))
             return self._page(corpus, request, matches, Matcher(terms), [1.0] * len(terms), lambda _: 1.0)
         sessions = browse.sessions(describer, scope, request)
@@ -88,9 +80,7 @@ class Searcher:
         ranking: HistoryRanking | MemoryRanking
         lookup = Lookup(snapshot, corpus, query, weights)
         if corpus == "memory":
-            ranking = MemoryRanking(
-                snapshot, lookup, request, self._slugs(request), {s for s, _ in current}, weights
-            )
+            ranking = MemoryRanking(snapshot, lookup, request, self._slugs(request), {s for s, _ in current}, weights)
         else:
             scope = Scope(snapshot, self._projects, request, self._asking)
             ranking = HistoryRanking(snapshot, lookup, scope, request, snapshot.in_folders(current), weights)
@@ -109,9 +99,7 @@ class Searcher:
         if ranking.loosened:
             notices.append("Hits with few of the words are left out of an order by time.")
         strength = _strength(lookup, best[:3], corpus) if best else ""
-        return replace(
-            results, query=one_line(clean(request.query), 100), strength=strength, notices=tuple(notices)
-        )
+        return replace(results, query=one_line(clean(request.query), 100), strength=strength, notices=tuple(notices))
 
     def _page(
         self,
@@ -154,9 +142,7 @@ class Searcher:
 
     def _overview(self, hit: HistoryHit) -> Overview:
         members = self._snapshot.in_session(hit.session.transcript.session)
-        return self.describer.overview(
-            min(members, key=lambda t: (t.is_subagent, -t.lines, t.precedence)), hit
-        )
+        return self.describer.overview(min(members, key=lambda t: (t.is_subagent, -t.lines, t.precedence)), hit)
 
     def _why_empty(self, corpus: Corpus, request: Request) -> str:
         if not self._snapshot.size(corpus)[0]:
@@ -172,16 +158,12 @@ class Searcher:
 
 def _query_notices(corpus: Corpus, lookup: Lookup, found: bool) -> list[str]:
     notices = []
-    if corrections := [
-        f"{word} → {' or '.join(others)}" for word, others in lookup.corrections.items() if others
-    ]:
+    if corrections := [f"{word} → {' or '.join(others)}" for word, others in lookup.corrections.items() if others]:
         notices.append(f"Also searched corrected spellings: {clean('; '.join(corrections))}.")
     # A secret pasted into a query is absent by design, and must not be echoed word by word.
     safe = clean(lookup.query.text).lower()
     if found and (absent := [word for word in lookup.absent if word.lower() in safe]):
-        notices.append(
-            f"Not in any {corpus}: {one_line(', '.join(absent[:8]), 120)}{', …' * (len(absent) > 8)}."
-        )
+        notices.append(f"Not in any {corpus}: {one_line(', '.join(absent[:8]), 120)}{', …' * (len(absent) > 8)}.")
     if lookup.cut:
         notices.append("The query is long, so only its most telling words were used.")
     return notices

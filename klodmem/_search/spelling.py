@@ -23,24 +23,16 @@ def nearest(snapshot: Snapshot, corpus: Corpus, word: str, least: int) -> list[s
         found = _two_edits(snapshot, corpus, word)
     counts = {other: snapshot.count(corpus, f'"{other}"', 2000) for other in found}
     # A swap of two letters, or a doubled one, is a likelier slip than any other.
-    odds = {
-        other: count * (8 if set(other) == set(word) else 1)
-        for other, count in counts.items()
-        if count >= least
-    }
+    odds = {other: count * (8 if set(other) == set(word) else 1) for other, count in counts.items() if count >= least}
     best = sorted(odds, key=lambda other: (-odds[other], other))[:2]
-    written = (
-        _as_written(snapshot, corpus, other, word) for other in best if odds[other] * 3 >= odds[best[0]]
-    )
+    written = (_as_written(snapshot, corpus, other, word) for other in best if odds[other] * 3 >= odds[best[0]])
     return [other for other in written if _is_plausible(word, other)] or _split(snapshot, corpus, word, least)
 
 
 def _is_plausible(typed: str, other: str) -> bool:
     """Many a real word is absent from one person's history, and lies near some other word."""
     if len(typed) <= 4:
-        return set(typed) == set(other) or (
-            len(other) == 5 and distance(typed, other) == 1 and typed[0] == other[0]
-        )
+        return set(typed) == set(other) or (len(other) == 5 and distance(typed, other) == 1 and typed[0] == other[0])
     edits = min(distance(typed, other), distance(stem(typed), stem(other)) + (len(typed) < _FAR_FROM))
     return edits <= 1 or (edits == 2 and len(typed) >= _FAR_FROM and typed[0] == other[0])
 
@@ -100,9 +92,7 @@ def _as_written(snapshot: Snapshot, corpus: Corpus, candidate: str, word: str) -
     matcher = Matcher([Term(candidate, ((candidate,),))])
     texts = snapshot.sample_text(corpus, f'"{candidate}"')
     seen = {text[start:end].lower() for text in texts for start, end, _ in matcher.find(text)}
-    return min(
-        (s for s in seen if s.isascii()), key=lambda other: (distance(other, word), other), default=candidate
-    )
+    return min((s for s in seen if s.isascii()), key=lambda other: (distance(other, word), other), default=candidate)
 
 
 def distance(a: str, b: str) -> int:

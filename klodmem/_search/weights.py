@@ -38,16 +38,16 @@ class Weights:
     current_session: float = 1.2
     prompt: float = 1.0
     call: float = 0.85
-    edit: float = 0.65
-    output: float = 0.65
-    dump: float = 0.5
+    edit: float = 0.6
+    output: float = 0.6
+    dump: float = 0.35
     error: float = 0.9
     thinking: float = 0.8
 
     # Memory.
     note_saturation: float = 1.2
     note_length: float = 0.6
-    card: float = 3.0
+    card: float = 3.5
     heading: float = 2.0
     section: float = 0.3
 

@@ -21,9 +21,7 @@ class Answers:
     """Creating one starts the background indexing."""
 
     def __init__(self) -> None:
-        manner = Manner(
-            Pace(wait=1.5, small_only=True), stage_loading=1.7, stage_total=1.7, is_watched=is_watched
-        )
+        manner = Manner(Pace(wait=1.5, small_only=True), stage_loading=1.7, stage_total=1.7, is_watched=is_watched)
         self._engine = Engine(Places.from_environment(), manner)
         self._folder = os.path.abspath(os.environ.get("CLAUDE_PROJECT_DIR") or ".")
         Keeper(self._engine.indexer, self._engine.stages).start()
@@ -37,8 +35,4 @@ class Answers:
             asker = Caller(self._folder, session_of_client(self._engine.places), call_id)
             caller = asker if corpus == "history" else Caller(self._folder)
             text = render_results(self._engine.search([corpus], request, caller), Style())
-        return (
-            text
-            if len(text) <= _REPLY_LIMIT
-            else text[: _REPLY_LIMIT - 30] + "\nNote: cut at the size limit."
-        )
+        return text if len(text) <= _REPLY_LIMIT else text[: _REPLY_LIMIT - 30] + "\nNote: cut at the size limit."

@@ -26,9 +26,7 @@ def read_batches(job: Job) -> Iterator[Batch[Entry]]:
 def _lines(job: Job) -> Iterator[Batch[Entry]]:
     with open(job.found.path, "rb", buffering=256 * 1024) as file:
         if b"\0" in (start := file.read(4)) and b"{" in start:
-            yield Batch(
-                [], Cursor(), True, True, {}, "saved as UTF-16 or UTF-32; Claude Code's files are UTF-8"
-            )
+            yield Batch([], Cursor(), True, True, {}, "saved as UTF-16 or UTF-32; Claude Code's files are UTF-8")
             return
         file.seek(0)
         reader = LineReader(file, job.cursor)
@@ -55,9 +53,7 @@ def _archive(job: Job) -> Iterator[Batch[Entry]]:
     problem = ""
     for segment in manifest.segments:
         try:
-            yield Batch(
-                [Chunk(manifest.header, archived.read_segment(folder, segment))], Cursor(), False, False, {}
-            )
+            yield Batch([Chunk(manifest.header, archived.read_segment(folder, segment))], Cursor(), False, False, {})
         except archived.DamagedError as error:
             problem = str(error)
     yield Batch([], Cursor(), False, True, {}, problem)

@@ -12,9 +12,7 @@ _INJECTED_TAGS = (
 )
 _INJECTED = re.compile(f"<({_INJECTED_TAGS})>")
 _INJECTED_STARTS = ("[Request interrupted", "Caveat: The messages below were generated", "[Image: source:")
-_WRAPPERS = re.compile(
-    r"</?(?:pasted_content|user-memory-input|tool_use_error|persisted-output)\b[^<>]{0,80}>"
-)
+_WRAPPERS = re.compile(r"</?(?:pasted_content|user-memory-input|tool_use_error|persisted-output)\b[^<>]{0,80}>")
 _ANSWERED = ("User has answered your question", "Your questions have been answered")
 _ANSWER_ENDS = ". You can now continue"
 _REFUSED = "The user doesn't want to"
@@ -57,12 +55,14 @@ def milliseconds(value: object) -> int:
     try:
         if isinstance(value, str):
             moment = datetime.fromisoformat(value)
-            value = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
-        elif isinstance(value, int | float) and value < 1e11:
-            value *= 1000
+            time = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+        elif isinstance(value, int | float):
+            time = int(value * 1000 if value < 1e11 else value)
+        else:
+            return 0
     except (ValueError, OverflowError):
         return 0
-    return int(value) if isinstance(value, int | float) and 1e9 < value < 3e13 else 0
+    return time if 10**9 < time < 3 * 10**13 else 0
 
 
 def without_injections(text: str) -> str:
@@ -128,9 +128,7 @@ def from_call(tool: str, arguments: dict[str, Any]) -> Said:
     while pending:  # not recursive, since nesting has no limit
         name, value = pending.pop()
         if isinstance(value, dict):
-            names = sorted(
-                value.keys() - _NOISE_ARGUMENTS, key=lambda n: (_PLACE.get(n, 99), n), reverse=True
-            )
+            names = sorted(value.keys() - _NOISE_ARGUMENTS, key=lambda n: (_PLACE.get(n, 99), n), reverse=True)
             pending += [(inner, value[inner]) for inner in names]
         elif isinstance(value, list):
             pending += [(name, item) for item in reversed(value)]

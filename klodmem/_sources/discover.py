@@ -13,9 +13,7 @@ from klodmem._records import Format, Found
 from klodmem._sources.projects import repository_of, slug_of
 
 _MARKDOWN = (".md", ".markdown")
-_DEPENDENCIES = frozenset(
-    {"node_modules", "bower_components", "site-packages", "__pycache__", "vendor", "venv"}
-)
+_DEPENDENCIES = frozenset({"node_modules", "bower_components", "site-packages", "__pycache__", "vendor", "venv"})
 _SECRET = r"(?:credentials?|creds|secrets?|passwords?|(?:api|private|ssh|access)[-_ ]?keys?)"
 _SECRET_NAME = re.compile(
     rf"(?:[^\W_]+[-_. ])?{_SECRET}(?:\..*)?|keys?|tokens|id_(?:rsa|dsa|ecdsa|ed25519).*|.*\.(?:env|key|pem|p12|pfx)",
@@ -70,9 +68,7 @@ class Listing:
                 if next(entries, None) is None:
                     self._empty[root] = os.stat(root).st_dev
         except OSError as error:
-            self.away[root] = (
-                "missing" if isinstance(error, FileNotFoundError) else error.strerror or "unreadable"
-            )
+            self.away[root] = "missing" if isinstance(error, FileNotFoundError) else error.strerror or "unreadable"
             return False
         self.watched.append(root)
         return True
@@ -129,9 +125,7 @@ class Listing:
                 if entry.name == "memory":
                     self._tree(entry.path, _MARKDOWN, Format.MEMORY, origin, slug)
                 else:
-                    self._tree(
-                        entry.path + os.sep + "subagents", (".jsonl",), Format.TRANSCRIPT, origin, slug
-                    )
+                    self._tree(entry.path + os.sep + "subagents", (".jsonl",), Format.TRANSCRIPT, origin, slug)
 
     def _add_moved(self, folder: str, slug: str) -> None:
         if self._enter_root(folder):

@@ -10,16 +10,17 @@ from klodmem._records import Cursor
 LINE_LIMIT = 32 * 1024 * 1024
 _PIECE = 1024 * 1024
 _CHECKED = 1024
-_decode = json.JSONDecoder(strict=False).decode
+_decode = json.JSONDecoder(strict=False).raw_decode
 
 
 def parse(line: bytes) -> dict[str, Any] | None:
     """The object on a line, or None if the line is damaged."""
+    text = line.decode("utf-8", "replace").lstrip("\ufeff \t")
     try:
-        record = _decode(line.decode("utf-8", "replace").removeprefix("\ufeff"))
+        record, end = _decode(text)
     except (ValueError, RecursionError):
         return None
-    return record if isinstance(record, dict) else None
+    return record if isinstance(record, dict) and not text[end:].strip() else None
 
 
 class LineReader:

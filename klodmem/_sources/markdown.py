@@ -21,9 +21,7 @@ _FENCE = re.compile(r"\s{0,12}(?:[-*] )?(`{3,}|~{3,})(.*)")
 _POINTER = re.compile(
     r"\s{0,8}(?:[-*+]|\d{1,4}\.)?\s{0,4}[*_]{0,2}\[.{0,300}?\]\((?!\w+://)[^()]{1,300}\.md(?:#[^()]*)?\)"
 )
-_BOOKKEEPING = frozenset(
-    {"name", "description", "type", "metadata", "node_type", "originsessionid", "modified"}
-)
+_BOOKKEEPING = frozenset({"name", "description", "type", "metadata", "node_type", "originsessionid", "modified"})
 
 
 def parse_document(data: bytes, path: str, format: Format) -> Document:
@@ -116,11 +114,7 @@ def _headings(lines: list[str], start: int) -> Iterator[tuple[int, int, str]]:
             yield number, len(heading[1]), one_line(title.rstrip("#") if " #" in title[-7:] else title, 120)
         elif number > start and (rule := _UNDERLINE.fullmatch(line)):
             above = lines[number - 1]
-            if (
-                above[:1].isalnum()
-                and len(above) < 80
-                and (number - 1 == start or not lines[number - 2].strip())
-            ):
+            if above[:1].isalnum() and len(above) < 80 and (number - 1 == start or not lines[number - 2].strip()):
                 yield number - 1, 1 if rule[1][0] == "=" else 2, one_line(above, 120)
 
 

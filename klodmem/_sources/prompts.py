@@ -3,13 +3,14 @@
 import re
 from typing import Any
 
+from klodmem._files import printable
 from klodmem._records import Chunk, Entry, Form, Found, Header
 from klodmem._sources import content
 from klodmem._sources.lines import parse
 from klodmem._sources.projects import slug_of
 from klodmem._sources.transcript import DAMAGED
 from klodmem._text import cut
-from klodmem._text.clean import clean, normalize, one_line
+from klodmem._text.clean import clean, one_line
 from klodmem._text.keys import key, prompt_key, to_hex
 
 PLACEHOLDER = re.compile(r"\[(?:Pasted text|Image) #(\d{1,4})[^\]]{0,30}\]")
@@ -40,7 +41,7 @@ class PromptsParser:
             if line.strip():
                 self.skip(DAMAGED)
             return
-        folder = normalize(content.text_of(record.get("project"))[:1000])
+        folder = printable(content.text_of(record.get("project"))[:1000])
         # Old clients logged no session, so their prompts are gathered by project.
         session = one_line(content.text_of(record.get("sessionId")), 100) or to_hex(key("project", folder))
         text = _with_pastes(record).strip()
@@ -50,9 +51,7 @@ class PromptsParser:
             time, identity = content.milliseconds(record.get("timestamp")), prompt_key(session, text)
             for part, piece in enumerate(cut.passages(cut.ends(clean(text)))):
                 entries.append(Entry(1, part, Form.LOGGED, time, identity, identity, -1, "", "", piece))
-        self._chunks.append(
-            Chunk(Header(session, session, slug_of(folder), self._found.origin, folder), entries)
-        )
+        self._chunks.append(Chunk(Header(session, session, slug_of(folder), self._found.origin, folder), entries))
 
 
 def _with_pastes(record: dict[str, Any]) -> str:

@@ -25,8 +25,7 @@ _UNWANTED = frozenset(
     file-history-snapshot last-prompt mode permission-mode pr-link progress system tag tools-used
     worktree-state""".split()
 )
-_SKIPPED_UNPARSED = frozenset(name.encode() for name in _UNWANTED)
-_FIRST_TYPE = re.compile(rb'\{[^{]{0,500}?("attachment":\{)?"type":"([\w-]{1,40})"')
+_SKIPPED_UNPARSED = frozenset(name.encode() for name in (*_UNWANTED, "attachment"))
 _SECOND_COPY = b',"toolUseResult":'
 _OWN = "klodmem"
 _WHOLE_TOOLS = ("ExitPlanMode",)  # a plan is prose, and worth searching to its end
@@ -45,9 +44,7 @@ class _State:
     located: bool = False
     title_rank: int = 0
     calls: dict[str, str] = field(default_factory=dict)  # id -> tool, for calls that await their result
-    queued: list[list[int]] = field(
-        default_factory=list
-    )  # [line, prompt key] of prompts seen only in the queue
+    queued: list[list[int]] = field(default_factory=list)  # [line, prompt key] of prompts seen only in the queue
     dequeued: int = 0
     own_command: bool = False
 
@@ -86,7 +83,7 @@ class TranscriptParser:
             session=self._state.session or self._name,
             slug=self._found.slug,
             origin=self._found.origin,
-            cwd=normalize(self._cwd[:1000]),
+            cwd=printable(self._cwd[:1000]),
             branch=one_line(clean(self._branch), 80),
             title=one_line(clean(self._title), 200),
         )
@@ -107,10 +104,11 @@ class TranscriptParser:
         state = self._state
         state.line += 1
         record = None
-        if state.located and (first := _FIRST_TYPE.match(line)):
-            if first[2] != b"queued_command" if first[1] else first[2] in _SKIPPED_UNPARSED:
+        if state.located:
+            glimpsed = _glimpse_type(line)
+            if glimpsed in _SKIPPED_UNPARSED:
                 return
-            if first[2] == b"user":
+            if glimpsed == b"user":
                 record = _parse_without_copy(line)
         record = record or parse(line)
         if record is None or not isinstance(kind := record.get("type"), str):
@@ -267,13 +265,24 @@ class TranscriptParser:
         if file and file not in text[:1200]:
             file = clean(file)
         for part, piece in enumerate(pieces):
-            self._entries.append(
-                Entry(state.line, part, form, state.time, identity, link, offset, tool, file, piece)
-            )
+            self._entries.append(Entry(state.line, part, form, state.time, identity, link, offset, tool, file, piece))
 
 
 def _call_link(call: str) -> int:
     return key(call) >> 32 or 1
+
+
+def _glimpse_type(line: bytes) -> bytes:
+    """A record's type, if it comes before anything nested. A queued prompt does not count as an attachment."""
+    at = line.find(b'"type":"', 0, 600)
+    if at < 0:
+        return b""
+    name = line[at + 8 : at + 48].partition(b'"')[0]
+    nested = line.find(b"{", 1, at)
+    if nested < 0:
+        return b"" if name == b"attachment" else name
+    is_attachment = nested == at - 1 and line.endswith(b'"attachment":', 0, nested)
+    return b"attachment" if is_attachment and name != b"queued_command" else b""
 
 
 def _parse_without_copy(line: bytes) -> dict[str, Any] | None:

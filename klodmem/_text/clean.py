@@ -3,11 +3,10 @@
 import re
 import unicodedata
 
+from klodmem._text.cut import passages
 from klodmem._text.redact import redact
 
-_ESCAPE = re.compile(
-    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B])?"
-)
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B])?")
 _HALF_WIDTH_KANA = re.compile("[\uff61-\uff9f]+")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -27,7 +26,10 @@ def normalize(text: str) -> str:
         text = data.decode()
     if b"\xef" in data:
         text = _HALF_WIDTH_KANA.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
-    return unicodedata.normalize("NFC", text)
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    # In pieces, since ordering a run of combining marks takes quadratic time.
+    return "".join(unicodedata.normalize("NFC", piece) for piece in passages(text))
 
 
 def clean(text: str) -> str:

@@ -1,14 +1,12 @@
 """Cutting long text down to what is indexed."""
 
-import re
-
 TOOL_LIMIT = 4096
 MESSAGE_LIMIT = 256 * 1024
 PASSAGE = 2000
 GAP = "\n[…]\n"
 
 _HEAD, _TAIL, _LINE = 1800, 1200, 240
-_TROUBLE = re.compile(rb"error|fail|fatal|panic|exception|traceback|denied|refused|not found|cannot")
+_TROUBLE = b"error,fail,fatal,panic,exception,traceback,denied,refused,not found,cannot".split(b",")
 
 
 def excerpt(text: str) -> str:
@@ -20,9 +18,14 @@ def excerpt(text: str) -> str:
     room = TOOL_LIMIT - _HEAD - _TAIL
     lines: dict[str, None] = {}
     at = 0
-    while room > 0 and (match := _TROUBLE.search(lower, at)):
-        earliest = max(match.start() - _LINE // 2, at)
-        start = max(lower.rfind(b"\n", earliest, match.start()) + 1, earliest)
+    upcoming = dict.fromkeys(_TROUBLE, -1)  # where each word comes next; ten searches beat one pattern
+    while room > 0:
+        moved = ((word, place if place >= at else lower.find(word, at)) for word, place in upcoming.items())
+        if not (upcoming := {word: place for word, place in moved if place >= 0}):
+            break
+        found = min(upcoming.values())
+        earliest = max(found - _LINE // 2, at)
+        start = max(lower.rfind(b"\n", earliest, found) + 1, earliest)
         end = lower.find(b"\n", start, start + _LINE)
         at = start + _LINE if end < 0 else end
         if (line := middle[start:at].strip()) not in lines:

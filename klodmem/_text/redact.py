@@ -42,14 +42,13 @@ _HEADER_SECRET = re.compile(
     rb"(?:bearer|authorization\\?[\"']?\s{0,4}[:=]\s{0,4}\\?[\"']?(?:basic|token))\s{1,4}([\w.~+/=-]{12,}+)",
     re.I,
 )
-_USER_OPTION = re.compile(
-    rb"curl\s[^\n]{0,300}?(?:-u|--user)\s{1,4}[\"']?[^\s:]{1,100}:(?![${<])([^\s\"']{3,200})"
-)
+_USER_OPTION = re.compile(rb"curl\s[^\n]{0,300}?(?:-u|--user)\s{1,4}[\"']?[^\s:]{1,100}:(?![${<])([^\s\"']{3,200})")
 
 _SECRET_WORDS = (b"key", b"token", b"secret", b"pass", b"pwd", b"credential")
 _ASSIGNMENT = re.compile(
     rb"""(?P<rest>[\w-]{0,40}+) (?:\\?["'`]\]?|\*\*)?
-    (?P<sign> [ ]{0,4}:[ ]?(?:str|string|String)[ ]{0,4}=[ ]{0,4} | [ \t]{0,24}(?::=|=>|=(?!=)|:(?!:)(?:\*\*)?)[ \t]{0,24}
+    (?P<sign> [ ]{0,4}:[ ]?(?:str|string|String)[ ]{0,4}=[ ]{0,4}
+        | [ \t]{0,24}(?::=|=>|=(?!=)|:(?!:)(?:\*\*)?)[ \t]{0,24}
         | [ ]is[ ] | [ ] )
     (?: b?\\?(?P<quote>["'`])(?P<quoted>(?:(?!\\?(?P=quote)).){1,400}+)\\?(?P=quote)
         | (?P<bare>[^\s"'`,;()\[\]{}<>\\]++) )""",
@@ -181,9 +180,7 @@ def _is_secret(raw: bytes, at: int, match: re.Match[bytes]) -> bool:
     if _NOT_A_VALUE.match(value) and not (value[:1] in b"$%*&#" and _looks_random(value[1:])):
         return False
     password = bool(known["password"])
-    if name in (b"PWD", b"OLDPWD", b"PASS", b"pass", b"Pass") and not (
-        match["quote"] or match["sign"] == b"="
-    ):
+    if name in (b"PWD", b"OLDPWD", b"PASS", b"pass", b"Pass") and not (match["quote"] or match["sign"] == b"="):
         return False  # a test runner's verdict
     if name.endswith(b"PWD") and value.startswith(b"/"):
         return False

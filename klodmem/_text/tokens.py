@@ -28,9 +28,8 @@ _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")  # acc
 
 _ASCII = bytes(range(128))
 _OPERATORS = "+-*/<>=!&|?:^%~@$#."
-_MARKUP = re.compile(
-    r"[-#*=~/]+|[.:!?*]+(?<!\?\?)(?<!\?\.)(?<!::)(?<!\?:)(?<!!!)|://|:///|\.{1,2}/|</|/>|~/\.?"
-)
+_OPERATORS_UP_TO = 2500  # characters; only file dumps are longer, and each has every operator there is
+_MARKUP = re.compile(r"[-#*=~/]+|[.:!?*]+(?<!\?\?)(?<!\?\.)(?<!::)(?<!\?:)(?<!!!)|://|:///|\.{1,2}/|</|/>|~/\.?")
 _SYMBOL_NAME = re.compile(rb"(?<![A-Za-z0-9])([A-Za-z]{1,12}\+\+|[A-Za-z]#)(?![A-Za-z+#])")
 _HUMP = re.compile(rb"A(?:(?<=[a0]A)|(?<=AA)aa)[aA0]*")
 _PART = re.compile(r"[A-Z]+(?![a-z]{2})(?:s(?![a-z]))?(?![a-z])|[A-Z]+(?=[A-Z][a-z])|[A-Z]?[a-z]+|[0-9]+")
@@ -97,8 +96,9 @@ def searchable(text: str) -> bytes:
     shape = data.translate(SHAPES)
     humped = {data[shape.rfind(b" ", 0, m.start()) + 1 : m.end()] for m in _HUMP.finditer(shape)}
     extras = [*map(_parts_of, sorted(humped))]
-    extras += map(symbol_word, sorted(set(data.translate(_ONLY_OPERATORS).split())))
-    if b"++" in data or b"#" in data:
+    if len(text) <= _OPERATORS_UP_TO:
+        extras += map(symbol_word, sorted(set(data.translate(_ONLY_OPERATORS).split())))
+    if b"+" in data or b"#" in data:
         extras += [_spelled(name) for name in symbol_names(data)]
     return data + b" " + b"".join(extras)
 

@@ -74,8 +74,7 @@ class _Bert:
 
     def _embeddings(self) -> str:
         words, positions, types = (
-            self._weight(f"bert.embeddings.{table}_embeddings.weight")
-            for table in ("word", "position", "token_type")
+            self._weight(f"bert.embeddings.{table}_embeddings.weight") for table in ("word", "position", "token_type")
         )
         length = self._node("Shape", "input_ids", start=1)
         used_positions = self._node("Slice", positions, self._constant(np.zeros(1, np.int64)), length)
@@ -111,9 +110,7 @@ class _Bert:
 
     def _add_and_norm(self, name: str, left: str, right: str) -> str:
         scale, bias = self._weight(f"{name}.LayerNorm.weight"), self._weight(f"{name}.LayerNorm.bias")
-        return self._node(
-            "LayerNormalization", self._node("Add", left, right), scale, bias, epsilon=self._epsilon
-        )
+        return self._node("LayerNormalization", self._node("Add", left, right), scale, bias, epsilon=self._epsilon)
 
     def _weight(self, name: str) -> str:
         return self._constant(self._weights[name].astype(np.float32))

@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import _extras
-from ._model_files import ONNX_FILES, ModelFiles
-from ._options import Options
+from klodmem.stages import _extras
+from klodmem.stages._model_files import ONNX_FILES, ModelFiles
+from klodmem.stages._options import Options
 
 if TYPE_CHECKING:
     from ._transformer import Transformer
@@ -21,9 +21,7 @@ class CrossEncoder:
 
     def __init__(self, options: Mapping[str, object]) -> None:
         keys = Options(options, "model", "file", "max_tokens", "threads")
-        self._files = ModelFiles(
-            keys, "cross-encoder/ms-marco-MiniLM-L6-v2", (*ONNX_FILES, "model.safetensors")
-        )
+        self._files = ModelFiles(keys, "cross-encoder/ms-marco-MiniLM-L6-v2", (*ONNX_FILES, "model.safetensors"))
         self._max_tokens = keys.integer("max_tokens", 256, minimum=16)
         self._threads = keys.integer("threads", 0, minimum=0)
         _extras.require("rerank")
@@ -43,9 +41,7 @@ class CrossEncoder:
         for row in model.tokenizer.pairs(query, list(texts)):
             ((_, logits),) = model.run([row])
             if logits.ndim > 1 or logits.size > 2:
-                raise ValueError(
-                    f"{self._files.name} does not give one score for a pair; choose a cross-encoder"
-                )
+                raise ValueError(f"{self._files.name} does not give one score for a pair; choose a cross-encoder")
             # Two logits stand for "irrelevant" and "relevant".
             scores.append(float(logits[1] - logits[0]) if logits.size == 2 else logits.item())
         return scores

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from ._options import Options
+from klodmem.stages._options import Options
 
 
 def prefixes(options: Options, model: str) -> dict[str, str]:

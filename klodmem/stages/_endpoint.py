@@ -7,12 +7,10 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from ._options import Options
+from klodmem.stages._options import Options
 
 # Servers have no status code for this: llama.cpp answers 500 or 400, and others 400 or 413.
-_TOO_LONG = re.compile(
-    r"too (large|long)|larger than|exceeds? .*(context|length)|maximum context|less than \d+ tok"
-)
+_TOO_LONG = re.compile(r"too (large|long)|larger than|exceeds? .*(context|length)|maximum context|less than \d+ tok")
 
 
 class ReplyError(RuntimeError):
@@ -82,9 +80,7 @@ class Server:
         if response.status != 200:
             detail = " ".join((text.replace(key, "[key]") if key else text).split())
             too_long = response.status == 413 or (response.status != 429 and _TOO_LONG.search(detail))
-            raise (TooLongError if too_long else ReplyError)(
-                f"{url} answered {response.status}: {detail[:200]}"
-            )
+            raise (TooLongError if too_long else ReplyError)(f"{url} answered {response.status}: {detail[:200]}")
         try:
             return json.loads(text)
         except ValueError:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
-from . import _embedding
-from ._endpoint import ReplyError, Server, TooLongError
-from ._options import Options
+from klodmem.stages import _embedding
+from klodmem.stages._endpoint import ReplyError, Server, TooLongError
+from klodmem.stages._options import Options
 
 Route = TypeVar("Route")
 Result = TypeVar("Result")
@@ -30,9 +30,7 @@ class HttpEmbedder:
             self.min_similarity = floor
         # Some servers ignore the model's name, so the address is part of what identifies the vectors.
         root = re.sub(r"(/api|/v\d+)?(/embed|/embeddings)?$", "", self._server.path)
-        self.fingerprint = _embedding.fingerprint(
-            "http", self._server.origin + root, self._model, self._prefixes
-        )
+        self.fingerprint = _embedding.fingerprint("http", self._server.origin + root, self._model, self._prefixes)
 
     def embed(self, texts: Sequence[str], *, kind: Literal["query", "document"]) -> list[list[float]]:
         # OpenAI refuses an empty string.
@@ -65,9 +63,7 @@ class HttpEmbedder:
         except (KeyError, TypeError, ValueError):
             vectors = []
         if len(vectors) != len(texts) or not vectors[0] or len(set(map(len, vectors))) != 1:
-            raise ReplyError(
-                f"{self._server.origin}{path} did not return one vector for each text; check url"
-            )
+            raise ReplyError(f"{self._server.origin}{path} did not return one vector for each text; check url")
         return vectors
 
 

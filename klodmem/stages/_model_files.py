@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from ._extras import import_quietly
-from ._options import Options
+from klodmem.stages._extras import import_quietly
+from klodmem.stages._options import Options
 
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 _SETTINGS = ("tokenizer.json", "config.json", "tokenizer_config.json", "1_Pooling/config.json")
@@ -44,14 +44,10 @@ class ModelFiles:
         try:
             info = hub.model_info(self.name, timeout=30)
             for name in self._wanted([sibling.rfilename for sibling in info.siblings]):
-                hub.hf_hub_download(
-                    self.name, name, revision=info.sha, local_dir=self.folder, cache_dir=self.cache
-                )
+                hub.hf_hub_download(self.name, name, revision=info.sha, local_dir=self.folder, cache_dir=self.cache)
         except Exception as error:  # the client's error types change with its HTTP library
             reason = " ".join(str(error).split())
-            raise RuntimeError(
-                f"cannot download {self.name}: {reason}; check model and the network"
-            ) from error
+            raise RuntimeError(f"cannot download {self.name}: {reason}; check model and the network") from error
 
     def weights(self) -> Path:
         if path := self._find():

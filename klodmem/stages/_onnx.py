@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from . import _embedding, _extras
-from ._model_files import ONNX_FILES, ModelFiles
-from ._options import Options
+from klodmem.stages import _embedding, _extras
+from klodmem.stages._model_files import ONNX_FILES, ModelFiles
+from klodmem.stages._options import Options
 
 if TYPE_CHECKING:
     from ._transformer import Transformer
@@ -19,9 +19,7 @@ class OnnxEmbedder:
     """Embeds with a sentence-embedding model from the Hugging Face hub or a folder."""
 
     def __init__(self, options: Mapping[str, object]) -> None:
-        keys = Options(
-            options, "model", "file", "pooling", "query_prefix", "document_prefix", "max_tokens", "threads"
-        )
+        keys = Options(options, "model", "file", "pooling", "query_prefix", "document_prefix", "max_tokens", "threads")
         self._files = ModelFiles(keys, "Xenova/all-MiniLM-L6-v2", ONNX_FILES)
         self._chosen_pooling = keys.choice("pooling", ("mean", "cls"))
         self._prefixes = _embedding.prefixes(keys, self._files.name)

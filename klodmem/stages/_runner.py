@@ -36,9 +36,7 @@ class Stage:
         self._cache_dir = cache_dir
         self._plugin: Any = None
         self._width = 0
-        self._calls: queue.PriorityQueue[tuple[int, int, Callable[[], Any], Future[Any] | None]] = (
-            queue.PriorityQueue()
-        )
+        self._calls: queue.PriorityQueue[tuple[int, int, Callable[[], Any], Future[Any] | None]] = queue.PriorityQueue()
         self._order = itertools.count()
         self._guard = threading.Lock()
         self._loading: Future[None] | None = None
@@ -81,9 +79,7 @@ class Stage:
 
         installed = entry_points(group=self._group)
         if self.settings.name not in installed.names:
-            raise StageError(
-                f"it is not installed; {self._group} has {', '.join(sorted(installed.names)) or 'none'}"
-            )
+            raise StageError(f"it is not installed; {self._group} has {', '.join(sorted(installed.names)) or 'none'}")
         plugin = installed[self.settings.name].load()({"cache_dir": self._cache_dir, **self.settings.options})
         if prepare and hasattr(plugin, "prepare"):
             plugin.prepare()
@@ -110,16 +106,12 @@ class Stage:
         vectors = [[float(x) for x in vector] for vector in self._plugin.embed(list(texts), kind=kind)]
         widths = {len(vector) for vector in vectors} | ({self._width} - {0})
         if len(vectors) != len(texts) or len(widths) != 1 or 0 in widths:
-            raise StageError(
-                f"it returned {len(vectors)} vectors of lengths {sorted(widths)} for {len(texts)} texts"
-            )
+            raise StageError(f"it returned {len(vectors)} vectors of lengths {sorted(widths)} for {len(texts)} texts")
         norms = [math.hypot(*vector) or 1.0 for vector in vectors]
         if not all(map(math.isfinite, norms)):
             raise StageError("it returned numbers that are not finite")
         self._width = len(vectors[0])
-        return [
-            array("f", [x / n for x in vector]).tobytes() for vector, n in zip(vectors, norms, strict=True)
-        ]
+        return [array("f", [x / n for x in vector]).tobytes() for vector, n in zip(vectors, norms, strict=True)]
 
     def score(self, query: str, texts: Sequence[str]) -> Future[list[float]]:
         return self._submit(lambda: self._score(query, texts))

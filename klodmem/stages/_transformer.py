@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ._extras import import_quietly
-from ._model_files import ModelFiles
-from ._tokens import Row, Tokenizer
+from klodmem.stages._extras import import_quietly
+from klodmem.stages._model_files import ModelFiles
+from klodmem.stages._tokens import Row, Tokenizer
 
 # Short texts gain from sharing a run. Larger batches than this only fall out of the CPU's cache.
 _BATCH_TOKENS = 512

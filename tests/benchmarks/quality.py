@@ -125,9 +125,7 @@ def report_stages(sets):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--ablate", action="store_true", help="switch off each technique in turn")
     parser.add_argument("--stages", type=Path, help="a config.toml with an embedder and a reranker")

@@ -47,9 +47,7 @@ define return skip ignore wait try stop reset clean refresh sync fetch push pull
 large small long short slow fast high low public private internal shared unused optional complete ready
 """)
 
-_SYLLABLES = [
-    onset + vowel for onset in _split("b c d f g h j k l m n p r s t v w z st tr ch pl") for vowel in "aeiou"
-]
+_SYLLABLES = [onset + vowel for onset in _split("b c d f g h j k l m n p r s t v w z st tr ch pl") for vowel in "aeiou"]
 _CODAS = "nrltmdkxp"
 _SUFFIXES = ("", "", "", "", "s", "s", "ed", "ing")
 _FOREIGN = ["é", "ü", "ñ", "ø"]

@@ -166,9 +166,7 @@ def test_a_folder_is_known_by_its_contents(cache, tmp_path):
     (folder / "1_Pooling").mkdir(exist_ok=True)
     (folder / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
     declared = make(OnnxEmbedder, cache, model=str(folder))
-    assert (
-        vector(declared, "x") == vector(make(OnnxEmbedder, cache, pooling="cls"), "x") != vector(default, "x")
-    )
+    assert vector(declared, "x") == vector(make(OnnxEmbedder, cache, pooling="cls"), "x") != vector(default, "x")
 
     earlier = {default.fingerprint, declared.fingerprint}
     (folder / "onnx/model.onnx").write_bytes(b"damaged")

@@ -1,0 +1,217 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from klodmem import __version__
+from tests.client import KLODMEM
+from tests.support import eventually
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell or terminal")
+
+
+def test_search_gives_both_corpora_with_the_promised_keys(home):
+    home.session().user("a quokka")
+    home.memory("n", "a quokka")
+    common = {"ref", "source", "path", "line", "project", "timestamp", "snippet"}
+    hits = {hit["source"]: hit for hit in home.json("search", "quokka", "--project", "-code-app")["hits"]}
+    assert common | {"session", "role", "kind"} <= hits["history"].keys()
+    assert common | {"name", "type", "description", "heading"} <= hits["memory"].keys()
+    assert [len(home.found("quokka", flag)) for flag in ("--memory", "--history", "--limit=1")] == [1, 1, 1]
+    assert home.found("-", stdin="Error:\n quokka") == home.found("--", "--quokka")
+
+
+def test_exit_statuses(home):
+    ref = home.session().user("a quokka")
+    assert ref in home.run("search", "quokka")
+    assert "Nothing found" in home.run("search", "zebra", status=1)
+    assert "no session" in home.run("show", "zzzzzzzz:1", status=1)
+    for mistake in (
+        ["search", "x", "--since", "x"],
+        ["search", "--nope"],
+        ["nope"],
+        ["show"],
+        ["eval", "missing"],
+        ["save"],
+    ):
+        assert home.run(*mistake, status=2)
+
+
+def test_sessions_and_projects(home):
+    s = home.session()
+    s.user("Add a quokka")
+    home.memory("n", "x", project="site")
+    for _ in home.rebuilt_too():
+        assert [(o["ref"], o["title"]) for o in home.json("sessions")["sessions"]] == [(s.handle, "Add a quokka")]
+        assert {(p["slug"], p["sessions"], p["notes"]) for p in home.json("projects")["projects"]} == {
+            ("-code-app", 1, 0),
+            ("-code-site", 0, 1),
+        }
+        assert s.handle in home.run("sessions", "quokka") and "/code/app" in home.run("projects")
+
+
+@posix
+@pytest.mark.parametrize("name", ['it\'s $(touch hacked) `x` "q"; & ü', "new\nline \x1b %s\n"])
+def test_resume_reaches_any_folder_safely(home, name):
+    folder = home.path / name
+    folder.mkdir()
+    s = home.session(folder)
+    s.user("hello")
+    ref = s.subagent().claude("hi")
+    home.write("bin/claude", '#!/bin/sh\necho "$@" > here\n').chmod(0o755)
+    env = {**os.environ, "PATH": f"{home.path / 'bin'}:{os.environ['PATH']}"}
+    command = home.run("resume", ref, "--print")
+    assert command.strip().isprintable()
+    for resume in (lambda: subprocess.run(["sh", "-c", command], env=env), lambda: home.run("resume", ref, env=env)):
+        resume()
+        assert (folder / "here").read_text() == f"--resume {s.id}\n"
+        (folder / "here").unlink()
+    assert not list(home.path.rglob("hacked"))
+
+
+def test_the_go_flags(home):
+    home.session().user("hello")
+    for flag in ("-ingest", "-ingest.memory", "-ingest.history"):
+        assert "1 transcript" in home.run(flag)
+    assert home.run("-stat") == home.run("-ingest", "-stat") == home.run("status")
+    assert home.run("-version") == f"klodmem {__version__}\n"
+
+
+def test_config_shows_sources_and_writes_a_template_once(home):
+    home.run("config", "--init")
+    assert "exists already" in home.run("config", "--init", status=2)
+    template = (home.data / "config.toml").read_text()
+    assert home.json("config")["archive"] == {"value": False, "source": "default"}
+    home.configure(re.sub(r"(?m)^# (?=\w+ =|\[)", "", template))
+    shown = home.json("config", env={**os.environ, "KLODMEM_DB_PATH": "x.db"})
+    assert shown["archive"] == {"value": True, "source": "config.toml"}
+    assert shown["index"] == {"value": str(home.path / "x.db"), "source": "KLODMEM_DB_PATH"}
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('archive = "yes"', "`archive`"),
+        ('notes = "~/n"', "`notes`"),
+        ("archiv = true", "`archiv`"),
+        ("[[embedders]]\nmodel = 'x'", "`name`"),
+        ("[reranker]\nname = 'x'\narchive = true", "`archive`"),
+        ("notes = [", "not valid TOML"),
+    ],
+)
+def test_a_wrong_setting_is_named(home, text, named):
+    home.configure(text)
+    said = home.run("search", "x", status=2)
+    assert "config.toml" in said and named in said
+
+
+def test_doctor_finds_and_gives_fixes(home):
+    s = home.session()
+    s.user("hello")
+    s.record(type="telepathy")
+    os.utime(s.path, (time.time() - 27 * 86400,) * 2)
+    said = home.run("doctor", status=1)
+    for expected in (
+        "claude mcp add --scope user klodmem -- ",
+        "telepathy",
+        "1 session will be deleted",
+        "archive = true",
+    ):
+        assert expected in said
+    home.write(".claude.json", json.dumps({"mcpServers": {"klodmem": {"command": "klodmem"}}}))
+    assert home.json("doctor")["ok"]
+    home.configure('[[embedders]]\nname = "absent"', notes=["~/missing"])
+    failed = {finding["check"] for finding in home.json("doctor")["findings"] if finding["level"] == "fail"}
+    assert failed == {"roots", "stages"}
+
+
+def test_guard_stops_an_index_and_lines_of_notes(home):
+    line = "The staging database password rotates on Mondays."
+    note = home.memory("n", f"- {line}")
+    home.run("index")
+    repository = home.write("repo/ok.md", "An ordinary line that is in no note at all.\n").parent
+
+    def stage_and_guard(status):
+        subprocess.run(["git", "init", "-q"], cwd=repository, check=True)
+        subprocess.run(["git", "add", "."], cwd=repository, check=True)
+        return home.run("guard", status=status, cwd=repository)
+
+    assert stage_and_guard(0) == ""
+    home.write("repo/a b.py", f"x = 1\n# {line}\n")
+    home.write("repo/cache.bin", home.index.read_bytes())
+    said = stage_and_guard(1)
+    assert f"a b.py:2 is a line of {note}" in said and "cache.bin is a klodmem index" in said and line not in said
+
+
+def test_eval_scores_through_the_search_path(home):
+    s = home.session()
+    s.user("a quokka")
+    s.user("a wombat and a quokka")
+    home.memory("n", "a numbat")
+    place = f"-code-app/{s.path.name}"
+    questions = [
+        {"query": "wombat", "kind": "a", "gold": [f"{place}:2"]},
+        {"query": "wombat quokka", "kind": "a", "gold": [f"{place}:1"]},
+        {"query": "numbat", "kind": "b", "gold": ["-code-app/memory/n.md"]},
+        {"query": "zebra", "kind": "b", "gold": [f"{place}:1"]},
+    ]
+    path = home.write("q.jsonl", "\n".join(map(json.dumps, questions)))
+    report = home.json("eval", path, "--misses")
+    scores = report["scores"]["keyword"]["all"]
+    assert [scores[name]["value"] for name in ("hit@1", "hit@5", "mrr")] == [0.5, 0.75, 0.625]
+    assert (scores["hit@1"]["low"], scores["hit@1"]["high"]) == pytest.approx((0.15, 0.85), abs=0.001)
+    assert [miss["query"] for miss in report["misses"]] == ["zebra"]
+    assert "0.75 (0.30–0.95)" in home.run("eval", path)
+
+
+def test_demo_touches_nothing(home):
+    assert "nginx" in home.run("demo")
+    assert list(home.path.iterdir()) == []
+
+
+def test_a_console_that_is_not_utf8(home):
+    home.session().user("用户 café quokka")
+    assert "quokka" in home.run("search", "quokka", env={**os.environ, "PYTHONIOENCODING": "ascii"})
+
+
+@posix
+def test_a_closed_pipe_and_ctrl_c_are_quiet(home):
+    home.session().user("quokka")
+    with subprocess.Popen([*KLODMEM, "search", "quokka"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    home.session().fill(20)
+    with subprocess.Popen([*KLODMEM, "index"], stderr=subprocess.PIPE, start_new_session=True) as process:
+        eventually(lambda: home.index.with_name("index.db-wal").exists())
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"klodmem: interrupted\n", 130)
+
+
+def on_terminal(*arguments, **variables):
+    import pty
+    import termios
+
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 50))
+    env = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
+    subprocess.run([*KLODMEM, *arguments], stdin=theirs, stdout=theirs, env=env, timeout=60)
+    output = os.read(ours, 65536).decode()
+    os.close(ours)
+    os.close(theirs)
+    return output
+
+
+@posix
+def test_a_terminal_gets_colour_wrapping_and_no_foreign_escapes(home):
+    home.session().user("the quokka \x07\x1b]0;title\x07\x9b2J " + "and many more words " * 20)
+    coloured = on_terminal("search", "quokka")
+    bare = re.sub(r"\x1b\[[\d;]+m", "", coloured)
+    assert "\x1b[1;33mquokka" in coloured and "klodmem show" in bare
+    assert all(len(line) <= 50 and line.isprintable() for line in bare.splitlines())
+    assert "\x1b" not in on_terminal("search", "quokka", NO_COLOR="1")
+    assert "claude mcp add" in on_terminal()

@@ -1,0 +1,171 @@
+"""Starting, watching, handing over and ending."""
+
+import os
+import shutil
+import signal
+import sqlite3
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.support import eventually, refs
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals, links and deletion")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, or a name that only Linux allows")
+
+
+def indexed(home, word, corpus="history"):
+    """Asks the file itself. A search would catch up first, and so prove nothing about the watcher."""
+    try:
+        with closing(sqlite3.connect(f"{home.index.as_uri()}?mode=ro", uri=True)) as db:
+            return db.execute(f"SELECT count(*) FROM {corpus}_fts WHERE {corpus}_fts MATCH ?", (word,)).fetchone()[0]
+    except sqlite3.Error:
+        return None
+
+
+def soon(home, word, corpus="history", count=1):
+    """Well before the periodic rescan, which comes after 30 seconds."""
+    eventually(lambda: indexed(home, word, corpus) == count, seconds=15)
+
+
+def test_two_servers_see_a_note_written_edited_and_deleted(home, serve):
+    home.session().user("hello")
+    servers = serve(), serve()
+    soon(home, "hello")
+    time.sleep(1)
+    for word, gone in (("quokka", "wombat"), ("wombat", "quokka")):
+        path = home.memory("sub/folder/n", f"a {word}", project="brand-new")
+        soon(home, word, "memory")
+        assert [(len(refs(s.memory(word))), refs(s.memory(gone))) for s in servers] == [(1, [])] * 2
+    path.unlink()
+    soon(home, "wombat", "memory", 0)
+    assert [refs(server.memory("wombat")) for server in servers] == [[], []]
+
+
+def test_every_source_is_watched(home, serve):
+    home.configure(notes=["~/notes"], extra_roots=["~/other"])
+    s = home.session()
+    s.user("hello")
+    serve()
+    soon(home, "hello")
+    for word in ("first", "second"):  # the first time, the folders are new too
+        for folder in ("notes", ".claude/plans", ".claude/klodmem/notes"):
+            home.write(f"{folder}/{word}.md", f"{word}note {folder}")
+        home.session(root=home.path / "other").user(f"{word}line")
+        home.log_prompt(s, f"{word}line")
+        s.subagent().claude(f"{word}line")
+        soon(home, f"{word}note", "memory", 3)
+        soon(home, f"{word}line", count=3)
+        time.sleep(1)
+
+
+def test_eight_servers_start_at_once(home, serve):
+    written = [home.session().user(f"quokka {number}") for number in range(30)]
+    servers = [serve(handshake=False) for _ in range(8)]
+    for server in servers:
+        server.handshake()
+    for server in servers:
+        eventually(lambda server=server: sorted(refs(server.history("quokka", limit=100))) == sorted(written))
+    assert indexed(home, "quokka") == 30
+
+
+def test_another_server_takes_over(home, serve):
+    s = home.session()
+    s.user("hello")
+    first = serve()
+    soon(home, "hello")
+    serve()
+    first.close()
+    s.user("quokka")
+    soon(home, "quokka")
+    assert indexed(home, "hello") == 1
+
+
+@posix
+@pytest.mark.parametrize("whole_folder", [False, True])
+def test_the_index_is_rebuilt_when_deleted_under_servers(home, serve, whole_folder):
+    ref = home.session().user("quokka")
+    servers = serve(), serve()
+    soon(home, "quokka")
+    time.sleep(1)
+    shutil.rmtree(home.data, ignore_errors=True) if whole_folder else home.delete_index()
+    soon(home, "quokka")
+    assert [refs(server.history("quokka")) for server in servers] == [[ref], [ref]]
+
+
+def test_a_first_build_answers_meanwhile_with_memory_and_recent_sessions_first(home, serve):
+    old = home.session()
+    old.fill(60)
+    old.user("the oldest wombat")
+    os.utime(old.path, (1, 1))
+    recent = home.session()
+    ref = recent.user("a recent quokka")
+    home.memory("n", "a quokka")
+    server = serve()
+    reply = eventually(lambda: refs(text := server.history("quokka")) and text)
+    assert refs(reply) == [ref] and "Still indexing" in reply
+    assert refs(server.memory("quokka"))
+    recent.user("a live numbat")
+    soon(home, "numbat")
+    assert not indexed(home, "wombat")
+    eventually(lambda: "Still indexing" not in server.history("wombat"), seconds=120)
+    assert indexed(home, "wombat") == 1
+
+
+@posix
+@pytest.mark.parametrize("how", ["close stdin", signal.SIGINT, signal.SIGTERM])
+def test_it_ends_when_told_even_in_mid_scan(home, serve, how):
+    home.session().fill(30)
+    server = serve()
+    eventually(lambda: "Still indexing" in server.history("filler"))
+    server.process.stdin.close() if how == "close stdin" else server.process.send_signal(how)
+    assert server.process.wait(timeout=5) == (0 if how == "close stdin" else -how)
+    assert indexed(home, "filler") < 15_000
+
+
+@posix
+def test_a_root_that_comes_late_or_is_made_again(home, serve):
+    server = serve()
+    assert "No history" in server.history("quokka")
+    for word in ("quokka", "wombat"):
+        shutil.rmtree(home.projects, ignore_errors=True)
+        s = home.session()
+        s.user(word)
+        soon(home, word)
+        time.sleep(1.5)
+        s.user(f"later{word}")
+        soon(home, f"later{word}")
+    assert indexed(home, "quokka") == 0
+
+
+@linux
+def test_new_text_is_found_after_the_watcher_fails(home, serve, tmp_path):
+    s = home.session()
+    s.user("hello")
+    with open(tmp_path / "log", "wb") as log:
+        server = serve(stderr=log)
+    soon(home, "hello")
+    time.sleep(1.5)
+    (s.path.parent / os.fsdecode(b"\xff")).touch()  # watchfiles cannot report this name
+    eventually(lambda: "watcher failed" in (tmp_path / "log").read_text())
+    ref = s.user("quokka")
+    soon(home, "quokka")
+    assert refs(server.history("quokka")) == [ref]
+
+
+@linux
+def test_an_idle_server_leaves_the_index_alone(home, serve):
+    home.session().user("hello")
+    server = serve()
+    soon(home, "hello")
+    time.sleep(3)
+
+    def reads():
+        return Path(f"/proc/{server.process.pid}/io").read_text().splitlines()[:2]
+
+    before = reads()
+    time.sleep(2)
+    assert reads() == before

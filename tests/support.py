@@ -1,0 +1,224 @@
+"""An invented Claude Code folder, and ways to ask klodmem about it."""
+
+import gzip
+import itertools
+import json
+import os
+import re
+import sqlite3
+import subprocess
+import time
+import uuid
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from klodmem._config import Places
+from klodmem._index.indexer import Pace
+from klodmem._index.schema import from_body
+from klodmem._render.data import results_data
+from klodmem._search.engine import Engine, Manner
+from klodmem._search.request import ARGUMENTS, Caller, parse_request
+from tests.client import KLODMEM
+
+START = datetime(2026, 3, 3, 12, tzinfo=UTC)
+_numbers = itertools.count(1)
+
+
+def new_id():
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, str(next(_numbers))))
+
+
+def slug(folder):
+    return re.sub("[^A-Za-z0-9]", "-", str(folder))
+
+
+def eventually(condition, seconds=30):
+    """Waits far longer than needed: how fast things happen is the benchmarks' business."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.03)
+    return value
+
+
+def refs(reply):
+    """The refs that start lines of a reply."""
+    return re.findall(r"^([\w-]{7,}:\d+|\S+\.md:\d+) ", reply, re.MULTILINE)
+
+
+def plain(reply):
+    return reply.replace("**", "")
+
+
+class Session:
+    """Each method appends a record, and returns its ref."""
+
+    def __init__(self, path, session, cwd, start):
+        self.path, self.id, self.cwd, self.clock = path, session, cwd, start
+        self.handle = path.stem.removeprefix("agent-")[:8]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+    def encode(self, **fields):
+        self.clock += timedelta(seconds=10)
+        envelope = {"uuid": new_id(), "timestamp": self.clock.isoformat(), "cwd": self.cwd, "sessionId": self.id}
+        return json.dumps({**fields, **envelope, "gitBranch": "main", **fields}, separators=(",", ":")).encode() + b"\n"
+
+    def raw(self, data):
+        with open(self.path, "ab") as file:
+            file.write(data)
+        lines = self.path.read_bytes().count(b"\n") if self.path.stat().st_size < 5e6 else 0
+        return f"{self.handle}:{lines}"
+
+    def record(self, **fields):
+        return self.raw(self.encode(**fields))
+
+    def user(self, content, **fields):
+        return self.record(type="user", message={"role": "user", "content": content}, **fields)
+
+    def blocks(self, *blocks):
+        return self.record(type="assistant", message={"role": "assistant", "content": blocks})
+
+    def claude(self, text):
+        return self.blocks({"type": "text", "text": text})
+
+    def call(self, tool, call_id=None, **arguments):
+        self.last_call = call_id or f"toolu_{new_id()}"
+        return self.blocks({"type": "tool_use", "id": self.last_call, "name": tool, "input": arguments})
+
+    def result(self, content, *, error=False, call_id=None):
+        block = {"type": "tool_result", "tool_use_id": call_id or self.last_call, "content": content}
+        return self.user([{**block, "is_error": error}])
+
+    def run(self, command, output, *, error=False):
+        self.call("Bash", command=command)
+        return self.result(output, error=error)
+
+    def title(self, text):
+        return self.raw(json.dumps({"type": "ai-title", "aiTitle": text}).encode() + b"\n")
+
+    def subagent(self, folder="subagents"):
+        path = self.path.with_suffix("") / folder / f"agent-a{new_id()[:8]}.jsonl"
+        return Session(path, self.id, self.cwd, self.clock)
+
+    def fork(self):
+        name = new_id()
+        fork = Session(self.path.with_stem(name), name, self.cwd, self.clock + timedelta(days=1))
+        fork.raw(self.path.read_bytes().replace(self.id.encode(), name.encode()))
+        return fork
+
+    def fill(self, megabytes, word="filler"):
+        """Enough text for a build to need workers, and to take a while."""
+        with open(self.path, "ab") as file:
+            for number in range(int(megabytes * 500)):
+                words = " ".join(f"w{(number * 31 + n * n) % 9973}" for n in range(300))
+                file.write(self.encode(type="assistant", message={"content": f"{word} n{number} {words}"}))
+
+
+class Home:
+    def __init__(self, path):
+        self.path = path
+        self.claude = path / ".claude"
+        self.projects = self.claude / "projects"
+        self.data = self.claude / "klodmem"
+        self.index = self.data / "index.db"
+
+    def session(self, project="app", *, name=None, days=0, root=None):
+        cwd = str(project) if os.path.isabs(project) or str(project).startswith("/") else f"/code/{project}"
+        name = name or new_id()
+        path = (root or self.claude) / "projects" / slug(cwd) / f"{name}.jsonl"
+        return Session(path, name, cwd, START + timedelta(days=days))
+
+    def write(self, path, content):
+        path = self.path / path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def memory(self, name, body, *, project="app", type="project", description="A note"):
+        head = f"---\nname: {Path(name).name}\ndescription: {description}\nmetadata:\n  type: {type}\n---\n\n"
+        return self.memory_file(f"{name}.md", head + body + "\n", project)
+
+    def memory_file(self, name, content, project="app"):
+        return self.write(self.projects / slug(f"/code/{project}") / "memory" / name, content)
+
+    def log_prompt(self, session, text, **fields):
+        moment = int(session.clock.timestamp() * 1000)
+        entry = {"display": text, "timestamp": moment, "project": session.cwd, "sessionId": session.id, **fields}
+        with open(self.claude / "history.jsonl", "a") as file:
+            file.write(json.dumps(entry) + "\n")
+
+    def configure(self, text="", **settings):
+        lines = [f"{key} = {json.dumps(value, default=str)}\n" for key, value in settings.items()]
+        self.write(self.data / "config.toml", "".join(lines) + text)
+
+    def delete_index(self):
+        self.index.unlink()
+
+    def rebuilt_too(self):
+        """Runs a loop's body on the index as it stands, and again on one built afresh."""
+        yield
+        self.delete_index()
+        yield
+
+    def holds(self, text):
+        """The files of the data folder in which a text can be found, as it is or behind gzip or zlib."""
+        found = []
+        for path in filter(Path.is_file, self.data.rglob("*")):
+            data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+            if text.lower().encode() in data.lower():
+                found.append(path.name)
+        with closing(sqlite3.connect(self.index)) as db:
+            bodies = db.execute("SELECT body FROM history UNION ALL SELECT body FROM memory").fetchall()
+        return found + ["a row" for (body,) in bodies if text in from_body(body)]
+
+    # Through the command
+
+    def run(self, *arguments, status=0, stdin="", **options):
+        options.setdefault("env", {**os.environ, "PYTHONIOENCODING": "utf-8"})
+        command = [*KLODMEM, *map(str, arguments)]
+        done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", timeout=180, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode in (status if isinstance(status, tuple) else (status,)), done.stdout + done.stderr
+        return done.stdout + (done.stderr if done.returncode else "")
+
+    def json(self, command, *arguments, **options):
+        return json.loads(self.run(command, "--json", *arguments, status=(0, 1), **options))
+
+    def found(self, *arguments, **options):
+        return [hit["ref"] for hit in self.json("search", *arguments, **options)["hits"]]
+
+    # In this process, which is quicker
+
+    def engine(self, data=None):
+        environ = {"CLAUDE_CONFIG_DIR": str(self.claude), "KLODMEM_HOME": str(data or self.data)}
+        return Engine(Places.from_environment(environ), Manner(Pace(wait=10), 20, 20))
+
+    def ask(self, query=None, *, corpus="history", folder="", data=None, **arguments):
+        request = parse_request({"query": query, **arguments}, ARGUMENTS[corpus])
+        return results_data(self.engine(data).search([corpus], request, Caller(folder)))
+
+    def hits(self, query=None, **arguments):
+        return self.ask(query, **arguments)["hits"]
+
+    def refs(self, query=None, **arguments):
+        return [hit["ref"] for hit in self.hits(query, **arguments)]
+
+    def notes(self, query=None, **arguments):
+        return [hit["name"] for hit in self.hits(query, corpus="memory", **arguments)]
+
+    def assert_like_fresh(self, *queries):
+        """The index as it stands answers exactly as one built from nothing under the same rules."""
+
+        def answers():
+            listings = [self.ask(limit=100), self.ask(role="user", limit=100), self.ask(corpus="memory", limit=100)]
+            searches = [self.ask(q, corpus=corpus, limit=100) for q in queries for corpus in ("history", "memory")]
+            return [(answer["hits"], answer["sessions"]) for answer in listings + searches]
+
+        before = answers()
+        assert any(hits for hits, _ in before) or not any(self.projects.rglob("*.*"))
+        self.delete_index()
+        for (hits, sessions), (old_hits, old_sessions) in zip(answers(), before, strict=True):
+            assert [(h["ref"], h.get("count")) for h in hits] == [(h["ref"], h.get("count")) for h in old_hits]
+            assert (hits, sessions) == (old_hits, old_sessions)

@@ -1,0 +1,45 @@
+import ast
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+LAYERS = """__main__ _cli _server _render _control _search _index stages
+    _sources _text _config _files _records _errors""".split()
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
+
+
+def modules():
+    for path in (ROOT / "klodmem").rglob("*.py"):
+        yield path, path.relative_to(ROOT / "klodmem").parts[0].removesuffix(".py")
+
+
+def test_imports_point_down():
+    upward = [
+        (path.name, name)
+        for path, layer in modules()
+        for name in imports(path)
+        if name.startswith("klodmem.") and LAYERS.index(name.split(".")[1]) < LAYERS.index(layer)
+    ]
+    assert upward == []
+
+
+def test_only_the_index_talks_to_its_database():
+    outside = {path.name for path, layer in modules() if layer != "_index" and "sqlite3" in imports(path)}
+    assert outside == {"stems.py", "doctor.py"}  # each uses a database of its own, in memory
+
+
+def test_two_dependencies_and_a_search_imports_neither():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert [name.partition(">")[0] for name in declared] == ["mcp", "watchfiles"]
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "klodmem", "search", "x"], capture_output=True)
+    imported = {line.rpartition(b"|")[2].strip().decode() for line in done.stderr.splitlines()}
+    assert "sqlite3" in imported and not imported & {"mcp", "watchfiles", "numpy", "socket"}
