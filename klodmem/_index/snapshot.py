@@ -163,6 +163,9 @@ class Snapshot:
         rows, owners = self.db.execute(f"SELECT total({column}), count(*) FROM {table} WHERE {column}").fetchone()
         return int(rows), owners
 
+    def has_files(self, more_than: int) -> bool:
+        return bool(self._column("SELECT 1 FROM sources LIMIT 1 OFFSET ?", more_than))
+
     # Transcripts
 
     def _find(self, condition: str, *parameters: object) -> list[Transcript]:

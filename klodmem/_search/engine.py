@@ -78,11 +78,11 @@ class Engine:
         manner = self.manner
         if paths is None and manner.is_watched:
             with open_snapshot(self.database) as snapshot:
-                meta, files = snapshot.meta, sum(snapshot.size(corpus)[1] for corpus in ("memory", "history"))
+                meta, many = snapshot.meta, snapshot.has_files(_FEW_FILES)
             if meta.get("policy") == self.policies.current().mark:
                 if meta.get("progress", "done") != "done":
                     return ""  # a long build is under way, and the reply will say how far it is
-                if self._scanned and files > _FEW_FILES and meta.get("progress") and manner.is_watched(self.database):
+                if self._scanned and many and meta.get("progress") and manner.is_watched(self.database):
                     return ""
         try:
             self.indexer.sync(manner.pace, paths)

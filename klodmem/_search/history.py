@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 
 from klodmem._index import schema
 from klodmem._index.snapshot import Row, Snapshot
-from klodmem._records import Form
+from klodmem._records import Entry, Form
 from klodmem._search import dates
 from klodmem._search.lookup import Lookup, Reading
 from klodmem._search.matches import Match
@@ -22,7 +22,7 @@ _NEIGHBOURS = 5  # matching rows on each side
 _REACH = 24  # rows
 _USUAL_LENGTH = 300
 _SHELLS = ("Bash", "PowerShell")
-_VOLATILE = re.compile(r"\d[0-9a-f]*|\b[a-f]+\d[0-9a-f]*|/tmp/\S+")
+_VOLATILE = re.compile(r"[a-f]{0,8}\d[0-9a-f]*|/tmp/.*")
 _TOOL_FORMS = frozenset(form for form in Form if form >= Form.CALL)
 
 
@@ -182,6 +182,7 @@ class HistoryRanking:
         score, around = 0.0, reading.mask
         if id in self._masks:
             lent, around = self._context(id, self._snapshot.partner(row) if entry.form in _TOOL_FORMS else None)
+            around |= reading.mask
             words = self._own_score(self._masks[id], reading, len(entry.text)) + lent + w.title * self._title_score(id)
             score = self._score(id, words, around, reading.exact)
             if lookup.query.wants_command and entry.form is Form.CALL and entry.tool not in _SHELLS:
@@ -214,14 +215,6 @@ class HistoryRanking:
 
 def match_of(snapshot: Snapshot, row: Row, mask: int = 0) -> Match:
     id, entry = row
-    text = entry.text.lower()
-    # In a short remark a number is the point. In a failure or a log it is a line, a time or an id.
-    if entry.form in _TOOL_FORMS or len(text) > 200:
-        text = (
-            _VOLATILE.sub("0", text[:600])
-            + str(len(text) // 200 if len(text) > 600 else "")
-            + _VOLATILE.sub("0", text[600:][-300:])
-        )
     return Match(
         id=id,
         score=0.0,
@@ -231,9 +224,18 @@ def match_of(snapshot: Snapshot, row: Row, mask: int = 0) -> Match:
         around=mask,
         exact=False,
         record=(entry.key, entry.time, entry.form.kind, entry.link if entry.form in _TOOL_FORMS else 0),
-        likeness=(entry.form.role, entry.form.kind, mask, " ".join(text.split())),
+        likeness=(entry.form.role, entry.form.kind, mask, _gist(entry)),
         precedence=(True, snapshot.transcript(id >> 32).precedence),
     )
+
+
+def _gist(entry: Entry) -> tuple[object, ...]:
+    """In a short remark a number is the point. In a failure or a log it is a line, a time or an id."""
+    words = entry.text.lower().split()
+    if entry.form not in _TOOL_FORMS and len(entry.text) <= 200:
+        return tuple(words)
+    ends = words if len(words) <= 90 else words[:60] + words[-30:]
+    return len(words) // 20, *(word if word.isalpha() else _VOLATILE.sub("0", word) for word in ends)
 
 
 def timeline(snapshot: Snapshot, scope: Scope, request: Request) -> Iterator[list[Match]]:

@@ -12,8 +12,8 @@ from klodmem._search.query import Query, Term
 from klodmem._search.weights import Weights
 
 _MOST_TERMS = 24
-_COUNTED = 20_000  # rows; a term in more is simply common
-_BUDGET = 8_000  # postings that may nominate candidates
+_BUDGET = 5_000  # postings that may nominate candidates
+_NARROWED_BUDGET = 30_000  # postings that may be searched for those candidates
 _ENOUGH = 300  # candidates; with fewer, the next term nominates whatever it costs
 _MOST_CORRECTIONS = 3
 _RARE = 2
@@ -37,6 +37,7 @@ class Lookup:
 
     def __init__(self, snapshot: Snapshot, corpus: Corpus, query: Query, weights: Weights) -> None:
         self.query = query
+        self.pruned = False  # whether rows with only common terms were left out
         self.corrections: dict[str, list[str]] = {}
         self._snapshot, self._corpus, self._weights = snapshot, corpus, weights
         self.rows, self.owners = snapshot.size(corpus)
@@ -80,8 +81,10 @@ class Lookup:
         return self.coverage(mask) * words / (words + 1.5 * len(self.absent)) if words else 0.0
 
     def _count(self, term: Term) -> int:
-        count = self._snapshot.count(self._corpus, term.expression, _COUNTED)
-        return count if count < _COUNTED else max(count, self.rows // 12)
+        """Counting takes time, so past one row in thirty a term is simply taken to be common."""
+        most = max(_BUDGET + 1, self.rows // 30)
+        count = self._snapshot.count(self._corpus, term.expression, most)
+        return count if count < most else max(count, self.rows // 12)
 
     def _corrected(self, term: Term, count: int) -> list[tuple[Term, int]]:
         word = term.forms[0][0]
@@ -115,38 +118,42 @@ class Lookup:
     def postings(self, visible: Sieve, wanted: Sieve) -> tuple[list[list[int]], set[int], set[int]]:
         """The visible rows of each term, the wanted rows among them, and those with the whole phrase.
 
-        The rarest terms nominate rows. Once they have spent the budget, a common term is looked up only
-        within their rows, so the cost of a search does not grow with the history.
+        The cost must not grow with the history. So the rarest terms nominate rows, up to a budget; the next
+        few are looked up only within those rows; and the commonest count only once a row's text is read.
         """
-        lists: list[list[int]] = [[] for _ in self.terms]
-        candidates: set[int] = set()
-        nominating: list[str] = []
-        required = " AND ".join(term.expression for term in self.terms if term.required)
-        if self.hopeless or not any(term.nominates for term in self.terms):
-            return lists, candidates, set()
-        if required:
-            candidates.update(wanted(visible(self._fetch(required))))
-        spent = 0
-        for number in sorted(
-            range(len(lists)),
-            key=lambda n: (not self.terms[n].nominates, self._counts[n] / self.terms[n].share, n),
-        ):
-            term = self.terms[number]
-            spent += self._counts[number]
-            if (
-                spent <= _BUDGET
-                or self._corpus == "memory"
-                or (term.nominates and not required and len(candidates) < _ENOUGH)
-            ):
-                lists[number] = visible(self._fetch(term.expression))
-                if term.nominates and not required:
-                    nominating.append(term.expression)
+        terms, counts = self.terms, self._counts
+        lists: list[list[int]] = [[] for _ in terms]
+        if self.hopeless or not any(term.nominates for term in terms):
+            return lists, set(), set()
+        order = sorted(range(len(terms)), key=lambda n: (not terms[n].nominates, counts[n] / terms[n].share, n))
+        required = " AND ".join(term.expression for term in terms if term.required)
+        candidates = set(wanted(visible(self._fetch(required)))) if required else set()
+        sources = [f"({required})"] if required else []
+        spent = narrowed = 0
+        for place, number in enumerate(order):
+            expression, nominates = terms[number].expression, terms[number].nominates and not required
+            spent += counts[number]
+            is_whole = spent <= _BUDGET or self._corpus == "memory"
+            if not is_whole and nominates and len(candidates) < _ENOUGH:
+                partner = next((terms[n].expression for n in order[place + 1 :] if terms[n].nominates), "")
+                pair = f"({expression} AND {partner})" if partner and counts[number] > _BUDGET else ""
+                if pair and len(rows := wanted(visible(self._fetch(pair)))) >= _ENOUGH:
+                    candidates.update(rows)
+                    sources.append(pair)
+                else:
+                    is_whole = True
+            if is_whole:
+                lists[number] = visible(self._fetch(expression))
+                if nominates:
                     candidates.update(wanted(lists[number]))
+                    sources.append(expression)
             else:
-                within = required or " OR ".join(nominating)
-                lists[number] = visible(self._fetch(f"{term.expression} AND ({within})"))
-        exact = set(wanted(visible(self._fetch(self._phrase.expression)))) if self._phrase else set()
-        return lists, candidates, exact & candidates
+                self.pruned |= nominates
+                narrowed += 1
+                if narrowed <= 2 or spent <= _NARROWED_BUDGET or terms[number].required:
+                    lists[number] = visible(self._fetch(f"{expression} AND ({' OR '.join(sources)})"))
+        exact = candidates.intersection(self._fetch(self._phrase.expression)) if self._phrase else set()
+        return lists, candidates, exact
 
     def _fetch(self, expression: str) -> list[int]:
         return self._snapshot.postings(self._corpus, expression)

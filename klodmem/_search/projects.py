@@ -1,9 +1,10 @@
 """Projects by the names that people use for them."""
 
 import os
+import time
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 from klodmem._errors import UsageError
 from klodmem._index.snapshot import Snapshot
@@ -23,27 +24,29 @@ class Project:
         return base_name(self.path) or self.slug
 
 
+@lru_cache(maxsize=4)
+def _gather(folders: tuple[tuple[str, str], ...], _period: float) -> dict[tuple[str, str], Project]:
+    """Looking for each folder's repository on disk is slow, so the answer is kept for a period."""
+    repositories = {folder: repository_of(folder) for _, folder in folders if folder}
+    by_slug: dict[str, str] = {}
+    for slug, folder in sorted(folders, key=lambda pair: (slug_of(pair[1]) != pair[0], pair)):
+        if folder:
+            by_slug.setdefault(slug, repositories[folder])
+    by_slug.update((slug_of(path), path) for path in sorted(repositories.values()))
+    members = defaultdict(set)
+    for slug, folder in folders:
+        # A transcript's first folder may be one that it moved to. Its slug says where it belongs.
+        is_own = folder and slug_of(folder) == slug[:200]
+        path = repositories[folder] if is_own else by_slug.get(slug) or by_slug.get(main_slug(slug), "")
+        members[slug_of(path) if path else main_slug(slug), path].add((slug, folder))
+    projects = [Project(slug, path, frozenset(own)) for (slug, path), own in members.items()]
+    return {folder: project for project in projects for folder in project.folders}
+
+
 class Projects:
     def __init__(self, snapshot: Snapshot, current_folder: str) -> None:
         self._current = current_folder
-        self._folders = snapshot.folders()
-
-    @cached_property
-    def _by_folder(self) -> dict[tuple[str, str], Project]:
-        repositories = {folder: repository_of(folder) for _, folder in self._folders if folder}
-        by_slug: dict[str, str] = {}
-        for slug, folder in sorted(self._folders, key=lambda pair: (slug_of(pair[1]) != pair[0], pair)):
-            if folder:
-                by_slug.setdefault(slug, repositories[folder])
-        by_slug.update((slug_of(path), path) for path in sorted(repositories.values()))
-        members = defaultdict(set)
-        for slug, folder in self._folders:
-            # A transcript's first folder may be one that it moved to. Its slug says where it belongs.
-            own = folder and slug_of(folder) == slug[:200]
-            path = repositories[folder] if own else by_slug.get(slug) or by_slug.get(main_slug(slug), "")
-            members[slug_of(path) if path else main_slug(slug), path].add((slug, folder))
-        projects = [Project(slug, path, frozenset(folders)) for (slug, path), folders in members.items()]
-        return {folder: project for project in projects for folder in project.folders}
+        self._by_folder = _gather(tuple(snapshot.folders()), time.monotonic() // 30)
 
     def all(self) -> list[Project]:
         return sorted(set(self._by_folder.values()), key=lambda project: (project.slug, project.path))

@@ -96,6 +96,8 @@ class Searcher:
 
         results = self._page(corpus, request, matches, lookup.matcher, lookup.weight, fit)
         notices = _query_notices(corpus, lookup, bool(results.count))
+        if lookup.pruned and not results.more:
+            notices.append("Messages with only the query's commonest words are left out.")
         if ranking.loosened:
             notices.append("Hits with few of the words are left out of an order by time.")
         strength = _strength(lookup, best[:3], corpus) if best else ""

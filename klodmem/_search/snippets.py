@@ -20,8 +20,8 @@ class Snippet:
 def _densest(spans: list[Span], weights: list[float], width: int) -> tuple[int, int]:
     """The stretch of at most `width` characters that holds the most of the query."""
     best, found = -1.0, (0, 0)
-    for first, span in enumerate(spans[:200]):
-        inside = [s for s in spans[first : first + 40] if s.end - span.start <= width] or [span]
+    for first, span in enumerate(spans[:100]):
+        inside = [s for s in spans[first : first + 20] if s.end - span.start <= width] or [span]
         worth = sum(weights[t] if t < len(weights) else sum(weights) for t in {s.term for s in inside})
         if worth > best:
             ends = {s.term: s.end for s in reversed(inside)}
@@ -49,7 +49,8 @@ def window(text: str, lookup: Lookup, width: int) -> str:
 
 
 def snippet(text: str, matcher: Matcher, weights: list[float], width: int) -> Snippet:
-    line = " ".join(_RULE.sub(r"\1\1\1", _BOLD.sub(r"\1", visible(text))).split())
+    line = " ".join(visible(_BOLD.sub(r"\1", text) if "**" in text else text).split())
+    line = _RULE.sub(r"\1\1\1", line)
     spans = matcher.find(line)
     start, end = _bounds(line, spans, weights, width)
     shift = start - bool(start)
