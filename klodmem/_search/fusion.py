@@ -15,7 +15,7 @@ from klodmem._text.clean import clean
 from klodmem.stages._runner import Stage, StageError, result
 
 _FUSED = 40  # from each ranking
-_RERANKED = 30
+_RERANKED = 25
 _PASSAGE = 700
 
 

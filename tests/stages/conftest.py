@@ -1,0 +1,58 @@
+import pytest
+
+PLUGINS = '''
+import os, sys, threading, time
+
+TOPICS = [("car", "automobile"), ("dog", "puppy"), ("soup", "broth")]
+
+
+class Topics:
+    """Puts a text at the topics that it names, and misbehaves as its options say."""
+
+    def __init__(self, options):
+        self.fault, self.log = options.get("fault"), options.get("log")
+        self.fingerprint = options.get("fingerprint", "topics")
+        if self.fault == "loading":
+            threading.Thread(target=time.sleep, args=(600,), daemon=False).start()
+            time.sleep(600)
+        if self.fault == "exit":
+            sys.exit(3)
+
+    def prepare(self):
+        self.note(["prepare"])
+
+    def note(self, lines):
+        if self.log:
+            with open(self.log, "a") as file:
+                file.writelines(line.replace("\\n", " ") + "\\n" for line in lines)
+
+    def misbehave(self, answer):
+        if self.fault == "slow":
+            time.sleep(600)
+        if self.fault == "raising":
+            raise RuntimeError("no luck")
+        if self.fault == "noisy":
+            print("noise")
+            os.write(1, b"more noise\\n")
+        return {"shape": answer * 2, "nan": [[float("nan")]], "none": None}.get(self.fault, answer)
+
+    def embed(self, texts, *, kind):
+        self.note(f"{kind} {text}" for text in texts)
+        return self.misbehave([[float(any(w in text for w in words)) for words in TOPICS] for text in texts])
+
+    def score(self, query, texts):
+        return self.misbehave([float("best" in text) for text in texts])
+'''
+
+
+@pytest.fixture
+def plugins(tmp_path, monkeypatch):
+    """Installs the stage `topics`, as an embedder and as a reranker, for the processes that a test starts."""
+    info = tmp_path / "site/topics-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: topics\nVersion: 1\n")
+    groups = ("klodmem.embedders", "klodmem.rerankers")
+    (info / "entry_points.txt").write_text("".join(f"[{group}]\ntopics = topics:Topics\n" for group in groups))
+    (info.parent / "topics.py").write_text(PLUGINS)
+    monkeypatch.setenv("PYTHONPATH", str(info.parent))
+    return info.parent
