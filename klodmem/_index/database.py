@@ -19,6 +19,7 @@ from klodmem._index import schema
 from klodmem._index.locks import Lock, unwritable
 
 _MAGIC = b"SQLite format 3\0"
+_OWN_NAMES = ("index.db", "config.toml", "rules.json", "files-lock", "notes", "archive", "models")
 _DAMAGE_TEXTS = (
     "no such table",
     "no such column",
@@ -44,6 +45,7 @@ class Connection(sqlite3.Connection):
 class Database:
     def __init__(self, places: Places) -> None:
         self.path = places.index
+        self._data = places.data
         self._always_ours = places.index_is_default
         self._vetted = 0
         self._guard = threading.Lock()
@@ -175,6 +177,7 @@ class Database:
         aside = f"{self.path}.{os.getpid()}{TEMPORARY_SUFFIX}"
         try:
             self._remove_leftovers()
+            self._close_data_folder()
             os.close(open_private(aside))
             with closing(self._raw(aside)) as connection:
                 connection.executescript(
@@ -194,6 +197,12 @@ class Database:
             if "fts5" in str(error):
                 raise StorageError("This Python's SQLite lacks FTS5. Install klodmem with another Python.") from error
             raise unwritable(self.path, error) from error
+
+    def _close_data_folder(self) -> None:
+        """A user may have made the folder, for config.toml. One that holds other things is theirs to set."""
+        with suppress(OSError):
+            if all(name.startswith(_OWN_NAMES) for name in os.listdir(self._data)):
+                os.chmod(self._data, os.stat(self._data).st_mode & 0o700)
 
     def _remove_leftovers(self) -> None:
         folder, name = os.path.split(self.path)

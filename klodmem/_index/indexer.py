@@ -48,6 +48,7 @@ class Indexer:
         self.watched: list[str] = []  # the folders that the last full scan read
         self.file_count = 0
         self.archive_error = ""
+        self.background_error = ""  # why the last sync in the background failed
 
     def sync(self, pace: Pace, paths: Collection[str] | None = None) -> bool:
         """Catch up with the given files, or all; says whether it was all. BusyError leaves it to another."""

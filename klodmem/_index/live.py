@@ -45,7 +45,6 @@ class Keeper:
         self._watch_retry = 0.0
         self._seen: object = None
         self._next_scan = 0.0
-        self._complaint = ""
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="indexer", daemon=True).start()
@@ -75,9 +74,9 @@ class Keeper:
             self._wake.clear()
 
     def _complain(self, error: Exception) -> None:
-        if str(error) != self._complaint:
+        if str(error) != self._indexer.background_error:
             log.error("%s", error, exc_info=not isinstance(error, KlodmemError))
-        self._complaint = str(error)
+        self._indexer.background_error = str(error)
 
     def _resign(self) -> None:
         self._leader.release()
@@ -118,7 +117,7 @@ class Keeper:
     def _scan(self) -> None:
         self._next_scan = float("inf")
         self._indexer.sync(self._pace())
-        self._complaint = ""
+        self._indexer.background_error = ""
         self._indexed.set()
         blind = bool(self._watcher and self._watcher.error)
         pause = max(_BLIND_RESCAN if blind else _RESCAN, self._indexer.file_count / (500 if blind else 100))

@@ -40,8 +40,10 @@ def _summary(results: Results, shown: int, style: Style) -> str:
     return f"{counted(shown, noun)}{topic}{strength}. {style.invitation(first)}"
 
 
-def _remark(hit: Hit) -> str:
+def _remark(hit: Hit, best: float) -> str:
     remarks = [f"×{hit.similar + 1} alike"] * bool(hit.similar) + ["by meaning"] * hit.by_meaning
+    # The summary speaks of the best hit, and must not vouch for one that is far behind it.
+    remarks += ["weak"] * (hit.fit < min(best, 1) * 0.4 and not hit.by_meaning)
     return f"[{', '.join(remarks)}]" if remarks else ""
 
 
@@ -49,10 +51,11 @@ def _hit_blocks(hits: tuple[Hit, ...], style: Style) -> Iterator[str]:
     """Rank order is kept, so a session's heading returns, briefly, whenever its hits do."""
     previous: object = None
     introduced = set()
+    best = max(hit.fit for hit in hits)
     for hit in hits:
         if isinstance(hit, MemoryHit):
             previous = None
-            yield _note_block(hit, style)
+            yield _note_block(hit, style, best)
             continue
         session, lines = hit.session, []
         if previous != (previous := (session.transcript.id, day(hit.time))):
@@ -61,16 +64,16 @@ def _hit_blocks(hits: tuple[Hit, ...], style: Style) -> Iterator[str]:
                 parts.append(f"branch {one_line(session.transcript.branch, 24)}")
             introduced.add(session.transcript.id)
             lines.append(style.heading(" · ".join(filter(None, parts + provenance(session)))))
-        lines.append(style.hit(hit.ref, label(hit.form), hit.snippet, _remark(hit)))
+        lines.append(style.hit(hit.ref, label(hit.form), hit.snippet, _remark(hit, best)))
         for other in hit.follow_up:
             word = "asked at" if other.form.role == "user" and hit.form.kind == "call" else "then"
             lines.append(style.detail(f"{word} {other.ref} {one_line(other.text, 150 // len(hit.follow_up))}"))
         yield "\n".join(lines)
 
 
-def _note_block(hit: MemoryHit, style: Style) -> str:
+def _note_block(hit: MemoryHit, style: Style, best: float) -> str:
     note = hit.note
-    line = style.hit(hit.ref, "", hit.snippet, _remark(hit))
+    line = style.hit(hit.ref, "", hit.snippet, _remark(hit, best))
     parts = [
         one_line(hit.project.name, 40) if hit.project else "",
         note.type,

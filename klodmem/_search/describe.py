@@ -14,7 +14,7 @@ from klodmem._search.projects import Project, Projects
 from klodmem._search.refs import handle_of
 from klodmem._search.results import HistoryHit, MemoryHit, Message, Overview, Session
 from klodmem._search.scope import Asking
-from klodmem._search.snippets import Snippet, snippet
+from klodmem._search.snippets import Snippet, snippet, unbold
 from klodmem._text.clean import one_line
 
 PROMPTS = (Form.PROMPT, Form.ASIDE, Form.LOGGED, Form.BULK)
@@ -60,8 +60,11 @@ class Describer:
         return "(untitled)"
 
     def message(self, row: Row, width: int) -> Message:
-        handle = self.session(self.snapshot.transcript(row.id >> 32)).handle
-        return Message(f"{handle}:{row.entry.line}", row.entry.form, row.entry.time, one_line(row.entry.text, width))
+        transcript, entry = self.snapshot.transcript(row.id >> 32), row.entry
+        text = unbold(entry.text[: 20 * width])
+        if entry.file and transcript.cwd:  # the path alone would fill the line
+            text = text.replace(transcript.cwd + "/", "", 1)
+        return Message(f"{self.session(transcript).handle}:{entry.line}", entry.form, entry.time, one_line(text, width))
 
     def _nearest(self, start: int, forms: tuple[Form, ...], *, forward: bool) -> Row | None:
         end = self._turn.get(start >> 32)

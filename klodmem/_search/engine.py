@@ -18,7 +18,7 @@ from klodmem._search.projects import Projects
 from klodmem._search.reading import SessionReader, read_note
 from klodmem._search.refs import NoteRef, parse_ref
 from klodmem._search.request import Caller, Request
-from klodmem._search.results import Hit, NotePage, Page, Results
+from klodmem._search.results import Hit, MemoryHit, NotePage, Page, Results
 from klodmem._search.scope import Asking
 from klodmem._search.searcher import Searcher
 from klodmem._search.weights import Weights
@@ -143,6 +143,7 @@ class Engine:
             notices.append(
                 f"Still indexing: {share}% of {int(total) / 1e6:.0f} MB read, newest first. Results are partial."
             )
+            notices.append(self.indexer.background_error)
         if not total or trouble.startswith("The index could"):
             notices.append(trouble)
         return tuple(filter(None, notices))
@@ -189,13 +190,18 @@ class Engine:
         return replace(page, notices=(*notices, *ignored, *page.notices))
 
 
+def _promise(queue: list[Hit]) -> float:
+    """A note was written to be found again, so it goes ahead of a message that fits a little better."""
+    return max(hit.fit for hit in queue[:2]) * (1.3 if isinstance(queue[0], MemoryHit) else 1)
+
+
 def _merge(both: list[Results], request: Request) -> Results:
     """Scores of the two corpora do not compare, but how much of the query a hit holds does."""
     queues = [list(results.hits) for results in both]
     hits: list[Hit] = []
     while waiting := [queue for queue in queues if queue]:
         if request.order == "relevance" and request.query:
-            hits.append(max(waiting, key=lambda queue: max(hit.fit for hit in queue[:2])).pop(0))
+            hits.append(max(waiting, key=_promise).pop(0))
         else:
             sign = -1 if request.order == "oldest" else 1
             hits.append(max(waiting, key=lambda queue: sign * queue[0].time).pop(0))

@@ -96,7 +96,8 @@ class Fusion:
         w, lookup = self._weights, ranking.lookup
         fit = max((lookup.fit(match.around) for match in keyword[:5]), default=0)
         short = len(lookup.query.text.split()) <= 3 or any(match.exact for match in keyword[:1])
-        weight = w.vector_exact if short and fit > 0.99 else w.vector_most + (w.vector_least - w.vector_most) * fit
+        weight = w.vector_least + (w.vector_most - w.vector_least) * (1 - fit)
+        weight = w.vector_exact if short and fit > 0.99 else weight
         scores = {match: 1 / (w.fusion_k + rank) for rank, match in enumerate(keyword, 1)}
         for matches in lists:
             for rank, match in enumerate(matches, 1):

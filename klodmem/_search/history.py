@@ -39,7 +39,7 @@ class HistoryRanking:
         self.lookup = lookup
         self.loosened = False  # whether an order by time left out weak matches
         self._snapshot, self._scope, self._request, self._weights = snapshot, scope, request, weights
-        lists, self._candidates, self._exact = lookup.postings(scope.visible, scope.wanted)
+        lists, self._candidates, self._exact = lookup.postings(scope.wanted)
         self._masks: dict[int, int] = {}
         get = self._masks.get
         for number, ids in enumerate(lists):
@@ -187,7 +187,7 @@ class HistoryRanking:
             score = self._score(id, words, around, reading.exact)
             if lookup.query.wants_command and entry.form is Form.CALL and entry.tool not in _SHELLS:
                 score *= w.call / w.intent
-        match = match_of(self._snapshot, row, reading.mask)
+        match = match_of(self._snapshot, row, self._request, reading.mask)
         match.score, match.around, match.exact = score, around, reading.exact
         if self._snapshot.transcript(id >> 32).session == self._scope.asking.session:
             match.precedence = (False, match.precedence[1])
@@ -213,8 +213,13 @@ class HistoryRanking:
         return match.text
 
 
-def match_of(snapshot: Snapshot, row: Row, mask: int = 0) -> Match:
+def match_of(snapshot: Snapshot, row: Row, request: Request, mask: int = 0) -> Match:
     id, entry = row
+    transcript = snapshot.transcript(id >> 32)
+    # A uuid may repeat on other text, so the text counts too, unless it is one of a message's passages.
+    text = entry.text if len(entry.text) < _USUAL_LENGTH and not entry.part else ""
+    # Where the question is which sessions did something, their repeats must not be folded together.
+    session = transcript.session if request.file or request.group == "session" else ""
     return Match(
         id=id,
         score=0.0,
@@ -223,9 +228,9 @@ def match_of(snapshot: Snapshot, row: Row, mask: int = 0) -> Match:
         mask=mask,
         around=mask,
         exact=False,
-        record=(entry.key, entry.time, entry.form.kind, entry.link if entry.form in _TOOL_FORMS else 0),
-        likeness=(entry.form.role, entry.form.kind, mask, _gist(entry)),
-        precedence=(True, snapshot.transcript(id >> 32).precedence),
+        record=(entry.key, entry.time, entry.form.kind, entry.link if entry.form in _TOOL_FORMS else text),
+        likeness=(entry.form.role, entry.form.kind, mask, session, _gist(entry)),
+        precedence=(True, transcript.precedence),
     )
 
 
@@ -267,4 +272,6 @@ def timeline(snapshot: Snapshot, scope: Scope, request: Request) -> Iterator[lis
         if not ids:
             return
         rows = {row.id: row for row in snapshot.rows(ids)}
-        yield [match_of(snapshot, rows[id]) for id in ids if scope.naming is not None or not rows[id].entry.part]
+        yield [
+            match_of(snapshot, rows[id], request) for id in ids if scope.naming is not None or not rows[id].entry.part
+        ]

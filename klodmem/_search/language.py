@@ -12,6 +12,22 @@ FILLER = frozenset(
     without would wouldn you your yours yourself""".split()
 )
 
+# Common in any English, but scarce enough in a programmer's history for their rarity to mislead.
+LIGHT = frozenset(
+    """able actually ahead almost alone along already although always anybody anymore anyone anyway anywhere apart
+    around away back bad basically became become best better bit came certain come comes coming completely day
+    days despite earlier end enough entire entirely especially even eventually every everybody everyone everything
+    everywhere exactly far few finally first found gave give given gives go goes going gone good great half happen
+    happened happens however instead keep keeps kept kind kinds knew know last later least less like likely little
+    long look looked looking looks lot lots made make makes making matter maybe mean means meant nearly need needed
+    needs neither never new next nobody none nothing often one ones others part people perhaps place places pretty
+    probably properly put puts putting quite rather real recall regarding remember remind right said saw say saying
+    says see seem seemed seems seen several simply since somebody somehow someone sometimes somewhere soon sort
+    still stuff supposed sure take taken takes taking tell think though thought three time times together told took
+    totally toward towards tried try trying turn turned turns twice two unless use used uses using usual usually
+    want wanted wants way ways well went whatever whenever wherever whole work worked working works yet""".split()
+)
+
 # Characters that are grammar more often than not, in Chinese and Korean. Hiragana is told by its range.
 PARTICLES = frozenset(
     "的了吗呢吧啊是在和与及或我你他她它们这那哪什么怎为何有就都也还把被个은는이가을를의에도로와과요까"

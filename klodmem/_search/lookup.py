@@ -6,7 +6,7 @@ from math import log
 
 from klodmem._index.snapshot import Corpus, Snapshot
 from klodmem._search import spelling, thesaurus
-from klodmem._search.language import FILLER, INFLECTIONS
+from klodmem._search.language import FILLER, INFLECTIONS, LIGHT
 from klodmem._search.matcher import Matcher, Span
 from klodmem._search.query import Query, Term
 from klodmem._search.weights import Weights
@@ -35,7 +35,10 @@ class Reading:
 class Lookup:
     """Terms are numbered by their place in `terms`; a mask is a set of those numbers."""
 
-    def __init__(self, snapshot: Snapshot, corpus: Corpus, query: Query, weights: Weights) -> None:
+    def __init__(
+        self, snapshot: Snapshot, corpus: Corpus, query: Query, weights: Weights, visible: Sieve = list
+    ) -> None:
+        self._visible = visible
         self.query = query
         self.pruned = False  # whether rows with only common terms were left out
         self.corrections: dict[str, list[str]] = {}
@@ -63,6 +66,8 @@ class Lookup:
 
     def reweigh(self, rarities: list[float]) -> None:
         self.weight = [term.share * rarity for term, rarity in zip(self.terms, rarities, strict=True)]
+        # A snippet is placed by the query's words. Synonyms only break ties.
+        self.emphasis = [w if t.nominates else w / 100 for t, w in zip(self.terms, self.weight, strict=True)]
         self._sums: dict[int, float] = {}
         self.total = self.sum(self.own) or self.sum(-1) or 1.0
 
@@ -84,6 +89,8 @@ class Lookup:
         """Counting takes time, so past one row in thirty a term is simply taken to be common."""
         most = max(_BUDGET + 1, self.rows // 30)
         count = self._snapshot.count(self._corpus, term.expression, most)
+        if 0 < count <= 3 * _RARE:  # a typo is often indexed already, in the very prompt that is asking
+            return len(self._visible(self._fetch(term.expression)))
         return count if count < most else max(count, self.rows // 12)
 
     def _corrected(self, term: Term, count: int) -> list[tuple[Term, int]]:
@@ -94,13 +101,16 @@ class Lookup:
             or term.required
             or len(term.forms[0]) > 1
             or word in FILLER
+            or word in LIGHT
             or thesaurus.alternatives(word)
             or word in INFLECTIONS
             or len(self.corrections) >= (1 if self.query.pasted else _MOST_CORRECTIONS)
         ):
             return [(term, count)]
         # A word that is there at all gives way only to one that is far more common.
-        others = spelling.nearest(self._snapshot, self._corpus, word, least=8 * count or 1)
+        # In a sentence, a word two edits from any other is far more often real than misspelt.
+        bold = len(self.query.text.split()) <= 5
+        others = spelling.nearest(self._snapshot, self._corpus, word, least=8 * count or 1, bold=bold)
         self.corrections[term.label] = others
         if not others:
             return [(term, count)]
@@ -115,13 +125,13 @@ class Lookup:
             *([(replace(term, counts=False, share=term.share * self._weights.guess), count)] if count else []),
         ]
 
-    def postings(self, visible: Sieve, wanted: Sieve) -> tuple[list[list[int]], set[int], set[int]]:
+    def postings(self, wanted: Sieve) -> tuple[list[list[int]], set[int], set[int]]:
         """The visible rows of each term, the wanted rows among them, and those with the whole phrase.
 
         The cost must not grow with the history. So the rarest terms nominate rows, up to a budget; the next
         few are looked up only within those rows; and the commonest count only once a row's text is read.
         """
-        terms, counts = self.terms, self._counts
+        terms, counts, visible = self.terms, self._counts, self._visible
         lists: list[list[int]] = [[] for _ in terms]
         if self.hopeless or not any(term.nominates for term in terms):
             return lists, set(), set()

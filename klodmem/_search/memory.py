@@ -46,7 +46,7 @@ class MemoryRanking:
         self._snapshot, self._request, self._weights = snapshot, request, weights
         self._slugs, self._current = slugs, current
         self.notes: dict[int, Note] = {}
-        lists, candidates, self._exact = lookup.postings(lambda ids: ids, self.admit)
+        lists, candidates, self._exact = lookup.postings(self.admit)
         lookup.reweigh([lookup.rarity(len({id >> 32 for id in ids}), lookup.owners) for ids in lists])
         self._sections: dict[int, dict[int, int]] = {id >> 32: defaultdict(int) for id in candidates}
         self._candidates = candidates
@@ -85,7 +85,8 @@ class MemoryRanking:
             owners = sorted(self._sections, key=lambda o: (-self._rough(o), -notes[o].time, notes[o].path))
         else:
             worth = {owner: self.lookup.sum(self._mask(owner)) for owner in self._sections}
-            owners = [owner for owner, value in worth.items() if value > max(worth.values()) / 2]
+            floor = max(worth.values(), default=0) / 2
+            owners = [owner for owner, value in worth.items() if value > floor]
             self.loosened = len(owners) < len(worth)
             owners.sort(key=lambda owner: (notes[owner].time, notes[owner].path), reverse=order == "newest")
         for start in range(0, len(owners), _BLOCK):

@@ -78,11 +78,12 @@ class Searcher:
         snapshot, weights = self._snapshot, self._weights
         current = folders_of(self._projects.current())
         ranking: HistoryRanking | MemoryRanking
-        lookup = Lookup(snapshot, corpus, query, weights)
         if corpus == "memory":
+            lookup = Lookup(snapshot, corpus, query, weights)
             ranking = MemoryRanking(snapshot, lookup, request, self._slugs(request), {s for s, _ in current}, weights)
         else:
             scope = Scope(snapshot, self._projects, request, self._asking)
+            lookup = Lookup(snapshot, corpus, query, weights, scope.visible)
             ranking = HistoryRanking(snapshot, lookup, scope, request, snapshot.in_folders(current), weights)
         if self._refine and request.order == "relevance":
             matches = self._refine(snapshot, corpus, ranking)
@@ -92,9 +93,9 @@ class Searcher:
 
         def fit(match: Match) -> float:
             best.append(match)
-            return lookup.fit(match.mask if corpus == "history" else match.around) + match.exact
+            return (lookup.fit(match.mask) + lookup.fit(match.around)) / 2 + match.exact
 
-        results = self._page(corpus, request, matches, lookup.matcher, lookup.weight, fit)
+        results = self._page(corpus, request, matches, lookup.matcher, lookup.emphasis, fit)
         notices = _query_notices(corpus, lookup, bool(results.count))
         if lookup.pruned and not results.more:
             notices.append("Messages with only the query's commonest words are left out.")

@@ -43,13 +43,18 @@ def _bounds(text: str, spans: list[Span], weights: list[float], width: int) -> t
     return start, end
 
 
+def unbold(text: str) -> str:
+    """Replies mark matches with stars, so a text's own must go."""
+    return _BOLD.sub(r"\1", text) if "**" in text else text
+
+
 def window(text: str, lookup: Lookup, width: int) -> str:
-    start, end = _bounds(text, lookup.matcher.find(text) if len(text) > width else [], lookup.weight, width)
+    start, end = _bounds(text, lookup.matcher.find(text) if len(text) > width else [], lookup.emphasis, width)
     return text[start:end]
 
 
 def snippet(text: str, matcher: Matcher, weights: list[float], width: int) -> Snippet:
-    line = " ".join(visible(_BOLD.sub(r"\1", text) if "**" in text else text).split())
+    line = " ".join(visible(unbold(text)).split())
     line = _RULE.sub(r"\1\1\1", line)
     spans = matcher.find(line)
     start, end = _bounds(line, spans, weights, width)

@@ -16,25 +16,26 @@ _FAR_FROM = 7  # letters from which two slips are allowed
 _SCANNED = 60
 
 
-def nearest(snapshot: Snapshot, corpus: Corpus, word: str, least: int) -> list[str]:
-    """Up to two words as they are written in the index, each in at least `least` rows."""
+def nearest(snapshot: Snapshot, corpus: Corpus, word: str, least: int, *, bold: bool) -> list[str]:
+    """Up to two words as they are written in the index, each in at least `least` rows. `bold` allows two slips."""
     found = _one_edit(snapshot, corpus, word)
-    if not found and len(word) >= _FAR_FROM:
+    if bold and not found and len(word) >= _FAR_FROM:
         found = _two_edits(snapshot, corpus, word)
     counts = {other: snapshot.count(corpus, f'"{other}"', 2000) for other in found}
     # A swap of two letters, or a doubled one, is a likelier slip than any other.
     odds = {other: count * (8 if set(other) == set(word) else 1) for other, count in counts.items() if count >= least}
     best = sorted(odds, key=lambda other: (-odds[other], other))[:2]
     written = (_as_written(snapshot, corpus, other, word) for other in best if odds[other] * 3 >= odds[best[0]])
-    return [other for other in written if _is_plausible(word, other)] or _split(snapshot, corpus, word, least)
+    return [other for other in written if _is_plausible(word, other, bold)] or _split(snapshot, corpus, word, least)
 
 
-def _is_plausible(typed: str, other: str) -> bool:
+def _is_plausible(typed: str, other: str, bold: bool) -> bool:
     """Many a real word is absent from one person's history, and lies near some other word."""
     if len(typed) <= 4:
         return set(typed) == set(other) or (len(other) == 5 and distance(typed, other) == 1 and typed[0] == other[0])
-    edits = min(distance(typed, other), distance(stem(typed), stem(other)) + (len(typed) < _FAR_FROM))
-    return edits <= 1 or (edits == 2 and len(typed) >= _FAR_FROM and typed[0] == other[0])
+    if distance(typed, other) <= 1 or (len(stem(typed)) > 5 and distance(stem(typed), stem(other)) <= 1):
+        return True
+    return bold and distance(typed, other) == 2 and len(typed) >= _FAR_FROM and typed[0] == other[0]
 
 
 def _split(snapshot: Snapshot, corpus: Corpus, word: str, least: int) -> list[str]:

@@ -12,19 +12,20 @@ class Weights:
     compound: float = 0.7  # `a.b_c` whole, beside its words
     part: float = 0.35  # each part of `camelCase`
     volatile: float = 0.35  # numbers, hashes and folders in a pasted error
-    synonym: float = 0.5
+    light: float = 0.6  # a word that is common in any English
+    synonym: float = 1.1
     guess: float = 0.7  # a corrected spelling
-    rarity: float = 1.0  # the power to which IDF is raised
+    rarity: float = 0.9  # the power to which IDF is raised
 
     # Either corpus.
     phrase: float = 0.6
     closeness: float = 0.3
-    coverage: float = 0.5
+    coverage: float = 0.2
     project: float = 1.5
 
     # History.
     saturation: float = 0.4
-    length: float = 0.4
+    length: float = 0.7
     fullness: float = 0.05
     before: float = 0.5
     after: float = 0.2
@@ -33,7 +34,7 @@ class Weights:
     session: float = 0.4
     title: float = 0.2
     period: float = 1.6
-    opening: float = 0.17
+    opening: float = 0.2
     intent: float = 2.0  # for the kind of record that a question asks for
     current_session: float = 1.2
     prompt: float = 1.0
@@ -45,15 +46,15 @@ class Weights:
     thinking: float = 0.8
 
     # Memory.
-    note_saturation: float = 1.2
-    note_length: float = 0.6
+    note_saturation: float = 1.6
+    note_length: float = 0.85
     card: float = 3.5
     heading: float = 2.0
     section: float = 0.3
 
     # Optional stages.
-    fusion_k: float = 10
+    fusion_k: float = 4
     vector_exact: float = 0.2
-    vector_least: float = 0.4
-    vector_most: float = 1.2
+    vector_least: float = 0.35
+    vector_most: float = 1.5
     rerank: float = 0.7

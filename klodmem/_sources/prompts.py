@@ -49,7 +49,7 @@ class PromptsParser:
         own = text.startswith("!") and content.is_own_command(text[1:])
         if text and not own and not _BARE_COMMAND.fullmatch(text):
             time, identity = content.milliseconds(record.get("timestamp")), prompt_key(session, text)
-            for part, piece in enumerate(cut.passages(cut.ends(clean(text)))):
+            for part, piece in enumerate(filter(str.strip, cut.passages(cut.ends(clean(text))))):
                 entries.append(Entry(1, part, Form.LOGGED, time, identity, identity, -1, "", "", piece))
         self._chunks.append(Chunk(Header(session, session, slug_of(folder), self._found.origin, folder), entries))
 

@@ -246,13 +246,12 @@ class TranscriptParser:
         file: str = "",
         identity: int = 0,
     ) -> None:
-        if not text or text.isspace():
-            return
         state = self._state
         if not identity:
             uuid = record.get("uuid")
             identity = key(uuid) if uuid and isinstance(uuid, str) else key(str(state.time), text)
-        text = clean(text).strip()
+        if not (text := clean(text).strip()):
+            return
         if self._whole:
             kept, pieces = text, [text]
         elif form in _TOOL_FORMS and tool not in _WHOLE_TOOLS:

@@ -265,5 +265,5 @@ def test_someone_elses_file_is_left_untouched_unless_at_the_default_path(home, i
 @posix
 def test_all_that_is_written_is_private(home, kept):
     written = [home.data, *home.data.rglob("*")]
-    modes = {oct(path.stat().st_mode & 0o777) for path in written if path.name not in ("config.toml", "klodmem")}
+    modes = {oct(path.stat().st_mode & 0o777) for path in written if path.name != "config.toml"}
     assert modes == {"0o600", "0o700"}

@@ -114,6 +114,14 @@ def test_the_asking_turn_is_no_hit_but_earlier_turns_are(home, serve, told_by):
     assert asking in home.found("quokka decision")
 
 
+def test_a_typo_is_corrected_though_the_asking_prompt_holds_it(home, serve):
+    ref = home.session().claude("The kubernetes probe failed.")
+    s = home.session()
+    s.user("what about kubernetse?")
+    s.record(type="call-started", toolUseId="toolu_asking")
+    assert refs(serve().history("kubernetse", "toolu_asking")) == [ref]
+
+
 def test_what_did_i_do_on_a_day(home, serve):
     tuesday, long = home.session(), home.session("site", days=-3)
     tuesday.user("Fix the login")

@@ -110,7 +110,8 @@ def test_a_forked_record_is_one_hit_that_survives_either_file(home, deleted):
 
 def test_a_repeated_uuid_does_not_hide_other_text(home):
     s = home.session()
-    assert {s.user("first quokka", uuid="same"), s.user("second quokka", uuid="same")} == set(home.refs("quokka"))
+    same = {"uuid": "same", "timestamp": "2026-03-03T12:00:00Z"}
+    assert {s.user("first quokka", **same), s.user("second quokka", **same)} == set(home.refs("quokka"))
 
 
 def test_damage_costs_only_its_own_line(home, caplog):

@@ -1,0 +1,138 @@
+"""Seeded fuzzing of the four parsers. FUZZ_SECONDS=180 runs each for that long, on new seeds."""
+
+import json
+import os
+import random
+import time
+from contextlib import suppress
+
+import pytest
+
+from klodmem._errors import NotFoundError, UsageError
+from klodmem._index.schema import from_body, pack
+from klodmem._records import Format, Found
+from klodmem._render.data import page_data, results_data
+from klodmem._render.lists import render_results
+from klodmem._render.pages import render_page
+from klodmem._render.style import Style
+from klodmem._search.request import ARGUMENTS, Caller, parse_request
+from klodmem._sources.markdown import parse_document
+from klodmem._sources.prompts import PromptsParser
+from klodmem._sources.transcript import TranscriptParser
+
+PIECES = [
+    *"""quokka wombat getUserById a1b2c3d4 C++ ??= 用户 缓存 캐시를 แคช é İ ß ﬁ ㎒ ½ ⑴ ǅ ŉ 😀 <private>
+    </private> token= :// @ <system-reminder> <command-args> </command-args> <command-name>
+    <bash-input> <task-notification> NOT NEAR( " “ * ' \\ / --- ``` # ## name: type: metadata:
+    description: > | - [a](b.md) === : . .md 0 1 12 99999999999 2026-02-30 may 31 ~ %""".split(),
+    *(" ", " ", " ", "\n", "\n", "\r", "\t", "\0", "\x1b[", "\u0301", "\u00ad", "\u2028", "\ud83d", "\ufeff", "\ufdfa"),
+]
+KEYS = """type message content text uuid timestamp cwd sessionId gitBranch isMeta id name input tool_use_id is_error
+    attachment prompt operation aiTitle command file_path thinking display project pastedContents""".split()
+TYPES = "user assistant attachment queue-operation ai-title relocated text tool_use tool_result enqueue".split()
+
+
+@pytest.fixture
+def rounds():
+    def generate(count):
+        if seconds := float(os.environ.get("FUZZ_SECONDS", 0)):
+            deadline = time.monotonic() + seconds
+            seeds = iter(lambda: random.getrandbits(32) if time.monotonic() < deadline else None, None)
+        else:
+            seeds = range(count)
+        return map(random.Random, seeds)
+
+    return generate
+
+
+def text(rng, most=12):
+    pieces = rng.choices(PIECES, k=rng.randrange(most))
+    return "".join(chr(rng.randrange(0x3400)) if rng.random() < 0.1 else piece for piece in pieces)
+
+
+def value(rng, depth=0):
+    choice = rng.randrange(8 if depth < 3 else 5)
+    if choice == 5:
+        return [value(rng, depth + 1) for _ in range(rng.randrange(3))]
+    if choice > 5:
+        return {key: value(rng, depth + 1) for key in rng.sample(KEYS, 4)}
+    return [text(rng), text(rng), rng.choice(TYPES), rng.choice([None, True, -1, 1e999, 10**30]), "9999-12-31"][choice]
+
+
+def record(rng):
+    def damaged(table):
+        return table | {key: value(rng) for key in rng.sample(KEYS, rng.randrange(4))}
+
+    block = {"type": rng.choice(TYPES[6:9]), "text": text(rng), "content": text(rng), "input": value(rng), "id": "a"}
+    message = damaged({"content": [damaged(block | {"name": "Bash", "tool_use_id": "a"})]})
+    table = {"type": rng.choice([*TYPES[:6], "user", "assistant"]), "message": message, "display": text(rng)}
+    line = bytearray(json.dumps(damaged(table), separators=(",", ":")).encode())
+    if rng.random() < 0.1:
+        line[rng.randrange(len(line))] = rng.choice(b'"\\{}\xff\0,')
+    return bytes(line) + b"\n"
+
+
+def test_transcripts(rounds):
+    found = Found("s.jsonl", Format.TRANSCRIPT, "", "slug", 0, 0, 0, 0)
+    entries = 0
+    for rng in rounds(400):
+        for parser in (TranscriptParser(found, "", {}), PromptsParser(found, {})):
+            for _ in range(10):
+                parser.feed(0, record(rng))
+            for chunk in parser.take():
+                json.dumps([repr(chunk.header), chunk.header.cwd, parser.skipped], ensure_ascii=False).encode()
+                for entry in chunk.entries:
+                    entries += 1
+                    assert from_body(pack(entry)[9]) == entry.text != ""
+                    assert 0 <= entry.time < 2**63 and (entry.tool + entry.file + entry.text).encode()
+    assert entries > 1000
+
+
+def test_markdown(rounds):
+    for rng in rounds(3000):
+        source = rng.choice(["", "---\nname: "]) + text(rng, 60)
+        data = source.encode(rng.choice(["utf-8", "utf-8", "utf-16"]), "surrogatepass")
+        document = parse_document(data, rng.choice(["a.md", "MEMORY.md"]), rng.choice([Format.MEMORY, Format.NOTE]))
+        lines = [section.line for section in document.sections]
+        assert lines == sorted(lines) and all(1 <= line <= len(data) for line in lines)
+        assert all(section.text.encode() for section in document.sections) and document.name
+
+
+@pytest.fixture
+def engine(home):
+    rng = random.Random(0)
+    s = home.session(name="12345678")
+    s.user("a quokka")
+    s.raw(b"".join(record(rng) for _ in range(400)))
+    for number in range(20):
+        home.memory_file(f"{number}.md", text(rng, 80).encode("utf-8", "surrogatepass"))
+    return home.engine()
+
+
+def test_queries(rounds, engine):
+    found = 0
+    for rng in rounds(250):
+        corpus = rng.choice(["history", "memory"])
+        extra = {rng.choice(["project", "since", "file" if corpus == "history" else "type"]): text(rng, 3)}
+        with suppress(UsageError):
+            request = parse_request({"query": text(rng), **(extra if rng.random() < 0.2 else {})}, ARGUMENTS[corpus])
+            results = engine.search([corpus], request, Caller())
+            found += results.count
+            assert json.dumps(results_data(results)) and len(render_results(results, Style()).encode()) > 10
+            for hit in results.hits:
+                assert all(0 <= start < end <= len(hit.snippet.text) for start, end in hit.snippet.marks)
+    assert found > 200
+
+
+def test_refs(rounds, engine):
+    read = 0
+    for rng in rounds(400):
+        note = os.path.join(engine.places.projects, "-code-app", "memory", f"{rng.randrange(20)}.md")
+        numbers = f"{rng.randrange(420)}-{rng.randrange(420)}"[: rng.randrange(8)]
+        ref = rng.choice(["12345678", "1", note, text(rng, 4)]) + rng.choice(["", ":" + numbers, text(rng, 3)])
+        with suppress(UsageError, NotFoundError):
+            request = parse_request({"ref": ref, "offset": rng.choice([0, 0, 3, 10**6])}, ARGUMENTS["history"])
+            page = engine.read(request, Caller())
+            read += 1
+            assert json.dumps(page_data(page)) and 0 < len(render_page(page, Style()).encode()) <= 80_000
+    assert read > 50
