@@ -1,31 +1,16 @@
 """The little grammar that a stemmer lacks: words that carry no topic, and irregular forms."""
 
 FILLER = frozenset(
-    """a about above after again against ago all also am an and another any anything are aren as at be because
-    been before being below between both but by can cannot could couldn d did didn do does doesn doing don done
-    down during each either else ever for from further get gets getting got had hadn has hasn have haven having
-    he her here hers herself him himself his how i if in into is isn it its itself just let ll m many may me
-    might more most much must my myself no nor not now of off on once only onto or other our ours ourselves out
-    over own please re really s same shall she should shouldn so some something such t than that the their
-    theirs them themselves then there these they thing things this those through to too under until up upon us
-    ve very via was wasn we were weren what when where whether which while who whom whose why will with within
-    without would wouldn you your yours yourself""".split()
-)
-
-# Common in any English, but scarce enough in a programmer's history for their rarity to mislead.
-LIGHT = frozenset(
-    """able actually ahead almost alone along already although always anybody anymore anyone anyway anywhere apart
-    around away back bad basically became become best better bit came certain come comes coming completely day
-    days despite earlier end enough entire entirely especially even eventually every everybody everyone everything
-    everywhere exactly far few finally first found gave give given gives go goes going gone good great half happen
-    happened happens however instead keep keeps kept kind kinds knew know last later least less like likely little
-    long look looked looking looks lot lots made make makes making matter maybe mean means meant nearly need needed
-    needs neither never new next nobody none nothing often one ones others part people perhaps place places pretty
-    probably properly put puts putting quite rather real recall regarding remember remind right said saw say saying
-    says see seem seemed seems seen several simply since somebody somehow someone sometimes somewhere soon sort
-    still stuff supposed sure take taken takes taking tell think though thought three time times together told took
-    totally toward towards tried try trying turn turned turns twice two unless use used uses using usual usually
-    want wanted wants way ways well went whatever whenever wherever whole work worked working works yet""".split()
+    """a about above after again against ago all also am an and another any anybody anyone anything are aren as at
+    be because been before being below between both but by can cannot could couldn d did didn do does doesn
+    doing don done down during each either else ever everything for from further get gets getting got had hadn
+    has hasn have haven having he her here hers herself him himself his how i if in into is isn it its itself
+    just let ll m many may me might more most much must my myself no nor not now of off on once one only onto or
+    other our ours ourselves out over own please rather re really recall regarding remember remind s same shall
+    she should shouldn so some somebody somehow someone something such t than that the their theirs them
+    themselves then there these they thing things this those through to too under until up upon us ve very via
+    was wasn we were weren what when where whether which while who whom whose why will with within without would
+    wouldn you your yours yourself""".split()
 )
 
 # Characters that are grammar more often than not, in Chinese and Korean. Hiragana is told by its range.

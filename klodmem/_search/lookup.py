@@ -6,7 +6,7 @@ from math import log
 
 from klodmem._index.snapshot import Corpus, Snapshot
 from klodmem._search import spelling, thesaurus
-from klodmem._search.language import FILLER, INFLECTIONS, LIGHT
+from klodmem._search.language import FILLER, INFLECTIONS
 from klodmem._search.matcher import Matcher, Span
 from klodmem._search.query import Query, Term
 from klodmem._search.weights import Weights
@@ -101,7 +101,6 @@ class Lookup:
             or term.required
             or len(term.forms[0]) > 1
             or word in FILLER
-            or word in LIGHT
             or thesaurus.alternatives(word)
             or word in INFLECTIONS
             or len(self.corrections) >= (1 if self.query.pasted else _MOST_CORRECTIONS)

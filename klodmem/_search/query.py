@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from klodmem._search import thesaurus
-from klodmem._search.language import FILLER, INFLECTIONS, LIGHT, PARTICLES
+from klodmem._search.language import FILLER, INFLECTIONS, PARTICLES
 from klodmem._search.weights import Weights
 from klodmem._text import tokens
 from klodmem._text.stems import stem
@@ -101,7 +101,7 @@ def parse_query(text: str, weights: Weights, *, strict: bool = True) -> Query:
             if term.counts and len(term.forms[0]) == 1 and (group := thesaurus.alternatives(term.label.lower()))
         ]
     unique: dict[tuple[Words, bool], Term] = {}
-    for term in terms:
+    for term in filter(lambda term: term.share, terms):
         name = tuple(map(stem, min(term.forms))), term.required or not term.nominates
         if name not in unique or (term.counts, term.share) > (unique[name].counts, unique[name].share):
             unique[name] = term
@@ -143,8 +143,6 @@ def _spaced_terms(chunk: str, words: list[str], weights: Weights, long: bool) ->
         is_hash = bool(_HASH.fullmatch(lower))
         volatile = long and (place < folders or is_hash or (lower.isdigit() and len(words) > 1))
         term = Term(word, ((lower,),), weights.volatile if volatile else 1.0, counts=not volatile)
-        if lower in LIGHT and len(words) == 1:
-            term = replace(term, share=weights.light)
         pieces = tokens.parts(word)
         if is_hash:
             shorter = tuple((lower[:end],) for end in range(7, min(len(lower), 13)))

@@ -12,7 +12,6 @@ class Weights:
     compound: float = 0.7  # `a.b_c` whole, beside its words
     part: float = 0.35  # each part of `camelCase`
     volatile: float = 0.35  # numbers, hashes and folders in a pasted error
-    light: float = 0.6  # a word that is common in any English
     synonym: float = 1.1
     guess: float = 0.7  # a corrected spelling
     rarity: float = 0.9  # the power to which IDF is raised
@@ -46,11 +45,11 @@ class Weights:
     thinking: float = 0.8
 
     # Memory.
-    note_saturation: float = 1.6
-    note_length: float = 0.85
-    card: float = 3.5
+    note_saturation: float = 2.3
+    note_length: float = 0.9
+    card: float = 5.0
     heading: float = 2.0
-    section: float = 0.3
+    section: float = 0.2
 
     # Optional stages.
     fusion_k: float = 4

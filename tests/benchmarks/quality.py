@@ -21,7 +21,6 @@ from klodmem._search.weights import Weights
 
 ABLATIONS = {
     "dropping filler words": {"filler": False},
-    "discounting everyday words": {"light": 1},
     "irregular forms": {"inflections": False},
     "synonyms": {"synonym": 0},
     "asking for a command": {"intent": 0.85},
