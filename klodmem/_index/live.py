@@ -23,7 +23,7 @@ from klodmem.stages._runner import StageError, Stages
 log = logging.getLogger("klodmem")
 
 _TICK = 0.5
-_RESCAN = 30.0  # at least; more where a scan takes long
+_RESCAN = 60.0  # at least; more where a scan takes long
 _BLIND_RESCAN = 2.0
 _WATCH_RETRY = 60.0
 
@@ -120,7 +120,7 @@ class Keeper:
         self._indexer.background_error = ""
         self._indexed.set()
         blind = bool(self._watcher and self._watcher.error)
-        pause = max(_BLIND_RESCAN if blind else _RESCAN, self._indexer.file_count / (500 if blind else 100))
+        pause = max(_BLIND_RESCAN if blind else _RESCAN, self._indexer.file_count / (500 if blind else 25))
         self._next_scan = min(self._next_scan, time.monotonic() + pause)
 
     def _polled(self, policy: Policy) -> object:

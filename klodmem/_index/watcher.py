@@ -4,7 +4,7 @@ import os
 import threading
 
 _ENDINGS = (".jsonl", ".md", ".markdown")
-_STEP_MS = 30  # how long a change may wait; every step is also a wake-up of an idle server
+_STEP_MS = 40  # how long a change may wait; every step is also a wake-up of an idle server
 
 
 class Watcher:

@@ -27,7 +27,7 @@ def indexed(home, word, corpus="history"):
 
 
 def soon(home, word, corpus="history", count=1):
-    """Well before the periodic rescan, which comes after 30 seconds."""
+    """Well before the periodic rescan, which comes after a minute."""
     eventually(lambda: indexed(home, word, corpus) == count, seconds=15)
 
 

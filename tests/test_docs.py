@@ -1,0 +1,62 @@
+import re
+import shlex
+from pathlib import Path
+
+from klodmem._cli.parser import build
+from klodmem._config import KEYS
+from klodmem._search.request import ARGUMENTS
+
+ROOT = Path(__file__).parents[1]
+
+
+def read(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def undocumented(page, names):
+    quoted = " ".join(re.findall(r"`([^`\n]+)`", read(f"docs/{page}.md")))
+    return sorted(name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", quoted))
+
+
+def test_every_command_and_flag_is_documented():
+    commands = build()[1]
+    flags = {flag for command in commands.values() for flag in re.findall(r"--[\w-]+", command.format_usage())}
+    assert len(flags) > 20 and undocumented("command-line", {*commands, *flags}) == []
+
+
+def test_every_argument_and_setting_is_documented():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "klodmem").rglob("*.py"))
+    assert undocumented("tools", {*ARGUMENTS["memory"], *ARGUMENTS["history"]}) == []
+    assert undocumented("settings", {*KEYS, *re.findall(r"KLODMEM_[A-Z_]+", source)}) == []
+
+
+def test_every_json_key_of_a_hit_is_documented(home):
+    assert undocumented("command-line", {key for hit in home.json("demo")["hits"] for key in hit}) == []
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    pages = list((ROOT / "docs").glob("*.md"))
+    for page in (ROOT / "README.md", *pages):
+        for target, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", read(page)):
+            headings = re.findall(r"(?m)^#+ (.*)", read(page.parent / target))
+            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+    assert [page.name for page in pages if f"docs/{page.name}" not in read("README.md")] == []
+
+
+def test_the_readmes_example_is_what_the_demo_prints(home, monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    command, output = re.search(r"```console\n\$ (.*)\n((?s:.*?))```", read("README.md")).groups()
+    printed = home.run(*shlex.split(command)[1:])
+    assert re.sub(r"\S*klodmem-demo-\S*?(?=nginx-)", "…/", printed).startswith(output)
+
+
+def test_the_readmes_commands_run(home):
+    s = home.session(name="7c1e42b9-0000")
+    s.user("We dropped redis")
+    s.call("Edit", file_path="/code/app/src/auth.py")
+    s.result("connection refused", error=True)
+    home.write(".claude.json", '{"mcpServers": {"klodmem": {"command": "klodmem"}}}')
+    commands = re.findall(r"(?m)^klodmem .*", read("README.md"))
+    assert len(commands) > 5
+    for command in commands:
+        assert home.run(*shlex.split(command, comments=True)[1:], status=(0, 1) if "--since" in command else 0)
