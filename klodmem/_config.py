@@ -8,7 +8,6 @@ from typing import Any
 from klodmem._errors import SettingsError
 from klodmem._files import decode
 
-LOG_LEVELS = {"debug": 10, "info": 20, "warn": 30, "warning": 30, "error": 40}
 KEYS = ("notes", "extra_roots", "archive", "embedders", "reranker")
 
 TEMPLATE = """\

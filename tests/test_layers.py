@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = """__main__ _cli _server _render _control _search _index stages
-    _sources _text _config _files _records _errors""".split()
+    _sources _text _config _files _records _log _errors""".split()
 
 
 def imports(path):

@@ -1,16 +1,15 @@
 """The `klodmem` command."""
 
-import logging
+import gc
 import os
 import sys
-import threading
 from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
 from klodmem._cli.parser import GETTING_STARTED, parse
-from klodmem._config import LOG_LEVELS
 from klodmem._errors import KlodmemError, NotFoundError
+from klodmem._log import log
 
 
 def main() -> NoReturn:
@@ -21,16 +20,14 @@ def main() -> NoReturn:
         status = _run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
-        os._exit(0)  # quietly: a normal exit would try to flush again
+        status = 0
     except KeyboardInterrupt:
         status = _fail("interrupted", 130)
     except KlodmemError as error:
         status = _fail(str(error), 1 if isinstance(error, NotFoundError) else 2)
     except OSError as error:
         status = _fail(f"{error.filename or 'A file'} cannot be used ({error.strerror or error}).", 2)
-    if threading.active_count() > 1:
-        os._exit(status)  # a stage may have started threads that never end
-    sys.exit(status)
+    os._exit(status)  # all is written, and a stage may have started threads that never end
 
 
 def _fail(message: str, status: int) -> int:
@@ -40,12 +37,9 @@ def _fail(message: str, status: int) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    level = os.environ.get("KLODMEM_LOG_LEVEL", "").lower() or "warn"
-    logging.basicConfig(stream=sys.stderr, format="klodmem: %(levelname)s: %(message)s")
-    log = logging.getLogger("klodmem")
-    log.setLevel(LOG_LEVELS.get(level, logging.WARNING))
-    if level not in LOG_LEVELS:
-        log.warning("KLODMEM_LOG_LEVEL must be debug, info, warn or error; using warn")
+    if os.environ.get("KLODMEM_LOG_LEVEL"):
+        log()  # complains now if the level is wrong
+    gc.set_threshold(20_000)  # a short run makes many objects and next to no cycles
     if not arguments and sys.stdin and sys.stdin.isatty():
         print(GETTING_STARTED)
         return 0

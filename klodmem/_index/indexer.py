@@ -3,7 +3,6 @@
 The first build, the watcher, a command-line search and `forget` all come through `Indexer.sync`.
 """
 
-import logging
 import time
 from collections.abc import Callable, Collection, Generator
 from contextlib import closing
@@ -15,10 +14,9 @@ from klodmem._index.database import Connection, Database, get_meta, set_meta
 from klodmem._index.plan import Plan, job_for, plan_derived, plan_paths, plan_roots
 from klodmem._index.policy import PolicyFiles
 from klodmem._index.writer import Writer
+from klodmem._log import log
 from klodmem._records import Found, Job
 from klodmem._sources import markdown
-
-log = logging.getLogger("klodmem")
 
 LARGE = 8 * 1024 * 1024  # bytes to read from which workers pay, and a search should not wait
 _COMMIT_BYTES = 6 * 1024 * 1024
@@ -137,7 +135,7 @@ class _Pass:
             raise
         except StorageError as error:
             if str(error) != self._indexer.archive_error:
-                log.warning("%s", error)
+                log().warning("%s", error)
             self._indexer.archive_error = str(error)
         else:
             self._indexer.archive_error = ""
@@ -160,6 +158,8 @@ class _Pass:
             else:
                 jobs.append(job_for(self._db, found))
         total = sum(max(job.found.size - job.cursor.offset, 0) for job in jobs)
+        if plan.changed:
+            log().debug("reading %d files, %d bytes of history", len(plan.changed), total)
         if total >= LARGE:
             set_meta(self._db, "progress", f"0 {total}")
             self._commit()

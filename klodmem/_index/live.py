@@ -5,7 +5,6 @@ up to date it touches that lock file twice a second. A search that finds no rece
 leader is starting, suspended, dead or blind, catches up by itself.
 """
 
-import logging
 import os
 import threading
 import time
@@ -18,9 +17,8 @@ from klodmem._index.database import Database
 from klodmem._index.indexer import Indexer, Pace
 from klodmem._index.policy import Policy
 from klodmem._index.watcher import Watcher
+from klodmem._log import log
 from klodmem.stages._runner import StageError, Stages
-
-log = logging.getLogger("klodmem")
 
 _TICK = 0.5
 _RESCAN = 60.0  # at least; more where a scan takes long
@@ -58,7 +56,7 @@ class Keeper:
                 else:
                     self._resign()
                     if self._leader.acquire():
-                        log.info("this server is now the indexer")
+                        log().info("this server is now the indexer")
                         self._beat(alive=False)
                         continue
             except BusyError:
@@ -75,7 +73,7 @@ class Keeper:
 
     def _complain(self, error: Exception) -> None:
         if str(error) != self._indexer.background_error:
-            log.error("%s", error, exc_info=not isinstance(error, KlodmemError))
+            log().error("%s", error, exc_info=not isinstance(error, KlodmemError))
         self._indexer.background_error = str(error)
 
     def _resign(self) -> None:
@@ -140,7 +138,7 @@ class Keeper:
         # A re-created folder may get its old inode back, so a change of its entries counts too.
         watching = folders, [stamp(folder) for folder in folders[:50]]
         if watcher and watcher.error and not self._watch_retry:
-            log.warning("the file watcher failed (%s); rescanning instead", watcher.error)
+            log().warning("the file watcher failed (%s); rescanning instead", watcher.error)
             self._watch_retry = time.monotonic() + _WATCH_RETRY
             self._next_scan = 0
         if self._watch_retry > time.monotonic() or (watching == self._watching and not self._watch_retry):
@@ -168,10 +166,10 @@ class Keeper:
                             if backfill.round(stage):
                                 self._indexed.set()
                     except StageError as error:
-                        log.info("embedder %s: %s", stage.label, error)
+                        log().info("embedder %s: %s", stage.label, error)
                         resting[stage.label] = time.monotonic() + 4
                 if embedders and not self._indexed.is_set() and self._leader.is_held():
                     backfill.tidy(embedders)
             except Exception as error:
-                log.info("backfill: %s", error, exc_info=not isinstance(error, KlodmemError))
+                log().info("backfill: %s", error, exc_info=not isinstance(error, KlodmemError))
                 resting[""] = time.monotonic() + 4

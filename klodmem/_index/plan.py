@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -66,6 +67,7 @@ def plan_paths(db: sqlite3.Connection, paths: Collection[str]) -> Plan | None:
 
 def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
     rules, listing = policy.rules, plan.listing
+    encoding = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
     files = dict(listing.files)
     if rules.marks:
         files = {path: found for path, found in files.items() if not rules.hides_file(found)}
@@ -73,7 +75,7 @@ def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
         "SELECT id, path, format, origin, slug, device, signature, complete FROM sources WHERE derived = ?",
         (plan.derived,),
     ):
-        path = os.fsdecode(stored)
+        path = stored.decode(*encoding)  # as os.fsdecode does, in half the time
         found = files.get(path)
         if found is None:
             if not listing.is_away(path, int(device)):

@@ -1,6 +1,5 @@
 """The two tools on the official SDK, over standard input and output."""
 
-import logging
 import os
 import sys
 import threading
@@ -14,12 +13,12 @@ from mcp.server.stdio import stdio_server
 
 from klodmem import __version__
 from klodmem._errors import KlodmemError
+from klodmem._log import log
 from klodmem._server.tools import INSTRUCTIONS, TOOLS
 
 if TYPE_CHECKING:
     from klodmem._server.answers import Answers
 
-log = logging.getLogger("klodmem")
 _HEAD_START = 0.1  # seconds in which the handshake has the process to itself
 
 
@@ -66,7 +65,7 @@ class _Service:
         except KlodmemError as error:
             return f"Error: {error}", True
         except Exception as error:
-            log.exception("%s failed", params.name)
+            log().exception("%s failed", params.name)
             return (
                 f"klodmem failed ({type(error).__name__}). Its log has the details; `klodmem doctor` may help.",
                 True,
@@ -94,4 +93,5 @@ async def _run() -> NoReturn:
 
 
 def serve() -> None:
+    log()  # before the SDK has anything to say
     anyio.run(_run)

@@ -6,6 +6,7 @@ python -m tests.benchmarks.speed --fixed                 the figures that need n
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -20,6 +21,7 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
+import klodmem
 from klodmem._config import Places
 from klodmem._index import schema
 from klodmem._index.database import Database
@@ -216,6 +218,7 @@ def vector_scan(scratch):
 
 
 def main():
+    compileall.compile_dir(Path(klodmem.__file__).parent, quiet=1)  # as an install does, and `mcp` has had done
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--megabytes", type=float, nargs="*", default=[])
     parser.add_argument("--folder", type=Path)
