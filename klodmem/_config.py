@@ -154,7 +154,7 @@ def _folders(key: str, table: dict[str, Any], base: str) -> tuple[str, ...]:
 
 
 def _stage(key: str, table: object, taken: set[str]) -> StageSettings:
-    if not isinstance(table, dict) or not isinstance(table.get("name"), str):
+    if not isinstance(table, dict) or not isinstance(table.get("name"), str) or not table["name"]:
         raise ValueError(f'`{key}` needs a table with a `name`, such as name = "http"')
     options = dict(table)
     for misplaced in ("notes", "extra_roots", "archive"):

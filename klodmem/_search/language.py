@@ -6,11 +6,11 @@ FILLER = frozenset(
     doing don done down during each either else ever everything for from further get gets getting got had hadn
     has hasn have haven having he her here hers herself him himself his how i if in into is isn it its itself
     just let ll m many may me might more most much must my myself no nor not now of off on once one only onto or
-    other our ours ourselves out over own please rather re really recall regarding remember remind s same shall
-    she should shouldn so some somebody somehow someone something such t than that the their theirs them
-    themselves then there these they thing things this those through to too under until up upon us ve very via
-    was wasn we were weren what when where whether which while who whom whose why will with within without would
-    wouldn you your yours yourself""".split()
+    other our ours ourselves out over own please rather re really recall regarding remember remind s said same
+    say says shall she should shouldn so some somebody somehow someone something such t than that the their
+    theirs them themselves then there these they thing things this those through to too under until up upon us
+    ve very via was wasn we were weren what when where whether which while who whom whose why will with within
+    without would wouldn you your yours yourself""".split()
 )
 
 # Characters that are grammar more often than not, in Chinese and Korean. Hiragana is told by its range.
@@ -26,7 +26,7 @@ _IRREGULAR = """become became; begin began begun; bend bent; bind bound; blow bl
     hide hid hidden; hold held; keep kept; know knew known; lead led; learn learnt; leave left; lend lent;
     lose lost; make made; mean meant; meet met; override overrode overridden; overwrite overwrote overwritten;
     pay paid; rebuild rebuilt; rerun reran; rewrite rewrote rewritten; ride rode ridden; rise rose risen;
-    run ran; say said; see saw seen; seek sought; sell sold; send sent; shoot shot; show shown; shrink shrank
+    run ran; see saw seen; seek sought; sell sold; send sent; shoot shot; show shown; shrink shrank
     shrunk; sing sang sung; sit sat; sleep slept; speak spoke spoken; spend spent; spin spun; stand stood;
     steal stole stolen; stick stuck; swim swam swum; take took taken; teach taught; tear tore torn; tell told;
     think thought; throw threw thrown; understand understood; undo undid undone; wake woke woken;

@@ -13,6 +13,8 @@ from klodmem._search.request import Request, forms_of
 from klodmem._text import tokens
 
 _NAMING = frozenset(form for form in Form if form.role != "tool")
+# Their calls speak of files at length, and touch none.
+_TALKING_TOOLS = ("Agent", "Task", "SendMessage", "TodoWrite", "TaskCreate", "TaskUpdate")
 _PATH_BEFORE = re.compile(r"[\w./\\:@+~-]*\Z")
 
 
@@ -93,6 +95,8 @@ def _names(row: Row, path: str, mention: re.Pattern[str]) -> bool:
     """A call is about its own file. Other text may name a file by any ending of its path."""
     if row.entry.file:
         return _ends_with(row.entry.file, path)
+    if row.entry.tool in _TALKING_TOOLS:
+        return False
     text = row.entry.text
     for match in mention.finditer(text):
         before = _PATH_BEFORE.search(text[max(match.start() - 300, 0) : match.start()])

@@ -18,6 +18,7 @@ from klodmem._search.request import Request
 from klodmem._search.results import HistoryHit, Hit, Overview, Results
 from klodmem._search.scope import Asking, Scope
 from klodmem._search.weights import Weights
+from klodmem._sources.transcript import DAMAGED
 from klodmem._text.clean import clean, one_line
 
 Refine = Callable[[Snapshot, Corpus, Ranking], Iterator[Match]]
@@ -36,7 +37,10 @@ class Searcher:
     def run(self, corpus: Corpus, request: Request) -> Results:
         results = self._search(corpus, request) if request.query else self._browse(corpus, request)
         if not results.count:
-            results = replace(results, notices=(*results.notices, self._why_empty(corpus, request)))
+            notices = [*results.notices, self._why_empty(corpus, request)]
+            if any(source.problem or DAMAGED in source.skipped for source in self._snapshot.problems()):
+                notices.append("Some files or lines could not be read; `klodmem status` lists them.")
+            results = replace(results, notices=tuple(notices))
         return replace(results, offset=request.offset)
 
     def _slugs(self, request: Request) -> set[str]:

@@ -25,8 +25,8 @@ def read_batches(job: Job) -> Iterator[Batch[Entry]]:
 
 def _lines(job: Job) -> Iterator[Batch[Entry]]:
     with open(job.found.path, "rb", buffering=256 * 1024) as file:
-        if b"\0" in (start := file.read(4)) and b"{" in start:
-            yield Batch([], Cursor(), True, True, {}, "saved as UTF-16 or UTF-32; Claude Code's files are UTF-8")
+        if problem := _misfit(b"" if job.cursor.offset else file.readline(1024 * 1024)):
+            yield Batch([], Cursor(), True, True, {}, problem)
             return
         file.seek(0)
         reader = LineReader(file, job.cursor)
@@ -44,6 +44,13 @@ def _lines(job: Job) -> Iterator[Batch[Entry]]:
                 yield Batch(parser.take(), reader.cursor(parser.state()), restart, False, dict(skipped))
                 restart, pause = False, reader.offset + _STEP
         yield Batch(parser.take(), reader.cursor(parser.state()), restart, True, skipped)
+
+
+def _misfit(first_line: bytes) -> str:
+    """What an editor has done to a whole file, which is worth more to know than a count of damaged lines."""
+    if b"\0" in first_line[:4] and b"{" in first_line[:8]:
+        return "saved as UTF-16 or UTF-32; Claude Code's files are UTF-8"
+    return "its lines end in a bare carriage return" if b"}\r{" in first_line else ""
 
 
 def _archive(job: Job) -> Iterator[Batch[Entry]]:

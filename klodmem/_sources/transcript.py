@@ -84,7 +84,7 @@ class TranscriptParser:
             slug=self._found.slug,
             origin=self._found.origin,
             cwd=printable(self._cwd[:1000]),
-            branch=one_line(clean(self._branch), 80),
+            branch=one_line(clean(self._branch), 80) if self._branch != "HEAD" else "",  # outside git, or detached
             title=one_line(clean(self._title), 200),
         )
         chunk = Chunk(header, self._entries, tuple(self._retracted))

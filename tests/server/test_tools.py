@@ -145,6 +145,7 @@ def test_who_touched_this_file_and_why(home, serve):
     s.call("Read", file_path="/code/app/tests/auth.py")
     named = s.claude("I changed src/auth.py, and left auth.pyc alone.")
     s.claude("See other/auth.py.")
+    s.call("Agent", prompt="Review src/auth.py")
     server = serve()
     for _ in home.rebuilt_too():
         reply = server.history(file="src/auth.py")

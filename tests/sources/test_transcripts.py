@@ -176,7 +176,10 @@ def test_secrets_are_neither_stored_nor_read_back(home):
     assert not home.holds(secret[4:]) and not home.holds("swordfish")
 
 
-def test_a_utf16_transcript_is_named_not_misread(home):
+@pytest.mark.parametrize(("encoding", "newline", "named"), [("utf-16", "\n", "UTF-16"), ("utf-8", "\r", "carriage")])
+def test_a_transcript_saved_in_another_form_is_named_not_misread(home, encoding, newline, named):
     s = home.session()
-    s.raw(s.encode(type="user", message={"content": "hello"}).decode().encode("utf-16"))
-    assert "UTF-16" in home.json("status")["problems"][str(s.path)]
+    lines = 2 * s.encode(type="user", message={"content": "hello"}).decode()
+    s.raw(lines.replace("\n", newline).encode(encoding))
+    assert "could not be read" in home.ask("hello")["notices"][-1]
+    assert named in home.json("status")["problems"][str(s.path)]
