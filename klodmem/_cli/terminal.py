@@ -124,7 +124,12 @@ class Terminal(Style):
             match = snippet.text[start:end]
             pieces += [(snippet.text[done:start], ""), (match if self._colour else f"**{match}**", "mark")]
             done = end
-        return self._flow([*pieces, (snippet.text[done:], ""), (remark and f" {remark}", "dim")], "    ")
+        return self._flow(
+            [*pieces, (snippet.text[done:], ""), (" " * bool(remark and snippet.text) + remark, "dim")], "    "
+        )
+
+    def paragraph(self, text: str) -> str:
+        return "\n" * bool(self.width) + self._flow([(text, "")], "  ")
 
     def detail(self, text: str) -> str:
         return self._flow([("    " + text, "dim")], "      ") if self.width else super().detail(text)

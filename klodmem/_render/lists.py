@@ -14,7 +14,7 @@ _MOST_PROJECTS = 40
 
 def render_results(results: Results, style: Style) -> str:
     notices = [style.notice(notice) for notice in results.notices]
-    footer = [projects_line(results.projects)] if results.projects else []
+    footer = [style.paragraph(_projects_line(results.projects))] if results.projects else []
     room = style.budget - sum(map(len, notices + footer))
     blocks = []
     for block in (
@@ -122,7 +122,7 @@ def _session_block(overview: Overview, style: Style) -> str:
     return "\n".join(lines)
 
 
-def projects_line(projects: tuple[ProjectOverview, ...]) -> str:
+def _projects_line(projects: tuple[ProjectOverview, ...]) -> str:
     """Folders that share a name are one entry, since the name selects them all."""
     totals: dict[str, tuple[int, int]] = {}
     for overview in projects:

@@ -25,6 +25,9 @@ class Style:
             text = f"{text[:start]}**{text[start:end]}**{text[end:]}"
         return " ".join(filter(None, (one_line(ref, 2000) if "\n" in ref else ref, label, text, remark)))
 
+    def paragraph(self, text: str) -> str:
+        return text
+
     def detail(self, text: str) -> str:
         return f"  {text}"
 

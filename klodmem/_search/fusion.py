@@ -64,7 +64,8 @@ class Fusion:
         folder: Folder,
         stage: Stage,
         asked: Future[list[bytes]],
-    ) -> list[Match]:
+    ) -> dict[Match, float]:
+        """The nearest rows that pass the filters, best first, with their similarity."""
         try:
             stage.await_loaded(self._started + self._loading)
             (query,) = result(asked, self._started + self._answering)
@@ -72,12 +73,12 @@ class Fusion:
             asked.cancel()
             self._asked.remove((stage, asked))
             self.notices.append(f"Skipped the embedder {stage.label}: {error}.")
-            return []
+            return {}
         model = vectors.model_of(stage.fingerprint)
         if any(vectors.backlog(snapshot.db, model, corpus)):
             self.notices.append(f"The embedder {stage.label} has not seen all {corpus} yet; keywords cover the rest.")
         table = self._tables.setdefault((model, corpus), VectorTable(model, corpus))
-        found: dict[Match, None] = {}
+        found: dict[Match, float] = {}
         for near in table.nearest(snapshot, query, stage.floor):
             similarity = dict(near)
             rows = {row: similarity[vector] for vector, row in vectors.rows_of(snapshot.db, similarity)}
@@ -86,22 +87,26 @@ class Fusion:
                 for match in ranking.load(ids[start : start + _FUSED]):
                     if ranking.lookup.meets_demands(match.mask):
                         match.by_meaning = True
-                        found[folder.fold(match)] = None
+                        found.setdefault(folder.fold(match), rows[match.id])
                 if len(found) >= _FUSED:
-                    return list(found)[:_FUSED] + [m for m in list(found)[_FUSED:] if m.by_meaning]
-        return list(found)
+                    return found
+        return found
 
-    def _fuse(self, ranking: Ranking, keyword: list[Match], lists: list[list[Match]]) -> list[Match]:
+    def _fuse(self, ranking: Ranking, keyword: list[Match], lists: list[dict[Match, float]]) -> list[Match]:
         """Reciprocal rank fusion. Vectors get more say the less of the query the keywords could find."""
         w, lookup = self._weights, ranking.lookup
         fit = max((lookup.fit(match.around) for match in keyword[:5]), default=0)
         short = len(lookup.query.text.split()) <= 3 or any(match.exact for match in keyword[:1])
         weight = w.vector_least + (w.vector_most - w.vector_least) * (1 - fit)
         weight = w.vector_exact if short and fit > 0.99 else weight
-        scores = {match: 1 / (w.fusion_k + rank) for rank, match in enumerate(keyword, 1)}
-        for matches in lists:
-            for rank, match in enumerate(matches, 1):
-                scores[match] = scores.get(match, 0) + weight / sum(map(bool, lists)) / (w.fusion_k + rank)
+        share = weight / sum(map(bool, lists))
+        scores: dict[Match, float] = {}
+        for say, ranked in [(1.0, {match: match.score for match in keyword}), *((share, near) for near in lists)]:
+            best = max(ranked.values(), default=0)
+            for rank, (match, score) in enumerate(ranked.items(), 1):
+                # A rank alone would not tell a close second from a distant one.
+                nearness = max(score, 0) / best if best > 0 else 1
+                scores[match] = scores.get(match, 0) + say * nearness / (w.fusion_k + rank)
         return sorted(scores, key=lambda match: -scores[match])
 
     def _rerank(self, stage: Stage, ranking: Ranking, matches: list[Match]) -> list[Match]:

@@ -10,6 +10,7 @@ from klodmem._search.language import FILLER, INFLECTIONS
 from klodmem._search.matcher import Matcher, Span
 from klodmem._search.query import Query, Term
 from klodmem._search.weights import Weights
+from klodmem._text.tokens import is_unspaced
 
 _MOST_TERMS = 24
 _BUDGET = 5_000  # postings that may nominate candidates
@@ -45,7 +46,9 @@ class Lookup:
         self._snapshot, self._corpus, self._weights = snapshot, corpus, weights
         self.rows, self.owners = snapshot.size(corpus)
         counted = [pair for term in query.terms for pair in self._corrected(term, self._count(term))]
-        self.absent = [term.label for term, count in counted if term.counts and not count]
+        # A pair of characters that straddles two words is absent by nature, and says nothing.
+        held = {c for term, count in counted if count and term.counts for c in term.label if is_unspaced(c)}
+        self.absent = [t.label for t, count in counted if t.counts and not count and not held.issuperset(t.label)]
         self.hopeless = any(term.required and not count for term, count in counted)
         present = sorted(
             ((term, count) for term, count in counted if count),

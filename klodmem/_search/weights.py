@@ -52,7 +52,7 @@ class Weights:
     section: float = 0.2
 
     # Optional stages.
-    fusion_k: float = 4
+    fusion_k: float = 10
     vector_exact: float = 0.2
     vector_least: float = 0.35
     vector_most: float = 1.5
