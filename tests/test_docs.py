@@ -56,7 +56,7 @@ def test_the_readmes_commands_run(home):
     s.call("Edit", file_path="/code/app/src/auth.py")
     s.result("connection refused", error=True)
     home.write(".claude.json", '{"mcpServers": {"klodmem": {"command": "klodmem"}}}')
-    commands = re.findall(r"(?m)^klodmem .*", read("README.md"))
+    commands = re.findall(r"(?m)^klodmem .*", "".join(re.findall(r"(?s)```sh\n(.*?)```", read("README.md"))))
     assert len(commands) > 5
     for command in commands:
         assert home.run(*shlex.split(command, comments=True)[1:], status=(0, 1) if "--since" in command else 0)

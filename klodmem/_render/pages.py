@@ -11,8 +11,7 @@ def render_page(page: Page | NotePage, style: Style) -> str:
     lines = _note(page, style) if isinstance(page, NotePage) else _session(page, style)
     steps = [("Before", page.before), ("After", page.after)]
     if isinstance(page, Page):
-        steps.insert(0, ("Rest of this text", page.rest))
-        steps += [("Outline", "" if page.overview else page.session.handle)]
+        steps[:0] = [("Outline", "" if page.overview else page.session.handle), ("Rest of this text", page.rest)]
     lines[1:1] = [style.notice(notice) for notice in page.notices]
     return "\n".join(lines + [f"{name}: {style.read(ref)}" for name, ref in steps if ref])
 

@@ -80,7 +80,7 @@ def without_injections(text: str) -> str:
                 continue  # only a mention of the tag
         pieces.append(text[done : match.start()])
         done = at = len(text) if end < 0 else end + len(tag) + 3
-    return _WRAPPERS.sub("", "".join(pieces) + text[done:])
+    return _WRAPPERS.sub("", "".join([*pieces, text[done:]]))
 
 
 def _inside(tag: str, text: str) -> str:

@@ -1,6 +1,7 @@
 """Streaming the lines of a JSON Lines file from a saved offset."""
 
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -10,11 +11,14 @@ from klodmem._records import Cursor
 LINE_LIMIT = 32 * 1024 * 1024
 _PIECE = 1024 * 1024
 _CHECKED = 1024
+_EMOJI = re.compile(rb"\xf0\x9f[\x80-\xbf]{2}|\\u[dD]83[c-eC-E]\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
 def parse(line: bytes) -> dict[str, Any] | None:
     """The object on a line, or None if the line is damaged."""
+    if len(line) > 2 * _PIECE:  # one emoji would make every copy of this text four bytes to the character
+        line = _EMOJI.sub(b" ", line)
     text = line.decode("utf-8", "replace").lstrip("\ufeff \t")
     try:
         record, end = _decode(text)

@@ -20,11 +20,10 @@ def normalize(text: str) -> str:
     if text.isascii():
         return text
     try:
-        data = text.encode()
+        may_hold_kana = b"\xef" in text.encode()
     except UnicodeEncodeError:
-        data = text.encode("utf-8", "replace")
-        text = data.decode()
-    if b"\xef" in data:
+        text, may_hold_kana = text.encode("utf-8", "replace").decode(), True
+    if may_hold_kana:
         text = _HALF_WIDTH_KANA.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
     if unicodedata.is_normalized("NFC", text):
         return text

@@ -86,6 +86,7 @@ def redact(text: str, *, keep_lines: bool = False) -> str:
     ):
         if trigger in lower:
             spans.extend(_group_spans(raw, lower, trigger, pattern))
+    del raw, lower  # a text may be 32 MB
     return _replace(text, spans, keep_lines) if spans else text
 
 
@@ -98,7 +99,7 @@ def _replace(text: str, spans: list[_Span], keep_lines: bool) -> str:
         if keep_lines:
             pieces.append("\n" * text.count("\n", max(start, done), end))
         done = max(done, end)
-    return "".join(pieces) + text[done:]
+    return "".join([*pieces, text[done:]])
 
 
 def _token_spans(raw: bytes) -> list[_Span]:
