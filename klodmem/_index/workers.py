@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Result = tuple[Found, Batch[Packed]]
 _MESSAGE_SIZE = 256 * 1024
+# Left to itself, glibc keeps the space of huge strings once it has freed one.
+_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(8 << 20)}
 _START = "import sys; sys.path.append(sys.argv[1]); from klodmem._index.workers import work; work()"
 
 
@@ -71,11 +73,11 @@ def _start() -> "subprocess.Popen[bytes]":
 
     package_home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     command = [sys.executable, "-P", "-c", _START, package_home]
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {**_MALLOC, **os.environ}}
     try:
-        return subprocess.Popen(command, **pipes, pipesize=1 << 20)
+        return subprocess.Popen(command, **options, pipesize=1 << 20)
     except PermissionError:  # the system's limit on pipe sizes
-        return subprocess.Popen(command, **pipes)
+        return subprocess.Popen(command, **options)
 
 
 def _relay(process: "subprocess.Popen[bytes]", order: tuple[list[Job], bool], inbox: "queue.Queue[bytes]") -> None:
