@@ -10,7 +10,7 @@ from klodmem._index import schema
 from klodmem._index.snapshot import Row, Snapshot
 from klodmem._records import Entry, Form
 from klodmem._search import dates
-from klodmem._search.lookup import Lookup, Reading
+from klodmem._search.lookup import Lookup, Reading, members
 from klodmem._search.matches import Match
 from klodmem._search.request import Request
 from klodmem._search.scope import Scope
@@ -87,11 +87,11 @@ class HistoryRanking:
         lengths = self._snapshot.lengths({owner for tally in tallies for owner in tally})
         usual = lookup.rows / max(lookup.owners, 1)
         norms = {owner: 1.2 * (0.4 + 0.6 * rows / usual) for owner, rows in lengths.items()}
-        scores = dict.fromkeys(lengths, 0.0)
-        for weight, tally in zip(lookup.weight, tallies, strict=True):
-            weight *= w.session
+        strengths: dict[int, dict[int, float]] = {owner: {} for owner in lengths}
+        for number, tally in enumerate(tallies):
             for owner, rows in tally.items():
-                scores[owner] += weight * rows / (rows + norms[owner])
+                strengths[owner][number] = rows / (rows + norms[owner])
+        scores = {owner: w.session * lookup.score(held) for owner, held in strengths.items()}
         # The last factor breaks ties for the newer session, and so keeps row ids out of the order.
         boosts = {o: (w.project if o in current else 1.0) * (1 + 1e-11 * n) for n, o in enumerate(lengths)}
         for transcript in self._snapshot.in_session(self._scope.asking.session):
@@ -116,7 +116,7 @@ class HistoryRanking:
                 lenders.append(((w.after if distance > 0 else w.before) * w.decay ** (abs(distance) - 1), masks[other]))
         total = 0.0
         for discount, mask in sorted(lenders, reverse=True):
-            total += discount * self.lookup.sum(mask & ~seen)
+            total += discount * (self.lookup.sum(mask | seen) - self.lookup.sum(seen))
             seen |= mask if discount > 0.2 else 0
             if discount <= 0.2:
                 break
@@ -195,11 +195,9 @@ class HistoryRanking:
 
     def _own_score(self, mask: int, reading: Reading, length: int) -> float:
         lookup, w = self.lookup, self._weights
-        score = w.closeness * reading.closeness
-        for number, weight in enumerate(lookup.weight):
-            if occurrences := reading.counts.get(number, mask >> number & 1):
-                score += weight * self._saturated(occurrences, length)
-        if reading.spans and reading.spans[0].start == 0:  # a text tends to open with its subject
+        held = {n: self._saturated(reading.counts.get(n, 1), length) for n in members(mask | reading.mask)}
+        score = lookup.score(held) + w.closeness * reading.closeness
+        if reading.opens:  # a text tends to open with its subject
             score += w.opening * lookup.total
         return score
 

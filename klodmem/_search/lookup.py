@@ -1,6 +1,6 @@
 """A query's terms against one index: how rare each is, which are misspelt, and which rows hold them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import log
 
@@ -8,7 +8,7 @@ from klodmem._index.snapshot import Corpus, Snapshot
 from klodmem._search import spelling, thesaurus
 from klodmem._search.language import FILLER, INFLECTIONS
 from klodmem._search.matcher import Matcher, Span
-from klodmem._search.query import Query, Term
+from klodmem._search.query import Query, Term, Words
 from klodmem._search.weights import Weights
 from klodmem._text.tokens import is_unspaced
 
@@ -18,6 +18,7 @@ _NARROWED_BUDGET = 30_000  # postings that may be searched for those candidates
 _ENOUGH = 300  # candidates; with fewer, the next term nominates whatever it costs
 _MOST_CORRECTIONS = 3
 _RARE = 2
+_COMMON_SYNONYM = 500  # rows; a word's synonyms with more share one term
 
 Sieve = Callable[[list[int]], list[int]]
 
@@ -31,6 +32,13 @@ class Reading:
     mask: int
     exact: bool
     closeness: float
+    opens: bool  # whether it starts with one of the query's words
+
+
+def members(mask: int) -> Iterator[int]:
+    while mask:
+        yield (lowest := mask & -mask).bit_length() - 1
+        mask ^= lowest
 
 
 class Lookup:
@@ -52,32 +60,49 @@ class Lookup:
         self.hopeless = any(term.required and not count for term, count in counted)
         present = sorted(
             ((term, count) for term, count in counted if count),
-            key=lambda pair: (not pair[0].required, -pair[0].share * self.rarity(pair[1], self.rows)),
+            key=lambda pair: (not pair[0].required, -pair[0].share * self._rarity(pair[1], self.rows)),
         )
         self.cut = query.cut or len(present) > _MOST_TERMS
         order = {term: place for place, (term, _) in enumerate(counted)}
         present = sorted(present[:_MOST_TERMS], key=lambda pair: order[pair[0]])
+        present += [pair for label, forms in query.synonyms.items() for pair in self._stand_ins(label, forms)]
         self.terms = [term for term, _ in present]
+        words = {term.label: number for number, term in enumerate(self.terms) if term.counts}
+        # A word and its synonyms are one family, of which only the best match counts.
+        self._family = [words.setdefault(t.stands_for, n) if t.stands_for else n for n, t in enumerate(self.terms)]
         self._counts = [count for _, count in present]
         self.own = sum(1 << number for number, term in enumerate(self.terms) if term.counts)
+        self._wordlike = self.own | sum(1 << number for number, term in enumerate(self.terms) if term.stands_for)
         self._phrase = Term(query.text, (query.phrase,)) if query.phrase and not self.absent else None
         self.matcher = Matcher([*self.terms, self._phrase] if self._phrase else self.terms)
-        self.reweigh([self.rarity(count, self.rows) for count in self._counts])
+        self.reweigh(self._counts, self.rows)
 
-    def rarity(self, count: int, among: int) -> float:
+    def _rarity(self, count: int, among: int) -> float:
         return float(log(1 + (max(among - count, 0) + 0.5) / (count + 0.5)) ** self._weights.rarity)
 
-    def reweigh(self, rarities: list[float]) -> None:
-        self.weight = [term.share * rarity for term, rarity in zip(self.terms, rarities, strict=True)]
+    def reweigh(self, counts: list[int], among: int) -> None:
+        """A synonym is taken to be as common as it and its word together, and so never outweighs that word."""
+        self.weight = [
+            term.share * self._rarity(count + (counts[head] if head != number and self.own >> head & 1 else 0), among)
+            for number, (term, count, head) in enumerate(zip(self.terms, counts, self._family, strict=True))
+        ]
         # A snippet is placed by the query's words. Synonyms only break ties.
         self.emphasis = [w if t.nominates else w / 100 for t, w in zip(self.terms, self.weight, strict=True)]
         self._sums: dict[int, float] = {}
-        self.total = self.sum(self.own) or self.sum(-1) or 1.0
+        self.total = self.sum(self.own) or sum(self.weight) or 1.0
 
     def sum(self, mask: int) -> float:
         if (total := self._sums.get(mask)) is None:
-            total = self._sums[mask] = sum(weight for n, weight in enumerate(self.weight) if mask >> n & 1)
+            total = self._sums[mask] = self.score(dict.fromkeys(members(mask), 1.0))
         return total
+
+    def score(self, strengths: dict[int, float]) -> float:
+        """The worth of terms that a text holds this strongly."""
+        best: dict[int, float] = {}
+        for number, strength in strengths.items():
+            if (worth := strength * self.weight[number]) > best.get(self._family[number], 0):
+                best[self._family[number]] = worth
+        return sum(best.values())
 
     def coverage(self, mask: int) -> float:
         """The share of the query's weight that these terms carry, of the words that are indexed at all."""
@@ -95,6 +120,20 @@ class Lookup:
         if 0 < count <= 3 * _RARE:  # a typo is often indexed already, in the very prompt that is asking
             return len(self._visible(self._fetch(term.expression)))
         return count if count < most else max(count, self.rows // 12)
+
+    def _stand_ins(self, label: str, forms: list[Words]) -> Iterator[tuple[Term, int]]:
+        """A rare synonym says more than a common one, so each has its own term."""
+        share, common = self._weights.synonym, []
+        for form in forms:
+            term = Term("", (form,), share, counts=False, stands_for=label)
+            count = self._snapshot.count(self._corpus, term.expression, _COMMON_SYNONYM)
+            if count == _COMMON_SYNONYM:
+                common.append(form)
+            elif count:
+                yield term, count
+        if common:
+            term = Term("", tuple(common), share, counts=False, stands_for=label)
+            yield term, self._count(term)
 
     def _corrected(self, term: Term, count: int) -> list[tuple[Term, int]]:
         word = term.forms[0][0]
@@ -144,8 +183,9 @@ class Lookup:
         spent = narrowed = 0
         for place, number in enumerate(order):
             expression, nominates = terms[number].expression, terms[number].nominates and not required
-            spent += counts[number]
-            is_whole = spent <= _BUDGET or self._corpus == "memory"
+            is_slight = not terms[number].nominates and counts[number] < _COMMON_SYNONYM
+            spent += 0 if is_slight else counts[number]
+            is_whole = is_slight or spent <= _BUDGET or self._corpus == "memory"
             if not is_whole and nominates and len(candidates) < _ENOUGH:
                 partner = next((terms[n].expression for n in order[place + 1 :] if terms[n].nominates), "")
                 pair = f"({expression} AND {partner})" if partner and counts[number] > _BUDGET else ""
@@ -179,14 +219,16 @@ class Lookup:
         for span in spans:
             counts[span.term] = counts.get(span.term, 0) + 1
             mask |= 1 << span.term
-            if self.own >> span.term & 1:
-                if previous and previous.term != span.term and (gap := span.start - previous.end) < 60:
+            if self._wordlike >> span.term & 1:
+                is_pair = previous and self._family[previous.term] != self._family[span.term]
+                if previous and is_pair and (gap := span.start - previous.end) < 60:
                     pair = min(previous.term, span.term), max(previous.term, span.term)
                     pairs[pair] = max(pairs.get(pair, 0), 1 / (1 + max(gap - 1, 0) / 12))
                 previous = span
         exact = counts.pop(len(self.terms), None) is not None
         closeness = sum(near * min(self.weight[a], self.weight[b]) for (a, b), near in pairs.items())
-        return Reading(spans, counts, mask & ~(1 << len(self.terms)), exact, min(closeness, self.total))
+        opens = any(not span.start and self.own >> span.term & 1 for span in spans[:4])
+        return Reading(spans, counts, mask & ~(1 << len(self.terms)), exact, min(closeness, self.total), opens)
 
     def has_prefixes(self, mask: int) -> bool:
         """FTS5 can only narrow down a prefix. The text decides."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from klodmem._index import schema
 from klodmem._index.snapshot import Note, Snapshot
 from klodmem._records import Format, Section
-from klodmem._search.lookup import Lookup
+from klodmem._search.lookup import Lookup, members
 from klodmem._search.matches import Match
 from klodmem._search.request import Request
 from klodmem._search.weights import Weights
@@ -47,7 +47,7 @@ class MemoryRanking:
         self._slugs, self._current = slugs, current
         self.notes: dict[int, Note] = {}
         lists, candidates, self._exact = lookup.postings(self.admit)
-        lookup.reweigh([lookup.rarity(len({id >> 32 for id in ids}), lookup.owners) for ids in lists])
+        lookup.reweigh([len({id >> 32 for id in ids}) for ids in lists], lookup.owners)
         self._sections: dict[int, dict[int, int]] = {id >> 32: defaultdict(int) for id in candidates}
         self._candidates = candidates
         for number, ids in enumerate(lists):
@@ -63,19 +63,21 @@ class MemoryRanking:
     def _score(self, note: Note, card: dict[int, float], body: dict[int, float], best: float) -> float:
         lookup, w = self.lookup, self._weights
         norm = 1 - w.note_length + w.note_length * note.size / _USUAL_SIZE
-        score, mask = best, 0
-        for number, weight in enumerate(lookup.weight):
-            if frequency := w.card * card.get(number, 0) + body.get(number, 0) / max(norm, 0.7):
-                score += weight * frequency * (w.note_saturation + 1) / (frequency + w.note_saturation)
-                mask |= 1 << number
+        held, mask = {}, 0
+        for number in sorted((card.keys() | body.keys()) - {len(lookup.terms)}):  # that one is the whole phrase
+            frequency = w.card * card.get(number, 0) + body.get(number, 0) / max(norm, 0.7)
+            held[number] = frequency * (w.note_saturation + 1) / (frequency + w.note_saturation)
+            mask |= 1 << number
+        score = best + lookup.score(held)
         return score * (1 + w.coverage * lookup.coverage(mask)) * (w.project if note.slug in self._current else 1)
 
     def _rough(self, owner: int) -> float:
         card: dict[int, float] = defaultdict(float)
         body: dict[int, float] = defaultdict(float)
         for id, mask in self._sections[owner].items():
-            for number in range(mask.bit_length()):
-                (card if is_card(id) else body)[number] += mask >> number & 1
+            tally = card if is_card(id) else body
+            for number in members(mask):
+                tally[number] += 1
         exact = not self._exact.isdisjoint(self._sections[owner])
         return self._score(self.notes[owner], card, body, self._weights.phrase * self.lookup.total * exact)
 
@@ -119,8 +121,8 @@ class MemoryRanking:
             worth += w.phrase * lookup.total * reading.exact
             choices.append((worth, id, section, reading))
         for id in ids[_SECTIONS:]:
-            for number in range(masks[id].bit_length()):
-                body[number] += masks[id] >> number & 1
+            for number in members(masks[id]):
+                body[number] += 1
         score = self._score(self.notes[owner], card, body, max(choice[0] for choice in choices))
         # The description is shown with every hit, so a section that matches nearly as well tells more.
         _, id, section, reading = max(

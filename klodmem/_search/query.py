@@ -34,8 +34,13 @@ class Term:
     counts: bool = True  # whether it is one of the query's own words, rather than a help in finding them
     prefix: bool = False  # whether the first form may be the start of a word
     required: bool = False
-    nominates: bool = True  # whether it can make a row a hit
+    stands_for: str = ""  # for a synonym, the query's word
     literal: str = ""  # symbols, which are indexed under a made-up word
+
+    @property
+    def nominates(self) -> bool:
+        """Whether it can make a row a hit."""
+        return not self.stands_for
 
     @property
     def expression(self) -> str:
@@ -62,6 +67,7 @@ class Query:
     pasted: bool
     wants_command: bool
     cut: bool  # whether it had too many words to use them all
+    synonyms: dict[str, list[Words]]  # by the label of the term that they may stand in for
 
     @property
     def is_strict(self) -> bool:
@@ -94,21 +100,30 @@ def parse_query(text: str, weights: Weights, *, strict: bool = True) -> Query:
             replace(t, share=weights.part, counts=False) if t.label.lower() in _COMMAND_WORDS else t for t in telling
         ]
     terms += telling if any(term.counts for term in telling) else plain
-    if "\n" not in text and weights.synonym and 3 <= sum(term.counts for term in terms) <= _TYPED_WORDS:
-        terms += [
-            Term("", group, weights.synonym * term.share, counts=False, nominates=False)
-            for term in terms
-            if term.counts and len(term.forms[0]) == 1 and (group := thesaurus.alternatives(term.label.lower()))
-        ]
     unique: dict[tuple[Words, bool], Term] = {}
     for term in filter(lambda term: term.share, terms):
-        name = tuple(map(stem, min(term.forms))), term.required or not term.nominates
+        name = tuple(map(stem, min(term.forms))), term.required
         if name not in unique or (term.counts, term.share) > (unique[name].counts, unique[name].share):
             unique[name] = term
     phrase = _lower(tokens.words(text))
     kept = tuple(unique.values())[:_MOST_TERMS]
     cut = len(unique) > _MOST_TERMS or len(chunks) > 4 * _MOST_TERMS
-    return Query(text, kept, phrase if 1 < len(phrase) <= 40 else (), pasted, wants_command, cut)
+    is_sentence = "\n" not in text and 3 <= sum(term.counts for term in kept) <= _TYPED_WORDS
+    synonyms = _synonyms(kept) if is_sentence and weights.synonym else {}
+    return Query(text, kept, phrase if 1 < len(phrase) <= 40 else (), pasted, wants_command, cut, synonyms)
+
+
+def _synonyms(terms: tuple[Term, ...]) -> dict[str, list[Words]]:
+    """No word of a text may count twice, so each stands in for one term at most."""
+    taken = {tuple(map(stem, form)) for term in terms for form in term.forms}
+    found: dict[str, list[Words]] = {}
+    for term in terms:
+        if term.counts and not term.prefix and len(term.forms[0]) == 1:
+            for root, words in thesaurus.alternatives(term.forms[0][0]).items():
+                if root not in taken:
+                    taken.add(root)
+                    found.setdefault(term.label, []).append(words)
+    return found
 
 
 def _lower(words: list[str]) -> Words:

@@ -12,9 +12,9 @@ class Weights:
     compound: float = 0.7  # `a.b_c` whole, beside its words
     part: float = 0.35  # each part of `camelCase`
     volatile: float = 0.35  # numbers, hashes and folders in a pasted error
-    synonym: float = 1.1
+    synonym: float = 0.85
     guess: float = 0.7  # a corrected spelling
-    rarity: float = 0.9  # the power to which IDF is raised
+    rarity: float = 0.8  # the power to which IDF is raised
 
     # Either corpus.
     phrase: float = 0.6
@@ -23,11 +23,11 @@ class Weights:
     project: float = 1.5
 
     # History.
-    saturation: float = 0.4
+    saturation: float = 0.3
     length: float = 0.7
     fullness: float = 0.05
-    before: float = 0.5
-    after: float = 0.2
+    before: float = 0.45
+    after: float = 0.3
     decay: float = 0.8
     partner: float = 0.6
     session: float = 0.4
@@ -37,7 +37,7 @@ class Weights:
     intent: float = 2.0  # for the kind of record that a question asks for
     current_session: float = 1.2
     prompt: float = 1.0
-    call: float = 0.85
+    call: float = 0.7
     edit: float = 0.6
     output: float = 0.6
     dump: float = 0.35
@@ -45,9 +45,9 @@ class Weights:
     thinking: float = 0.8
 
     # Memory.
-    note_saturation: float = 2.3
+    note_saturation: float = 2.8
     note_length: float = 0.9
-    card: float = 5.0
+    card: float = 4.0
     heading: float = 2.0
     section: float = 0.2
 
