@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from klodmem._search import thesaurus
-from klodmem._search.language import FILLER, INFLECTIONS, PARTICLES
+from klodmem._search.language import FILLER, INFLECTIONS, PARTICLES, bases
 from klodmem._search.weights import Weights
 from klodmem._text import tokens
 from klodmem._text.stems import stem
@@ -109,17 +109,21 @@ def parse_query(text: str, weights: Weights, *, strict: bool = True) -> Query:
     kept = tuple(unique.values())[:_MOST_TERMS]
     cut = len(unique) > _MOST_TERMS or len(chunks) > 4 * _MOST_TERMS
     is_sentence = "\n" not in text and 3 <= sum(term.counts for term in kept) <= _TYPED_WORDS
-    synonyms = _synonyms(kept) if is_sentence and weights.synonym else {}
+    synonyms = _synonyms(kept, weights) if is_sentence and weights.synonym else {}
     return Query(text, kept, phrase if 1 < len(phrase) <= 40 else (), pasted, wants_command, cut, synonyms)
 
 
-def _synonyms(terms: tuple[Term, ...]) -> dict[str, list[Words]]:
+def _synonyms(terms: tuple[Term, ...], weights: Weights) -> dict[str, list[Words]]:
     """No word of a text may count twice, so each stands in for one term at most."""
     taken = {tuple(map(stem, form)) for term in terms for form in term.forms}
     found: dict[str, list[Words]] = {}
     for term in terms:
         if term.counts and not term.prefix and len(term.forms[0]) == 1:
-            for root, words in thesaurus.alternatives(term.forms[0][0]).items():
+            word = term.forms[0][0]
+            others = thesaurus.alternatives(word)
+            for base in bases(word) if weights.affixes and not others else ():
+                others |= {(stem(base),): (base,)} | thesaurus.alternatives(base)
+            for root, words in others.items():
                 if root not in taken:
                     taken.add(root)
                     found.setdefault(term.label, []).append(words)

@@ -9,6 +9,7 @@ class Weights:
     filler: bool = True
     inflections: bool = True
     spelling: bool = True
+    affixes: bool = True
     compound: float = 0.7  # `a.b_c` whole, beside its words
     part: float = 0.35  # each part of `camelCase`
     volatile: float = 0.35  # numbers, hashes and folders in a pasted error

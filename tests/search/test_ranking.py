@@ -156,6 +156,19 @@ def test_a_synonym_raises_a_hit_but_never_makes_one(home, s):
     assert found[0] == wanted and len(found) == 2
 
 
+def test_synonyms_stand_in_for_a_word_and_do_not_add_up(home, s):
+    wanted = s.claude("We delete the nightly snapshots on Sunday.")
+    home.session(days=1).claude("We remove, erase and purge the nightly snapshots.")
+    assert home.refs("delete nightly snapshots")[0] == wanted
+
+
+@pytest.mark.parametrize(("asked", "written"), [("unpublished", "published"), ("greener", "green")])
+def test_a_word_is_also_tried_without_its_affix(home, s, asked, written):
+    wanted = s.claude(f"The quokka drafts are {written} since Sunday.")
+    home.session(days=1).claude("The quokka drafts are numbered since Sunday.")
+    assert home.refs(f"{asked} quokka drafts")[0] == wanted
+
+
 def test_a_date_in_the_question_favours_that_time(home):
     march, _ = home.session().claude("We chose the quokka."), home.session(days=90).claude("We chose a quokka.")
     assert home.refs("which quokka did we choose in March 2026")[0] == march
