@@ -162,10 +162,10 @@ def test_synonyms_stand_in_for_a_word_and_do_not_add_up(home, s):
     assert home.refs("delete nightly snapshots")[0] == wanted
 
 
-@pytest.mark.parametrize(("asked", "written"), [("unpublished", "published"), ("greener", "green")])
+@pytest.mark.parametrize(("asked", "written"), [("unpublished", "published"), ("tallest", "tall")])
 def test_a_word_is_also_tried_without_its_affix(home, s, asked, written):
     wanted = s.claude(f"The quokka drafts are {written} since Sunday.")
-    home.session(days=1).claude("The quokka drafts are numbered since Sunday.")
+    home.session(days=1).claude("The quokka drafts are red since Sunday.")
     assert home.refs(f"{asked} quokka drafts")[0] == wanted
 
 
