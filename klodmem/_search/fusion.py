@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from itertools import chain, islice
+from math import inf
 
 from klodmem._index import vectors
 from klodmem._index.snapshot import Corpus, Snapshot
 from klodmem._search.matches import Folder, Match, Ranking
-from klodmem._search.nearest import VectorTable
+from klodmem._search.nearest import FIRST_LIST, VectorTable
 from klodmem._search.snippets import window
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean
@@ -65,7 +66,7 @@ class Fusion:
         stage: Stage,
         asked: Future[list[bytes]],
     ) -> dict[Match, float]:
-        """The nearest rows that pass the filters, best first, with their similarity."""
+        """The nearest rows that pass the filters, best first, with their scores."""
         try:
             stage.await_loaded(self._started + self._loading)
             (query,) = result(asked, self._started + self._answering)
@@ -79,15 +80,21 @@ class Fusion:
             self.notices.append(f"The embedder {stage.label} has not seen all {corpus} yet; keywords cover the rest.")
         table = self._tables.setdefault((model, corpus), VectorTable(model, corpus))
         found: dict[Match, float] = {}
+        ceiling = inf  # a later list is spread on its own, and must not score above an earlier one
         for near in table.nearest(snapshot, query, stage.floor):
             similarity = dict(near)
             rows = {row: similarity[vector] for vector, row in vectors.rows_of(snapshot.db, similarity)}
-            ids = sorted(ranking.admit(list(rows)), key=lambda row: (-rows[row], row))
+            # Each model has its own scale, so similarities are spread from 0 to 1.
+            low = min(similarity.values()) if len(near) >= FIRST_LIST else stage.floor
+            spread = max(similarity.values(), default=low) - low or 1.0
+            admitted = ranking.admit(list(rows))
+            rows = ranking.weigh_similar({row: (rows[row] - low) / spread for row in admitted})
+            ids = sorted(rows, key=lambda row: (-rows[row], row))
             for start in range(0, len(ids), _FUSED):
                 for match in ranking.load(ids[start : start + _FUSED]):
                     if ranking.lookup.meets_demands(match.mask):
                         match.by_meaning = True
-                        found.setdefault(folder.fold(match), rows[match.id])
+                        found.setdefault(folder.fold(match), ceiling := min(ceiling, rows[match.id]))
                 if len(found) >= _FUSED:
                     return found
         return found

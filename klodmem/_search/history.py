@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from heapq import heappop, heappush
+from itertools import pairwise
 
 from klodmem._index import schema
 from klodmem._index.snapshot import Row, Snapshot
@@ -20,6 +21,7 @@ _POOL = 400  # rows whose neighbours are looked at together
 _BLOCK = 40  # rows whose text is read together
 _NEIGHBOURS = 5  # matching rows on each side
 _REACH = 24  # rows
+_VECTOR_REACH = 2
 _USUAL_LENGTH = 300
 _SHELLS = ("Bash", "PowerShell")
 _VOLATILE = re.compile(r"[a-f]{0,8}\d[0-9a-f]*|/tmp/.*")
@@ -169,6 +171,20 @@ class HistoryRanking:
 
     def admit(self, ids: list[int]) -> list[int]:
         return self._scope.wanted(self._scope.visible(ids))
+
+    def weigh_similar(self, similarity: dict[int, float]) -> dict[int, float]:
+        """A short remark lies near many a question, and a reply often names its subject only in the request."""
+        w, ids = self._weights, sorted(similarity)
+        best = {id >> 32: similarity[id] for id in sorted(ids, key=similarity.__getitem__)}
+        scores = {}
+        for previous, id in pairwise([0, *ids]):
+            score = (w.vector_base + similarity[id]) * min(schema.length_of(id) / _USUAL_LENGTH, 1) ** w.vector_fullness
+            if schema.form_of(id) is Form.CALL and not self.lookup.query.wants_command:
+                score *= w.vector_call
+            if (id >> 8) - (previous >> 8) <= _VECTOR_REACH:
+                score += w.vector_before * similarity[previous]
+            scores[id] = score + w.vector_session * best[id >> 32]
+        return scores
 
     def load(self, ids: list[int]) -> list[Match]:
         self._snapshot.load_transcripts(id >> 32 for id in ids)

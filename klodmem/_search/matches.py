@@ -34,6 +34,9 @@ class Ranking(Protocol):
     def admit(self, ids: list[int]) -> list[int]:
         """The rows that pass the filters."""
 
+    def weigh_similar(self, similarity: dict[int, float]) -> dict[int, float]:
+        """Scores for an embedder's nearest rows, from similarities of 0 to 1 and what a vector does not tell."""
+
     def load(self, ids: list[int]) -> list[Match]:
         """Matches, in this order, for rows that another stage found."""
 

@@ -139,6 +139,11 @@ class MemoryRanking:
         record = note.key, os.path.basename(note.path), note.slug
         return Match(id, 0.0, section.text, note.time, mask, mask, False, record, record[:2], precedence)
 
+    def weigh_similar(self, similarity: dict[int, float]) -> dict[int, float]:
+        w = self._weights
+        cards = {id >> 32: value for id, value in similarity.items() if is_card(id)}
+        return {id: w.vector_base + value + w.vector_card * cards.get(id >> 32, 0) for id, value in similarity.items()}
+
     def load(self, ids: list[int]) -> list[Match]:
         sections = self._snapshot.sections(ids)
         return [self._plain(id, sections[id], self.lookup.read(sections[id].text).mask) for id in ids]

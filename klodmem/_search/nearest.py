@@ -10,6 +10,8 @@ from typing import Any
 from klodmem._index import vectors
 from klodmem._index.snapshot import Snapshot
 
+FIRST_LIST = 200
+
 
 def _numpy() -> Any:
     try:
@@ -54,7 +56,7 @@ class VectorTable:
                 width = len(wanted)
                 starts = range(0, len(self._values), width)
                 scores = [sum(map(mul, wanted, self._values[at : at + width])) for at in starts]
-        done, size = 0, 200
+        done, size = 0, FIRST_LIST
         while done < len(scores):
             size = min(size, len(scores))
             places = numpy.argpartition(-scores, size - 1)[:size].tolist() if numpy else range(len(scores))

@@ -57,4 +57,10 @@ class Weights:
     vector_exact: float = 0.2
     vector_least: float = 0.35
     vector_most: float = 1.5
+    vector_base: float = 1.3  # added to similarities of 0 to 1
+    vector_fullness: float = 0.15
+    vector_call: float = 0.85
+    vector_before: float = 0.3
+    vector_session: float = 0.5
+    vector_card: float = 0.3
     rerank: float = 0.7
