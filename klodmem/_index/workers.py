@@ -8,7 +8,6 @@ import gc
 import os
 import pickle
 import queue
-import signal
 import sys
 import threading
 from collections.abc import Generator, Iterator
@@ -74,6 +73,11 @@ def _start() -> "subprocess.Popen[bytes]":
     package_home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     command = [sys.executable, "-P", "-c", _START, package_home]
     options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {**_MALLOC, **os.environ}}
+    # Ctrl-C is the parent's to handle. In a group of its own, a worker is spared it even while Python starts.
+    if sys.platform == "win32":
+        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    else:
+        options["process_group"] = 0
     try:
         return subprocess.Popen(command, **options, pipesize=1 << 20)
     except PermissionError:  # the system's limit on pipe sizes
@@ -95,7 +99,6 @@ def _relay(process: "subprocess.Popen[bytes]", order: tuple[list[Job], bool], in
 
 def work() -> None:
     """A worker's whole life."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     gc.disable()  # parsed JSON has no cycles, and looking for them is costly
     try:
         jobs, gentle = pickle.load(sys.stdin.buffer)
