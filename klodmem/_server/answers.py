@@ -13,7 +13,6 @@ from klodmem._render.style import Style
 from klodmem._search.asker import session_of_client
 from klodmem._search.engine import Engine, Manner
 from klodmem._search.request import ARGUMENTS, Caller, parse_request
-from klodmem._server.memory import trim_when_idle
 
 _REPLY_LIMIT = 20_000
 
@@ -26,7 +25,6 @@ class Answers:
         self._engine = Engine(Places.from_environment(), manner)
         self._folder = os.path.abspath(os.environ.get("CLAUDE_PROJECT_DIR") or ".")
         Keeper(self._engine.indexer, self._engine.stages).start()
-        trim_when_idle()
 
     def reply(self, tool: str, arguments: Mapping[str, object], call_id: str) -> str:
         corpus: Corpus = "memory" if tool == "search_memory" else "history"

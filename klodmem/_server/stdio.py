@@ -14,6 +14,7 @@ from mcp.server.stdio import stdio_server
 from klodmem import __version__
 from klodmem._errors import KlodmemError
 from klodmem._log import log
+from klodmem._server.memory import trim_when_idle
 from klodmem._server.tools import INSTRUCTIONS, TOOLS
 
 if TYPE_CHECKING:
@@ -94,4 +95,5 @@ async def _run() -> NoReturn:
 
 def serve() -> None:
     log()  # before the SDK has anything to say
+    trim_when_idle()
     anyio.run(_run)
