@@ -1,4 +1,8 @@
-"""What the sources yield and the index holds."""
+"""What the sources yield and the index holds.
+
+Here and wherever a search imports them, records are named tuples if they can be: defining a dataclass
+takes most of a millisecond, at every start.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
@@ -109,8 +113,7 @@ class Header:
     title: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Chunk(Generic[T]):
+class Chunk(NamedTuple, Generic[T]):
     """A run of new entries of one transcript."""
 
     header: Header
@@ -118,8 +121,7 @@ class Chunk(Generic[T]):
     retracted: tuple[int, ...] = ()  # earlier lines that a later record has replaced
 
 
-@dataclass(frozen=True, slots=True)
-class Cursor:
+class Cursor(NamedTuple):
     """Where reading a file stopped, and how to tell that the part already read still stands."""
 
     offset: int = 0
@@ -128,8 +130,7 @@ class Cursor:
     state: str = ""  # the parser's memory as JSON; never any of the text
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(NamedTuple):
     """A file to read, and how far it has been read already."""
 
     found: Found
@@ -137,8 +138,7 @@ class Job:
     skipped: dict[str, int]
 
 
-@dataclass(frozen=True, slots=True)
-class Batch(Generic[T]):
+class Batch(NamedTuple, Generic[T]):
     """One step through a file. Its rows and its cursor are committed together."""
 
     chunks: list[Chunk[T]]
@@ -149,15 +149,13 @@ class Batch(Generic[T]):
     problem: str = ""  # why the file could not be read
 
 
-@dataclass(frozen=True, slots=True)
-class Section:
+class Section(NamedTuple):
     line: int
     heading: str  # the trail, such as "Project > Bugs"
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
+class Document(NamedTuple):
     """A Markdown file."""
 
     name: str

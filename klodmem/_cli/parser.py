@@ -50,7 +50,8 @@ _RULES = {
 _GO_FLAGS = {"ingest": "index", "ingest.memory": "index", "ingest.history": "index", "stat": "status"}
 
 
-def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def build(only: str = "") -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The parser and its commands. Building `only` the one that is asked for starts it sooner."""
     formatter = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
         prog="klodmem",
@@ -70,6 +71,8 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
         flags: str = "",
         **switches: str,
     ) -> None:
+        if only not in ("", name):
+            return
         command = commands.add_parser(
             name,
             help=summary,
@@ -193,11 +196,10 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
-    parser, commands = build()
     arguments = _from_go_flags(arguments)
-    if arguments[0] not in commands:
-        return parser.parse_args(arguments)
-    command = commands[arguments[0]]
+    command = build(only=arguments[0])[1].get(arguments[0])
+    if command is None:
+        return build()[0].parse_args(arguments)
     options, unknown = command.parse_known_args(_untangled(arguments[1:]))
     if unknown := [argument for argument in unknown if argument != "--"]:
         command.error(f"unknown argument {unknown[0]}. Put -- before text that starts with two dashes.")

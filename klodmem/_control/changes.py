@@ -32,7 +32,7 @@ def change_rules(engine: Engine, change: Callable[[Rules], Rules]) -> None:
         before = load_rules(places.rules)
         save_rules(places, after := change(before))
     try:
-        engine.indexer.sync(replace(engine.manner.pace, wait=_PURGE_WAIT))
+        engine.indexer.sync(engine.manner.pace._replace(wait=_PURGE_WAIT))
         passed = archive.unpurged(places.archive) if after.marks - before.marks else []
     except StorageError as error:
         raise StorageError(

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from klodmem._errors import BusyError
 from klodmem._index import schema, vectors
@@ -49,11 +48,11 @@ class Backfill:
                 self._batch = min(self._batch * 2, 256)
         self._write(
             db,
-            lambda: vectors.store(db, model, replace(stretch, end=end), [(p, made.get(p.text)) for p in passages]),
+            lambda: vectors.store(db, model, stretch._replace(end=end), [(p, made.get(p.text)) for p in passages]),
         )
         if self._progress:
             self._progress(len(passages))
-        return replace(stretch, start=end)
+        return stretch._replace(start=end)
 
     def _write(self, db: Connection, change: Callable[[], None]) -> None:
         with self._database.lock("write").held(wait=_PATIENCE):

@@ -6,7 +6,7 @@ The first build, the watcher, a command-line search and `forget` all come throug
 import time
 from collections.abc import Callable, Collection, Generator
 from contextlib import closing
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from klodmem._errors import BusyError, IndexLostError, StorageError
 from klodmem._index import archive, purge, workers
@@ -24,8 +24,7 @@ _COMMIT_SECONDS = 1.0
 _ATTEMPTS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Pace:
+class Pace(NamedTuple):
     """How a caller wants a sync to go."""
 
     wait: float  # seconds to wait for another writer

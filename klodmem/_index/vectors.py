@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from klodmem._index import schema
 from klodmem._records import Form
@@ -24,8 +24,7 @@ def model_of(fingerprint: str) -> int:
     return key("model", fingerprint)
 
 
-@dataclass(frozen=True, slots=True)
-class Stretch:
+class Stretch(NamedTuple):
     """The rows of one note or transcript that an embedder has not seen."""
 
     corpus: str
@@ -35,8 +34,7 @@ class Stretch:
     end: int
 
 
-@dataclass(frozen=True, slots=True)
-class Passage:
+class Passage(NamedTuple):
     row: int
     text: str
 

@@ -1,7 +1,7 @@
 """Finding the session that is asking, so that a search does not return its own question."""
 
 import os
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from klodmem._config import Places
 from klodmem._index import schema
@@ -16,8 +16,7 @@ from klodmem._sources.projects import slug_of
 _RECENT = 12
 
 
-@dataclass(frozen=True, slots=True)
-class Trail:
+class Trail(NamedTuple):
     """The transcript of the caller, and whether it is known to hold this very call."""
 
     path: str = ""

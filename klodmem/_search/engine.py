@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from klodmem._config import Places
 from klodmem._errors import BusyError, IndexLostError, NotFoundError, StorageError, UsageError
@@ -34,8 +34,7 @@ _DAMAGE_NEWS = 300  # seconds
 _ATTEMPTS = 6
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+class Choice(NamedTuple):
     """Which rankings take part. Only evaluation leaves out the keywords."""
 
     keyword: bool = True
@@ -46,8 +45,7 @@ class Choice:
 KEYWORD_ONLY = Choice(vectors=False, rerank=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Manner:
+class Manner(NamedTuple):
     """How long a caller can wait: a server hardly at all, a person at a terminal rather more."""
 
     pace: Pace
@@ -157,7 +155,7 @@ class Engine:
             if len(corpora) == 1:
                 results = searcher.run(corpora[0], request)
             else:
-                wide = replace(request, offset=0, limit=request.offset + request.limit)
+                wide = request._replace(offset=0, limit=request.offset + request.limit)
                 results = _merge([searcher.run(corpus, wide) for corpus in corpora], request)
             return replace(results, notices=(*results.notices, *(fusion.notices if fusion else ())))
 
@@ -187,7 +185,7 @@ class Engine:
         page, notices = self.view(work, caller)
         unused = [*["query"] * bool(request.query), *request.filters]
         ignored = (f"With `ref`, these are not used: {', '.join(unused)}.",) if unused else ()
-        return replace(page, notices=(*notices, *ignored, *page.notices))
+        return page._replace(notices=(*notices, *ignored, *page.notices))
 
 
 def _promise(queue: list[Hit]) -> float:

@@ -1,8 +1,8 @@
 """A query's terms against one index: how rare each is, which are misspelt, and which rows hold them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from math import log
+from typing import NamedTuple
 
 from klodmem._index.snapshot import Corpus, Snapshot
 from klodmem._search import spelling, thesaurus
@@ -23,8 +23,7 @@ _COMMON_SYNONYM = 500  # rows; a word's synonyms with more share one term
 Sieve = Callable[[list[int]], list[int]]
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     """What one text holds of the query."""
 
     spans: list[Span]
@@ -155,15 +154,14 @@ class Lookup:
         self.corrections[term.label] = others
         if not others:
             return [(term, count)]
-        widened = replace(
-            term,
+        widened = term._replace(
             forms=(*term.forms, *(tuple(other.split()) for other in others)),
             share=term.share * self._weights.guess,
         )
         # The rare word may be meant after all, and its rows then come first.
         return [
             (widened, self._count(widened)),
-            *([(replace(term, counts=False, share=term.share * self._weights.guess), count)] if count else []),
+            *([(term._replace(counts=False, share=term.share * self._weights.guess), count)] if count else []),
         ]
 
     def postings(self, wanted: Sieve) -> tuple[list[list[int]], set[int], set[int]]:

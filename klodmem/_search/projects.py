@@ -3,16 +3,15 @@
 import os
 import time
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from klodmem._errors import UsageError
 from klodmem._index.snapshot import Snapshot
 from klodmem._sources.projects import base_name, main_slug, repository_of, slug_of, slugs_of
 
 
-@dataclass(frozen=True, slots=True)
-class Project:
+class Project(NamedTuple):
     """A repository with its worktrees."""
 
     slug: str

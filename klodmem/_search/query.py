@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple
 
 from klodmem._search import thesaurus
 from klodmem._search.language import FILLER, INFLECTIONS, PARTICLES, bases
@@ -26,8 +26,7 @@ _MOST_TERMS = 100
 Words = tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Term:
+class Term(NamedTuple):
     label: str
     forms: tuple[Words, ...]  # alternatives, each a run of adjacent words
     share: float = 1.0
@@ -59,8 +58,7 @@ def _prefix_phrases(start: str) -> list[str]:
     return phrases
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(NamedTuple):
     text: str
     terms: tuple[Term, ...]
     phrase: Words  # all its words in order, if there are several and not too many
@@ -97,7 +95,7 @@ def parse_query(text: str, weights: Weights, *, strict: bool = True) -> Query:
     wants_command = "\n" not in text and len(telling) > 2 and _ASKS_FOR_COMMAND.search(text) is not None
     if wants_command:  # these words then say what kind of thing is wanted, and a command does not hold them
         telling = [
-            replace(t, share=weights.part, counts=False) if t.label.lower() in _COMMAND_WORDS else t for t in telling
+            t._replace(share=weights.part, counts=False) if t.label.lower() in _COMMAND_WORDS else t for t in telling
         ]
     terms += telling if any(term.counts for term in telling) else plain
     unique: dict[tuple[Words, bool], Term] = {}
@@ -165,13 +163,13 @@ def _spaced_terms(chunk: str, words: list[str], weights: Weights, long: bool) ->
         pieces = tokens.parts(word)
         if is_hash:
             shorter = tuple((lower[:end],) for end in range(7, min(len(lower), 13)))
-            yield replace(term, forms=term.forms + shorter, prefix=True)
+            yield term._replace(forms=term.forms + shorter, prefix=True)
         elif len(pieces) > 1 and len(word) <= 80 and weights.part:
-            yield replace(term, forms=(*term.forms, _lower(pieces)))
+            yield term._replace(forms=(*term.forms, _lower(pieces)))
             share = term.share * weights.part
             yield from (Term(p, ((p.lower(),),), share, counts=False) for p in pieces if len(p) > 2 and p.isalpha())
         elif weights.inflections and lower in INFLECTIONS:
-            yield replace(term, forms=tuple((form,) for form in INFLECTIONS[lower]))
+            yield term._replace(forms=tuple((form,) for form in INFLECTIONS[lower]))
         else:
             yield term
     whole = _lower(words[folders:] if long else words)

@@ -1,7 +1,6 @@
 """Reading by ref, a page at a time."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby, islice
 
 from klodmem._errors import NotFoundError, UsageError
@@ -123,8 +122,7 @@ class SessionReader:
             messages += [self._shown(entries[0], _NEIGHBOUR) for entries in later]
         before, after = self._around(_line_of(messages[0]), _line_of(messages[-1]))
         rest = f"{ref} offset={end}" if end < len(text) else ""
-        return replace(
-            self._page,
+        return self._page._replace(
             messages=tuple(messages),
             focus=ref,
             before=before,
@@ -149,7 +147,7 @@ class SessionReader:
         before, after = self._around(first, last)
         after = f"{self._handle}:{stopped}-{max(last, stopped)}" if stopped else after
         notices = (f"The page is full at line {_line_of(messages[-1])}.",) if stopped else ()
-        return replace(self._page, messages=tuple(messages), before=before, after=after, notices=notices)
+        return self._page._replace(messages=tuple(messages), before=before, after=after, notices=notices)
 
     def _outline(self, offset: int) -> Page:
         """What was asked, and Claude's replies; in a long session, only the last reply of each turn."""
@@ -167,8 +165,7 @@ class SessionReader:
             raise UsageError(f"`offset` must be below {len(ids)}, the number of messages in this outline.")
         helpers = {t.name: t for t in snapshot.in_session(transcript.name) if t.is_subagent}
         end = offset + _OUTLINE
-        return replace(
-            self._page,
+        return self._page._replace(
             messages=tuple(self._describer.message(row, 260) for row in snapshot.rows(ids[offset:end])),
             overview=self._describer.overview(transcript),
             subagents=tuple(self._describer.session(helpers[name]).handle for name in sorted(helpers)),

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot, Transcript
@@ -12,15 +12,13 @@ _HISTORY = re.compile(r"(?:agent-)?([^\s:/\\.]{1,120})(?:\.jsonl)?(?::(\d{1,10})
 _NOTE = re.compile(r"(.+\.(?:md|markdown))(?::(\d{1,10})(?:-\d{1,10})?)?", re.IGNORECASE | re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
-class HistoryRef:
+class HistoryRef(NamedTuple):
     handle: str
     first: int = 0  # 0 for the whole session
     last: int = 0  # 0 unless it is a range
 
 
-@dataclass(frozen=True, slots=True)
-class NoteRef:
+class NoteRef(NamedTuple):
     path: str
     line: int
 

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from klodmem._errors import UsageError
 from klodmem._records import KINDS, ROLES, Form
@@ -25,8 +24,7 @@ _CHOICES = {"role": ROLES, "kind": KINDS, "order": ORDERS, "group": GROUPS}
 _RANGES = {"limit": (1, MOST_HITS), "offset": (0, 10**9)}
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(NamedTuple):
     query: str = ""
     project: str = ""
     type: str = ""
@@ -52,8 +50,7 @@ class Request:
         return names + ["since"] * bool(self.since) + ["until"] * (self.until != dates.FOREVER)
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(NamedTuple):
     """Who is asking, as far as can be told."""
 
     folder: str = ""

@@ -1,6 +1,7 @@
 """What searching, browsing and reading return."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from klodmem._index.snapshot import Note, Transcript
 from klodmem._records import Form
@@ -8,8 +9,7 @@ from klodmem._search.projects import Project
 from klodmem._search.snippets import Snippet
 
 
-@dataclass(frozen=True, slots=True)
-class Session:
+class Session(NamedTuple):
     handle: str
     transcript: Transcript
     project: Project
@@ -17,16 +17,14 @@ class Session:
     parent: str = ""  # for a subagent, its session's handle
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(NamedTuple):
     ref: str
     form: Form
     time: int
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class HistoryHit:
+class HistoryHit(NamedTuple):
     ref: str
     session: Session
     line: int
@@ -39,8 +37,7 @@ class HistoryHit:
     follow_up: tuple[Message, ...] = ()  # what came after a failure, or why a file was touched
 
 
-@dataclass(frozen=True, slots=True)
-class MemoryHit:
+class MemoryHit(NamedTuple):
     ref: str
     note: Note
     project: Project | None
@@ -59,8 +56,7 @@ class MemoryHit:
 Hit = HistoryHit | MemoryHit
 
 
-@dataclass(frozen=True, slots=True)
-class Overview:
+class Overview(NamedTuple):
     """A session at a glance."""
 
     session: Session
@@ -72,8 +68,7 @@ class Overview:
     best: HistoryHit | None = None  # when a query led to it
 
 
-@dataclass(frozen=True, slots=True)
-class ProjectOverview:
+class ProjectOverview(NamedTuple):
     project: Project
     sessions: int
     rows: int
@@ -97,15 +92,13 @@ class Results:
         return len(self.hits) + len(self.sessions)
 
 
-@dataclass(frozen=True, slots=True)
-class Resume:
+class Resume(NamedTuple):
     folder: str
     session: str
     profile: str  # the Claude Code folder, if it is not the default one
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Page(NamedTuple):
     """Part of a session, or its outline."""
 
     session: Session
@@ -120,8 +113,7 @@ class Page:
     notices: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class NotePage:
+class NotePage(NamedTuple):
     note: Note
     project: Project | None
     line: int

@@ -71,7 +71,7 @@ class Searcher:
         if (
             query.is_strict
             and not results.count
-            and not (request.offset and self._ranked(corpus, replace(request, offset=0), query).count)
+            and not (request.offset and self._ranked(corpus, request._replace(offset=0), query).count)
         ):
             results = self._ranked(corpus, request, parse_query(request.query, self._weights, strict=False))
             loosened = "Nothing has that exact phrase or prefix, so its words were searched one by one."

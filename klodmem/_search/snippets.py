@@ -1,7 +1,7 @@
 """The part of a text that shows best why it matched."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from klodmem._search.lookup import Lookup
 from klodmem._search.matcher import Matcher, Span
@@ -11,8 +11,7 @@ _BOLD = re.compile(r"(?<![\w*])\*\*([^\s*/][^*\n]{0,200}?)\*\*(?![\w*])")
 _RULE = re.compile(r"([-=─━_*#.~^])\1{7,}")
 
 
-@dataclass(frozen=True, slots=True)
-class Snippet:
+class Snippet(NamedTuple):
     text: str  # one line
     marks: tuple[tuple[int, int], ...] = ()
 

@@ -1,10 +1,9 @@
 """The one set of ranking parameters. docs/ranking.md explains them, and measures what each adds."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Weights:
+class Weights(NamedTuple):
     # The query. Shares are of a plain word's weight.
     filler: bool = True
     inflections: bool = True

@@ -5,7 +5,8 @@ import json
 import os
 import re
 import zlib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
+from typing import NamedTuple
 
 from klodmem._records import Entry, Form, Header
 from klodmem._text.keys import from_hex, key, to_hex
@@ -23,8 +24,7 @@ class NewerError(ValueError):
     """An archive was written in a later format, and must be left as it is."""
 
 
-@dataclass(frozen=True, slots=True)
-class Manifest:
+class Manifest(NamedTuple):
     header: Header
     path: str  # of the transcript that was copied
     segments: tuple[str, ...]  # file names, in order; each starts with its first line's number

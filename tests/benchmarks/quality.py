@@ -9,7 +9,6 @@ temporary folder, or to --keep.
 import argparse
 import shutil
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from klodmem._config import Places
@@ -104,7 +103,7 @@ def report_ablations(sets):
     full = measure(Weights())
     row("Points of hit@5 / MRR added by", *sets)
     for name, off in ABLATIONS.items():
-        pairs = zip(full, measure(replace(Weights(), **off)), strict=True)
+        pairs = zip(full, measure(Weights()._replace(**off)), strict=True)
         row(name, *(f"{100 * (a[1] - b[1]):+.0f} / {100 * (a[3] - b[3]):+.1f}" for a, b in pairs))
 
 
