@@ -83,7 +83,7 @@ class _Pass:
         plan = self._plan_roots() if plan is None else plan
         if settled and not plan and not (whole and (self._plan_derived() or archive.is_due(db, policy))):
             return whole
-        with self._lock.held(self._pace.wait):
+        with self._lock.held(self._pace.wait, self._is_building if self._pace.small_only else None):
             if self._indexer.policies.current() is not policy:
                 raise _PolicyChangedError
             rules_changed = purge.apply_rules(db, self._writer, policy)
@@ -111,6 +111,11 @@ class _Pass:
             "done",
             "",
         )
+
+    def _is_building(self) -> bool:
+        """Whether a large backlog is being read under the present rules, which takes longer than a search waits."""
+        meta = get_meta(self._db)
+        return meta.get("policy") == self._policy.mark and meta.get("progress", "done") != "done"
 
     def _plan_roots(self) -> Plan:
         plan = plan_roots(self._db, self._policy)

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from klodmem._errors import BusyError, StorageError
@@ -43,11 +43,11 @@ class Lock:
         self.path = path
         self._descriptor: int | None = None
 
-    def acquire(self, wait: float = 0) -> bool:
+    def acquire(self, wait: float = 0, hopeless: Callable[[], bool] | None = None) -> bool:
         deadline = time.monotonic() + wait
         pause = 0.001
         while not self._attempt():
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= deadline or (hopeless and hopeless()):
                 return False
             time.sleep(pause)
             pause = min(pause * 2, 0.02)
@@ -85,8 +85,8 @@ class Lock:
             self._descriptor = None
 
     @contextmanager
-    def held(self, wait: float) -> Iterator[None]:
-        if not self.acquire(wait):
+    def held(self, wait: float, hopeless: Callable[[], bool] | None = None) -> Iterator[None]:
+        if not self.acquire(wait, hopeless):
             raise BusyError(f"Another klodmem process holds {self.path}. Try again, or end it if it is suspended.")
         try:
             yield

@@ -98,7 +98,7 @@ def test_the_index_is_rebuilt_when_deleted_under_servers(home, serve, whole_fold
 
 def test_a_first_build_answers_meanwhile_with_memory_and_recent_sessions_first(home, serve):
     old = home.session()
-    old.fill(60)
+    old.fill(100)
     old.user("the oldest wombat")
     os.utime(old.path, (1, 1))
     recent = home.session()
@@ -118,12 +118,12 @@ def test_a_first_build_answers_meanwhile_with_memory_and_recent_sessions_first(h
 @posix
 @pytest.mark.parametrize("how", ["close stdin", signal.SIGINT, signal.SIGTERM])
 def test_it_ends_when_told_even_in_mid_scan(home, serve, how):
-    home.session().fill(30)
+    home.session().fill(60)
     server = serve()
-    eventually(lambda: "Still indexing" in server.history("filler"))
+    eventually(lambda: indexed(home, "filler"))
     server.process.stdin.close() if how == "close stdin" else server.process.send_signal(how)
     assert server.process.wait(timeout=5) == (0 if how == "close stdin" else -how)
-    assert indexed(home, "filler") < 15_000
+    assert indexed(home, "filler") < 30_000
 
 
 @posix
