@@ -136,3 +136,9 @@ def test_refs(rounds, engine):
             read += 1
             assert json.dumps(page_data(page)) and 0 < len(render_page(page, Style()).encode()) <= 80_000
     assert read > 50
+
+
+@pytest.mark.parametrize("ref", ["\ud83d/a.md", "~\ud83d/a.md"])
+def test_a_ref_that_can_name_no_file_is_refused(engine, ref):
+    with pytest.raises((UsageError, NotFoundError), match="`ref`"):
+        engine.read(parse_request({"ref": ref}, ARGUMENTS["memory"]), Caller())

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from klodmem._errors import NotFoundError, UsageError
@@ -25,7 +26,9 @@ class NoteRef(NamedTuple):
 
 def parse_ref(text: str) -> HistoryRef | NoteRef:
     if note := _NOTE.fullmatch(text):
-        return NoteRef(os.path.abspath(os.path.expanduser(note[1])), int(note[2] or 1))
+        with suppress(ValueError):  # characters that no file's or user's name can hold
+            os.fsencode(note[1])
+            return NoteRef(os.path.abspath(os.path.expanduser(note[1])), int(note[2] or 1))
     if (match := _HISTORY.fullmatch(text)) and text.isprintable():
         first, last = int(match[2] or 0), int(match[3] or 0)
         if match[2] is None or (first and (match[3] is None or first <= last)):
