@@ -4,7 +4,7 @@ The first build, the watcher, a command-line search and `forget` all come throug
 """
 
 import time
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from klodmem._errors import BusyError, IndexLostError, StorageError
 from klodmem._index import archive, purge, workers
 from klodmem._index.database import Connection, Database, get_meta, set_meta
 from klodmem._index.plan import Plan, job_for, plan_derived, plan_paths, plan_roots
-from klodmem._index.policy import PolicyFiles
+from klodmem._index.policy import Policy, PolicyFiles
 from klodmem._index.writer import Writer
 from klodmem._log import log
 from klodmem._records import Found, Job
@@ -32,6 +32,11 @@ class Pace(NamedTuple):
     gentle: bool = False  # run workers at low priority
     progress: Callable[[int, int], None] | None = None  # bytes read, and bytes to read
     news: Callable[[], bool] | None = None  # whether files changed since it was last asked
+
+
+def is_building(meta: Mapping[str, str], policy: Policy) -> bool:
+    """Whether a large backlog is being read under the present rules, which takes longer than a search waits."""
+    return meta.get("policy") == policy.mark and meta.get("progress", "done") != "done"
 
 
 class _PolicyChangedError(Exception):
@@ -83,7 +88,7 @@ class _Pass:
         plan = self._plan_roots() if plan is None else plan
         if settled and not plan and not (whole and (self._plan_derived() or archive.is_due(db, policy))):
             return whole
-        with self._lock.held(self._pace.wait, self._is_building if self._pace.small_only else None):
+        with self._lock.held(self._pace.wait, lambda: self._pace.small_only and is_building(get_meta(db), policy)):
             if self._indexer.policies.current() is not policy:
                 raise _PolicyChangedError
             rules_changed = purge.apply_rules(db, self._writer, policy)
@@ -111,11 +116,6 @@ class _Pass:
             "done",
             "",
         )
-
-    def _is_building(self) -> bool:
-        """Whether a large backlog is being read under the present rules, which takes longer than a search waits."""
-        meta = get_meta(self._db)
-        return meta.get("policy") == self._policy.mark and meta.get("progress", "done") != "done"
 
     def _plan_roots(self) -> Plan:
         plan = plan_roots(self._db, self._policy)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from klodmem._config import Places
 from klodmem._errors import BusyError, IndexLostError, NotFoundError, StorageError, UsageError
 from klodmem._index.database import Database
-from klodmem._index.indexer import Indexer, Pace
+from klodmem._index.indexer import Indexer, Pace, is_building
 from klodmem._index.policy import PolicyFiles
 from klodmem._index.snapshot import Corpus, Snapshot, open_snapshot
 from klodmem._search import asker
@@ -77,11 +77,12 @@ class Engine:
         if paths is None and manner.is_watched:
             with open_snapshot(self.database) as snapshot:
                 meta, many = snapshot.meta, snapshot.has_files(_FEW_FILES)
-            if meta.get("policy") == self.policies.current().mark:
-                if meta.get("progress", "done") != "done":
-                    return ""  # a long build is under way, and the reply will say how far it is
-                if self._scanned and many and meta.get("progress") and manner.is_watched(self.database):
-                    return ""
+            policy = self.policies.current()
+            if is_building(meta, policy):
+                return ""  # the reply will say how far it is
+            built = meta.get("policy") == policy.mark and meta.get("progress")
+            if built and self._scanned and many and manner.is_watched(self.database):
+                return ""
         try:
             self.indexer.sync(manner.pace, paths)
         except BusyError:

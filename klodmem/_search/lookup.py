@@ -8,7 +8,8 @@ from klodmem._index.snapshot import Corpus, Snapshot
 from klodmem._search import spelling, thesaurus
 from klodmem._search.language import FILLER, INFLECTIONS
 from klodmem._search.matcher import Matcher, Span
-from klodmem._search.query import Query, Term, Words
+from klodmem._search.query import Query, Term
+from klodmem._search.thesaurus import Words
 from klodmem._search.weights import Weights
 from klodmem._text.tokens import is_unspaced
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from klodmem._search import thesaurus
 from klodmem._search.language import FILLER, INFLECTIONS, PARTICLES, bases
+from klodmem._search.thesaurus import Words
 from klodmem._search.weights import Weights
 from klodmem._text import tokens
 from klodmem._text.stems import stem
@@ -22,8 +23,6 @@ _ASKS_FOR_COMMAND = re.compile(
 _COMMAND_WORDS = frozenset({"command", "commands", "run", "ran", "used", "use"})
 _TYPED_WORDS = 14  # past this, or on several lines, a query is taken to be pasted
 _MOST_TERMS = 100
-
-Words = tuple[str, ...]
 
 
 class Term(NamedTuple):

@@ -33,10 +33,10 @@ def _is_plausible(typed: str, other: str, bold: bool) -> bool:
     """Many a real word is absent from one person's history, and lies near some other word."""
     if len(typed) <= 4:
         return set(typed) == set(other) or (len(other) == 5 and distance(typed, other) == 1 and typed[0] == other[0])
-    if distance(typed, other) <= 1:
+    if (edits := distance(typed, other)) <= 1:
         return True
     same_word = len(stem(typed)) > 5 and distance(stem(typed), stem(other)) <= 1  # with another ending
-    return typed[0] == other[0] and (same_word or (bold and distance(typed, other) == 2 and len(typed) >= _FAR_FROM))
+    return typed[0] == other[0] and (same_word or (bold and edits == 2 and len(typed) >= _FAR_FROM))
 
 
 def _split(snapshot: Snapshot, corpus: Corpus, word: str, least: int) -> list[str]:
