@@ -4,55 +4,49 @@ Here and wherever a search imports them, records are named tuples if they can be
 takes most of a millisecond, at every start.
 """
 
-from dataclasses import dataclass
-from enum import IntEnum, StrEnum
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
 T = TypeVar("T")
 
+Corpus = Literal["memory", "history"]
 ROLES = ("user", "assistant", "tool")
 KINDS = ("message", "call", "output", "error", "thinking", "summary")
 
 
 class Form(IntEnum):
-    """What a piece of a transcript is, more finely than role and kind tell it.
+    """What a piece of a transcript is, more finely than its role and kind tell it.
 
     The names are part of the archive format: add to them, never rename one.
     """
 
-    PROMPT = 0
-    ASIDE = 1  # typed within a turn: while Claude was busy, or in answer to its question
-    LOGGED = 2  # a prompt from history.jsonl
-    BULK = 3  # a prompt too long for anyone to have typed
-    REPLY = 4
-    THINKING = 5
-    SUMMARY = 6
-    CALL = 7
-    EDIT = 8  # a call that changes a file
-    OUTPUT = 9
-    DUMP = 10  # output that is a file's content, or a mere receipt
-    REPORT = 11  # a subagent's answer, as its parent received it
-    ERROR = 12
+    role: str
+    kind: str
 
-    @property
-    def role(self) -> str:
-        return "user" if self <= Form.BULK else "assistant" if self <= Form.EDIT else "tool"
+    def __new__(cls, number: int, role: str = "", kind: str = "") -> Self:
+        form = int.__new__(cls, number)
+        form._value_, form.role, form.kind = number, role, kind
+        return form
 
-    @property
-    def kind(self) -> str:
-        return _KIND.get(self, "message")
+    PROMPT = 0, "user", "message"
+    ASIDE = 1, "user", "message"  # typed within a turn: while Claude was busy, or in answer to its question
+    LOGGED = 2, "user", "message"  # a prompt from history.jsonl
+    BULK = 3, "user", "message"  # a prompt too long for anyone to have typed
+    REPLY = 4, "assistant", "message"
+    THINKING = 5, "assistant", "thinking"
+    SUMMARY = 6, "assistant", "summary"
+    CALL = 7, "assistant", "call"
+    EDIT = 8, "assistant", "call"  # a call that changes a file
+    OUTPUT = 9, "tool", "output"
+    DUMP = 10, "tool", "output"  # a file's content, or a mere receipt
+    REPORT = 11, "tool", "output"  # a subagent's answer, as its parent received it
+    ERROR = 12, "tool", "error"
 
 
-_KIND = {
-    Form.THINKING: "thinking",
-    Form.SUMMARY: "summary",
-    Form.CALL: "call",
-    Form.EDIT: "call",
-    Form.OUTPUT: "output",
-    Form.DUMP: "output",
-    Form.REPORT: "output",
-    Form.ERROR: "error",
-}
+PROMPTS = frozenset(form for form in Form if form.role == "user")
+CALLS = frozenset(form for form in Form if form.kind == "call")
+TOOL_TRAFFIC = CALLS | {form for form in Form if form.kind in ("output", "error")}
 
 
 class Entry(NamedTuple):
@@ -70,38 +64,40 @@ class Entry(NamedTuple):
     text: str
 
 
-class Format(StrEnum):
-    TRANSCRIPT = "transcript"
-    PROMPTS = "prompts"
-    ARCHIVE = "archive"
-    MEMORY = "memory"
-    NOTE = "note"
-    PLAN = "plan"
+class Source(Protocol):
+    """One format of file. `_index/sources.py` lists them all."""
 
-    @property
-    def is_markdown(self) -> bool:
-        return self in (Format.MEMORY, Format.NOTE, Format.PLAN)
+    name: str  # as the index stores it
+    corpus: Corpus
+    precedence: int = 0  # of several copies of a record, that of the lowest is shown
+    remark: str = ""  # what a reply says of a session that is known from this source
+    is_transcript: bool = False  # Claude Code's own record: it can be resumed, archived and read in full
+    is_archive: bool = False  # klodmem holds the only copy
+    is_fallback: bool = False  # shown only for a session of which nothing better is left
+    is_memory: bool = False  # a note that Claude Code keeps by itself
+
+    def read(self, job: "Job") -> Iterator["Batch[Entry]"]:
+        """The file from its cursor on. The last batch is `done`. May raise OSError."""
 
 
 class Found(NamedTuple):
     """A file worth indexing, as it looked when listed."""
 
     path: str
-    format: Format
-    origin: str  # the extra root that holds it; empty for the user's own folders
-    slug: str
-    device: int
-    inode: int
-    size: int
-    mtime: int  # nanoseconds
+    source: Source
+    origin: str = ""  # the extra root that holds it; empty for the user's own folders
+    slug: str = ""
+    device: int = 0
+    inode: int = 0
+    size: int = 0
+    mtime: int = 0  # nanoseconds
 
     @property
     def signature(self) -> str:
         return f"{self.inode} {self.size} {self.mtime}"
 
 
-@dataclass(frozen=True, slots=True)
-class Header:
+class Header(NamedTuple):
     """What is known of a transcript so far. An empty field leaves the earlier value standing."""
 
     name: str  # the file's name without `agent-` and `.jsonl`; handles are its start
@@ -138,17 +134,6 @@ class Job(NamedTuple):
     skipped: dict[str, int]
 
 
-class Batch(NamedTuple, Generic[T]):
-    """One step through a file. Its rows and its cursor are committed together."""
-
-    chunks: list[Chunk[T]]
-    cursor: Cursor
-    restart: bool  # whatever was indexed of this file before is void
-    done: bool
-    skipped: dict[str, int]  # reason -> lines, for the whole file so far
-    problem: str = ""  # why the file could not be read
-
-
 class Section(NamedTuple):
     line: int
     heading: str  # the trail, such as "Project > Bugs"
@@ -163,3 +148,20 @@ class Document(NamedTuple):
     type: str
     key: int  # identifies its content
     sections: list[Section]
+
+
+class Batch(NamedTuple, Generic[T]):
+    """One step through a file. Its rows and its cursor are committed together."""
+
+    chunks: list[Chunk[T]]
+    cursor: Cursor
+    skipped: dict[str, int]  # reason -> lines, for the whole file so far
+    restart: bool = False  # whatever was indexed of this file before is void
+    done: bool = False  # the file need not be read again until it changes
+    problem: str = ""  # why the file could not be read
+    document: Document | None = None
+
+
+def refusal(problem: str) -> Batch[Entry]:
+    """The one batch of a file that cannot be used as it is."""
+    return Batch([], Cursor(), {}, restart=True, done=True, problem=problem)

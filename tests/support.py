@@ -14,11 +14,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from klodmem._config import Places
-from klodmem._index.indexer import Pace
+from klodmem._index.indexer import SyncOptions
 from klodmem._index.schema import from_body
 from klodmem._render.data import results_data
-from klodmem._search.engine import Engine, Manner
-from klodmem._search.request import ARGUMENTS, Caller, parse_request
+from klodmem._search.engine import Engine
+from klodmem._search.request import Caller, parse_request
 from tests.client import KLODMEM
 
 START = datetime(2026, 3, 3, 12, tzinfo=UTC)
@@ -193,10 +193,10 @@ class Home:
 
     def engine(self, data=None):
         environ = {"CLAUDE_CONFIG_DIR": str(self.claude), "KLODMEM_HOME": str(data or self.data)}
-        return Engine(Places.from_environment(environ), Manner(Pace(wait=10), 20, 20))
+        return Engine(Places.from_environment(environ), SyncOptions(wait=10))
 
     def ask(self, query=None, *, corpus="history", folder="", data=None, **arguments):
-        request = parse_request({"query": query, **arguments}, ARGUMENTS[corpus])
+        request = parse_request({"query": query, **arguments}, corpus)
         return results_data(self.engine(data).search([corpus], request, Caller(folder)))
 
     def hits(self, query=None, **arguments):

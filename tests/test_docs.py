@@ -2,7 +2,7 @@ import re
 import shlex
 from pathlib import Path
 
-from klodmem._cli.parser import build
+from klodmem._cli.parser import commands
 from klodmem._config import KEYS
 from klodmem._search.request import ARGUMENTS
 
@@ -19,14 +19,14 @@ def undocumented(page, names):
 
 
 def test_every_command_and_flag_is_documented():
-    commands = build()[1]
-    flags = {flag for command in commands.values() for flag in re.findall(r"--[\w-]+", command.format_usage())}
-    assert len(flags) > 20 and undocumented("command-line", {*commands, *flags}) == []
+    names = {command.name for command in commands()}
+    flags = {f"--{flag.name}" for command in commands() for flag in command.flags}
+    assert len(flags) > 20 and undocumented("command-line", {*names, *flags}) == []
 
 
 def test_every_argument_and_setting_is_documented():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "klodmem").rglob("*.py"))
-    assert undocumented("tools", {*ARGUMENTS["memory"], *ARGUMENTS["history"]}) == []
+    assert undocumented("tools", {argument.name for argument in ARGUMENTS}) == []
     assert undocumented("settings", {*KEYS, *re.findall(r"KLODMEM_[A-Z_]+", source)}) == []
 
 

@@ -10,15 +10,15 @@ import pytest
 
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.schema import from_body, pack
-from klodmem._records import Format, Found
+from klodmem._records import Found
 from klodmem._render.data import page_data, results_data
 from klodmem._render.lists import render_results
 from klodmem._render.pages import render_page
 from klodmem._render.style import Style
-from klodmem._search.request import ARGUMENTS, Caller, parse_request
-from klodmem._sources.markdown import parse_document
+from klodmem._search.request import Caller, parse_request
+from klodmem._sources.markdown import MEMORY, NOTE, parse_document
 from klodmem._sources.prompts import PromptsParser
-from klodmem._sources.transcript import TranscriptParser
+from klodmem._sources.transcript import TRANSCRIPT, TranscriptParser
 
 PIECES = [
     *"""quokka wombat getUserById a1b2c3d4 C++ ??= 用户 缓存 캐시를 แคช é İ ß ﬁ ㎒ ½ ⑴ ǅ ŉ 😀 <private>
@@ -73,17 +73,17 @@ def record(rng):
 
 
 def test_transcripts(rounds):
-    found = Found("s.jsonl", Format.TRANSCRIPT, "", "slug", 0, 0, 0, 0)
+    found = Found("s.jsonl", TRANSCRIPT, slug="slug")
     entries = 0
     for rng in rounds(400):
-        for parser in (TranscriptParser(found, "", {}), PromptsParser(found, {})):
+        for parser in (TranscriptParser(found, "", {}), PromptsParser(found, "", {})):
             for _ in range(10):
                 parser.feed(0, record(rng))
             for chunk in parser.take():
                 json.dumps([repr(chunk.header), chunk.header.cwd, parser.skipped], ensure_ascii=False).encode()
                 for entry in chunk.entries:
                     entries += 1
-                    assert from_body(pack(entry)[9]) == entry.text != ""
+                    assert from_body(pack(entry).body) == entry.text != ""
                     assert 0 <= entry.time < 2**63 and (entry.tool + entry.file + entry.text).encode()
     assert entries > 1000
 
@@ -92,7 +92,7 @@ def test_markdown(rounds):
     for rng in rounds(3000):
         source = rng.choice(["", "---\nname: "]) + text(rng, 60)
         data = source.encode(rng.choice(["utf-8", "utf-8", "utf-16"]), "surrogatepass")
-        document = parse_document(data, rng.choice(["a.md", "MEMORY.md"]), rng.choice([Format.MEMORY, Format.NOTE]))
+        document = parse_document(data, rng.choice(["a.md", "MEMORY.md"]), rng.choice([MEMORY, NOTE]))
         lines = [section.line for section in document.sections]
         assert lines == sorted(lines) and all(1 <= line <= len(data) for line in lines)
         assert all(section.text.encode() for section in document.sections) and document.name
@@ -115,7 +115,7 @@ def test_queries(rounds, engine):
         corpus = rng.choice(["history", "memory"])
         extra = {rng.choice(["project", "since", "file" if corpus == "history" else "type"]): text(rng, 3)}
         with suppress(UsageError):
-            request = parse_request({"query": text(rng), **(extra if rng.random() < 0.2 else {})}, ARGUMENTS[corpus])
+            request = parse_request({"query": text(rng), **(extra if rng.random() < 0.2 else {})}, corpus)
             results = engine.search([corpus], request, Caller())
             found += results.count
             assert json.dumps(results_data(results)) and len(render_results(results, Style()).encode()) > 10
@@ -131,7 +131,7 @@ def test_refs(rounds, engine):
         numbers = f"{rng.randrange(420)}-{rng.randrange(420)}"[: rng.randrange(8)]
         ref = rng.choice(["12345678", "1", note, text(rng, 4)]) + rng.choice(["", ":" + numbers, text(rng, 3)])
         with suppress(UsageError, NotFoundError):
-            request = parse_request({"ref": ref, "offset": rng.choice([0, 0, 3, 10**6])}, ARGUMENTS["history"])
+            request = parse_request({"ref": ref, "offset": rng.choice([0, 0, 3, 10**6])}, "history")
             page = engine.read(request, Caller())
             read += 1
             assert json.dumps(page_data(page)) and 0 < len(render_page(page, Style()).encode()) <= 80_000
@@ -141,4 +141,4 @@ def test_refs(rounds, engine):
 @pytest.mark.parametrize("ref", ["\ud83d/a.md", "~\ud83d/a.md"])
 def test_a_ref_that_can_name_no_file_is_refused(engine, ref):
     with pytest.raises((UsageError, NotFoundError), match="`ref`"):
-        engine.read(parse_request({"ref": ref}, ARGUMENTS["memory"]), Caller())
+        engine.read(parse_request({"ref": ref}, "memory"), Caller())

@@ -5,8 +5,8 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = """__main__ _cli _server _render _control _search _index stages
-    _sources _text _config _files _records _log _errors""".split()
+LAYERS = """__main__ _cli _server _render _control _search _index _store stages
+    _sources _text _config _locks _files _records _notices _log _errors""".split()
 
 
 def imports(path):
@@ -43,3 +43,15 @@ def test_two_dependencies_and_a_search_imports_neither():
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "klodmem", "search", "x"], capture_output=True)
     imported = {line.rpartition(b"|")[2].strip().decode() for line in done.stderr.splitlines()}
     assert "sqlite3" in imported and not imported & {"mcp", "watchfiles", "numpy", "socket"}
+
+
+def test_no_connection_leaves_the_index():
+    def names(path):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        return {getattr(node, "attr", None) or getattr(node, "name", None) for node in ast.walk(tree)}
+
+    reaching = {"db", "_db", "connect", "Connection", "execute"}
+    assert {path.name for path, layer in modules() if layer != "_index" and names(path) & reaching} == {
+        "stems.py",
+        "doctor.py",
+    }

@@ -4,10 +4,9 @@ import gc
 import os
 import sys
 from contextlib import suppress
-from importlib import import_module
 from typing import NoReturn
 
-from klodmem._cli.parser import GETTING_STARTED, parse
+from klodmem._cli.parser import GETTING_STARTED, run
 from klodmem._errors import KlodmemError, NotFoundError
 from klodmem._log import log
 
@@ -43,7 +42,4 @@ def _run(arguments: list[str]) -> int:
     if not arguments and sys.stdin and sys.stdin.isatty():
         print(GETTING_STARTED)
         return 0
-    options = parse(arguments or ["serve"])
-    # Each command imports only what it needs: a search must not wait for the MCP SDK.
-    module, function = options.handler.split(":")
-    return int(getattr(import_module(f"klodmem._cli.{module}"), function)(options))
+    return run(arguments or ["serve"])

@@ -6,20 +6,19 @@ import sys
 from klodmem._cli.terminal import Progress, Terminal
 from klodmem._config import Places
 from klodmem._files import decode
-from klodmem._index.indexer import Pace
-from klodmem._search.engine import Engine, Manner
+from klodmem._index.indexer import SyncOptions
+from klodmem._search.engine import Engine
 from klodmem._search.request import Caller
 
 
 def open_engine(places: Places | None = None, *, wait: float = 3) -> Engine:
-    manner = Manner(Pace(wait, progress=Progress("Indexing")), stage_loading=40, stage_total=20)
-    return Engine(places or Places.from_environment(), manner)
+    return Engine(places or Places.from_environment(), SyncOptions(wait, progress=Progress("Indexing")))
 
 
 def open_terminal(engine: Engine) -> Terminal:
     """For a command that may run stages."""
     terminal = Terminal()
-    settings = engine.policies.current().settings
+    settings = engine.policy.settings
     if settings.embedders or settings.reranker:
         terminal.keep_stdout_private()
     return terminal

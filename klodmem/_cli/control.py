@@ -3,6 +3,7 @@
 from argparse import Namespace
 from dataclasses import asdict, replace
 
+from klodmem._cli.command import JSON, Command, Flag
 from klodmem._cli.context import caller, open_engine, operand_text
 from klodmem._cli.terminal import Terminal
 from klodmem._config import Places
@@ -10,13 +11,12 @@ from klodmem._control import changes
 from klodmem._control.forget import Finder, Target
 from klodmem._control.guard import find_leaks
 from klodmem._errors import NotFoundError, UsageError
-from klodmem._index.rules import Forget, Ignore
-from klodmem._index.snapshot import Snapshot
 from klodmem._render.style import counted, short_path
-from klodmem._search import browse
-from klodmem._search.describe import Describer
 from klodmem._search.engine import Engine
-from klodmem._search.refs import parse_ref
+from klodmem._search.read import browse
+from klodmem._search.read.describe import Describer
+from klodmem._search.read.refs import parse_ref
+from klodmem._store.rules import Forget, Ignore
 
 _WAIT = 15
 _NO_WAY_BACK = "Undoing cannot bring back what only the archive or a saved note held."
@@ -48,7 +48,7 @@ def _rule_data(rule: Forget) -> dict[str, object]:
 
 def forget(options: Namespace) -> int:
     engine, terminal = open_engine(wait=_WAIT), Terminal()
-    rules = engine.policies.current().rules
+    rules = engine.policy.rules
     if options.list:
         lines = [f"{rule.id}  {rule.made}  {rule.what}" for rule in rules.forget] or ["Nothing is forgotten."]
         return _report(terminal, options, {"rules": [_rule_data(rule) for rule in rules.forget]}, *lines)
@@ -56,7 +56,7 @@ def forget(options: Namespace) -> int:
         if options.matching:
             raise UsageError("Rules hold no text, so undo this one by its id. `klodmem forget --list` shows it.")
         undone, _ = engine.view(
-            lambda snapshot, _: changes.forget_rules_for(rules, snapshot, options.ref or ""), caller()
+            lambda describer: changes.forget_rules_for(rules, describer.snapshot, options.ref or ""), caller()
         )
         changes.change_rules(engine, lambda rules: changes.without(rules, undone))
         lines = [f"Undid {rule.id} ({rule.what}). What the files still hold is searchable again." for rule in undone]
@@ -89,18 +89,18 @@ def forget(options: Namespace) -> int:
 
 
 def _find(engine: Engine, options: Namespace) -> Target:
-    def work(snapshot: Snapshot, _: Describer) -> Target:
-        finder = Finder(snapshot, engine.places)
+    def work(describer: Describer) -> Target:
+        finder = Finder(describer.snapshot, engine.places)
         return finder.by_text(options.matching) if options.ref is None else finder.by_ref(parse_ref(options.ref))
 
     # What is not indexed yet would be missed, so here being behind is an error and not a notice.
-    engine.indexer.sync(engine.manner.pace)
+    engine.index.sync()
     return engine.view(work, caller())[0]
 
 
 def ignore(options: Namespace) -> int:
     engine, terminal = open_engine(wait=_WAIT), Terminal()
-    rules, name = engine.policies.current().rules, options.project or ""
+    rules, name = engine.policy.rules, options.project or ""
     if options.list:
         lines = [f"{rule.project}  {rule.made}{'  archive kept' * rule.keep}" for rule in rules.ignore]
         return _report(
@@ -108,7 +108,7 @@ def ignore(options: Namespace) -> int:
         )
     if not (name or options.undo):
         raise UsageError("Name a project: a folder name, a path or a slug, or . for the current one.")
-    existing, _ = engine.view(lambda _, describer: changes.ignore_rules_for(rules, describer.projects, name), caller())
+    existing, _ = engine.view(lambda describer: changes.ignore_rules_for(rules, describer.projects, name), caller())
     if options.undo:
         if not existing:
             raise NotFoundError("No such project is ignored. `klodmem ignore --list` shows those that are.")
@@ -116,7 +116,7 @@ def ignore(options: Namespace) -> int:
         lines = [f"{rule.project} is indexed again." for rule in existing]
         return _report(terminal, options, {"undone": [rule.project for rule in existing]}, *lines, _NO_WAY_BACK)
 
-    def work(_: Snapshot, describer: Describer) -> tuple[Ignore, list[str]]:
+    def work(describer: Describer) -> tuple[Ignore, list[str]]:
         try:
             rule, projects = changes.ignore_rule(describer.projects, name, keep=options.keep)
         except UsageError:
@@ -149,7 +149,7 @@ def save(options: Namespace) -> int:
 
 
 def guard(options: Namespace) -> int:
-    leaks, terminal = find_leaks(open_engine().policies.current()), Terminal()
+    leaks, terminal = find_leaks(open_engine().policy), Terminal()
     if options.json:
         terminal.json({"ok": not leaks, "leaks": [asdict(leak) for leak in leaks]})
     elif leaks:
@@ -157,3 +157,31 @@ def guard(options: Namespace) -> int:
             terminal.say(f"{leak.path}{f':{leak.line}' if leak.line else ''} {leak.reason}")
         terminal.say("Take these out of the commit, or pass --no-verify to git commit if they belong there.")
     return int(bool(leaks))
+
+
+_RULE_FLAGS = (
+    Flag("yes", "do not ask"),
+    Flag("list", "list the rules"),
+    Flag("undo", "remove a rule; without a name, the latest"),
+    JSON,
+)
+COMMANDS = (
+    Command(
+        "forget",
+        forget,
+        "remove a message, range, session or note for good",
+        '--matching "Project Osprey"',
+        "REF?",
+        (Flag("matching", "all that contains this exact text", "TEXT"), *_RULE_FLAGS),
+    ),
+    Command(
+        "ignore",
+        ignore,
+        "purge a project and keep it out",
+        "~/code/client-work",
+        "PROJECT?",
+        (Flag("keep", "spare its archive"), *_RULE_FLAGS),
+    ),
+    Command("save", save, "save a note; - reads it from standard input", '"Staging needs the VPN"', "TEXT*"),
+    Command("guard", guard, "fail if the staged git change holds an index or a private note's lines"),
+)

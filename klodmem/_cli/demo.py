@@ -8,12 +8,13 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from klodmem._cli.command import Command
 from klodmem._cli.context import open_engine
 from klodmem._cli.finding import print_results
 from klodmem._cli.terminal import Terminal
 from klodmem._config import Places
 from klodmem._files import write_whole
-from klodmem._search.request import ARGUMENTS, Caller, parse_request
+from klodmem._search.request import Caller, parse_request
 from klodmem._sources.projects import slug_of
 
 _QUERY = "why were uplaods timing out"
@@ -95,7 +96,7 @@ def _write_history(projects: str) -> None:
 
 
 def demo(options: Namespace) -> int:
-    request = parse_request({"query": " ".join(options.query) or _QUERY, "limit": 4}, ARGUMENTS["memory"])
+    request = parse_request({"query": " ".join(options.query) or _QUERY, "limit": 4}, "memory")
     terminal = Terminal()
     with tempfile.TemporaryDirectory(prefix="klodmem-demo-") as folder:
         places = Places.from_environment({"CLAUDE_CONFIG_DIR": folder})
@@ -106,3 +107,6 @@ def demo(options: Namespace) -> int:
         terminal.print()
         terminal.say('That history is invented. Search your own with: klodmem search "your question"')
     return status
+
+
+COMMANDS = (Command("demo", demo, "search a small invented history", '"conection refused"', "QUERY*"),)

@@ -3,39 +3,51 @@
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
 
+from klodmem._cli.command import JSON, Command, Flag
 from klodmem._cli.context import caller, open_engine, open_terminal, operand_text
 from klodmem._cli.terminal import Terminal
 from klodmem._errors import UsageError
-from klodmem._index.snapshot import Corpus
+from klodmem._notices import texts
+from klodmem._records import Corpus
 from klodmem._render import data
 from klodmem._render.lists import render_results
 from klodmem._render.pages import render_page
 from klodmem._render.style import day, resume_command, short_path
-from klodmem._search import browse
 from klodmem._search.engine import KEYWORD_ONLY
-from klodmem._search.request import ARGUMENTS, Request, parse_request
+from klodmem._search.read import browse
+from klodmem._search.request import ARGUMENTS, BOTH, Request, arguments_of, parse_request
 from klodmem._search.results import Page, ProjectOverview, Results
 
-_ALL_ARGUMENTS = tuple(dict.fromkeys(ARGUMENTS["history"] + ARGUMENTS["memory"]))
+KEYWORD_ONLY_FLAG = Flag("keyword-only", "skip the optional stages")
+
+
+def _flags(*, but: tuple[str, ...] = ()) -> Iterator[Flag]:
+    """The tools' arguments as flags."""
+    for argument in ARGUMENTS:
+        if argument.name not in ("query", *but):
+            schema = argument.schema
+            value = "N" if schema["type"] == "integer" else argument.name.upper()
+            yield Flag(argument.name, argument.help or ", ".join(schema.get("enum", ())), value)
 
 
 def _request(options: Namespace, **fixed: str) -> Request:
-    given = {name: value for name, value in vars(options).items() if name in _ALL_ARGUMENTS}
-    return parse_request({**given, "query": operand_text(given.get("query", [])), **fixed}, _ALL_ARGUMENTS)
+    given = {name: getattr(options, name, None) for name in arguments_of(*BOTH)}
+    return parse_request({**given, "query": operand_text(given["query"] or []), **fixed}, *BOTH)
 
 
-def _corpora(options: Namespace, request: Request) -> list[Corpus]:
-    """A filter that only one corpus has, chooses it."""
-    of_history = [name for name in ("role", "kind", "file", "session", "group") if getattr(options, name)]
+def _corpora(options: Namespace, request: Request) -> Sequence[Corpus]:
+    """A flag that only one corpus has, chooses it."""
+    chosen = {a.corpora[0]: a.name for a in ARGUMENTS if len(a.corpora) == 1 and getattr(options, a.name)}
     if options.memory != options.history:
-        of_history += ["history"] * options.history
-    of_memory = ["type"] * bool(request.type) + ["memory"] * (options.memory and not options.history)
-    if of_history and of_memory:
-        raise UsageError(f"--{of_memory[0]} is about memory and --{of_history[0]} about history. Use one of them.")
-    if of_memory:
-        return ["memory"]
-    return ["history"] if of_history or not request.query else ["memory", "history"]
+        corpus: Corpus = "memory" if options.memory else "history"
+        chosen.setdefault(corpus, corpus)
+    if len(chosen) > 1:
+        raise UsageError(
+            f"--{chosen['memory']} is about memory and --{chosen['history']} about history. Use one of them."
+        )
+    return list(chosen) or (BOTH if request.query else ["history"])
 
 
 def print_results(terminal: Terminal, results: Results, *, as_json: bool, hint: bool = True) -> int:
@@ -84,12 +96,12 @@ def print_projects(terminal: Terminal, listed: list[ProjectOverview]) -> None:
 
 
 def projects(options: Namespace) -> int:
-    listed, notices = open_engine().view(lambda _, describer: browse.projects(describer), caller())
+    listed, notices = open_engine().view(browse.projects, caller())
     terminal = Terminal()
     if options.json:
-        terminal.json({"projects": [data.project_data(overview) for overview in listed], "notices": notices})
+        terminal.json({"projects": [data.project_data(overview) for overview in listed], "notices": texts(notices)})
         return 0 if listed else 1
-    for notice in notices:
+    for notice in texts(notices):
         terminal.print(terminal.notice(notice))
     if listed:
         print_projects(terminal, listed)
@@ -130,3 +142,40 @@ def resume(options: Namespace) -> int:
         os.chdir(target.folder)
         os.execve(program, command, environment)
     return subprocess.call(command, cwd=target.folder, env=environment)
+
+
+COMMANDS = (
+    Command(
+        "search",
+        search,
+        "search memory and history; - reads the query from standard input",
+        '"flaky login test" --project . --since 2w',
+        "QUERY*",
+        (*_flags(), Flag("memory", "only memory"), Flag("history", "only history"), KEYWORD_ONLY_FLAG, JSON),
+    ),
+    Command(
+        "show",
+        show,
+        "read a hit, a range or a session's outline",
+        "68029492:400-440",
+        "REF",
+        (Flag("offset", "go on where a page ended", "N"), JSON),
+    ),
+    Command(
+        "resume",
+        resume,
+        "reopen a session in its folder",
+        "68029492",
+        "REF",
+        (Flag("print", "only print the command"),),
+    ),
+    Command(
+        "sessions",
+        sessions,
+        "list sessions, or find those that did a task",
+        '"add a database migration"',
+        "QUERY*",
+        (*_flags(but=("type", "role", "kind", "session", "group", "ref")), JSON),
+    ),
+    Command("projects", projects, "list projects"),
+)

@@ -3,10 +3,13 @@
 from argparse import Namespace
 from dataclasses import asdict
 
+from klodmem._cli.command import JSON, Command, Flag
 from klodmem._cli.context import open_engine, open_terminal
+from klodmem._cli.finding import KEYWORD_ONLY_FLAG
 from klodmem._cli.terminal import Terminal
 from klodmem._cli.upkeep import run_stages
 from klodmem._errors import StorageError
+from klodmem._notices import Topic
 from klodmem._search.engine import KEYWORD_ONLY
 from klodmem._search.evaluate import (
     CUTOFFS,
@@ -28,8 +31,8 @@ def _estimates(outcomes: list[Outcome]) -> dict[str, Estimate]:
 
 def evaluate(options: Namespace) -> int:
     questions, engine = load_questions(options.questions), open_engine(wait=60)
-    terminal, settings = open_terminal(engine), engine.policies.current().settings
-    engine.indexer.sync(engine.manner.pace)
+    terminal, settings = open_terminal(engine), engine.policy.settings
+    engine.index.sync()
     modes = {"keyword": KEYWORD_ONLY}
     if not options.keyword_only and (settings.embedders or settings.reranker):
         if failures := run_stages(engine, prepare=False):
@@ -37,7 +40,9 @@ def evaluate(options: Namespace) -> int:
         names = ["vector", "fused"] * bool(settings.embedders) + ["reranked"] * bool(settings.reranker)
         modes |= {name: MODES[name] for name in names}
     runs = {name: [ask(engine, question, choice) for question in questions] for name, choice in modes.items()}
-    skips = sorted({n for outcomes in runs.values() for o in outcomes for n in o.notices if n.startswith("Skipped")})
+    skips = sorted(
+        {n.text for outcomes in runs.values() for o in outcomes for n in o.notices if n.topic is Topic.STAGE_SKIPPED}
+    )
     misses = [o for o in list(runs.values())[-1] if not 0 < o.rank <= 5] if options.misses else []
     if options.json:
         scores = {
@@ -70,3 +75,9 @@ def _print(terminal: Terminal, runs: dict[str, list[Outcome]], misses: list[Outc
         terminal.say(f"Missed ({outcome.question.kind}, {place}): {' '.join(outcome.question.query.split())}")
         terminal.say(f"wanted {outcome.question.gold[0]}", 2)
         terminal.say(f"got    {outcome.places[0] if outcome.places else 'nothing'}", 2)
+
+
+_FLAGS = (Flag("misses", "list the questions with no answer in the first five"), KEYWORD_ONLY_FLAG, JSON)
+COMMANDS = (
+    Command("eval", evaluate, "score search on questions with known answers", "questions.jsonl", "QUESTIONS", _FLAGS),
+)

@@ -3,6 +3,8 @@
 import signal
 from argparse import Namespace
 
+from klodmem._cli.command import Command
+
 
 def serve(_: Namespace) -> int:
     # The client stops a server with SIGINT, on which the SDK would hang. Set before the slow import.
@@ -11,3 +13,6 @@ def serve(_: Namespace) -> int:
 
     stdio.serve()
     return 0
+
+
+COMMANDS = (Command("serve", serve, "serve MCP on standard input and output (the default)", flags=()),)

@@ -11,7 +11,7 @@ from typing import TextIO
 
 from klodmem._errors import UsageError
 from klodmem._render.style import Style, quote
-from klodmem._search.snippets import Snippet
+from klodmem._search.read.snippets import Snippet
 from klodmem._text.clean import visible
 
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36", "mark": "1;33"}

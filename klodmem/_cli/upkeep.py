@@ -5,6 +5,7 @@ import time
 from argparse import Namespace
 from dataclasses import asdict
 
+from klodmem._cli.command import JSON, Command, Flag
 from klodmem._cli.context import caller, open_engine, open_terminal
 from klodmem._cli.finding import print_projects
 from klodmem._cli.terminal import Progress, Terminal
@@ -16,6 +17,7 @@ from klodmem._files import write_whole
 from klodmem._index import vectors
 from klodmem._index.backfill import Backfill
 from klodmem._index.snapshot import open_snapshot
+from klodmem._notices import texts
 from klodmem._render.data import project_data
 from klodmem._render.style import counted, short_path
 from klodmem._search.engine import Engine
@@ -30,14 +32,14 @@ def index(options: Namespace) -> int:
     engine, started = open_engine(wait=1), time.monotonic()
     terminal = open_terminal(engine)
     if options.rebuild:
-        engine.database.reset()
+        engine.index.database.reset()
     _sync_patiently(engine)
     failures = run_stages(engine)
-    with open_snapshot(engine.database) as snapshot:
-        (passages, transcripts), (_, notes) = snapshot.size("history"), snapshot.size("memory")
+    with open_snapshot(engine.index.database) as snapshot:
+        (passages, transcripts), (_, notes) = snapshot.words.size("history"), snapshot.words.size("memory")
         skipped = len(snapshot.problems())
-        damaged = time.time() - float(snapshot.meta.get("damaged", 0)) < time.monotonic() - started
-    failures += filter(None, [engine.indexer.archive_error])
+        damaged = time.time() - snapshot.state.damaged < time.monotonic() - started
+    failures += filter(None, [engine.index.indexer.archive_error])
     notices = ["The index was found damaged, and was rebuilt from the files."] * damaged
     notices += [f"Something in {counted(skipped, 'file')} was skipped; see `klodmem status`."] * bool(skipped)
     if options.json:
@@ -54,25 +56,25 @@ def index(options: Namespace) -> int:
 
 def _sync_patiently(engine: Engine) -> None:
     """Wait for another indexer for as long as it gets anywhere, and show how far that is."""
-    seen, since = "", time.monotonic()
+    seen, since = (0, 0), time.monotonic()
     while True:
         try:
-            engine.indexer.sync(engine.manner.pace)
+            engine.index.sync()
             return
         except BusyError:
-            with open_snapshot(engine.database) as snapshot:
-                progress = snapshot.meta.get("progress", "")
+            with open_snapshot(engine.index.database) as snapshot:
+                progress = snapshot.state.backlog_read, snapshot.state.backlog
             if progress != seen:
                 seen, since = progress, time.monotonic()
             elif time.monotonic() - since > _STALLED:
                 raise
-            if " " in progress and engine.manner.pace.progress:
-                engine.manner.pace.progress(*map(int, progress.split()))
+            if all(progress) and engine.index.options.progress:
+                engine.index.options.progress(*progress)
 
 
 def run_stages(engine: Engine, *, prepare: bool = True) -> list[str]:
     """Fetch models and embed the backlog. Returns what failed."""
-    embedders, reranker = engine.stages.select(engine.policies.current().settings)
+    embedders, reranker = engine.stages.select(engine.policy.settings)
     failures = []
     for stage in filter(None, (*embedders, reranker)):
         try:
@@ -81,13 +83,13 @@ def run_stages(engine: Engine, *, prepare: bool = True) -> list[str]:
                 _embed_all(engine, stage)
         except StageError as error:
             failures.append(f"The stage {stage.label} failed: {error}.")
-    Backfill(engine.database).tidy(embedders)
+    Backfill(engine.index.database).tidy(embedders)
     return failures
 
 
 def _embed_all(engine: Engine, stage: Stage) -> None:
-    with open_snapshot(engine.database) as snapshot:
-        total = sum(vectors.backlog(snapshot.db, vectors.model_of(stage.fingerprint)))
+    with open_snapshot(engine.index.database) as snapshot:
+        total = sum(snapshot.vectors.backlog(vectors.model_of(stage.fingerprint)))
     bar, done = Progress(f"Embedding ({stage.label})"), 0
 
     def advance(count: int) -> None:
@@ -95,7 +97,7 @@ def _embed_all(engine: Engine, stage: Stage) -> None:
         done += count
         bar(done, total)
 
-    backfill = Backfill(engine.database, advance)
+    backfill = Backfill(engine.index.database, advance)
     try:
         while backfill.round(stage):
             pass
@@ -106,14 +108,14 @@ def _embed_all(engine: Engine, stage: Stage) -> None:
 def status(options: Namespace) -> int:
     engine = open_engine()
     terminal = open_terminal(engine)
-    state, notices = engine.view(lambda snapshot, describer: gather(engine, snapshot, describer), caller())
+    state, notices = engine.view(lambda describer: gather(engine, describer), caller())
     if options.json:
         plain = {name: getattr(state, name) for name in Status.__slots__}
         plain["projects"] = [project_data(overview) for overview in state.projects]
         plain["weeks"] = [{"monday": monday, "sessions": count} for monday, count in state.weeks]
-        terminal.json({**plain, "stages": [asdict(stage) for stage in state.stages], "notices": notices})
+        terminal.json({**plain, "stages": [asdict(stage) for stage in state.stages], "notices": texts(notices)})
         return 0
-    for notice in notices:
+    for notice in texts(notices):
         terminal.print(terminal.notice(notice))
     _print_status(terminal, state)
     return 0
@@ -221,3 +223,11 @@ def config(options: Namespace) -> int:
             )
             terminal.say(f"{name:14} {clean(str(text or 'none'))}  ({source})")
     return 0
+
+
+COMMANDS = (
+    Command("index", index, "catch up with all files, and exit", flags=(Flag("rebuild", "start afresh"), JSON)),
+    Command("status", status, "show what is indexed"),
+    Command("doctor", doctor, "check the set-up, and give the fix for each finding"),
+    Command("config", config, "show the settings in force", flags=(Flag("init", "write a commented file"), JSON)),
+)

@@ -9,16 +9,15 @@ from klodmem._config import Places
 from klodmem._control.forget import now
 from klodmem._errors import NotFoundError, StorageError, UsageError
 from klodmem._files import write_whole
-from klodmem._index import archive
-from klodmem._index.locks import unwritable
-from klodmem._index.rules import Forget, Ignore, Rules, load_rules, path_key, save_rules, stored_files
 from klodmem._index.snapshot import Snapshot
-from klodmem._records import Format
+from klodmem._locks import unwritable
 from klodmem._search.engine import Engine
 from klodmem._search.projects import Project, Projects
-from klodmem._search.refs import NoteRef, parse_ref
+from klodmem._search.read.refs import NoteRef, parse_ref
 from klodmem._sources import markdown, original
 from klodmem._sources.projects import base_name, repository_of, slug_of
+from klodmem._store import archive
+from klodmem._store.rules import Forget, Ignore, Rules, load_rules, path_key, save_rules, stored_files
 from klodmem._text.clean import clean, one_line
 from klodmem._text.keys import to_hex
 
@@ -32,7 +31,7 @@ def change_rules(engine: Engine, change: Callable[[Rules], Rules]) -> None:
         before = load_rules(places.rules)
         save_rules(places, after := change(before))
     try:
-        engine.indexer.sync(engine.manner.pace._replace(wait=_PURGE_WAIT))
+        engine.index.indexer.sync(engine.index.options._replace(wait=_PURGE_WAIT))
         passed = archive.unpurged(places.archive) if after.marks - before.marks else []
     except StorageError as error:
         raise StorageError(
@@ -72,7 +71,7 @@ def forget_rules_for(rules: Rules, snapshot: Snapshot, name: str) -> list[Forget
         elif not ref.first:
             found = [rule for rule in rules.forget if any(s.startswith(ref.handle) for s in rule.sessions)]
         else:
-            paths = [t.path for t in snapshot.named(ref.handle, hidden_too=True) if t.format is Format.TRANSCRIPT]
+            paths = [t.path for t in snapshot.named(ref.handle, hidden_too=True) if t.source.is_transcript]
             keys = {to_hex(k) for path in paths for k in original.keys_at(path, ref.first, ref.last or ref.first)}
             found = [rule for rule in rules.forget if not keys.isdisjoint(rule.keys)]
     if not found:

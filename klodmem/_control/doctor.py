@@ -14,16 +14,14 @@ from typing import Any, Literal
 
 from klodmem._control.status import Status, gather
 from klodmem._errors import KlodmemError
-from klodmem._index.database import check
-from klodmem._index.policy import Policy
-from klodmem._index.snapshot import Snapshot
 from klodmem._index.watcher import Watcher
-from klodmem._records import Format
-from klodmem._search.describe import Describer
+from klodmem._notices import Notice, Topic
 from klodmem._search.engine import Engine
+from klodmem._search.read.describe import Describer
 from klodmem._search.request import Caller
 from klodmem._sources.discover import Listing, claude_settings, discover
 from klodmem._sources.transcript import UNKNOWN, name_of
+from klodmem._store.policy import Policy
 
 REGISTER = "claude mcp add --scope user klodmem -- "
 _SOON = 7  # days
@@ -41,7 +39,7 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     yield _sqlite()
     yield _registration(engine.places.claude, folder)
     try:
-        policy = engine.policies.current()
+        policy = engine.policy
     except KlodmemError as error:
         yield Finding("settings", "fail", str(error), "Mend that file. Until then nothing is indexed or searched.")
         return
@@ -49,9 +47,9 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     listing = discover(policy.places, policy.settings)
     yield from _roots(policy, listing)
 
-    def inspect(snapshot: Snapshot, describer: Describer) -> Status:
-        check(snapshot.db)
-        return gather(engine, snapshot, describer)
+    def inspect(describer: Describer) -> Status:
+        describer.snapshot.check()
+        return gather(engine, describer)
 
     try:
         status, notices = engine.view(inspect, Caller(folder))
@@ -115,10 +113,12 @@ def _roots(policy: Policy, listing: Listing) -> Iterator[Finding]:
             yield Finding("roots", "fail", f"{path}: {reason}", fix)
 
 
-def _index(status: Status, notices: tuple[str, ...]) -> Iterator[Finding]:
+def _index(status: Status, notices: tuple[Notice, ...]) -> Iterator[Finding]:
     yield Finding("index", "ok", f"{status.index} is sound: {status.sessions:,} sessions, {status.notes:,} notes")
     for notice in notices:
-        yield Finding("index", "fail" if "Cannot" in notice else "warn", notice, "Then run `klodmem index`.")
+        yield Finding(
+            "index", "fail" if notice.topic is Topic.UNWRITABLE else "warn", notice.text, "Then run `klodmem index`."
+        )
     for path, problem in list(status.problems.items())[:10]:
         yield Finding("input", "warn", f"{path}: {problem}", "Mend, split or rename it if it should be searched.")
     unknown = {reason.removeprefix(UNKNOWN): n for reason, n in status.skipped.items() if reason.startswith(UNKNOWN)}
@@ -166,7 +166,7 @@ def _clean_up(policy: Policy, listing: Listing) -> Finding:
     doomed = {
         name_of(found.path)
         for found in listing.files.values()
-        if found.format is Format.TRANSCRIPT and not found.origin and found.size and found.mtime < limit
+        if found.source.is_transcript and not found.origin and found.size and found.mtime < limit
         if not os.path.basename(found.path).startswith("agent-")
     }
     text = f"{len(doomed):,} session{'s' * (len(doomed) != 1)} will be deleted within {_SOON} days"

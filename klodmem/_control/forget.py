@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 from klodmem._config import Places
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._files import is_within, printable
-from klodmem._index import archive
-from klodmem._index.rules import Forget, label_key, path_key
-from klodmem._index.snapshot import Note, Snapshot, Transcript
-from klodmem._records import Entry, Form, Format, Header
-from klodmem._search.describe import PROMPTS
-from klodmem._search.reading import choose_copy, entries_in, full_text
-from klodmem._search.refs import HistoryRef, NoteRef, copies_of
+from klodmem._index.notes import Note
+from klodmem._index.snapshot import Snapshot, Transcript
+from klodmem._records import PROMPTS, Entry, Form, Header
+from klodmem._search.read.pages import choose_copy, entries_in, full_text
+from klodmem._search.read.refs import HistoryRef, NoteRef, copies_of
 from klodmem._sources.prompts import PLACEHOLDER
+from klodmem._store import archive
+from klodmem._store.rules import Forget, label_key, path_key
 from klodmem._text.clean import normalize, one_line
 from klodmem._text.keys import key, to_hex
 
@@ -57,7 +57,7 @@ class Finder:
     def by_ref(self, ref: HistoryRef | NoteRef) -> Target:
         snapshot = self._snapshot
         if isinstance(ref, NoteRef):
-            if (note := snapshot.note_at(ref.path)) is None:
+            if (note := snapshot.notes.at(ref.path)) is None:
                 raise NotFoundError(f"{printable(ref.path)} is not an indexed note.")
             self._add_note(note)
         elif ref.first:
@@ -92,7 +92,7 @@ class Finder:
                 earlier = (earlier[-len(needle) :] if entry.part else "") + entry.text
                 if needle in earlier and entry.key not in self._target.keys:
                     self._add_entry(manifest.header, entry, None)
-        for note in snapshot.notes():
+        for note in snapshot.notes.all():
             if _note_has(snapshot, note, needle):
                 self._add_note(note)
         if not self._target.keys:
@@ -104,7 +104,7 @@ class Finder:
         target.keys.add(entry.key)
         if entry.form in PROMPTS:
             self._prompts.append(entry)
-        if transcript is None or transcript.format is Format.ARCHIVE:
+        if transcript is None or transcript.source.is_archive:
             target.only_copy = True
         else:
             target.originals.add(printable(transcript.path))
@@ -147,7 +147,7 @@ class Finder:
             if len(title) > 10 and any(title in text or (len(text) > 10 and text in title) for text in texts):
                 self._add_label(holder.title)
         for session in {holder.session for holder in holders}:
-            logs = [t for t in snapshot.in_session(session, hidden_too=True) if t.format is Format.PROMPTS]
+            logs = [t for t in snapshot.in_session(session, hidden_too=True) if t.source.is_fallback]
             for log in logs:
                 for logged in entries_in(snapshot, log):
                     if any(_is_copy(logged, prompt) for prompt in self._prompts):
@@ -167,7 +167,7 @@ def _is_copy(logged: Entry, prompt: Entry) -> bool:
 
 
 def _note_has(snapshot: Snapshot, note: Note, needle: str) -> bool:
-    sections = list(snapshot.sections_of(note.id).values())
+    sections = list(snapshot.notes.sections_of(note.id).values())
     if any(needle in section.text or needle in section.heading for section in sections):
         return True
     # Passages are stored without the white space between them.

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from klodmem._errors import UsageError
 from klodmem._files import decode, is_within, printable
 from klodmem._index.database import is_index_file
-from klodmem._index.policy import Policy
-from klodmem._records import Format
 from klodmem._sources.discover import discover
-from klodmem._sources.markdown import SIZE_LIMIT
+from klodmem._sources.markdown import MEMORY, NOTE, SIZE_LIMIT
+from klodmem._store.policy import Policy
 
 _MARGIN = re.compile(r"(?:[-*+>#;]|//|/\*|<!--|\d+\.|\s)*")
 _SHORTEST = 25  # characters; shorter lines are alike by chance
@@ -60,7 +59,7 @@ def _private_lines(policy: Policy, repository: str) -> dict[str, str]:
     lines: dict[str, str] = {}
     for found in listing.files.values():
         # Notes that live in this very repository are meant to be committed to it.
-        if found.format in (Format.MEMORY, Format.NOTE) and not is_within(os.path.realpath(found.path), repository):
+        if found.source in (MEMORY, NOTE) and not is_within(os.path.realpath(found.path), repository):
             with suppress(OSError), open(found.path, "rb") as file:
                 lines.update(dict.fromkeys(_prose(decode(file.read(SIZE_LIMIT))), found.path))
     return lines

@@ -7,12 +7,10 @@ from datetime import date, timedelta
 
 from klodmem._files import printable
 from klodmem._index import vectors
-from klodmem._index.plan import plan_roots
 from klodmem._index.snapshot import Snapshot
-from klodmem._records import Format
-from klodmem._search import browse
-from klodmem._search.describe import Describer
 from klodmem._search.engine import Engine
+from klodmem._search.read import browse
+from klodmem._search.read.describe import Describer
 from klodmem._search.results import ProjectOverview
 from klodmem.stages._runner import Stage, StageError, result
 
@@ -46,9 +44,10 @@ class Status:
     stages: list[StageStatus]
 
 
-def gather(engine: Engine, snapshot: Snapshot, describer: Describer) -> Status:
-    policy = engine.policies.current()
-    plan = plan_roots(snapshot.db, policy)
+def gather(engine: Engine, describer: Describer) -> Status:
+    snapshot = describer.snapshot
+    policy = engine.policy
+    plan = engine.index.indexer.survey()
     transcripts = snapshot.transcripts()
     mains = {t.session: t for t in sorted(transcripts, key=lambda t: t.precedence, reverse=True) if not t.is_subagent}
     skipped: Counter[str] = Counter()
@@ -63,12 +62,12 @@ def gather(engine: Engine, snapshot: Snapshot, describer: Describer) -> Status:
         stage.load()
     return Status(
         index=engine.places.index,
-        size=engine.database.size(),
+        size=engine.index.database.size(),
         sessions=len(mains),
         subagents=len({t.name for t in transcripts if t.is_subagent}),
-        archived=sum(t.format is Format.ARCHIVE for t in mains.values()),
+        archived=sum(t.source.is_archive for t in mains.values()),
         passages=sum(t.rows for t in transcripts),
-        notes=snapshot.size("memory")[1],
+        notes=snapshot.words.size("memory")[1],
         backlog=sum(printable(found.path) not in problems for found in plan.changed),
         projects=browse.projects(describer),
         weeks=_weeks([t.last for t in mains.values() if t.last]),
@@ -90,13 +89,13 @@ def _probe(engine: Engine, snapshot: Snapshot, stage: Stage, kind: str) -> Stage
     """Loading proves little of a stage that talks to a server, so it is given something to do."""
     state = "ready"
     try:
-        stage.await_loaded(time.monotonic() + engine.manner.stage_loading)
-        deadline = time.monotonic() + engine.manner.stage_total
+        stage.await_loaded(time.monotonic() + engine.stage_waits.loading)
+        deadline = time.monotonic() + engine.stage_waits.answering
         if kind == "embedder":
             result(stage.embed(["klodmem"], "query"), deadline)
         else:
             result(stage.score("klodmem", ["klodmem"]), deadline)
     except StageError as error:
         state = f"failed: {error}"
-    backlog = sum(vectors.backlog(snapshot.db, vectors.model_of(stage.fingerprint))) if kind == "embedder" else None
+    backlog = sum(snapshot.vectors.backlog(vectors.model_of(stage.fingerprint))) if kind == "embedder" else None
     return StageStatus(stage.label, kind, state == "ready", state, backlog)

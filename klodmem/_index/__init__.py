@@ -1,1 +1,1 @@
-"""The SQLite index, and the stored files that govern it. All SQL is in this package."""
+"""The SQLite index, which is a cache. All SQL is in this package, and no connection leaves it."""

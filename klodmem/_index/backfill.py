@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable
 
 from klodmem._errors import BusyError
-from klodmem._index import schema, vectors
-from klodmem._index.database import Connection, Database, get_meta
+from klodmem._index import rowids, vectors
+from klodmem._index.database import Connection, Database
+from klodmem._index.state import read_state
 from klodmem.stages._runner import Stage, result
 
 _ROUND_SECONDS = 3  # then look again for newer text, which goes first
@@ -36,7 +37,7 @@ class Backfill:
     def _step(self, db: Connection, stage: Stage, model: int, stretch: vectors.Stretch) -> vectors.Stretch:
         passages = vectors.passages(db, stretch, self._batch)
         full = len(passages) == self._batch
-        end = (passages[-1].row >> 8 & schema.MAX_POSITION) + 1 if full else stretch.end
+        end = rowids.position_of(passages[-1].row) + 1 if full else stretch.end
         new = {p.text for p in passages if vectors.find(db, model, stretch.corpus, p.digest) is None}
         made = {}
         if texts := sorted(new):
@@ -65,7 +66,7 @@ class Backfill:
     def tidy(self, stages: list[Stage]) -> None:
         """Delete the vectors of deleted text, and of embedders that the settings no longer name."""
         with self._database.connect() as db:
-            if "sweep" in get_meta(db):
+            if read_state(db).sweep:
                 self._write(db, lambda: vectors.sweep(db))
             if all(stage.fingerprint for stage in stages):
                 unused = vectors.unused_models(db, (vectors.model_of(stage.fingerprint) for stage in stages))

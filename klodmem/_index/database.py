@@ -16,7 +16,8 @@ from klodmem._config import Places
 from klodmem._errors import BusyError, IndexLostError, StorageError
 from klodmem._files import TEMPORARY_SUFFIX, open_private, remove
 from klodmem._index import schema
-from klodmem._index.locks import Lock, unwritable
+from klodmem._index.state import change_state
+from klodmem._locks import Lock, unwritable
 
 _MAGIC = b"SQLite format 3\0"
 _OWN_NAMES = ("index.db", "config.toml", "rules.json", "files-lock", "notes", "archive", "models")
@@ -185,8 +186,7 @@ class Database:
                     f"PRAGMA application_id = {schema.APPLICATION_ID}; PRAGMA user_version = {schema.VERSION};"
                     f"{schema.TABLES} COMMIT;"
                 )
-                facts = [("identity", os.urandom(8).hex()), ("damaged", time.time() if damaged else 0)]
-                connection.executemany("INSERT INTO meta VALUES (?, ?)", facts)
+                change_state(connection, identity=os.urandom(8).hex(), damaged=time.time() if damaged else 0)
                 connection.execute("PRAGMA journal_mode = WAL")
             for ending in ("", "-wal", "-shm", "-journal"):
                 remove(self.path + ending)
@@ -235,11 +235,3 @@ def check(connection: sqlite3.Connection) -> None:
     """Read every page, and raise if any is damaged."""
     if connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
         raise DamageError("the index failed its check")
-
-
-def get_meta(connection: sqlite3.Connection) -> dict[str, str]:
-    return {key: str(value) for key, value in connection.execute("SELECT key, value FROM meta")}
-
-
-def set_meta(connection: sqlite3.Connection, key: str, value: str) -> None:
-    connection.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value))

@@ -4,19 +4,19 @@ The first build, the watcher, a command-line search and `forget` all come throug
 """
 
 import time
-from collections.abc import Callable, Collection, Generator, Mapping
+from collections.abc import Callable, Collection
 from contextlib import closing
 from typing import NamedTuple
 
 from klodmem._errors import BusyError, IndexLostError, StorageError
-from klodmem._index import archive, purge, workers
-from klodmem._index.database import Connection, Database, get_meta, set_meta
+from klodmem._index import archiving, purge, workers
+from klodmem._index.database import Connection, Database
 from klodmem._index.plan import Plan, job_for, plan_derived, plan_paths, plan_roots
-from klodmem._index.policy import Policy, PolicyFiles
+from klodmem._index.state import State, change_state, read_state
 from klodmem._index.writer import Writer
 from klodmem._log import log
 from klodmem._records import Found, Job
-from klodmem._sources import markdown
+from klodmem._store.policy import Policy, PolicyFiles
 
 LARGE = 8 * 1024 * 1024  # bytes to read from which workers pay, and a search should not wait
 _COMMIT_BYTES = 6 * 1024 * 1024
@@ -24,7 +24,7 @@ _COMMIT_SECONDS = 1.0
 _ATTEMPTS = 8
 
 
-class Pace(NamedTuple):
+class SyncOptions(NamedTuple):
     """How a caller wants a sync to go."""
 
     wait: float  # seconds to wait for another writer
@@ -34,9 +34,9 @@ class Pace(NamedTuple):
     news: Callable[[], bool] | None = None  # whether files changed since it was last asked
 
 
-def is_building(meta: Mapping[str, str], policy: Policy) -> bool:
+def is_building(state: State, policy: Policy) -> bool:
     """Whether a large backlog is being read under the present rules, which takes longer than a search waits."""
-    return meta.get("policy") == policy.mark and meta.get("progress", "done") != "done"
+    return state.policy == policy.mark and state.backlog > 0
 
 
 class _PolicyChangedError(Exception):
@@ -52,12 +52,12 @@ class Indexer:
         self.archive_error = ""
         self.background_error = ""  # why the last sync in the background failed
 
-    def sync(self, pace: Pace, paths: Collection[str] | None = None) -> bool:
+    def sync(self, options: SyncOptions, paths: Collection[str] | None = None) -> bool:
         """Catch up with the given files, or all; says whether it was all. BusyError leaves it to another."""
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 with self.database.connect() as db:
-                    return _Pass(self, db, pace).run(paths)
+                    return _Pass(self, db, options).run(paths)
             except IndexLostError:
                 if attempt == _ATTEMPTS:
                     raise
@@ -66,17 +66,21 @@ class Indexer:
             paths = None
         raise BusyError("The settings keep changing. Try again.")
 
+    def survey(self) -> Plan:
+        """What a sync would find to do now."""
+        with self.database.connect() as db:
+            return plan_roots(db, self.policies.current())
+
 
 class _Pass:
-    def __init__(self, indexer: Indexer, db: Connection, pace: Pace) -> None:
+    def __init__(self, indexer: Indexer, db: Connection, options: SyncOptions) -> None:
         self._indexer = indexer
         self._db = db
-        self._pace = pace
+        self._options = options
         self._policy = indexer.policies.current()
         self._lock = indexer.database.lock("write")
         self._writer = Writer(db, self._policy.rules)
         self._roots: list[str] = []
-        self._unfinished: dict[str, Found] = {}
         self._committed = time.monotonic()
 
     def run(self, paths: Collection[str] | None) -> bool:
@@ -86,9 +90,11 @@ class _Pass:
         plan = plan_paths(db, paths) if paths is not None and settled else None
         whole = plan is None
         plan = self._plan_roots() if plan is None else plan
-        if settled and not plan and not (whole and (self._plan_derived() or archive.is_due(db, policy))):
+        if settled and not plan and not (whole and (self._plan_derived() or archiving.is_due(db, policy))):
             return whole
-        with self._lock.held(self._pace.wait, lambda: self._pace.small_only and is_building(get_meta(db), policy)):
+        with self._lock.held(
+            self._options.wait, lambda: self._options.small_only and is_building(read_state(db), policy)
+        ):
             if self._indexer.policies.current() is not policy:
                 raise _PolicyChangedError
             rules_changed = purge.apply_rules(db, self._writer, policy)
@@ -97,25 +103,21 @@ class _Pass:
                 whole = plan is None
                 plan = self._plan_roots() if plan is None else plan
             self._drop(plan)
-            set_meta(db, "policy", policy.mark)
+            change_state(db, policy=policy.mark)
             self._commit()
             self._read(plan)
             self._archive()
             if whole:
                 self._drop(plan := self._plan_derived())
                 self._read(plan)
-                set_meta(db, "progress", "done")
+                change_state(db, built=True, backlog=0)
                 self._commit()
-            purge.scrub(db, self._pace.wait)
+            purge.scrub(db, self._options.wait)
         return whole
 
     def _is_settled(self) -> bool:
-        meta = get_meta(self._db)
-        return (meta.get("policy"), meta.get("progress"), meta.get("scrub", "")) == (
-            self._policy.mark,
-            "done",
-            "",
-        )
+        state = read_state(self._db)
+        return state.policy == self._policy.mark and state.built and not (state.backlog or state.scrub)
 
     def _plan_roots(self) -> Plan:
         plan = plan_roots(self._db, self._policy)
@@ -132,7 +134,7 @@ class _Pass:
         """A failure here must not stop indexing, or be lost: it is tried again, and searches mention it."""
         self._commit()
         try:
-            for owner in archive.update(self._db, self._policy):
+            for owner in archiving.update(self._db, self._policy):
                 self._writer.mark_archived(owner)
                 self._commit()
         except (IndexLostError, BusyError):
@@ -148,84 +150,68 @@ class _Pass:
     def _drop(self, plan: Plan) -> None:
         # The index may by now hold the only copy of a deleted transcript's last lines.
         safe = not plan.gone or self._archive()
-        for source in plan.gone:
-            if safe or not archive.is_due(self._db, self._policy, source):
-                self._writer.drop(source)
+        for file in plan.gone:
+            if safe or not archiving.is_due(self._db, self._policy, file):
+                self._writer.drop(file)
 
     def _read(self, plan: Plan) -> None:
-        jobs = []
-        for found in plan.changed:
-            if found.format.is_markdown:
-                self._read_document(found, plan.derived)
-                if time.monotonic() - self._committed > _COMMIT_SECONDS:
-                    self._commit()
-            else:
-                jobs.append(job_for(self._db, found))
-        total = sum(max(job.found.size - job.cursor.offset, 0) for job in jobs)
+        jobs = [job_for(self._db, found) for found in plan.changed]
+        self._write([job for job in jobs if job.found.source.corpus == "memory"], plan.derived)
+        jobs = [job for job in jobs if job.found.source.corpus == "history"]
+        backlog = sum(max(job.found.size - job.cursor.offset, 0) for job in jobs)
         if plan.changed:
-            log().debug("reading %d files, %d bytes of history", len(plan.changed), total)
-        if total >= LARGE:
-            set_meta(self._db, "progress", f"0 {total}")
-            self._commit()
-            if self._pace.small_only:
-                raise BusyError("The backlog is large.")
-            self._unfinished = {job.found.path: job.found for job in jobs}
-            self._write(workers.in_workers(jobs, gentle=self._pace.gentle), jobs, plan.derived, total)
-            jobs = [job_for(self._db, found) for found in self._unfinished.values()]
-        self._write(workers.in_process(jobs), jobs, plan.derived, 0)
-        if total >= LARGE:
-            set_meta(self._db, "progress", "done")
-            self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            log().debug("reading %d files, %d bytes of history", len(plan.changed), backlog)
+        if backlog < LARGE:
+            self._write(jobs, plan.derived)
+            return
+        change_state(self._db, backlog=backlog, backlog_read=0)
+        self._commit()
+        if self._options.small_only:
+            raise BusyError("The backlog is large.")
+        unfinished = self._write_with_workers(jobs, plan.derived, backlog)
+        self._write([job_for(self._db, found) for found in unfinished], plan.derived)
+        change_state(self._db, backlog=0)
+        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def _write(
-        self, results: Generator[workers.Result, None, None], jobs: list[Job], derived: bool, total: int
-    ) -> None:
+    def _write(self, jobs: list[Job], derived: bool) -> None:
+        for found, batch in workers.in_process(jobs):
+            self._writer.add_batch(found, batch, derived=derived)
+            if self._is_commit_due():
+                self._commit()
+        self._commit()
+
+    def _write_with_workers(self, jobs: list[Job], derived: bool, backlog: int) -> list[Found]:
+        """Returns the files that a worker's death has left unfinished."""
+        options = self._options
+        unfinished = {job.found.path: job.found for job in jobs}
         offsets = {job.found.path: job.cursor.offset for job in jobs}
         done = 0
-        with closing(results):
+        with closing(workers.in_workers(jobs, gentle=options.gentle)) as results:
             for found, batch in results:
                 self._writer.add_batch(found, batch, derived=derived)
                 reached = found.size if batch.done else batch.cursor.offset
-                done += max(reached - offsets[found.path], 0)
+                done = min(done + max(reached - offsets[found.path], 0), backlog)
                 offsets[found.path] = reached
                 if batch.done or batch.problem:
-                    self._unfinished.pop(found.path, None)
-                if total and self._pace.progress:
-                    self._pace.progress(min(done, total), total)
-                if self._writer.pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed > _COMMIT_SECONDS:
-                    if total:
-                        set_meta(self._db, "progress", f"{min(done, total)} {total}")
+                    del unfinished[found.path]
+                if options.progress:
+                    options.progress(done, backlog)
+                if self._is_commit_due():
+                    change_state(self._db, backlog_read=done)
                     self._commit()
-                    if total and self._pace.news and self._pace.news():
-                        self._read_news()
+                    if options.news and options.news():
+                        self._read_news(unfinished)
         self._commit()
+        return list(unfinished.values())
 
-    def _read_news(self) -> None:
+    def _read_news(self, unfinished: Collection[str]) -> None:
         """Keep live sessions fresh in the middle of a long build."""
-        plan = plan_roots(self._db, self._policy)
-        plan.changed = [f for f in plan.changed if f.path not in self._unfinished and f.size < LARGE * 4]
-        for found in plan.changed:
-            if found.format.is_markdown:
-                self._read_document(found, False)
-            else:
-                for _, batch in workers.in_process([job_for(self._db, found)]):
-                    self._writer.add_batch(found, batch, derived=False)
-        self._commit()
+        changed = plan_roots(self._db, self._policy).changed
+        news = [found for found in changed if found.path not in unfinished and found.size < LARGE * 4]
+        self._write([job_for(self._db, found) for found in news], derived=False)
 
-    def _read_document(self, found: Found, derived: bool) -> None:
-        if found.size > markdown.SIZE_LIMIT:
-            self._writer.add_problem(found, "larger than 8 MB", derived=derived, lasting=True)
-            return
-        # A second write within the clock's tick would leave the same signature, so look again next time.
-        settled = abs(time.time_ns() - found.mtime) > 20_000_000
-        try:
-            with open(found.path, "rb") as file:
-                data = file.read(markdown.SIZE_LIMIT)
-        except OSError as error:
-            self._writer.add_problem(found, error.strerror or "unreadable", derived=derived, lasting=False)
-        else:
-            document = markdown.parse_document(data, found.path, found.format)
-            self._writer.add_document(found, document, derived=derived, settled=settled)
+    def _is_commit_due(self) -> bool:
+        return self._writer.pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed > _COMMIT_SECONDS
 
     def _commit(self) -> None:
         if self._indexer.database.inode() != self._db.inode or not self._lock.is_held():

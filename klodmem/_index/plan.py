@@ -7,10 +7,11 @@ import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from klodmem._index.policy import Policy
-from klodmem._records import Cursor, Format, Found, Job
-from klodmem._sources import archived
+from klodmem._index.sources import SOURCES
+from klodmem._records import Cursor, Found, Job
 from klodmem._sources.discover import Listing, discover
+from klodmem._store import archive_files as archived
+from klodmem._store.policy import Policy
 
 
 @dataclass(slots=True)
@@ -34,15 +35,15 @@ def plan_derived(db: sqlite3.Connection, policy: Policy) -> Plan:
     folders = db.execute("SELECT DISTINCT cwd FROM transcripts WHERE origin = '' AND cwd != ''")
     listing.add_project_memory(folder for (folder,) in folders if os.path.isabs(folder))
     if roots := [root for root in listing.entries(policy.places.archive) if root.is_dir()]:
-        names = db.execute("SELECT origin, name FROM transcripts WHERE format = 'transcript' AND rows").fetchall()
+        names = db.execute("SELECT origin, name FROM transcripts WHERE source = 'transcript' AND rows").fetchall()
         folder_of = {origin: archived.root_folder(origin) for origin in {origin for origin, _ in names}}
         live = {(folder_of[origin], name) for origin, name in names}
         for root in roots:
             for entry in listing.entries(root.path):
                 if (root.name, entry.name) not in live:
-                    listing.add(os.path.join(entry.path, archived.MANIFEST), Format.ARCHIVE)
+                    listing.add(os.path.join(entry.path, archived.MANIFEST), archived.ARCHIVE)
     for path in list(listing.files):
-        if db.execute("SELECT 1 FROM sources WHERE path = ? AND NOT derived", (os.fsencode(path),)).fetchone():
+        if db.execute("SELECT 1 FROM files WHERE path = ? AND NOT derived", (os.fsencode(path),)).fetchone():
             del listing.files[path]
     return _compare(db, policy, Plan(listing, derived=True))
 
@@ -52,15 +53,16 @@ def plan_paths(db: sqlite3.Connection, paths: Collection[str]) -> Plan | None:
     plan = Plan(Listing())
     for path in paths:
         known = db.execute(
-            "SELECT format, origin, slug, signature, complete FROM sources WHERE path = ? AND NOT derived",
+            "SELECT source, origin, slug, signature, complete FROM files WHERE path = ? AND NOT derived",
             (os.fsencode(path),),
         ).fetchone()
         if known is None or os.path.islink(path):
             return None
-        plan.listing.add(path, Format(known[0]), known[1], known[2])
+        source, origin, slug, signature, complete = known
+        plan.listing.add(path, SOURCES[source], origin, slug)
         if (found := plan.listing.files.get(path)) is None:
             return None
-        if not known[4] or found.signature != known[3]:
+        if not complete or found.signature != signature:
             plan.changed.append(found)
     return plan
 
@@ -71,8 +73,8 @@ def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
     files = dict(listing.files)
     if rules.marks:
         files = {path: found for path, found in files.items() if not rules.hides_file(found)}
-    for id, stored, format, origin, slug, device, signature, complete in db.execute(
-        "SELECT id, path, format, origin, slug, device, signature, complete FROM sources WHERE derived = ?",
+    for id, stored, source, origin, slug, device, signature, complete in db.execute(
+        "SELECT id, path, source, origin, slug, device, signature, complete FROM files WHERE derived = ?",
         (plan.derived,),
     ):
         path = stored.decode(*encoding)  # as os.fsdecode does, in half the time
@@ -80,18 +82,18 @@ def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
         if found is None:
             if not listing.is_away(path, int(device)):
                 plan.gone.append(id)
-        elif (found.format, found.origin, found.slug) != (format, origin, slug):
+        elif (found.source.name, found.origin, found.slug) != (source, origin, slug):
             plan.gone.append(id)
         elif complete and found.signature == signature:
             del files[path]
     # Memory first, then the newest conversations: what a search during the first build most likely wants.
-    plan.changed = sorted(files.values(), key=lambda found: (not found.format.is_markdown, -found.mtime))
+    plan.changed = sorted(files.values(), key=lambda found: (found.source.corpus != "memory", -found.mtime))
     return plan
 
 
 def job_for(db: sqlite3.Connection, found: Found) -> Job:
     known = db.execute(
-        "SELECT signature, skipped, offset, head, tail, state FROM sources WHERE path = ?",
+        "SELECT signature, skipped, offset, head, tail, state FROM files WHERE path = ?",
         (os.fsencode(found.path),),
     ).fetchone()
     if known and known[0]:

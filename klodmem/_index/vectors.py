@@ -1,11 +1,12 @@
 """Stored vectors, keyed by the embedder's fingerprint and the text, and what is still to embed."""
 
-import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from klodmem._index import schema
+from klodmem._index import rowids, schema
+from klodmem._index.reader import LISTED, Reader, listed
+from klodmem._index.state import change_state, read_state
 from klodmem._records import Form
 from klodmem._text.keys import key
 
@@ -16,6 +17,7 @@ _TIERS = (
     (Form.CALL, Form.ERROR),
 )
 _MASKS = [sum(1 << form for form in forms) for forms in _TIERS]
+_IN_STRETCH = f"id BETWEEN ? AND ? AND ? >> {rowids.FORM_IN_SQL} & 1"
 _STEPS = (("memory", 0), ("history", 0), ("history", 1))
 _OWNERS = {"memory": ("notes", "time"), "history": ("transcripts", "last")}
 
@@ -57,13 +59,13 @@ def stretches(db: sqlite3.Connection, model: int) -> Iterator[Stretch]:
 
 
 def _span(stretch: Stretch) -> tuple[int, int]:
-    return schema.first_id(stretch.owner, stretch.start), schema.first_id(stretch.owner, stretch.end) - 1
+    return rowids.first_id(stretch.owner, stretch.start), rowids.first_id(stretch.owner, stretch.end) - 1
 
 
 def passages(db: sqlite3.Connection, stretch: Stretch, most: int) -> list[Passage]:
     if stretch.corpus == "history":
         rows = db.execute(
-            "SELECT id, body FROM history WHERE id BETWEEN ? AND ? AND ? >> (id >> 4 & 15) & 1 LIMIT ?",
+            f"SELECT id, body FROM history WHERE {_IN_STRETCH} LIMIT ?",
             (*_span(stretch), _MASKS[stretch.tier], most),
         )
         return [Passage(id, schema.from_body(body)[:2000]) for id, body in rows]
@@ -72,14 +74,6 @@ def passages(db: sqlite3.Connection, stretch: Stretch, most: int) -> list[Passag
         (stretch.owner, *_span(stretch), most),
     )
     return [Passage(id, f"{name}\n{schema.from_body(body)}") for id, name, body in rows]
-
-
-def backlog(db: sqlite3.Connection, model: int, corpus: str | None = None) -> Iterator[int]:
-    """How many rows each stretch has to embed."""
-    for stretch in stretches(db, model):
-        if corpus in (None, stretch.corpus):
-            sql = f"SELECT count(*) FROM {stretch.corpus} WHERE id BETWEEN ? AND ? AND ? >> (id >> 4 & 15) & 1"
-            yield db.execute(sql, (*_span(stretch), _MASKS[stretch.tier])).fetchone()[0]
 
 
 def find(db: sqlite3.Connection, model: int, corpus: str, digest: int) -> int | None:
@@ -101,7 +95,7 @@ def store(db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[t
             insert = "INSERT OR IGNORE INTO vectors(model, corpus, digest, vector) VALUES (?,?,?,?)"
             db.execute(insert, (model, corpus, passage.digest, vector))
         if (id := find(db, model, corpus, passage.digest)) is None:
-            end = passage.row >> 8 & schema.MAX_POSITION  # swept meanwhile, so it comes round again
+            end = rowids.position_of(passage.row)  # swept meanwhile, so it comes round again
             break
         db.execute("INSERT OR REPLACE INTO embedded VALUES (?,?,?,?)", (corpus, passage.row, model, id))
     db.execute(
@@ -113,7 +107,7 @@ def store(db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[t
 def remove(db: sqlite3.Connection, corpus: str, span: tuple[int, int]) -> None:
     """Unlink rows from their vectors. These stay until `sweep`, for the text may only have moved."""
     if db.execute("DELETE FROM embedded WHERE corpus = ? AND row BETWEEN ? AND ?", (corpus, *span)).rowcount:
-        db.execute("INSERT OR REPLACE INTO meta VALUES ('sweep', 'due')")
+        change_state(db, sweep=True)
 
 
 def remove_owner(db: sqlite3.Connection, corpus: str, owner: int) -> None:
@@ -122,7 +116,8 @@ def remove_owner(db: sqlite3.Connection, corpus: str, owner: int) -> None:
 
 def sweep(db: sqlite3.Connection) -> None:
     """Delete the vectors that no row uses."""
-    if db.execute("DELETE FROM meta WHERE key = 'sweep'").rowcount:
+    if read_state(db).sweep:
+        change_state(db, sweep=False)
         db.execute(
             "DELETE FROM vectors WHERE id IN (SELECT id FROM vectors v INDEXED BY vectors_in_order"
             " WHERE NOT EXISTS (SELECT 1 FROM embedded WHERE embedded.vector = v.id))"
@@ -138,15 +133,24 @@ def drop_models(db: sqlite3.Connection, models: set[int]) -> None:
         db.executemany(f"DELETE FROM {table} WHERE model = ?", [(model,) for model in models])
 
 
-def added_since(db: sqlite3.Connection, model: int, corpus: str, last: int) -> Iterator[list[tuple[int, bytes]]]:
-    """Ids only ever rise, so a process can keep the vectors in memory and fetch just the new ones."""
-    sql = "SELECT id, vector FROM vectors WHERE model = ? AND corpus = ? AND id > ? ORDER BY id"
-    cursor = db.execute(sql, (model, corpus, last))
-    while rows := cursor.fetchmany(4096):
-        yield rows
+class StoredVector(NamedTuple):
+    id: int
+    values: bytes
 
 
-def rows_of(db: sqlite3.Connection, vectors: Iterable[int]) -> list[tuple[int, int]]:
-    """Pairs of a vector's id and a row that has it."""
-    sql = "SELECT vector, row FROM embedded WHERE vector IN (SELECT value FROM json_each(?))"
-    return db.execute(sql, (json.dumps(list(vectors)),)).fetchall()
+class VectorReader(Reader):
+    def backlog(self, model: int, corpus: str | None = None) -> Iterator[int]:
+        """How many rows each stretch has to embed."""
+        for stretch in stretches(self._db, model):
+            if corpus in (None, stretch.corpus):
+                sql = f"SELECT count(*) FROM {stretch.corpus} WHERE {_IN_STRETCH}"
+                yield self._column(sql, *_span(stretch), _MASKS[stretch.tier])[0]
+
+    def added_since(self, model: int, corpus: str, last: int) -> Iterator[StoredVector]:
+        """Ids only ever rise, so a process can keep the vectors in memory and fetch just the new ones."""
+        sql = "SELECT id, vector FROM vectors WHERE model = ? AND corpus = ? AND id > ? ORDER BY id"
+        return map(StoredVector._make, self._db.execute(sql, (model, corpus, last)))
+
+    def rows_with(self, vectors: Iterable[int]) -> dict[int, int]:
+        """Each row that has one of these vectors, and which."""
+        return dict(self._db.execute(f"SELECT row, vector FROM embedded WHERE vector {LISTED}", (listed(vectors),)))

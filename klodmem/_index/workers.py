@@ -12,30 +12,33 @@ import sys
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from klodmem._index.schema import Packed, pack
 from klodmem._records import Batch, Chunk, Found, Job
-from klodmem._sources.batches import read_batches
 
 if TYPE_CHECKING:
     import subprocess
 
-Result = tuple[Found, Batch[Packed]]
 _MESSAGE_SIZE = 256 * 1024
 # Left to itself, glibc keeps the space of huge strings once it has freed one.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(8 << 20)}
 _START = "import sys; sys.path.append(sys.argv[1]); from klodmem._index.workers import work; work()"
 
 
+class Result(NamedTuple):
+    found: Found
+    batch: Batch[Packed]
+
+
 def in_process(jobs: list[Job]) -> Generator[Result, None, None]:
     for job in jobs:
-        for batch in read_batches(job):
-            chunks = [Chunk(c.header, [pack(entry) for entry in c.entries], c.retracted) for c in batch.chunks]
-            yield (
-                job.found,
-                Batch(chunks, batch.cursor, batch.restart, batch.done, batch.skipped, batch.problem),
-            )
+        try:
+            for batch in job.found.source.read(job):
+                chunks = [Chunk(c.header, [*map(pack, c.entries)], c.retracted) for c in batch.chunks]
+                yield Result(job.found, Batch(chunks, *batch[1:]))
+        except OSError as error:
+            yield Result(job.found, Batch([], job.cursor, job.skipped, problem=error.strerror or "unreadable"))
 
 
 def in_workers(jobs: list[Job], *, gentle: bool) -> Generator[Result, None, None]:
@@ -121,7 +124,7 @@ def _messages(results: Iterator[Result]) -> Iterator[bytes]:
     size = 0
     for result in results:
         held.append(result)
-        size += 1000 + sum(len(entry[10]) for chunk in result[1].chunks for entry in chunk.entries)
+        size += 1000 + sum(len(packed.words) for chunk in result.batch.chunks for packed in chunk.entries)
         if size >= _MESSAGE_SIZE:
             yield pickle.dumps(held, pickle.HIGHEST_PROTOCOL)
             held, size = [], 0

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from klodmem._files import printable
-from klodmem._index.snapshot import Note
-from klodmem._records import Format
+from klodmem._index.notes import Note
+from klodmem._notices import texts
 from klodmem._render.style import resume_command
 from klodmem._search.projects import Project
 from klodmem._search.results import (
@@ -39,7 +39,7 @@ def _session(session: Session) -> Json:
         "title": session.title,
         "branch": transcript.branch or None,
         "subagent": transcript.name if transcript.is_subagent else None,
-        "archived": transcript.format is Format.ARCHIVE,
+        "archived": transcript.source.is_archive,
         "origin": transcript.origin or None,
     }
 
@@ -120,12 +120,12 @@ def results_data(results: Results) -> Json:
         "sessions": [_overview(overview) for overview in results.sessions],
         "match": results.strength or None,
         "next_offset": results.offset + results.count if results.more else None,
-        "notices": results.notices,
+        "notices": texts(results.notices),
     }
 
 
 def page_data(page: Page | NotePage) -> Json:
-    steps = {"before": page.before or None, "after": page.after or None, "notices": page.notices}
+    steps = {"before": page.before or None, "after": page.after or None, "notices": texts(page.notices)}
     if isinstance(page, NotePage):
         return {
             "source": "memory",

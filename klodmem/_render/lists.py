@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from klodmem._notices import texts
 from klodmem._render.style import Style, counted, day, label, period, provenance, short_path
+from klodmem._search.read.snippets import Snippet
 from klodmem._search.results import HistoryHit, Hit, MemoryHit, Overview, ProjectOverview, Results
-from klodmem._search.snippets import Snippet
 from klodmem._sources.projects import base_name
 from klodmem._text.clean import one_line
 
@@ -13,7 +14,7 @@ _MOST_PROJECTS = 40
 
 
 def render_results(results: Results, style: Style) -> str:
-    notices = [style.notice(notice) for notice in results.notices]
+    notices = [style.notice(notice) for notice in texts(results.notices)]
     footer = [style.paragraph(_projects_line(results.projects))] if results.projects else []
     room = style.budget - sum(map(len, notices + footer))
     blocks = []

@@ -1,9 +1,10 @@
 """What a ref leads to, as text."""
 
+from klodmem._notices import texts
 from klodmem._render.lists import files_line, size_of
 from klodmem._render.style import Style, day, label, minute, period, provenance, resume_command, short_path
+from klodmem._search.read.snippets import Snippet
 from klodmem._search.results import NotePage, Overview, Page
-from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
 
 
@@ -12,7 +13,7 @@ def render_page(page: Page | NotePage, style: Style) -> str:
     steps = [("Before", page.before), ("After", page.after)]
     if isinstance(page, Page):
         steps[:0] = [("Outline", "" if page.overview else page.session.handle), ("Rest of this text", page.rest)]
-    lines[1:1] = [style.notice(notice) for notice in page.notices]
+    lines[1:1] = [style.notice(notice) for notice in texts(page.notices)]
     return "\n".join(lines + [f"{name}: {style.read(ref)}" for name, ref in steps if ref])
 
 

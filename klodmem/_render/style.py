@@ -5,9 +5,9 @@ import shlex
 import sys
 from datetime import datetime
 
-from klodmem._records import Form, Format
+from klodmem._records import Form
+from klodmem._search.read.snippets import Snippet
 from klodmem._search.results import Resume, Session
-from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
 
 
@@ -82,8 +82,8 @@ def provenance(session: Session) -> list[str]:
     """What sets a session apart from an ordinary one of the user's."""
     transcript = session.transcript
     marks = [f"subagent of {session.parent}"] if session.parent else []
-    marks += {Format.ARCHIVE: ["archived"], Format.PROMPTS: ["prompts only"]}.get(transcript.format, [])
-    return marks + [f"from {short_path(transcript.origin, 80)}"] * bool(transcript.origin)
+    marks += [transcript.source.remark, transcript.origin and f"from {short_path(transcript.origin, 80)}"]
+    return list(filter(None, marks))
 
 
 def quote(text: str) -> str:

@@ -1,27 +1,18 @@
 """Finding the session that is asking, so that a search does not return its own question."""
 
 import os
-from typing import NamedTuple
 
 from klodmem._config import Places
-from klodmem._index import schema
-from klodmem._index.snapshot import Snapshot
-from klodmem._records import Format
+from klodmem._index import rowids
+from klodmem._index.snapshot import Snapshot, Transcript
+from klodmem._records import Form
 from klodmem._search.request import Caller
-from klodmem._search.scope import Asking, turn_start
+from klodmem._search.scope import AskingTurn
 from klodmem._sources import original
 from klodmem._sources.discover import Listing, claude_settings
 from klodmem._sources.projects import slug_of
 
 _RECENT = 12
-
-
-class Trail(NamedTuple):
-    """The transcript of the caller, and whether it is known to hold this very call."""
-
-    path: str = ""
-    certain: bool = False
-    session: str = ""
 
 
 def session_of_client(places: Places) -> str:
@@ -30,47 +21,47 @@ def session_of_client(places: Places) -> str:
     return noted if isinstance(noted, str) else os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
 
-def find_trail(places: Places, snapshot: Snapshot, caller: Caller) -> Trail:
-    if not (caller.call_id or caller.session):
-        return Trail()
-    folder = os.path.join(places.projects, slug_of(caller.folder))
-    own = [
-        t.path
-        for t in snapshot.in_session(caller.session, hidden_too=True)
-        if _is_live(t.format, t.origin) and not t.is_subagent
-    ]
-    own = own or [path for path in [os.path.join(folder, f"{caller.session}.jsonl")] if os.path.isfile(path)]
-    if caller.call_id:
-        path = original.find_call([*own, *snapshot.recent_paths(_RECENT)], caller.call_id)
-        if path is None:  # a session too new for the index
-            listing = Listing()
-            listing.add_project(folder, "", "")
-            newest = sorted(listing.files.values(), key=lambda found: -found.mtime)[:_RECENT]
-            path = original.find_call((found.path for found in newest), caller.call_id)
-        if path:
-            return Trail(path, True, caller.session)
-    return Trail(own[0] if own else "", False, caller.session)
+class Asker:
+    def __init__(self, places: Places, caller: Caller) -> None:
+        self._caller = caller
+        self._folder = os.path.join(places.projects, slug_of(caller.folder))
+        self._path = ""
+        self._holds_the_call = False
 
+    def find_transcript(self, snapshot: Snapshot) -> str:
+        """The one that holds this very call, or else that of the session which the caller is said to be."""
+        session = self._caller.session
+        members = snapshot.in_session(session, hidden_too=True)
+        own = [t.path for t in members if t.source.is_transcript and not t.origin and not t.is_subagent]
+        if not own and os.path.isfile(path := os.path.join(self._folder, f"{session}.jsonl")):
+            own = [path]
+        holder = self._find_call([*own, *snapshot.recent_paths(_RECENT)]) if self._caller.call_id else ""
+        self._path, self._holds_the_call = holder or next(iter(own), ""), bool(holder)
+        return self._path
 
-def _is_live(format: Format, origin: str) -> bool:
-    return format is Format.TRANSCRIPT and not origin
+    def _find_call(self, likely: list[str]) -> str:
+        if path := original.find_call(likely, self._caller.call_id):
+            return path
+        listing = Listing()  # a session too new for the index
+        listing.add_project(self._folder, "", "")
+        newest = sorted(listing.files.values(), key=lambda found: -found.mtime)[:_RECENT]
+        return original.find_call((found.path for found in newest), self._caller.call_id) or ""
 
+    def turn(self, snapshot: Snapshot) -> AskingTurn:
+        found = snapshot.at_path(self._path) if self._path else []
+        session = found[0].session if found else self._caller.session
+        if not session or (self._path and not self._holds_the_call and not original.is_in_mid_turn(self._path)):
+            return AskingTurn(session)
+        return AskingTurn(session, self._starts(snapshot, snapshot.in_session(session)))
 
-def asking_turn(snapshot: Snapshot, trail: Trail) -> Asking:
-    found = snapshot.at_path(trail.path) if trail.path else []
-    session = found[0].session if found else trail.session
-    if not session or (trail.path and not trail.certain and not original.is_in_mid_turn(trail.path)):
-        return Asking(session)
-    members = snapshot.in_session(session)
-    turn = {
-        t.id: turn_start(snapshot, t.id)
-        for t in members
-        if not t.is_subagent and (trail.path or t.format is Format.PROMPTS)
-    }
-    # The subagents that this turn has started repeat its question too.
-    prompts = [next(snapshot.walk(owner, start, forward=True), None) for owner, start in turn.items()]
-    began = max((row.entry.time for row in prompts if row), default=0)
-    for transcript in members:
-        if transcript.is_subagent and (transcript.path == trail.path or 0 < began < transcript.first):
-            turn[transcript.id] = schema.first_id(transcript.id)
-    return Asking(session, turn)
+    def _starts(self, snapshot: Snapshot, members: list[Transcript]) -> dict[int, int]:
+        starts, began = {}, 0
+        for main in (t for t in members if not t.is_subagent and (self._path or t.source.is_fallback)):
+            prompt = snapshot.last_row(main.id, (Form.PROMPT, Form.BULK, Form.LOGGED))
+            starts[main.id] = snapshot.id_of_line(main.id, prompt.entry.line) if prompt else rowids.first_id(main.id)
+            began = max(began, prompt.entry.time if prompt else main.first)
+        # The subagents that this turn has started repeat its question too.
+        for subagent in (t for t in members if t.is_subagent):
+            if subagent.path == self._path or 0 < began < subagent.first:
+                starts[subagent.id] = rowids.first_id(subagent.id)
+        return starts

@@ -10,8 +10,9 @@ from statistics import fmean, pstdev
 
 from klodmem._errors import UsageError
 from klodmem._files import decode
+from klodmem._notices import Notice
 from klodmem._search.engine import KEYWORD_ONLY, Choice, Engine
-from klodmem._search.request import ARGUMENTS, Caller, parse_request
+from klodmem._search.request import Caller, parse_request
 from klodmem._search.results import HistoryHit, Hit
 from klodmem._text.keys import key
 
@@ -43,7 +44,7 @@ class Outcome:
     rank: int  # of the first gold place; 0 if it is not among the first ten
     seconds: float
     places: tuple[str, ...]
-    notices: tuple[str, ...]
+    notices: tuple[Notice, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,7 @@ def _place(hit: Hit, root: str) -> str:
 
 def ask(engine: Engine, question: Question, choice: Choice) -> Outcome:
     """Through the path that the tools take, with no current project to favour."""
-    request = parse_request({"query": question.query, "limit": CUTOFFS[-1]}, ARGUMENTS["memory"])
+    request = parse_request({"query": question.query, "limit": CUTOFFS[-1]}, "memory")
     started = time.perf_counter()
     results = engine.search(["memory" if question.gold[0].endswith(".md") else "history"], request, Caller(), choice)
     seconds = time.perf_counter() - started

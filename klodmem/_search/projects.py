@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from klodmem._errors import UsageError
-from klodmem._index.snapshot import Snapshot
+from klodmem._index.snapshot import Launch, Snapshot
 from klodmem._sources.projects import base_name, main_slug, repository_of, slug_of, slugs_of
 
 
@@ -16,7 +16,7 @@ class Project(NamedTuple):
 
     slug: str
     path: str  # empty where only memory files are left to tell of it
-    folders: frozenset[tuple[str, str]]  # the pairs of slug and launch folder that belong to it
+    folders: frozenset[Launch]
 
     @property
     def name(self) -> str:
@@ -24,7 +24,7 @@ class Project(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def _gather(folders: tuple[tuple[str, str], ...], _period: float) -> dict[tuple[str, str], Project]:
+def _gather(folders: tuple[Launch, ...], _period: float) -> dict[Launch, Project]:
     """Looking for each folder's repository on disk is slow, so the answer is kept for a period."""
     repositories = {folder: repository_of(folder) for _, folder in folders if folder}
     by_slug: dict[str, str] = {}
@@ -37,7 +37,7 @@ def _gather(folders: tuple[tuple[str, str], ...], _period: float) -> dict[tuple[
         # A transcript's first folder may be one that it moved to. Its slug says where it belongs.
         is_own = folder and slug_of(folder) == slug[:200]
         path = repositories[folder] if is_own else by_slug.get(slug) or by_slug.get(main_slug(slug), "")
-        members[slug_of(path) if path else main_slug(slug), path].add((slug, folder))
+        members[slug_of(path) if path else main_slug(slug), path].add(Launch(slug, folder))
     projects = [Project(slug, path, frozenset(own)) for (slug, path), own in members.items()]
     return {folder: project for project in projects for folder in project.folders}
 
@@ -45,13 +45,13 @@ def _gather(folders: tuple[tuple[str, str], ...], _period: float) -> dict[tuple[
 class Projects:
     def __init__(self, snapshot: Snapshot, current_folder: str) -> None:
         self._current = current_folder
-        self._by_folder = _gather(tuple(snapshot.folders()), time.monotonic() // 30)
+        self._by_folder = _gather(tuple(snapshot.launches()), time.monotonic() // 30)
 
     def all(self) -> list[Project]:
         return sorted(set(self._by_folder.values()), key=lambda project: (project.slug, project.path))
 
     def of(self, slug: str, folder: str = "") -> Project:
-        return self._by_folder.get((slug, folder)) or Project(slug, folder, frozenset())
+        return self._by_folder.get(Launch(slug, folder)) or Project(slug, folder, frozenset())
 
     def at(self, folder: str) -> list[Project]:
         """The projects that a folder on this machine belongs to."""
@@ -103,5 +103,5 @@ def _has_folder_named(project: Project, name: str) -> bool:
     return any(("/" + path.replace("\\", "/").lower()).endswith("/" + name.replace("\\", "/")) for path in paths)
 
 
-def folders_of(projects: list[Project]) -> set[tuple[str, str]]:
+def folders_of(projects: list[Project]) -> set[Launch]:
     return {folder for project in projects for folder in project.folders}

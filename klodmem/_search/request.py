@@ -1,27 +1,50 @@
-"""The arguments of a search, checked once for both the tools and the command line."""
+"""The arguments of a search. One table gives the request, the tools' schemas, the flags and the choice of corpus."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from klodmem._errors import UsageError
-from klodmem._records import KINDS, ROLES, Form
-from klodmem._search import dates
+from klodmem._records import KINDS, ROLES, Corpus, Form
+from klodmem._search.query import dates
 from klodmem._text.clean import normalize
 
-ORDERS = ("relevance", "newest", "oldest")
-GROUPS = ("message", "session")
-ARGUMENTS = {
-    "memory": ("query", "project", "type", "since", "until", "order", "limit", "offset", "ref"),
-    "history": (
-        *("query", "project", "role", "kind", "file", "session", "since", "until"),
-        *("order", "group", "limit", "offset", "ref"),
-    ),
-}
 QUERY_LIMIT = 32 * 1024
-MOST_HITS = 100
-_CHOICES = {"role": ROLES, "kind": KINDS, "order": ORDERS, "group": GROUPS}
-_RANGES = {"limit": (1, MOST_HITS), "offset": (0, 10**9)}
+BOTH: tuple[Corpus, ...] = ("memory", "history")
+_MEMORY: tuple[Corpus, ...] = ("memory",)
+_HISTORY: tuple[Corpus, ...] = ("history",)
+_TEXT = {"type": "string"}
+
+
+class Argument(NamedTuple):
+    name: str
+    help: str  # for the model and for --help; a list of choices may need none
+    corpora: tuple[Corpus, ...] = BOTH  # the tools that take it
+    schema: Mapping[str, Any] = _TEXT  # JSON Schema, by which it is also checked
+    convert: Callable[[str], object] | None = None
+    is_filter: bool = False
+
+
+def _one_of(*choices: str) -> Mapping[str, Any]:
+    return {"type": "string", "enum": list(choices)}
+
+
+ARGUMENTS = (
+    Argument("query", 'Question, keywords or pasted error. "a phrase", prefix*'),
+    Argument("project", "Folder name, path or slug; . is this project", is_filter=True),
+    Argument("type", "user, feedback, project, reference, note, plan", _MEMORY, is_filter=True),
+    Argument("role", "", _HISTORY, _one_of(*ROLES), is_filter=True),
+    Argument("kind", "", _HISTORY, _one_of(*KINDS), is_filter=True),
+    Argument("file", "Path or its ending: who read, changed or named it", _HISTORY, is_filter=True),
+    Argument("session", "Session id or handle", _HISTORY, is_filter=True),
+    Argument("since", "2026-03-01, ISO time, 7d, yesterday, tuesday", convert=dates.since, is_filter=True),
+    Argument("until", "Like since; inclusive", convert=dates.until, is_filter=True),
+    Argument("order", "", schema=_one_of("relevance", "newest", "oldest")),
+    Argument("group", "", _HISTORY, _one_of("message", "session")),
+    Argument("limit", "", schema={"type": "integer", "minimum": 1, "maximum": 100, "default": 10}),
+    Argument("offset", "", schema={"type": "integer", "minimum": 0}),
+    Argument("ref", "Read instead of searching: a ref from a hit"),
+)
 
 
 class Request(NamedTuple):
@@ -46,8 +69,12 @@ class Request(NamedTuple):
 
     @property
     def filters(self) -> list[str]:
-        names = [name for name in ("project", "type", "role", "kind", "file", "session") if getattr(self, name)]
-        return names + ["since"] * bool(self.since) + ["until"] * (self.until != dates.FOREVER)
+        """The names of those that are given."""
+        return [a.name for a in ARGUMENTS if a.is_filter and getattr(self, a.name) != self._field_defaults[a.name]]
+
+    @property
+    def forms(self) -> frozenset[Form]:
+        return _forms_of(self.role, self.kind)
 
 
 class Caller(NamedTuple):
@@ -58,47 +85,54 @@ class Caller(NamedTuple):
     call_id: str = ""  # of the tool call being answered
 
 
-def parse_request(arguments: Mapping[str, object], accepted: tuple[str, ...]) -> Request:
+def arguments_of(*corpora: Corpus) -> dict[str, Argument]:
+    return {argument.name: argument for argument in ARGUMENTS if set(corpora) & set(argument.corpora)}
+
+
+def parse_request(given: Mapping[str, object], *corpora: Corpus) -> Request:
+    accepted = arguments_of(*corpora)
     values: dict[str, Any] = {}
-    for name, value in arguments.items():
+    for name, value in given.items():
         if name not in accepted:
             raise UsageError(f"There is no argument `{name[:40]}`. The arguments are {', '.join(accepted)}.")
         if value is not None and value != "":
-            values[name] = _number(name, value) if name in _RANGES else _text(name, value)
-    for name in ("since", "until"):
-        if name in values:
-            values[name] = dates.bound(name, values[name])
+            values[name] = _READERS[accepted[name].schema["type"]](accepted[name], value)
     request = Request(**values)
     if request.since > request.until:
         raise UsageError("`since` must not be later than `until`.")
-    if not forms_of(request.role, request.kind):
-        roles = " or ".join(role for role in ROLES if forms_of(role, request.kind))
+    if not request.forms:
+        roles = " or ".join(role for role in ROLES if _forms_of(role, request.kind))
         raise UsageError(f"With `kind` {request.kind}, `role` can only be {roles}. Leave `role` out.")
     return request
 
 
-def _number(name: str, value: object) -> int:
-    low, high = _RANGES[name]
+def _number(argument: Argument, value: object) -> int:
+    low, high = argument.schema["minimum"], argument.schema.get("maximum")
     digits = re.fullmatch(r"(\d{1,10})(?:\.0)?", str(value).strip())
-    if digits and low <= int(digits[1]) <= high:
+    if digits and low <= int(digits[1]) <= (high or 10**9):
         return int(digits[1])
-    accepted = f"from {low} to {high}" if name == "limit" else "of 0 or more"
-    raise UsageError(f"`{name}` must be a whole number {accepted}; not {str(value)[:40]}.")
+    accepted = f"from {low} to {high}" if high else f"of {low} or more"
+    raise UsageError(f"`{argument.name}` must be a whole number {accepted}; not {str(value)[:40]}.")
 
 
-def _text(name: str, value: object) -> str:
+def _text(argument: Argument, value: object) -> object:
+    name, choices = argument.name, argument.schema.get("enum")
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise UsageError(f"`{name}` must be text.")
     text = str(value)
     if len(text.encode("utf-8", "replace")) > QUERY_LIMIT:
         raise UsageError(f"`{name}` may be at most 32 KB. Keep the lines that matter most.")
+    # A ref may be a path, which must stay as it is on disk.
     text = text.replace("\0", " ").strip() if name == "ref" else normalize(text).strip()
-    if name in _CHOICES and (text := text.lower()) not in _CHOICES[name]:
-        raise UsageError(f"`{name}` must be one of {', '.join(_CHOICES[name])}; not {text[:40]!r}.")
-    return text
+    if choices and (text := text.lower()) not in choices:
+        raise UsageError(f"`{name}` must be one of {', '.join(choices)}; not {text[:40]!r}.")
+    return argument.convert(text) if argument.convert else text
 
 
-def forms_of(role: str, kind: str) -> frozenset[Form]:
+_READERS: dict[str, Callable[[Argument, object], object]] = {"integer": _number, "string": _text}
+
+
+def _forms_of(role: str, kind: str) -> frozenset[Form]:
     """A call is both the assistant's act and tool traffic, so either role finds it when `kind` asks for calls."""
     role = "" if (role, kind) == ("tool", "call") else role
     return frozenset(form for form in Form if role in ("", form.role) and kind in ("", form.kind))

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from klodmem._index.snapshot import Note, Transcript
+from klodmem._index.notes import Note
+from klodmem._index.snapshot import Transcript
+from klodmem._notices import Notice
 from klodmem._records import Form
 from klodmem._search.projects import Project
-from klodmem._search.snippets import Snippet
+from klodmem._search.read.snippets import Snippet
 
 
 class Session(NamedTuple):
@@ -83,7 +85,7 @@ class Results:
     hits: tuple[Hit, ...] = ()
     sessions: tuple[Overview, ...] = ()
     projects: tuple[ProjectOverview, ...] = ()
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     offset: int = 0
     more: bool = False
 
@@ -110,7 +112,7 @@ class Page(NamedTuple):
     before: str = ""  # what to ask for next: a ref, perhaps with an offset
     after: str = ""
     rest: str = ""  # likewise, for the rest of a long text
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
 
 class NotePage(NamedTuple):
@@ -120,4 +122,4 @@ class NotePage(NamedTuple):
     text: str
     before: str = ""
     after: str = ""
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()

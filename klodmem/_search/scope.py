@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, field
 
 from klodmem._errors import NotFoundError, UsageError
-from klodmem._index import schema
+from klodmem._index import rowids
 from klodmem._index.snapshot import Row, Snapshot
 from klodmem._records import Form
 from klodmem._search.projects import Projects, folders_of
-from klodmem._search.refs import copies_of
-from klodmem._search.request import Request, forms_of
+from klodmem._search.read.refs import copies_of
+from klodmem._search.request import Request
 from klodmem._text import tokens
 
 _NAMING = frozenset(form for form in Form if form.role != "tool")
@@ -19,7 +19,7 @@ _PATH_BEFORE = re.compile(r"[\w./\\:@+~-]*\Z")
 
 
 @dataclass(frozen=True, slots=True)
-class Asking:
+class AskingTurn:
     """The session that is asking, and where its current turn starts in each of its transcripts."""
 
     session: str = ""
@@ -27,16 +27,16 @@ class Asking:
 
 
 class Scope:
-    def __init__(self, snapshot: Snapshot, projects: Projects, request: Request, asking: Asking) -> None:
+    def __init__(self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn) -> None:
         self._snapshot = snapshot
         self._request = request
         self.asking = asking
-        self.forms = forms_of(request.role, request.kind)
+        self.forms = request.forms
         self.owners: set[int] | None = None
         self._straddling: set[int] = set()
         self._in_period: dict[int, set[int]] = {}
         if request.project:
-            self._narrow(snapshot.in_folders(folders_of(projects.named(request.project))))
+            self._narrow(snapshot.launched_in(folders_of(projects.named(request.project))))
         if request.session:
             self._narrow(_session_owners(snapshot, request.session))
         if request.is_timed:
@@ -54,20 +54,23 @@ class Scope:
     def visible(self, ids: list[int]) -> list[int]:
         """Without the asking turn, and without logged prompts that a transcript holds too."""
         hidden = dict(self.asking.turn)
-        logged = Form.LOGGED.value << 4
-        if owners := {id >> 32 for id in ids if id & 0xF0 == logged}:
+        if owners := rowids.owners_of(rowids.with_form(ids, {Form.LOGGED})):
             hidden.update(dict.fromkeys(self._snapshot.shadowed(owners), 0))
-        return [id for id in ids if id < hidden.get(id >> 32, id + 1)] if hidden else ids
+        return [id for id in ids if id < hidden.get(rowids.owner_of(id), id + 1)] if hidden else ids
 
     def wanted(self, ids: list[int]) -> list[int]:
         if self.naming is not None:
             ids = [id for id in ids if id in self.naming]
         if self.owners is not None:
-            ids = [id for id in ids if id >> 32 in self.owners]
+            ids = rowids.with_owner(ids, self.owners)
         if len(self.forms) < len(Form):
-            ids = [id for id in ids if id >> 4 & 15 in self.forms]
+            ids = rowids.with_form(ids, self.forms)
         if self._straddling:
-            ids = [id for id in ids if id >> 32 not in self._straddling or id in self.in_period(id >> 32)]
+            ids = [
+                id
+                for id in ids
+                if rowids.owner_of(id) not in self._straddling or id in self.in_period(rowids.owner_of(id))
+            ]
         return ids
 
     def in_period(self, owner: int) -> set[int]:
@@ -80,8 +83,8 @@ class Scope:
         name = path.rpartition("/")[2]
         if not (words := tokens.words(name)):
             raise UsageError("`file` must be a path or its ending, such as src/app.py.")
-        ids = self._snapshot.postings("history", '"' + " ".join(words) + '"')
-        ids = self.wanted([id for id in ids if id >> 4 & 15 in _NAMING])
+        ids = self._snapshot.words.postings("history", '"' + " ".join(words) + '"')
+        ids = self.wanted(rowids.with_form(ids, _NAMING))
         mention = re.compile(re.escape(name) + r"(?![\w-]|\.\w)")
         return [
             row.id
@@ -119,9 +122,3 @@ def _session_owners(snapshot: Snapshot, session: str) -> set[int]:
         if not (copies := snapshot.in_session(handle)):  # only its subagents are left
             raise UsageError(f"{error} Give a session id, or the handle from a hit.") from None
     return {transcript.id for transcript in copies + snapshot.in_session(copies[0].name)}
-
-
-def turn_start(snapshot: Snapshot, owner: int) -> int:
-    """The id at which a transcript's last turn starts."""
-    prompt = snapshot.last_row(owner, (Form.PROMPT, Form.BULK, Form.LOGGED))
-    return snapshot.id_of_line(owner, prompt.entry.line) if prompt else schema.first_id(owner)

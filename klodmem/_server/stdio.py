@@ -41,11 +41,11 @@ class _Service:
             tools=[
                 types.Tool(
                     name=name,
-                    description=description,
-                    input_schema={"type": "object", "properties": properties},
+                    description=tool.description,
+                    input_schema=tool.schema,
                     annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
                 )
-                for name, (description, properties) in TOOLS.items()
+                for name, tool in TOOLS.items()
             ]
         )
 
@@ -61,7 +61,7 @@ class _Service:
         call_id = dict(params.meta or {}).get("claudecode/toolUseId")
         try:
             return self.start().reply(
-                params.name, params.arguments or {}, call_id if isinstance(call_id, str) else ""
+                TOOLS[params.name].corpus, params.arguments or {}, call_id if isinstance(call_id, str) else ""
             ), False
         except KlodmemError as error:
             return f"Error: {error}", True

@@ -9,8 +9,11 @@ from contextlib import suppress
 
 from klodmem._config import Places, Settings
 from klodmem._files import decode, is_within, printable
-from klodmem._records import Format, Found
+from klodmem._records import Found, Source
+from klodmem._sources.markdown import MEMORY, NOTE, PLAN
 from klodmem._sources.projects import repository_of, slug_of
+from klodmem._sources.prompts import PROMPT_LOG
+from klodmem._sources.transcript import TRANSCRIPT
 
 _MARKDOWN = (".md", ".markdown")
 _DEPENDENCIES = frozenset({"node_modules", "bower_components", "site-packages", "__pycache__", "vendor", "venv"})
@@ -38,7 +41,7 @@ class Listing:
         # An unmounted volume leaves an empty folder behind, on another device.
         return any(is_within(path, root) and device != now for root, now in self._empty.items())
 
-    def add(self, path: str, format: Format, origin: str = "", slug: str = "") -> None:
+    def add(self, path: str, source: Source, origin: str = "", slug: str = "") -> None:
         try:
             status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -48,7 +51,7 @@ class Listing:
             return
         if stat.S_ISREG(status.st_mode) and path not in self.files:
             self.files[path] = Found(
-                path, format, origin, slug, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+                path, source, origin, slug, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
             )
 
     def entries(self, folder: str) -> list[os.DirEntry[str]]:
@@ -81,14 +84,14 @@ class Listing:
             self.watched.append(entry.path)
         return not os.path.isfile(entry.path)
 
-    def _tree(self, folder: str, endings: tuple[str, ...], format: Format, origin: str, slug: str) -> None:
+    def _tree(self, folder: str, endings: tuple[str, ...], source: Source, origin: str, slug: str) -> None:
         pending, linked = [folder], set()
         while pending:
             for entry in self.entries(pending.pop()):
                 if entry.name.startswith("."):
                     continue
                 if entry.name.lower().endswith(endings) and not entry.is_dir(follow_symlinks=False):
-                    self.add(entry.path, format, origin, slug)
+                    self.add(entry.path, source, origin, slug)
                 elif not entry.is_symlink():
                     pending += [entry.path] if entry.is_dir() else []
                 elif (target := os.path.realpath(entry.path)) not in linked:
@@ -96,13 +99,13 @@ class Listing:
                     if not is_within(os.path.realpath(folder), target) and self._follow(entry):
                         pending.append(entry.path)
 
-    def _add_markdown(self, folder: str, format: Format, origin: str = "", slug: str = "") -> None:
+    def _add_markdown(self, folder: str, source: Source, origin: str = "", slug: str = "") -> None:
         if os.path.isdir(folder):
             self.watched.append(folder)
-        self._tree(folder, _MARKDOWN, format, origin, slug)
+        self._tree(folder, _MARKDOWN, source, origin, slug)
 
     def add_saved_notes(self, places: Places) -> None:
-        self._add_markdown(places.saved, Format.NOTE)
+        self._add_markdown(places.saved, NOTE)
 
     def add_claude_folder(self, claude: str, projects: str, origin: str) -> None:
         if self._enter_root(projects):
@@ -111,8 +114,8 @@ class Listing:
                     self.add_project(project.path, origin, printable(project.name))
         elif origin or not os.path.isdir(claude):
             self.away.setdefault(claude, self.away[projects])
-        self._add_markdown(os.path.join(claude, "plans"), Format.PLAN, origin)
-        self.add(os.path.join(claude, "history.jsonl"), Format.PROMPTS, origin)
+        self._add_markdown(os.path.join(claude, "plans"), PLAN, origin)
+        self.add(os.path.join(claude, "history.jsonl"), PROMPT_LOG, origin)
         if moved := _moved_memory(os.path.join(claude, "settings.json"), claude) if not origin else None:
             self._add_moved(moved, "")
 
@@ -120,16 +123,16 @@ class Listing:
         for entry in self.entries(folder):
             if entry.name.endswith(".jsonl"):
                 if not entry.name.startswith("."):
-                    self.add(entry.path, Format.TRANSCRIPT, origin, slug)
+                    self.add(entry.path, TRANSCRIPT, origin, slug)
             elif self._follow(entry):
                 if entry.name == "memory":
-                    self._tree(entry.path, _MARKDOWN, Format.MEMORY, origin, slug)
+                    self._tree(entry.path, _MARKDOWN, MEMORY, origin, slug)
                 else:
-                    self._tree(entry.path + os.sep + "subagents", (".jsonl",), Format.TRANSCRIPT, origin, slug)
+                    self._tree(entry.path + os.sep + "subagents", (".jsonl",), TRANSCRIPT, origin, slug)
 
     def _add_moved(self, folder: str, slug: str) -> None:
         if self._enter_root(folder):
-            self._tree(folder, _MARKDOWN, Format.MEMORY, "", slug)
+            self._tree(folder, _MARKDOWN, MEMORY, "", slug)
 
     def add_project_memory(self, folders: Iterable[str]) -> None:
         """Memory that a project's own settings have moved out of Claude Code's folder."""
@@ -156,7 +159,7 @@ class Listing:
                     if _SECRET_NAME.fullmatch(stem):
                         self.secret.append(entry.path)
                     else:
-                        self.add(entry.path, Format.NOTE)
+                        self.add(entry.path, NOTE)
 
 
 def discover(places: Places, settings: Settings) -> Listing:

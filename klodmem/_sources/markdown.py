@@ -2,10 +2,11 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 
 from klodmem._files import decode, printable
-from klodmem._records import Document, Format, Section
+from klodmem._records import Batch, Corpus, Cursor, Document, Entry, Job, Section, Source, refusal
 from klodmem._text.clean import normalize, one_line
 from klodmem._text.cut import passages
 from klodmem._text.keys import key
@@ -24,22 +25,47 @@ _POINTER = re.compile(
 _BOOKKEEPING = frozenset({"name", "description", "type", "metadata", "node_type", "originsessionid", "modified"})
 
 
-def parse_document(data: bytes, path: str, format: Format) -> Document:
+class Markdown(Source):
+    """Claude Code's memory has the type that its frontmatter gives. Any other note has its source's name."""
+
+    corpus: Corpus = "memory"
+
+    def __init__(self, name: str, *, is_memory: bool = False) -> None:
+        self.name, self.is_memory = name, is_memory
+
+    def read(self, job: Job) -> Iterator[Batch[Entry]]:
+        found = job.found
+        if found.size > SIZE_LIMIT:
+            yield refusal("larger than 8 MB")
+            return
+        # A second write within the clock's tick would leave the same signature, so look again next time.
+        settled = abs(time.time_ns() - found.mtime) > 20_000_000
+        with open(found.path, "rb") as file:
+            document = parse_document(file.read(SIZE_LIMIT), found.path, self)
+        yield Batch([], Cursor(), {}, restart=True, done=settled, document=document)
+
+
+MEMORY = Markdown("memory", is_memory=True)
+NOTE = Markdown("note")
+PLAN = Markdown("plan")
+
+
+def parse_document(data: bytes, path: str, source: Source) -> Document:
     original = decode(data)
     lines = redact(normalize(original), keep_lines=True).split("\n")
     fields, extra, start = _frontmatter(lines)
     stem = os.path.splitext(os.path.basename(printable(path)))[0]
-    is_index = format is Format.MEMORY and stem == "MEMORY"
+    is_index = source.is_memory and stem == "MEMORY"
     if is_index:
         lines = ["" if _POINTER.match(line) else line for line in lines]
     sections = extra + list(_sections(lines, start, keep_bare_headings=not is_index))
     name = fields.get("name") or fields.get("title")
-    if not name and format is not Format.MEMORY:
+    if not name and not source.is_memory:
         name = next((section.heading.split(" > ")[0] for section in sections if section.heading), "")
     return Document(
         name=one_line(name or stem, 200),
         description=one_line(fields.get("description", ""), 2000),
-        type=one_line(fields.get("type", ""), 60).lower() if format is Format.MEMORY else format.value,
+        type=one_line(fields.get("type", ""), 60).lower() if source.is_memory else source.name,
         key=key("note", original),
         sections=sections,
     )

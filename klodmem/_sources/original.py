@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from klodmem._files import decode
-from klodmem._records import Cursor, Entry, Format, Found, Job
-from klodmem._sources.batches import read_batches
+from klodmem._records import Cursor, Entry, Found, Job
 from klodmem._sources.lines import LINE_LIMIT, parse
-from klodmem._sources.transcript import TranscriptParser
+from klodmem._sources.transcript import TRANSCRIPT, TranscriptParser
 from klodmem._text.clean import clean
 
 _SAVED_OUTPUT = re.compile(r"Full output saved to: [^\n]{0,1000}?tool-results[/\\]([\w-]+\.\w+)")
@@ -19,7 +18,7 @@ _TAIL = 512 * 1024
 
 def whole_text(path: str, entry: Entry) -> str | None:
     """The redacted text of which an entry is an excerpt; None if the file no longer has it."""
-    parser = TranscriptParser(Found(path, Format.TRANSCRIPT, "", "", 0, 0, 0, 0), "", {}, whole=True)
+    parser = TranscriptParser(Found(path, TRANSCRIPT), "", {}, whole=True)
     with suppress(OSError), open(path, "rb") as file:
         file.seek(entry.offset)
         parser.feed(entry.offset, file.readline(LINE_LIMIT))
@@ -31,8 +30,8 @@ def whole_text(path: str, entry: Entry) -> str | None:
 
 def keys_at(path: str, first: int, last: int) -> set[int]:
     """The keys of the records on some lines, whether or not the index has them."""
-    job = Job(Found(path, Format.TRANSCRIPT, "", "", 0, 0, 0, 0), Cursor(), {})
-    entries = (entry for batch in read_batches(job) for chunk in batch.chunks for entry in chunk.entries)
+    job = Job(Found(path, TRANSCRIPT), Cursor(), {})
+    entries = (entry for batch in TRANSCRIPT.read(job) for chunk in batch.chunks for entry in chunk.entries)
     return {entry.key for entry in entries if first <= entry.line <= last}
 
 

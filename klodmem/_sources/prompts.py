@@ -1,11 +1,13 @@
 """history.jsonl: every prompt typed, in all sessions, long after their transcripts are gone."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from klodmem._files import printable
-from klodmem._records import Chunk, Entry, Form, Found, Header
+from klodmem._records import Batch, Chunk, Corpus, Entry, Form, Found, Header, Job, Source
 from klodmem._sources import content
+from klodmem._sources.batches import read_lines
 from klodmem._sources.lines import parse
 from klodmem._sources.projects import slug_of
 from klodmem._sources.transcript import DAMAGED
@@ -17,10 +19,24 @@ PLACEHOLDER = re.compile(r"\[(?:Pasted text|Image) #(\d{1,4})[^\]]{0,30}\]")
 _BARE_COMMAND = re.compile(r"/[\w:-]+")
 
 
+class PromptLog(Source):
+    name = "prompts"
+    corpus: Corpus = "history"
+    precedence = 2
+    remark = "prompts only"
+    is_fallback = True
+
+    def read(self, job: Job) -> Iterator[Batch[Entry]]:
+        return read_lines(job, PromptsParser)
+
+
+PROMPT_LOG = PromptLog()
+
+
 class PromptsParser:
     """Yields one chunk for each prompt, numbered 1: the index adds the prompts its session already has."""
 
-    def __init__(self, found: Found, skipped: dict[str, int]) -> None:
+    def __init__(self, found: Found, _state: str, skipped: dict[str, int]) -> None:
         self._found = found
         self._chunks: list[Chunk[Entry]] = []
         self.skipped = skipped

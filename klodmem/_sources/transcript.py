@@ -3,12 +3,14 @@
 import json
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from klodmem._files import printable
-from klodmem._records import Chunk, Entry, Form, Found, Header
+from klodmem._records import TOOL_TRAFFIC, Batch, Chunk, Corpus, Entry, Form, Found, Header, Job, Source
 from klodmem._sources import content
+from klodmem._sources.batches import read_lines
 from klodmem._sources.lines import parse
 from klodmem._text import cut
 from klodmem._text.clean import clean, normalize, one_line
@@ -29,7 +31,6 @@ _SKIPPED_UNPARSED = frozenset(name.encode() for name in (*_UNWANTED, "attachment
 _SECOND_COPY = b',"toolUseResult":'
 _OWN = "klodmem"
 _WHOLE_TOOLS = ("ExitPlanMode",)  # a plan is prose, and worth searching to its end
-_TOOL_FORMS = frozenset(form for form in Form if form >= Form.CALL)
 _BULK_SIZE = 30_000
 _OPEN_CALLS = 200
 
@@ -47,6 +48,18 @@ class _State:
     queued: list[list[int]] = field(default_factory=list)  # [line, prompt key] of prompts seen only in the queue
     dequeued: int = 0
     own_command: bool = False
+
+
+class Transcripts(Source):
+    name = "transcript"
+    corpus: Corpus = "history"
+    is_transcript = True
+
+    def read(self, job: Job) -> Iterator[Batch[Entry]]:
+        return read_lines(job, TranscriptParser)
+
+
+TRANSCRIPT = Transcripts()
 
 
 def name_of(path: str) -> str:
@@ -254,7 +267,7 @@ class TranscriptParser:
             return
         if self._whole:
             kept, pieces = text, [text]
-        elif form in _TOOL_FORMS and tool not in _WHOLE_TOOLS:
+        elif form in TOOL_TRAFFIC and tool not in _WHOLE_TOOLS:
             kept = cut.excerpt(text)
             pieces = [kept]
         else:

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from klodmem._config import Places
 from klodmem._index.backfill import Backfill
-from klodmem._index.indexer import Pace
+from klodmem._index.indexer import SyncOptions
 from klodmem._search import evaluate
-from klodmem._search.engine import KEYWORD_ONLY, Engine, Manner
+from klodmem._search.engine import KEYWORD_ONLY, Engine, StageWaits
 from klodmem._search.weights import Weights
 
 ABLATIONS = {
@@ -45,13 +45,14 @@ def open_engine(claude, home, config):
     if config:
         shutil.copy(config, home / "config.toml")
     places = Places.from_environment({"CLAUDE_CONFIG_DIR": str(claude), "KLODMEM_HOME": str(home)})
-    engine = Engine(places, Manner(Pace(wait=60), 600, 600, is_watched=lambda _: True))
-    engine.indexer.sync(engine.manner.pace)
-    embedders, reranker = engine.stages.select(engine.policies.current().settings)
+    engine = Engine(places, SyncOptions(wait=60), StageWaits(600, 600))
+    engine.index.is_watched = lambda _: True
+    engine.index.sync()
+    embedders, reranker = engine.stages.select(engine.policy.settings)
     for stage in filter(None, (*embedders, reranker)):
         stage.await_loaded(None, prepare=True)
     for stage in embedders:
-        backfill = Backfill(engine.database)
+        backfill = Backfill(engine.index.database)
         while backfill.round(stage):
             pass
     return engine

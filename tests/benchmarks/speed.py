@@ -25,10 +25,10 @@ import klodmem
 from klodmem._config import Places
 from klodmem._index import schema
 from klodmem._index.database import Database
-from klodmem._index.indexer import Indexer, Pace
-from klodmem._index.policy import PolicyFiles
+from klodmem._index.indexer import Indexer, SyncOptions
 from klodmem._index.snapshot import Snapshot
-from klodmem._search.nearest import VectorTable
+from klodmem._search.rank.nearest import VectorTable
+from klodmem._store.policy import PolicyFiles
 from tests.benchmarks.baselines import PlainIndex
 from tests.benchmarks.generate import generate, queries
 from tests.client import KLODMEM, Client
@@ -191,12 +191,12 @@ def append_cost(scratch, megabytes):
     generate(claude, megabytes, files=1)
     places = Places.from_environment(environment(claude, scratch / f"data-{megabytes}"))
     indexer = Indexer(Database(places), PolicyFiles(places))
-    indexer.sync(Pace(wait=1))
+    indexer.sync(SyncOptions(wait=1))
     (path,) = claude.rglob("*.jsonl")
     costs = []
     for number in range(50):
         append(path, f"one more line, number {number}")
-        costs.append(timed(indexer.sync, Pace(wait=1), [str(path)]))
+        costs.append(timed(indexer.sync, SyncOptions(wait=1), [str(path)]))
     shutil.rmtree(claude)
     return 1000 * statistics.median(costs)
 

@@ -111,7 +111,7 @@ def test_it_asks_first_and_can_be_undone(home, s, named_by):
 def test_a_purge_that_cannot_finish_exits_2_and_is_finished_later(home, s):
     ref = s.user(WORD)
     home.run("index")
-    with home.engine().database.connect() as reader:
+    with home.engine().index.database.connect() as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM history").fetchall()
         assert "not finished" in home.run("forget", ref, "--yes", status=2)

@@ -105,7 +105,7 @@ def test_a_killed_build_resumes(home):
     def offset():
         try:
             with closing(sqlite3.connect(f"{home.index.as_uri()}?mode=ro", uri=True)) as db:
-                return db.execute("SELECT total(offset) FROM sources").fetchone()[0]
+                return db.execute("SELECT total(offset) FROM files").fetchone()[0]
         except sqlite3.Error:
             return 0
 
@@ -166,7 +166,7 @@ def test_a_writer_that_never_lets_go_gets_a_notice(home):
     ref = s.user("quokka")
     home.run("index")
     s.user("another quokka")
-    with home.engine().database.lock("write").held(1):
+    with home.engine().index.database.lock("write").held(1):
         reply = home.json("search", "quokka")
     assert [hit["ref"] for hit in reply["hits"]] == [ref]
     assert "newest text may be missing" in reply["notices"][0]

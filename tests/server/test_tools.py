@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from klodmem._search.request import ARGUMENTS
+from klodmem._search.request import arguments_of
 from tests.support import eventually, plain, refs, slug
 
 
@@ -14,7 +14,7 @@ def test_two_read_only_tools_within_the_budget(serve):
     server = serve()
     tools = server.request("tools/list")["tools"]
     assert {t["name"]: set(t["inputSchema"]["properties"]) for t in tools} == {
-        f"search_{corpus}": set(names) for corpus, names in ARGUMENTS.items()
+        f"search_{corpus}": set(arguments_of(corpus)) for corpus in ("memory", "history")
     }
     assert all(tool["annotations"]["readOnlyHint"] and "outputSchema" not in tool for tool in tools)
     sizes = [len(server.info["instructions"]), *(len(json.dumps(tool)) for tool in tools)]

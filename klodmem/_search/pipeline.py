@@ -1,22 +1,25 @@
 """One search over one snapshot: from a request to hits, with all that must be said about them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from klodmem._index.snapshot import Corpus, Snapshot
-from klodmem._search import browse
-from klodmem._search.describe import Describer
-from klodmem._search.history import HistoryRanking, timeline
-from klodmem._search.lookup import Lookup
-from klodmem._search.matcher import Matcher
-from klodmem._search.matches import Folder, Match, Ranking
-from klodmem._search.memory import MemoryRanking
-from klodmem._search.projects import Projects, folders_of
-from klodmem._search.query import Query, parse_query
+from klodmem._index import rowids
+from klodmem._index.snapshot import Snapshot
+from klodmem._notices import Notice, Topic
+from klodmem._records import Corpus
+from klodmem._search.projects import folders_of
+from klodmem._search.query.expand import Lookup
+from klodmem._search.query.matcher import Matcher
+from klodmem._search.query.parse import Query, parse_query
+from klodmem._search.rank.history import HistoryRanking, timeline
+from klodmem._search.rank.matches import Match, Ranking, Repeats
+from klodmem._search.rank.memory import MemoryRanking
+from klodmem._search.read import browse
+from klodmem._search.read.describe import Describer
 from klodmem._search.request import Request
-from klodmem._search.results import HistoryHit, Hit, Overview, Results
-from klodmem._search.scope import Asking, Scope
+from klodmem._search.results import HistoryHit, Hit, MemoryHit, Overview, Results
+from klodmem._search.scope import Scope
 from klodmem._search.weights import Weights
 from klodmem._sources.transcript import DAMAGED
 from klodmem._text.clean import clean, one_line
@@ -27,19 +30,24 @@ _WEAK = 0.5
 
 
 class Searcher:
-    def __init__(
-        self, snapshot: Snapshot, folder: str, asking: Asking, weights: Weights, refine: Refine | None
-    ) -> None:
-        self._snapshot, self._asking, self._weights, self._refine = snapshot, asking, weights, refine
-        self._projects = Projects(snapshot, folder)
-        self.describer = Describer(snapshot, self._projects, asking)
+    def __init__(self, describer: Describer, weights: Weights, refine: Refine | None) -> None:
+        self._snapshot, self._asking, self._projects = describer.snapshot, describer.asking, describer.projects
+        self.describer, self._weights, self._refine = describer, weights, refine
+
+    def search(self, corpora: Sequence[Corpus], request: Request) -> Results:
+        if len(corpora) == 1:
+            return self.run(corpora[0], request)
+        wide = request._replace(offset=0, limit=request.offset + request.limit)
+        return _merge([self.run(corpus, wide) for corpus in corpora], request)
 
     def run(self, corpus: Corpus, request: Request) -> Results:
         results = self._search(corpus, request) if request.query else self._browse(corpus, request)
         if not results.count:
-            notices = [*results.notices, self._why_empty(corpus, request)]
+            notices = [*results.notices, Notice(Topic.EMPTY, self._why_empty(corpus, request))]
             if any(source.problem or DAMAGED in source.skipped for source in self._snapshot.problems()):
-                notices.append("Some files or lines could not be read; `klodmem status` lists them.")
+                notices.append(
+                    Notice(Topic.PARTIAL, "Some files or lines could not be read; `klodmem status` lists them.")
+                )
             results = replace(results, notices=tuple(notices))
         return replace(results, offset=request.offset)
 
@@ -60,7 +68,7 @@ class Searcher:
         if request.role or request.kind or request.file:
             named = parse_query(request.file.replace("\\", "/").rpartition("/")[2], self._weights, strict=False)
             terms = [term for term in named.terms if not term.counts and len(term.forms[0]) > 1][-1:] or named.terms
-            matches = Folder().distinct(timeline(self._snapshot, scope, request))
+            matches = Repeats().distinct(timeline(self._snapshot, scope, request))
             return self._page(corpus, request, matches, Matcher(terms), [1.0] * len(terms), lambda _: 1.0)
         sessions = browse.sessions(describer, scope, request)
         return Results(sessions=tuple(sessions[:limit]), projects=projects, more=len(sessions) > limit)
@@ -75,7 +83,7 @@ class Searcher:
         ):
             results = self._ranked(corpus, request, parse_query(request.query, self._weights, strict=False))
             loosened = "Nothing has that exact phrase or prefix, so its words were searched one by one."
-            results = replace(results, notices=(loosened, *results.notices))
+            results = replace(results, notices=(Notice(Topic.QUERY, loosened), *results.notices))
         return results
 
     def _ranked(self, corpus: Corpus, request: Request, query: Query) -> Results:
@@ -88,11 +96,11 @@ class Searcher:
         else:
             scope = Scope(snapshot, self._projects, request, self._asking)
             lookup = Lookup(snapshot, corpus, query, weights, scope.visible)
-            ranking = HistoryRanking(snapshot, lookup, scope, request, snapshot.in_folders(current), weights)
+            ranking = HistoryRanking(snapshot, lookup, scope, request, snapshot.launched_in(current), weights)
         if self._refine and request.order == "relevance":
             matches = self._refine(snapshot, corpus, ranking)
         else:
-            matches = Folder().distinct(ranking.blocks())
+            matches = Repeats().distinct(ranking.blocks())
         best: list[Match] = []
 
         def fit(match: Match) -> float:
@@ -102,9 +110,9 @@ class Searcher:
         results = self._page(corpus, request, matches, lookup.matcher, lookup.emphasis, fit)
         notices = _query_notices(corpus, lookup, bool(results.count))
         if lookup.pruned and not results.more:
-            notices.append("Messages with only the query's commonest words are left out.")
+            notices.append(Notice(Topic.PARTIAL, "Messages with only the query's commonest words are left out."))
         if ranking.loosened:
-            notices.append("Hits with few of the words are left out of an order by time.")
+            notices.append(Notice(Topic.PARTIAL, "Hits with few of the words are left out of an order by time."))
         strength = _strength(lookup, best[:3], corpus) if best else ""
         return replace(results, query=one_line(clean(request.query), 100), strength=strength, notices=tuple(notices))
 
@@ -139,7 +147,7 @@ class Searcher:
         """A session that did the task matches in many places, and one that only mentions it in few."""
         groups: dict[str, list[tuple[int, Match]]] = {}
         for rank, match in enumerate(matches):
-            groups.setdefault(self._snapshot.transcript(match.id >> 32).session, []).append((rank, match))
+            groups.setdefault(self._snapshot.transcript(rowids.owner_of(match.id)).session, []).append((rank, match))
             if rank >= _GROUPED and (len(groups) > request.offset + request.limit or rank >= 20 * _GROUPED):
                 break
         ordered = list(groups.values())
@@ -152,27 +160,32 @@ class Searcher:
         return self.describer.overview(min(members, key=lambda t: (t.is_subagent, -t.lines, t.precedence)), hit)
 
     def _why_empty(self, corpus: Corpus, request: Request) -> str:
-        if not self._snapshot.size(corpus)[0]:
+        if not self._snapshot.words.size(corpus)[0]:
             return f"No {corpus} is indexed. `klodmem doctor` shows where klodmem looks."
         if request.offset:
             return f"There is no {corpus} hit at offset {request.offset}. Try a lower one."
-        if request.type and request.type.lower() not in (types := self._snapshot.note_types()):
+        if request.type and request.type.lower() not in (types := self._snapshot.notes.types()):
             return f"No note has that `type`. The types are: {', '.join(types[:30])}."
         if request.filters:
             return f"No {corpus} matches within the filters ({', '.join(request.filters)}). Try without them."
         return f"No {corpus} has any of these words." if request.query else f"No {corpus} to list."
 
 
-def _query_notices(corpus: Corpus, lookup: Lookup, found: bool) -> list[str]:
+def _query_notices(corpus: Corpus, lookup: Lookup, found: bool) -> list[Notice]:
     notices = []
     if corrections := [f"{word} → {' or '.join(others)}" for word, others in lookup.corrections.items() if others]:
-        notices.append(f"Also searched corrected spellings: {clean('; '.join(corrections))}.")
+        notices.append(Notice(Topic.PARTIAL, f"Also searched corrected spellings: {clean('; '.join(corrections))}."))
     # A secret pasted into a query is absent by design, and must not be echoed word by word.
     safe = clean(lookup.query.text).lower()
     if found and (absent := [word for word in lookup.absent if word.lower() in safe]):
-        notices.append(f"Not in any {corpus}: {one_line(', '.join(absent[:8]), 120)}{', …' * (len(absent) > 8)}.")
+        notices.append(
+            Notice(
+                Topic.ABSENT_WORDS,
+                f"Not in any {corpus}: {one_line(', '.join(absent[:8]), 120)}{', …' * (len(absent) > 8)}.",
+            )
+        )
     if lookup.cut:
-        notices.append("The query is long, so only its most telling words were used.")
+        notices.append(Notice(Topic.PARTIAL, "The query is long, so only its most telling words were used."))
     return notices
 
 
@@ -188,3 +201,30 @@ def _strength(lookup: Lookup, best: list[Match], corpus: Corpus) -> str:
         return "by meaning, not by words: check it"
     weak = max(lookup.fit(match.around) for match in best) < _WEAK
     return f"{'weak match: ' * weak}at best {held} of {words} words"
+
+
+def _promise(queue: list[Hit]) -> float:
+    """A note was written to be found again, so it goes ahead of a message that fits a little better."""
+    return max(hit.fit for hit in queue[:2]) * (1.3 if isinstance(queue[0], MemoryHit) else 1)
+
+
+def _merge(both: list[Results], request: Request) -> Results:
+    """Scores of the two corpora do not compare, but how much of the query a hit holds does."""
+    queues = [list(results.hits) for results in both]
+    hits: list[Hit] = []
+    while waiting := [queue for queue in queues if queue]:
+        if request.order == "relevance" and request.query:
+            hits.append(max(waiting, key=_promise).pop(0))
+        else:
+            sign = -1 if request.order == "oldest" else 1
+            hits.append(max(waiting, key=lambda queue: sign * queue[0].time).pop(0))
+    end = request.offset + request.limit
+    others = [n for results in both if results.count for n in results.notices if n.topic is not Topic.ABSENT_WORDS]
+    leading = next((results for results in both if hits[:1] == list(results.hits[:1])), both[0])
+    return replace(
+        leading,
+        hits=tuple(hits[request.offset : end]),
+        notices=(*leading.notices, *others) if hits else tuple(n for results in both for n in results.notices),
+        offset=request.offset,
+        more=len(hits) > end or any(results.more for results in both),
+    )

@@ -1,25 +1,24 @@
 """Rows into hits, and transcripts into sessions with a title."""
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 
 from klodmem._files import printable
-from klodmem._index import schema
-from klodmem._index.snapshot import Note, Row, Snapshot, Transcript
-from klodmem._records import Form
-from klodmem._search.matcher import Matcher
-from klodmem._search.matches import Match
-from klodmem._search.memory import is_card
+from klodmem._index import rowids
+from klodmem._index.notes import Note, is_card
+from klodmem._index.snapshot import Row, Snapshot, Transcript
+from klodmem._records import CALLS, PROMPTS, Form
 from klodmem._search.projects import Project, Projects
-from klodmem._search.refs import handle_of
+from klodmem._search.query.matcher import Matcher
+from klodmem._search.rank.matches import Match
+from klodmem._search.read.refs import handle_of
+from klodmem._search.read.snippets import Snippet, snippet, unbold
 from klodmem._search.results import HistoryHit, MemoryHit, Message, Overview, Session
-from klodmem._search.scope import Asking
-from klodmem._search.snippets import Snippet, snippet, unbold
+from klodmem._search.scope import AskingTurn
 from klodmem._text.clean import one_line
 
-PROMPTS = (Form.PROMPT, Form.ASIDE, Form.LOGGED, Form.BULK)
-_SPOKEN = (*PROMPTS, Form.REPLY)
-_ACTED = (Form.CALL, Form.EDIT)
+_SPOKEN = PROMPTS | {Form.REPLY}
 # With its ref and its session's heading, a history hit must average under 350 characters; a note under 500.
 _HISTORY_WIDTH = 190
 _BRIEF_WIDTH = 110
@@ -27,9 +26,10 @@ _NOTE_WIDTH = 190
 
 
 class Describer:
-    def __init__(self, snapshot: Snapshot, projects: Projects, asking: Asking) -> None:
+    def __init__(self, snapshot: Snapshot, projects: Projects, asking: AskingTurn) -> None:
         self.snapshot = snapshot
         self.projects = projects
+        self.asking = asking
         self._turn = asking.turn
         self._sessions: dict[int, Session] = {}
 
@@ -51,7 +51,7 @@ class Describer:
     def _title(self, transcript: Transcript) -> str:
         """A session without a title goes by its first words, unless those are the question being asked."""
         end = self._turn.get(transcript.id)
-        if transcript.title and end != schema.first_id(transcript.id):
+        if transcript.title and end != rowids.first_id(transcript.id):
             return transcript.title
         for forms in (PROMPTS, _SPOKEN):
             for row in islice(self.snapshot.walk(transcript.id, 0, forward=True, forms=forms), 1):
@@ -60,17 +60,17 @@ class Describer:
         return "(untitled)"
 
     def message(self, row: Row, width: int) -> Message:
-        transcript, entry = self.snapshot.transcript(row.id >> 32), row.entry
+        transcript, entry = self.snapshot.transcript(rowids.owner_of(row.id)), row.entry
         text = unbold(entry.text[: 20 * width])
         if entry.file and transcript.cwd:  # the path alone would fill the line
             text = text.replace(transcript.cwd + "/", "", 1)
         return Message(f"{self.session(transcript).handle}:{entry.line}", entry.form, entry.time, one_line(text, width))
 
-    def _nearest(self, start: int, forms: tuple[Form, ...], *, forward: bool) -> Row | None:
-        end = self._turn.get(start >> 32)
+    def _nearest(self, start: int, forms: Iterable[Form], *, forward: bool) -> Row | None:
+        end = self._turn.get(rowids.owner_of(start))
         start = start if forward or end is None else min(start, end)
         for row in self.snapshot.walk(
-            (start - 1) >> 32 if not forward else start >> 32, start, forward=forward, forms=forms
+            rowids.owner_of(start if forward else start - 1), start, forward=forward, forms=forms
         ):
             if end is not None and row.id >= end:
                 return None
@@ -83,7 +83,7 @@ class Describer:
         tally = snapshot.tally(transcript.id)
         helpers = [t for t in snapshot.in_session(transcript.name) if t.is_subagent and t.origin == transcript.origin]
         edits = Counter(path for t in (transcript, *helpers) for path in snapshot.changed_files(t.id))
-        ending = self._nearest(schema.id_range(transcript.id)[1], (Form.REPLY,), forward=False)
+        ending = self._nearest(rowids.id_range(transcript.id)[1], (Form.REPLY,), forward=False)
         return Overview(
             session=self.session(transcript),
             prompts=sum(tally.get(form, 0) for form in PROMPTS),
@@ -97,13 +97,13 @@ class Describer:
     def history_hit(self, match: Match, matcher: Matcher, weights: list[float], fit: float, why: str) -> HistoryHit:
         """`why` is "error" to add what came next, "file" to add the request behind a call, or empty."""
         (row,) = self.snapshot.rows([match.id])
-        session = self.session(self.snapshot.transcript(row.id >> 32))
+        session = self.session(self.snapshot.transcript(rowids.owner_of(row.id)))
         follow_up: list[Row | None] = []
         if why == "error":
-            said, done = (self._nearest(row.id + 1, forms, forward=True) for forms in (_SPOKEN, _ACTED))
+            said, done = (self._nearest(row.id + 1, forms, forward=True) for forms in (_SPOKEN, CALLS))
             # Words that come only after the next call are about that call, unless they come soon.
-            follow_up = [said if not (said and done) or said.id - done.id < 4 << 8 else None, done]
-        elif why == "file" and row.entry.form in _ACTED:
+            follow_up = [said if not (said and done) or said.id - done.id < 4 * rowids.STEP else None, done]
+        elif why == "file" and row.entry.form in CALLS:
             follow_up = [self._nearest(row.id, PROMPTS, forward=False)]
         rows = sorted(row for row in follow_up if row)
         return HistoryHit(
@@ -123,8 +123,8 @@ class Describer:
         return self.projects.of(note.slug) if note.slug else None
 
     def memory_hit(self, match: Match, matcher: Matcher, weights: list[float], fit: float) -> MemoryHit:
-        (note,) = self.snapshot.notes([match.id >> 32])
-        section = self.snapshot.sections([match.id])[match.id]
+        (note,) = self.snapshot.notes.with_ids([rowids.owner_of(match.id)])
+        section = self.snapshot.notes.sections([match.id])[match.id]
         shown = snippet(section.text, matcher, weights, _NOTE_WIDTH)
         if not shown.marks and not match.by_meaning:  # it matched by its name or by a heading above it
             shown = snippet(f"{section.heading}: {section.text}".rstrip(": "), matcher, weights, _NOTE_WIDTH)
@@ -143,6 +143,6 @@ class Describer:
         )
 
     def listed_note(self, note: Note) -> MemoryHit:
-        sections = list(self.snapshot.sections_of(note.id, 2).values())
+        sections = list(self.snapshot.notes.sections_of(note.id, 2).values())
         start = Snippet(one_line(sections[-1].text, _NOTE_WIDTH))
         return MemoryHit(f"{printable(note.path)}:1", note, self.project_of(note), 1, "", start, 1.0)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from klodmem._search.query import Term
-from klodmem._search.thesaurus import Words
+from klodmem._search.query.parse import Term
+from klodmem._search.query.thesaurus import Words
 from klodmem._text import tokens
 from klodmem._text.stems import stem
 

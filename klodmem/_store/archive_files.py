@@ -5,10 +5,10 @@ import json
 import os
 import re
 import zlib
-from dataclasses import asdict, fields
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from klodmem._records import Entry, Form, Header
+from klodmem._records import Batch, Chunk, Corpus, Cursor, Entry, Form, Header, Job, Source, refusal
 from klodmem._text.keys import from_hex, key, to_hex
 
 VERSION = 1
@@ -41,7 +41,7 @@ def first_line(segment: str) -> int:
 def encode_manifest(manifest: Manifest) -> bytes:
     table = {
         "format": VERSION,
-        **asdict(manifest.header),
+        **manifest.header._asdict(),
         "path": manifest.path,
         "segments": manifest.segments,
     }
@@ -55,7 +55,7 @@ def read_manifest(folder: str) -> Manifest:
         table = json.loads(data)
         newer = table["format"] > VERSION
         if not newer:
-            header = [table[field.name] for field in fields(Header)]
+            header = [table[field] for field in Header._fields]
             if all(isinstance(v, str) for v in header) and all(map(_SEGMENT.fullmatch, table["segments"])):
                 return Manifest(Header(*header), str(table["path"]), tuple(table["segments"]))
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -108,3 +108,30 @@ def read_segment(folder: str, segment: str) -> list[Entry]:
         TypeError,
     ) as error:
         raise DamagedError(f"{segment} is missing or damaged") from error
+
+
+class Archive(Source):
+    name = "archive"
+    corpus: Corpus = "history"
+    precedence = 1
+    remark = "archived"
+    is_archive = True
+
+    def read(self, job: Job) -> Iterator[Batch[Entry]]:
+        folder = os.path.dirname(job.found.path)
+        try:
+            manifest = read_manifest(folder)
+        except (DamagedError, NewerError) as error:
+            yield refusal(str(error))
+            return
+        yield Batch([Chunk(manifest.header, [])], Cursor(), {}, restart=True)
+        problem = ""
+        for segment in manifest.segments:
+            try:
+                yield Batch([Chunk(manifest.header, read_segment(folder, segment))], Cursor(), {})
+            except DamagedError as error:
+                problem = str(error)
+        yield Batch([], Cursor(), {}, done=True, problem=problem)
+
+
+ARCHIVE = Archive()

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from klodmem._search.lookup import Lookup
-from klodmem._search.matcher import Matcher, Span
+from klodmem._search.query.expand import Lookup
+from klodmem._search.query.matcher import Matcher, Span
 from klodmem._text.clean import visible
 
 _BOLD = re.compile(r"(?<![\w*])\*\*([^\s*/][^*\n]{0,200}?)\*\*(?![\w*])")

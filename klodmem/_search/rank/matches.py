@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from klodmem._search.lookup import Lookup
+from klodmem._search.query.expand import Lookup
 
 
 @dataclass(slots=True, eq=False)
@@ -44,7 +44,7 @@ class Ranking(Protocol):
         """What a reranker should read."""
 
 
-class Folder:
+class Repeats:
     """Copies of a record are one hit. Near-identical records are one hit with a count."""
 
     def __init__(self) -> None:

@@ -14,10 +14,10 @@ from klodmem._errors import BusyError, KlodmemError
 from klodmem._files import stamp
 from klodmem._index.backfill import Backfill
 from klodmem._index.database import Database
-from klodmem._index.indexer import Indexer, Pace
-from klodmem._index.policy import Policy
+from klodmem._index.indexer import Indexer, SyncOptions
 from klodmem._index.watcher import Watcher
 from klodmem._log import log
+from klodmem._store.policy import Policy
 from klodmem.stages._runner import StageError, Stages
 
 _TICK = 0.5
@@ -95,7 +95,7 @@ class Keeper:
             self._scan()
             self._seen = seen
         elif paths:
-            if self._indexer.sync(self._pace(), paths):
+            if self._indexer.sync(self._sync_options(), paths):
                 # Files that appear in a brand-new folder can slip past the watcher.
                 self._next_scan = min(self._next_scan, time.monotonic() + _TICK / 2)
             self._indexed.set()
@@ -105,8 +105,8 @@ class Keeper:
         elif self._watcher:
             self._beat(alive=not self._watcher.error)
 
-    def _pace(self) -> Pace:
-        return Pace(wait=2, gentle=True, news=self._news)
+    def _sync_options(self) -> SyncOptions:
+        return SyncOptions(wait=2, gentle=True, news=self._news)
 
     def _news(self) -> bool:
         self._next_scan = 0
@@ -114,7 +114,7 @@ class Keeper:
 
     def _scan(self) -> None:
         self._next_scan = float("inf")
-        self._indexer.sync(self._pace())
+        self._indexer.sync(self._sync_options())
         self._indexer.background_error = ""
         self._indexed.set()
         blind = bool(self._watcher and self._watcher.error)

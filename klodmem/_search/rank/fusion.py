@@ -7,10 +7,12 @@ from itertools import chain, islice
 from math import inf
 
 from klodmem._index import vectors
-from klodmem._index.snapshot import Corpus, Snapshot
-from klodmem._search.matches import Folder, Match, Ranking
-from klodmem._search.nearest import FIRST_LIST, VectorTable
-from klodmem._search.snippets import window
+from klodmem._index.snapshot import Snapshot
+from klodmem._notices import Notice, Topic
+from klodmem._records import Corpus
+from klodmem._search.rank.matches import Match, Ranking, Repeats
+from klodmem._search.rank.nearest import FIRST_LIST, VectorTable
+from klodmem._search.read.snippets import window
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean
 from klodmem.stages._runner import Stage, StageError, result
@@ -33,7 +35,7 @@ class Fusion:
         *,
         keyword: bool,
     ) -> None:
-        self.notices: list[str] = []
+        self.notices: list[Notice] = []
         self._tables, self._keyword, self._weights = tables, keyword, weights
         self._loading, self._answering = patience
         self._query = clean(query)
@@ -47,7 +49,7 @@ class Fusion:
             self._reranker.load()
 
     def apply(self, snapshot: Snapshot, corpus: Corpus, ranking: Ranking) -> Iterator[Match]:
-        folder = Folder()
+        folder = Repeats()
         keyword = folder.distinct(ranking.blocks() if self._keyword else ())
         head = list(islice(keyword, _FUSED))
         lists = [self._similar(snapshot, corpus, ranking, folder, *asked) for asked in list(self._asked)]
@@ -62,7 +64,7 @@ class Fusion:
         snapshot: Snapshot,
         corpus: Corpus,
         ranking: Ranking,
-        folder: Folder,
+        folder: Repeats,
         stage: Stage,
         asked: Future[list[bytes]],
     ) -> dict[Match, float]:
@@ -73,17 +75,21 @@ class Fusion:
         except StageError as error:
             asked.cancel()
             self._asked.remove((stage, asked))
-            self.notices.append(f"Skipped the embedder {stage.label}: {error}.")
+            self.notices.append(Notice(Topic.STAGE_SKIPPED, f"Skipped the embedder {stage.label}: {error}."))
             return {}
         model = vectors.model_of(stage.fingerprint)
-        if any(vectors.backlog(snapshot.db, model, corpus)):
-            self.notices.append(f"The embedder {stage.label} has not seen all {corpus} yet; keywords cover the rest.")
+        if any(snapshot.vectors.backlog(model, corpus)):
+            self.notices.append(
+                Notice(
+                    Topic.BEHIND, f"The embedder {stage.label} has not seen all {corpus} yet; keywords cover the rest."
+                )
+            )
         table = self._tables.setdefault((model, corpus), VectorTable(model, corpus))
         found: dict[Match, float] = {}
         ceiling = inf  # a later list is spread on its own, and must not score above an earlier one
         for near in table.nearest(snapshot, query, stage.floor):
             similarity = dict(near)
-            rows = {row: similarity[vector] for vector, row in vectors.rows_of(snapshot.db, similarity)}
+            rows = {row: similarity[vector] for row, vector in sorted(snapshot.vectors.rows_with(similarity).items())}
             # Each model has its own scale, so similarities are spread from 0 to 1.
             low = min(similarity.values()) if len(near) >= FIRST_LIST else stage.floor
             spread = max(similarity.values(), default=low) - low or 1.0
@@ -124,7 +130,7 @@ class Fusion:
             scores = result(stage.score(self._query, texts), started + self._answering)
         except StageError as error:
             self._reranker = None
-            self.notices.append(f"Skipped the reranker {stage.label}: {error}.")
+            self.notices.append(Notice(Topic.STAGE_SKIPPED, f"Skipped the reranker {stage.label}: {error}."))
             return matches
         # A reranker reads one passage and knows nothing of its session, so the earlier order keeps a say.
         low, spread = min(scores), max(scores) - min(scores) or 1.0

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from itertools import pairwise
 
-from klodmem._index import schema
+from klodmem._index import rowids
 from klodmem._index.snapshot import Row, Snapshot
-from klodmem._records import Entry, Form
-from klodmem._search import dates
-from klodmem._search.lookup import Lookup, Reading, members
-from klodmem._search.matches import Match
+from klodmem._records import TOOL_TRAFFIC, Entry, Form
+from klodmem._search.query import dates
+from klodmem._search.query.expand import Lookup, Reading, members
+from klodmem._search.rank.matches import Match
 from klodmem._search.request import Request
 from klodmem._search.scope import Scope
 from klodmem._search.weights import Weights
@@ -25,7 +25,6 @@ _VECTOR_REACH = 2
 _USUAL_LENGTH = 300
 _SHELLS = ("Bash", "PowerShell")
 _VOLATILE = re.compile(r"[a-f]{0,8}\d[0-9a-f]*|/tmp/.*")
-_TOOL_FORMS = frozenset(form for form in Form if form >= Form.CALL)
 
 
 class HistoryRanking:
@@ -51,8 +50,8 @@ class HistoryRanking:
         self._sessions, self._boosts = self._score_sessions(lists, current)
         self._titles: dict[str, float] = {}
         self._periods = dates.named_periods(request.query) if not lookup.query.pasted else []
-        self._kinds = [self._kind_weight(low) for low in range(256)]
-        self._once = [self._saturated(1, schema.length_of(low)) for low in range(256)]
+        self._kinds = [self._kind_weight(low) for low in range(rowids.STEP)]
+        self._once = [self._saturated(1, rowids.length_of(low)) for low in range(rowids.STEP)]
         if self._periods:
             self._boost_periods()
 
@@ -71,7 +70,7 @@ class HistoryRanking:
             Form.ERROR: w.error,
         }
         # "Yes, do that" may sit beside every word of a question and still answer nothing.
-        fullness = (min(schema.length_of(low), 2 * _USUAL_LENGTH) / _USUAL_LENGTH) ** w.fullness
+        fullness = (min(rowids.length_of(low), 2 * _USUAL_LENGTH) / _USUAL_LENGTH) ** w.fullness
         if self.lookup.query.wants_command and low >> 4 == Form.CALL:
             return w.intent
         return float(by_form.get(low >> 4, w.prompt) * fullness)
@@ -85,7 +84,7 @@ class HistoryRanking:
     def _score_sessions(self, lists: list[list[int]], current: set[int]) -> tuple[dict[int, float], dict[int, float]]:
         """BM25 over whole transcripts, and each one's promotion."""
         lookup, w = self.lookup, self._weights
-        tallies = [Counter([id >> 32 for id in ids]) for ids in lists]
+        tallies = [Counter([rowids.owner_of(id) for id in ids]) for ids in lists]
         lengths = self._snapshot.lengths({owner for tally in tallies for owner in tally})
         usual = lookup.rows / max(lookup.owners, 1)
         norms = {owner: 1.2 * (0.4 + 0.6 * rows / usual) for owner, rows in lengths.items()}
@@ -109,11 +108,11 @@ class HistoryRanking:
     def _context(self, id: int, partner: int | None = None) -> tuple[float, int]:
         """What the terms that a row lacks are worth where its neighbours hold them, and all terms so covered."""
         w, matching, masks = self._weights, self._matching, self._masks
-        at, position = bisect_left(matching, id), id >> 8
+        at, position = bisect_left(matching, id), id >> 9
         seen = masks[id]
         lenders = [(w.partner, masks.get(partner, 0))] if partner else []
         for other in matching[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS + 1]:
-            distance = (other >> 8) - position
+            distance = (other >> 9) - position
             if -_REACH <= distance <= _REACH and masks[other] & ~seen:
                 lenders.append(((w.after if distance > 0 else w.before) * w.decay ** (abs(distance) - 1), masks[other]))
         total = 0.0
@@ -125,9 +124,11 @@ class HistoryRanking:
         return total, seen
 
     def _score(self, id: int, words: float, mask: int, exact: bool) -> float:
-        w, owner = self._weights, id >> 32
+        w, owner = self._weights, rowids.owner_of(id)
         words += self._sessions[owner] + (w.phrase * self.lookup.total if exact else 0)
-        return words * (1 + w.coverage * self.lookup.coverage(mask)) * self._kinds[id & 255] * self._boosts[owner]
+        return (
+            words * (1 + w.coverage * self.lookup.coverage(mask)) * self._kinds[id % rowids.STEP] * self._boosts[owner]
+        )
 
     def blocks(self) -> Iterator[list[Match]]:
         if self._request.order != "relevance":
@@ -138,9 +139,9 @@ class HistoryRanking:
         own = {mask: total(mask) for mask in set(masks.values())}
         rough = [
             (
-                (own[masks[id]] * once[id & 255] + sessions[id >> 32])
-                * kinds[id & 255]
-                * boosts[id >> 32]
+                (own[masks[id]] * once[id % rowids.STEP] + sessions[rowids.owner_of(id)])
+                * kinds[id % rowids.STEP]
+                * boosts[rowids.owner_of(id)]
                 * (1 + (id in exact)),
                 id,
             )
@@ -151,7 +152,7 @@ class HistoryRanking:
             pool = []
             for _, id in rough[start : start + _POOL]:
                 lent, seen = self._context(id)
-                pool.append((self._score(id, own[masks[id]] * once[id & 255] + lent, seen, id in exact), id))
+                pool.append((self._score(id, own[masks[id]] * once[id % rowids.STEP] + lent, seen, id in exact), id))
             pool.sort(reverse=True)
             for first in range(0, len(pool), _BLOCK):
                 block = self.load([id for _, id in pool[first : first + _BLOCK]])
@@ -165,7 +166,9 @@ class HistoryRanking:
         ids = [id for id, value in worth.items() if value > floor]
         self.loosened = len(ids) < len(worth)
         times = self._snapshot.times(ids)
-        ids.sort(key=lambda id: (times[id], self._boosts[id >> 32], id), reverse=self._request.order == "newest")
+        ids.sort(
+            key=lambda id: (times[id], self._boosts[rowids.owner_of(id)], id), reverse=self._request.order == "newest"
+        )
         for start in range(0, len(ids), _BLOCK):
             yield [match for match in self.load(ids[start : start + _BLOCK]) if self.lookup.has_prefixes(match.mask)]
 
@@ -175,19 +178,19 @@ class HistoryRanking:
     def weigh_similar(self, similarity: dict[int, float]) -> dict[int, float]:
         """A short remark lies near many a question, and a reply often names its subject only in the request."""
         w, ids = self._weights, sorted(similarity)
-        best = {id >> 32: similarity[id] for id in sorted(ids, key=similarity.__getitem__)}
+        best = {rowids.owner_of(id): similarity[id] for id in sorted(ids, key=similarity.__getitem__)}
         scores = {}
         for previous, id in pairwise([0, *ids]):
-            score = (w.vector_base + similarity[id]) * min(schema.length_of(id) / _USUAL_LENGTH, 1) ** w.vector_fullness
-            if schema.form_of(id) is Form.CALL and not self.lookup.query.wants_command:
+            score = (w.vector_base + similarity[id]) * min(rowids.length_of(id) / _USUAL_LENGTH, 1) ** w.vector_fullness
+            if rowids.form_of(id) is Form.CALL and not self.lookup.query.wants_command:
                 score *= w.vector_call
-            if (id >> 8) - (previous >> 8) <= _VECTOR_REACH:
+            if (id >> 9) - (previous >> 9) <= _VECTOR_REACH:
                 score += w.vector_before * similarity[previous]
-            scores[id] = score + w.vector_session * best[id >> 32]
+            scores[id] = score + w.vector_session * best[rowids.owner_of(id)]
         return scores
 
     def load(self, ids: list[int]) -> list[Match]:
-        self._snapshot.load_transcripts(id >> 32 for id in ids)
+        self._snapshot.load_transcripts(rowids.owner_of(id) for id in ids)
         rows = {row.id: row for row in self._snapshot.rows(ids)}
         return [self._match(rows[id]) for id in ids]
 
@@ -197,7 +200,7 @@ class HistoryRanking:
         reading = lookup.read(entry.text)
         score, around = 0.0, reading.mask
         if id in self._masks:
-            lent, around = self._context(id, self._snapshot.partner(row) if entry.form in _TOOL_FORMS else None)
+            lent, around = self._context(id, self._snapshot.partner(row) if entry.form in TOOL_TRAFFIC else None)
             around |= reading.mask
             words = self._own_score(self._masks[id], reading, len(entry.text)) + lent + w.title * self._title_score(id)
             score = self._score(id, words, around, reading.exact)
@@ -205,7 +208,7 @@ class HistoryRanking:
                 score *= w.call / w.intent
         match = match_of(self._snapshot, row, self._request, reading.mask)
         match.score, match.around, match.exact = score, around, reading.exact
-        if self._snapshot.transcript(id >> 32).session == self._scope.asking.session:
+        if self._snapshot.transcript(rowids.owner_of(id)).session == self._scope.asking.session:
             match.precedence = (False, match.precedence[1])
         return match
 
@@ -218,7 +221,7 @@ class HistoryRanking:
         return score
 
     def _title_score(self, id: int) -> float:
-        title = self._snapshot.transcript(id >> 32).title
+        title = self._snapshot.transcript(rowids.owner_of(id)).title
         if title not in self._titles:
             self._titles[title] = self.lookup.sum(self.lookup.read(title).mask)
         return self._titles[title]
@@ -229,7 +232,7 @@ class HistoryRanking:
 
 def match_of(snapshot: Snapshot, row: Row, request: Request, mask: int = 0) -> Match:
     id, entry = row
-    transcript = snapshot.transcript(id >> 32)
+    transcript = snapshot.transcript(rowids.owner_of(id))
     # A uuid may repeat on other text, so the text counts too, unless it is one of a message's passages.
     text = entry.text if len(entry.text) < _USUAL_LENGTH and not entry.part else ""
     # Where the question is which sessions did something, their repeats must not be folded together.
@@ -242,7 +245,7 @@ def match_of(snapshot: Snapshot, row: Row, request: Request, mask: int = 0) -> M
         mask=mask,
         around=mask,
         exact=False,
-        record=(entry.key, entry.time, entry.form.kind, entry.link if entry.form in _TOOL_FORMS else text),
+        record=(entry.key, entry.time, entry.form.kind, entry.link if entry.form in TOOL_TRAFFIC else text),
         likeness=(entry.form.role, entry.form.kind, mask, session, _gist(entry)),
         precedence=(True, transcript.precedence),
     )
@@ -251,7 +254,7 @@ def match_of(snapshot: Snapshot, row: Row, request: Request, mask: int = 0) -> M
 def _gist(entry: Entry) -> tuple[object, ...]:
     """In a short remark a number is the point. In a failure or a log it is a line, a time or an id."""
     words = entry.text.lower().split()
-    if entry.form not in _TOOL_FORMS and len(entry.text) <= 200:
+    if entry.form not in TOOL_TRAFFIC and len(entry.text) <= 200:
         return tuple(words)
     ends = words if len(words) <= 90 else words[:60] + words[-30:]
     return len(words) // 20, *(word if word.isalpha() else _VOLATILE.sub("0", word) for word in ends)
@@ -262,7 +265,7 @@ def timeline(snapshot: Snapshot, scope: Scope, request: Request) -> Iterator[lis
     sign = 1 if request.order == "oldest" else -1
     owners = scope.owners
     if scope.naming is not None:
-        owners = {id >> 32 for id in scope.naming}
+        owners = {rowids.owner_of(id) for id in scope.naming}
     waiting = sorted(
         (
             (sign * (first if sign > 0 else last), id)

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 
 from klodmem._index.snapshot import Transcript
-from klodmem._search.describe import Describer
-from klodmem._search.memory import passes
 from klodmem._search.projects import Project
+from klodmem._search.rank.memory import passes
+from klodmem._search.read.describe import Describer
 from klodmem._search.request import Request
 from klodmem._search.results import MemoryHit, Overview, ProjectOverview
 from klodmem._search.scope import Scope
@@ -37,7 +37,7 @@ def sessions(describer: Describer, scope: Scope, request: Request) -> list[Overv
 
 def notes(describer: Describer, request: Request, slugs: set[str]) -> list[MemoryHit]:
     """One more than the limit, if there are more."""
-    wanted = [note for note in describer.snapshot.notes() if passes(note, request, slugs)]
+    wanted = [note for note in describer.snapshot.notes.all() if passes(note, request, slugs)]
     wanted.sort(key=lambda note: (bool(note.origin), note.path), reverse=True)
     distinct = {(note.key, note.name, note.slug): note for note in wanted}.values()
     ordered = sorted(distinct, key=lambda note: (note.time if request.order == "oldest" else -note.time, note.path))
@@ -56,7 +56,7 @@ def projects(describer: Describer) -> list[ProjectOverview]:
             names[project].add(transcript.session)
         rows[project] += transcript.rows
         last[project] = max(last[project], transcript.last)
-    for note in describer.snapshot.notes():
+    for note in describer.snapshot.notes.all():
         if owner := describer.project_of(note):
             note_counts[owner] += 1
             last[owner] = max(last[owner], note.time)

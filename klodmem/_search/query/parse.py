@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from klodmem._search import thesaurus
-from klodmem._search.language import FILLER, INFLECTIONS, PARTICLES, bases
-from klodmem._search.thesaurus import Words
+from klodmem._search.query import thesaurus
+from klodmem._search.query.language import FILLER, INFLECTIONS, PARTICLES, bases
+from klodmem._search.query.thesaurus import Words
 from klodmem._search.weights import Weights
 from klodmem._text import tokens
 from klodmem._text.stems import stem

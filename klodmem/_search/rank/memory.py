@@ -4,11 +4,12 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 
-from klodmem._index import schema
-from klodmem._index.snapshot import Note, Snapshot
-from klodmem._records import Format, Section
-from klodmem._search.lookup import Lookup, members
-from klodmem._search.matches import Match
+from klodmem._index import rowids
+from klodmem._index.notes import Note, is_card
+from klodmem._index.snapshot import Snapshot
+from klodmem._records import Section
+from klodmem._search.query.expand import Lookup, members
+from klodmem._search.rank.matches import Match
 from klodmem._search.request import Request
 from klodmem._search.weights import Weights
 
@@ -19,16 +20,12 @@ _USUAL_SIZE = 2500
 
 def passes(note: Note, request: Request, slugs: set[str]) -> bool:
     # Memory that `autoMemoryDirectory` gathers in one folder is every project's.
-    in_project = note.slug in slugs or (not note.slug and note.format is Format.MEMORY)
+    in_project = note.slug in slugs or (not note.slug and note.source.is_memory)
     return (
         (not request.project or in_project)
         and request.type.lower() in ("", note.type)
         and request.since <= note.time <= request.until
     )
-
-
-def is_card(id: int) -> bool:
-    return not id >> 8 & schema.MAX_POSITION
 
 
 class MemoryRanking:
@@ -47,18 +44,18 @@ class MemoryRanking:
         self._slugs, self._current = slugs, current
         self.notes: dict[int, Note] = {}
         lists, candidates, self._exact = lookup.postings(self.admit)
-        lookup.reweigh([len({id >> 32 for id in ids}) for ids in lists], lookup.owners)
-        self._sections: dict[int, dict[int, int]] = {id >> 32: defaultdict(int) for id in candidates}
+        lookup.reweigh([len({rowids.owner_of(id) for id in ids}) for ids in lists], lookup.owners)
+        self._sections: dict[int, dict[int, int]] = {rowids.owner_of(id): defaultdict(int) for id in candidates}
         self._candidates = candidates
         for number, ids in enumerate(lists):
             for id in ids:
-                if id >> 32 in self._sections:
-                    self._sections[id >> 32][id] |= 1 << number
+                if rowids.owner_of(id) in self._sections:
+                    self._sections[rowids.owner_of(id)][id] |= 1 << number
 
     def admit(self, ids: list[int]) -> list[int]:
-        if unknown := {id >> 32 for id in ids} - self.notes.keys():
-            self.notes.update((note.id, note) for note in self._snapshot.notes(unknown))
-        return [id for id in ids if passes(self.notes[id >> 32], self._request, self._slugs)]
+        if unknown := {rowids.owner_of(id) for id in ids} - self.notes.keys():
+            self.notes.update((note.id, note) for note in self._snapshot.notes.with_ids(unknown))
+        return [id for id in ids if passes(self.notes[rowids.owner_of(id)], self._request, self._slugs)]
 
     def _score(self, note: Note, card: dict[int, float], body: dict[int, float], best: float) -> float:
         lookup, w = self.lookup, self._weights
@@ -109,7 +106,7 @@ class MemoryRanking:
         body: dict[int, float] = defaultdict(float)
         choices = []
         around = 0
-        for id, section in self._snapshot.sections(ids[:_SECTIONS]).items():
+        for id, section in self._snapshot.notes.sections(ids[:_SECTIONS]).items():
             reading = lookup.read(f"{section.heading}\n{section.text}")
             around |= reading.mask
             for start, _, number in reading.spans:
@@ -133,7 +130,7 @@ class MemoryRanking:
         return match
 
     def _plain(self, id: int, section: Section, mask: int) -> Match:
-        note = self.notes[id >> 32]
+        note = self.notes[rowids.owner_of(id)]
         precedence = bool(note.origin), note.slug not in self._current, note.path
         # The same note in another root is a copy. In another project, it is a repeat worth counting.
         record = note.key, os.path.basename(note.path), note.slug
@@ -141,13 +138,16 @@ class MemoryRanking:
 
     def weigh_similar(self, similarity: dict[int, float]) -> dict[int, float]:
         w = self._weights
-        cards = {id >> 32: value for id, value in similarity.items() if is_card(id)}
-        return {id: w.vector_base + value + w.vector_card * cards.get(id >> 32, 0) for id, value in similarity.items()}
+        cards = {rowids.owner_of(id): value for id, value in similarity.items() if is_card(id)}
+        return {
+            id: w.vector_base + value + w.vector_card * cards.get(rowids.owner_of(id), 0)
+            for id, value in similarity.items()
+        }
 
     def load(self, ids: list[int]) -> list[Match]:
-        sections = self._snapshot.sections(ids)
+        sections = self._snapshot.notes.sections(ids)
         return [self._plain(id, sections[id], self.lookup.read(sections[id].text).mask) for id in ids]
 
     def passage(self, match: Match) -> str:
-        note = self.notes[match.id >> 32]
+        note = self.notes[rowids.owner_of(match.id)]
         return f"{note.name}: {note.description}\n{'' if is_card(match.id) else match.text}"

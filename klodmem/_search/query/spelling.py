@@ -7,9 +7,10 @@ up in FTS5's own sorted terms, where one miss rules out every candidate up to th
 import string
 from bisect import bisect_left
 
-from klodmem._index.snapshot import Corpus, Snapshot
-from klodmem._search.matcher import Matcher
-from klodmem._search.query import Term
+from klodmem._index.snapshot import Snapshot
+from klodmem._records import Corpus
+from klodmem._search.query.matcher import Matcher
+from klodmem._search.query.parse import Term
 from klodmem._text.stems import stem, stems
 
 _FAR_FROM = 7  # letters from which two slips are allowed
@@ -21,7 +22,7 @@ def nearest(snapshot: Snapshot, corpus: Corpus, word: str, least: int, *, bold: 
     found = _one_edit(snapshot, corpus, word)
     if bold and not found and len(word) >= _FAR_FROM:
         found = _two_edits(snapshot, corpus, word)
-    counts = {other: snapshot.count(corpus, f'"{other}"', 2000) for other in found}
+    counts = {other: snapshot.words.count(corpus, f'"{other}"', 2000) for other in found}
     # A swap of two letters, or a doubled one, is a likelier slip than any other.
     odds = {other: count * (8 if set(other) == set(word) else 1) for other, count in counts.items() if count >= least}
     best = sorted(odds, key=lambda other: (-odds[other], other))[:2]
@@ -42,7 +43,7 @@ def _is_plausible(typed: str, other: str, bold: bool) -> bool:
 def _split(snapshot: Snapshot, corpus: Corpus, word: str, least: int) -> list[str]:
     """Two words typed as one."""
     pairs = [f"{word[:at]} {word[at:]}" for at in range(3, len(word) - 2)]
-    return [pair for pair in pairs if snapshot.count(corpus, f'"{pair}"', least) >= least][:1]
+    return [pair for pair in pairs if snapshot.words.count(corpus, f'"{pair}"', least) >= least][:1]
 
 
 def _one_edit(snapshot: Snapshot, corpus: Corpus, word: str) -> list[str]:
@@ -58,7 +59,7 @@ def _one_edit(snapshot: Snapshot, corpus: Corpus, word: str) -> list[str]:
     by_stem.pop(stem(word), None)
     wanted = sorted(by_stem)
     found, at = [], 0
-    while at < len(wanted) and (term := snapshot.next_term(corpus, wanted[at])) is not None:
+    while at < len(wanted) and (term := snapshot.words.next_term(corpus, wanted[at])) is not None:
         if term in by_stem:
             found.append(by_stem[term])
         at = max(bisect_left(wanted, term + "\0"), at + 1)
@@ -77,7 +78,7 @@ def _two_edits(snapshot: Snapshot, corpus: Corpus, word: str) -> list[str]:
     for start in (word[:4], word[:3], word[:2]):
         term: str | None = start
         for _ in range(_SCANNED):
-            term = snapshot.next_term(corpus, f"{term}\x01")
+            term = snapshot.words.next_term(corpus, f"{term}\x01")
             if term is None or not term.startswith(start):
                 break
             if term != root and len(term) >= 5 and min(distance(term, root), distance(term, word)) <= 2:
@@ -92,7 +93,7 @@ def _two_edits(snapshot: Snapshot, corpus: Corpus, word: str) -> list[str]:
 def _as_written(snapshot: Snapshot, corpus: Corpus, candidate: str, word: str) -> str:
     """A candidate has the right stem, but may be no real word."""
     matcher = Matcher([Term(candidate, ((candidate,),))])
-    texts = snapshot.sample_text(corpus, f'"{candidate}"')
+    texts = snapshot.words.sample_text(corpus, f'"{candidate}"')
     seen = {text[start:end].lower() for text in texts for start, end, _ in matcher.find(text)}
     return min((s for s in seen if s.isascii()), key=lambda other: (distance(other, word), other), default=candidate)
 

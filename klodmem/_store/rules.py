@@ -11,7 +11,7 @@ from typing import Any
 from klodmem._config import Places, read_optional
 from klodmem._errors import SettingsError
 from klodmem._files import write_whole
-from klodmem._index.locks import Lock, unwritable
+from klodmem._locks import Lock, unwritable
 from klodmem._records import Found, Header
 from klodmem._sources.projects import slugs_of
 from klodmem._text.keys import from_hex, key
@@ -70,7 +70,7 @@ class Rules:
         return any(not slugs.isdisjoint(r.slugs) for r in self.ignore if not (in_archive and r.keep))
 
     def hides_file(self, found: Found) -> bool:
-        return self.ignores(found.slug) or (found.format.is_markdown and path_key(found.path) in self.keys)
+        return self.ignores(found.slug) or (found.source.corpus == "memory" and path_key(found.path) in self.keys)
 
     def hides_transcript(self, header: Header, *, in_archive: bool = False) -> bool:
         if header.name in self._sessions or header.session in self._sessions:

@@ -64,3 +64,11 @@ def named_periods(query: str) -> list[tuple[int, int]]:
                 spans = [(date(y, _MONTHS.index(match["month"]) + 1, day or 1), 1 if day else 31) for y in years]
             periods += [(_start(first - _DAY), _start(first + _DAY * (days + 4))) for first, days in spans]
     return periods
+
+
+def since(text: str) -> int:
+    return bound("since", text)
+
+
+def until(text: str) -> int:
+    return bound("until", text)

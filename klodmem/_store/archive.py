@@ -7,55 +7,30 @@ kill or a full disk at any point leaves the earlier manifest and everything it l
 
 import gzip
 import os
-import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from hashlib import blake2b
 
 from klodmem._errors import StorageError
-from klodmem._files import printable, remove, write_whole
-from klodmem._index.policy import Policy
-from klodmem._index.rules import stored_files
-from klodmem._index.snapshot import Snapshot, Transcript
-from klodmem._records import Entry
-from klodmem._sources import archived
-from klodmem._sources.archived import DamagedError, Manifest, NewerError
+from klodmem._files import remove, write_whole
+from klodmem._records import Entry, Header
 from klodmem._sources.discover import Listing
+from klodmem._store import archive_files as archived
+from klodmem._store.archive_files import DamagedError, Manifest, NewerError
+from klodmem._store.policy import Policy
 from klodmem._text.keys import key, to_hex
 
 _SEGMENT_SIZE = 256 * 1024  # before compression; an append rewrites at most about this much
-_DUE = (
-    "SELECT t.id, unarchived FROM transcripts t INDEXED BY transcripts_to_archive"
-    " CROSS JOIN sources s ON s.id = source WHERE unarchived IS NOT NULL AND complete AND rows"
-)
 
 
-def is_due(db: sqlite3.Connection, policy: Policy, source: int | None = None) -> bool:
-    if not policy.settings.archive:
-        return False
-    return db.execute(f"{_DUE} AND coalesce(source = ?, 1) LIMIT 1", (source,)).fetchone() is not None
+EntriesFrom = Callable[[int], Iterator[Entry]]
 
 
-def update(db: sqlite3.Connection, policy: Policy) -> Iterator[int]:
-    """Copy what has changed out of the index. Yields each transcript's id once it is safely on disk."""
-    if not policy.settings.archive:
-        return
-    snapshot = Snapshot(db)
-    for owner, from_line in db.execute(_DUE).fetchall():
-        transcript = snapshot.transcript(owner)
-        folder = os.path.join(policy.places.archive, archived.root_folder(transcript.origin), transcript.name)
-        with stored_files(policy.places), suppress(NewerError):
-            _export(snapshot, transcript, folder, from_line)
-        yield owner
-
-
-def _export(snapshot: Snapshot, transcript: Transcript, folder: str, from_line: int) -> None:
+def export(folder: str, header: Header, path: str, entries_from: EntriesFrom, from_line: int) -> None:
     try:
         old = archived.read_manifest(folder)
     except (FileNotFoundError, DamagedError):
         old = None
-    path = printable(transcript.path)
     kept: list[str] = []
     start = 0
     if old and old.path == path and from_line:
@@ -63,26 +38,26 @@ def _export(snapshot: Snapshot, transcript: Transcript, folder: str, from_line: 
         kept = [name for name in old.segments if archived.first_line(name) < from_line]
         start = archived.first_line(kept.pop()) if len(kept) > 1 else 0
         kept = kept if start else []
-    elif old and not _is_same_conversation(snapshot, transcript, folder, old):
+    elif old and not _is_same_conversation(entries_from, folder, old):
         _set_aside(folder, old)
-    entries = (row.entry for row in snapshot.rows_from(transcript, start))
-    _publish(folder, Manifest(transcript.header, path, (*kept, *_write_segments(folder, entries))), old)
+    entries = entries_from(start)
+    _publish(folder, Manifest(header, path, (*kept, *_write_segments(folder, entries))), old)
 
 
-def _is_same_conversation(snapshot: Snapshot, transcript: Transcript, folder: str, old: Manifest) -> bool:
+def _is_same_conversation(entries_from: EntriesFrom, folder: str, old: Manifest) -> bool:
     """False if the file was deleted and begun again under its name, which must not cost the old text."""
     keys: set[int] = set()
     for name in old.segments[:1]:
         with suppress(DamagedError):
             keys = {entry.key for entry in archived.read_segment(folder, name)}
-    return not keys or any(row.entry.key in keys for row in snapshot.rows_from(transcript, 0))
+    return not keys or any(entry.key in keys for entry in entries_from(0))
 
 
 def _set_aside(folder: str, old: Manifest) -> None:
     name = to_hex(key(old.header.name, *old.segments))
     aside = os.path.join(os.path.dirname(folder), name)
     segments = [s for segment in old.segments for s in _write_segments(aside, _readable(folder, segment))]
-    _publish(aside, Manifest(replace(old.header, name=name), old.path, tuple(segments)), None)
+    _publish(aside, Manifest(old.header._replace(name=name), old.path, tuple(segments)), None)
 
 
 def _readable(folder: str, segment: str) -> list[Entry]:
@@ -158,7 +133,7 @@ def purge(policy: Policy) -> None:
             entries = _readable(folder, name) if rules.keys else []
             kept = [entry for entry in entries if entry.key not in rules.keys]
             segments += _write_segments(folder, kept) if len(kept) < len(entries) else [name]
-        header = replace(old.header, branch=rules.shown(old.header.branch), title=rules.shown(old.header.title))
+        header = old.header._replace(branch=rules.shown(old.header.branch), title=rules.shown(old.header.title))
         if segments:
             _publish(folder, Manifest(header, old.path, tuple(segments)), old)
         else:

@@ -5,10 +5,12 @@ from itertools import groupby, islice
 
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._files import printable
+from klodmem._index import rowids
 from klodmem._index.snapshot import Row, Snapshot, Transcript
-from klodmem._records import Entry, Form, Format, Section
-from klodmem._search.describe import PROMPTS, Describer
-from klodmem._search.refs import HistoryRef, NoteRef, copies_of
+from klodmem._notices import Notice, Topic
+from klodmem._records import PROMPTS, Entry, Form, Section
+from klodmem._search.read.describe import Describer
+from klodmem._search.read.refs import HistoryRef, NoteRef, copies_of
 from klodmem._search.results import Message, NotePage, Page, Resume
 from klodmem._sources import original
 from klodmem._text.clean import visible
@@ -43,7 +45,7 @@ def _messages(rows: Iterator[Row], *, forward: bool = True) -> Iterator[list[Ent
 
 def full_text(transcript: Transcript, entry: Entry) -> str | None:
     """A message's text, going back to its file if the index has only an excerpt; None if that fails."""
-    if transcript.format is not Format.TRANSCRIPT:
+    if not transcript.source.is_transcript:
         return entry.text if entry.offset < 0 else None
     if entry.form.role == "tool" and (saved := original.saved_output(transcript.path, transcript.session, entry.text)):
         return saved
@@ -70,7 +72,7 @@ class SessionReader:
         self._transcript = transcript = choose_copy(describer.snapshot, ref)
         session = describer.session(transcript)
         self._handle = session.handle
-        live = transcript.format is Format.TRANSCRIPT
+        live = transcript.source.is_transcript
         self._page = Page(session, (), Resume(transcript.cwd, transcript.session, transcript.origin) if live else None)
 
     def read(self, offset: int) -> Page:
@@ -128,7 +130,7 @@ class SessionReader:
             before=before,
             after=after,
             rest=rest,
-            notices=notices,
+            notices=tuple(Notice(Topic.PARTIAL, text) for text in notices),
         )
 
     def _range(self) -> Page:
@@ -147,7 +149,12 @@ class SessionReader:
         before, after = self._around(first, last)
         after = f"{self._handle}:{stopped}-{max(last, stopped)}" if stopped else after
         notices = (f"The page is full at line {_line_of(messages[-1])}.",) if stopped else ()
-        return self._page._replace(messages=tuple(messages), before=before, after=after, notices=notices)
+        return self._page._replace(
+            messages=tuple(messages),
+            before=before,
+            after=after,
+            notices=tuple(Notice(Topic.PARTIAL, text) for text in notices),
+        )
 
     def _outline(self, offset: int) -> Page:
         """What was asked, and Claude's replies; in a long session, only the last reply of each turn."""
@@ -158,7 +165,9 @@ class SessionReader:
         if len(ids) > _OUTLINE:
             following = [*ids[1:], 0]
             ids = [
-                id for id, then in zip(ids, following, strict=True) if not id >> 4 & 15 == then >> 4 & 15 == Form.REPLY
+                id
+                for id, then in zip(ids, following, strict=True)
+                if not rowids.form_of(id) is rowids.form_of(then) is Form.REPLY
             ]
             notices = ("The outline shows each prompt and the last reply to it. Read a range for what lies between.",)
         if offset and offset >= len(ids):
@@ -171,7 +180,7 @@ class SessionReader:
             subagents=tuple(self._describer.session(helpers[name]).handle for name in sorted(helpers)),
             before=f"{self._handle} offset={max(offset - _OUTLINE, 0)}" if offset else "",
             after=f"{self._handle} offset={end}" if end < len(ids) else "",
-            notices=notices,
+            notices=tuple(Notice(Topic.PARTIAL, text) for text in notices),
         )
 
 
@@ -185,10 +194,10 @@ def _line_of(message: Message) -> int:
 
 def read_note(describer: Describer, ref: NoteRef, offset: int) -> NotePage:
     """From the index, never from the path: a ref cannot be made to read a file that is not allowed."""
-    note = describer.snapshot.note_at(ref.path)
+    note = describer.snapshot.notes.at(ref.path)
     if note is None:
         raise NotFoundError(f"`ref`: {printable(ref.path)} is not an indexed note. It may be deleted or forgotten.")
-    sections = list(describer.snapshot.sections_of(note.id).values())[1:]
+    sections = list(describer.snapshot.notes.sections_of(note.id).values())[1:]
     sizes = [len(s.text) + 2 * s.text.count("\n") + len(s.heading) + 10 for s in sections]
     lines = [section.line for section in sections]
     line = max((start for start in lines if start <= ref.line), default=0)

@@ -7,7 +7,6 @@ from importlib import import_module
 from operator import mul
 from typing import Any
 
-from klodmem._index import vectors
 from klodmem._index.snapshot import Snapshot
 
 FIRST_LIST = 200
@@ -31,16 +30,16 @@ class VectorTable:
         self._values = array("f")
 
     def _refresh(self, snapshot: Snapshot, size: int) -> None:
-        if self._identity != (snapshot.meta.get("identity"), size):
+        if self._identity != (snapshot.state.identity, size):
             self._identity, self._ids, self._values = (
-                (snapshot.meta.get("identity"), size),
+                (snapshot.state.identity, size),
                 array("q"),
                 array("f"),
             )
-        for rows in vectors.added_since(snapshot.db, self._model, self._corpus, self._ids[-1] if self._ids else 0):
-            fitting = [row for row in rows if len(row[1]) == size]
-            self._ids.extend(id for id, _ in fitting)
-            self._values.frombytes(b"".join(vector for _, vector in fitting))
+        for vector in snapshot.vectors.added_since(self._model, self._corpus, self._ids[-1] if self._ids else 0):
+            if len(vector.values) == size:
+                self._ids.append(vector.id)
+                self._values.frombytes(vector.values)
 
     def nearest(self, snapshot: Snapshot, query: bytes, floor: float) -> Iterator[list[tuple[int, float]]]:
         """Vector ids with their similarity, best first, in ever larger lists."""

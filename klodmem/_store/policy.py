@@ -5,7 +5,7 @@ from functools import cached_property
 
 from klodmem._config import Places, Settings, load_settings
 from klodmem._files import stamp
-from klodmem._index.rules import Rules, load_rules
+from klodmem._store.rules import Rules, load_rules
 from klodmem._text.keys import key
 
 

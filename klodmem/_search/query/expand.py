@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from math import log
 from typing import NamedTuple
 
-from klodmem._index.snapshot import Corpus, Snapshot
-from klodmem._search import spelling, thesaurus
-from klodmem._search.language import FILLER, INFLECTIONS
-from klodmem._search.matcher import Matcher, Span
-from klodmem._search.query import Query, Term
-from klodmem._search.thesaurus import Words
+from klodmem._index.snapshot import Snapshot
+from klodmem._records import Corpus
+from klodmem._search.query import spelling, thesaurus
+from klodmem._search.query.language import FILLER, INFLECTIONS
+from klodmem._search.query.matcher import Matcher, Span
+from klodmem._search.query.parse import Query, Term
+from klodmem._search.query.thesaurus import Words
 from klodmem._search.weights import Weights
 from klodmem._text.tokens import is_unspaced
 
@@ -52,7 +53,7 @@ class Lookup:
         self.pruned = False  # whether rows with only common terms were left out
         self.corrections: dict[str, list[str]] = {}
         self._snapshot, self._corpus, self._weights = snapshot, corpus, weights
-        self.rows, self.owners = snapshot.size(corpus)
+        self.rows, self.owners = snapshot.words.size(corpus)
         counted = [pair for term in query.terms for pair in self._corrected(term, self._count(term))]
         # A pair of characters that straddles two words is absent by nature, and says nothing.
         held = {c for term, count in counted if count and term.counts for c in term.label if is_unspaced(c)}
@@ -116,7 +117,7 @@ class Lookup:
     def _count(self, term: Term) -> int:
         """Counting takes time, so past one row in thirty a term is simply taken to be common."""
         most = max(_BUDGET + 1, self.rows // 30)
-        count = self._snapshot.count(self._corpus, term.expression, most)
+        count = self._snapshot.words.count(self._corpus, term.expression, most)
         if 0 < count <= 3 * _RARE:  # a typo is often indexed already, in the very prompt that is asking
             return len(self._visible(self._fetch(term.expression)))
         return count if count < most else max(count, self.rows // 12)
@@ -126,7 +127,7 @@ class Lookup:
         share, common = self._weights.synonym, []
         for form in forms:
             term = Term("", (form,), share, counts=False, stands_for=label)
-            count = self._snapshot.count(self._corpus, term.expression, _COMMON_SYNONYM)
+            count = self._snapshot.words.count(self._corpus, term.expression, _COMMON_SYNONYM)
             if count == _COMMON_SYNONYM:
                 common.append(form)
             elif count:
@@ -207,7 +208,7 @@ class Lookup:
         return lists, candidates, exact
 
     def _fetch(self, expression: str) -> list[int]:
-        return self._snapshot.postings(self._corpus, expression)
+        return self._snapshot.words.postings(self._corpus, expression)
 
     def read(self, text: str) -> Reading:
         spans = self.matcher.find(text)

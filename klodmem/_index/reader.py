@@ -1,0 +1,30 @@
+"""What the readers of the index share."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Iterable, Sized
+from typing import Any, TypeVar
+
+from klodmem._index.database import DamageError
+
+LISTED = "IN (SELECT value FROM json_each(?))"
+_Fetched = TypeVar("_Fetched", bound=Sized)
+
+
+def listed(values: Iterable[object]) -> str:
+    """The parameter of `LISTED`."""
+    return json.dumps(list(values))
+
+
+def all_of(ids: Collection[int], found: _Fetched) -> _Fetched:
+    if len(found) != len(ids):
+        raise DamageError("an indexed word points at no row")
+    return found
+
+
+class Reader:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def _column(self, sql: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in self._db.execute(sql, parameters)]

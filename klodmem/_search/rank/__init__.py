@@ -1,0 +1,1 @@
+"""The middle steps of a search: finding candidates, scoring them, and folding repeats."""

@@ -1,0 +1,1 @@
+"""The last step of a search, describing its hits; and reading by ref, and browsing."""

@@ -1,0 +1,1 @@
+"""What cannot be rebuilt: the archive, the rules and saved notes. No SQL here."""
