@@ -1,96 +1,124 @@
 """Replacing private spans and recognisable credentials.
 
-Every byte of every transcript passes through here, so no pattern runs over the whole text. Plain
-substring searches find the few places worth a look, and bounded patterns are tried only there. That
-also keeps the time linear on hostile input.
+Every byte of every transcript passes through here, so each pattern that runs over a whole text starts with one
+literal: the engine finds those many times faster than a choice of words. That is why some patterns start in the
+middle of a word and look behind for the rest. Slower patterns are tried only at the places found, and look only
+a bounded distance, which also keeps the time linear on hostile input.
 """
 
 import re
-import string
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
-MARK = "[REDACTED]"
-_Span = tuple[int, int]
+from klodmem._text.names import MAY_TAKE_VALUE, named_secret
+from klodmem._text.private import private_spans
+from klodmem._text.values import MARK, REACH, Hint, Span, compiled, is_placeholder, line_before, secret_at
 
-_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-.").encode()
-_RUNS = bytes(ord("x") if byte in _TOKEN_CHARACTERS else ord(" ") for byte in range(256))
-_LONG_RUN = b"x" * 20
-_TOKEN = re.compile(
-    rb"""(?<![A-Za-z0-9])(?:
-        sk-(?:ant|proj|svcacct|admin|or)-[\w-]{12,}+
-      | sk-[\w-]{0,12}[A-Za-z0-9]{20}[\w-]*+
-      | (?:[sr]k_(?:live|test)|whsec|gh[pousr])_[A-Za-z0-9]{12,}+
-      | (?:github_pat_|glpat-|glrt-|xox[a-z]-|xapp-\d|pypi-Ag|GOCSPX-|AIza|AGE-SECRET-KEY-|ATATT|sk_car_)[\w-]{12,}+
-      | (?:npm|hf|gsk|r8|shpat|shpss|dop_v1|sbp|lin_api|ntn|secret)_[A-Za-z0-9]{30,}+
-      | (?:xai|pplx|tskey-auth)-[A-Za-z0-9-]{0,20}[A-Za-z0-9]{28,}+
-      | (?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Za-z0-9])
-      | dapi[a-f0-9]{32}
-      | (?:ya29|hvs|SG)\.[\w-]{20,}+(?:\.[\w-]++)?
-      | (?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+
-    )""",
-    re.VERBOSE,
+__all__ = ["MARK", "has_unclosed_private", "redact"]
+
+# Given a text and the match of a trigger in it, returns the secret there, if any.
+_Finder = Callable[[str, re.Match[str]], Span | None]
+
+_SHORTEST_TOKEN = 20
+# Tokens with a known prefix, as {anchor: {what may come before the anchor: what follows it}}.
+_TOKENS = {
+    "_": {
+        "sk_live sk_test rk_live rk_test whsec gh[pousr]": r"[A-Za-z0-9]{12,}+",
+        "github_pat sk_car": r"[\w-]{12,}+",
+        "npm hf gsk r8 shpat shpss dop_v1 sbp lin_api ntn secret": r"[A-Za-z0-9]{30,}+",
+    },
+    "-": {
+        "sk": r"(?:ant|proj|svcacct|admin|or)-[\w-]{12,}+ | [\w-]{0,12}[A-Za-z0-9]{20}[\w-]*+",
+        "glpat glrt xox[a-z] xapp(?=-[0-9]) pypi(?=-Ag) GOCSPX AGE-SECRET-KEY": r"[\w-]{12,}+",
+        "xai pplx tskey-auth": r"[A-Za-z0-9-]{0,20}[A-Za-z0-9]{28,}+",
+    },
+    r"\.(?<=[9sG].)": {"ya29 hvs SG": r"[\w-]{20,}+(?:\.[\w-]++)?"},
+    "A": {"": r"(?:Iza|TATT)[\w-]{12,}+ | [KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])"},
+    "J": {r"(?<![_-])ey": r"[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"},
+    "pi": {"da": r"[a-f0-9]{32}"},
+}
+_KEY_START = r"-----BEGIN[ ][A-Z0-9 ]{0,30}PRIVATE[ ]KEY(?:[ ]BLOCK)?-----"
+_KEY_END = _KEY_START.replace("BEGIN", "END")
+_KEY_LINE = r"(?s) .{0,120}?[A-Za-z0-9+/=]{20,}+(?:\s{1,4}[A-Za-z0-9+/]{1,19}={1,2})?"
+
+# A password as typed may hold an @, so it ends at the @ before a sure host name, or else at the last one.
+_URL = r""":5432:[\w*-]+:[\w*-]+:(\S+)  # a line of .pgpass
+    | :// (?: [^\s/:"'\[]{0,100}+ : (?!(?:\d{2,5}|port)[/?\#"'`,)\\] | \$?\{\w+\}[/@]) ((?:(?!://|",")\S){1,200}?)
+        @ (?= [\w.-]+\.[a-z]{2,}[:/] | [\w.-]{2,}:\d\d | [a-z][\w-]+/\w | [\w\[$\{](?:(?!",")[^\s@])*+(?!@) )
+    | (?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{20,200}) )"""
+# These two give a secret away only after it.
+_GO_DATA_SOURCE = r"""(?<![^\s"'`=]) \w+: (?!//) (\S+) @tcp \Z"""
+_PIPED_PASSWORD = r"""echo[ ](?:-n[ ])? (?:"(\S+)"|'(\S+)'|(\S+)) [ ]?\|[^|]+\Z"""
+# A short option, with the commands in which it gives a password.
+_OPTIONS = (
+    (r"-p(?!\s|\d+:\d)", r"mysql|mariadb"),
+    (r"-p[ ]?", r"sshpass(?![^\n]*[ ]ssh[ ])|mongo|mosquitto_.ub|(?:docker|podman|az|oc|cf|registry)[ ]login"),
+    (r"-P[ ]?", r"sqlcmd|bcp|zip|unzip|mosquitto_.ub"),
+    (r"-a[ ]", r"redis-cli"),
+    (r"-w[ ]", r"ldap"),
+    (r"-(?=\w*b) (?:\w*n\w* | \w+[ ]\S+) [ ]\S+[ ]", r"htpasswd"),
+    (r"(?:-u[ ]?|--user[ =])", r"curl"),
+    (r"(?i)-securestring[ ](?:-string[ ])?(?=[\"'])", r"(?i:convertto)"),
 )
-_PRIVATE_TAG = re.compile(rb"<(/?)private(?:\s[^<>]{0,200})?>")
-_KEY_START = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
-_KEY_END = re.compile(rb"-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
-_KEY_LINE = re.compile(rb".{0,120}?[A-Za-z0-9+/=]{20,}+(?:\s{1,4}[A-Za-z0-9+/]{1,19}={1,2})?", re.DOTALL)
-_URL_SECRET = re.compile(
-    rb"://(?:[^\s/:@]{0,100}:(?![${<])(?!\d{1,5}[/?#])([^\s/\"'`]{1,200})@"
-    rb"|(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{20,200}))"
-)
-_HEADER_SECRET = re.compile(
-    rb"(?:bearer|authorization\\?[\"']?\s{0,4}[:=]\s{0,4}\\?[\"']?(?:basic|token))\s{1,4}([\w.~+/=-]{12,}+)",
-    re.I,
-)
-_USER_OPTION = re.compile(rb"curl\s[^\n]{0,300}?(?:-u|--user)\s{1,4}[\"']?[^\s:]{1,100}:(?![${<])([^\s\"']{3,200})")
-
-_SECRET_WORDS = (b"key", b"token", b"secret", b"pass", b"pwd", b"credential")
-_ASSIGNMENT = re.compile(
-    rb"""(?P<rest>[\w-]{0,40}+) (?:\\?["'`]\]?|\*\*)?
-    (?P<sign> [ ]{0,4}:[ ]?(?:str|string|String)[ ]{0,4}=[ ]{0,4}
-        | [ \t]{0,24}(?::=|=>|=(?!=)|:(?!:)(?:\*\*)?)[ \t]{0,24}
-        | [ ]is[ ] | [ ] )
-    (?: b?\\?(?P<quote>["'`])(?P<quoted>(?:(?!\\?(?P=quote)).){1,400}+)\\?(?P=quote)
-        | (?P<bare>[^\s"'`,;()\[\]{}<>\\]++) )""",
-    re.VERBOSE,
-)
-_BARE_REST = re.compile(rb"\S+")
-_SECRET_NAME = re.compile(
-    rb"(?:(?P<password>passw(?:or)?d|passphrase|(?:\A|_)pass|pwd)|secret|token|credentials?"
-    rb"|(?:api|secret|access|private|signing|encryption|auth|licen[cs]e|account|master|client|app)_?key)"
-    rb"(?:_(?:base|value|prod|production|dev|staging|test|live|old|new)|_?\d{1,2})?\Z"
-)
-_NOT_A_VALUE = re.compile(
-    rb"(?i)[$%<{*&#~]|\[REDACTED|\.{1,3}/|/[a-z_./-]+\Z|https?://|\d{1,3}\Z|(?:str|string|int|bool|boolean|bytes|any"
-    rb"|none|null|nil|undefined|true|false|yes|no|required|optional|secretstr|include|omit|write|read|await|new)\Z"
-)
-_IDENTIFIER = re.compile(rb"[A-Za-z_]+[.:!?]?\Z|[A-Za-z_]\w*(?:(?:\??\.|::|->?)[A-Za-z_]+)+[.:!?]?\Z")
 
 
-def redact(text: str, *, keep_lines: bool = False) -> str:
-    """`keep_lines` leaves the newlines of what is removed, so that line numbers stay true."""
-    raw = text.encode("ascii", "replace")  # one byte for each character, so positions carry over
-    lower = raw.lower()
-    spans = _token_spans(raw)
-    for word in _SECRET_WORDS:
-        if word in lower:
-            spans.extend(_assignments(raw, lower, word))
-    if b"private" in lower:
-        spans.extend(_private_spans(lower))
-        spans.extend(_key_spans(raw))
-    for trigger, pattern in (
-        (b"://", _URL_SECRET),
-        (b"bearer", _HEADER_SECRET),
-        (b"authorization", _HEADER_SECRET),
-        (b"curl", _USER_OPTION),
-    ):
-        if trigger in lower:
-            spans.extend(_group_spans(raw, lower, trigger, pattern))
-    del raw, lower  # a text may be 32 MB
-    return _replace(text, spans, keep_lines) if spans else text
+def redact(text: str, *, keep_lines: bool = False, by_person: bool = True) -> str:
+    """Replace secrets and private text with MARK. Applying it again changes nothing.
+
+    `keep_lines` leaves the newlines of what is removed, so that line numbers stay true. Pass `by_person=False`
+    for what a tool or Claude wrote: there an unclosed <private> hides the rest only if it opens a line.
+    """
+    # Removing a secret that holds a quote can change how the rest of its line reads, so look again.
+    for _ in range(5):
+        spans = _spans(text, by_person)
+        if not spans or (redacted := _replace(text, spans, keep_lines)) == text:
+            break
+        text = redacted
+    return text
 
 
-def _replace(text: str, spans: list[_Span], keep_lines: bool) -> str:
+def has_unclosed_private(text: str) -> bool:
+    """Whether a <private> in a person's text is never closed, and so hides all that follows."""
+    return private_spans(text, by_person=True)[1] is not None
+
+
+def _spans(text: str, by_person: bool) -> list[Span]:
+    if len(text) < len("pw=abcdef"):
+        return []
+    spans = list(_token_spans(text)) if len(text) >= _SHORTEST_TOKEN else []
+    lower = text.encode("ascii", "replace").lower().decode()  # as long as the text, so positions carry over
+    for pattern, finder in _triggers():
+        trigger = pattern.search(lower)
+        while trigger:
+            if span := finder(text, trigger):
+                spans.append(span)
+            trigger = pattern.search(lower, max(trigger.start() + 1, span[1] if span else 0))
+    if "private" in lower:
+        spans.extend(_key_spans(text))
+        pairs, unclosed = private_spans(text, by_person)
+        spans += pairs if unclosed is None else [*pairs, (unclosed, len(text))]
+    return spans
+
+
+@cache
+def _triggers() -> list[tuple[re.Pattern[str], _Finder]]:
+    """Patterns for text in lower case, each with what looks for a secret where it matches."""
+    table: dict[str, _Finder] = {
+        rf"k (?:ey | (?<=psk) | (?<=tok)en(?!s|usage)) {MAY_TAKE_VALUE}": named_secret,
+        rf"p (?:ass(?!ed|es) | w) {MAY_TAKE_VALUE}": named_secret,
+        rf"cre (?:d | (?<=secre)t) {MAY_TAKE_VALUE}": named_secret,
+        rf"uth (?<=auth) (?!entic|or(?!iz)) {MAY_TAKE_VALUE}": _after_auth,
+        r"= (?: (?<=[?&]sig=) | (?<=sessionid=) )": _after_parameter,
+        r"b (?: earer[ \t]{1,4}(?=[\w.~+/=-]{8}) | y[ ](?=[\"']) )": _after_bearer_or_by,
+        r"- (?:(?<=[ ]-)(?:[pu]|[aw][ ]|-user|-password-stdin|(?<=htpasswd[ ]-)) | securestring[ ])": _after_option,
+        r"""\( (?<=[ph=lnio].) (?: (?<=@tcp.) | (?<=auth.) | (?<=auth=.) | (?<=credential.) | (?<=login.)
+            | (?<=getconnection.) | (?<=mysqli.) | (?<=pdo.) )""": _in_call,
+        ": (?://|5432:)": _in_url,
+    }
+    return [(compiled(pattern), finder) for pattern, finder in table.items()]
+
+
+def _replace(text: str, spans: list[Span], keep_lines: bool) -> str:
     pieces: list[str] = []
     done = 0
     for start, end in sorted(spans):
@@ -102,109 +130,97 @@ def _replace(text: str, spans: list[_Span], keep_lines: bool) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _token_spans(raw: bytes) -> list[_Span]:
-    runs = raw.translate(_RUNS)
-    spans = []
-    start = runs.find(_LONG_RUN)
-    while start >= 0:
-        end = runs.find(b" ", start)
-        end = len(raw) if end < 0 else end
-        while match := _TOKEN.search(raw, start, end):
-            spans.append(match.span())
-            start = match.end()
-        start = runs.find(_LONG_RUN, end)
-    return spans
+@cache
+def _token_patterns() -> list[re.Pattern[str]]:
+    patterns = []
+    for anchor, kinds in _TOKENS.items():
+        choices = [
+            rf"(?<=(?<![A-Za-z0-9])({start}{anchor})) (?:{rest})"
+            for starts, rest in kinds.items()
+            for start in starts.split(" ")
+        ]
+        patterns.append(compiled(rf"{anchor} (?=[\w-]{{12}}) (?:{'|'.join(choices)})"))
+    return patterns
 
 
-def _private_spans(lower: bytes) -> Iterator[_Span]:
-    depth = start = 0
-    for tag in _PRIVATE_TAG.finditer(lower):
-        if not tag[1]:
-            start = start if depth else tag.start()
-            depth += 1
-        elif depth:
-            depth -= 1
-            if not depth:
-                yield start, tag.end()
-    if depth:
-        yield start, len(lower)
+def _token_spans(text: str) -> Iterator[Span]:
+    for pattern in _token_patterns():
+        token = pattern.search(text)
+        while token:
+            start = token.start(token.lastindex or 0)
+            if token.end() - start >= _SHORTEST_TOKEN:
+                yield start, token.end()
+            token = pattern.search(text, token.end())
 
 
-def _key_spans(raw: bytes) -> Iterator[_Span]:
-    closing = _KEY_END.search(raw)
+def _key_spans(text: str) -> Iterator[Span]:
+    closing = compiled(_KEY_END).search(text)
     end = 0
-    while opening := _KEY_START.search(raw, end):
+    while opening := compiled(_KEY_START).search(text, end):
         end = opening.end()
         if closing and closing.start() < end:
-            closing = _KEY_END.search(raw, end)
+            closing = compiled(_KEY_END).search(text, end)
         if closing and closing.start() - end < 20_000:
             end = closing.end()
         else:  # output that was cut short: take the key's lines, and leave what follows them
-            while line := _KEY_LINE.match(raw, end):
+            while line := compiled(_KEY_LINE).match(text, end):
                 end = line.end()
         yield opening.start(), end
 
 
-def _group_spans(raw: bytes, lower: bytes, trigger: bytes, pattern: re.Pattern[bytes]) -> Iterator[_Span]:
-    at = lower.find(trigger)
-    while at >= 0:
-        match = pattern.match(raw, at)
-        if match and not (pattern is _HEADER_SECRET and match[1].islower() and _IDENTIFIER.match(match[1])):
-            yield match.span(match.lastindex or 0)
-        at = lower.find(trigger, match.end() if match else at + 1)
+def _in_url(text: str, trigger: re.Match[str]) -> Span | None:
+    return _captured(compiled(_URL).match(text, trigger.start(), trigger.start() + REACH))
 
 
-def _assignments(raw: bytes, lower: bytes, word: bytes) -> Iterator[_Span]:
-    at = lower.find(word)
-    while at >= 0:
-        following = at + len(word)
-        # The window bounds the work for each occurrence; a longer value is followed to its end below.
-        if match := _ASSIGNMENT.match(raw, following, following + 600):
-            if match["sign"] == b" " and raw.find(b"--", max(at - 24, 0), at) < 0:
-                pass  # by far the commonest case: the word in a sentence
-            elif _is_secret(raw, at, match):
-                start, following = match.span("quoted" if match["quote"] else "bare")
-                if following == match.endpos and (rest := _BARE_REST.match(raw, following)):
-                    following = rest.end()
-                yield start, following
-        at = lower.find(word, following)
+def _after_auth(text: str, trigger: re.Match[str]) -> Span | None:
+    header = r"""(?i) orization\\?["']? [ ]?[:=,][ ]? \\?["']? (?:basic|token|bot|apikey) [ ](?=[\w.~+/=-]{8})"""
+    scheme = compiled(header).match(text, trigger.end())
+    return secret_at(text, scheme.end(), Hint.SURE) if scheme else named_secret(text, trigger)
 
 
-def _is_secret(raw: bytes, at: int, match: re.Match[bytes]) -> bool:
-    """Tell `DB_PASSWORD=hunter2` from `password = form.password`, `max_tokens=500` and `token: str`."""
-    before = raw[max(at - 24, 0) : at]
-    name = raw[at - len(before) + len(before.rstrip(_TOKEN_CHARACTERS[:-1])) : match.end("rest")]
-    known = _SECRET_NAME.search(name.lower().replace(b"-", b"_"))
-    value = match["quoted"] or match["bare"]
-    if not known:
-        return name.endswith(b"_KEY") and len(value) >= 16 and _looks_random(value)
-    if _NOT_A_VALUE.match(value) and not (value[:1] in b"$%*&#" and _looks_random(value[1:])):
-        return False
-    password = bool(known["password"])
-    if name in (b"PWD", b"OLDPWD", b"PASS", b"pass", b"Pass") and not (match["quote"] or match["sign"] == b"="):
-        return False  # a test runner's verdict
-    if name.endswith(b"PWD") and value.startswith(b"/"):
-        return False
-    if len(value) < (4 if password else 6):
-        return False
-    sign = match["sign"]
-    if sign in (b" ", b" is "):
-        return (sign == b" is " or name.startswith(b"--")) and _looks_random(value)
-    if match["quote"]:
-        return password or b" " not in value
-    after = raw[match.end() : match.end() + 1]
-    if after in (b"(", b"[", b"{", b"<"):
-        return False
-    if not _IDENTIFIER.match(value):
-        return True
-    if b"." in value or (b" " in sign and any(word in value.lower() for word in _SECRET_WORDS)):
-        return False
-    if sign == b"=":
-        return name.isupper() or (after not in (b",", b")") and value.lower() != name.lower())
-    return (password or name.isupper()) and after in (b"", b"\n", b"\r")
+def _after_parameter(text: str, trigger: re.Match[str]) -> Span | None:
+    is_variable = text.endswith(("Id", "nID"), 0, trigger.start())  # a cookie's name is in one case
+    return None if is_variable else secret_at(text, trigger.end(), Hint.FAIR)
 
 
-def _looks_random(value: bytes) -> bool:
-    """Letters and digits together, which words and references to variables seldom are."""
-    digits = len(value) - len(value.translate(None, b"0123456789"))
-    return 0 < digits < len(value) and b" " not in value and not value.startswith(b"{")
+def _after_bearer_or_by(text: str, trigger: re.Match[str]) -> Span | None:
+    if trigger[0].startswith("bearer"):
+        return secret_at(text, trigger.end(), Hint.FAIR)
+    is_sql = compiled(r"(?i) \buser\b.*identified | \bgrant[ ].*identified | (?-i:IDENTIFIED)").search
+    return secret_at(text, trigger.end(), Hint.SURE) if is_sql(line_before(text, trigger.start())) else None
+
+
+def _in_call(text: str, trigger: re.Match[str]) -> Span | None:
+    if text.endswith("@tcp", 0, trigger.start()):
+        return _earlier_on_line(_GO_DATA_SOURCE, text, trigger.start())
+    last_of_several = r"""(?:[^(),\n]+,[ ]?){1,2} (?=["'].*["']\))"""
+    others = compiled(last_of_several).match(text, trigger.end(), trigger.end() + REACH)
+    return secret_at(text, others.end(), Hint.FAIR) if others else None
+
+
+def _after_option(text: str, trigger: re.Match[str]) -> Span | None:
+    at = trigger.start()
+    if trigger[0] == "--password-stdin":
+        return _earlier_on_line(_PIPED_PASSWORD, text, at)
+    command = text[max(at - REACH, 0) : at].replace("\\\n", " ")
+    for separator in ("\n", " |", " &", "; "):
+        command = command.rpartition(separator)[2]
+    for option, programs in _OPTIONS:
+        given = compiled(option).match(text, at)
+        if given and compiled(rf"\b(?:{programs})").search(command):
+            span = secret_at(text, given.end(), Hint.SURE)
+            if span and programs == "curl":  # the value is user:password
+                return _captured(compiled(r"[^:]*:(.+)").match(text, *span))
+            return span
+    return None
+
+
+def _earlier_on_line(pattern: str, text: str, at: int) -> Span | None:
+    return _captured(compiled(pattern).search(text, at - len(line_before(text, at)), at))
+
+
+def _captured(match: re.Match[str] | None) -> Span | None:
+    """The span of the one group that matched, unless that is a placeholder."""
+    if not match or not match.lastindex or is_placeholder(match[match.lastindex]):
+        return None
+    return match.span(match.lastindex)

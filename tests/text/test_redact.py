@@ -1,9 +1,11 @@
 import random
+import time
 
 import pytest
 
 from klodmem._text.clean import clean
 from klodmem._text.redact import redact
+from tests.benchmarks.redaction import trials
 
 RANDOM = "Zq7Kd2Lm9Xw4Tb6Rn8Vc3Hs5Jf1Gp0Ya2Ue4"
 
@@ -13,6 +15,7 @@ RANDOM = "Zq7Kd2Lm9Xw4Tb6Rn8Vc3Hs5Jf1Gp0Ya2Ue4"
     [
         *(f"use {prefix}{{}} here" for prefix in ("sk-ant-api03-", "sk-", "sk-proj-", "ghp_", "github_pat_", "hf_")),
         *(f"'{prefix}{{}}'" for prefix in ("xoxb-", "glpat-", "AIza", "sk_live_", "npm_", "ya29.")),
+        *(f"id={prefix}{{}}" for prefix in ("xapp-1-", "pypi-Ag", "xai-", "SG.", "ATATT", "dop_v1_", "whsec_")),
         "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{}",
         "postgres://ada:{}@db.example/app",
         "redis://:p@{}@cache:6379",
@@ -53,6 +56,32 @@ def test_secret_is_replaced(template):
         ("PGPASSWORD=swordfish psql", "PGPASSWORD=[REDACTED] psql"),
         ("password = 'two words'", "password = '[REDACTED]'"),
         ("id AKIA" + "ABCD1234EFGH5678 ok", "id [REDACTED] ok"),
+        ("DB_PASSWORD=Tr0ub4dor(3xyz\nA=1", "DB_PASSWORD=[REDACTED]\nA=1"),
+        ("DB_PASSWORD=p4ss;w0rd9", "DB_PASSWORD=[REDACTED]"),
+        ("password = Summer2024.Rocks", "password = [REDACTED]"),
+        ("password = 'my long pass phrase'", "password = '[REDACTED]'"),
+        ("token: ulxnmofbcbmvaaww", "token: [REDACTED]"),
+        ('f("user=ada\\npassword=s3cret\\n")', 'f("user=ada\\npassword=[REDACTED]\\n")'),
+        ("spring.datasource.password=topsecret", "spring.datasource.password=[REDACTED]"),
+        ("use dapi" + "0123456789abcdef" * 2, "use [REDACTED]"),
+        ("password: monkey", "password: [REDACTED]"),
+        ("POSTGRES_PASSWORD: mysecretpassword", "POSTGRES_PASSWORD: [REDACTED]"),
+        ("DB_PASSWORD=summer.rocks", "DB_PASSWORD=[REDACTED]"),
+        ("DB_PASSWORD=" + "a1" * 500 + " ok", "DB_PASSWORD=[REDACTED] ok"),
+        ("postgres://app:Xk9m/Q2vL@db", "postgres://app:[REDACTED]@db"),
+        ("https://ada:hunter2@git.example/a.git@main", "https://ada:[REDACTED]@git.example/a.git@main"),
+        ('["redis://:hunter2@db","ada@example.org"]', '["redis://:[REDACTED]@db","ada@example.org"]'),
+        ("- name: DB_PASSWORD\n  value: swordfish", "- name: DB_PASSWORD\n  value: [REDACTED]"),
+        ("<password>swordfish</password>", "<password>[REDACTED]</password>"),
+        ("CREATE ROLE a WITH PASSWORD 'swordfish';", "CREATE ROLE a WITH PASSWORD '[REDACTED]';"),
+        ("mysql -uroot -pswordfish shop", "mysql -uroot -p[REDACTED] shop"),
+        ("{ dbPass: 'swordfish' }", "{ dbPass: '[REDACTED]' }"),
+        ("{ user: 'ada', pass: 'swordfish' }", "{ user: 'ada', pass: '[REDACTED]' }"),
+        ("API_KEY_PRIMARY=swordfish", "API_KEY_PRIMARY=[REDACTED]"),
+        ("Uid=sa;Password=hunter2;User Id=a", "Uid=sa;Password=[REDACTED];User Id=a"),
+        ("connect(password=hunter2, port=1)", "connect(password=[REDACTED], port=1)"),
+        ('["DB_PASSWORD=hunter2","A=1"]', '["DB_PASSWORD=[REDACTED]","A=1"]'),
+        ("password：hunter2，然后重启", "password：[REDACTED]，然后重启"),
         ("mysql://root:pw@localhost/db", "mysql://root:[REDACTED]@localhost/db"),
     ],
 )
@@ -81,6 +110,45 @@ def test_only_the_secret_goes(text, expected):
         "git@example.org:ada/app.git",
         "task-runner-configuration-for-the-build",
         "a Bearer authentication scheme",
+        "fetch(url, { credentials: 'same-origin' })",
+        "SyntaxError: Unexpected token: 'export'",
+        "Unexpected token 'export'",
+        "render_pass = encoder",
+        'shadow_pass: "depth-only"',
+        "let first_pass = encoder.begin_render_pass(&descriptor);",
+        "token = base64.urlsafe_b64encode(digest)",
+        "next_token = groups[-1].name",
+        "API_KEY=os.getenv('API_KEY')",
+        "SECRET_KEY=settings.SECRET_KEY",
+        "self.password = value",
+        "password: z.string().min(8),",
+        'password = input("Password: ") or default("x")',
+        'log("token=" + token + "!")',
+        'print(f"password={password!r}")',
+        'errors = {"password": "Password is too short"}',
+        'fields = ["username", "password", "email2"]',
+        'PASSWORD_ENV = "DB_PASSWORD"',
+        'password = "DB_PASSWORD"',
+        "DB_PASSWORD_FILE=/run/secrets/db1",
+        "API_KEY=your-api-key",
+        "API_KEY=<your key>",
+        "DB_PASSWORD=\nDB_PORT=5432",
+        "password: ********",
+        "postgres://app:${DB_PASSWORD}@db/shop",
+        "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      key: password",
+        "arn:aws:secretsmanager:eu-west-1:1:secret:shop-db-1",
+        "the password is stored in the keychain",
+        "  --password string   the password to use",
+        "| Password | Description |",
+        'secret "db-creds" not found',
+        "mysql -u root -p shop",
+        "mysql -P3306 shop && mkdir -pv out2",
+        "docker run -p 3306:3306 mysql",
+        "docker run --name mysql -p3306:3306 mysql",
+        "sshpass -f file ssh -p 2222 host",
+        "Password for 'https://ada@example.org': ",
+        'Entry(sessionId="7c1e42b9-0000")',
+        "a library identified by 'name'",
         "private int count; List<PrivateKey> keys;",
     ],
 )
@@ -88,8 +156,69 @@ def test_ordinary_code_is_left_alone(text):
     assert redact(text) == text
 
 
-def test_line_numbers_can_be_kept():
-    assert redact("a\n<private>b\nc\n</private>\nd", keep_lines=True) == "a\n[REDACTED]\n\n\nd"
+def test_nearly_all_pasted_secrets_go_whole():
+    results = [trial.whole for trial in trials(repeats=5)]
+    assert sum(results) >= 0.99 * len(results)
+
+
+@pytest.mark.parametrize(
+    ("archived", "expected"),
+    [
+        ("DB_PASSWORD=[REDACTED];w0rd9\nDB_PORT=1", "DB_PASSWORD=[REDACTED]\nDB_PORT=1"),
+        ("password: [REDACTED](3xyz", "password: [REDACTED]"),
+        ("API_KEY=[REDACTED],a]b ./run", "API_KEY=[REDACTED] ./run"),
+        ('{"password": "[REDACTED]\\"tail", "a": 1}', '{"password": "[REDACTED]", "a": 1}'),
+        ("Password=[REDACTED];Encrypt=true", None),
+        ("?access_token=[REDACTED]&x=1", None),
+        ("connect(password=[REDACTED], port=1)", None),
+        ("set `TOKEN=[REDACTED]`.", None),
+        ('"password=[REDACTED]\\nhost=db"', None),
+    ],
+)
+def test_a_tail_after_an_earlier_mark_goes_and_the_next_setting_stays(archived, expected):
+    assert redact(archived) == (expected or archived)
+
+
+@pytest.mark.parametrize("options", [{}, {"keep_lines": True}, {"by_person": False}])
+def test_redacting_again_changes_nothing(options):
+    rng = random.Random(1)
+    pieces = [
+        *"""password= TOKEN= token: "secret": --password <private> </private> <password> </password> ://a: @db/
+        hunter2 [REDACTED] " ' ` ``` \\ \\n ; , ( ) & = -p mysql curl -u Bearer""".split(),
+        *(" ", " ", " ", "\n", RANDOM, "ghp_"),
+    ]
+    jumbles = ["".join(rng.choices(pieces, k=rng.randrange(20))) for _ in range(3000)]
+    for text in (*jumbles, *(trial.text for trial in trials(repeats=1))):
+        once = redact(text, **options)
+        assert redact(once, **options) == once
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        *(
+            "password=",
+            "password=a.b(",
+            "token: '",
+            'pw=\\"',
+            "key ",
+            "<password>",
+            "password for ",
+            "a://b:",
+            "://a:@",
+        ),
+        *("mysql -p", "curl -u ", " -p", "=a:@tcp(", "echo a|--password-stdin ", "auth(", "by '", ":5432:", "sk-"),
+        *("eyJaaaaaaaaaaaa-", "<private>", "x=<private> ", "`<private>", "```\n<private>", "<private></private>"),
+        "-----BEGIN PRIVATE KEY-----",
+    ],
+)
+def test_time_grows_in_step_with_hostile_text(unit):
+    def seconds(size):
+        started = time.process_time()
+        redact(unit * (size // len(unit)))
+        return time.process_time() - started
+
+    assert seconds(80_000) < 20 * seconds(10_000) + 0.1
 
 
 def test_a_token_goes_whatever_surrounds_it():
