@@ -1,14 +1,15 @@
 """Where things are (the environment) and what the user asked for (config.toml)."""
 
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from klodmem._errors import SettingsError
-from klodmem._files import decode
+from klodmem._files import decode, write_whole
 
-KEYS = ("notes", "extra_roots", "archive", "embedders", "reranker")
+KEYS = ("notes", "extra_roots", "archive", "recall", "embedders", "reranker")
 
 TEMPLATE = """\
 # klodmem's settings. Every key is optional, and running servers pick up changes.
@@ -16,11 +17,14 @@ TEMPLATE = """\
 # Markdown folders to index besides Claude Code's own files.
 # notes = ["~/notes"]
 
-# Other Claude Code folders: a second profile, or a copy of another machine's.
+# Other Claude Code folders: a second profile, or a copy of another machine's. Patterns with * work too.
 # extra_roots = ["~/sync/desktop-claude"]
 
 # Keep a redacted copy of conversations after Claude Code deletes them.
 # archive = true
+
+# Stop the plugin from recalling an earlier fix when a command fails.
+# recall = false
 
 # Optional stages. After changing them, run `klodmem index` to fetch the models.
 # [[embedders]]
@@ -35,12 +39,13 @@ def _absolute(path: str, base: str = "") -> str:
     return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
 
 
-@dataclass(frozen=True, slots=True)
-class Places:
+class Places(NamedTuple):
     claude: str
     projects: str
     data: str
-    index: str
+    database: str
+    plans: str
+    prompt_log: str
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str] = os.environ) -> "Places":
@@ -50,12 +55,14 @@ class Places:
             claude=claude,
             projects=_absolute(environ.get("KLODMEM_MEMORY_ROOT") or os.path.join(claude, "projects")),
             data=data,
-            index=_absolute(environ.get("KLODMEM_DB_PATH") or os.path.join(data, "index.db")),
+            database=_absolute(environ.get("KLODMEM_DB_PATH") or os.path.join(data, "index.db")),
+            plans=_absolute(environ.get("KLODMEM_PLANS_ROOT") or os.path.join(claude, "plans")),
+            prompt_log=_absolute(environ.get("KLODMEM_HISTORY_PATH") or os.path.join(claude, "history.jsonl")),
         )
 
     @property
     def index_is_default(self) -> bool:
-        return self.index == os.path.join(self.data, "index.db")
+        return self.database == os.path.join(self.data, "index.db")
 
     @property
     def settings(self) -> str:
@@ -74,23 +81,31 @@ class Places:
         return os.path.join(self.data, "archive")
 
     @property
+    def other_indexes(self) -> str:
+        """Lists the indexes that this data folder has had elsewhere, so that `forget` can reach them."""
+        return os.path.join(self.data, "indexes.txt")
+
+    @property
+    def recalled(self) -> str:
+        return os.path.join(self.data, "recalled")
+
+    @property
     def models(self) -> str:
         return os.path.join(self.data, "models")
 
 
-@dataclass(frozen=True, slots=True)
-class StageSettings:
+class StageSettings(NamedTuple):
     name: str
     label: str
-    min_similarity: float | None = None
-    options: dict[str, Any] = field(default_factory=dict)
+    min_similarity: float | None
+    options: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(NamedTuple):
     notes: tuple[str, ...] = ()
     extra_roots: tuple[str, ...] = ()
     archive: bool = False
+    recall: bool = True
     embedders: tuple[StageSettings, ...] = ()
     reranker: StageSettings | None = None
     given: frozenset[str] = frozenset()  # the keys that the file sets
@@ -126,8 +141,9 @@ def _settings(table: dict[str, Any], base: str) -> Settings:
     for key in table:
         if key not in KEYS:
             raise ValueError(f"unknown key `{key}`; the keys are {', '.join(KEYS)}")
-    if not isinstance(archive := table.get("archive", False), bool):
-        raise ValueError("`archive` must be true or false, without quotes")
+    for switch in ("archive", "recall"):
+        if not isinstance(table.get(switch, False), bool):
+            raise ValueError(f"`{switch}` must be true or false, without quotes")
     if not isinstance(listed := table.get("embedders", []), list):
         raise ValueError("`embedders` must be written as [[embedders]] tables")
     embedders: list[StageSettings] = []
@@ -137,7 +153,8 @@ def _settings(table: dict[str, Any], base: str) -> Settings:
     return Settings(
         notes=_folders("notes", table, base),
         extra_roots=_folders("extra_roots", table, base),
-        archive=archive,
+        archive=table.get("archive", False),
+        recall=table.get("recall", True),
         embedders=tuple(embedders),
         reranker=_stage("reranker", table["reranker"], taken) if "reranker" in table else None,
         given=frozenset(table),
@@ -157,7 +174,7 @@ def _stage(key: str, table: object, taken: set[str]) -> StageSettings:
     if not isinstance(table, dict) or not isinstance(table.get("name"), str) or not table["name"]:
         raise ValueError(f'`{key}` needs a table with a `name`, such as name = "http"')
     options = dict(table)
-    for misplaced in ("notes", "extra_roots", "archive"):
+    for misplaced in ("notes", "extra_roots", "archive", "recall"):
         if misplaced in options:
             raise ValueError(f"`{misplaced}` stands inside `{key}`; move it above the first table")
     name = options.pop("name")
@@ -168,3 +185,18 @@ def _stage(key: str, table: object, taken: set[str]) -> StageSettings:
     if floor is not None and (type(floor) not in (int, float) or not -1 <= floor <= 1):
         raise ValueError(f"`{key}.min_similarity` must be a number from -1 to 1")
     return StageSettings(name, label, floor, options)
+
+
+def set_switch(path: str, name: str, value: bool) -> None:
+    """Change one setting, and leave the rest of the file as it is, down to its line ends."""
+    load_settings(path)  # refuses a file that is not valid
+    data = b""
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        data = file.read()
+    newline, word = "\r\n" if b"\r" in data else "\n", str(value).lower()
+    old = decode(data)
+    top, *tables = re.split(r"(?m)^(?=[ \t]*\[)", old, maxsplit=1)
+    top, changes = re.subn(rf"""(?m)^([ \t]*["']?{name}["']?[ \t]*=[ \t]*)(?:true|false)""", rf"\g<1>{word}", top)
+    new = top + "".join(tables) if changes else f"{name} = {word}\n{old}"
+    if new != old:
+        write_whole(os.path.realpath(path), new.replace("\n", newline).encode())

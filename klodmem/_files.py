@@ -3,9 +3,13 @@
 import codecs
 import os
 import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 TEMPORARY_SUFFIX = ".klodmem-tmp"
+_IN_USE_WAIT = 3
 _BINARY: int = getattr(os, "O_BINARY", 0)
 
 
@@ -54,7 +58,7 @@ def write_whole(path: str, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(temporary, path)
+        _patiently(lambda: os.replace(temporary, path))
     except BaseException:
         with suppress(OSError):
             os.unlink(temporary)
@@ -70,16 +74,39 @@ def write_whole(path: str, data: bytes) -> None:
 
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):
-        os.unlink(path)
+        _patiently(lambda: os.unlink(path))
 
 
-def stamp(path: str) -> tuple[int, int, int] | None:
+def is_in_use(error: Exception) -> bool:
+    """Windows will not replace or delete a file that any process has open."""
+    return getattr(error, "winerror", 0) in (5, 32, 33)
+
+
+def _patiently(change: Callable[[], None]) -> None:
+    """A search or a virus scanner has a file open only for a moment."""
+    deadline = time.monotonic() + _IN_USE_WAIT
+    while True:
+        try:
+            return change()
+        except OSError as error:
+            if not is_in_use(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
+
+
+class Stamp(NamedTuple):
+    inode: int
+    size: int
+    mtime: int
+
+
+def stamp(path: str) -> Stamp | None:
     """Something that changes when the file does; None if it is not there."""
     try:
         status = os.stat(path)
-    except OSError:
+    except (OSError, ValueError):
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -2,12 +2,16 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from klodmem._errors import BusyError, StorageError
-from klodmem._files import make_folder, open_private
+from klodmem._files import is_in_use, make_folder, open_private
+
+_TOUCH_EVERY = 0.25
+_SUSPENDED_AFTER = 5.0
 
 if sys.platform == "win32":
     import msvcrt
@@ -86,15 +90,51 @@ class Lock:
 
     @contextmanager
     def held(self, wait: float, hopeless: Callable[[], bool] | None = None) -> Iterator[None]:
-        if not self.acquire(wait, hopeless):
+        """The holder touches the file all the while, so that a waiter can tell if it is suspended."""
+        if not (self.acquire(wait, hopeless) or self._take_from_suspended()):
             raise BusyError(f"Another klodmem process holds {self.path}. Try again, or end it if it is suspended.")
+        released = threading.Event()
+        self.touch()
+        threading.Thread(target=self._keep_touching, args=(released,), name="lock", daemon=True).start()
         try:
             yield
         finally:
+            released.set()
             self.release()
+
+    def touch(self) -> None:
+        with suppress(OSError):
+            os.utime(self.path)
+
+    def _keep_touching(self, released: threading.Event) -> None:
+        while not released.wait(_TOUCH_EVERY) and self.is_held():
+            self.touch()
+
+    def untouched_for(self) -> float:
+        """In seconds."""
+        try:
+            return abs(time.time() - os.path.getmtime(self.path))
+        except OSError:
+            return float("inf")
+
+    def _take_from_suspended(self) -> bool:
+        """Its file is deleted, which `is_held` tells the holder when it resumes. Windows refuses that."""
+        if self.untouched_for() < _SUSPENDED_AFTER:
+            return False
+        if self.acquire(wait=2 * _TOUCH_EVERY):  # or the whole machine has just woken up
+            return True
+        with suppress(OSError):
+            if self.untouched_for() >= _SUSPENDED_AFTER:
+                os.unlink(self.path)
+        return self.acquire()
 
 
 def unwritable(path: str, error: Exception) -> StorageError:
+    if is_in_use(error):
+        return StorageError(
+            f"Cannot replace {path}: another program has it open. Close that program, or the other Claude Code "
+            "windows, and try again."
+        )
     reason = getattr(error, "strerror", None) or error
     return StorageError(
         f"Cannot write {path} ({reason}). Check that the disk is not full and the folder is not read-only, "

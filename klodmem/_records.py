@@ -4,7 +4,7 @@ Here and wherever a search imports them, records are named tuples if they can be
 takes most of a millisecond, at every start.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
@@ -42,11 +42,29 @@ class Form(IntEnum):
     DUMP = 10, "tool", "output"  # a file's content, or a mere receipt
     REPORT = 11, "tool", "output"  # a subagent's answer, as its parent received it
     ERROR = 12, "tool", "error"
+    PLAN = 13, "assistant", "message"  # Claude's plan, which the client passes on as if it were a prompt
+    SCRIPTED = 14, "tool", "output"  # a prompt that a program sent
+    NOTICE = 15, "tool", "output"  # from the client or a hook
+    RECAP = 16, "assistant", "summary"  # of where things stand, written while the user was away
+    SHIP = 17, "assistant", "call"  # a call that makes a commit or opens a pull request
+    SHIPPED = 18, "tool", "output"  # tells of a commit or pull request, and belongs to no call
+    TITLE = 19, "assistant", "summary"  # only in the index, before a transcript's first row
 
 
 PROMPTS = frozenset(form for form in Form if form.role == "user")
+TURN_OPENERS = (PROMPTS - {Form.ASIDE}) | {Form.PLAN, Form.SCRIPTED}
 CALLS = frozenset(form for form in Form if form.kind == "call")
 TOOL_TRAFFIC = CALLS | {form for form in Form if form.kind in ("output", "error")}
+
+
+class Period(NamedTuple):
+    """In milliseconds since the epoch, both ends included."""
+
+    first: int = 0
+    last: int = 1 << 60
+
+
+ALWAYS = Period()
 
 
 class Entry(NamedTuple):
@@ -62,6 +80,12 @@ class Entry(NamedTuple):
     tool: str
     file: str  # the file that a call reads or changes
     text: str
+    branch: str = ""
+
+    @property
+    def is_queued(self) -> bool:
+        """Whether it is known only from the client's queue or log of prompts, where it has no uuid."""
+        return self.key == self.link
 
 
 class Source(Protocol):
@@ -87,6 +111,7 @@ class Found(NamedTuple):
     source: Source
     origin: str = ""  # the extra root that holds it; empty for the user's own folders
     slug: str = ""
+    folder: str = ""  # for a note that a project holds or has chosen, that project
     device: int = 0
     inode: int = 0
     size: int = 0
@@ -107,6 +132,10 @@ class Header(NamedTuple):
     cwd: str = ""
     branch: str = ""
     title: str = ""
+    is_subagent: bool = False
+    is_scripted: bool = False  # a program ran it
+    rewound: tuple[tuple[int, int], ...] = ()  # the first and last line of each turn that was undone
+    withdrawn: tuple[int, ...] = ()  # lines of queued prompts that a later record has replaced
 
 
 class Chunk(NamedTuple, Generic[T]):
@@ -114,7 +143,6 @@ class Chunk(NamedTuple, Generic[T]):
 
     header: Header
     entries: list[T]
-    retracted: tuple[int, ...] = ()  # earlier lines that a later record has replaced
 
 
 class Cursor(NamedTuple):
@@ -126,12 +154,29 @@ class Cursor(NamedTuple):
     state: str = ""  # the parser's memory as JSON; never any of the text
 
 
+class Skip(NamedTuple):
+    """How often one kind of thing was skipped in a file, and on which lines first."""
+
+    times: int
+    lines: Sequence[int]
+
+
+Skips = dict[str, Skip]
+
+
+def count_skip(skipped: Skips, reason: str, line: int) -> None:
+    if reason not in skipped and len(skipped) >= 20:
+        reason = "other unknown records"
+    times, lines = skipped.get(reason, (0, ()))
+    skipped[reason] = Skip(times + 1, [*lines, line][:5])
+
+
 class Job(NamedTuple):
     """A file to read, and how far it has been read already."""
 
     found: Found
     cursor: Cursor
-    skipped: dict[str, int]
+    skipped: Skips
 
 
 class Section(NamedTuple):
@@ -155,7 +200,7 @@ class Batch(NamedTuple, Generic[T]):
 
     chunks: list[Chunk[T]]
     cursor: Cursor
-    skipped: dict[str, int]  # reason -> lines, for the whole file so far
+    skipped: Skips  # in the whole file so far
     restart: bool = False  # whatever was indexed of this file before is void
     done: bool = False  # the file need not be read again until it changes
     problem: str = ""  # why the file could not be read

@@ -14,8 +14,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from klodmem._config import Places
-from klodmem._index.indexer import SyncOptions
 from klodmem._index.schema import from_body
+from klodmem._index.write.indexer import SyncOptions
 from klodmem._render.data import results_data
 from klodmem._search.engine import Engine
 from klodmem._search.request import Caller, parse_request

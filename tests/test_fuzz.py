@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from klodmem._errors import NotFoundError, UsageError
+from klodmem._files import decode
 from klodmem._index.schema import from_body, pack
 from klodmem._records import Found
 from klodmem._render.data import page_data, results_data
@@ -76,11 +77,12 @@ def test_transcripts(rounds):
     found = Found("s.jsonl", TRANSCRIPT, slug="slug")
     entries = 0
     for rng in rounds(400):
-        for parser in (TranscriptParser(found, "", {}), PromptsParser(found, "", {})):
+        skipped = {}
+        for parser in (TranscriptParser(found, "", skipped), PromptsParser(found, "", skipped)):
             for _ in range(10):
                 parser.feed(0, record(rng))
             for chunk in parser.take():
-                json.dumps([repr(chunk.header), chunk.header.cwd, parser.skipped], ensure_ascii=False).encode()
+                json.dumps([repr(chunk.header), chunk.header.cwd, skipped], ensure_ascii=False).encode()
                 for entry in chunk.entries:
                     entries += 1
                     assert from_body(pack(entry).body) == entry.text != ""
@@ -92,7 +94,7 @@ def test_markdown(rounds):
     for rng in rounds(3000):
         source = rng.choice(["", "---\nname: "]) + text(rng, 60)
         data = source.encode(rng.choice(["utf-8", "utf-8", "utf-16"]), "surrogatepass")
-        document = parse_document(data, rng.choice(["a.md", "MEMORY.md"]), rng.choice([MEMORY, NOTE]))
+        document = parse_document(decode(data), rng.choice(["a.md", "MEMORY.md"]), rng.choice([MEMORY, NOTE]))
         lines = [section.line for section in document.sections]
         assert lines == sorted(lines) and all(1 <= line <= len(data) for line in lines)
         assert all(section.text.encode() for section in document.sections) and document.name
@@ -117,7 +119,7 @@ def test_queries(rounds, engine):
         with suppress(UsageError):
             request = parse_request({"query": text(rng), **(extra if rng.random() < 0.2 else {})}, corpus)
             results = engine.search([corpus], request, Caller())
-            found += results.count
+            found += results.size
             assert json.dumps(results_data(results)) and len(render_results(results, Style()).encode()) > 10
             for hit in results.hits:
                 assert all(0 <= start < end <= len(hit.snippet.text) for start, end in hit.snippet.marks)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = """__main__ _cli _server _render _control _search _index _store stages
-    _sources _text _config _locks _files _records _notices _log _errors""".split()
+    _sources _text _config _processes _locks _files _records _notices _log _errors""".split()
 
 
 def imports(path):

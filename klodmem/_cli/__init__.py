@@ -14,7 +14,8 @@ from klodmem._log import log
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="replace")
+            # In a pipe, Windows would choose a code page that lacks most of the world's letters.
+            reconfigure(errors="replace", encoding=None if stream.isatty() else "utf-8")
     try:
         status = _run(sys.argv[1:])
         sys.stdout.flush()

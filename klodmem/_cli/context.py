@@ -6,7 +6,7 @@ import sys
 from klodmem._cli.terminal import Progress, Terminal
 from klodmem._config import Places
 from klodmem._files import decode
-from klodmem._index.indexer import SyncOptions
+from klodmem._index.write.indexer import SyncOptions
 from klodmem._search.engine import Engine
 from klodmem._search.request import Caller
 

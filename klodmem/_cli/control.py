@@ -1,22 +1,27 @@
 """The commands that decide what is kept."""
 
 from argparse import Namespace
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from klodmem._cli.command import JSON, Command, Flag
 from klodmem._cli.context import caller, open_engine, operand_text
 from klodmem._cli.terminal import Terminal
-from klodmem._config import Places
+from klodmem._config import Places, set_switch
 from klodmem._control import changes
+from klodmem._control.archive_check import check_archive
 from klodmem._control.forget import Finder, Target
 from klodmem._control.guard import find_leaks
-from klodmem._errors import NotFoundError, UsageError
+from klodmem._control.ignore import IgnorePlan, plan_ignore, rules_for
+from klodmem._errors import NotFoundError, StorageError, UsageError
+from klodmem._index.database import other_indexes
 from klodmem._render.style import counted, short_path
 from klodmem._search.engine import Engine
-from klodmem._search.read import browse
-from klodmem._search.read.describe import Describer
-from klodmem._search.read.refs import parse_ref
+from klodmem._search.read.sessions import View
+from klodmem._search.request import Caller
+from klodmem._store.archive import folders, unreadable
+from klodmem._store.notes import save_note
 from klodmem._store.rules import Forget, Ignore
+from klodmem._text.redact import has_unclosed_private
 
 _WAIT = 15
 _NO_WAY_BACK = "Undoing cannot bring back what only the archive or a saved note held."
@@ -53,32 +58,14 @@ def forget(options: Namespace) -> int:
         lines = [f"{rule.id}  {rule.made}  {rule.what}" for rule in rules.forget] or ["Nothing is forgotten."]
         return _report(terminal, options, {"rules": [_rule_data(rule) for rule in rules.forget]}, *lines)
     if options.undo:
-        if options.matching:
-            raise UsageError("Rules hold no text, so undo this one by its id. `klodmem forget --list` shows it.")
-        undone, _ = engine.view(
-            lambda describer: changes.forget_rules_for(rules, describer.snapshot, options.ref or ""), caller()
-        )
-        changes.change_rules(engine, lambda rules: changes.without(rules, undone))
-        lines = [f"Undid {rule.id} ({rule.what}). What the files still hold is searchable again." for rule in undone]
-        return _report(terminal, options, {"undone": [rule.id for rule in undone]}, *lines, _NO_WAY_BACK)
-    if (options.ref is None) == (options.matching is None):
-        raise UsageError("Give either a REF or --matching TEXT.")
+        return _undo_forget(engine, terminal, options)
     target = _find(engine, options)
-    amounts = (
-        (len(target.sessions), "session"),
-        (len(target.messages), "message"),
-        (target.notes, "note"),
-        (target.titles, "title"),
-    )
-    what = ", ".join(counted(number, noun) for number, noun in amounts if number) or "a logged prompt"
-    preview = [f"To be forgotten: {what}, with every copy in forks, history.jsonl and the archive."]
-    preview += [f"  {line}" for line in target.preview]
-    preview += ["  …"] * (len(target.messages) + target.notes + target.titles > len(target.preview))
-    preview += ["klodmem holds the only copy of some of it."] * target.only_copy
-    if not _agreed(terminal, options, "Forget it for good?", preview):
+    what = _amounts(target)
+    if not _agreed(terminal, options, "Forget it for good?", _forget_preview(engine, target, what)):
         return 1
     rule = target.rule(what)
     changes.change_rules(engine, lambda rules: changes.add_forget(rules, rule))
+    _refuse_leftovers(engine, options, f"Forgot {what}, as rule {rule.id}.", is_in_archive=target.notes == 0)
     lines = [f"Forgot {what}. It is gone from klodmem's data folder."]
     if originals := sorted(target.originals):
         more = f" and {len(originals) - 3} more" if len(originals) > 3 else ""
@@ -88,64 +75,146 @@ def forget(options: Namespace) -> int:
     return _report(terminal, options, _rule_data(rule), *lines)
 
 
+def _undo_forget(engine: Engine, terminal: Terminal, options: Namespace) -> int:
+    if options.matching:
+        raise UsageError("Rules hold no text, so undo this one by its id. `klodmem forget --list` shows it.")
+    undone, _ = engine.view(lambda view: changes.forget_rules_for(engine, view.snapshot, options.ref or ""), caller())
+    changes.change_rules(engine, lambda rules: changes.without(rules, undone))
+    lines = [f"Undid {rule.id} ({rule.what}). What the files still hold is searchable again." for rule in undone]
+    return _report(terminal, options, {"undone": [rule.id for rule in undone]}, *lines, _NO_WAY_BACK)
+
+
 def _find(engine: Engine, options: Namespace) -> Target:
-    def work(describer: Describer) -> Target:
-        finder = Finder(describer.snapshot, engine.places)
-        return finder.by_text(options.matching) if options.ref is None else finder.by_ref(parse_ref(options.ref))
+    if (options.ref is None) == (options.matching is None):
+        raise UsageError("Give either a REF or --matching TEXT.")
+
+    def work(view: View) -> Target:
+        finder = Finder(view.snapshot, engine.policy)
+        return finder.by_text(options.matching) if options.ref is None else finder.by_ref(options.ref)
 
     # What is not indexed yet would be missed, so here being behind is an error and not a notice.
     engine.index.sync()
-    return engine.view(work, caller())[0]
+    target, _ = engine.view(work, Caller())
+    if not (target.keys or target.sessions):
+        _refuse_leftovers(engine, options, "No message or note holds that text.", is_in_archive=True)
+        raise NotFoundError("Nothing that klodmem holds contains that text. Upper and lower case count.")
+    return target
+
+
+def _amounts(target: Target) -> str:
+    amounts = {"session": len(target.sessions), "message": len(target.messages)}
+    amounts |= {"note": target.notes, "title": target.titles}
+    return ", ".join(counted(number, noun) for noun, number in amounts.items() if number) or "a logged prompt"
+
+
+def _forget_preview(engine: Engine, target: Target, what: str) -> list[str]:
+    lines = [f"To be forgotten: {what}, with every copy in forks, history.jsonl and the archive."]
+    lines += [f"  {line}" for line in target.preview]
+    if len(target.messages) + target.notes + target.titles > len(target.preview):
+        lines.append("  …")
+    if target.only_copy:
+        lines.append("klodmem holds the only copy of some of it.")
+    return lines + _other_index_lines(engine)
+
+
+def _other_index_lines(engine: Engine) -> list[str]:
+    return [f"A second index is deleted, and rebuilt when next used: {path}" for path in other_indexes(engine.places)]
+
+
+def _refuse_leftovers(engine: Engine, options: Namespace, done: str, *, is_in_archive: bool) -> None:
+    paths: list[str] = []
+    if options.matching:
+        paths, _ = engine.view(lambda view: changes.paths_holding(view.snapshot, options.matching), Caller())
+    changes.refuse_leftovers(
+        done, unreadable(engine.places.archive) if is_in_archive or options.matching else [], paths
+    )
+
+
+def _ignore_data(rule: Ignore) -> dict[str, object]:
+    return {name: getattr(rule, name) for name in ("project", "made", "slugs", "keep", "folders")}
 
 
 def ignore(options: Namespace) -> int:
     engine, terminal = open_engine(wait=_WAIT), Terminal()
     rules, name = engine.policy.rules, options.project or ""
     if options.list:
-        lines = [f"{rule.project}  {rule.made}{'  archive kept' * rule.keep}" for rule in rules.ignore]
-        return _report(
-            terminal, options, {"rules": [asdict(r) for r in rules.ignore]}, *lines or ["Nothing is ignored."]
-        )
-    if not (name or options.undo):
-        raise UsageError("Name a project: a folder name, a path or a slug, or . for the current one.")
-    existing, _ = engine.view(lambda describer: changes.ignore_rules_for(rules, describer.projects, name), caller())
+        lines = [f"{rule.project}  {rule.made}{'  archive kept' if rule.keep else ''}" for rule in rules.ignore]
+        listed = [_ignore_data(rule) for rule in rules.ignore]
+        return _report(terminal, options, {"rules": listed}, *lines or ["Nothing is ignored."])
     if options.undo:
-        if not existing:
-            raise NotFoundError("No such project is ignored. `klodmem ignore --list` shows those that are.")
-        changes.change_rules(engine, lambda rules: changes.without(rules, existing))
-        lines = [f"{rule.project} is indexed again." for rule in existing]
-        return _report(terminal, options, {"undone": [rule.project for rule in existing]}, *lines, _NO_WAY_BACK)
-
-    def work(describer: Describer) -> tuple[Ignore, list[str]]:
-        try:
-            rule, projects = changes.ignore_rule(describer.projects, name, keep=options.keep)
-        except UsageError:
-            if not existing:
-                raise
-            return replace(existing[0], keep=options.keep), []
-        return rule, [
-            f"  {o.project.path or o.project.slug}: {counted(o.sessions, 'session')}, {counted(o.notes, 'note')}"
-            for o in browse.projects(describer)
-            if o.project in projects
-        ]
-
-    (rule, contents), _ = engine.view(work, caller())
-    fate = "Its archive is kept." if rule.keep else "Its archive is deleted too."
-    if not _agreed(
-        terminal,
-        options,
-        "Ignore it?",
-        [f"To be ignored, with its worktrees: {rule.project}", *contents, fate],
-    ):
+        return _undo_ignore(engine, terminal, options)
+    if not name:
+        raise UsageError("Name a project: a folder name, a path or a slug, or . for the current one.")
+    engine.index.sync()
+    plan, _ = engine.view(lambda view: plan_ignore(view, engine.policy, name, keep=options.keep), caller())
+    rule = plan.rule
+    if not _agreed(terminal, options, "Ignore it?", _ignore_preview(plan) + _other_index_lines(engine)):
         return 1
     changes.change_rules(engine, lambda rules: changes.add_ignore(rules, rule))
-    lines = [f"Ignoring {rule.project}. Claude Code's own files still have its text."]
-    return _report(terminal, options, asdict(rule), *lines, f"To undo: klodmem ignore --undo PROJECT. {_NO_WAY_BACK}")
+    changes.refuse_leftovers(f"Ignoring {rule.project}.", plan.unplaced, [])
+    has_matched = plan.holdings or plan.archived
+    fate = "Claude Code's own files still have its text." if has_matched else "The rule matches nothing so far."
+    undo = f"To undo: klodmem ignore --undo PROJECT. {_NO_WAY_BACK}"
+    return _report(terminal, options, _ignore_data(rule), f"Ignoring {rule.project}. {fate}", undo)
+
+
+def _ignore_preview(plan: IgnorePlan) -> list[str]:
+    lines = [f"To be ignored, with its worktrees and sub-folders: {plan.rule.project}"]
+    lines += [f"  {h.folder}: {counted(h.sessions, 'session')}, {counted(h.notes, 'note')}" for h in plan.holdings]
+    if not plan.holdings:
+        lines.append("  Nothing that is indexed is from there. `klodmem projects` lists what is.")
+    if plan.archived:
+        fate = "kept" if plan.rule.keep else "deleted too"
+        lines.append(f"Its archive of {counted(plan.archived, 'transcript')} is {fate}.")
+    return lines
+
+
+def _undo_ignore(engine: Engine, terminal: Terminal, options: Namespace) -> int:
+    undone, _ = engine.view(lambda view: rules_for(engine.policy.rules, view, options.project or ""), caller())
+    if not undone:
+        raise NotFoundError("No such project is ignored. `klodmem ignore --list` shows those that are.")
+    changes.change_rules(engine, lambda rules: changes.without(rules, undone))
+    lines = [f"{rule.project} is indexed again." for rule in undone]
+    return _report(terminal, options, {"undone": [rule.project for rule in undone]}, *lines, _NO_WAY_BACK)
+
+
+def archive(options: Namespace) -> int:
+    engine, terminal = open_engine(wait=60), Terminal()
+    if options.action == "check":
+        return _check_archive(engine, terminal, options)
+    if options.action not in ("on", "off"):
+        raise UsageError(f"`archive` takes on, off or check; not {options.action[:40]!r}.")
+    set_switch(engine.places.settings, "archive", options.action == "on")
+    if options.action == "off":
+        return _report(terminal, options, {"archive": False}, "The archive is off. What it holds stays searchable.")
+    engine.index.sync()
+    if error := engine.index.indexer.archive_error:
+        raise StorageError(f"The archive is on, but behind. {error}")
+    count = len(folders(engine.places.archive))
+    line = f"The archive is on, and holds {counted(count, 'transcript')}. Back it up: {engine.places.archive}"
+    return _report(terminal, options, {"archive": True, "transcripts": count}, line)
+
+
+def _check_archive(engine: Engine, terminal: Terminal, options: Namespace) -> int:
+    check, error = check_archive(engine), engine.index.indexer.archive_error
+    lines = [f"Read {counted(check.transcripts, 'archived transcript')}."]
+    lines += [f"Mended: {folder}" for folder in check.mended]
+    lines += [f"Damaged: {folder}: {problem}" for folder, problem in check.damage.items()]
+    if check.damage:
+        lines.append("All that can be read stays searchable. Restore those files from a backup.")
+        lines.append("To give one up, delete it, and take its name out of the manifest.")
+    is_whole = not (check.damage or error)
+    _report(terminal, options, {"ok": is_whole, **check._asdict()}, *lines, *filter(None, [error]))
+    return 0 if is_whole else 1
 
 
 def save(options: Namespace) -> int:
-    path = changes.save_note(Places.from_environment(), operand_text(options.text))
-    return _report(Terminal(), options, {"path": path, "ref": f"{path}:1"}, f"Saved {path}")
+    text = operand_text(options.text)
+    path = save_note(Places.from_environment(), text)
+    lines = [f"Saved {path}"]
+    if has_unclosed_private(text):
+        lines.append("A <private> is never closed, so all that follows it was left out.")
+    return _report(Terminal(), options, {"path": path, "ref": f"{path}:1"}, *lines)
 
 
 def guard(options: Namespace) -> int:
@@ -182,6 +251,7 @@ COMMANDS = (
         "PROJECT?",
         (Flag("keep", "spare its archive"), *_RULE_FLAGS),
     ),
+    Command("archive", archive, "turn the archive on or off, or check it", "on", "ACTION"),
     Command("save", save, "save a note; - reads it from standard input", '"Staging needs the VPN"', "TEXT*"),
     Command("guard", guard, "fail if the staged git change holds an index or a private note's lines"),
 )

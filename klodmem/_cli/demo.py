@@ -4,7 +4,6 @@ import json
 import os
 import tempfile
 from argparse import Namespace
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -102,7 +101,7 @@ def demo(options: Namespace) -> int:
         places = Places.from_environment({"CLAUDE_CONFIG_DIR": folder})
         _write_history(places.projects)
         results = open_engine(places).search(["memory", "history"], request, Caller())
-    status = print_results(terminal, replace(results, more=False), as_json=options.json, hint=False)
+    status = print_results(terminal, results._replace(more=False), as_json=options.json, hint=False)
     if not options.json:
         terminal.print()
         terminal.say('That history is invented. Search your own with: klodmem search "your question"')

@@ -1,6 +1,5 @@
 """The commands that search, browse and read."""
 
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -8,19 +7,23 @@ from collections.abc import Iterator, Sequence
 from klodmem._cli.command import JSON, Command, Flag
 from klodmem._cli.context import caller, open_engine, open_terminal, operand_text
 from klodmem._cli.terminal import Terminal
-from klodmem._errors import UsageError
+from klodmem._errors import NotFoundError, UsageError
 from klodmem._notices import texts
 from klodmem._records import Corpus
 from klodmem._render import data
 from klodmem._render.lists import render_results
 from klodmem._render.pages import render_page
-from klodmem._render.style import day, resume_command, short_path
+from klodmem._render.style import day, short_path
 from klodmem._search.engine import KEYWORD_ONLY
 from klodmem._search.read import browse
-from klodmem._search.request import ARGUMENTS, BOTH, Request, arguments_of, parse_request
-from klodmem._search.results import Page, ProjectOverview, Results
+from klodmem._search.read.pages import whole_messages
+from klodmem._search.read.refs import HistoryRef, resolve
+from klodmem._search.read.sessions import View
+from klodmem._search.request import ARGUMENTS, BOTH, Caller, Request, arguments_of, parse_request
+from klodmem._search.results import ProjectOverview, Results
 
 KEYWORD_ONLY_FLAG = Flag("keyword-only", "skip the optional stages")
+_NUMBERS = {"limit": "at most this many, up to 100", "offset": "go on from where an earlier reply stopped"}
 
 
 def _flags(*, but: tuple[str, ...] = ()) -> Iterator[Flag]:
@@ -28,8 +31,11 @@ def _flags(*, but: tuple[str, ...] = ()) -> Iterator[Flag]:
     for argument in ARGUMENTS:
         if argument.name not in ("query", *but):
             schema = argument.schema
-            value = "N" if schema["type"] == "integer" else argument.name.upper()
-            yield Flag(argument.name, argument.help or ", ".join(schema.get("enum", ())), value)
+            value = {"integer": "N", "boolean": ""}.get(schema["type"], argument.name.upper())
+            meaning = argument.help or ", ".join(schema.get("enum", ())) or _NUMBERS[argument.name]
+            yield Flag(
+                argument.name, meaning, value, schema["type"] == "array", "n" if argument.name == "limit" else ""
+            )
 
 
 def _request(options: Namespace, **fixed: str) -> Request:
@@ -58,10 +64,10 @@ def print_results(terminal: Terminal, results: Results, *, as_json: bool, hint: 
         terminal.say(summary.rstrip())
         if rest:
             terminal.print(rest)
-        if hint and results.count and terminal.width:
+        if hint and results.size and terminal.width:
             first = results.hits[0].ref if results.hits else results.sessions[0].session.handle
             terminal.print(terminal.paint(f"\nRead on: {terminal.read(first)}", "dim"))
-    return 0 if results.count else 1
+    return 0 if results.size else 1
 
 
 def search(options: Namespace) -> int:
@@ -110,38 +116,22 @@ def projects(options: Namespace) -> int:
     return 0 if listed else 1
 
 
-def resume(options: Namespace) -> int:
-    handle = options.ref if options.ref.lower().rpartition(":")[0].endswith(".md") else options.ref.partition(":")[0]
-    page = open_engine().read(Request(ref=handle), caller())
-    if not isinstance(page, Page):
-        raise UsageError("That is a note. `resume` takes the ref of a session or of a message in it.")
-    if (target := page.resume) is None:
-        raise UsageError(
-            f"Claude Code no longer has this session. Read what is left: klodmem show {page.session.handle}"
-        )
-    if options.print:
-        Terminal().print(resume_command(target))
-        return 0
-    import shutil
-    import subprocess
+def export_session(options: Namespace) -> int:
+    from klodmem._render.export import export
 
-    program = shutil.which("claude")
-    program = program and os.path.abspath(program)
-    if not program:
-        raise UsageError(f"`claude` is not on the PATH. Where it is, run: {resume_command(target)}")
-    if not os.path.isdir(target.folder):
-        raise UsageError(f"The session's folder, {target.folder}, is gone. Create it again to resume there.")
-    command = [
-        program,
-        *([f"--resume={target.session}"] if target.session.startswith("-") else ["--resume", target.session]),
-    ]
-    environment = {**os.environ, "PWD": target.folder} | (
-        {"CLAUDE_CONFIG_DIR": target.profile} if target.profile else {}
-    )
-    if sys.platform != "win32":
-        os.chdir(target.folder)
-        os.execve(program, command, environment)
-    return subprocess.call(command, cwd=target.folder, env=environment)
+    def work(view: View) -> list[str]:
+        if not isinstance(ref := resolve(view.snapshot, options.ref), HistoryRef):
+            raise UsageError("That is a note, and Markdown already. `export` takes a session or a range of one.")
+        session, messages = whole_messages(view, ref)
+        if len(pieces := list(export(session, messages, full=options.full))) == 1:
+            raise NotFoundError(f"{options.ref} has no prompt or reply. --full adds calls and output.")
+        return pieces
+
+    pieces, notices = open_engine().view(work, Caller())
+    for notice in texts(notices):
+        print(f"klodmem: {notice}", file=sys.stderr)
+    Terminal().print("\n".join(pieces))
+    return 0
 
 
 COMMANDS = (
@@ -162,12 +152,12 @@ COMMANDS = (
         (Flag("offset", "go on where a page ended", "N"), JSON),
     ),
     Command(
-        "resume",
-        resume,
-        "reopen a session in its folder",
-        "68029492",
+        "export",
+        export_session,
+        "print a session or a range as Markdown",
+        "68029492 > session.md",
         "REF",
-        (Flag("print", "only print the command"),),
+        (Flag("full", "add calls and their output"),),
     ),
     Command(
         "sessions",

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from klodmem import __version__
@@ -26,27 +27,38 @@ examples:
 
 Exit status: 0 done or found, 1 nothing found or a check failed, 2 an error."""
 
-_GO_FLAGS = {"ingest": "index", "ingest.memory": "index", "ingest.history": "index", "stat": "status"}
+_GO_INGESTS = {"ingest", "ingest.memory", "ingest.history", "ingest.prompts", "ingest.plans"}
+_GO_FLAGS = {"stat", "version", *_GO_INGESTS, *(flag.replace("ingest", "reset") for flag in _GO_INGESTS)}
 _FORMATTER = argparse.RawDescriptionHelpFormatter
 
 
-def commands() -> Iterator[Command]:
-    """Each module is imported only if those before it lack the command, so that a server or a search starts sooner."""
+def commands(name: str = "") -> Iterator[Command]:
+    """Each module is imported only if those before it lack the named command, so that it starts sooner."""
     from klodmem._cli import serve
 
     yield from serve.COMMANDS
+    if name in ("", "hook"):
+        from klodmem._cli import hook
+
+        yield from hook.COMMANDS
     from klodmem._cli import finding
 
     yield from finding.COMMANDS
-    from klodmem._cli import control, demo, scoring, upkeep
+    from klodmem._cli import control, demo, resume, scoring, status, upkeep
 
-    for module in (upkeep, control, scoring, demo):
+    for module in (resume, status, upkeep, control, scoring, demo):
         yield from module.COMMANDS
 
 
 def run(arguments: list[str]) -> int:
-    name, *rest = arguments = _from_go_flags(arguments)
-    command = next((command for command in commands() if command.name == name), None)
+    return max(map(_run_one, _from_go_flags(arguments)))
+
+
+def _run_one(arguments: list[str]) -> int:
+    name, *rest = arguments = (
+        [*(word for word in arguments[1:2] if word != "help"), "--help"] if arguments[0] == "help" else arguments
+    )
+    command = next((command for command in commands(name) if command.name == name), None)
     if command is None:
         _overview().parse_args(arguments)  # prints the help, the version or an error, and exits
         return 2
@@ -64,6 +76,7 @@ def _overview() -> argparse.ArgumentParser:
     listing = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in commands():
         listing.add_parser(command.name, help=command.summary)
+    listing.add_parser("help", help="show this, or the flags of one command")
     return parser
 
 
@@ -89,12 +102,29 @@ def _parser_of(command: Command) -> argparse.ArgumentParser:
     return parser
 
 
-def _from_go_flags(arguments: list[str]) -> list[str]:
-    """The Go klodmem's flags. Here every command catches up first, so `-ingest -stat` is `status`."""
-    names = [a.lstrip("-").removesuffix("=true") for a in arguments if a.startswith("-")]
-    if len(names) == len(arguments) and set(names) <= {*_GO_FLAGS, "version"}:
-        return ["--version"] if "version" in names else [max(_GO_FLAGS[name] for name in names)]
-    return arguments
+def _from_go_flags(arguments: list[str]) -> list[list[str]]:
+    """The commands that the Go klodmem's flags stand for. Each catches up first, so `-ingest -stat` is `status`."""
+    names = {argument.lstrip("-").removesuffix("=true") for argument in arguments}
+    if not (names <= _GO_FLAGS and all(argument.startswith("-") for argument in arguments)):
+        return [arguments]
+    if "version" in names:
+        return [["--version"]]
+    rebuild = [["index", "--rebuild"]] if any(name.startswith("reset") for name in names) else []
+    return [*rebuild, ["status"]] if "stat" in names else rebuild or [["index"]]
+
+
+def _with_long_flags(command: Command, arguments: list[str]) -> list[str]:
+    """`-n 5` is a flag, but in `grep -n TODO` it is a word to search for."""
+    short = {f"-{flag.short}": f"--{flag.name}" for flag in command.flags if flag.short}
+    spelt: list[str] = []
+    for at, (argument, following) in enumerate(pairwise([*arguments, ""])):
+        if argument == "--":
+            return spelt + arguments[at:]
+        if argument[:2] in short and (argument[2:] or following).isdigit():
+            spelt += filter(None, (short[argument[:2]], argument[2:]))
+        else:
+            spelt.append(argument)
+    return spelt
 
 
 def _untangled(command: Command, arguments: list[str]) -> list[str]:
@@ -102,7 +132,7 @@ def _untangled(command: Command, arguments: list[str]) -> list[str]:
     with_value = {f"--{flag.name}" for flag in command.flags if flag.value}
     flags: list[str] = []
     operands: list[str] = []
-    rest = iter(arguments)
+    rest = iter(_with_long_flags(command, arguments))
     for argument in rest:
         if argument == "--":
             operands += rest

@@ -10,13 +10,14 @@ from klodmem._cli.terminal import Terminal
 from klodmem._cli.upkeep import run_stages
 from klodmem._errors import StorageError
 from klodmem._notices import Topic
-from klodmem._search.engine import KEYWORD_ONLY
+from klodmem._search.engine import Choice, Engine
 from klodmem._search.evaluate import (
     CUTOFFS,
     MODES,
     Estimate,
     Outcome,
     ask,
+    doubts,
     groups,
     hit_rate,
     latency,
@@ -31,33 +32,44 @@ def _estimates(outcomes: list[Outcome]) -> dict[str, Estimate]:
 
 def evaluate(options: Namespace) -> int:
     questions, engine = load_questions(options.questions), open_engine(wait=60)
-    terminal, settings = open_terminal(engine), engine.policy.settings
+    terminal = open_terminal(engine)
     engine.index.sync()
-    modes = {"keyword": KEYWORD_ONLY}
-    if not options.keyword_only and (settings.embedders or settings.reranker):
-        if failures := run_stages(engine, prepare=False):
-            raise StorageError(" ".join(failures))
-        names = ["vector", "fused"] * bool(settings.embedders) + ["reranked"] * bool(settings.reranker)
-        modes |= {name: MODES[name] for name in names}
-    runs = {name: [ask(engine, question, choice) for question in questions] for name, choice in modes.items()}
-    skips = sorted(
-        {n.text for outcomes in runs.values() for o in outcomes for n in o.notices if n.topic is Topic.STAGE_SKIPPED}
-    )
-    misses = [o for o in list(runs.values())[-1] if not 0 < o.rank <= 5] if options.misses else []
+    runs = {}
+    for name, choice in _modes(engine, keyword_only=options.keyword_only).items():
+        runs[name] = [ask(engine, question, choice) for question in questions]
+        if any(question.also for question in questions):
+            runs[f"{name}+also"] = [ask(engine, question, choice, reworded=True) for question in questions]
+    notices = {notice for outcomes in runs.values() for outcome in outcomes for notice in outcome.notices}
+    skips = sorted(notice.text for notice in notices if notice.topic is Topic.STAGE_SKIPPED)
+    last = list(runs.values())[-1] if options.misses else []
+    misses = [outcome for outcome in last if outcome.question.gold and not 0 < outcome.rank <= 5]
     if options.json:
-        scores = {
-            mode: {
-                group: {"n": len(some), **{name: asdict(e) for name, e in _estimates(some).items()}}
-                | {"p50_ms": latency(some, 0.5), "p95_ms": latency(some, 0.95)}
-                for group, some in groups(outcomes).items()
-            }
-            for mode, outcomes in runs.items()
-        }
-        missed = [{**asdict(o.question), "rank": o.rank or None, "found": o.places[:5]} for o in misses]
-        terminal.json({"scores": scores, "misses": missed, "notices": skips})
+        terminal.json({**_data(runs, misses), "notices": skips})
     else:
         _print(terminal, runs, misses, skips)
     return 0
+
+
+def _modes(engine: Engine, *, keyword_only: bool) -> dict[str, Choice]:
+    settings, names = engine.policy.settings, ["keyword"]
+    if not keyword_only and (settings.embedders or settings.reranker):
+        if failures := run_stages(engine, prepare=False):
+            raise StorageError(" ".join(failures))
+        names += ["vector", "fused"] if settings.embedders else []
+        names += ["reranked"] if settings.reranker else []
+    return {name: MODES[name] for name in names}
+
+
+def _data(runs: dict[str, list[Outcome]], misses: list[Outcome]) -> dict[str, object]:
+    def scores(some: list[Outcome]) -> dict[str, object]:
+        estimates = {name: asdict(estimate) for name, estimate in _estimates(some).items()}
+        return {"n": len(some), **estimates, "p50_ms": latency(some, 0.5), "p95_ms": latency(some, 0.95)}
+
+    return {
+        "scores": {mode: {name: scores(some) for name, some in groups(run).items()} for mode, run in runs.items()},
+        "weak": {mode: doubts(run) for mode, run in runs.items()},
+        "misses": [{**asdict(o.question), "rank": o.rank or None, "found": o.places[:5]} for o in misses],
+    }
 
 
 def _print(terminal: Terminal, runs: dict[str, list[Outcome]], misses: list[Outcome], skips: list[str]) -> None:
@@ -68,6 +80,10 @@ def _print(terminal: Terminal, runs: dict[str, list[Outcome]], misses: list[Outc
             rows.append([mode, group, len(some), *figures, round(latency(some, 0.5)), round(latency(some, 0.95))])
     terminal.table(rows, left=2)
     terminal.say("In brackets: the 95% interval.")
+    for mode, outcomes in runs.items():
+        for name, share in doubts(outcomes).items():
+            if share is not None:
+                terminal.say(f"{mode}: {share:.2f} of the replies with {name.replace('_', ' ')} were weak or empty.")
     for notice in skips:
         terminal.print(terminal.notice(notice))
     for outcome in misses:

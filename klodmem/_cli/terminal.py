@@ -1,5 +1,6 @@
 """Output for a person: colour and wrapping on a terminal, plain lines in a pipe."""
 
+import errno
 import json
 import os
 import re
@@ -7,11 +8,14 @@ import sys
 import time
 import unicodedata
 from collections.abc import Sequence
+from itertools import groupby
 from typing import TextIO
 
 from klodmem._errors import UsageError
-from klodmem._render.style import Style, quote
+from klodmem._render.style import Style, quote, short_path
 from klodmem._search.read.snippets import Snippet
+from klodmem._sources.calls import SHELLS
+from klodmem._sources.projects import base_name
 from klodmem._text.clean import visible
 
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36", "mark": "1;33"}
@@ -27,8 +31,13 @@ def _cells(text: str) -> int:
 def _write(stream: TextIO, text: str) -> None:
     if "utf" not in (stream.encoding or "").lower():
         text = text.translate(_ASCII)
-    stream.write(text)
-    stream.flush()
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError as error:
+        if error.errno == errno.EINVAL:  # how Windows tells of a closed pipe
+            raise BrokenPipeError from error
+        raise
 
 
 def _width(stream: TextIO) -> int:
@@ -39,7 +48,8 @@ def _width(stream: TextIO) -> int:
 
 
 class Terminal(Style):
-    budget = 10**9
+    budget = listing_budget = 10**9
+    brief_budget = 4_000  # colours count too
 
     def __init__(self) -> None:
         self._out: TextIO = sys.stdout
@@ -81,32 +91,38 @@ class Terminal(Style):
             line = "  ".join(t + pads[n] if n < left else pads[n] + t for n, t in enumerate(row)).rstrip()
             self.print(line if number else self.paint(line, "bold"))
 
-    def confirm(self, question: str) -> bool:
-        _write(sys.stderr, f"{question} [y/N] ")
+    def ask(self, question: str) -> str:
+        _write(sys.stderr, f"{question} ")
         answer = sys.stdin.readline() if sys.stdin else ""
         if not answer:
             _write(sys.stderr, "\n")
             raise UsageError("Nothing was changed, since nobody answered. Pass --yes to go ahead without being asked.")
-        return answer.strip().lower() in ("y", "yes")
+        return answer.strip().lower()
+
+    def confirm(self, question: str) -> bool:
+        return self.ask(f"{question} [y/N]") in ("y", "yes")
 
     def paint(self, text: str, colour: str) -> str:
         return f"\x1b[{_CODES[colour]}m{text}\x1b[0m" if self._colour and colour and text else text
 
     def _flow(self, pieces: Sequence[tuple[str, str]], indent: str) -> str:
-        """Coloured pieces as one paragraph."""
+        """Coloured pieces as one paragraph. A line breaks between words, however many colours a word has."""
+        text = "".join(piece for piece, _ in pieces)
         if not self.width:
-            return "".join(text for text, _ in pieces)
+            return text
+        colours = [colour for piece, colour in pieces for _ in piece]
         out, column = [], 0
-        for text, colour in pieces:
-            for word in re.findall(r"\s+|[^\s\u2e80-\ud7af]+|.", text):
-                size = _cells(word)
-                if column + size > self.width and column > len(indent):
-                    out.append("\n" + indent)
-                    column = len(indent)
-                    if word.isspace():
-                        continue
-                out.append(self.paint(word, colour))
-                column += size
+        for word in re.finditer(r"\s+|[^\s\u2e80-\ud7af]+|.", text):
+            size = _cells(word[0])
+            if column + size > self.width and column > len(indent):
+                margin = indent if len(indent) + size <= self.width else ""
+                out.append("\n" + margin)
+                column = len(margin)
+                if word[0].isspace():
+                    continue
+            for colour, places in groupby(range(*word.span()), key=colours.__getitem__):
+                out.append(self.paint("".join(text[at] for at in places), colour))
+            column += size
         return "".join(out)
 
     def heading(self, text: str) -> str:
@@ -125,31 +141,52 @@ class Terminal(Style):
             pieces += [(snippet.text[done:start], ""), (match if self._colour else f"**{match}**", "mark")]
             done = end
         return self._flow(
-            [*pieces, (snippet.text[done:], ""), (" " * bool(remark and snippet.text) + remark, "dim")], "    "
+            [*pieces, (snippet.text[done:], ""), (f" {remark}" if remark and snippet.text else remark, "dim")], "    "
         )
 
     def paragraph(self, text: str) -> str:
-        return "\n" * bool(self.width) + self._flow([(text, "")], "  ")
+        return "\n".join([*self.gap(), self.line(text)])
 
     def detail(self, text: str) -> str:
         return self._flow([("    " + text, "dim")], "      ") if self.width else super().detail(text)
 
-    def body(self, text: str) -> str:
+    def line(self, text: str) -> str:
+        return self._flow([(text, "")], "  ")
+
+    def gap(self) -> list[str]:
+        return [""] if self.width else []
+
+    def note_ref(self, ref: str) -> str:
+        """A path wider than the screen would be broken in the middle. A note is also known by its file's name."""
+        if not self.width or _cells(ref) <= self.width:
+            return ref
+        return short if _cells(short := short_path(ref, 2000)) <= self.width else base_name(ref)
+
+    def body(self, text: str, *, is_prose: bool) -> str:
+        """Commands and code stand as they are, with no margin and no added breaks, so that they can be copied."""
         if not self.width:
-            return super().body(text)
-        return "\n".join(self._flow([("  │ ", "dim"), (line, "")], "  │ ") for line in text.expandtabs(4).split("\n"))
+            return super().body(text, is_prose=is_prose)
+        if not is_prose:
+            tool, _, command = text.partition(" ")
+            return f"{self.paint(tool, 'dim')}\n{command}" if tool in SHELLS else text
+        lines, is_fenced = [], False
+        for line in text.split("\n"):
+            is_fenced ^= line.lstrip().startswith(("```", "~~~"))
+            is_code = is_fenced or line.startswith(("    ", "\t", "!", "$ "))
+            lines.append(line if is_code else self._flow([(line, "")], ""))
+        return "\n".join(lines)
 
     def notice(self, text: str) -> str:
         return self._flow([(super().notice(text), "yellow")], "  ")
 
     def read(self, ref: str) -> str:
         ref, _, offset = ref.partition(" offset=")
-        return f"klodmem show {quote(ref)}" + f" --offset {offset}" * bool(offset)
+        return f"klodmem show {quote(ref)}" + (f" --offset {offset}" if offset else "")
 
-    def offset(self, offset: int) -> str:
-        return f"add --offset {offset}"
+    def argument(self, name: str, value: object) -> str:
+        return f"add --{name} {value}"
 
-    def invitation(self, ref: str) -> str:
+    def invitation(self) -> str:
         return ""
 
 

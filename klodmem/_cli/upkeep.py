@@ -7,24 +7,19 @@ from dataclasses import asdict
 
 from klodmem._cli.command import JSON, Command, Flag
 from klodmem._cli.context import caller, open_engine, open_terminal
-from klodmem._cli.finding import print_projects
 from klodmem._cli.terminal import Progress, Terminal
 from klodmem._config import TEMPLATE, Places, StageSettings, load_settings
 from klodmem._control.doctor import examine
-from klodmem._control.status import Status, gather
 from klodmem._errors import BusyError, SettingsError, StorageError, UsageError
 from klodmem._files import write_whole
 from klodmem._index import vectors
-from klodmem._index.backfill import Backfill
-from klodmem._index.snapshot import open_snapshot
-from klodmem._notices import texts
-from klodmem._render.data import project_data
-from klodmem._render.style import counted, short_path
+from klodmem._index.read.snapshot import open_snapshot
+from klodmem._index.write.backfill import Backfill
+from klodmem._render.style import counted
 from klodmem._search.engine import Engine
 from klodmem._text.clean import clean
 from klodmem.stages._runner import Stage, StageError
 
-_LISTED = 15
 _STALLED = 15  # seconds in which another indexer makes no progress
 
 
@@ -36,12 +31,13 @@ def index(options: Namespace) -> int:
     _sync_patiently(engine)
     failures = run_stages(engine)
     with open_snapshot(engine.index.database) as snapshot:
-        (passages, transcripts), (_, notes) = snapshot.words.size("history"), snapshot.words.size("memory")
+        rows = [transcript.rows for transcript in snapshot.transcripts.all(hidden_too=True) if transcript.rows]
+        passages, transcripts, notes = sum(rows), len(rows), snapshot.words.note_count()
         skipped = len(snapshot.problems())
         damaged = time.time() - snapshot.state.damaged < time.monotonic() - started
     failures += filter(None, [engine.index.indexer.archive_error])
-    notices = ["The index was found damaged, and was rebuilt from the files."] * damaged
-    notices += [f"Something in {counted(skipped, 'file')} was skipped; see `klodmem status`."] * bool(skipped)
+    notices = ["The index was found damaged, and was rebuilt from the files."] if damaged else []
+    notices += [f"Something in {counted(skipped, 'file')} was skipped; see `klodmem status`."] if skipped else []
     if options.json:
         terminal.json({"transcripts": transcripts, "passages": passages, "notes": notes, "notices": notices + failures})
     else:
@@ -105,54 +101,6 @@ def _embed_all(engine: Engine, stage: Stage) -> None:
         bar.clear()
 
 
-def status(options: Namespace) -> int:
-    engine = open_engine()
-    terminal = open_terminal(engine)
-    state, notices = engine.view(lambda describer: gather(engine, describer), caller())
-    if options.json:
-        plain = {name: getattr(state, name) for name in Status.__slots__}
-        plain["projects"] = [project_data(overview) for overview in state.projects]
-        plain["weeks"] = [{"monday": monday, "sessions": count} for monday, count in state.weeks]
-        terminal.json({**plain, "stages": [asdict(stage) for stage in state.stages], "notices": texts(notices)})
-        return 0
-    for notice in texts(notices):
-        terminal.print(terminal.notice(notice))
-    _print_status(terminal, state)
-    return 0
-
-
-def _print_status(terminal: Terminal, state: Status) -> None:
-    history = [counted(state.sessions, "session") + f" ({state.archived:,} from the archive)" * bool(state.archived)]
-    history += [counted(state.subagents, "subagent"), counted(state.passages, "passage")]
-    lines = [
-        ("Index", f"{short_path(state.index)}, {state.size / 1e6:.1f} MB"),
-        ("History", ", ".join(history)),
-        ("Memory", counted(state.notes, "note")),
-        ("Backlog", counted(state.backlog, "file") if state.backlog else "none"),
-        *(("Skipped", f"{reason}: {count:,}") for reason, count in sorted(state.skipped.items())),
-        *(("Skipped", f"{short_path(path)}: {why}") for path, why in list(state.problems.items())[:_LISTED]),
-        *[("Skipped", f"{len(state.problems) - _LISTED} more files; --json lists all")]
-        * (len(state.problems) > _LISTED),
-        *(("Away", f"{short_path(path)}: {why}") for path, why in state.away.items()),
-    ]
-    for stage in state.stages:
-        backlog = "" if stage.backlog is None else f"; backlog {counted(stage.backlog, 'passage')}"
-        lines.append((stage.kind.title(), f"{stage.label}: {stage.state}{backlog}"))
-    for name, text in lines:
-        terminal.say(f"{name:9} {text}")
-    if state.projects:
-        terminal.print()
-        print_projects(terminal, state.projects[:_LISTED])
-        if len(state.projects) > _LISTED:
-            terminal.say(f"and {len(state.projects) - _LISTED} more: klodmem projects")
-    if state.weeks:
-        terminal.print("\n" + terminal.paint("Sessions by week", "bold"))
-        most = max(count for _, count in state.weeks)
-        for monday, count in state.weeks:
-            bar = "█" * -(-count * min(max(terminal.width - 20, 10), 40) // most)
-            terminal.print(f"{monday} {count:4} {terminal.paint(bar, 'cyan')}".rstrip())
-
-
 def doctor(options: Namespace) -> int:
     engine = open_engine()
     try:
@@ -189,18 +137,38 @@ def config(options: Namespace) -> int:
         if not options.json:
             terminal.say(f"Wrote {places.settings}")
             return 0
+    shown = _in_force(places)
+    if options.json:
+        terminal.json({name: {"value": value, "source": source} for name, (value, source) in shown.items()})
+        return 0
+    for name, (value, source) in shown.items():
+        terminal.say(f"{name:14} {clean(_as_text(value))}  ({source})")
+    return 0
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return (", ".join(map(str, value)) if isinstance(value, list) else str(value or "")) or "none"
+
+
+def _in_force(places: Places) -> dict[str, tuple[object, str]]:
+    """Each setting's value, and where it comes from."""
     settings = load_settings(places.settings)
     by_variable = {
         "claude_folder": (places.claude, "CLAUDE_CONFIG_DIR"),
         "projects": (places.projects, "KLODMEM_MEMORY_ROOT"),
+        "plans": (places.plans, "KLODMEM_PLANS_ROOT"),
+        "prompt_log": (places.prompt_log, "KLODMEM_HISTORY_PATH"),
         "data_folder": (places.data, "KLODMEM_HOME"),
-        "index": (places.index, "KLODMEM_DB_PATH"),
+        "index": (places.database, "KLODMEM_DB_PATH"),
         "log_level": (os.environ.get("KLODMEM_LOG_LEVEL") or "warn", "KLODMEM_LOG_LEVEL"),
     }
     by_file = {
         "notes": list(settings.notes),
         "extra_roots": list(settings.extra_roots),
         "archive": settings.archive,
+        "recall": settings.recall,
         "embedders": [_stage_data(stage) for stage in settings.embedders],
         "reranker": settings.reranker and _stage_data(settings.reranker),
     }
@@ -210,24 +178,11 @@ def config(options: Namespace) -> int:
     }
     shown["settings_file"] = places.settings, "present" if os.path.exists(places.settings) else "absent"
     shown |= {name: (value, "config.toml" if name in settings.given else "default") for name, value in by_file.items()}
-    if options.json:
-        terminal.json({name: {"value": value, "source": source} for name, (value, source) in shown.items()})
-    else:
-        for name, (value, source) in shown.items():
-            text = (
-                ", ".join(map(str, value))
-                if isinstance(value, list)
-                else str(value).lower()
-                if isinstance(value, bool)
-                else value
-            )
-            terminal.say(f"{name:14} {clean(str(text or 'none'))}  ({source})")
-    return 0
+    return shown
 
 
 COMMANDS = (
     Command("index", index, "catch up with all files, and exit", flags=(Flag("rebuild", "start afresh"), JSON)),
-    Command("status", status, "show what is indexed"),
     Command("doctor", doctor, "check the set-up, and give the fix for each finding"),
     Command("config", config, "show the settings in force", flags=(Flag("init", "write a commented file"), JSON)),
 )

@@ -1,24 +1,15 @@
-"""Changing the rules and saved notes, and seeing the change through before returning."""
+"""Changing the rules, and seeing the change through before returning."""
 
-import os
 from collections.abc import Callable
-from dataclasses import replace
-from datetime import datetime
 
-from klodmem._config import Places
-from klodmem._control.forget import now
-from klodmem._errors import NotFoundError, StorageError, UsageError
-from klodmem._files import write_whole
-from klodmem._index.snapshot import Snapshot
-from klodmem._locks import unwritable
+from klodmem._errors import NotFoundError, StorageError
+from klodmem._files import printable
+from klodmem._index.database import delete_index, other_indexes
+from klodmem._index.read.snapshot import Snapshot
 from klodmem._search.engine import Engine
-from klodmem._search.projects import Project, Projects
 from klodmem._search.read.refs import NoteRef, parse_ref
-from klodmem._sources import markdown, original
-from klodmem._sources.projects import base_name, repository_of, slug_of
-from klodmem._store import archive
-from klodmem._store.rules import Forget, Ignore, Rules, load_rules, path_key, save_rules, stored_files
-from klodmem._text.clean import clean, one_line
+from klodmem._sources import original
+from klodmem._store.rules import Forget, Ignore, Rules, load_rules, path_keys, save_rules, stored_files
 from klodmem._text.keys import to_hex
 
 _PURGE_WAIT = 15
@@ -32,25 +23,51 @@ def change_rules(engine: Engine, change: Callable[[Rules], Rules]) -> None:
         save_rules(places, after := change(before))
     try:
         engine.index.indexer.sync(engine.index.options._replace(wait=_PURGE_WAIT))
-        passed = archive.unpurged(places.archive) if after.marks - before.marks else []
     except StorageError as error:
         raise StorageError(
             f"The rule is saved and searches obey it, but the purge is not finished. {error} "
             "Then run `klodmem index` to finish it."
         ) from error
-    if passed:
-        raise StorageError(
-            "The rule is saved and the index is purged, but these archive folders are damaged or from a newer "
-            f"klodmem, and may still hold the text: {', '.join(passed[:5])}"
-        )
+    if after.marks - before.marks:
+        _delete_other_indexes(engine)
+
+
+def _delete_other_indexes(engine: Engine) -> None:
+    """Each is only a cache, and is built anew under the rules when it is next used."""
+    for path in other_indexes(engine.places):
+        try:
+            delete_index(path)
+        except OSError as error:
+            raise StorageError(f"The rule is saved, but the text is still in {path} ({error.strerror}).") from error
+
+
+def refuse_leftovers(done: str, unreadable: list[str], paths: list[str]) -> None:
+    """A purge that may have left something is no success."""
+    left = []
+    if unreadable:
+        left.append(f"These files of the archive cannot be read, and may hold the text: {_listed(unreadable)}.")
+        left.append("Delete them to be sure.")
+    if paths:
+        left.append(f"The text is also part of these paths, which klodmem keeps: {_listed(paths)}.")
+    if left:
+        raise StorageError(" ".join([done, *left]))
+
+
+def _listed(paths: list[str]) -> str:
+    return ", ".join(map(printable, paths[:5])) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+
+
+def paths_holding(snapshot: Snapshot, text: str) -> list[str]:
+    folders = (transcript.cwd for transcript in snapshot.transcripts.all(hidden_too=True))
+    return sorted({path for path in (*folders, *snapshot.paths()) if text in path}, key=len)
 
 
 def add_forget(rules: Rules, rule: Forget) -> Rules:
-    return replace(rules, forget=(*(old for old in rules.forget if old.id != rule.id), rule))
+    return Rules((*(old for old in rules.forget if old.id != rule.id), rule), rules.ignore)
 
 
 def add_ignore(rules: Rules, rule: Ignore) -> Rules:
-    return replace(rules, ignore=(*(old for old in rules.ignore if old.project != rule.project), rule))
+    return Rules(rules.forget, (*(old for old in rules.ignore if old.project != rule.project), rule))
 
 
 def without(rules: Rules, gone: list[Forget] | list[Ignore]) -> Rules:
@@ -61,67 +78,25 @@ def without(rules: Rules, gone: list[Forget] | list[Ignore]) -> Rules:
     )
 
 
-def forget_rules_for(rules: Rules, snapshot: Snapshot, name: str) -> list[Forget]:
+def forget_rules_for(engine: Engine, snapshot: Snapshot, name: str) -> list[Forget]:
     """The rules meant by an id, by the ref that was forgotten, or, with no name, the latest."""
-    found = [rule for rule in rules.forget if rule.id == name] if name else list(rules.forget[-1:])
+    rules = engine.policy.rules.forget
+    found = [rule for rule in rules if rule.id == name] if name else list(rules[-1:])
     if name and not found:
-        ref = parse_ref(name)
-        if isinstance(ref, NoteRef):
-            found = [rule for rule in rules.forget if to_hex(path_key(ref.path)) in rule.keys]
-        elif not ref.first:
-            found = [rule for rule in rules.forget if any(s.startswith(ref.handle) for s in rule.sessions)]
-        else:
-            paths = [t.path for t in snapshot.named(ref.handle, hidden_too=True) if t.source.is_transcript]
-            keys = {to_hex(k) for path in paths for k in original.keys_at(path, ref.first, ref.last or ref.first)}
-            found = [rule for rule in rules.forget if not keys.isdisjoint(rule.keys)]
+        keys, handle = _named_by(snapshot, name, engine.places.claude)
+        found = [rule for rule in rules if not keys.isdisjoint(rule.keys)]
+        found += [rule for rule in rules if handle and any(session.startswith(handle) for session in rule.sessions)]
     if not found:
         raise NotFoundError("There is no such rule. `klodmem forget --list` shows each one with its id.")
     return found
 
 
-def ignore_rule(projects: Projects, name: str, *, keep: bool) -> tuple[Ignore, list[Project]]:
-    """A folder may be ignored before Claude Code has ever worked in it."""
-    folder = projects.folder_named(name)
-    try:
-        found = projects.named(name)
-    except UsageError:
-        if not folder:
-            raise
-        found = []
-    paths = sorted({project.path or project.slug for project in found}) or [repository_of(folder)]
-    slugs = {slug[:200] for project in found for slug, _ in project.folders} | {slug_of(path) for path in paths}
-    return Ignore(", ".join(paths), now(), tuple(sorted(slugs)), keep), found
-
-
-def ignore_rules_for(rules: Rules, projects: Projects, name: str) -> list[Ignore]:
-    folder = projects.folder_named(name)
-    slugs = {slug_of(folder), slug_of(repository_of(folder))} if folder else {name}
-    found = [
-        rule
-        for rule in rules.ignore
-        if not slugs.isdisjoint(rule.slugs) or name.lower() in map(base_name, rule.project.lower().split(", "))
-    ]
-    by_ending = [
-        rule for rule in rules.ignore if rule.project.startswith("-") and rule.project.endswith(f"-{slug_of(name)}")
-    ]
-    return (found or by_ending) if name else list(rules.ignore[-1:])
-
-
-def save_note(places: Places, text: str) -> str:
-    """Returns the new file's path. Its name holds none of the text, so forgetting it leaves no trace."""
-    body = clean(text).strip()
-    if not body:
-        raise UsageError("There is nothing to save. Give the note's text, or - to read it from standard input.")
-    title = one_line(body.split("\n")[0].lstrip("# "), 80)
-    head = (
-        "" if body.startswith("---\n") else f"---\nname: {title}\nmetadata:\n  type: note\n  modified: {now()}\n---\n\n"
-    )
-    data = f"{head}{body}\n".encode()
-    if len(data) > markdown.SIZE_LIMIT:
-        raise UsageError("A note may be at most 8 MB.")
-    path = os.path.join(places.saved, f"{datetime.now():%Y-%m-%d-%H%M%S}-{os.urandom(3).hex()}.md")
-    try:
-        write_whole(path, data)
-    except OSError as error:
-        raise unwritable(path, error) from error
-    return path
+def _named_by(snapshot: Snapshot, name: str, claude: str) -> tuple[set[str], str]:
+    """The keys that a ref stands for, or its handle if it names a whole session."""
+    ref = parse_ref(name)
+    if isinstance(ref, NoteRef):
+        return set(map(to_hex, path_keys(ref.path, claude))), ""
+    if not ref.first:
+        return set(), ref.handle
+    paths = [t.path for t in snapshot.transcripts.named(ref.handle, hidden_too=True) if t.source.is_transcript]
+    return {to_hex(key) for path in paths for key in original.keys_at(path, ref.first, ref.last or ref.first)}, ""

@@ -1,7 +1,7 @@
 """Checks of the set-up, each with its fix. Claude Code's files are only read."""
 
+import glob
 import os
-import shutil
 import sqlite3
 import stat
 import sys
@@ -9,35 +9,33 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any, Literal
 
+from klodmem._control.archive_check import find_damage
+from klodmem._control.finding import Finding
+from klodmem._control.registration import check_registration
 from klodmem._control.status import Status, gather
 from klodmem._errors import KlodmemError
 from klodmem._index.watcher import Watcher
 from klodmem._notices import Notice, Topic
 from klodmem._search.engine import Engine
-from klodmem._search.read.describe import Describer
+from klodmem._search.read.sessions import View
 from klodmem._search.request import Caller
-from klodmem._sources.discover import Listing, claude_settings, discover
+from klodmem._sources.claude_settings import ClaudeSettings
+from klodmem._sources.discover import discover
+from klodmem._sources.listing import Listing
 from klodmem._sources.transcript import UNKNOWN, name_of
+from klodmem._store.archive_files import MANIFEST
 from klodmem._store.policy import Policy
 
-REGISTER = "claude mcp add --scope user klodmem -- "
+_APPLICATION_FOLDERS = [
+    os.path.join("~", *names) for names in (("Library", "Application Support"), ("AppData", "Roaming"), (".config",))
+]
 _SOON = 7  # days
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    check: str
-    level: Literal["ok", "warn", "fail"]
-    text: str
-    fix: str = ""
 
 
 def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     yield _sqlite()
-    yield _registration(engine.places.claude, folder)
+    yield check_registration(engine.places.claude, folder)
     try:
         policy = engine.policy
     except KlodmemError as error:
@@ -47,10 +45,11 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     listing = discover(policy.places, policy.settings)
     yield from _roots(policy, listing)
 
-    def inspect(describer: Describer) -> Status:
-        describer.snapshot.check()
-        return gather(engine, describer)
+    def inspect(view: View) -> Status:
+        view.snapshot.check()
+        return gather(engine, view)
 
+    notices: tuple[Notice, ...] = ()
     try:
         status, notices = engine.view(inspect, Caller(folder))
     except KlodmemError as error:
@@ -59,7 +58,8 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
         yield from _index(status, notices)
     yield _permissions(policy)
     yield _watcher(listing)
-    yield _clean_up(policy, listing)
+    yield from _archive(policy, listing, notices)
+    yield from _desktop_tasks(policy, listing)
 
 
 def _sqlite() -> Finding:
@@ -71,29 +71,6 @@ def _sqlite() -> Finding:
         fix = "Reinstall with a Python whose SQLite has FTS5 and JSON: pipx reinstall --python PYTHON klodmem"
         return Finding("sqlite", "fail", f"SQLite {sqlite3.sqlite_version}: {error}", fix)
     return Finding("sqlite", "ok", f"SQLite {sqlite3.sqlite_version} with FTS5")
-
-
-def _has_klodmem(table: Any) -> bool:
-    servers = table.get("mcpServers") if isinstance(table, dict) else None
-    entries = [entry for entry in servers.values() if isinstance(entry, dict)] if isinstance(servers, dict) else []
-    return any("klodmem" in f"{entry.get('command')} {entry.get('args')}" for entry in entries)
-
-
-def _registration(claude: str, folder: str) -> Finding:
-    beside = claude if os.environ.get("CLAUDE_CONFIG_DIR") else os.path.expanduser("~")
-    config = claude_settings(os.path.join(beside, ".claude.json"))
-    own = os.path.abspath(sys.argv[0])
-    command = "klodmem" if shutil.which("klodmem") or own.endswith(".py") else f'"{own}"' if " " in own else own
-    if _has_klodmem(config):
-        return Finding("registration", "ok", "Claude Code has klodmem for all projects")
-    projects = config.get("projects")
-    local = [
-        *(projects.values() if isinstance(projects, dict) else ()),
-        claude_settings(os.path.join(folder, ".mcp.json")),
-    ]
-    if any(map(_has_klodmem, local)):
-        return Finding("registration", "warn", "Claude Code has klodmem for some projects only", REGISTER + command)
-    return Finding("registration", "fail", "klodmem is not registered with Claude Code", REGISTER + command)
 
 
 def _roots(policy: Policy, listing: Listing) -> Iterator[Finding]:
@@ -108,7 +85,7 @@ def _roots(policy: Policy, listing: Listing) -> Iterator[Finding]:
         if path == places.projects and reason == "missing":
             fix = "Use Claude Code once, or set CLAUDE_CONFIG_DIR to its folder."
             yield Finding("roots", "warn", f"{path} does not exist yet", fix)
-        elif path != places.claude and path not in policy.settings.extra_roots:
+        elif path != places.claude and os.path.join(path, "projects") not in listing.away:
             fix = f"Mount it, make it readable, or correct {places.settings}. What is indexed of it is kept."
             yield Finding("roots", "fail", f"{path}: {reason}", fix)
 
@@ -119,13 +96,14 @@ def _index(status: Status, notices: tuple[Notice, ...]) -> Iterator[Finding]:
         yield Finding(
             "index", "fail" if notice.topic is Topic.UNWRITABLE else "warn", notice.text, "Then run `klodmem index`."
         )
-    for path, problem in list(status.problems.items())[:10]:
+    problems = [(path, problem) for path, problem in status.problems.items() if not path.endswith(MANIFEST)]
+    for path, problem in problems[:10]:
         yield Finding("input", "warn", f"{path}: {problem}", "Mend, split or rename it if it should be searched.")
     unknown = {reason.removeprefix(UNKNOWN): n for reason, n in status.skipped.items() if reason.startswith(UNKNOWN)}
     if unknown:
         listed = ", ".join(f"{name} ({count:,})" for name, count in sorted(unknown.items()))
         fix = "They are skipped. If they hold conversation, upgrade klodmem."
-        yield Finding("records", "warn", f"record types that klodmem does not know: {listed}", fix)
+        yield Finding("records", "warn", f"records that klodmem does not know: {listed}", fix)
     else:
         yield Finding("records", "ok", "every record type is known")
     for stage in status.stages:
@@ -141,7 +119,7 @@ def _permissions(policy: Policy) -> Finding:
     places = policy.places
     if os.path.isdir(places.data) and not os.access(places.data, os.W_OK):
         return Finding("permissions", "fail", f"{places.data} is read-only", f'chmod u+w "{places.data}"')
-    for path in (places.data, places.index, places.rules, places.archive) if sys.platform != "win32" else ():
+    for path in (places.data, places.database, places.rules, places.archive) if sys.platform != "win32" else ():
         if os.path.exists(path) and stat.S_IMODE(os.stat(path).st_mode) & 0o077:
             return Finding("permissions", "warn", f"other users may read {path}", f'chmod go-rwx "{path}"')
     return Finding("permissions", "ok", "the data folder is writable, and yours alone")
@@ -157,19 +135,43 @@ def _watcher(listing: Listing) -> Finding:
     return Finding("watcher", "warn", f"the file watcher fails: {watcher.error}", fix)
 
 
+def _archive(policy: Policy, listing: Listing, notices: tuple[Notice, ...]) -> Iterator[Finding]:
+    try:
+        damage = find_damage(policy.places.archive)
+    except KlodmemError as error:
+        damage = {policy.places.archive: str(error)}
+    for folder, problem in list(damage.items())[:10]:
+        yield Finding(
+            "archive", "fail", f"{folder}: {problem}", "Restore it from a backup, or run `klodmem archive check`."
+        )
+    if not policy.settings.archive:
+        yield _clean_up(policy, listing)
+    elif not (damage or any(notice.topic is Topic.UNWRITABLE for notice in notices)):
+        yield Finding("clean-up", "ok", "the archive is whole, and keeps conversations that Claude Code deletes")
+
+
 def _clean_up(policy: Policy, listing: Listing) -> Finding:
-    if policy.settings.archive:
-        return Finding("clean-up", "ok", "the archive keeps conversations that Claude Code deletes")
-    days = claude_settings(os.path.join(policy.places.claude, "settings.json")).get("cleanupPeriodDays")
-    days = days if isinstance(days, int) else 30
+    days = ClaudeSettings(policy.places.claude).clean_up_days
     limit = time.time_ns() - (days - _SOON) * 86400 * 10**9
-    doomed = {
-        name_of(found.path)
-        for found in listing.files.values()
-        if found.source.is_transcript and not found.origin and found.size and found.mtime < limit
-        if not os.path.basename(found.path).startswith("agent-")
-    }
-    text = f"{len(doomed):,} session{'s' * (len(doomed) != 1)} will be deleted within {_SOON} days"
+    own = [found for found in listing.files.values() if found.source.is_transcript and not found.origin]
+    old = [found.path for found in own if found.size and found.mtime < limit]
+    doomed = len({name_of(path) for path in old if not os.path.basename(path).startswith("agent-")})
+    text = f"{doomed:,} session{'' if doomed == 1 else 's'} will be deleted within {_SOON} days"
     text += f" by Claude Code's {days}-day clean-up"
-    fix = f"To keep them searchable, put `archive = true` in {policy.places.settings}"
-    return Finding("clean-up", "warn" if doomed else "ok", text, fix if doomed else "")
+    fix = "To keep them searchable, run `klodmem archive on`, which sets `archive = true`."
+    return Finding("clean-up", "warn", text, fix) if doomed else Finding("clean-up", "ok", text)
+
+
+def _desktop_tasks(policy: Policy, listing: Listing) -> Iterator[Finding]:
+    """Claude Desktop gives each of its tasks a Claude Code folder of its own."""
+    read = {found.origin for found in listing.files.values()}
+    for application in _APPLICATION_FOLDERS:
+        pattern = os.path.join(application, "Claude", "local-agent-mode-sessions", "*", "*", "*", ".claude")
+        roots = glob.glob(os.path.expanduser(pattern))
+        if unread := [
+            root
+            for root in roots
+            if root not in read and glob.glob(os.path.join(glob.escape(root), "projects", "*", "*"))
+        ]:
+            fix = f"Add '{pattern}' to `extra_roots` in {policy.places.settings}"
+            yield Finding("roots", "warn", f"{len(unread):,} of Claude Desktop's tasks are not indexed", fix)

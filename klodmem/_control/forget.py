@@ -1,24 +1,28 @@
 """Working out, once, which records a `forget` means. The rule that results holds only their hashes."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
-from klodmem._config import Places
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._files import is_within, printable
-from klodmem._index.notes import Note
-from klodmem._index.snapshot import Snapshot, Transcript
-from klodmem._records import PROMPTS, Entry, Form, Header
-from klodmem._search.read.pages import choose_copy, entries_in, full_text
-from klodmem._search.read.refs import HistoryRef, NoteRef, copies_of
+from klodmem._index.read.notes import Note
+from klodmem._index.read.snapshot import Snapshot
+from klodmem._index.read.transcripts import Transcript
+from klodmem._records import PROMPTS, TURN_OPENERS, Entry, Form, Header
+from klodmem._search.read.browse import distinct_notes
+from klodmem._search.read.pages import entries_in, full_text, joined
+from klodmem._search.read.refs import NoteRef, copies_of, notes_at, resolve
 from klodmem._sources.prompts import PLACEHOLDER
 from klodmem._store import archive
-from klodmem._store.rules import Forget, label_key, path_key
+from klodmem._store.notes import now
+from klodmem._store.policy import Policy
+from klodmem._store.rules import Forget, label_key, path_keys, queued_key, without_fork_suffix
 from klodmem._text.clean import normalize, one_line
 from klodmem._text.keys import key, to_hex
 
 _SHOWN = 12
+_TELLING = 10  # characters; shorter texts are alike by chance
 _SAME_MOMENT = 60_000  # between a prompt's two timestamps, in the transcript and in history.jsonl
 
 
@@ -44,89 +48,97 @@ class Target:
         return Forget(to_hex(key(*keys, *sessions))[:6], now(), what, keys, sessions)
 
 
-def now() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
 class Finder:
-    def __init__(self, snapshot: Snapshot, places: Places) -> None:
-        self._snapshot, self._places = snapshot, places
+    def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
+        self._snapshot, self._places, self._settings = snapshot, policy.places, policy.settings
         self._target = Target()
         self._prompts: list[Entry] = []
 
-    def by_ref(self, ref: HistoryRef | NoteRef) -> Target:
-        snapshot = self._snapshot
+    def by_ref(self, text: str) -> Target:
+        snapshot, ref = self._snapshot, resolve(self._snapshot, text)
         if isinstance(ref, NoteRef):
-            if (note := snapshot.notes.at(ref.path)) is None:
-                raise NotFoundError(f"{printable(ref.path)} is not an indexed note.")
-            self._add_note(note)
+            notes = notes_at(snapshot, ref)
+            if len(distinct_notes(notes)) > 1:
+                raise UsageError(f"Several notes have that name: {', '.join(printable(n.path) for n in notes[:10])}")
+            for note in notes:
+                self._add_note(note)
         elif ref.first:
-            transcript = choose_copy(snapshot, ref)
-            for entry in entries_in(snapshot, transcript, ref.first, ref.last or ref.first):
-                self._add_entry(transcript.header, entry, transcript)
+            for copy in copies_of(snapshot, ref.handle):
+                for entry in entries_in(snapshot, copy, ref.first, ref.last or ref.first):
+                    self._add_entry(copy.header, entry, copy)
             if not self._target.keys:
                 raise NotFoundError(f"{ref.handle} has no message there, or it is forgotten already.")
         else:
-            copies = copies_of(snapshot, ref.handle)
-            self._target.sessions.add(copies[0].name)
-            for transcript in {*copies, *snapshot.in_session(copies[0].name, hidden_too=True)}:
-                self._add_label(transcript.title)
-                for entry in entries_in(snapshot, transcript):
-                    self._add_entry(transcript.header, entry, transcript)
+            self._add_session(copies_of(snapshot, ref.handle))
         return self._finish()
 
+    def _add_session(self, copies: list[Transcript]) -> None:
+        snapshot, name = self._snapshot, copies[0].name
+        # What the archive has set aside goes by its messages alone, since more may be set aside under that name.
+        if copies[0].is_subagent or name == copies[0].session:
+            self._target.sessions.add(name)
+        asides = [aside for copy in copies for aside in snapshot.transcripts.named(archive.aside_name(copy.header))]
+        for transcript in {*copies, *asides, *snapshot.transcripts.in_session(name, hidden_too=True)}:
+            self._add_label(transcript.title)
+            for entry in entries_in(snapshot, transcript):
+                self._add_entry(transcript.header, entry, transcript)
+
     def by_text(self, text: str) -> Target:
+        """Its `keys` are empty if nothing that can be forgotten holds the text."""
         snapshot, needle = self._snapshot, normalize(text)
         if len(needle.strip()) < 2:
             raise UsageError("--matching needs at least two characters.")
-        for transcript in snapshot.transcripts(hidden_too=True):
-            self._add_labels_with(needle, transcript.header)
-            for entry in entries_in(snapshot, transcript):
-                if needle in entry.text or needle in (full_text(transcript, entry) or ""):
-                    self._add_entry(transcript.header, entry, transcript)
-        # The archive may hold more than the index: a project hidden with --keep, or lines since cut off.
-        for manifest, entries in archive.contents(self._places.archive):
-            self._add_labels_with(needle, manifest.header)
-            earlier = ""
-            for entry in entries:
-                earlier = (earlier[-len(needle) :] if entry.part else "") + entry.text
-                if needle in earlier and entry.key not in self._target.keys:
-                    self._add_entry(manifest.header, entry, None)
+        for transcript in snapshot.transcripts.all(hidden_too=True):
+            self._add_matching(needle, transcript.header, entries_in(snapshot, transcript), transcript)
+        # The archive may hold more than the index: a project hidden with --keep, or what older patterns missed.
+        for _, contents in archive.contents(self._places.archive, as_stored=True):
+            self._add_matching(needle, contents.manifest.header, joined(contents.entries), None)
         for note in snapshot.notes.all():
-            if _note_has(snapshot, note, needle):
+            if _note_has(snapshot, note, needle) or needle in self._own_path(note):
                 self._add_note(note)
-        if not self._target.keys:
-            raise NotFoundError("Nothing that klodmem holds contains that text. Upper and lower case count.")
         return self._finish()
+
+    def _add_matching(self, needle: str, header: Header, entries: Iterable[Entry], held: Transcript | None) -> None:
+        labels = {header.title, header.branch}
+        for entry in entries:
+            labels.add(entry.branch)
+            whole = full_text(held, entry) if held else None
+            is_known = held is None and entry.key in self._target.keys
+            if not is_known and any(needle in text for text in (entry.text, entry.file, entry.tool, whole or "")):
+                self._add_entry(header, entry, held)
+        for label in sorted(labels):
+            if needle in label:
+                self._add_label(label)
+
+    def _own_path(self, note: Note) -> str:
+        """The part of a note's path that names the note, rather than its project or root."""
+        _, slug, below = note.path.rpartition(os.sep + note.slug + os.sep + "memory" + os.sep)
+        roots = [root for root in (*self._settings.notes, note.folder) if root and is_within(note.path, root)]
+        return below if slug else note.path[len(roots[0]) :] if roots else os.path.basename(note.path)
 
     def _add_entry(self, header: Header, entry: Entry, transcript: Transcript | None) -> None:
         target = self._target
-        target.keys.add(entry.key)
-        if entry.form in PROMPTS:
+        target.keys |= {entry.key, queued_key(entry)} if entry.is_queued else {entry.key}
+        if entry.form in PROMPTS | TURN_OPENERS:
             self._prompts.append(entry)
         if transcript is None or transcript.source.is_archive:
             target.only_copy = True
         else:
             target.originals.add(printable(transcript.path))
-        is_copy = entry.form is Form.LOGGED and transcript and self._snapshot.shadowed([transcript.id])
+        is_copy = entry.form is Form.LOGGED and transcript and self._snapshot.transcripts.shadowed([transcript.id])
         if not is_copy and (entry.key, entry.link) not in target.messages:
             target.messages.add((entry.key, entry.link))
             target.show(f"{header.name[:8]}:{entry.line} {entry.form.role} {one_line(entry.text, 100)}")
 
     def _add_note(self, note: Note) -> None:
         target = self._target
-        target.keys |= {path_key(note.path), note.key}
+        target.keys |= {note.key, *path_keys(note.path, note.origin or self._places.claude)}
         target.notes += 1
         target.show(f"{printable(note.path)} {one_line(note.description or note.name, 80)}")
         if is_within(note.path, self._places.saved):
             target.only_copy = True
         else:
             target.originals.add(printable(note.path))
-
-    def _add_labels_with(self, needle: str, header: Header) -> None:
-        for label in (header.title, header.branch):
-            if needle in label:
-                self._add_label(label)
 
     def _add_label(self, label: str) -> None:
         if label and label_key(label) not in self._target.keys:
@@ -139,21 +151,31 @@ class Finder:
         snapshot, target = self._snapshot, self._target
         if not self._prompts:
             return target
-        holders = [snapshot.transcript(owner) for owner in snapshot.owners_of({p.key for p in self._prompts})]
+        holders = [snapshot.transcripts[owner] for owner in snapshot.owners_of({p.key for p in self._prompts})]
         texts = {" ".join(prompt.text.split()) for prompt in self._prompts}
         target.keys |= {prompt.link for prompt in self._prompts if not prompt.tool}
+        # A later fork is named after a prompt.
+        target.keys |= {label_key(one_line(text, 200)) for text in texts if len(text) > _TELLING}
         for holder in holders:
-            title = holder.title.removesuffix(" (Branch)").rstrip("…")
-            if len(title) > 10 and any(title in text or (len(text) > 10 and text in title) for text in texts):
+            if _is_made_from(holder.title, texts):
                 self._add_label(holder.title)
         for session in {holder.session for holder in holders}:
-            logs = [t for t in snapshot.in_session(session, hidden_too=True) if t.source.is_fallback]
-            for log in logs:
-                for logged in entries_in(snapshot, log):
-                    if any(_is_copy(logged, prompt) for prompt in self._prompts):
-                        target.keys.add(logged.key)
-                        target.originals.add(printable(log.path))
+            self._add_logged(session)
         return target
+
+    def _add_logged(self, session: str) -> None:
+        for log in self._snapshot.transcripts.in_session(session, hidden_too=True):
+            for logged in entries_in(self._snapshot, log) if log.source.is_fallback else ():
+                if any(_is_copy(logged, prompt) for prompt in self._prompts):
+                    self._target.keys.add(logged.key)
+                    self._target.originals.add(printable(log.path))
+
+
+def _is_made_from(title: str, prompts: set[str]) -> bool:
+    stem = without_fork_suffix(title).rstrip("….")
+    if stem in prompts or (len(stem) > _TELLING and any(stem in prompt for prompt in prompts)):
+        return True
+    return any(len(prompt) > _TELLING and prompt in stem for prompt in prompts)
 
 
 def _is_copy(logged: Entry, prompt: Entry) -> bool:

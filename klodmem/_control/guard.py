@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from klodmem._errors import UsageError
 from klodmem._files import decode, is_within, printable
 from klodmem._index.database import is_index_file
-from klodmem._sources.discover import discover
+from klodmem._sources.discover import add_projects, discover
 from klodmem._sources.markdown import MEMORY, NOTE, SIZE_LIMIT
+from klodmem._sources.projects import repository_identity
 from klodmem._store.policy import Policy
 
 _MARGIN = re.compile(r"(?:[-*+>#;]|//|/\*|<!--|\d+\.|\s)*")
@@ -55,11 +56,12 @@ def _prose(text: str) -> Iterator[str]:
 
 def _private_lines(policy: Policy, repository: str) -> dict[str, str]:
     listing = discover(policy.places, policy.settings)
-    listing.add_project_memory([repository])
+    add_projects(listing, policy.places, [repository])
     lines: dict[str, str] = {}
     for found in listing.files.values():
         # Notes that live in this very repository are meant to be committed to it.
-        if found.source in (MEMORY, NOTE) and not is_within(os.path.realpath(found.path), repository):
+        is_ours = repository_identity(os.path.dirname(found.path)) == repository_identity(repository)
+        if found.source in (MEMORY, NOTE) and not (is_ours or is_within(os.path.realpath(found.path), repository)):
             with suppress(OSError), open(found.path, "rb") as file:
                 lines.update(dict.fromkeys(_prose(decode(file.read(SIZE_LIMIT))), found.path))
     return lines
@@ -68,7 +70,7 @@ def _private_lines(policy: Policy, repository: str) -> dict[str, str]:
 def find_leaks(policy: Policy) -> list[Leak]:
     repository = os.path.realpath(os.fsdecode(_git("rev-parse", "--show-toplevel").rstrip(b"\r\n")))
     private = _private_lines(policy, repository)
-    index_name = os.path.basename(policy.places.index)
+    index_name = os.path.basename(policy.places.database)
     fields = _git("diff", "--cached", "--raw", "-z", "--no-abbrev", "--no-renames", "--diff-filter=AMT").split(b"\0")
     leaks = []
     for description, name in zip(fields[::2], fields[1::2], strict=False):

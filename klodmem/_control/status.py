@@ -2,16 +2,19 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from klodmem._files import printable
+from klodmem._files import is_within, printable
 from klodmem._index import vectors
-from klodmem._index.snapshot import Snapshot
+from klodmem._index.read.snapshot import Snapshot
 from klodmem._search.engine import Engine
 from klodmem._search.read import browse
-from klodmem._search.read.describe import Describer
+from klodmem._search.read.sessions import View
 from klodmem._search.results import ProjectOverview
+from klodmem._sources.listing import Listing
+from klodmem._store.archive_files import look_at
 from klodmem.stages._runner import Stage, StageError, result
 
 _WEEKS = 12
@@ -27,6 +30,22 @@ class StageStatus:
 
 
 @dataclass(frozen=True, slots=True)
+class Skipped:
+    path: str
+    reason: str
+    count: int
+    lines: Sequence[int]  # the first few
+
+
+@dataclass(frozen=True, slots=True)
+class ArchiveStatus:
+    on: bool
+    transcripts: int
+    size: int
+    damaged: int
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     index: str
     size: int
@@ -38,44 +57,70 @@ class Status:
     backlog: int  # files changed and not yet read
     projects: list[ProjectOverview]
     weeks: list[tuple[date, int]]  # each week's Monday, and the sessions last active in it
-    skipped: dict[str, int]  # reason -> lines
+    skipped: dict[str, int]  # reason -> how often
+    skipped_at: list[Skipped]
     problems: dict[str, str]  # path -> why it, or part of it, is not indexed
     away: dict[str, str]
+    chosen: dict[str, str]  # folder -> the file of Claude Code's settings that names it
+    archive: ArchiveStatus
     stages: list[StageStatus]
 
 
-def gather(engine: Engine, describer: Describer) -> Status:
-    snapshot = describer.snapshot
-    policy = engine.policy
-    plan = engine.index.indexer.survey()
-    transcripts = snapshot.transcripts()
-    mains = {t.session: t for t in sorted(transcripts, key=lambda t: t.precedence, reverse=True) if not t.is_subagent}
+def gather(engine: Engine, view: View) -> Status:
+    snapshot, plans = view.snapshot, engine.index.indexer.survey()
+    transcripts = snapshot.transcripts.all()
+    mains = {t.name: t for t in sorted(transcripts, key=lambda t: t.precedence, reverse=True) if not t.is_subagent}
+    files = snapshot.problems()
+    skipped_at = [Skipped(printable(f.path), why, *skip) for f in files for why, skip in f.skipped.items()]
     skipped: Counter[str] = Counter()
-    problems = dict.fromkeys(map(printable, plan.listing.secret), "its name suggests secrets")
-    for source in snapshot.problems():
-        skipped.update(source.skipped)
-        if source.problem:
-            problems[printable(source.path)] = source.problem
-    embedders, reranker = engine.stages.select(policy.settings)
-    stages = [(stage, "embedder") for stage in embedders] + ([(reranker, "reranker")] if reranker else [])
-    for stage, _ in stages:
-        stage.load()
+    for each in skipped_at:
+        skipped[each.reason] += each.count
+    problems = _merged(plan.listing.refused for plan in plans) | _merged(
+        [{f.path: f.problem for f in files if f.problem}]
+    )
     return Status(
-        index=engine.places.index,
+        index=engine.places.database,
         size=engine.index.database.size(),
         sessions=len(mains),
         subagents=len({t.name for t in transcripts if t.is_subagent}),
         archived=sum(t.source.is_archive for t in mains.values()),
         passages=sum(t.rows for t in transcripts),
-        notes=snapshot.words.size("memory")[1],
-        backlog=sum(printable(found.path) not in problems for found in plan.changed),
-        projects=browse.projects(describer),
+        notes=snapshot.words.note_count(),
+        backlog=len({printable(found.path) for plan in plans for found in plan.changed} - problems.keys()),
+        projects=browse.projects(view),
         weeks=_weeks([t.last for t in mains.values() if t.last]),
         skipped=dict(skipped),
+        skipped_at=skipped_at,
         problems=problems,
-        away={printable(path): reason for path, reason in plan.listing.away.items()},
-        stages=[_probe(engine, snapshot, stage, kind) for stage, kind in stages],
+        away=_merged(plan.listing.away for plan in plans),
+        chosen=_merged(plan.listing.chosen for plan in plans),
+        archive=_archive(engine, problems),
+        stages=_stages(engine, snapshot),
     )
+
+
+def _merged(tables: Iterable[dict[str, str]]) -> dict[str, str]:
+    return {printable(path): printable(text) for table in tables for path, text in table.items()}
+
+
+def _archive(engine: Engine, problems: dict[str, str]) -> ArchiveStatus:
+    root = engine.places.archive
+    folders = [
+        found
+        for entry in Listing().entries(root)
+        for own in Listing().entries(entry.path)
+        if (found := look_at(own.path))
+    ]
+    damaged = sum(is_within(path, printable(root)) for path in problems)
+    return ArchiveStatus(engine.policy.settings.archive, len(folders), sum(found.size for found in folders), damaged)
+
+
+def _stages(engine: Engine, snapshot: Snapshot) -> list[StageStatus]:
+    embedders, reranker = engine.stages.select(engine.policy.settings)
+    stages = [(stage, "embedder") for stage in embedders] + ([(reranker, "reranker")] if reranker else [])
+    for stage, _ in stages:
+        stage.load()
+    return [_probe(engine, snapshot, stage, kind) for stage, kind in stages]
 
 
 def _weeks(times: list[int]) -> list[tuple[date, int]]:

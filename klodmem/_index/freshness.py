@@ -1,22 +1,31 @@
 """Reading from an index that has caught up with the files, or saying why it has not."""
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from klodmem._config import Places
 from klodmem._errors import BusyError, IndexLostError, NotFoundError, StorageError, UsageError
 from klodmem._index.database import Database
-from klodmem._index.indexer import Indexer, SyncOptions, is_building
-from klodmem._index.snapshot import Snapshot, open_snapshot
+from klodmem._index.read.snapshot import Snapshot, open_snapshot
+from klodmem._index.state import State
+from klodmem._index.write.indexer import Indexer, SyncOptions, is_building
 from klodmem._notices import Notice, Topic, texts
-from klodmem._store.policy import PolicyFiles
+from klodmem._store.policy import Policy, PolicyFiles
 
 T = TypeVar("T")
-_FEW_FILES = 300  # so few that looking at them all costs a search next to nothing
 _DAMAGE_NEWS = 300  # seconds
 _ATTEMPTS = 6
+
+
+class Background(Protocol):
+    def is_watching(self) -> bool:
+        """Whether some server is keeping the index up to date."""
+
+    def ask_for_help(self) -> None:
+        """See to it that a large backlog is read."""
 
 
 class FreshIndex:
@@ -25,8 +34,12 @@ class FreshIndex:
         self.database = Database(places)
         self.policies = PolicyFiles(places)
         self.indexer = Indexer(self.database, self.policies)
-        self.is_watched: Callable[[Database], bool] = lambda _: False  # a server knows better
-        self._scanned = False
+        self._keeper: Background | None = None
+
+    def serve_with(self, keeper: Background) -> None:
+        """For a process that lives long, and has the index watched."""
+        self._keeper = keeper
+        self.database.keeps_a_connection = sys.platform != "win32"
 
     def sync(self) -> None:
         self.indexer.sync(self.options)
@@ -44,33 +57,57 @@ class FreshIndex:
         self, work: Callable[[Snapshot], T], live_file: Callable[[Snapshot], str] | None
     ) -> tuple[T, tuple[Notice, ...]]:
         policy = self.policies.current()
-        trouble = None if self._can_skip_scan() else self._catch_up()
-        if live_file:
-            with open_snapshot(self.database) as snapshot:
-                path, state = live_file(snapshot), snapshot.state
-            if path and state.built and not (trouble or state.backlog):
-                trouble = self._catch_up([path])
         with open_snapshot(self.database) as snapshot:
-            obeyed = snapshot.state.policy
-            if obeyed not in (policy.mark, self.policies.current().mark) and (obeyed or snapshot.has_files(0)):
-                cause = trouble.text if trouble else ""
-                raise BusyError(f"The index does not follow the changed settings or rules yet. Try again. {cause}")
-            if not obeyed and not trouble:
-                raise IndexLostError("The index was deleted, and is being rebuilt. Try again.")
-            notices = self._notices(snapshot, trouble)
-            try:
-                return work(snapshot), notices
-            except (UsageError, NotFoundError) as error:
-                raise type(error)(" ".join((str(error), *texts(notices)))) from None
+            is_fresh = self._is_fresh(snapshot.state, policy)
+            path = live_file(snapshot) if live_file and is_fresh else ""
+            if is_fresh and (snapshot.state.backlog or not path or snapshot.has_read(path)):
+                return self._run(work, snapshot, policy, None)
+        trouble = self._catch_up([path] if is_fresh else None)
+        with open_snapshot(self.database) as snapshot:
+            if live_file and not is_fresh:
+                live_file(snapshot)
+            return self._run(work, snapshot, policy, trouble)
 
-    def _can_skip_scan(self) -> bool:
-        with open_snapshot(self.database) as snapshot:
-            state, many = snapshot.state, snapshot.has_files(_FEW_FILES)
-        policy = self.policies.current()
-        if self.options.small_only and is_building(state, policy):
+    def _run(
+        self, work: Callable[[Snapshot], T], snapshot: Snapshot, policy: Policy, trouble: Notice | None
+    ) -> tuple[T, tuple[Notice, ...]]:
+        obeyed = snapshot.state.policy
+        if obeyed not in (policy.mark, self.policies.current().mark) and (obeyed or snapshot.has_files()):
+            cause = trouble.text if trouble else ""
+            raise BusyError(f"The index does not follow the changed settings or rules yet. Try again. {cause}")
+        if not obeyed and not trouble:
+            raise IndexLostError("The index was deleted, and is being rebuilt. Try again.")
+        if snapshot.state.backlog and self._keeper:
+            self._keeper.ask_for_help()
+        notices = self._notices(snapshot, trouble)
+        try:
+            return work(snapshot), notices
+        except (UsageError, NotFoundError) as error:
+            raise type(error)(" ".join((str(error), *texts(notices)))) from None
+
+    def _is_fresh(self, state: State, policy: Policy) -> bool:
+        """Whether a full scan can be spared. Only a server can tell, and only after its first."""
+        if not self._keeper:
+            return False
+        if is_building(state, policy):
             return True  # the reply will say how far it is
-        built = state.policy == policy.mark and state.built
-        return built and self._scanned and many and self.is_watched(self.database)
+        scan = self.indexer.scan
+        if not (state.built and state.policy == policy.mark and scan.ended) or self.indexer.archive_error:
+            return False
+        return scan.still_holds if scan.is_small else self._keeper.is_watching()
+
+    def look_again(self, since: float) -> bool:
+        """Some volumes raise no events. Scans unless that was done since this time, and says if it found news."""
+        scan = self.indexer.scan
+        if scan.ended >= since or scan.is_small:
+            return False
+        with open_snapshot(self.database) as snapshot:
+            if snapshot.state.backlog:
+                return False
+        before = self.indexer.changes
+        with suppress(IndexLostError):
+            self._catch_up()
+        return self.indexer.changes != before
 
     def _catch_up(self, paths: list[str] | None = None) -> Notice | None:
         try:
@@ -82,7 +119,6 @@ class FreshIndex:
             raise
         except StorageError as error:
             return Notice(Topic.UNWRITABLE, f"The index could not be brought up to date. {error}")
-        self._scanned = True
         return None
 
     def _notices(self, snapshot: Snapshot, trouble: Notice | None) -> tuple[Notice, ...]:

@@ -8,27 +8,22 @@ leader is starting, suspended, dead or blind, catches up by itself.
 import os
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 
 from klodmem._errors import BusyError, KlodmemError
 from klodmem._files import stamp
-from klodmem._index.backfill import Backfill
-from klodmem._index.database import Database
-from klodmem._index.indexer import Indexer, SyncOptions
 from klodmem._index.watcher import Watcher
+from klodmem._index.write.backfill import Backfill
+from klodmem._index.write.indexer import Indexer, SyncOptions
 from klodmem._log import log
-from klodmem._store.policy import Policy
 from klodmem.stages._runner import StageError, Stages
 
 _TICK = 0.5
 _RESCAN = 60.0  # at least; more where a scan takes long
 _BLIND_RESCAN = 2.0
 _WATCH_RETRY = 60.0
-
-
-def is_watched(database: Database) -> bool:
-    beat = stamp(database.lock("leader").path)
-    return beat is not None and abs(time.time() - beat[2] / 1e9) < 2 * _TICK
+_POLLED = 50  # paths at each tick
 
 
 class Keeper:
@@ -43,6 +38,9 @@ class Keeper:
         self._watch_retry = 0.0
         self._seen: object = None
         self._next_scan = 0.0
+        self._is_needed = False
+        self._polled_scan = indexer.scan
+        self._polled = deque(indexer.scan.polled)
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="indexer", daemon=True).start()
@@ -59,6 +57,7 @@ class Keeper:
                         log().info("this server is now the indexer")
                         self._beat(alive=False)
                         continue
+                    self._stand_in()
             except BusyError:
                 self._next_scan = 0
                 self._beat(alive=False)
@@ -87,11 +86,24 @@ class Keeper:
             with suppress(OSError):
                 os.utime(self._leader.path, None if alive else (0, 0))
 
+    def _stand_in(self) -> None:
+        """A search leaves a large backlog to the leader, which may be suspended."""
+        if self._is_needed and not self.is_watching():
+            self._indexer.sync(SyncOptions(wait=0, gentle=True))
+        self._is_needed = False
+
+    def is_watching(self) -> bool:
+        return self._leader.untouched_for() < 2 * _TICK
+
+    def ask_for_help(self) -> None:
+        self._is_needed = True
+
     def _step(self) -> None:
-        policy = self._indexer.policies.current()
-        paths = self._watcher.take() if self._watcher else set()
-        seen = self._polled(policy)
-        if seen != self._seen or time.monotonic() >= self._next_scan:
+        index = stamp(self._indexer.database.path)
+        seen = self._indexer.policies.current(), index and (index.inode, not index.size)
+        paths = (self._watcher.take() if self._watcher else set()) | self._poll()
+        if seen != self._seen or self._is_needed or time.monotonic() >= self._next_scan:
+            self._is_needed = False
             self._scan()
             self._seen = seen
         elif paths:
@@ -104,6 +116,19 @@ class Keeper:
             self._wake.set()
         elif self._watcher:
             self._beat(alive=not self._watcher.error)
+
+    def _poll(self) -> set[str]:
+        """What has changed among the next few paths that no watch covers."""
+        if self._polled_scan is not self._indexer.scan:
+            self._polled_scan = self._indexer.scan
+            self._polled = deque(self._polled_scan.polled)
+        changed = set()
+        for _ in range(min(len(self._polled), _POLLED)):
+            path, before = self._polled.popleft()
+            self._polled.append((path, now := stamp(path)))
+            if now != before:
+                changed.add(path)
+        return changed
 
     def _sync_options(self) -> SyncOptions:
         return SyncOptions(wait=2, gentle=True, news=self._news)
@@ -118,23 +143,13 @@ class Keeper:
         self._indexer.background_error = ""
         self._indexed.set()
         blind = bool(self._watcher and self._watcher.error)
-        pause = max(_BLIND_RESCAN if blind else _RESCAN, self._indexer.file_count / (500 if blind else 25))
+        pause = max(_BLIND_RESCAN if blind else _RESCAN, self._indexer.scan.files / (500 if blind else 25))
         self._next_scan = min(self._next_scan, time.monotonic() + pause)
-
-    def _polled(self, policy: Policy) -> object:
-        """What no watch covers: single files, roots that come and go, and the index itself."""
-        places, settings = policy.places, policy.settings
-        claudes = (places.claude, *settings.extra_roots)
-        files = [os.path.join(root, name) for root in claudes for name in ("history.jsonl", "settings.json")]
-        roots = [os.path.join(root, name) for root in claudes for name in ("projects", "plans")]
-        roots += [places.projects, places.saved, *settings.notes]
-        index = stamp(places.index)
-        return policy, [stamp(path) for path in files + roots], index and index[0], index and not index[1]
 
     def _keep_watching(self) -> bool:
         """Start the watcher anew if its folders changed, were re-created, or it failed a while ago."""
         watcher = self._watcher
-        folders = sorted(set(self._indexer.watched))
+        folders = list(self._indexer.scan.watched)
         # A re-created folder may get its old inode back, so a change of its entries counts too.
         watching = folders, [stamp(folder) for folder in folders[:50]]
         if watcher and watcher.error and not self._watch_retry:

@@ -2,7 +2,8 @@
 
 From the top, an id holds the row's owner (a transcript or note), its position there, its `Form`, and its
 length in half-octaves. A bare list of FTS5 matches therefore tells which rows are neighbours, which share a
-session, and how to weigh them; and all rows of an owner are one range of ids.
+session, and how to weigh them; and all rows of an owner are one range of ids. Position 0 is a transcript's
+title or a note's card. Transcripts are numbered by the day on which they began, so a higher id is a later one.
 """
 
 from collections.abc import Container, Iterable
@@ -11,8 +12,12 @@ from math import log2
 from klodmem._records import Form
 
 OWNER_SHIFT = 32
-STEP = 1 << 9  # from one position to the next; `id % STEP` is a row's form and length, its traits
+_PLACE_SHIFT = 9
+STEP = 1 << _PLACE_SHIFT  # from one position to the next; `id % STEP` is a row's form and length, its traits
 MAX_POSITION = (1 << OWNER_SHIFT) // STEP - 1
+STRETCH = 16  # positions in a row
+STRETCH_SHIFT = _PLACE_SHIFT + 4
+OWNERS_A_DAY = 1024
 FORM_IN_SQL = "(id >> 4 & 31)"
 _FORMS = {form.value: form for form in Form}
 
@@ -21,8 +26,13 @@ def first_id(owner: int, position: int = 0) -> int:
     return (owner << OWNER_SHIFT) + position * STEP
 
 
+def day_of(time: int) -> int:
+    """Counted from 2020, to keep ids short."""
+    return max(time // 86_400_000 - 18_262, 1)
+
+
 def id_range(owner: int) -> tuple[int, int]:
-    return first_id(owner), first_id(owner + 1) - 1
+    return first_id(owner), last_id(owner)
 
 
 def traits(form: int, length: int) -> int:
@@ -37,6 +47,10 @@ def position_of(id: int) -> int:
     return id // STEP & MAX_POSITION
 
 
+def stretch_of(id: int) -> int:
+    return id >> STRETCH_SHIFT
+
+
 def form_of(id: int) -> Form:
     return _FORMS[id >> 4 & 31]
 
@@ -44,6 +58,15 @@ def form_of(id: int) -> Form:
 def length_of(id: int) -> float:
     """In characters, to within a fifth."""
     return float(24 * 2 ** ((id & 15) / 2 + 0.25))
+
+
+def form_mask(forms: Iterable[Form]) -> int:
+    """For SQL: `mask >> form & 1` tells whether a form is one of these."""
+    return sum(1 << form for form in set(forms))
+
+
+def last_id(owner: int) -> int:
+    return first_id(owner + 1) - 1
 
 
 def all_traits() -> list[int]:
@@ -56,6 +79,19 @@ def all_traits() -> list[int]:
 
 def owners_of(ids: Iterable[int]) -> set[int]:
     return {id >> OWNER_SHIFT for id in ids}
+
+
+def places_of(ids: Iterable[int]) -> list[int]:
+    """Ids without their traits, so that neighbours are one apart."""
+    return [id >> _PLACE_SHIFT for id in ids]
+
+
+def stretches_of(ids: Iterable[int]) -> list[int]:
+    return [id >> STRETCH_SHIFT for id in ids]
+
+
+def in_stretches(ids: Iterable[int], stretches: Container[int]) -> list[int]:
+    return [id for id in ids if id >> STRETCH_SHIFT in stretches]
 
 
 def with_owner(ids: Iterable[int], owners: Container[int]) -> list[int]:

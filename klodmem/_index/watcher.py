@@ -3,6 +3,8 @@
 import os
 import threading
 
+from klodmem._files import is_within
+
 _ENDINGS = (".jsonl", ".md", ".markdown")
 _STEP_MS = 40  # how long a change may wait; every step is also a wake-up of an idle server
 
@@ -11,7 +13,8 @@ class Watcher:
     def __init__(self, folders: list[str], wake: threading.Event) -> None:
         self.error = ""
         self.ready = threading.Event()  # set once the watches are in place, or have failed
-        self._folders = folders
+        # macOS reports a change under its real path, whichever path was watched. So every system is given that one.
+        self._folders = [(os.path.realpath(folder), folder) for folder in folders]
         self._wake = wake
         self._stop = threading.Event()
         self._guard = threading.Lock()
@@ -26,13 +29,16 @@ class Watcher:
     def stop(self) -> None:
         self._stop.set()
 
+    def _as_listed(self, path: str) -> list[str]:
+        return [folder + path[len(real) :] for real, folder in self._folders if is_within(path, real)] or [path]
+
     def _run(self) -> None:
         try:
             from watchfiles import watch
 
             if self._folders:
                 for changes in watch(
-                    *self._folders,
+                    *{real for real, _ in self._folders},
                     watch_filter=lambda _, path: _matters(path),
                     debounce=2 * _STEP_MS,
                     step=_STEP_MS,
@@ -44,7 +50,7 @@ class Watcher:
                 ):
                     if changes:
                         with self._guard:
-                            self._paths.update(path for _, path in changes)
+                            self._paths.update(known for _, path in changes for known in self._as_listed(path))
                         self._wake.set()
                     self.ready.set()
         except BaseException as error:  # a panic in the Rust part is no Exception

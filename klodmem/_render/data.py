@@ -4,13 +4,15 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from klodmem._files import printable
-from klodmem._index.notes import Note
+from klodmem._index.read.notes import Note
 from klodmem._notices import texts
 from klodmem._render.style import resume_command
 from klodmem._search.projects import Project
+from klodmem._search.read.outcomes import Outcome
 from klodmem._search.results import (
     HistoryHit,
     Hit,
+    Made,
     Message,
     NotePage,
     Overview,
@@ -41,6 +43,7 @@ def _session(session: Session) -> Json:
         "subagent": transcript.name if transcript.is_subagent else None,
         "archived": transcript.source.is_archive,
         "origin": transcript.origin or None,
+        "scripted": bool(transcript.is_scripted),
     }
 
 
@@ -65,13 +68,17 @@ def _message(message: Message) -> Json:
         "kind": form.kind,
         "timestamp": timestamp(message.time),
         "text": message.text,
+        "relation": message.relation or None,
+        "rewound": message.is_rewound,
     }
 
 
 def _hit(hit: Hit) -> Json:
     if isinstance(hit, HistoryHit):
         own = {"source": "history", **_session(hit.session), "timestamp": timestamp(hit.time)}
-        own |= {"role": hit.form.role, "kind": hit.form.kind, "related": [_message(m) for m in hit.follow_up]}
+        own |= {"role": hit.form.role, "kind": hit.form.kind, "related": [_message(m) for m in hit.related]}
+        own |= {"branch": hit.branch or None, "tool": hit.tool or None, "made": hit.made or None}
+        own |= {"rewound": hit.is_rewound, "failed": hit.has_failed, "fixed": hit.was_fixed}
     else:
         own = {"source": "memory", **_note(hit.note, hit.project), "heading": hit.heading}
     shown = {"snippet": hit.snippet.text, "marks": hit.snippet.marks}
@@ -80,23 +87,33 @@ def _hit(hit: Hit) -> Json:
         **own,
         "line": hit.line,
         **shown,
-        "count": hit.similar + 1,
+        "count": len(hit.alike) + 1,
+        "alike": hit.alike,
         "by_meaning": hit.by_meaning,
     }
 
 
+def _made(made: Made) -> Json:
+    return {"ref": made.ref, "subject": made.outcome.subject, "timestamp": timestamp(made.outcome.time)}
+
+
+def _pull(outcome: Outcome) -> Json:
+    return {"number": int(outcome.id), "url": outcome.url, "opened": not outcome.is_only_linked}
+
+
 def _overview(overview: Overview) -> Json:
-    transcript = overview.session.transcript
     return {
         "ref": overview.session.handle,
         **_session(overview.session),
-        "first": timestamp(transcript.first),
-        "last": timestamp(transcript.last),
+        "first": timestamp(overview.active.first),
+        "last": timestamp(overview.active.last),
         "prompts": overview.prompts,
         "messages": overview.messages,
         "errors": overview.errors,
         "changed": overview.changed,
         "ending": overview.ending and _message(overview.ending),
+        "commits": [_made(made) | {"hash": made.outcome.id or None} for made in overview.commits],
+        "pull_requests": [_made(made) | _pull(made.outcome) for made in overview.pulls],
         "match": overview.best and _hit(overview.best),
     }
 
@@ -119,12 +136,14 @@ def results_data(results: Results) -> Json:
         "hits": [_hit(hit) for hit in results.hits],
         "sessions": [_overview(overview) for overview in results.sessions],
         "match": results.strength or None,
-        "next_offset": results.offset + results.count if results.more else None,
+        "next_offset": results.offset + results.size if results.more else None,
         "notices": texts(results.notices),
     }
 
 
-def page_data(page: Page | NotePage) -> Json:
+def page_data(page: Page | NotePage | Results) -> Json:
+    if isinstance(page, Results):
+        return results_data(page)
     steps = {"before": page.before or None, "after": page.after or None, "notices": texts(page.notices)}
     if isinstance(page, NotePage):
         return {

@@ -1,14 +1,18 @@
 """What a ref leads to, as text."""
 
 from klodmem._notices import texts
-from klodmem._render.lists import files_line, size_of
+from klodmem._records import TOOL_TRAFFIC
+from klodmem._render.lists import render_results
+from klodmem._render.sessions import overview_lines
 from klodmem._render.style import Style, day, label, minute, period, provenance, resume_command, short_path
 from klodmem._search.read.snippets import Snippet
-from klodmem._search.results import NotePage, Overview, Page
+from klodmem._search.results import NotePage, Page, Results
 from klodmem._text.clean import one_line
 
 
-def render_page(page: Page | NotePage, style: Style) -> str:
+def render_page(page: Page | NotePage | Results, style: Style) -> str:
+    if isinstance(page, Results):
+        return render_results(page, style)
     lines = _note(page, style) if isinstance(page, NotePage) else _session(page, style)
     steps = [("Before", page.before), ("After", page.after)]
     if isinstance(page, Page):
@@ -25,8 +29,9 @@ def _note(page: NotePage, style: Style) -> list[str]:
         style.heading(" · ".join(filter(None, parts))),
         f"File: {one_line(note.path, 1000)}, from line {page.line}",
     ]
-    lines += [f"Description: {note.description}"] * bool(note.description)
-    return lines + [style.body(page.text)] * bool(page.text)
+    if note.description:
+        lines.append(style.line(f"Description: {note.description}"))
+    return [*lines, style.body(page.text, is_prose=True)] if page.text else lines
 
 
 def _session(page: Page, style: Style) -> list[str]:
@@ -41,31 +46,17 @@ def _session(page: Page, style: Style) -> list[str]:
     if page.resume and len(command := resume_command(page.resume)) < 1500:
         lines.append(f"Resume: {command}")
     if page.overview:
-        lines += _overview(page.overview, page.subagents)
+        lines += overview_lines(page.overview, page.subagents, style)
     shown_day = day(transcript.first)
     for message in page.messages:
         when = minute(message.time)
         when, shown_day = (when[11:] if when[:10] == shown_day else when), when[:10]
         name = f"{label(message.form)} {when}".strip()
+        remark = "[rewound]" if message.is_rewound else ""
         if page.overview:
-            lines.append(style.hit(message.ref, name, Snippet(message.text)))
+            lines.append(style.hit(message.ref, name, Snippet(message.text), remark))
         else:
-            lines.append(style.hit(message.ref, name, Snippet(""), "← this one" * (message.ref == page.focus)))
-            lines.append(style.body(message.text))
-    return lines
-
-
-def _overview(overview: Overview, subagents: tuple[str, ...]) -> list[str]:
-    lines = [f"Size: {size_of(overview)}, up to line {overview.session.transcript.lines}"]
-    if overview.changed:
-        folder = overview.session.transcript.cwd
-        names = [
-            path.removeprefix(folder + "/").removeprefix(folder + "\\") if folder else path
-            for path in overview.changed[:20]
-        ]
-        lines.append(f"Changed: {files_line(overview.changed, names)}")
-    if subagents:
-        lines.append(f"Subagents: {files_line(subagents, list(subagents[:20]))}")
-    if overview.ending:
-        lines.append(f"Ended at {overview.ending.ref}: {overview.ending.text}")
+            remark = f"{remark} ← this one".strip() if message.ref == page.focus else remark
+            lines += [*style.gap(), style.hit(message.ref, name, Snippet(""), remark)]
+            lines.append(style.body(message.text, is_prose=message.form not in TOOL_TRAFFIC))
     return lines

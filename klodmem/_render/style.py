@@ -15,6 +15,8 @@ class Style:
     """For a model. Only `hit` starts a line with a ref, and indexed text never starts one at all."""
 
     budget = 19_000
+    brief_budget = 1_700  # where a few hits say all there is to say
+    listing_budget = 7_500  # for sessions, which get less detail the more there are
 
     def heading(self, text: str) -> str:
         return f"# {text}"
@@ -25,13 +27,22 @@ class Style:
             text = f"{text[:start]}**{text[start:end]}**{text[end:]}"
         return " ".join(filter(None, (one_line(ref, 2000) if "\n" in ref else ref, label, text, remark)))
 
+    def line(self, text: str) -> str:
+        return text
+
     def paragraph(self, text: str) -> str:
         return text
 
     def detail(self, text: str) -> str:
         return f"  {text}"
 
-    def body(self, text: str) -> str:
+    def gap(self) -> list[str]:
+        return []
+
+    def note_ref(self, ref: str) -> str:
+        return ref
+
+    def body(self, text: str, *, is_prose: bool) -> str:
         return "\n".join(f"| {line}" for line in text.split("\n"))
 
     def notice(self, text: str) -> str:
@@ -41,10 +52,10 @@ class Style:
         """How to ask for a ref, which may be followed by ` offset=N`."""
         return f"ref={ref}"
 
-    def offset(self, offset: int) -> str:
-        return f"offset={offset}"
+    def argument(self, name: str, value: object) -> str:
+        return f"{name}={value}"
 
-    def invitation(self, ref: str) -> str:
+    def invitation(self) -> str:
         return "Read one with ref=."
 
 
@@ -69,7 +80,7 @@ def period(first: int, last: int) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def short_path(path: str, width: int = 200) -> str:
@@ -83,6 +94,7 @@ def provenance(session: Session) -> list[str]:
     transcript = session.transcript
     marks = [f"subagent of {session.parent}"] if session.parent else []
     marks += [transcript.source.remark, transcript.origin and f"from {short_path(transcript.origin, 80)}"]
+    marks += ["run by a program"] if transcript.is_scripted else []
     return list(filter(None, marks))
 
 
@@ -98,14 +110,22 @@ def quote(text: str) -> str:
 
 
 def resume_command(resume: Resume) -> str:
-    folder = "./" + resume.folder if resume.folder.startswith("-") else resume.folder
-    folder += "/" * folder.endswith("\n")  # a shell drops a final newline from what a command prints
     option = "--resume=" if resume.session.startswith("-") else "--resume "
     command = f"claude {option}{quote(resume.session)}"
-    if sys.platform == "win32":
-        steps = [folder and f"cd -LiteralPath {quote(folder)}"]
-        steps += [resume.profile and f"$($env:CLAUDE_CONFIG_DIR = {quote(resume.profile)})", command]
-    else:
-        profile = resume.profile and f"CLAUDE_CONFIG_DIR={quote(resume.profile)} "
-        steps = [folder and f"cd {quote(folder)}", profile + command]
-    return " && ".join(filter(None, steps))
+    return _for_powershell(resume, command) if sys.platform == "win32" else _for_posix(resume, command)
+
+
+def _for_powershell(resume: Resume, command: str) -> str:
+    """Windows PowerShell 5.1 has no `&&`."""
+    if resume.profile:
+        command = f"$env:CLAUDE_CONFIG_DIR = {quote(resume.profile)}; {command}"
+    return f"Set-Location -LiteralPath {quote(resume.folder)}; if ($?) {{ {command} }}" if resume.folder else command
+
+
+def _for_posix(resume: Resume, command: str) -> str:
+    folder = "./" + resume.folder if resume.folder.startswith("-") else resume.folder
+    if folder.endswith("\n"):  # a shell drops a final newline from what a command prints
+        folder += "/"
+    if resume.profile:
+        command = f"CLAUDE_CONFIG_DIR={quote(resume.profile)} {command}"
+    return f"cd {quote(folder)} && {command}" if folder else command

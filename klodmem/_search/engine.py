@@ -1,25 +1,29 @@
 """The one API under the server and the command line: catch up, then answer from a snapshot."""
 
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from klodmem._config import Places
 from klodmem._index.freshness import FreshIndex
-from klodmem._index.indexer import SyncOptions
-from klodmem._index.snapshot import Snapshot
+from klodmem._index.read.snapshot import Snapshot
+from klodmem._index.write.indexer import SyncOptions
 from klodmem._notices import Notice, Topic
 from klodmem._records import Corpus
 from klodmem._search.asker import Asker
-from klodmem._search.pipeline import Searcher
-from klodmem._search.projects import Projects
-from klodmem._search.read.describe import Describer
-from klodmem._search.read.pages import SessionReader, read_note
-from klodmem._search.read.refs import NoteRef, parse_ref
+from klodmem._search.pipeline import Search
+from klodmem._search.read.browse import distinct_notes
+from klodmem._search.read.describe import listed_note
+from klodmem._search.read.note_pages import read_note
+from klodmem._search.read.pages import SessionReader
+from klodmem._search.read.refs import HistoryRef, notes_at, resolve
+from klodmem._search.read.sessions import View
 from klodmem._search.request import Caller, Request
 from klodmem._search.results import NotePage, Page, Results
+from klodmem._search.verdict import thinning
 from klodmem._search.weights import Weights
+from klodmem._sources.claude_settings import ClaudeSettings
 from klodmem._store.policy import Policy
 
 if TYPE_CHECKING:
@@ -66,25 +70,36 @@ class Engine:
 
         return Stages(self.places.models)
 
-    def view(self, work: Callable[[Describer], T], caller: Caller) -> tuple[T, tuple[Notice, ...]]:
+    def view(self, work: Callable[[View], T], caller: Caller) -> tuple[T, tuple[Notice, ...]]:
         """Run something on a fresh snapshot. Also returns what limits the truth of its result."""
         asker = Asker(self.places, caller)
 
         def run(snapshot: Snapshot) -> T:
-            return work(Describer(snapshot, Projects(snapshot, caller.folder), asker.turn(snapshot)))
+            return work(View(snapshot, caller.folder, asker.turn(snapshot)))
 
         return self.index.read(run, asker.find_transcript if caller.call_id or caller.session else None)
 
     def search(
         self, corpora: Sequence[Corpus], request: Request, caller: Caller, choice: Choice | None = None
     ) -> Results:
-        def work(describer: Describer) -> Results:
+        def work(view: View) -> Results:
             fusion = self._fusion(request, choice or Choice())
-            results = Searcher(describer, self.weights, fusion.apply if fusion else None).search(corpora, request)
-            return replace(results, notices=(*results.notices, *(fusion.notices if fusion else ())))
+            results = Search(view, request, self.weights, fusion.apply if fusion else None).run(corpora)
+            notices = [*results.notices, *(fusion.notices if fusion else ())]
+            if "history" in corpora and (results.is_weak or not results.size or request.lists_sessions):
+                notices += self.archive_offer(view)
+            return results._replace(notices=tuple(notices))
 
+        started = time.monotonic()
         results, notices = self.view(work, caller)
-        return replace(results, notices=(*notices, *results.notices))
+        if not results.size and self.index.look_again(started):
+            results, notices = self.view(work, caller)
+        return results._replace(notices=(*notices, *results.notices))
+
+    def archive_offer(self, view: View) -> list[Notice]:
+        if self.policy.settings.archive:
+            return []
+        return thinning(view, ClaudeSettings(self.places.claude).clean_up_days)
 
     def _fusion(self, request: Request, choice: Choice) -> "Fusion | None":
         settings = self.policy.settings
@@ -95,15 +110,22 @@ class Engine:
 
         embedders, reranker = self.stages.select(settings)
         stages = embedders if choice.vectors else [], reranker if choice.rerank else None
-        return Fusion(stages, self._tables, request.query, self.stage_waits, self.weights, keyword=choice.keyword)
+        return Fusion(
+            stages, self._tables, [request.query, *request.also], self.stage_waits, self.weights, keyword=choice.keyword
+        )
 
-    def read(self, request: Request, caller: Caller) -> Page | NotePage:
-        ref = parse_ref(request.ref)
+    def read(self, request: Request, caller: Caller, *, prefer_notes: bool = False) -> Page | NotePage | Results:
+        """Several notes of one name are listed."""
 
-        def work(describer: Describer) -> Page | NotePage:
-            if isinstance(ref, NoteRef):
-                return read_note(describer, ref, request.offset)
-            return SessionReader(describer, ref).read(request.offset)
+        def work(view: View) -> Page | NotePage | Results:
+            ref = resolve(view.snapshot, request.ref, prefer_notes=prefer_notes)
+            if isinstance(ref, HistoryRef):
+                return SessionReader(view, ref).read(request.offset)
+            first, *others = notes = distinct_notes(notes_at(view.snapshot, ref))
+            if not others:
+                return read_note(view, first, ref.line, request.offset)
+            several = Notice(Topic.QUERY, f"{len(notes)} notes have that name. Read one by its path.")
+            return Results(hits=tuple(listed_note(view, note) for note in reversed(notes)), notices=(several,))
 
         page, notices = self.view(work, Caller(caller.folder))
         if unused := ["query", *request.filters] if request.query else request.filters:

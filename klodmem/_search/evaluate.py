@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean, pstdev
+from typing import Any
 
 from klodmem._errors import UsageError
 from klodmem._files import decode
 from klodmem._notices import Notice
+from klodmem._records import Corpus
 from klodmem._search.engine import KEYWORD_ONLY, Choice, Engine
 from klodmem._search.request import Caller, parse_request
 from klodmem._search.results import HistoryHit, Hit
@@ -30,7 +32,9 @@ _Z = 1.96
 class Question:
     query: str
     kind: str
-    gold: tuple[str, ...]
+    gold: tuple[str, ...]  # empty for a question that has no answer
+    also: tuple[str, ...] = ()
+    corpus: Corpus = "history"
 
     @property
     def half(self) -> str:
@@ -45,6 +49,7 @@ class Outcome:
     seconds: float
     places: tuple[str, ...]
     notices: tuple[Notice, ...]
+    is_doubted: bool  # whether the reply was empty, or called itself weak
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,17 +69,23 @@ def load_questions(path: str) -> list[Question]:
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
-                table = json.loads(line)
-                query, gold = table["query"], table["gold"]
-                if not (query.strip() and isinstance(gold, list) and gold and all(map(str.strip, gold))):
-                    raise ValueError
+                questions.append(_question(json.loads(line)))
             except (ValueError, KeyError, TypeError, AttributeError):
-                expected = '{"query": "…", "kind": "…", "gold": ["slug/session.jsonl:LINE"]}'
+                expected = '{"query": "…", "also": ["…"], "kind": "…", "gold": ["slug/session.jsonl:LINE"]}'
                 raise UsageError(f"{path}, line {number}: expected {expected}.") from None
-            questions.append(Question(query, str(table.get("kind", "question")), tuple(gold)))
     if not questions:
         raise UsageError(f"{path} holds no questions.")
     return questions
+
+
+def _question(table: dict[str, Any]) -> Question:
+    query, gold, also = table["query"], table["gold"], table.get("also") or []
+    also = [also] if isinstance(also, str) else also
+    if not (query.strip() and isinstance(gold, list) and all(map(str.strip, [*gold, *also]))):
+        raise ValueError
+    is_about_notes = gold[0].endswith(".md") if gold else table.get("corpus") == "memory"
+    kind = str(table.get("kind", "question"))
+    return Question(query, kind, tuple(gold), tuple(also), "memory" if is_about_notes else "history")
 
 
 def _place(hit: Hit, root: str) -> str:
@@ -82,15 +93,25 @@ def _place(hit: Hit, root: str) -> str:
     return path.removeprefix(root + os.sep).replace(os.sep, "/")
 
 
-def ask(engine: Engine, question: Question, choice: Choice) -> Outcome:
+def ask(engine: Engine, question: Question, choice: Choice, *, reworded: bool = False) -> Outcome:
     """Through the path that the tools take, with no current project to favour."""
-    request = parse_request({"query": question.query, "limit": CUTOFFS[-1]}, "memory")
+    given = {"query": question.query, "also": list(question.also) if reworded else None, "limit": CUTOFFS[-1]}
+    request = parse_request(given, question.corpus)
     started = time.perf_counter()
-    results = engine.search(["memory" if question.gold[0].endswith(".md") else "history"], request, Caller(), choice)
+    results = engine.search([question.corpus], request, Caller(), choice)
     seconds = time.perf_counter() - started
     places = tuple(_place(hit, engine.places.projects) for hit in results.hits)
     rank = next((rank for rank, place in enumerate(places, 1) if place in question.gold), 0)
-    return Outcome(question, rank, seconds, places, results.notices)
+    return Outcome(question, rank, seconds, places, results.notices, results.is_weak or not places)
+
+
+def doubts(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
+    """How often replies were doubted: rightly, where there is no answer, and wrongly, where they held it."""
+    groups = {
+        "no_answer": [outcome for outcome in outcomes if not outcome.question.gold],
+        "right_answer": [outcome for outcome in outcomes if 0 < outcome.rank <= 5],
+    }
+    return {name: fmean(outcome.is_doubted for outcome in some) if some else None for name, some in groups.items()}
 
 
 def hit_rate(outcomes: Sequence[Outcome], cutoff: int) -> Estimate:
@@ -115,8 +136,9 @@ def latency(outcomes: Sequence[Outcome], share: float) -> float:
 
 
 def groups(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
-    """All questions, each half, and each kind."""
-    named: dict[str, list[Outcome]] = {"all": list(outcomes)}
+    """The questions that have an answer: all, each half, and each kind."""
+    outcomes = [outcome for outcome in outcomes if outcome.question.gold]
+    named = {"all": outcomes} if outcomes else {}
     namers: tuple[Callable[[Question], str], ...] = (lambda q: f"{q.half} half", lambda q: q.kind)
     for name_of in namers:
         for outcome in sorted(outcomes, key=lambda outcome: name_of(outcome.question)):

@@ -1,230 +1,189 @@
-"""One search over one snapshot: from a request to hits, with all that must be said about them."""
+"""One search over one snapshot: parse, expand, find candidates, score, fold, describe.
+
+Each corpus gives a stream of matches, best first, which is scored only as far as it is read.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
-from klodmem._index import rowids
-from klodmem._index.snapshot import Snapshot
+from klodmem._index.read.snapshot import Snapshot
 from klodmem._notices import Notice, Topic
 from klodmem._records import Corpus
-from klodmem._search.projects import folders_of
-from klodmem._search.query.expand import Lookup
+from klodmem._search import verdict
+from klodmem._search.query.expand import Terms, expand
 from klodmem._search.query.matcher import Matcher
-from klodmem._search.query.parse import Query, parse_query
-from klodmem._search.rank.history import HistoryRanking, timeline
+from klodmem._search.query.parse import parse_excluded, parse_query
+from klodmem._search.query.terms import Query
+from klodmem._search.rank.candidates import HistoryStatistics
+from klodmem._search.rank.history import HistoryRanking
 from klodmem._search.rank.matches import Match, Ranking, Repeats
-from klodmem._search.rank.memory import MemoryRanking
+from klodmem._search.rank.memory import MemoryRanking, NoteStatistics
+from klodmem._search.rank.origins import find_origins
+from klodmem._search.rank.timeline import timeline
 from klodmem._search.read import browse
-from klodmem._search.read.describe import Describer
+from klodmem._search.read.describe import describe
+from klodmem._search.read.sessions import View
+from klodmem._search.read.snippets import Marker
 from klodmem._search.request import Request
-from klodmem._search.results import HistoryHit, Hit, MemoryHit, Overview, Results
-from klodmem._search.scope import Scope
+from klodmem._search.results import HistoryHit, Hit, Results
+from klodmem._search.scope import HistoryScope, NoteScope
 from klodmem._search.weights import Weights
-from klodmem._sources.transcript import DAMAGED
+from klodmem._sources.projects import base_name
 from klodmem._text.clean import clean, one_line
 
-Refine = Callable[[Snapshot, Corpus, Ranking], Iterator[Match]]
-_GROUPED = 120  # hits that are gathered into sessions
-_WEAK = 0.5
+Refine = Callable[[Snapshot, Corpus, Ranking, Repeats], Iterator[Match]]  # the optional stages
+_GROUPED = 80  # matches that decide the order of sessions
+_JUDGED = 3  # hits that the header speaks of
 
 
-class Searcher:
-    def __init__(self, describer: Describer, weights: Weights, refine: Refine | None) -> None:
-        self._snapshot, self._asking, self._projects = describer.snapshot, describer.asking, describer.projects
-        self.describer, self._weights, self._refine = describer, weights, refine
+class _Stream:
+    def __init__(self, corpus: Corpus, ranking: Ranking, matches: Iterator[Match]) -> None:
+        self.corpus, self.ranking, self.terms = corpus, ranking, ranking.terms
+        self._matches = matches
+        self.ahead = list(islice(matches, 2))
 
-    def search(self, corpora: Sequence[Corpus], request: Request) -> Results:
-        if len(corpora) == 1:
-            return self.run(corpora[0], request)
-        wide = request._replace(offset=0, limit=request.offset + request.limit)
-        return _merge([self.run(corpus, wide) for corpus in corpora], request)
+    def take(self) -> Match:
+        self.ahead += islice(self._matches, 1)
+        return self.ahead.pop(0)
 
-    def run(self, corpus: Corpus, request: Request) -> Results:
-        results = self._search(corpus, request) if request.query else self._browse(corpus, request)
-        if not results.count:
-            notices = [*results.notices, Notice(Topic.EMPTY, self._why_empty(corpus, request))]
-            if any(source.problem or DAMAGED in source.skipped for source in self._snapshot.problems()):
-                notices.append(
-                    Notice(Topic.PARTIAL, "Some files or lines could not be read; `klodmem status` lists them.")
-                )
-            results = replace(results, notices=tuple(notices))
-        return replace(results, offset=request.offset)
 
-    def _slugs(self, request: Request) -> set[str]:
-        return {slug for slug, _ in folders_of(self._projects.named(request.project))} if request.project else set()
+class Search:
+    def __init__(self, view: View, request: Request, weights: Weights, refine: Refine | None = None) -> None:
+        self._view, self._snapshot = view, view.snapshot
+        self._request, self._weights, self._refine = request, weights, refine
 
-    def _browse(self, corpus: Corpus, request: Request) -> Results:
-        limit, describer = request.limit, self.describer
-        projects = () if request.filters or request.offset else tuple(browse.projects(describer))
+    def run(self, corpora: Sequence[Corpus]) -> Results:
+        request = self._request
+        results = self._search(corpora) if request.query else self._browse(corpora[0])
+        if not results.size:
+            reasons = [notice for corpus in corpora for notice in verdict.why_empty(self._view, corpus, request)]
+            results = results._replace(notices=(*results.notices, *reasons))
+        return results._replace(offset=request.offset)
+
+    def _browse(self, corpus: Corpus) -> Results:
+        view, request = self._view, self._request
         if corpus == "memory":
-            notes = browse.notes(describer, request, self._slugs(request))
-            return Results(
-                hits=tuple(notes[:limit]),
-                projects=tuple(p for p in projects if p.notes),
-                more=len(notes) > limit,
-            )
-        scope = Scope(self._snapshot, self._projects, request, self._asking)
-        if request.role or request.kind or request.file:
-            named = parse_query(request.file.replace("\\", "/").rpartition("/")[2], self._weights, strict=False)
-            terms = [term for term in named.terms if not term.counts and len(term.forms[0]) > 1][-1:] or named.terms
-            matches = Repeats().distinct(timeline(self._snapshot, scope, request))
-            return self._page(corpus, request, matches, Matcher(terms), [1.0] * len(terms), lambda _: 1.0)
-        sessions = browse.sessions(describer, scope, request)
-        return Results(sessions=tuple(sessions[:limit]), projects=projects, more=len(sessions) > limit)
+            return browse.list_notes(view, request)
+        if request.lists_sessions:
+            unused = (Notice(Topic.QUERY, "`without` is not used in a list of sessions."),) if request.without else ()
+            return browse.list_sessions(view, request)._replace(notices=unused)
+        scope = HistoryScope(self._snapshot, view.projects, request, view.asking)
+        named = () if request.changed else parse_excluded(base_name(request.file))
+        marker = Marker(Matcher(named), [1.0] * len(named))
+        page, more = self._page(Repeats().distinct(timeline(self._snapshot, scope, request)))
+        return self._results([describe(view, match, marker, request, 1.0) for match in page], more)
 
-    def _search(self, corpus: Corpus, request: Request) -> Results:
-        query = parse_query(request.query, self._weights)
-        results = self._ranked(corpus, request, query)
-        if (
-            query.is_strict
-            and not results.count
-            and not (request.offset and self._ranked(corpus, request._replace(offset=0), query).count)
-        ):
-            results = self._ranked(corpus, request, parse_query(request.query, self._weights, strict=False))
+    def _search(self, corpora: Sequence[Corpus]) -> Results:
+        request = self._request
+        query = parse_query(request, self._weights)
+        notices = verdict.syntax_notices(query)
+        streams = [self._stream(corpus, query) for corpus in corpora]
+        if query.has_demands and not query.is_exact and not any(stream.ahead for stream in streams):
+            query = parse_query(request, self._weights, strict=False)
+            streams = [self._stream(corpus, query) for corpus in corpora]
             loosened = "Nothing has that exact phrase or prefix, so its words were searched one by one."
-            results = replace(results, notices=(Notice(Topic.QUERY, loosened), *results.notices))
-        return results
-
-    def _ranked(self, corpus: Corpus, request: Request, query: Query) -> Results:
-        snapshot, weights = self._snapshot, self._weights
-        current = folders_of(self._projects.current())
-        ranking: HistoryRanking | MemoryRanking
-        if corpus == "memory":
-            lookup = Lookup(snapshot, corpus, query, weights)
-            ranking = MemoryRanking(snapshot, lookup, request, self._slugs(request), {s for s, _ in current}, weights)
-        else:
-            scope = Scope(snapshot, self._projects, request, self._asking)
-            lookup = Lookup(snapshot, corpus, query, weights, scope.visible)
-            ranking = HistoryRanking(snapshot, lookup, scope, request, snapshot.launched_in(current), weights)
-        if self._refine and request.order == "relevance":
-            matches = self._refine(snapshot, corpus, ranking)
-        else:
-            matches = Repeats().distinct(ranking.blocks())
-        best: list[Match] = []
-
-        def fit(match: Match) -> float:
-            best.append(match)
-            return (lookup.fit(match.mask) + lookup.fit(match.around)) / 2 + match.exact
-
-        results = self._page(corpus, request, matches, lookup.matcher, lookup.emphasis, fit)
-        notices = _query_notices(corpus, lookup, bool(results.count))
-        if lookup.pruned and not results.more:
-            notices.append(Notice(Topic.PARTIAL, "Messages with only the query's commonest words are left out."))
-        if ranking.loosened:
-            notices.append(Notice(Topic.PARTIAL, "Hits with few of the words are left out of an order by time."))
-        strength = _strength(lookup, best[:3], corpus) if best else ""
-        return replace(results, query=one_line(clean(request.query), 100), strength=strength, notices=tuple(notices))
-
-    def _page(
-        self,
-        corpus: Corpus,
-        request: Request,
-        matches: Iterator[Match],
-        matcher: Matcher,
-        weights: list[float],
-        fit: Callable[[Match], float],
-    ) -> Results:
-        describer, end = self.describer, request.offset + request.limit
-        why = "error" if request.kind == "error" else "file" if request.file else ""
-        if request.group == "session":
-            matches = iter(self._best_of_each_session(matches, request))
-        found = list(islice(matches, end + 1))
-        hits: list[Hit] = [
-            describer.memory_hit(match, matcher, weights, fit(match))
-            if corpus == "memory"
-            else describer.history_hit(match, matcher, weights, fit(match), why)
-            for match in found[request.offset : end]
-        ]
-        if request.group == "session":
-            return Results(
-                sessions=tuple(self._overview(hit) for hit in hits if isinstance(hit, HistoryHit)),
-                more=len(found) > end,
-            )
-        return Results(hits=tuple(hits), more=len(found) > end)
-
-    def _best_of_each_session(self, matches: Iterator[Match], request: Request) -> list[Match]:
-        """A session that did the task matches in many places, and one that only mentions it in few."""
-        groups: dict[str, list[tuple[int, Match]]] = {}
-        for rank, match in enumerate(matches):
-            groups.setdefault(self._snapshot.transcript(rowids.owner_of(match.id)).session, []).append((rank, match))
-            if rank >= _GROUPED and (len(groups) > request.offset + request.limit or rank >= 20 * _GROUPED):
-                break
-        ordered = list(groups.values())
-        if request.query and request.order == "relevance":
-            ordered.sort(key=lambda group: -sum(1 / (5 + rank) for rank, _ in group[:4] if rank < _GROUPED))
-        return [group[0][1] for group in ordered]
-
-    def _overview(self, hit: HistoryHit) -> Overview:
-        members = self._snapshot.in_session(hit.session.transcript.session)
-        return self.describer.overview(min(members, key=lambda t: (t.is_subagent, -t.lines, t.precedence)), hit)
-
-    def _why_empty(self, corpus: Corpus, request: Request) -> str:
-        if not self._snapshot.words.size(corpus)[0]:
-            return f"No {corpus} is indexed. `klodmem doctor` shows where klodmem looks."
-        if request.offset:
-            return f"There is no {corpus} hit at offset {request.offset}. Try a lower one."
-        if request.type and request.type.lower() not in (types := self._snapshot.notes.types()):
-            return f"No note has that `type`. The types are: {', '.join(types[:30])}."
-        if request.filters:
-            return f"No {corpus} matches within the filters ({', '.join(request.filters)}). Try without them."
-        return f"No {corpus} has any of these words." if request.query else f"No {corpus} to list."
-
-
-def _query_notices(corpus: Corpus, lookup: Lookup, found: bool) -> list[Notice]:
-    notices = []
-    if corrections := [f"{word} → {' or '.join(others)}" for word, others in lookup.corrections.items() if others]:
-        notices.append(Notice(Topic.PARTIAL, f"Also searched corrected spellings: {clean('; '.join(corrections))}."))
-    # A secret pasted into a query is absent by design, and must not be echoed word by word.
-    safe = clean(lookup.query.text).lower()
-    if found and (absent := [word for word in lookup.absent if word.lower() in safe]):
-        notices.append(
-            Notice(
-                Topic.ABSENT_WORDS,
-                f"Not in any {corpus}: {one_line(', '.join(absent[:8]), 120)}{', …' * (len(absent) > 8)}.",
-            )
+            notices.append(Notice(Topic.QUERY, loosened))
+        page, more = self._page(self._merge(streams))
+        terms = {stream.corpus: stream.terms for stream in streams}
+        paired = [(terms["history" if match.row else "memory"], match) for match in page]
+        judged = verdict.judge(paired[:_JUDGED], self._weights)
+        notices += self._stream_notices(streams, page, more) + self._pointers(paired, judged)
+        return self._results([self._hit(*pair) for pair in paired], more)._replace(
+            query=one_line(clean(request.query), 100),
+            strength=judged.text,
+            notices=tuple(notices),
+            is_weak=judged.is_weak,
+            is_brief=not request.limit and (judged.is_weak or any(match.made for match in page)),
         )
-    if lookup.cut:
-        notices.append(Notice(Topic.PARTIAL, "The query is long, so only its most telling words were used."))
-    return notices
 
-
-def _strength(lookup: Lookup, best: list[Match], corpus: Corpus) -> str:
-    if any(match.exact for match in best):
-        return "exact phrase"
-    words = lookup.own.bit_count() + len(lookup.absent)
-    masks = [match.mask if corpus == "history" else match.around for match in best]
-    held = max((mask & lookup.own).bit_count() for mask in masks)
-    if held and held == words:
-        return "all words"
-    if best[0].by_meaning:
-        return "by meaning, not by words: check it"
-    weak = max(lookup.fit(match.around) for match in best) < _WEAK
-    return f"{'weak match: ' * weak}at best {held} of {words} words"
-
-
-def _promise(queue: list[Hit]) -> float:
-    """A note was written to be found again, so it goes ahead of a message that fits a little better."""
-    return max(hit.fit for hit in queue[:2]) * (1.3 if isinstance(queue[0], MemoryHit) else 1)
-
-
-def _merge(both: list[Results], request: Request) -> Results:
-    """Scores of the two corpora do not compare, but how much of the query a hit holds does."""
-    queues = [list(results.hits) for results in both]
-    hits: list[Hit] = []
-    while waiting := [queue for queue in queues if queue]:
-        if request.order == "relevance" and request.query:
-            hits.append(max(waiting, key=_promise).pop(0))
+    def _stream(self, corpus: Corpus, query: Query) -> _Stream:
+        view, snapshot, request, weights = self._view, self._snapshot, self._request, self._weights
+        ranking: Ranking
+        repeats, origins = Repeats(), []
+        if corpus == "memory":
+            notes, statistics = NoteScope(snapshot, view.projects, request), NoteStatistics(snapshot)
+            terms = expand(query, statistics, weights)
+            ranking = MemoryRanking(snapshot, notes, statistics, terms, request, view.projects.current, weights)
         else:
-            sign = -1 if request.order == "oldest" else 1
-            hits.append(max(waiting, key=lambda queue: sign * queue[0].time).pop(0))
-    end = request.offset + request.limit
-    others = [n for results in both if results.count for n in results.notices if n.topic is not Topic.ABSENT_WORDS]
-    leading = next((results for results in both if hits[:1] == list(results.hits[:1])), both[0])
-    return replace(
-        leading,
-        hits=tuple(hits[request.offset : end]),
-        notices=(*leading.notices, *others) if hits else tuple(n for results in both for n in results.notices),
-        offset=request.offset,
-        more=len(hits) > end or any(results.more for results in both),
-    )
+            scope = HistoryScope(snapshot, view.projects, request, view.asking)
+            terms = expand(query, HistoryStatistics(snapshot, scope), weights)
+            current = snapshot.transcripts.launched_in(view.projects.current)
+            ranking = HistoryRanking(snapshot, scope, terms, request, current, weights)
+            origins = list(repeats.distinct([find_origins(snapshot, scope, request)]))
+        ranked = (
+            self._refine(snapshot, corpus, ranking, repeats) if self._refine else repeats.distinct(ranking.blocks())
+        )
+        return _Stream(corpus, ranking, chain(origins, ranked))
+
+    def _merge(self, streams: list[_Stream]) -> Iterator[Match]:
+        while waiting := [stream for stream in streams if stream.ahead]:
+            yield max(waiting, key=self._promise).take()
+
+    def _promise(self, stream: _Stream) -> float:
+        if self._request.order != "relevance":
+            return stream.ahead[0].time if self._request.order == "newest" else -stream.ahead[0].time
+        fit = max(verdict.fit_of(stream.terms, match) for match in stream.ahead)
+        return fit * (self._weights.note_first if stream.corpus == "memory" else 1)
+
+    def _page(self, matches: Iterator[Match]) -> tuple[list[Match], bool]:
+        """Also says whether there are more."""
+        request = self._request
+        if request.group == "session":
+            matches = self._best_of_each_session(matches)
+        found = list(islice(matches, request.end + 1))
+        return found[request.offset : request.end], len(found) > request.end
+
+    def _best_of_each_session(self, matches: Iterator[Match]) -> Iterator[Match]:
+        """A session that did the task matches in many places, and one that only mentions it in few."""
+        best: dict[str, Match] = {}
+        scores: dict[str, list[float]] = {}
+        is_ranked = self._request.query and self._request.order == "relevance"
+        for rank, match in enumerate(islice(matches, _GROUPED if is_ranked else 0)):
+            best.setdefault(session := self._session_of(match), match)
+            scores.setdefault(session, []).append(100 if match.made else 1 / (self._weights.session_rank + rank))
+        yield from (best[session] for session in sorted(best, key=lambda session: -sum(scores[session][:4])))
+        for match in matches:
+            if best.setdefault(self._session_of(match), match) is match:
+                yield match
+
+    def _session_of(self, match: Match) -> str:
+        return self._snapshot.transcripts[match.row.owner].family if match.row else ""
+
+    def _hit(self, terms: Terms, match: Match) -> Hit:
+        return describe(self._view, match, Marker.of(terms), self._request, verdict.fit_of(terms, match))
+
+    def _results(self, hits: list[Hit], more: bool) -> Results:
+        if self._request.group != "session":
+            return Results(hits=tuple(hits), more=more)
+        transcripts, period = self._snapshot.transcripts, self._request.period
+        sessions = [
+            self._view.overview(transcripts.family_of(hit.session.transcript)[0], period, hit)
+            for hit in hits
+            if isinstance(hit, HistoryHit)
+        ]
+        return Results(sessions=tuple(sessions), more=more)
+
+    def _stream_notices(self, streams: list[_Stream], page: list[Match], more: bool) -> list[Notice]:
+        """Words that are absent from one corpus matter only if that is where the best hit is from."""
+        shown = ["history" if match.row else "memory" for match in page]
+        notices = []
+        for stream in streams:
+            if stream.corpus in shown or not page:
+                own = verdict.term_notices(stream.corpus, stream.terms) + stream.ranking.left_out(not more)
+                notices += [n for n in own if n.topic is not Topic.ABSENT_WORDS or shown[:1] == [stream.corpus]]
+        return notices
+
+    def _pointers(self, paired: list[tuple[Terms, Match]], judged: verdict.Verdict) -> list[Notice]:
+        """What to try next."""
+        request = self._request
+        notices = [verdict.advice(request)] if judged.is_weak else []
+        fit = max((verdict.fit_of(*pair) for pair in paired[:_JUDGED]), default=0)
+        if request.kind == "error" and fit < 1.5 and not request.offset:
+            # An error is often pasted into a prompt, or printed by a command that did not fail.
+            anywhere = Search(self._view, request._replace(kind="", role="", group="message"), self._weights)
+            stream = anywhere._stream("history", parse_query(request, self._weights))
+            better = max(stream.ahead, key=lambda match: verdict.fit_of(stream.terms, match), default=None)
+            if better and better.row and verdict.fit_of(stream.terms, better) > fit + 0.15:
+                ref = self._view.ref(better.id, better.row.entry.line)
+                notices.append(Notice(Topic.ADVICE, f"A better match is at {ref}, which is not marked as an error."))
+        return notices

@@ -3,12 +3,23 @@
 import os
 import time
 from collections import defaultdict
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from klodmem._errors import UsageError
-from klodmem._index.snapshot import Launch, Snapshot
-from klodmem._sources.projects import base_name, main_slug, repository_of, slug_of, slugs_of
+from klodmem._sources.projects import (
+    Area,
+    Launch,
+    base_name,
+    has_slug,
+    main_slug,
+    real_path,
+    repository_identity,
+    repository_of,
+    slug_key,
+    slug_of,
+    spelling,
+)
 
 
 class Project(NamedTuple):
@@ -16,7 +27,7 @@ class Project(NamedTuple):
 
     slug: str
     path: str  # empty where only memory files are left to tell of it
-    folders: frozenset[Launch]
+    launches: frozenset[Launch]
 
     @property
     def name(self) -> str:
@@ -24,84 +35,107 @@ class Project(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def _gather(folders: tuple[Launch, ...], _period: float) -> dict[Launch, Project]:
+def _gather(launches: tuple[Launch, ...], _period: float) -> dict[Launch, Project]:
     """Looking for each folder's repository on disk is slow, so the answer is kept for a period."""
-    repositories = {folder: repository_of(folder) for _, folder in folders if folder}
+    paths: dict[str, str] = {}  # a repository's identity -> how it is shown
     by_slug: dict[str, str] = {}
-    for slug, folder in sorted(folders, key=lambda pair: (slug_of(pair[1]) != pair[0], pair)):
+    # A transcript's first folder may be one that it has left. Its slug says where it belongs.
+    for slug, folder in sorted(launches, key=lambda launch: (not has_slug(launch.folder, launch.slug), launch)):
         if folder:
-            by_slug.setdefault(slug, repositories[folder])
-    by_slug.update((slug_of(path), path) for path in sorted(repositories.values()))
+            path = paths.setdefault(repository_identity(folder), repository_of(real_path(folder)))
+            by_slug.setdefault(slug_key(slug), path)
+    by_slug.update((slug_key(slug_of(path)), path) for path in sorted(paths.values()))
     members = defaultdict(set)
-    for slug, folder in folders:
-        # A transcript's first folder may be one that it moved to. Its slug says where it belongs.
-        is_own = folder and slug_of(folder) == slug[:200]
-        path = repositories[folder] if is_own else by_slug.get(slug) or by_slug.get(main_slug(slug), "")
-        members[slug_of(path) if path else main_slug(slug), path].add(Launch(slug, folder))
-    projects = [Project(slug, path, frozenset(own)) for (slug, path), own in members.items()]
-    return {folder: project for project in projects for folder in project.folders}
+    for launch in launches:
+        slug, main = slug_key(launch.slug), main_slug(launch.slug)
+        if launch.folder and has_slug(launch.folder, launch.slug):
+            path = paths[repository_identity(launch.folder)]
+        else:
+            path = by_slug.get(slug) or by_slug.get(slug_key(main), "")
+        members[path, "" if path else slug_key(main)].add(launch)
+    projects = [
+        Project(slug_of(path) or main_slug(min(own).slug), path, frozenset(own)) for (path, _), own in members.items()
+    ]
+    return {launch: project for project in projects for launch in project.launches}
+
+
+@lru_cache(maxsize=16)
+def _launches_at(folder: str, launches: tuple[Launch, ...], period: float) -> frozenset[Launch]:
+    area = _area_of(folder, _gather(launches, period))
+    return frozenset(filter(area.holds, launches))
+
+
+def _area_of(folder: str, by_launch: dict[Launch, Project]) -> Area:
+    """A folder's whole repository, and every other spelling under which sessions ran in it."""
+    return _area_around([repository_of(real_path(folder)), folder], [], by_launch)
+
+
+def _area_around(folders: list[str], bare_slugs: list[str], by_launch: dict[Launch, Project]) -> Area:
+    area = Area(folders, bare_slugs=bare_slugs)
+    held = [launch for launch in by_launch if launch.folder and area.holds_path(launch.folder)]
+    # A link or a worktree may be gone one day, and then nothing would tie these folders to the rest.
+    outside = [launch.folder for launch in held if not area.spells(launch.folder)]
+    return Area([*folders, *outside], (launch.slug for launch in held), bare_slugs)
 
 
 class Projects:
-    def __init__(self, snapshot: Snapshot, current_folder: str) -> None:
+    def __init__(self, launches: list[Launch], current_folder: str) -> None:
         self._current = current_folder
-        self._by_folder = _gather(tuple(snapshot.launches()), time.monotonic() // 30)
+        self._launches, self._period = tuple(launches), time.monotonic() // 30
+        self._by_launch = _gather(self._launches, self._period)
 
-    def all(self) -> list[Project]:
-        return sorted(set(self._by_folder.values()), key=lambda project: (project.slug, project.path))
+    def of(self, launch: Launch) -> Project:
+        return self._by_launch.get(launch) or Project(launch.slug, launch.folder, frozenset())
 
-    def of(self, slug: str, folder: str = "") -> Project:
-        return self._by_folder.get(Launch(slug, folder)) or Project(slug, folder, frozenset())
+    def within(self, area: Area) -> set[Launch]:
+        return set(filter(area.holds, self._launches))
 
-    def at(self, folder: str) -> list[Project]:
-        """The projects that a folder on this machine belongs to."""
-        wanted = slugs_of(slug_of(folder), folder) if folder else set()
-        paths = {folder, repository_of(folder)} if folder else set()
-        return [
-            project
-            for project in self.all()
-            # Two folders can share a slug, so paths decide where they are known.
-            if (project.path in paths if project.path else project.slug in wanted)
-            or any(cwd in paths if cwd else False for _, cwd in project.folders)
-            or (any(slug in wanted and slug != project.slug for slug, _ in project.folders))
-        ]
-
-    def current(self) -> list[Project]:
-        return self.at(self._current)
+    @cached_property
+    def current(self) -> frozenset[Launch]:
+        return _launches_at(self._current, self._launches, self._period) if self._current else frozenset()
 
     def folder_named(self, name: str) -> str:
         """The folder that a name stands for, if it is a path."""
         if name in (".", "..") or name.startswith(("./", "../", ".\\", "..\\", "~")):
+            if name == "." and self._current:
+                return self._current
             return os.path.normpath(os.path.join(self._current, os.path.expanduser(name)))
         return (name.rstrip("/\\") or name) if name.startswith(("/", "\\")) or name[1:3] in (":\\", ":/") else ""
 
-    def named(self, name: str) -> list[Project]:
-        """Raises an error with the nearest names if there is none. The current project may still be empty."""
-        projects = self.all()
+    def area_named(self, name: str) -> Area:
+        """A path may name a folder that holds nothing yet. Any other name must be known."""
         if folder := self.folder_named(name):
-            found = self.at(folder) or [p for p in projects if p.slug == slug_of(folder)]
-        else:
-            ending = "-" + slug_of(name.rstrip("/\\")).lower()
-            exact = [p for p in projects if name == p.slug or any(name == slug for slug, _ in p.folders)]
-            by_folder = [p for p in projects if _has_folder_named(p, name.rstrip("/\\").lower())]
-            found = exact or by_folder or [p for p in projects if not p.path and p.slug.lower().endswith(ending)]
-        if found or name == ".":
+            return _area_of(folder, self._by_launch)
+        projects = set(self._by_launch.values())
+        ending = "-" + slug_of(name.rstrip("/\\")).lower()
+        found = (
+            [p for p in projects if slug_key(name) in {slug_key(p.slug), *(slug_key(slug) for slug, _ in p.launches)}]
+            or [p for p in projects if _has_folder_named(p, name)]
+            or [p for p in projects if not p.path and p.slug.lower().endswith(ending)]
+        )
+        if not found:
+            raise self._unknown(name)
+        return _area_around([p.path for p in found if p.path], [p.slug for p in found if not p.path], self._by_launch)
+
+    def named(self, name: str) -> set[Launch]:
+        """Raises an error with the nearest names if there are none. The current project may still be empty."""
+        if (found := self.within(self.area_named(name))) or name == ".":
             return found
+        raise self._unknown(name)
+
+    def _unknown(self, name: str) -> UsageError:
         from difflib import SequenceMatcher
 
         wanted = base_name(name).lower()[:100]
         names = sorted(
-            {project.name for project in projects},
+            {project.name for project in self._by_launch.values()},
             key=lambda n: (wanted not in n.lower(), -SequenceMatcher(None, wanted, n.lower()).ratio(), n),
         )
         nearest = f"The nearest are: {', '.join(names[:5])}." if names else "No project is indexed yet."
-        raise UsageError(f"`project` {name[:200]!r} is not a known slug, path or folder name. {nearest}")
+        return UsageError(f"`project` {name[:200]!r} is not a known slug, path or folder name. {nearest}")
 
 
 def _has_folder_named(project: Project, name: str) -> bool:
-    paths = {project.path, *(folder for _, folder in project.folders)} - {""}
-    return any(("/" + path.replace("\\", "/").lower()).endswith("/" + name.replace("\\", "/")) for path in paths)
-
-
-def folders_of(projects: list[Project]) -> set[Launch]:
-    return {folder for project in projects for folder in project.folders}
+    ending = spelling("/" + name.replace("\\", "/")).casefold()
+    paths = {project.path, *(folder for _, folder in project.launches)} - {""}
+    return any(("/" + spelling(path)).casefold().endswith(ending) for path in paths)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from klodmem._errors import UsageError
-from klodmem._records import KINDS, ROLES, Corpus, Form
+from klodmem._records import ALWAYS, KINDS, ROLES, Corpus, Form, Period
 from klodmem._search.query import dates
 from klodmem._text.clean import normalize
 
@@ -13,7 +13,9 @@ QUERY_LIMIT = 32 * 1024
 BOTH: tuple[Corpus, ...] = ("memory", "history")
 _MEMORY: tuple[Corpus, ...] = ("memory",)
 _HISTORY: tuple[Corpus, ...] = ("history",)
+_MOST_WORDINGS = 8
 _TEXT = {"type": "string"}
+_SWITCH = {"type": "boolean"}
 
 
 class Argument(NamedTuple):
@@ -31,41 +33,61 @@ def _one_of(*choices: str) -> Mapping[str, Any]:
 
 ARGUMENTS = (
     Argument("query", 'Question, keywords or pasted error. "a phrase", prefix*'),
-    Argument("project", "Folder name, path or slug; . is this project", is_filter=True),
-    Argument("type", "user, feedback, project, reference, note, plan", _MEMORY, is_filter=True),
+    Argument("also", "Other wordings, up to 8", schema={"type": "array", "items": _TEXT}),
+    Argument("without", "Words a hit must not hold", is_filter=True),
+    Argument("exact", "Only the query as typed", schema=_SWITCH),
+    Argument("project", "Folder name or path; . is this one", is_filter=True),
+    Argument("type", "user, feedback, project, reference, note, plan, instructions", _MEMORY, is_filter=True),
     Argument("role", "", _HISTORY, _one_of(*ROLES), is_filter=True),
     Argument("kind", "", _HISTORY, _one_of(*KINDS), is_filter=True),
-    Argument("file", "Path or its ending: who read, changed or named it", _HISTORY, is_filter=True),
+    Argument("file", "Path or its ending", _HISTORY, is_filter=True),
+    Argument("changed", "With file: only its edits", _HISTORY, _SWITCH, is_filter=True),
     Argument("session", "Session id or handle", _HISTORY, is_filter=True),
-    Argument("since", "2026-03-01, ISO time, 7d, yesterday, tuesday", convert=dates.since, is_filter=True),
-    Argument("until", "Like since; inclusive", convert=dates.until, is_filter=True),
+    Argument("branch", "Git branch", _HISTORY, is_filter=True),
+    Argument("since", "2026-03-01, 7d, tuesday, last week", convert=dates.since, is_filter=True),
+    Argument("until", "Inclusive", convert=dates.until, is_filter=True),
     Argument("order", "", schema=_one_of("relevance", "newest", "oldest")),
-    Argument("group", "", _HISTORY, _one_of("message", "session")),
+    Argument("group", "", _HISTORY, _one_of("message", "session", "none")),
     Argument("limit", "", schema={"type": "integer", "minimum": 1, "maximum": 100, "default": 10}),
     Argument("offset", "", schema={"type": "integer", "minimum": 0}),
-    Argument("ref", "Read instead of searching: a ref from a hit"),
+    Argument("ref", "Read a hit's ref, or a note by name"),
 )
 
 
 class Request(NamedTuple):
     query: str = ""
+    also: tuple[str, ...] = ()
+    without: str = ""
+    exact: bool = False
     project: str = ""
     type: str = ""
     role: str = ""
     kind: str = ""
     file: str = ""
+    changed: bool = False
     session: str = ""
-    since: int = 0
-    until: int = dates.FOREVER
+    branch: str = ""
+    since: int = ALWAYS.first
+    until: int = ALWAYS.last
     order: str = "relevance"
     group: str = "message"
-    limit: int = 10
+    limit: int = 0  # 0 leaves it to klodmem
     offset: int = 0
     ref: str = ""
 
     @property
-    def is_timed(self) -> bool:
-        return (self.since, self.until) != (0, dates.FOREVER)
+    def period(self) -> Period:
+        return Period(self.since, self.until)
+
+    @property
+    def lists_sessions(self) -> bool:
+        """In history. A filter on single messages lists those instead."""
+        return not (self.query or self.role or self.kind or self.file)
+
+    @property
+    def end(self) -> int:
+        """Where the page ends in the whole list."""
+        return self.offset + (self.limit or 10)
 
     @property
     def filters(self) -> list[str]:
@@ -74,7 +96,8 @@ class Request(NamedTuple):
 
     @property
     def forms(self) -> frozenset[Form]:
-        return _forms_of(self.role, self.kind)
+        forms = _forms_of(self.role, self.kind)
+        return forms & {Form.EDIT} if self.changed else forms
 
 
 class Caller(NamedTuple):
@@ -98,12 +121,33 @@ def parse_request(given: Mapping[str, object], *corpora: Corpus) -> Request:
         if value is not None and value != "":
             values[name] = _READERS[accepted[name].schema["type"]](accepted[name], value)
     request = Request(**values)
+    if request.also and not request.query:
+        request = request._replace(query=request.also[0], also=request.also[1:])
+    _check(request)
+    return request
+
+
+def _check(request: Request) -> None:
     if request.since > request.until:
         raise UsageError("`since` must not be later than `until`.")
+    if request.changed and not (request.file and request.forms):
+        raise UsageError("`changed` needs `file`, and finds only calls. Leave `role` and `kind` out.")
     if not request.forms:
         roles = " or ".join(role for role in ROLES if _forms_of(role, request.kind))
         raise UsageError(f"With `kind` {request.kind}, `role` can only be {roles}. Leave `role` out.")
-    return request
+
+
+def _switch(argument: Argument, value: object) -> bool:
+    if (word := str(value).strip().lower()) not in ("true", "false"):
+        raise UsageError(f"`{argument.name}` must be true or false; not {word[:40]}.")
+    return word == "true"
+
+
+def _texts(argument: Argument, value: object) -> tuple[object, ...]:
+    items = value if isinstance(value, list) else [value]
+    if len(items) > _MOST_WORDINGS or not all(isinstance(item, str) for item in items):
+        raise UsageError(f"`{argument.name}` must be a list of at most {_MOST_WORDINGS} strings.")
+    return tuple(filter(None, (_text(argument, item) for item in items)))
 
 
 def _number(argument: Argument, value: object) -> int:
@@ -117,6 +161,8 @@ def _number(argument: Argument, value: object) -> int:
 
 def _text(argument: Argument, value: object) -> object:
     name, choices = argument.name, argument.schema.get("enum")
+    if name == "without" and isinstance(value, list):  # a model may well send it as it sends `also`
+        value = " ".join(f'"{item}"' for item in value)
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise UsageError(f"`{name}` must be text.")
     text = str(value)
@@ -129,7 +175,12 @@ def _text(argument: Argument, value: object) -> object:
     return argument.convert(text) if argument.convert else text
 
 
-_READERS: dict[str, Callable[[Argument, object], object]] = {"integer": _number, "string": _text}
+_READERS: dict[str, Callable[[Argument, object], object]] = {
+    "integer": _number,
+    "boolean": _switch,
+    "array": _texts,
+    "string": _text,
+}
 
 
 def _forms_of(role: str, kind: str) -> frozenset[Form]:

@@ -1,13 +1,13 @@
 """What searching, browsing and reading return."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from klodmem._index.notes import Note
-from klodmem._index.snapshot import Transcript
+from klodmem._index.read.notes import Note
+from klodmem._index.read.transcripts import Transcript
 from klodmem._notices import Notice
-from klodmem._records import Form
+from klodmem._records import Form, Period
 from klodmem._search.projects import Project
+from klodmem._search.read.outcomes import Outcome
 from klodmem._search.read.snippets import Snippet
 
 
@@ -24,6 +24,8 @@ class Message(NamedTuple):
     form: Form
     time: int
     text: str
+    relation: str = ""  # to the hit that it is shown with, such as "asked at"
+    is_rewound: bool = False
 
 
 class HistoryHit(NamedTuple):
@@ -34,9 +36,15 @@ class HistoryHit(NamedTuple):
     time: int
     snippet: Snippet
     fit: float
-    similar: int = 0
+    tool: str = ""
+    branch: str = ""
+    alike: tuple[str, ...] = ()  # the refs that are folded into it
     by_meaning: bool = False
-    follow_up: tuple[Message, ...] = ()  # what came after a failure, or why a file was touched
+    related: tuple[Message, ...] = ()  # the reply to a question, the fix for a failure, the reason for an edit
+    is_rewound: bool = False
+    has_failed: bool = False  # of an edit
+    was_fixed: bool | None = None  # of an error, where errors were asked for
+    made: str = ""  # the commit or pull request that was asked for
 
 
 class MemoryHit(NamedTuple):
@@ -47,7 +55,7 @@ class MemoryHit(NamedTuple):
     heading: str
     snippet: Snippet
     fit: float
-    similar: int = 0
+    alike: tuple[str, ...] = ()
     by_meaning: bool = False
 
     @property
@@ -58,15 +66,23 @@ class MemoryHit(NamedTuple):
 Hit = HistoryHit | MemoryHit
 
 
+class Made(NamedTuple):
+    ref: str
+    outcome: Outcome
+
+
 class Overview(NamedTuple):
-    """A session at a glance."""
+    """A session at a glance, or the part of it that lies in a period."""
 
     session: Session
+    active: Period
     prompts: int
     messages: int
     errors: int
     changed: tuple[str, ...]  # files, the most edited first
-    ending: Message | None
+    ending: Message | None  # the last substantial reply
+    commits: tuple[Made, ...]
+    pulls: tuple[Made, ...]
     best: HistoryHit | None = None  # when a query led to it
 
 
@@ -78,8 +94,7 @@ class ProjectOverview(NamedTuple):
     last: int
 
 
-@dataclass(frozen=True, slots=True)
-class Results:
+class Results(NamedTuple):
     query: str = ""
     strength: str = ""  # how well the best hits matched
     hits: tuple[Hit, ...] = ()
@@ -88,9 +103,11 @@ class Results:
     notices: tuple[Notice, ...] = ()
     offset: int = 0
     more: bool = False
+    is_weak: bool = False
+    is_brief: bool = False  # whether a few hits say all there is to say
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.hits) + len(self.sessions)
 
 

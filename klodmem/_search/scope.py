@@ -1,15 +1,24 @@
-"""Which history rows a search may see, decided from their ids before anything is ranked."""
+"""The filters. Most decide from a row's id, before anything is ranked; the rest once its text is read."""
 
 import re
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
 
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index import rowids
-from klodmem._index.snapshot import Row, Snapshot
-from klodmem._records import Form
-from klodmem._search.projects import Projects, folders_of
+from klodmem._index.read.notes import Note
+from klodmem._index.read.snapshot import Row, Snapshot
+from klodmem._index.read.words import Within
+from klodmem._records import ALWAYS, Form
+from klodmem._search.projects import Projects
+from klodmem._search.query.matcher import Matcher
+from klodmem._search.query.parse import parse_excluded
 from klodmem._search.read.refs import copies_of
 from klodmem._search.request import Request
+from klodmem._sources.projects import base_name, file_identity, ignores_case, is_on_windows, spelling
 from klodmem._text import tokens
 
 _NAMING = frozenset(form for form in Form if form.role != "tool")
@@ -18,100 +27,154 @@ _TALKING_TOOLS = ("Agent", "Task", "SendMessage", "TodoWrite", "TaskCreate", "Ta
 _PATH_BEFORE = re.compile(r"[\w./\\:@+~-]*\Z")
 
 
-@dataclass(frozen=True, slots=True)
-class AskingTurn:
-    """The session that is asking, and where its current turn starts in each of its transcripts."""
+class AskingTurn(NamedTuple):
+    """The session that is asking, and the id at which its current turn starts in each of its transcripts."""
 
-    session: str = ""
-    turn: dict[int, int] = field(default_factory=dict)
+    session: str
+    starts: dict[int, int]
+
+    def end_of(self, owner: int) -> int:
+        """The id before which a transcript is the past."""
+        return self.starts.get(owner, rowids.last_id(owner))
+
+    def cut_from(self, ids: list[int]) -> list[int]:
+        if self.starts:
+            ids.sort()
+            for owner, start in self.starts.items():
+                del ids[bisect_left(ids, start) : bisect_left(ids, rowids.last_id(owner))]
+        return ids
 
 
-class Scope:
-    def __init__(self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn) -> None:
-        self._snapshot = snapshot
+class NoteScope:
+    def __init__(self, snapshot: Snapshot, projects: Projects, request: Request) -> None:
         self._request = request
-        self.asking = asking
-        self.forms = request.forms
-        self.owners: set[int] | None = None
-        self._straddling: set[int] = set()
-        self._in_period: dict[int, set[int]] = {}
-        if request.project:
-            self._narrow(snapshot.launched_in(folders_of(projects.named(request.project))))
-        if request.session:
-            self._narrow(_session_owners(snapshot, request.session))
-        if request.is_timed:
-            since, until = request.since, request.until
-            active = [period for period in snapshot.periods() if period[1] <= until and period[2] >= since]
-            self._narrow({id for id, _, _ in active})
-            self._straddling = {id for id, first, last in active if first < since or last > until}
-        self.naming: set[int] | None = None
-        if request.file:
-            self.naming = set(self._rows_naming(request.file))
+        self._launches = projects.named(request.project) if request.project else None
+        self._excluded: set[int] = set()
+        for term in parse_excluded(request.without):
+            self._excluded |= rowids.owners_of(snapshot.words.postings("memory", term.expression))
 
-    def _narrow(self, owners: set[int]) -> None:
-        self.owners = owners if self.owners is None else self.owners & owners
+    def admits(self, note: Note) -> bool:
+        request = self._request
+        # What is kept for no project in particular, such as the user's CLAUDE.md, is every project's.
+        is_everywhere = not note.slug and (note.source.is_memory or note.type == "instructions")
+        return (
+            (self._launches is None or note.launch in self._launches or is_everywhere)
+            and request.type.lower() in ("", note.type)
+            and request.since <= note.time <= request.until
+            and note.id not in self._excluded
+        )
+
+
+class HistoryScope:
+    def __init__(self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn) -> None:
+        self._snapshot, self._request = snapshot, request
+        self.asking = asking
+        self.forms = request.forms & _NAMING if request.file else request.forms
+        self.excluded = parse_excluded(request.without)
+        self._excluded_matcher = Matcher(self.excluded)
+        self._file = _File(request.file) if request.file else None
+        transcripts = snapshot.transcripts
+        sets = []
+        if request.project:
+            sets.append(transcripts.launched_in(projects.named(request.project)))
+        if request.session:
+            sets.append(_session_owners(snapshot, request.session))
+        if request.branch:
+            sets.append(transcripts.on_branch(request.branch))
+        if request.period != ALWAYS:
+            sets.append(transcripts.active_in(request.period))
+        if self._file:
+            sets.append(rowids.owners_of(self._naming))
+        self.owners = set.intersection(*sets) if sets else None  # the transcripts that may hold a hit
+
+    @cached_property
+    def _naming(self) -> set[int]:
+        """The rows that hold the file's name."""
+        phrase = '"' + " ".join(tokens.words(base_name(self._request.file))) + '"'
+        within = Within(forms=self.forms)
+        return {
+            *self._snapshot.words.postings("history", phrase, within),
+            *self._snapshot.words.postings("tools", phrase, within),
+        }
+
+    @cached_property
+    def _unsure(self) -> set[int]:
+        """The transcripts of which only some messages may be of the period or the branch."""
+        if self._request.branch:
+            return self.owners or set()
+        period = self._request.period
+        return set() if period == ALWAYS else self._snapshot.transcripts.straddling(period)
 
     def visible(self, ids: list[int]) -> list[int]:
         """Without the asking turn, and without logged prompts that a transcript holds too."""
-        hidden = dict(self.asking.turn)
-        if owners := rowids.owners_of(rowids.with_form(ids, {Form.LOGGED})):
-            hidden.update(dict.fromkeys(self._snapshot.shadowed(owners), 0))
-        return [id for id in ids if id < hidden.get(rowids.owner_of(id), id + 1)] if hidden else ids
-
-    def wanted(self, ids: list[int]) -> list[int]:
-        if self.naming is not None:
-            ids = [id for id in ids if id in self.naming]
-        if self.owners is not None:
-            ids = rowids.with_owner(ids, self.owners)
-        if len(self.forms) < len(Form):
-            ids = rowids.with_form(ids, self.forms)
-        if self._straddling:
-            ids = [
-                id
-                for id in ids
-                if rowids.owner_of(id) not in self._straddling or id in self.in_period(rowids.owner_of(id))
-            ]
+        ids = self.asking.cut_from(ids)
+        if logs := rowids.owners_of(rowids.with_form(ids, {Form.LOGGED})):
+            shadowed = self._snapshot.transcripts.shadowed(logs)
+            return rowids.with_owner(ids, rowids.owners_of(ids) - shadowed)
         return ids
 
-    def in_period(self, owner: int) -> set[int]:
-        if owner not in self._in_period:
-            self._in_period[owner] = set(self._snapshot.ids(owner, self._request.since, self._request.until))
-        return self._in_period[owner]
+    def admit(self, ids: Iterable[int]) -> list[int]:
+        """Those that pass, as far as can be told without their text."""
+        kept = list(self._naming.intersection(ids) if self._file else ids)
+        if self.owners is not None:
+            kept = rowids.with_owner(kept, self.owners)
+        if len(self.forms) < len(Form):
+            kept = rowids.with_form(kept, self.forms)
+        if self._unsure and (unsure := rowids.with_owner(kept, self._unsure)):
+            passing = self._snapshot.written_in(unsure, self._request.period, self._request.branch)
+            kept = list(set(kept).difference(unsure).union(passing))
+        return self.visible(kept)
 
-    def _rows_naming(self, file: str) -> list[int]:
-        path = file.replace("\\", "/").removeprefix("./").removeprefix("~/").rstrip("/")
-        name = path.rpartition("/")[2]
-        if not (words := tokens.words(name)):
+    def confirms(self, row: Row) -> bool:
+        if self._file and not self._file.is_named_by(row, self._snapshot.transcripts[row.owner].cwd):
+            return False
+        return not self.excluded or not self._excluded_matcher.find(self._whole_text(row))
+
+    def _whole_text(self, row: Row) -> str:
+        """A long message is several rows."""
+        if not row.entry.part and len(row.entry.text) < 500:
+            return row.entry.text
+        rows = self._snapshot.rows_from(self._snapshot.transcripts[row.owner], row.entry.line)
+        return "".join(other.entry.text for other in takewhile(lambda other: other.entry.line == row.entry.line, rows))
+
+
+class _File:
+    def __init__(self, given: str) -> None:
+        self._path = given.replace("\\", "/").removeprefix("./").removeprefix("~/").rstrip("/")
+        self._identity = file_identity(given) if _is_absolute(self._path) else ""
+        if not tokens.words(name := base_name(self._path)):
             raise UsageError("`file` must be a path or its ending, such as src/app.py.")
-        ids = self._snapshot.words.postings("history", '"' + " ".join(words) + '"')
-        ids = self.wanted(rowids.with_form(ids, _NAMING))
-        mention = re.compile(re.escape(name) + r"(?![\w-]|\.\w)")
-        return [
-            row.id
-            for start in range(0, len(ids), 500)
-            for row in self._snapshot.rows(ids[start : start + 500])
-            if _names(row, path, mention)
-        ]
+        self._mention = re.compile(re.escape(name) + r"(?![\w-]|\.\w)", re.IGNORECASE)
 
-
-def _names(row: Row, path: str, mention: re.Pattern[str]) -> bool:
-    """A call is about its own file. Other text may name a file by any ending of its path."""
-    if row.entry.file:
-        return _ends_with(row.entry.file, path)
-    if row.entry.tool in _TALKING_TOOLS:
+    def is_named_by(self, row: Row, cwd: str) -> bool:
+        """A call is about its own file. Other text may name a file by any ending of its path."""
+        if row.entry.file:
+            return self._is(row.entry.file, cwd)
+        if row.entry.tool in _TALKING_TOOLS:
+            return False
+        text = row.entry.text
+        for match in self._mention.finditer(text):
+            before = _PATH_BEFORE.search(text[max(match.start() - 300, 0) : match.start()])
+            written = ((before[0] if before else "") + match[0]).lstrip("@").removeprefix("./")
+            if self._is(written, cwd) or (not _is_absolute(written) and _ends_with(self._path, written, cwd)):
+                return True
         return False
-    text = row.entry.text
-    for match in mention.finditer(text):
-        before = _PATH_BEFORE.search(text[max(match.start() - 300, 0) : match.start()])
-        written = ((before[0] if before else "") + match[0]).lstrip("@").removeprefix("./")
-        if _ends_with(written, path) or _ends_with(path, written):
-            return True
-    return False
+
+    def _is(self, path: str, cwd: str) -> bool:
+        if self._identity:
+            return _is_absolute(path) and file_identity(path) == self._identity
+        return _ends_with(path, self._path, cwd)
 
 
-def _ends_with(path: str, ending: str) -> bool:
-    path, ending = path.replace("\\", "/"), ending.replace("\\", "/")
-    return path == ending or (not ending.startswith("/") and path.endswith("/" + ending))
+def _is_absolute(path: str) -> bool:
+    return path.startswith(("/", "\\")) or is_on_windows(path)
+
+
+def _ends_with(path: str, ending: str, cwd: str) -> bool:
+    path, ending = ("/" + spelling(name.replace("\\", "/")) for name in (path, ending))
+    if is_on_windows(path[1:]) or ignores_case(cwd):
+        return path.casefold().endswith(ending.casefold())
+    return path.endswith(ending)
 
 
 def _session_owners(snapshot: Snapshot, session: str) -> set[int]:
@@ -119,6 +182,6 @@ def _session_owners(snapshot: Snapshot, session: str) -> set[int]:
     try:
         copies = copies_of(snapshot, handle, "session")
     except NotFoundError as error:
-        if not (copies := snapshot.in_session(handle)):  # only its subagents are left
+        if not (copies := snapshot.transcripts.in_session(handle)):  # only its subagents are left
             raise UsageError(f"{error} Give a session id, or the handle from a hit.") from None
-    return {transcript.id for transcript in copies + snapshot.in_session(copies[0].name)}
+    return {transcript.id for transcript in copies + snapshot.transcripts.in_session(copies[0].name)}

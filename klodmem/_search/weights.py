@@ -4,45 +4,51 @@ from typing import NamedTuple
 
 
 class Weights(NamedTuple):
-    # The query. Shares are of a plain word's weight.
-    filler: bool = True
-    inflections: bool = True
-    spelling: bool = True
-    affixes: bool = True
+    # The query. Shares are of a plain word's weight; 0 switches a kind of term off.
+    filler: bool = True  # whether to drop it
+    inflection: float = 0.95  # `ran` for run
     compound: float = 0.7  # `a.b_c` whole, beside its words
     part: float = 0.35  # each part of `camelCase`
     volatile: float = 0.35  # numbers, hashes and folders in a pasted error
-    synonym: float = 0.85
-    guess: float = 0.7  # a corrected spelling
-    rarity: float = 0.8  # the power to which IDF is raised
+    synonym: float = 0.95
+    synonym_rarity: float = 0.7  # how far a common synonym counts for less than its word
+    correction: float = 0.7
+    rarity: float = 0.77  # the power to which IDF is raised
+    tool_rarity: float = 0.05  # how much a row of tool traffic counts towards a word's being common
+    topical: float = 0.12  # the power of a word's frequency in tool traffic over that in talk
+    asked: float = 0.5  # the query's say beside each of its other wordings
 
     # Either corpus.
     phrase: float = 0.6
-    closeness: float = 0.3
-    coverage: float = 0.2
+    closeness: float = 0.35
+    coverage: float = 0.65
     project: float = 1.5
+    note_first: float = 1.3  # a note was written to be found again, so it goes ahead of a message that fits as well
+    session_rank: float = 3  # sessions are ordered by the sum of 1 / (this + rank) over their best hits
 
     # History.
-    saturation: float = 0.3
-    length: float = 0.7
-    fullness: float = 0.05
-    before: float = 0.45
-    after: float = 0.3
-    decay: float = 0.8
+    saturation: float = 0.6
+    length: float = 1.0
+    early_length: float = 0.3  # how much of that applies before a text is read, when no repetition makes up for it
+    fullness: float = 0.03
+    before: float = 0.55  # for a word that a message lacks, and one of the two before it holds
+    after: float = 0.45  # or the next one
+    stretch: float = 0.24  # or one of the 16 to 32 before it; as much again if several do
+    stretch_held: float = 0.1  # for a word that it holds, and others there do too
+    period: float = 2.0
     partner: float = 0.6
-    session: float = 0.4
-    title: float = 0.2
-    period: float = 1.6
-    opening: float = 0.2
-    intent: float = 2.0  # for the kind of record that a question asks for
+    command: float = 2.0  # for a shell call, if the question asks for one
     current_session: float = 1.2
+    scripted: float = 0.6
+    rewound: float = 0.8
     prompt: float = 1.0
-    call: float = 0.7
-    edit: float = 0.6
+    thinking: float = 0.85
+    summary: float = 0.7
+    call: float = 0.75
+    edit: float = 0.65
     output: float = 0.6
     dump: float = 0.35
     error: float = 0.9
-    thinking: float = 0.8
 
     # Memory.
     note_saturation: float = 2.8
@@ -50,6 +56,12 @@ class Weights(NamedTuple):
     card: float = 4.0
     heading: float = 2.0
     section: float = 0.2
+
+    # A reply is weak unless one of its first hits has this much confidence, or holds the `sure` share of the query.
+    weak: float = 4.1
+    weak_reworded: float = 3.0
+    weak_note: float = 2.85
+    sure: float = 0.66
 
     # Optional stages.
     fusion_k: float = 10

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 
 from klodmem._config import Places
-from klodmem._index.indexer import SyncOptions
-from klodmem._index.keeper import Keeper, is_watched
+from klodmem._index.keeper import Keeper
+from klodmem._index.write.indexer import SyncOptions
 from klodmem._records import Corpus
 from klodmem._render.lists import render_results
 from klodmem._render.pages import render_page
@@ -23,16 +23,20 @@ class Answers:
 
     def __init__(self) -> None:
         self._engine = Engine(Places.from_environment(), SyncOptions(wait=1.5, small_only=True), _STAGE_WAITS)
-        self._engine.index.is_watched = is_watched
         self._folder = os.path.abspath(os.environ.get("CLAUDE_PROJECT_DIR") or ".")
-        Keeper(self._engine.index.indexer, self._engine.stages).start()
+        keeper = Keeper(self._engine.index.indexer, self._engine.stages)
+        self._engine.index.serve_with(keeper)
+        keeper.start()
 
     def reply(self, corpus: Corpus, arguments: Mapping[str, object], call_id: str) -> str:
         request = parse_request(arguments, corpus)
         if request.ref:
-            text = render_page(self._engine.read(request, Caller(self._folder)), Style())
+            text = render_page(
+                self._engine.read(request, Caller(self._folder), prefer_notes=corpus == "memory"), Style()
+            )
         else:
-            asker = Caller(self._folder, session_of_client(self._engine.places), call_id)
-            caller = asker if corpus == "history" else Caller(self._folder)
+            caller = Caller(self._folder)
+            if corpus == "history":
+                caller = Caller(self._folder, session_of_client(self._engine.places), call_id)
             text = render_results(self._engine.search([corpus], request, caller), Style())
         return text if len(text) <= _REPLY_LIMIT else text[: _REPLY_LIMIT - 30] + "\nNote: cut at the size limit."

@@ -3,18 +3,20 @@
 import os
 import sys
 import threading
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import anyio.to_thread
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 
 from klodmem import __version__
 from klodmem._errors import KlodmemError
 from klodmem._log import log
 from klodmem._server.memory import trim_when_idle
+from klodmem._server.relay import Relay
 from klodmem._server.tools import INSTRUCTIONS, TOOLS
 
 if TYPE_CHECKING:
@@ -44,20 +46,22 @@ class _Service:
                     description=tool.description,
                     input_schema=tool.schema,
                     annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+                    _meta={"anthropic/alwaysLoad": True},  # else the client hides it until the model looks for it
                 )
                 for name, tool in TOOLS.items()
             ]
         )
 
     async def call_tool(self, _context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name not in TOOLS:
+            named = params.name[:60].encode("utf-8", "replace").decode()
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {named}. The tools are {' and '.join(TOOLS)}.")
         text, failed = await anyio.to_thread.run_sync(self._call, params, abandon_on_cancel=True)
         # A lone surrogate in a result would end the server.
         content = types.TextContent(type="text", text=text.encode("utf-8", "replace").decode())
         return types.CallToolResult(content=[content], is_error=failed)
 
     def _call(self, params: types.CallToolRequestParams) -> tuple[str, bool]:
-        if params.name not in TOOLS:
-            return f"There is no tool {params.name[:60]!r}. The tools are {' and '.join(TOOLS)}.", True
         call_id = dict(params.meta or {}).get("claudecode/toolUseId")
         try:
             return self.start().reply(
@@ -73,7 +77,7 @@ class _Service:
             )
 
 
-async def _run() -> NoReturn:
+async def _run() -> None:
     service = _Service()
     server: Server[Any] = Server(
         "klodmem",
@@ -82,7 +86,8 @@ async def _run() -> NoReturn:
         on_list_tools=service.list_tools,
         on_call_tool=service.call_tool,
     )
-    async with stdio_server() as (read, write):
+    async with stdio_server() as (stdin, stdout), anyio.create_task_group() as tasks:
+        read, write = Relay().start(tasks, stdin, stdout)
         sys.stdout = sys.stderr  # for stages that print
         starter = threading.Timer(_HEAD_START, service.start)
         starter.daemon = True

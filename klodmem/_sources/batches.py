@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from klodmem._records import Batch, Chunk, Entry, Found, Job, refusal
+from klodmem._records import Batch, Chunk, Entry, Found, Job, Skips, refusal
 from klodmem._sources.lines import LineReader
 
 OVERSIZED = "lines over 32 MB"
@@ -22,7 +22,7 @@ class Parser(Protocol):
     def state(self) -> str: ...
 
 
-def read_lines(job: Job, make_parser: Callable[[Found, str, dict[str, int]], Parser]) -> Iterator[Batch[Entry]]:
+def read_lines(job: Job, make_parser: Callable[[Found, str, Skips], Parser]) -> Iterator[Batch[Entry]]:
     with open(job.found.path, "rb", buffering=256 * 1024) as file:
         if problem := _misfit(b"" if job.cursor.offset else file.readline(1024 * 1024)):
             yield refusal(problem)

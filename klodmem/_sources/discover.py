@@ -1,190 +1,181 @@
-"""Listing the files to index, and telling a folder that is away from one that was emptied."""
+"""Where Claude Code and the user keep the files to index. docs/privacy.md lists the same places."""
 
-import json
+import glob
 import os
 import re
-import stat
 from collections.abc import Iterable
-from contextlib import suppress
 
 from klodmem._config import Places, Settings
-from klodmem._files import decode, is_within, printable
+from klodmem._files import is_within, printable
 from klodmem._records import Found, Source
-from klodmem._sources.markdown import MEMORY, NOTE, PLAN
+from klodmem._sources.claude_settings import ClaudeSettings, Setting
+from klodmem._sources.listing import MARKDOWN, Listing, suggests_secrets
+from klodmem._sources.markdown import INSTRUCTIONS, MEMORY, NOTE, PLAN
 from klodmem._sources.projects import repository_of, slug_of
 from klodmem._sources.prompts import PROMPT_LOG
 from klodmem._sources.transcript import TRANSCRIPT
 
-_MARKDOWN = (".md", ".markdown")
-_DEPENDENCIES = frozenset({"node_modules", "bower_components", "site-packages", "__pycache__", "vendor", "venv"})
-_SECRET = r"(?:credentials?|creds|secrets?|passwords?|(?:api|private|ssh|access)[-_ ]?keys?)"
-_SECRET_NAME = re.compile(
-    rf"(?:[^\W_]+[-_. ])?{_SECRET}(?:\..*)?|keys?|tokens|id_(?:rsa|dsa|ecdsa|ed25519).*|.*\.(?:env|key|pem|p12|pfx)",
-    re.IGNORECASE,
-)
-
-
-class Listing:
-    """The files under some roots, and what could not be seen."""
-
-    def __init__(self) -> None:
-        self.files: dict[str, Found] = {}
-        self.away: dict[str, str] = {}  # folder or file -> why it cannot be read
-        self.secret: list[str] = []  # notes passed over for their names
-        self.watched: list[str] = []  # the roots, and linked folders that a watcher would not follow
-        self._empty: dict[str, int] = {}  # roots with nothing in them -> their device
-
-    def is_away(self, path: str, device: int) -> bool:
-        """Whether a file that was not listed may still exist."""
-        if any(is_within(path, folder) for folder in self.away):
-            return True
-        # An unmounted volume leaves an empty folder behind, on another device.
-        return any(is_within(path, root) and device != now for root, now in self._empty.items())
-
-    def add(self, path: str, source: Source, origin: str = "", slug: str = "") -> None:
-        try:
-            status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return
-        except OSError as error:
-            self.away[path] = error.strerror or "unreadable"
-            return
-        if stat.S_ISREG(status.st_mode) and path not in self.files:
-            self.files[path] = Found(
-                path, source, origin, slug, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-            )
-
-    def entries(self, folder: str) -> list[os.DirEntry[str]]:
-        try:
-            with os.scandir(folder) as entries:
-                return list(entries)
-        except (FileNotFoundError, NotADirectoryError):
-            if os.path.islink(folder):
-                self.away[folder] = "a link that leads nowhere"
-        except OSError as error:
-            self.away[folder] = error.strerror or "unreadable"
-        return []
-
-    def _enter_root(self, root: str) -> bool:
-        try:
-            with os.scandir(root) as entries:
-                if next(entries, None) is None:
-                    self._empty[root] = os.stat(root).st_dev
-        except OSError as error:
-            self.away[root] = "missing" if isinstance(error, FileNotFoundError) else error.strerror or "unreadable"
-            return False
-        self.watched.append(root)
-        return True
-
-    def _follow(self, entry: os.DirEntry[str]) -> bool:
-        """Whether an entry is a folder, or a link that might be one."""
-        if not entry.is_symlink():
-            return entry.is_dir()
-        if os.path.isdir(entry.path):
-            self.watched.append(entry.path)
-        return not os.path.isfile(entry.path)
-
-    def _tree(self, folder: str, endings: tuple[str, ...], source: Source, origin: str, slug: str) -> None:
-        pending, linked = [folder], set()
-        while pending:
-            for entry in self.entries(pending.pop()):
-                if entry.name.startswith("."):
-                    continue
-                if entry.name.lower().endswith(endings) and not entry.is_dir(follow_symlinks=False):
-                    self.add(entry.path, source, origin, slug)
-                elif not entry.is_symlink():
-                    pending += [entry.path] if entry.is_dir() else []
-                elif (target := os.path.realpath(entry.path)) not in linked:
-                    linked.add(target)
-                    if not is_within(os.path.realpath(folder), target) and self._follow(entry):
-                        pending.append(entry.path)
-
-    def _add_markdown(self, folder: str, source: Source, origin: str = "", slug: str = "") -> None:
-        if os.path.isdir(folder):
-            self.watched.append(folder)
-        self._tree(folder, _MARKDOWN, source, origin, slug)
-
-    def add_saved_notes(self, places: Places) -> None:
-        self._add_markdown(places.saved, NOTE)
-
-    def add_claude_folder(self, claude: str, projects: str, origin: str) -> None:
-        if self._enter_root(projects):
-            for project in self.entries(projects):
-                if self._follow(project):
-                    self.add_project(project.path, origin, printable(project.name))
-        elif origin or not os.path.isdir(claude):
-            self.away.setdefault(claude, self.away[projects])
-        self._add_markdown(os.path.join(claude, "plans"), PLAN, origin)
-        self.add(os.path.join(claude, "history.jsonl"), PROMPT_LOG, origin)
-        if moved := _moved_memory(os.path.join(claude, "settings.json"), claude) if not origin else None:
-            self._add_moved(moved, "")
-
-    def add_project(self, folder: str, origin: str, slug: str) -> None:
-        for entry in self.entries(folder):
-            if entry.name.endswith(".jsonl"):
-                if not entry.name.startswith("."):
-                    self.add(entry.path, TRANSCRIPT, origin, slug)
-            elif self._follow(entry):
-                if entry.name == "memory":
-                    self._tree(entry.path, _MARKDOWN, MEMORY, origin, slug)
-                else:
-                    self._tree(entry.path + os.sep + "subagents", (".jsonl",), TRANSCRIPT, origin, slug)
-
-    def _add_moved(self, folder: str, slug: str) -> None:
-        if self._enter_root(folder):
-            self._tree(folder, _MARKDOWN, MEMORY, "", slug)
-
-    def add_project_memory(self, folders: Iterable[str]) -> None:
-        """Memory that a project's own settings have moved out of Claude Code's folder."""
-        for folder in sorted(folders):
-            for name in ("settings.local.json", "settings.json"):
-                if moved := _moved_memory(os.path.join(folder, ".claude", name), folder):
-                    self._add_moved(moved, slug_of(repository_of(folder)))
-                    break
-
-    def add_notes(self, root: str) -> None:
-        pending = [root] if self._enter_root(root) else []
-        while pending:
-            for entry in self.entries(pending.pop()):
-                # No link is followed: what one may lead to inside the allow-list is listed on its own.
-                if entry.name.startswith(".") or entry.name in _DEPENDENCIES or entry.is_symlink():
-                    continue
-                stem, ending = os.path.splitext(entry.name)
-                if entry.is_dir():
-                    if _SECRET_NAME.fullmatch(entry.name):
-                        self.secret.append(entry.path)
-                    elif is_within(os.path.realpath(entry.path), os.path.realpath(root)):  # not a junction
-                        pending.append(entry.path)
-                elif ending.lower() in _MARKDOWN:
-                    if _SECRET_NAME.fullmatch(stem):
-                        self.secret.append(entry.path)
-                    else:
-                        self.add(entry.path, NOTE)
+_PROJECT_FILES = ("CLAUDE.md", "CLAUDE.local.md", os.path.join(".claude", "CLAUDE.md"))
+_ASSISTANTS = re.compile(r"claude|agent|memory|cursor|github", re.IGNORECASE)
+_PROJECT_FOLDERS = {"rules": INSTRUCTIONS, "agent-memory": MEMORY, "agent-memory-local": MEMORY}
 
 
 def discover(places: Places, settings: Settings) -> Listing:
+    """All but what lies in projects, since those are known only from their transcripts."""
     listing = Listing()
-    listing.add_claude_folder(places.claude, places.projects, "")
-    for root in settings.extra_roots:
-        listing.add_claude_folder(root, os.path.join(root, "projects"), root)
-    listing.add_saved_notes(places)
+    _add_profile(listing, places, "")
+    _add_moved_by_user(listing, places)
+    for pattern in settings.extra_roots:
+        for root in _roots_matching(listing, pattern):
+            if root != places.claude:
+                _add_profile(listing, Places.from_environment({"CLAUDE_CONFIG_DIR": root}), root)
+    listing.add_optional_tree(Found(places.saved, NOTE))
     for root in settings.notes:
-        listing.add_notes(root)
+        listing.add_notes(Found(root, NOTE))
     return listing
 
 
-def claude_settings(path: str) -> dict[str, object]:
-    """One of Claude Code's own JSON files; empty if it is missing or unreadable."""
-    with suppress(OSError, ValueError, RecursionError), open(path, "rb") as file:
-        if isinstance(settings := json.loads(decode(file.read())), dict):
-            return settings
-    return {}
+def _roots_matching(listing: Listing, pattern: str) -> list[str]:
+    if glob.escape(pattern) == pattern or os.path.exists(pattern):
+        return [pattern]
+    fixed = pattern
+    while glob.escape(fixed) != fixed:
+        fixed = os.path.dirname(fixed)
+    roots = sorted(glob.glob(pattern, recursive=True, include_hidden=True))
+    if not listing.poll(fixed):
+        listing.away[fixed] = "missing"
+    elif not roots:
+        listing.away[pattern] = "nothing matches it"
+    return [root for root in roots if os.path.isdir(os.path.join(root, "projects"))]
 
 
-def _moved_memory(settings: str, base: str) -> str | None:
-    folder = claude_settings(settings).get("autoMemoryDirectory")
-    if not isinstance(folder, str) or not folder.strip() or "\0" in folder:
-        return None
-    folder = os.path.abspath(os.path.join(base, os.path.expanduser(folder)))
-    # A cloned repository's settings must not be able to pull in the whole home folder.
-    return None if is_within(os.path.expanduser("~"), folder) else folder
+def _add_profile(listing: Listing, places: Places, origin: str) -> None:
+    if listing.enter_root(places.projects):
+        for project in listing.entries(places.projects):
+            if listing.follow(project):
+                add_transcripts(listing, project.path, origin)
+    elif origin or not os.path.isdir(places.claude):
+        listing.away.setdefault(places.claude, listing.away[places.projects])
+    for folder, source in ((places.plans, PLAN), ("agent-memory", MEMORY), ("rules", INSTRUCTIONS)):
+        listing.add_optional_tree(Found(os.path.join(places.claude, folder), source, origin))
+    for path, file_source in (
+        (places.prompt_log, PROMPT_LOG),
+        (os.path.join(places.claude, "CLAUDE.md"), INSTRUCTIONS),
+    ):
+        listing.poll(path)
+        listing.add(path, Found(path, file_source, origin))
+
+
+def add_transcripts(listing: Listing, folder: str, origin: str = "") -> None:
+    """One folder under `projects/`, with its memory."""
+    like = Found(folder, TRANSCRIPT, origin, printable(os.path.basename(folder)))
+    for entry in listing.entries(folder):
+        if entry.name.endswith(".jsonl"):
+            if not entry.name.startswith("."):
+                listing.add(entry.path, like)
+        elif entry.name == "memory" and listing.follow(entry):
+            listing.add_tree(like._replace(path=entry.path, source=MEMORY))
+        elif listing.follow(entry):
+            listing.add_tree(like._replace(path=entry.path + os.sep + "subagents"), (".jsonl",))
+
+
+def _absolute(setting: Setting) -> str:
+    """The folder that a setting names, if it is given from the root or from `~/`."""
+    if not isinstance(setting.value, str) or "\0" in setting.value:
+        return ""
+    folder = os.path.expanduser(setting.value) if setting.value.startswith(("~/", "~\\")) else setting.value
+    return os.path.normpath(folder) if os.path.isabs(folder) else ""
+
+
+def _holds_home(folder: str) -> bool:
+    return is_within(os.path.realpath(os.path.expanduser("~")), os.path.realpath(folder))
+
+
+def _add_moved_by_user(listing: Listing, places: Places) -> None:
+    settings = ClaudeSettings(places.claude)
+    for path in settings.files:
+        listing.poll(path)
+    memory, plans = settings.get("autoMemoryDirectory"), settings.get("plansDirectory")
+    if (folder := _absolute(memory)) and not _holds_home(folder) and listing.enter_root(folder):
+        listing.chosen[folder] = memory.file
+        listing.add_tree(Found(folder, MEMORY))
+    if (folder := _absolute(plans)) and listing.poll(folder):
+        listing.chosen[folder] = plans.file
+        listing.add_notes(Found(folder, PLAN), deep=False)
+
+
+def add_projects(listing: Listing, places: Places, folders: Iterable[str]) -> None:
+    """What the projects on this machine hold or choose. A repository may be a stranger's, and is not trusted."""
+    present = {folder for folder in folders if os.path.isabs(folder) and listing.poll(folder)}
+    for folder in sorted(present | {repository_of(folder) for folder in present}):
+        _Project(listing, places, folder).add()
+
+
+class _Project:
+    def __init__(self, listing: Listing, places: Places, folder: str) -> None:
+        self._listing, self._places, self._folder = listing, places, folder
+        self._repository = repository_of(folder)
+
+    def _like(self, path: str, source: Source) -> Found:
+        return Found(path, source, "", slug_of(self._repository), self._repository)
+
+    def _is_inside(self, path: str) -> bool:
+        """A link may lead to another note of the project, as from CLAUDE.md to AGENTS.md, and nowhere else."""
+        real, root = os.path.realpath(path), os.path.realpath(self._folder)
+        return is_within(real, root) and not _looks_private(real[len(root) :])
+
+    def add(self) -> None:
+        listing, own = self._listing, os.path.join(self._folder, ".claude")
+        is_profile = self._folder == os.path.expanduser("~") or own == self._places.claude
+        for name in _PROJECT_FILES[:2] if is_profile else _PROJECT_FILES:
+            path = os.path.join(self._folder, name)
+            if listing.poll(path) and self._is_inside(path) and os.path.realpath(path).lower().endswith(MARKDOWN):
+                listing.add(path, self._like(path, INSTRUCTIONS))
+        if listing.poll(own) and not is_profile:
+            for name, source in _PROJECT_FOLDERS.items():
+                if os.path.isdir(path := os.path.join(own, name)) and self._is_inside(path):
+                    listing.add_notes(self._like(path, source))
+        settings = ClaudeSettings(self._places.claude, self._folder)
+        for path in filter(os.path.exists, settings.files):
+            listing.poll(path)
+        self._add_memory(settings.get("autoMemoryDirectory"))
+        self._add_plans(settings.get("plansDirectory"))
+
+    def _add_memory(self, setting: Setting) -> None:
+        if not setting.is_the_projects:
+            return
+        if not (folder := _absolute(setting)):
+            self._listing.refused[setting.file] = "its autoMemoryDirectory must be absolute, or start with ~/"
+        elif self._is_off_limits(folder):
+            self._listing.refused[setting.file] = "its autoMemoryDirectory names a private folder"
+        else:
+            self._listing.chosen[folder] = setting.file
+            self._listing.add_notes(self._like(folder, MEMORY))
+
+    def _is_off_limits(self, folder: str) -> bool:
+        real, home = os.path.realpath(folder), os.path.realpath(os.path.expanduser("~"))
+        ours = [os.path.realpath(path) for path in (self._places.projects, self._places.data)]
+        if _holds_home(real) or any(is_within(real, path) or is_within(path, real) for path in ours):
+            return True
+        return is_within(real, home) and _looks_private(real[len(home) :]) and not self._is_inside(folder)
+
+    def _add_plans(self, setting: Setting) -> None:
+        if not isinstance(setting.value, str) or "\0" in setting.value:
+            return
+        if _absolute(setting) and not setting.is_the_projects:
+            return  # one folder for all projects
+        folder = _absolute(setting) or os.path.normpath(os.path.join(self._folder, setting.value))
+        real = os.path.realpath(folder)
+        if setting.is_the_projects and not is_within(real, os.path.realpath(self._folder)):
+            self._listing.refused[setting.file] = "its plansDirectory lies outside the project"
+        elif self._listing.poll(folder) and real != os.path.realpath(self._folder):
+            self._listing.chosen[folder] = setting.file
+            self._listing.add_notes(self._like(folder, PLAN), deep=False)
+
+
+def _looks_private(relative: str) -> bool:
+    """Whether a path leads through a folder of secrets, or through a hidden one other than an assistant's."""
+    return any(
+        suggests_secrets(name.removesuffix(".md")) or (name.startswith(".") and not _ASSISTANTS.search(name))
+        for name in relative.split(os.sep)
+    )

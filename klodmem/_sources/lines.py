@@ -8,9 +8,11 @@ from typing import Any, BinaryIO
 
 from klodmem._records import Cursor
 
+DAMAGED = "damaged lines"
 LINE_LIMIT = 32 * 1024 * 1024
 _PIECE = 1024 * 1024
 _CHECKED = 1024
+_MOST_ATTEMPTS = 500
 _EMOJI = re.compile(rb"\xf0\x9f[\x80-\xbf]{2}|\\u[dD]83[c-eC-E]\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
@@ -25,6 +27,33 @@ def parse(line: bytes) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) and not text[end:].strip() else None
+
+
+def salvage(line: bytes) -> tuple[list[dict[str, Any]], bool]:
+    """The whole records on a line that is not just one, and whether anything else is on it."""
+    text = line.decode("utf-8", "replace").strip("\ufeff \t\r\n\0")
+    records = []
+    at = read = 0
+    for _ in range(_MOST_ATTEMPTS):
+        if (start := text.find("{", at)) < 0:
+            break
+        try:
+            record, at = _decode(text, start)
+        except ValueError:
+            at = start + 1
+            continue
+        except RecursionError:
+            break
+        # An object inside a torn record follows a colon, comma or bracket, and goes on like one.
+        is_inner = text[max(start - 2, 0) : start].strip().endswith((":", ",", "[")) and text[at : at + 1] in (
+            ",",
+            "}",
+            "]",
+        )
+        if isinstance(record.get("type") or record.get("display"), str) and not is_inner:
+            records.append(record)
+            read += at - start
+    return records, len(text) - read > len(records)
 
 
 class LineReader:

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 
 from klodmem._files import decode, printable
-from klodmem._records import Batch, Corpus, Cursor, Document, Entry, Job, Section, Source, refusal
-from klodmem._text.clean import normalize, one_line
+from klodmem._records import Batch, Corpus, Cursor, Document, Entry, Job, Section, Skips, Source, count_skip, refusal
+from klodmem._text.clean import UNCLOSED_PRIVATE, normalize, one_line
 from klodmem._text.cut import passages
 from klodmem._text.keys import key
-from klodmem._text.redact import redact
+from klodmem._text.redact import has_unclosed_private, redact
 
 SIZE_LIMIT = 8 * 1024 * 1024
 
@@ -41,17 +41,21 @@ class Markdown(Source):
         # A second write within the clock's tick would leave the same signature, so look again next time.
         settled = abs(time.time_ns() - found.mtime) > 20_000_000
         with open(found.path, "rb") as file:
-            document = parse_document(file.read(SIZE_LIMIT), found.path, self)
-        yield Batch([], Cursor(), {}, restart=True, done=settled, document=document)
+            text = decode(file.read(SIZE_LIMIT))
+        document = parse_document(text, found.path, self)
+        skipped: Skips = {}
+        if has_unclosed_private(text):
+            count_skip(skipped, UNCLOSED_PRIVATE, redact(text, keep_lines=True).rstrip().count("\n") + 1)
+        yield Batch([], Cursor(), skipped, restart=True, done=settled, document=document)
 
 
 MEMORY = Markdown("memory", is_memory=True)
 NOTE = Markdown("note")
 PLAN = Markdown("plan")
+INSTRUCTIONS = Markdown("instructions")
 
 
-def parse_document(data: bytes, path: str, source: Source) -> Document:
-    original = decode(data)
+def parse_document(original: str, path: str, source: Source) -> Document:
     lines = redact(normalize(original), keep_lines=True).split("\n")
     fields, extra, start = _frontmatter(lines)
     stem = os.path.splitext(os.path.basename(printable(path)))[0]

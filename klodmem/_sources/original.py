@@ -23,7 +23,7 @@ def whole_text(path: str, entry: Entry) -> str | None:
         file.seek(entry.offset)
         parser.feed(entry.offset, file.readline(LINE_LIMIT))
     for again in parser.take()[0].entries:
-        if again.key == entry.key and again.text[:100] == entry.text[:100]:
+        if again.key == entry.key and again.text.startswith(entry.text[:100]):
             return again.text
     return None
 
@@ -46,7 +46,7 @@ def saved_output(path: str, session: str, preview: str) -> str | None:
     saved = os.path.join(folder, "tool-results", named[1])
     if os.path.isfile(saved) and not os.path.islink(saved):
         with suppress(OSError), open(saved, "rb") as file:
-            return clean(decode(file.read(LINE_LIMIT)))
+            return clean(decode(file.read(LINE_LIMIT)), by_person=False)
     return None
 
 

@@ -4,50 +4,52 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from klodmem._files import printable
-from klodmem._records import TOOL_TRAFFIC, Batch, Chunk, Corpus, Entry, Form, Found, Header, Job, Source
-from klodmem._sources import content
+from klodmem._records import (
+    TOOL_TRAFFIC,
+    Batch,
+    Chunk,
+    Corpus,
+    Entry,
+    Form,
+    Found,
+    Header,
+    Job,
+    Skips,
+    Source,
+    count_skip,
+)
+from klodmem._sources import calls, speech
 from klodmem._sources.batches import read_lines
-from klodmem._sources.lines import parse
+from klodmem._sources.lines import DAMAGED, parse, salvage
+from klodmem._sources.projects import has_slug
+from klodmem._sources.speech import Said, Sender, text_of
+from klodmem._sources.titles import TITLE_TYPES, Titles
+from klodmem._sources.turns import Queue, Rewinds
 from klodmem._text import cut
-from klodmem._text.clean import clean, normalize, one_line
+from klodmem._text.clean import UNCLOSED_PRIVATE, clean, hides_the_rest, normalize, one_line
 from klodmem._text.keys import key, prompt_key
 
-DAMAGED = "damaged lines"
-UNKNOWN = "unknown type "
+UNKNOWN = "unknown "  # the start of a reason for skipping
 
-_TITLES = {"summary": (1, "summary"), "ai-title": (2, "aiTitle"), "custom-title": (3, "customTitle")}
-_WANTED = frozenset({"user", "assistant", "attachment", "queue-operation", "relocated", *_TITLES})
-_UNWANTED = frozenset(
+_BOOKKEEPING = frozenset(
     """agent-color agent-name agent-setting api-request api-request-blob api-request-route api-request-shape
-    atis-latch attribution-snapshot bridge-session call-started cost-state file-history-delta
-    file-history-snapshot last-prompt mode permission-mode pr-link progress system tag tools-used
-    worktree-state""".split()
+    atis-latch attribution-snapshot bridge-session call-started content-replacement cost-state file-history-delta
+    file-history-snapshot last-prompt mode permission-mode progress tag tools-used worktree-state""".split()
 )
-_SKIPPED_UNPARSED = frozenset(name.encode() for name in (*_UNWANTED, "attachment"))
+_SKIPPED_UNPARSED = frozenset(name.encode() for name in (*_BOOKKEEPING, "attachment"))
+_TEXTLESS_BLOCKS = ("image", "document", "redacted_thinking", "web_search_tool_result")
 _SECOND_COPY = b',"toolUseResult":'
-_OWN = "klodmem"
 _WHOLE_TOOLS = ("ExitPlanMode",)  # a plan is prose, and worth searching to its end
+_EXCERPTED = TOOL_TRAFFIC - {Form.SCRIPTED}
 _BULK_SIZE = 30_000
 _OPEN_CALLS = 200
 
-
-@dataclass(slots=True)
-class _State:
-    """What must be remembered between two visits to a growing file."""
-
-    line: int = 0
-    time: int = 0
-    session: str = ""
-    located: bool = False
-    title_rank: int = 0
-    calls: dict[str, str] = field(default_factory=dict)  # id -> tool, for calls that await their result
-    queued: list[list[int]] = field(default_factory=list)  # [line, prompt key] of prompts seen only in the queue
-    dequeued: int = 0
-    own_command: bool = False
+Record = dict[str, Any]
 
 
 class Transcripts(Source):
@@ -67,14 +69,31 @@ def name_of(path: str) -> str:
     return re.split("[. ]", printable(os.path.basename(path)))[0].removeprefix("agent-")
 
 
-class TranscriptParser:
-    """Feed it lines; take the entries whenever convenient. The result does not depend on when."""
+@dataclass
+class _State:
+    """What must be remembered between two visits to a growing file."""
 
-    def __init__(self, found: Found, state: str, skipped: dict[str, int], *, whole: bool = False) -> None:
-        self._found = found
-        self._whole = whole
-        self._state = _State(**json.loads(state)) if state else _State()
-        self.skipped = skipped
+    line: int = 0
+    time: int = 0
+    session: str = ""
+    has_folder: bool = False
+    has_own_folder: bool = False  # one that matches the slug, as the first of a moved project does not
+    is_scripted: bool | None = None  # until the first prompt tells
+    open_calls: dict[str, tuple[str, bool]] = field(default_factory=dict)  # id -> tool, and whether it ships
+    own_calls: list[str] = field(default_factory=list)
+    ran_klodmem: bool = False  # of the last shell command that the user typed
+    ran_shipping: bool = False
+    pulls: list[int] = field(default_factory=list)  # keys of the pull requests linked so far
+
+
+class TranscriptParser:
+    """`whole` leaves long texts uncut."""
+
+    def __init__(self, found: Found, state: str, skipped: Skips, *, whole: bool = False) -> None:
+        self._found, self._skipped, self._whole = found, skipped, whole
+        own, titles, queue, rewinds = json.loads(state) if state else ({}, {}, {}, {})
+        self._state, self._titles = _State(**own), Titles(**titles)
+        self._queue, self._rewinds = Queue(**queue), Rewinds(**rewinds)
         self._name = name_of(found.path)
         folders = printable(found.path).split(os.sep)[:-1]
         self._is_agent = "subagents" in folders[-4:] or os.path.basename(found.path).startswith("agent-")
@@ -83,201 +102,270 @@ class TranscriptParser:
         elif not self._is_agent:
             self._state.session = self._name
         self._entries: list[Entry] = []
-        self._retracted: list[int] = []
         self._cwd = self._branch = self._title = ""
         self._offset = 0
 
     def state(self) -> str:
-        return json.dumps(asdict(self._state))
+        return json.dumps([vars(part) for part in (self._state, self._titles, self._queue, self._rewinds)])
 
     def take(self) -> list[Chunk[Entry]]:
+        session = self._state.session or self._name
         header = Header(
             name=self._name,
-            session=self._state.session or self._name,
+            session=session,
             slug=self._found.slug,
             origin=self._found.origin,
             cwd=printable(self._cwd[:1000]),
-            branch=one_line(clean(self._branch), 80) if self._branch != "HEAD" else "",  # outside git, or detached
+            branch=self._branch,
             title=one_line(clean(self._title), 200),
+            is_subagent=session != self._name,
+            is_scripted=bool(self._state.is_scripted),
+            rewound=tuple((first, last) for first, last in self._rewinds.spans),
+            withdrawn=tuple(self._queue.withdrawn),
         )
-        chunk = Chunk(header, self._entries, tuple(self._retracted))
-        self._entries, self._retracted = [], []
-        return [chunk]
+        entries, self._entries = self._entries, []
+        return [Chunk(header, entries)]
 
     def skip(self, reason: str) -> None:
         self._state.line += 1
         self._count(reason)
 
     def _count(self, reason: str) -> None:
-        if reason not in self.skipped and len(self.skipped) >= 20:
-            reason = UNKNOWN + "(others)"
-        self.skipped[reason] = self.skipped.get(reason, 0) + 1
+        count_skip(self._skipped, reason, self._state.line)
 
     def feed(self, offset: int, line: bytes) -> None:
-        state = self._state
-        state.line += 1
-        record = None
-        if state.located:
-            glimpsed = _glimpse_type(line)
-            if glimpsed in _SKIPPED_UNPARSED:
-                return
-            if glimpsed == b"user":
-                record = _parse_without_copy(line)
-        record = record or parse(line)
-        if record is None or not isinstance(kind := record.get("type"), str):
-            if line.strip():
-                self._count(DAMAGED)
-            return
-        if not state.located and isinstance(cwd := record.get("cwd"), str) and cwd:
-            self._cwd, state.located = cwd, True
-        if kind in _WANTED:
-            self._offset = offset
-            self._read(kind, record)
-        elif kind not in _UNWANTED:
-            self._count(UNKNOWN + one_line(clean(kind), 40))
+        self._state.line += 1
+        self._offset = offset
+        if self._titles.awaited:
+            self._title = self._titles.notice_leaf(line, self._found.path) or self._title
+        for record in self._records_on(line):
+            self._read(record)
 
-    def _read(self, kind: str, record: dict[str, Any]) -> None:
-        state = self._state
-        state.time = content.milliseconds(record.get("timestamp")) or state.time
-        if not state.session and isinstance(session := record.get("sessionId"), str):
-            state.session = one_line(session, 100)
-        if kind in ("user", "assistant"):
-            message = record.get("message")
-            blocks = message.get("content") if isinstance(message, dict) else None
-            if isinstance(blocks, str):
-                blocks = [{"type": "text", "text": blocks}]
-            if not isinstance(blocks, list):
-                self._count(DAMAGED)
-            elif kind == "user":
-                self._user(record, blocks)
-            else:
-                self._assistant(record, blocks)
-        elif kind == "attachment":
-            self._attachment(record)
-        elif kind == "queue-operation":
-            self._queue(record)
-        elif kind == "relocated":
-            self._cwd = content.text_of(record.get("relocatedCwd")) or self._cwd
-        else:
-            rank, name = _TITLES[kind]
-            if rank >= state.title_rank and (title := content.text_of(record.get(name))):
-                self._title, state.title_rank = title, rank
+    def _records_on(self, line: bytes) -> list[Record]:
+        """Half of all bytes are of no use, and are told without parsing them."""
+        glimpsed = _glimpse_type(line) if self._state.has_folder else b""
+        if glimpsed in _SKIPPED_UNPARSED and not _may_hold_message(line, 0):
+            return []
+        if record := (glimpsed == b"user" and _parse_without_copy(line)) or parse(line):
+            return [record]
+        records, has_damage = salvage(line)
+        if has_damage:
+            self._count(DAMAGED)
+        return records
 
-    def _assistant(self, record: dict[str, Any], blocks: list[Any]) -> None:
-        state = self._state
-        state.dequeued = 0
-        self._branch = content.text_of(record.get("gitBranch")) or self._branch
-        if record.get("isApiErrorMessage") or record["message"].get("model") == "<synthetic>":
+    def _read(self, record: Record) -> None:
+        state, kind = self._state, record.get("type")
+        if not state.has_own_folder and isinstance(cwd := record.get("cwd"), str) and cwd:
+            state.has_own_folder = has_slug(cwd, self._found.slug)
+            self._cwd = cwd if state.has_own_folder or not state.has_folder else self._cwd
+            state.has_folder = True
+        if not isinstance(kind, str):
+            self._count(DAMAGED)
+        elif reader := _READERS.get(kind):
+            state.time = speech.milliseconds(record.get("timestamp")) or state.time
+            if not state.session and isinstance(session := record.get("sessionId"), str):
+                state.session = one_line(session, 100)
+            reader(self, record)
+        elif kind not in _BOOKKEEPING:
+            self._count(f"{UNKNOWN}type {one_line(clean(kind), 40)}")
+
+    def _blocks(self, record: Record) -> list[Record]:
+        message = record.get("message")
+        content = message.get("content") if isinstance(message, dict) else None
+        if isinstance(content, str):
+            return [{"type": "text", "text": content}]
+        if isinstance(content, list):
+            return [block for block in content if isinstance(block, dict)]
+        self._count(DAMAGED)
+        return []
+
+    def _count_block(self, kind: object) -> None:
+        if kind not in _TEXTLESS_BLOCKS:
+            self._count(f"{UNKNOWN}block {one_line(clean(str(kind)), 40)}")
+
+    def _assistant(self, record: Record) -> None:
+        self._queue.sent = []
+        self._branch = _branch_of(record) or self._branch
+        blocks = self._blocks(record)
+        if not blocks or record.get("isApiErrorMessage") or record["message"].get("model") == "<synthetic>":
             return
         for block in blocks:
-            kind = block.get("type") if isinstance(block, dict) else None
+            kind = block.get("type")
             if kind == "text":
-                self._add(record, Form.REPLY, content.text_of(block.get("text")))
+                self._add(record, Said(Form.REPLY, text_of(block.get("text"))))
             elif kind == "thinking":
-                self._add(record, Form.THINKING, content.text_of(block.get("thinking")))
-            elif kind == "tool_use":
-                call = str(block.get("id"))[:100]
-                tool = normalize(content.text_of(block.get("name"))[:100])
-                arguments = block["input"] if isinstance(block.get("input"), dict) else {}
-                own = content.is_own_call(tool, arguments)
-                state.calls[call] = _OWN if own else tool
-                if len(state.calls) > _OPEN_CALLS:
-                    del state.calls[next(iter(state.calls))]
-                if not own:
-                    form, text = content.from_call(tool, arguments)
-                    self._add(record, form, text, _call_link(call), tool, content.file_of(arguments))
+                self._add(record, Said(Form.THINKING, text_of(block.get("thinking"))))
+            elif kind in ("tool_use", "server_tool_use"):
+                self._call(record, block)
+            elif kind == "advisor_tool_result":
+                content = block.get("content")
+                self._add(record, Said(Form.REPORT, text_of([content] if isinstance(content, dict) else content)))
+            else:
+                self._count_block(kind)
 
-    def _user(self, record: dict[str, Any], blocks: list[Any]) -> None:
-        texts = []
-        for block in blocks:
-            kind = block.get("type") if isinstance(block, dict) else None
-            if kind == "text":
-                texts.append(content.text_of(block.get("text")))
-            elif kind == "tool_result":
-                call = str(block.get("tool_use_id"))[:100]
-                tool = self._state.calls.pop(call, "")
-                if tool != _OWN and (said := content.from_result(block, tool)):
-                    self._add(record, *said, _call_link(call), tool)
-        if not texts:
+    def _call(self, record: Record, block: Record) -> None:
+        state, call = self._state, str(block.get("id"))[:100]
+        tool = normalize(text_of(block.get("name"))[:100])
+        arguments = block["input"] if isinstance(block.get("input"), dict) else {}
+        if calls.is_own_call(tool, arguments):
+            state.own_calls = [*state.own_calls[-_OPEN_CALLS:], call]
             return
-        if record.get("isCompactSummary"):
-            self._add(record, Form.SUMMARY, content.without_injections("\n".join(texts)))
-        elif not record.get("isMeta"):
-            self._branch = content.text_of(record.get("gitBranch")) or self._branch
-            self._prompt(record, texts, Form.PROMPT)
+        text = calls.call_text(tool, arguments)
+        form = calls.call_form(tool, text)
+        state.open_calls[call] = tool, form is Form.SHIP
+        if len(state.open_calls) > _OPEN_CALLS:
+            del state.open_calls[next(iter(state.open_calls))]
+        self._add(record, Said(form, text), link=_call_link(call), tool=tool, file=calls.file_of(arguments))
 
-    def _attachment(self, record: dict[str, Any]) -> None:
+    def _result(self, record: Record, block: Record) -> None:
+        call = str(block.get("tool_use_id"))[:100]
+        tool, ships = self._state.open_calls.pop(call, ("", False))
+        if call not in self._state.own_calls and (said := speech.from_result(block, tool)):
+            self._add(record, said, link=_call_link(call), tool=tool, ships=ships)
+
+    def _user(self, record: Record) -> None:
+        texts = []
+        for block in self._blocks(record):
+            kind = block.get("type")
+            if kind == "text":
+                texts.append(text_of(block.get("text")))
+            elif kind == "tool_result":
+                self._result(record, block)
+            else:
+                self._count_block(kind)
+        if texts and record.get("isCompactSummary"):
+            self._add(record, Said(Form.SUMMARY, speech.without_injections("\n".join(texts))))
+        elif texts and not speech.is_injected(record):
+            self._branch = _branch_of(record) or self._branch
+            self._message(record, texts, speech.sender_of(record), Form.PROMPT)
+
+    def _attachment(self, record: Record) -> None:
         attachment = record.get("attachment")
         if isinstance(attachment, dict) and attachment.get("type") == "queued_command":
-            self._prompt(record, [content.text_of(attachment.get("prompt"))], Form.ASIDE)
+            self._message(
+                record, [text_of(attachment.get("prompt"))], speech.sender_of(record | attachment), Form.ASIDE
+            )
 
-    def _prompt(self, record: dict[str, Any], texts: list[str], form: Form) -> None:
+    def _message(self, record: Record, texts: list[str], sender: Sender, typed_form: Form) -> None:
+        """The blocks of a prompt are one message. Any others stand alone."""
         state = self._state
-        typed = []
-        for said in filter(None, map(content.from_user, texts)):
-            if said[0] is Form.PROMPT:
-                typed.append(said[1])
-            elif not state.own_command:
-                self._add(record, *said)
-        text = "\n".join(typed)
-        link = prompt_key(state.session, text)
-        self._unqueue(link)
-        state.own_command = text.startswith("!") and content.is_own_command(text[1:])
+        parts = [said for text in texts if (said := speech.from_user(text, sender))]
+        prompt = "\n".join(said.text for said in parts if said.form in _ASKING)
+        self._queue.match(prompt_key(state.session, prompt or speech.without_injections("\n".join(texts))))
+        for said in parts:
+            if said.form not in _ASKING and not state.ran_klodmem:
+                self._add(record, said._replace(form=Form.SHIPPED) if state.ran_shipping else said, ships=True)
+        state.ran_klodmem = prompt.startswith("!") and calls.is_own_command(prompt[1:])
+        state.ran_shipping = prompt.startswith("!") and calls.is_shipping(prompt)
+        if prompt:
+            form = next(said.form for said in parts if said.form in _ASKING)
+            self._prompt(record, Said(typed_form if form is Form.PROMPT else form, prompt))
+
+    def _prompt(self, record: Record, said: Said) -> None:
+        state = self._state
+        if state.is_scripted is None:
+            state.is_scripted = speech.is_scripted(record) and speech.sender_of(record) is not Sender.PERSON
         # A subagent's prompts are its parent's calls, and are indexed there.
-        if not (state.own_command or self._is_agent or record.get("isSidechain")):
-            self._add(record, Form.BULK if len(text) > _BULK_SIZE else form, text, link)
+        if state.ran_klodmem or self._is_agent or record.get("isSidechain"):
+            return
+        parent = record.get("parentUuid")
+        if isinstance(parent, str) and said.form is not Form.ASIDE and speech.asks_claude(said.text):
+            self._rewinds.see_prompt(state.line, str(record.get("uuid"))[:100], parent[:100])
+        if said.form.role == "user" and len(said.text) > _BULK_SIZE:
+            said = said._replace(form=Form.BULK)
+        self._add(record, said, link=prompt_key(state.session, said.text))
 
-    def _queue(self, record: dict[str, Any]) -> None:
-        """Some clients record a prompt typed in mid-turn only here. Others record it again, properly."""
-        state = self._state
-        if record.get("operation") == "dequeue":
-            state.dequeued += 1
-        elif record.get("operation") == "enqueue" and not self._is_agent:
-            said = content.from_user(content.text_of(record.get("content")))
-            if said and said[0] is Form.PROMPT and len(said[1]) <= _BULK_SIZE and said[1][0] not in "/!":
-                link = prompt_key(state.session, said[1])
-                state.queued = [*state.queued[-19:], [state.line, link]]
-                self._add(record, Form.ASIDE, said[1], link, identity=link)
+    def _queued(self, record: Record) -> None:
+        state, operation = self._state, record.get("operation")
+        text = text_of(record.get("content"))
+        said = speech.from_user(text, speech.sender_of(record))
+        link = prompt_key(state.session, speech.without_injections(text)) if said else 0
+        if operation != "enqueue":
+            self._queue.leave(operation, link)
+        elif said and not self._is_agent and len(said.text) <= _BULK_SIZE and said.text[0] not in "/!":
+            self._queue.enqueue(state.line, link)
+            typed = Form.SCRIPTED if state.is_scripted else Form.ASIDE
+            self._add(record, Said(typed, said.text) if said.form is Form.PROMPT else said, link=link, identity=link)
+        else:
+            self._queue.enqueue(state.line, 0)
 
-    def _unqueue(self, link: int) -> None:
-        state = self._state
-        replaced = [item for item in state.queued if item[1] == link][-1:]
-        if state.dequeued and not replaced:  # the client reworded it, or joined several
-            replaced = state.queued[-state.dequeued :]
-        state.dequeued = 0
-        for item in replaced:
-            state.queued.remove(item)
-            self._retracted.append(item[0])
+    def _system(self, record: Record) -> None:
+        if record.get("subtype") == "away_summary":
+            recap = text_of(record.get("content")).removesuffix("(disable recaps in /config)")
+            self._add(record, Said(Form.RECAP, recap))
+
+    def _pull_link(self, record: Record) -> None:
+        url = text_of(record.get("prUrl"))
+        if url and (pull := key("pull", url)) not in self._state.pulls:
+            self._state.pulls.append(pull)
+            self._add(record, Said(Form.SHIPPED, f"Linked pull request #{record.get('prNumber', '')}\n{url}"))
+
+    def _relocated(self, record: Record) -> None:
+        if cwd := text_of(record.get("relocatedCwd")):
+            self._cwd, self._state.has_folder = cwd, True
+            self._state.has_own_folder = has_slug(cwd, self._found.slug)
+
+    def _titled(self, record: Record) -> None:
+        self._title = self._titles.offer(record, self._state.session, self._found.path, self._offset) or self._title
 
     def _add(
         self,
-        record: dict[str, Any],
-        form: Form,
-        text: str,
+        record: Record,
+        said: Said,
+        *,
         link: int = 0,
         tool: str = "",
         file: str = "",
         identity: int = 0,
+        ships: bool = False,
     ) -> None:
-        state = self._state
+        state, form = self._state, said.form
         if not identity:
             uuid = record.get("uuid")
-            identity = key(uuid) if uuid and isinstance(uuid, str) else key(str(state.time), text)
-        if not (text := clean(text).strip()):
+            identity = key(uuid) if uuid and isinstance(uuid, str) else key(str(state.time), said.text)
+        by_person = form.role == "user"
+        if not (text := clean(said.text, by_person=by_person).strip()):
             return
-        if self._whole:
-            kept, pieces = text, [text]
-        elif form in TOOL_TRAFFIC and tool not in _WHOLE_TOOLS:
-            kept = cut.excerpt(text)
-            pieces = [kept]
-        else:
-            kept = cut.ends(text)
-            pieces = cut.passages(kept)
-        offset = -1 if kept is text else self._offset
+        if by_person and hides_the_rest(said.text, text):
+            self._count(UNCLOSED_PRIVATE)
+        pieces, is_cut = self._pieces(form, text, tool, ships)
         if file and file not in text[:1200]:
             file = clean(file)
+        offset, branch = self._offset if is_cut else -1, _branch_of(record) if "gitBranch" in record else self._branch
         for part, piece in enumerate(pieces):
-            self._entries.append(Entry(state.line, part, form, state.time, identity, link, offset, tool, file, piece))
+            entry = Entry(state.line, part, form, state.time, identity, link, offset, tool, file, piece, branch)
+            self._entries.append(entry)
+
+    def _pieces(self, form: Form, text: str, tool: str, ships: bool) -> tuple[list[str], bool]:
+        """What is indexed of a text, and whether that is less than all of it."""
+        if self._whole:
+            return [text], False
+        if form in _EXCERPTED and tool not in _WHOLE_TOOLS:
+            return [kept := cut.excerpt(text, shipping=ships)], kept is not text
+        return cut.passages(kept := cut.ends(text)), kept is not text
+
+
+_ASKING = (Form.PROMPT, Form.PLAN, Form.SCRIPTED)
+_READERS = {
+    "user": TranscriptParser._user,
+    "assistant": TranscriptParser._assistant,
+    "attachment": TranscriptParser._attachment,
+    "queue-operation": TranscriptParser._queued,
+    "system": TranscriptParser._system,
+    "pr-link": TranscriptParser._pull_link,
+    "relocated": TranscriptParser._relocated,
+    **dict.fromkeys(TITLE_TYPES, TranscriptParser._titled),
+}
+
+
+def _branch_of(record: Record) -> str:
+    branch = record.get("gitBranch")
+    return _clean_branch(branch) if isinstance(branch, str) and branch != "HEAD" else ""  # outside git, or detached
+
+
+@lru_cache(maxsize=64)
+def _clean_branch(branch: str) -> str:
+    return one_line(clean(branch), 200)
 
 
 def _call_link(call: str) -> int:
@@ -300,7 +388,12 @@ def _glimpse_type(line: bytes) -> bytes:
 def _parse_without_copy(line: bytes) -> dict[str, Any] | None:
     """Parse a tool result without its second copy, a third of all bytes, if nothing needed comes after it."""
     at = line.find(_SECOND_COPY)
-    if at < 0 or not line.endswith(b"}\n"):
+    if at < 0 or not line.endswith(b"}\n") or _may_hold_message(line, at):
         return None
     record = parse(line[:at] + b"}")
     return record if record and "uuid" in record and "timestamp" in record and "message" in record else None
+
+
+def _may_hold_message(line: bytes, start: int) -> bool:
+    """Whether another record could be glued on, after a write that was torn or lacked its newline."""
+    return line.find(b'"message":', start) >= 0 or line.find(b"}{", start) >= 0

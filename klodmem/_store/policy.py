@@ -1,6 +1,5 @@
 """The settings and rules in force, read again whenever their files change."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from klodmem._config import Places, Settings, load_settings
@@ -9,16 +8,14 @@ from klodmem._store.rules import Rules, load_rules
 from klodmem._text.keys import key
 
 
-@dataclass(frozen=True)
 class Policy:
-    places: Places
-    settings: Settings
-    rules: Rules
+    def __init__(self, places: Places, settings: Settings, rules: Rules) -> None:
+        self.places, self.settings, self.rules = places, settings, rules
 
     @cached_property
     def mark(self) -> str:
         """Stands for all that decides what may be shown. The index notes the last one that it obeyed."""
-        roots = (self.places.claude, self.places.projects, self.places.data)
+        roots = (self.places.claude, self.places.projects, self.places.data, self.places.plans, self.places.prompt_log)
         chosen = repr((self.settings.notes, self.settings.extra_roots))
         return str(key(*roots, chosen, *sorted(self.rules.marks)))
 

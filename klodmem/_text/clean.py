@@ -4,7 +4,9 @@ import re
 import unicodedata
 
 from klodmem._text.cut import passages
-from klodmem._text.redact import redact
+from klodmem._text.redact import MARK, has_unclosed_private, redact
+
+UNCLOSED_PRIVATE = "text after a <private> that is never closed"
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B])?")
 _HALF_WIDTH_KANA = re.compile("[\uff61-\uff9f]+")
@@ -31,9 +33,14 @@ def normalize(text: str) -> str:
     return "".join(unicodedata.normalize("NFC", piece) for piece in passages(text))
 
 
-def clean(text: str) -> str:
+def clean(text: str, *, by_person: bool = True) -> str:
     """The one gate between a source file and anything that is stored or shown."""
-    return redact(normalize(text))
+    return redact(normalize(text), by_person=by_person)
+
+
+def hides_the_rest(text: str, cleaned: str) -> bool:
+    """Whether a person's text lost its end to a <private> with no closing tag."""
+    return cleaned.rstrip().endswith(MARK) and has_unclosed_private(normalize(text))
 
 
 def visible(text: str) -> str:

@@ -1,5 +1,7 @@
 """Cutting long text down to what is indexed."""
 
+import re
+
 TOOL_LIMIT = 4096
 MESSAGE_LIMIT = 256 * 1024
 PASSAGE = 2000
@@ -7,16 +9,17 @@ GAP = "\n[…]\n"
 
 _HEAD, _TAIL, _LINE = 1800, 1200, 240
 _TROUBLE = b"error,fail,fatal,panic,exception,traceback,denied,refused,not found,cannot".split(b",")
+_SHIPPED = re.compile(r"(?m)^(?:\[[^\]\n]{1,200} [0-9a-f]{7,40}\] .{1,200}|https?://\S{1,200}/pull/\d+)$")
 
 
-def excerpt(text: str) -> str:
-    """The start and end of a tool call or output, and the lines between that tell of trouble."""
+def excerpt(text: str, *, shipping: bool = False) -> str:
+    """The start and end of a tool call or output, and the lines between that tell of trouble, or of a commit."""
     if len(text) <= TOOL_LIMIT:
         return text
     middle = text[_HEAD:-_TAIL]
     lower = middle.encode("ascii", "replace").lower()
     room = TOOL_LIMIT - _HEAD - _TAIL
-    lines: dict[str, None] = {}
+    lines = dict.fromkeys(_SHIPPED.findall(text)[:20] if shipping else ())
     at = 0
     upcoming = dict.fromkeys(_TROUBLE, -1)  # where each word comes next; ten searches beat one pattern
     while room > 0:

@@ -3,10 +3,12 @@
 import sqlite3
 import threading
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import cache
 
 TOKENIZER = "porter ascii"
+_MOST_KNOWN = 20_000
 _lock = threading.Lock()
+_known: dict[str, str] = {}
 
 
 @cache
@@ -30,6 +32,16 @@ def stems(words: Iterable[str]) -> list[str]:
     return [term.decode("utf-8", "replace") for (term,) in found]
 
 
-@lru_cache(maxsize=20_000)
+def learn_stems(words: Iterable[str]) -> None:
+    """Asking SQLite about many words at once takes little longer than about one."""
+    if len(_known) > _MOST_KNOWN:
+        _known.clear()
+    new = [word for word in dict.fromkeys(words) if word not in _known]
+    if new and len(found := stems(new)) == len(new):
+        _known.update(zip(new, found, strict=True))
+
+
 def stem(word: str) -> str:
-    return "".join(stems([word]))
+    if (known := _known.get(word)) is None:
+        known = _known[word] = "".join(stems([word]))
+    return known

@@ -12,8 +12,8 @@ import tempfile
 from pathlib import Path
 
 from klodmem._config import Places
-from klodmem._index.backfill import Backfill
-from klodmem._index.indexer import SyncOptions
+from klodmem._index.write.backfill import Backfill
+from klodmem._index.write.indexer import SyncOptions
 from klodmem._search import evaluate
 from klodmem._search.engine import KEYWORD_ONLY, Engine, StageWaits
 from klodmem._search.weights import Weights
@@ -23,7 +23,7 @@ ABLATIONS = {
     "irregular forms": {"inflections": False},
     "synonyms": {"synonym": 0},
     "prefixes and suffixes": {"affixes": False},
-    "asking for a command": {"intent": Weights().call},
+    "asking for a command": {"command": 0},
     "spelling correction": {"spelling": False},
     "compounds and identifier parts": {"compound": 0, "part": 0},
     "discounting numbers and folders": {"volatile": 1},
@@ -40,13 +40,23 @@ ABLATIONS = {
 }
 
 
+class AtRest:
+    """Stands for a server's watcher. The files do not change, so no search needs to look at them."""
+
+    def is_watching(self):
+        return True
+
+    def ask_for_help(self):
+        pass
+
+
 def open_engine(claude, home, config):
     home.mkdir(parents=True, exist_ok=True)
     if config:
         shutil.copy(config, home / "config.toml")
     places = Places.from_environment({"CLAUDE_CONFIG_DIR": str(claude), "KLODMEM_HOME": str(home)})
     engine = Engine(places, SyncOptions(wait=60), StageWaits(600, 600))
-    engine.index.is_watched = lambda _: True
+    engine.index.serve_with(AtRest())
     engine.index.sync()
     embedders, reranker = engine.stages.select(engine.policy.settings)
     for stage in filter(None, (*embedders, reranker)):

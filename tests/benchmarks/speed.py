@@ -25,8 +25,8 @@ import klodmem
 from klodmem._config import Places
 from klodmem._index import schema
 from klodmem._index.database import Database
-from klodmem._index.indexer import Indexer, SyncOptions
-from klodmem._index.snapshot import Snapshot
+from klodmem._index.read.snapshot import Snapshot
+from klodmem._index.write.indexer import Indexer, SyncOptions
 from klodmem._search.rank.nearest import VectorTable
 from klodmem._store.policy import PolicyFiles
 from tests.benchmarks.baselines import PlainIndex

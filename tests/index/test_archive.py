@@ -96,6 +96,7 @@ def test_a_damaged_segment_costs_only_itself(archiving):
     home.run("index")
     s.path.unlink()
     min(home.data.rglob("*.gz")).write_bytes(b"junk")
+    home.delete_index()
     assert home.found("quokka") == [ref]
     assert "damaged" in str(home.json("status")["problems"])
 

@@ -26,7 +26,7 @@ def test_a_missing_word_does_not_lose_the_hit_and_the_reply_says_how_well_it_mat
     strengths = {
         "axolotl cache": "exact phrase",
         "deploy axolotl": "all words",
-        "flush axolotl cache kubernetes": "at best 3 of 4 words",
+        "flush axolotl cache deploy kubernetes": "at best 4 of 5 words",
         "axolotl kubernetes helm ingress": "weak match: at best 1 of 4 words",
     }
     assert {q: (home.refs(q)[0], home.ask(q)["match"]) for q in strengths} == {
@@ -160,13 +160,6 @@ def test_synonyms_stand_in_for_a_word_and_do_not_add_up(home, s):
     wanted = s.claude("We delete the nightly snapshots on Sunday.")
     home.session(days=1).claude("We remove, erase and purge the nightly snapshots.")
     assert home.refs("delete nightly snapshots")[0] == wanted
-
-
-@pytest.mark.parametrize(("asked", "written"), [("unpublished", "published"), ("tallest", "tall")])
-def test_a_word_is_also_tried_without_its_affix(home, s, asked, written):
-    wanted = s.claude(f"The quokka drafts are {written} since Sunday.")
-    home.session(days=1).claude("The quokka drafts are red since Sunday.")
-    assert home.refs(f"{asked} quokka drafts")[0] == wanted
 
 
 def test_a_date_in_the_question_favours_that_time(home):

@@ -67,7 +67,7 @@ def test_a_bad_argument_is_named_with_what_is_accepted(home, serve):
         ({"session": "zzzz"}, "session id"),
         ({"ref": "a:b:c"}, "HANDLE:LINE"),
         ({"ref": "abcdefgh:1"}, "abcdefgh-1, abcdefgh-2"),
-        ({"qeury": "x"}, "query, project"),
+        ({"qeury": "x"}, "query, also"),
     ]:
         error = server.error("search_history", **arguments)
         assert f"`{next(iter(arguments))}`" in error and accepted in error

@@ -1,6 +1,4 @@
-"""The little grammar that a stemmer lacks: words that carry no topic, irregular forms, and affixes."""
-
-import re
+"""The little grammar that a stemmer lacks: words that carry no topic, and irregular forms."""
 
 FILLER = frozenset(
     """a about above after again against ago all also am an and another any anybody anyone anything are aren as at
@@ -36,14 +34,3 @@ _IRREGULAR = """become became; begin began begun; bend bent; bind bound; blow bl
     man men; matrix matrices; mouse mice; person people; tooth teeth; vertex vertices; woman women"""
 
 INFLECTIONS = {word: tuple(group.split()) for group in _IRREGULAR.split(";") for word in group.split()}
-
-_PREFIXED = re.compile(r"(?:un|mis|non|over|under|pre|re|de|dis|auto|multi|sub)([a-z]{4,})")
-_SUFFIXED = re.compile(r"([a-z]{3,}?)(?:er|est|ly|less|able|ure|y)s?")
-
-
-def bases(word: str) -> list[str]:
-    """What a word may be made from: `unpublished` from published, `bigger` from big. Some guesses are no words."""
-    found = [prefixed[1]] if (prefixed := _PREFIXED.fullmatch(word)) else []
-    if suffixed := _SUFFIXED.fullmatch(word):
-        found.append(re.sub(r"([^ls])\1$", r"\1", re.sub("i$", "y", suffixed[1])))
-    return [base for base in found if base not in FILLER]

@@ -1,19 +1,20 @@
-"""Any text into terms. Nothing a user types reaches FTS5 unquoted, so nothing is a syntax error."""
+"""The first step of a search: any text into terms. It needs no index."""
 
 import re
 from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple
 
-from klodmem._search.query import thesaurus
-from klodmem._search.query.language import FILLER, INFLECTIONS, PARTICLES, bases
-from klodmem._search.query.thesaurus import Words
+from klodmem._search.query.dates import named_period
+from klodmem._search.query.language import FILLER, PARTICLES
+from klodmem._search.query.terms import Query, Term, Use, Wording, Words, squeeze
+from klodmem._search.request import Request
 from klodmem._search.weights import Weights
 from klodmem._text import tokens
-from klodmem._text.stems import stem
+from klodmem._text.stems import learn_stems
 
+PULL_REQUEST = re.compile(r"(?i)(?:\bPR|\bpull request|\A(?=#\d+\Z)) ?#?(\d{1,7})\b|\bhttps?://\S+/pull/(\d{1,7})\b\S*")
+HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{6,64}")
 _QUOTED = re.compile(r'(?<!\S)["“]([^"“”\n]{1,300})["”](?![\w"])')
-_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{6,64}")
 _TROUBLE = re.compile(r"error|exception|fail|fatal|panic|denied|cannot", re.IGNORECASE)
 _ASKS_FOR_COMMAND = re.compile(
     r"\b(?:(?:what|which|the|that|\A)\s?(?:\w+ )?(?:command|one-liner|invocation)s?\b(?! line| not found)"
@@ -21,110 +22,94 @@ _ASKS_FOR_COMMAND = re.compile(
     re.IGNORECASE,
 )
 _COMMAND_WORDS = frozenset({"command", "commands", "run", "ran", "used", "use"})
+_VERSION = re.compile(r"v?\d+\.\d")
 _TYPED_WORDS = 14  # past this, or on several lines, a query is taken to be pasted
 _MOST_TERMS = 100
 
 
-class Term(NamedTuple):
-    label: str
-    forms: tuple[Words, ...]  # alternatives, each a run of adjacent words
-    share: float = 1.0
-    counts: bool = True  # whether it is one of the query's own words, rather than a help in finding them
-    prefix: bool = False  # whether the first form may be the start of a word
-    required: bool = False
-    stands_for: str = ""  # for a synonym, the query's word
-    literal: str = ""  # symbols, which are indexed under a made-up word
-
-    @property
-    def nominates(self) -> bool:
-        """Whether it can make a row a hit."""
-        return not self.stands_for
-
-    @property
-    def expression(self) -> str:
-        phrases = ['"' + " ".join(form) + '"' for form in self.forms]
-        if self.prefix:
-            phrases += _prefix_phrases(self.forms[0][0])
-        return "(" + " OR ".join(phrases) + ")"
-
-
-def _prefix_phrases(start: str) -> list[str]:
-    """FTS5 stems a prefix, and compares it with stems: `deploy*` would miss deployment, `runni*` running."""
-    shortest = max(len(start) - 5, 3)
-    phrases = [f'"{start}"*', *(f'"{start[:end]}"' for end in range(shortest, len(start)) if start.isalpha())]
-    if not start.startswith(stem(start)):
-        phrases.append(f'"{start[:-1]}"*')
-    return phrases
-
-
-class Query(NamedTuple):
-    text: str
-    terms: tuple[Term, ...]
-    phrase: Words  # all its words in order, if there are several and not too many
-    pasted: bool
-    wants_command: bool
-    cut: bool  # whether it had too many words to use them all
-    synonyms: dict[str, list[Words]]  # by the label of the term that they may stand in for
-
-    @property
-    def is_strict(self) -> bool:
-        return any(term.required for term in self.terms)
-
-
-def parse_query(text: str, weights: Weights, *, strict: bool = True) -> Query:
+def parse_query(request: Request, weights: Weights, *, strict: bool = True) -> Query:
     """`strict` honours quotes and stars."""
-    pasted = "\n" in text or len(text.split()) > _TYPED_WORDS
-    terms: list[Term] = []
-    if strict and not pasted:
-        for quoted in _QUOTED.findall(text):
-            if words := _lower(tokens.words(quoted)):
-                terms.append(Term(f'"{quoted}"', (words,), counts=False, required=True))
+    texts = list(dict.fromkeys(filter(None, (request.query, *request.also))))
+    learn_stems(word.lower() for text in texts for word in tokens.words(text[:2000]))
+    excluded = parse_excluded(request.without)
+    if request.exact:
+        return Query(tuple(map(_exact_wording, texts)), excluded, is_exact=True)
+    wants_command = "\n" not in texts[0] and len(texts[0].split()) > 3 and bool(_ASKS_FOR_COMMAND.search(texts[0]))
+    wordings = tuple(parse_wording(text, weights, strict=strict, wants_command=wants_command) for text in texts)
+    period = None if wordings[0].is_pasted else named_period(texts[0])
+    return Query(wordings, excluded, wants_command=wants_command, period=period)
+
+
+def parse_excluded(text: str) -> tuple[Term, ...]:
+    """Each word, or quoted phrase."""
+    terms = []
+    for chunk in [*_QUOTED.findall(text), *_QUOTED.sub("", text).replace(",", " ").split()][:_MOST_TERMS]:
+        if symbols := [term for term in _symbol_terms(chunk, 0) if term.use is Use.WORD]:
+            terms += symbols
+        elif words := _lower(tokens.words(chunk)):
+            terms.append(Term(chunk, (words,)))
+    return tuple(terms)
+
+
+def parse_wording(text: str, weights: Weights, *, strict: bool = False, wants_command: bool = False) -> Wording:
+    is_pasted = "\n" in text or len(text.split()) > _TYPED_WORDS
+    strict = strict and not is_pasted
     # In a long trace, the lines that name the trouble must be among those that are used.
     lines = sorted(text.split("\n"), key=lambda line: not _TROUBLE.search(line))
     chunks = list(dict.fromkeys(chunk for line in lines for chunk in line.split()))
     plain: list[Term] = []
     for chunk in chunks[: 4 * _MOST_TERMS]:
-        if strict and not pasted and (starred := re.fullmatch(r"(\w{2,})\*", chunk)):
-            words = _lower(tokens.words(starred[1]))
-            if len(words) == 1:
-                plain.append(Term(chunk, (words,), prefix=True, required=True))
-                continue
-        plain += _chunk_terms(chunk, weights, pasted or len(chunks) > 4)
-    telling = [term for term in plain if not (weights.filler and _is_filler(term))]
-    wants_command = "\n" not in text and len(telling) > 2 and _ASKS_FOR_COMMAND.search(text) is not None
+        starred = _starred_term(chunk) if strict else None
+        plain += [starred] if starred else _chunk_terms(chunk, weights, is_pasted or len(chunks) > 4)
+    terms = _distinct([*_phrase_terms(text, strict), *_telling(plain, weights, wants_command)])
+    is_cut = len(terms) > _MOST_TERMS or len(chunks) > 4 * _MOST_TERMS
+    phrase = squeeze(text.strip('"“”?.!')) if 1 < len(tokens.words(text)) <= 40 else ""
+    return Wording(text, tuple(terms[:_MOST_TERMS]), phrase, is_pasted, is_cut)
+
+
+def _exact_wording(text: str) -> Wording:
+    """FTS5 finds the words in order, and the text of each row decides."""
+    terms = [term._replace(required=True) for term in _symbol_terms(text, 0) if term.use is Use.WORD]
+    if words := _lower(tokens.words(text)[:_MOST_TERMS]):
+        terms = [Term(text, (words,), required=True)]
+    return Wording(text, tuple(terms), squeeze(text))
+
+
+def _phrase_terms(text: str, strict: bool) -> Iterator[Term]:
+    for quoted in _QUOTED.findall(text) if strict else ():
+        if words := _lower(tokens.words(quoted)):
+            yield Term(f'"{quoted}"', (words,), use=Use.HELP, required=True)
+    # By itself the number of a pull request is that of a line in every file.
+    if pull := PULL_REQUEST.search(text):
+        number = pull[1] or pull[2]
+        forms = (("pr", number), ("pull", number), ("pull", "request", number))
+        yield Term(pull[0], forms, use=Use.HELP, required=strict and pull[0] == text and not text.startswith("#"))
+
+
+def _starred_term(chunk: str) -> Term | None:
+    starred = re.fullmatch(r"(\w{2,})\*", chunk)
+    words = _lower(tokens.words(starred[1])) if starred else ()
+    return Term(chunk, (words,), prefix=True, required=True) if len(words) == 1 else None
+
+
+def _telling(terms: list[Term], weights: Weights, wants_command: bool) -> list[Term]:
+    """Without filler, unless that is all there is."""
+    telling = [term for term in terms if not (weights.filler and _is_filler(term))]
     if wants_command:  # these words then say what kind of thing is wanted, and a command does not hold them
+        slight = [term.label.lower() in _COMMAND_WORDS for term in telling]
         telling = [
-            t._replace(share=weights.part, counts=False) if t.label.lower() in _COMMAND_WORDS else t for t in telling
+            t._replace(share=weights.part, use=Use.HELP) if s else t for t, s in zip(telling, slight, strict=True)
         ]
-    terms += telling if any(term.counts for term in telling) else plain
-    unique: dict[tuple[Words, bool], Term] = {}
-    for term in filter(lambda term: term.share, terms):
-        name = tuple(map(stem, min(term.forms))), term.required
-        if name not in unique or (term.counts, term.share) > (unique[name].counts, unique[name].share):
-            unique[name] = term
-    phrase = _lower(tokens.words(text))
-    kept = tuple(unique.values())[:_MOST_TERMS]
-    cut = len(unique) > _MOST_TERMS or len(chunks) > 4 * _MOST_TERMS
-    is_sentence = "\n" not in text and 3 <= sum(term.counts for term in kept) <= _TYPED_WORDS
-    synonyms = _synonyms(kept, weights) if is_sentence and weights.synonym else {}
-    return Query(text, kept, phrase if 1 < len(phrase) <= 40 else (), pasted, wants_command, cut, synonyms)
+    return telling if any(term.use is Use.WORD for term in telling) else terms
 
 
-def _synonyms(terms: tuple[Term, ...], weights: Weights) -> dict[str, list[Words]]:
-    """No word of a text may count twice, so each stands in for one term at most."""
-    taken = {tuple(map(stem, form)) for term in terms for form in term.forms}
-    found: dict[str, list[Words]] = {}
+def _distinct(terms: list[Term]) -> list[Term]:
+    best: dict[object, Term] = {}
     for term in terms:
-        if term.counts and not term.prefix and len(term.forms[0]) == 1:
-            word = term.forms[0][0]
-            others = thesaurus.alternatives(word)
-            for base in bases(word) if weights.affixes and not others else ():
-                others |= {(stem(base),): (base,)} | thesaurus.alternatives(base)
-            for root, words in others.items():
-                if root not in taken:
-                    taken.add(root)
-                    found.setdefault(term.label, []).append(words)
-    return found
+        rival = best.get(term.identity)
+        if term.share and (not rival or (term.use is Use.WORD, term.share) > (rival.use is Use.WORD, rival.share)):
+            best[term.identity] = term
+    return list(best.values())
 
 
 def _lower(words: list[str]) -> Words:
@@ -136,14 +121,20 @@ def _is_filler(term: Term) -> bool:
     return term.label.lower() in FILLER and not (len(term.label) > 1 and term.label.isupper())
 
 
-def _chunk_terms(chunk: str, weights: Weights, long: bool) -> Iterator[Term]:
-    names = tokens.symbol_names(chunk.encode())
-    words = tokens.words(chunk)
+def _symbol_terms(chunk: str, share_beside_words: float) -> Iterator[Term]:
+    names, has_words = tokens.symbol_names(chunk.encode()), bool(tokens.words(chunk))
     for symbols in names + tokens.operators(chunk):
         if made_up := tokens.symbol_word(symbols).decode().strip():
-            own = symbols in names or not words
-            yield Term(symbols.decode(), ((made_up,),), 1.0 if own else weights.part, own, literal=symbols.decode())
-    if names and len(words) == 1:
+            term = Term(symbols.decode(), ((made_up,),), literal=symbols.decode())
+            yield term if symbols in names or not has_words else term._replace(share=share_beside_words, use=Use.HELP)
+
+
+def _chunk_terms(chunk: str, weights: Weights, long: bool) -> Iterator[Term]:
+    """The terms of one run of characters between spaces."""
+    words = tokens.words(chunk)
+    symbols = [] if chunk.isalnum() else list(_symbol_terms(chunk, weights.part))
+    yield from symbols
+    if len(words) == 1 and any(term.use is Use.WORD for term in symbols):
         return  # C++ is not C
     for unspaced, group in groupby(words, key=lambda word: tokens.is_unspaced(word[0])):
         run = list(group)
@@ -151,36 +142,41 @@ def _chunk_terms(chunk: str, weights: Weights, long: bool) -> Iterator[Term]:
 
 
 def _spaced_terms(chunk: str, words: list[str], weights: Weights, long: bool) -> Iterator[Term]:
-    folders = (
-        len(tokens.words(re.split(r"[/\\](?=[^/\\]*$)", chunk)[0])) if chunk.count("/") + chunk.count("\\") > 1 else 0
-    )
+    """In a long query, folders, hashes and numbers are likely to have been others last time."""
+    is_path = long and chunk.count("/") + chunk.count("\\") > 1
+    folders = len(tokens.words(re.split(r"[/\\](?=[^/\\]*$)", chunk)[0])) if is_path else 0
     for place, word in enumerate(words):
-        lower = word.lower()
-        is_hash = bool(_HASH.fullmatch(lower))
-        volatile = long and (place < folders or is_hash or (lower.isdigit() and len(words) > 1))
-        term = Term(word, ((lower,),), weights.volatile if volatile else 1.0, counts=not volatile)
-        pieces = tokens.parts(word)
-        if is_hash:
-            shorter = tuple((lower[:end],) for end in range(7, min(len(lower), 13)))
-            yield term._replace(forms=term.forms + shorter, prefix=True)
-        elif len(pieces) > 1 and len(word) <= 80 and weights.part:
-            yield term._replace(forms=(*term.forms, _lower(pieces)))
-            share = term.share * weights.part
-            yield from (Term(p, ((p.lower(),),), share, counts=False) for p in pieces if len(p) > 2 and p.isalpha())
-        elif weights.inflections and lower in INFLECTIONS:
-            yield term._replace(forms=tuple((form,) for form in INFLECTIONS[lower]))
-        else:
-            yield term
-    whole = _lower(words[folders:] if long else words)
-    if 1 < len(whole) <= 12 and weights.compound and not re.search(r"\w['’]\w", chunk):
-        forms = [whole]
-        if whole[0].isdigit():
-            forms.append(("v" + whole[0], *whole[1:]))
-        elif re.fullmatch(r"v\d+", whole[0]):
-            forms.append((whole[0][1:], *whole[1:]))
-        else:
-            forms.append(("".join(whole),))
-        yield Term(chunk, tuple(forms), weights.compound, counts=False)
+        term = Term(word, ((word.lower(),),))
+        if place == 0 and len(words) > 1 and _VERSION.match(chunk):
+            term = term._replace(forms=_compound_forms((word.lower(),)))
+        if long and (place < folders or HASH.fullmatch(word.lower()) or (word.isdigit() and len(words) > 1)):
+            term = term._replace(share=weights.volatile, use=Use.HELP)
+        yield from _word_terms(term, weights)
+    if 1 < len(words) - folders <= 12 and not re.search(r"\w['’]\w", chunk):
+        yield Term(chunk, _compound_forms(_lower(words[folders:])), weights.compound, Use.HELP)
+
+
+def _word_terms(term: Term, weights: Weights) -> Iterator[Term]:
+    word, pieces = term.label.lower(), tokens.parts(term.label)
+    if HASH.fullmatch(word):
+        shorter = tuple((word[:end],) for end in range(7, min(len(word), 13)))
+        yield term._replace(forms=term.forms + shorter, prefix=True)
+    elif len(pieces) > 1 and len(word) <= 80 and weights.part:
+        yield term._replace(forms=(*term.forms, _lower(pieces)))
+        for piece in pieces:
+            if len(piece) > 2 and piece.isalpha():
+                yield Term(piece, ((piece.lower(),),), term.share * weights.part, Use.HELP)
+    else:
+        yield term
+
+
+def _compound_forms(words: Words) -> tuple[Words, Words]:
+    """A version with and without its v, and anything else also as one word."""
+    if words[0].isdigit():
+        return words, ("v" + words[0], *words[1:])
+    if re.fullmatch(r"v\d+", words[0]):
+        return words, (words[0][1:], *words[1:])
+    return words, ("".join(words),)
 
 
 def _unspaced_terms(characters: list[str]) -> Iterator[Term]:
@@ -190,16 +186,16 @@ def _unspaced_terms(characters: list[str]) -> Iterator[Term]:
         yield Term("".join(characters), (tuple(characters),))
         # A Korean word of one syllable carries its particle as a second.
         if len(characters) == 2 and "\uac00" <= characters[0] <= "\ud7af" and characters[1] in PARTICLES:
-            yield Term(characters[0], ((characters[0],),), 0.3, counts=False)
+            yield Term(characters[0], ((characters[0],),), 0.3, Use.HELP)
         return
     for start in range(len(characters) - size + 1):
         gram = tuple(characters[start : start + size])
         grammar = sum(map(_is_grammar, gram))
-        yield Term("".join(gram), (gram,), (1.0, 0.4, 0.2)[grammar] / (size - 1), counts=not grammar)
+        yield Term("".join(gram), (gram,), (1.0, 0.4, 0.2)[grammar] / (size - 1), Use.HELP if grammar else Use.WORD)
     if len(characters) > 3:
         for character in characters:
             if "\u3400" <= character <= "\u9fff" and not _is_grammar(character):
-                yield Term(character, ((character,),), 0.2, counts=False)
+                yield Term(character, ((character,),), 0.2, Use.HELP)
 
 
 def _is_grammar(character: str) -> bool:

@@ -6,28 +6,47 @@ up in FTS5's own sorted terms, where one miss rules out every candidate up to th
 
 import string
 from bisect import bisect_left
+from typing import NamedTuple
 
-from klodmem._index.snapshot import Snapshot
-from klodmem._records import Corpus
+from klodmem._index.read.words import WordReader
+from klodmem._index.schema import Table
 from klodmem._search.query.matcher import Matcher
-from klodmem._search.query.parse import Term
+from klodmem._search.query.terms import Term
 from klodmem._text.stems import stem, stems
 
 _FAR_FROM = 7  # letters from which two slips are allowed
 _SCANNED = 60
 
 
-def nearest(snapshot: Snapshot, corpus: Corpus, word: str, least: int, *, bold: bool) -> list[str]:
+class Vocabulary(NamedTuple):
+    """The words of one corpus."""
+
+    words: WordReader
+    tables: tuple[Table, ...]
+
+    def rows_with(self, expression: str, most: int) -> int:
+        return sum(self.words.count(table, expression, most) for table in self.tables)
+
+    def next_term(self, start: str) -> str | None:
+        return min(filter(None, (self.words.next_term(table, start) for table in self.tables)), default=None)
+
+
+def is_surely_a_slip(typed: str, other: str) -> bool:
+    """A short word lies one letter from many another: stripe from strip, unity from unit."""
+    return set(typed) == set(other) - {" "} or len(typed) >= _FAR_FROM
+
+
+def nearest(vocabulary: Vocabulary, word: str, least: int, *, bold: bool) -> list[str]:
     """Up to two words as they are written in the index, each in at least `least` rows. `bold` allows two slips."""
-    found = _one_edit(snapshot, corpus, word)
+    found = _one_edit(vocabulary, word)
     if bold and not found and len(word) >= _FAR_FROM:
-        found = _two_edits(snapshot, corpus, word)
-    counts = {other: snapshot.words.count(corpus, f'"{other}"', 2000) for other in found}
+        found = _two_edits(vocabulary, word)
+    counts = {other: vocabulary.rows_with(f'"{other}"', 2000) for other in found}
     # A swap of two letters, or a doubled one, is a likelier slip than any other.
     odds = {other: count * (8 if set(other) == set(word) else 1) for other, count in counts.items() if count >= least}
     best = sorted(odds, key=lambda other: (-odds[other], other))[:2]
-    written = (_as_written(snapshot, corpus, other, word) for other in best if odds[other] * 3 >= odds[best[0]])
-    return [other for other in written if _is_plausible(word, other, bold)] or _split(snapshot, corpus, word, least)
+    written = (_as_written(vocabulary, other, word) for other in best if odds[other] * 3 >= odds[best[0]])
+    return [other for other in written if _is_plausible(word, other, bold)] or _split(vocabulary, word, least)
 
 
 def _is_plausible(typed: str, other: str, bold: bool) -> bool:
@@ -40,13 +59,13 @@ def _is_plausible(typed: str, other: str, bold: bool) -> bool:
     return typed[0] == other[0] and (same_word or (bold and edits == 2 and len(typed) >= _FAR_FROM))
 
 
-def _split(snapshot: Snapshot, corpus: Corpus, word: str, least: int) -> list[str]:
+def _split(vocabulary: Vocabulary, word: str, least: int) -> list[str]:
     """Two words typed as one."""
     pairs = [f"{word[:at]} {word[at:]}" for at in range(3, len(word) - 2)]
-    return [pair for pair in pairs if snapshot.words.count(corpus, f'"{pair}"', least) >= least][:1]
+    return [pair for pair in pairs if vocabulary.rows_with(f'"{pair}"', least) >= least][:1]
 
 
-def _one_edit(snapshot: Snapshot, corpus: Corpus, word: str) -> list[str]:
+def _one_edit(vocabulary: Vocabulary, word: str) -> list[str]:
     letters = string.ascii_lowercase if word.isascii() else _alphabet(word)
     edits: set[str] = set()
     for at in range(len(word) + 1):
@@ -59,7 +78,7 @@ def _one_edit(snapshot: Snapshot, corpus: Corpus, word: str) -> list[str]:
     by_stem.pop(stem(word), None)
     wanted = sorted(by_stem)
     found, at = [], 0
-    while at < len(wanted) and (term := snapshot.words.next_term(corpus, wanted[at])) is not None:
+    while at < len(wanted) and (term := vocabulary.next_term(wanted[at])) is not None:
         if term in by_stem:
             found.append(by_stem[term])
         at = max(bisect_left(wanted, term + "\0"), at + 1)
@@ -72,13 +91,13 @@ def _alphabet(word: str) -> str:
     return "".join(c for c in map(chr, range(middle - 32, middle + 33)) if c.isalpha() and c == c.casefold())
 
 
-def _two_edits(snapshot: Snapshot, corpus: Corpus, word: str) -> list[str]:
+def _two_edits(vocabulary: Vocabulary, word: str) -> list[str]:
     root = stem(word)
     found = []
     for start in (word[:4], word[:3], word[:2]):
         term: str | None = start
         for _ in range(_SCANNED):
-            term = snapshot.words.next_term(corpus, f"{term}\x01")
+            term = vocabulary.next_term(f"{term}\x01")
             if term is None or not term.startswith(start):
                 break
             if term != root and len(term) >= 5 and min(distance(term, root), distance(term, word)) <= 2:
@@ -90,10 +109,10 @@ def _two_edits(snapshot: Snapshot, corpus: Corpus, word: str) -> list[str]:
     return found
 
 
-def _as_written(snapshot: Snapshot, corpus: Corpus, candidate: str, word: str) -> str:
+def _as_written(vocabulary: Vocabulary, candidate: str, word: str) -> str:
     """A candidate has the right stem, but may be no real word."""
     matcher = Matcher([Term(candidate, ((candidate,),))])
-    texts = snapshot.words.sample_text(corpus, f'"{candidate}"')
+    texts = vocabulary.words.sample_text(vocabulary.tables, f'"{candidate}"')
     seen = {text[start:end].lower() for text in texts for start, end, _ in matcher.find(text)}
     return min((s for s in seen if s.isascii()), key=lambda other: (distance(other, word), other), default=candidate)
 

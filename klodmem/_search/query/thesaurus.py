@@ -1,33 +1,33 @@
-"""Everyday and programming words that stand in for each other.
+"""Words that stand in for each other in talk about software.
 
 thesaurus.txt has one group to a line, with `_` joining the words of a phrase. Keep it general: a group
 belongs there if any programmer would accept it, whatever they work on.
 """
 
 import os
-from functools import cache
+from functools import cache, lru_cache
 
-from klodmem._text.stems import stem, stems
-
-Words = tuple[str, ...]
+from klodmem._search.query.terms import Words
+from klodmem._text.stems import learn_stems, stem
 
 
 @cache
-def _lines() -> list[str]:
+def _text() -> str:
     with open(os.path.join(os.path.dirname(__file__), "thesaurus.txt"), encoding="ascii") as file:
-        return [f" {line} " for line in file.read().splitlines()]
+        return "\n " + file.read().replace("\n", " \n ")
 
 
-def alternatives(word: str) -> dict[Words, Words]:
-    """All in the word's groups, itself included, by their stems."""
-    root = stem(word)
-    # Stemming the whole list would cost a command more than its search. A word starts like its stem.
-    start = " " + root[: max(len(root) - 2, 2)]
-    found: dict[Words, Words] = {}
-    for line in _lines():
-        if start in line:
-            roots = iter(stems(line.replace("_", " ").split()))
-            group = {tuple(next(roots) for _ in words): words for words in (tuple(i.split("_")) for i in line.split())}
-            if (root,) in group:
-                found = group | found
-    return dict(sorted(found.items()))
+@lru_cache(maxsize=2000)
+def synonyms(word: str) -> tuple[Words, ...]:
+    """Stemming the whole list would cost a command more than its search, but a word starts like its stem."""
+    root, text = stem(word), _text()
+    start = " " + root[: max(len(root) - 1, 2)]
+    found: list[str] = []
+    at = text.find(start)
+    while at >= 0:
+        member = text[at + 1 : text.index(" ", at + 1)]
+        if "_" not in member and len(member) < len(root) + 8 and stem(member) == root:
+            found += text[text.rindex("\n", 0, at) : text.index("\n", at)].split()
+        at = text.find(start, at + 1)
+    learn_stems(" ".join(found).replace("_", " ").split())
+    return tuple(tuple(member.split("_")) for member in sorted(set(found)))

@@ -7,11 +7,11 @@ from itertools import chain, islice
 from math import inf
 
 from klodmem._index import vectors
-from klodmem._index.snapshot import Snapshot
+from klodmem._index.read.snapshot import Snapshot
 from klodmem._notices import Notice, Topic
 from klodmem._records import Corpus
 from klodmem._search.rank.matches import Match, Ranking, Repeats
-from klodmem._search.rank.nearest import FIRST_LIST, VectorTable
+from klodmem._search.rank.nearest import FIRST_LIST, VectorTable, mean_of
 from klodmem._search.read.snippets import window
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean
@@ -23,13 +23,13 @@ _PASSAGE = 700
 
 
 class Fusion:
-    """The stages' part in one search. The query is sent off at once, to be embedded while keywords rank."""
+    """The stages' part in one search. The wordings are sent off at once, to be embedded while keywords rank."""
 
     def __init__(
         self,
         stages: tuple[list[Stage], Stage | None],
         tables: dict[tuple[int, str], VectorTable],
-        query: str,
+        wordings: list[str],
         patience: tuple[float, float],  # seconds to wait for a stage to load, and for its answer
         weights: Weights,
         *,
@@ -38,21 +38,20 @@ class Fusion:
         self.notices: list[Notice] = []
         self._tables, self._keyword, self._weights = tables, keyword, weights
         self._loading, self._answering = patience
-        self._query = clean(query)
+        self._query, *others = map(clean, wordings)
         self._started = time.monotonic()
         self._reranker = stages[1]
         self._asked: list[tuple[Stage, Future[list[bytes]]]] = []
         for stage in stages[0]:
             stage.load()
-            self._asked.append((stage, stage.embed([self._query], "query")))
+            self._asked.append((stage, stage.embed([self._query, *others], "query")))
         if self._reranker:
             self._reranker.load()
 
-    def apply(self, snapshot: Snapshot, corpus: Corpus, ranking: Ranking) -> Iterator[Match]:
-        folder = Repeats()
-        keyword = folder.distinct(ranking.blocks() if self._keyword else ())
+    def apply(self, snapshot: Snapshot, corpus: Corpus, ranking: Ranking, repeats: Repeats) -> Iterator[Match]:
+        keyword = repeats.distinct(ranking.blocks() if self._keyword else ())
         head = list(islice(keyword, _FUSED))
-        lists = [self._similar(snapshot, corpus, ranking, folder, *asked) for asked in list(self._asked)]
+        lists = [self._similar(snapshot, corpus, ranking, repeats, *asked) for asked in list(self._asked)]
         if any(lists):
             head = self._fuse(ranking, head, lists)
         if self._reranker and len(head) > 1:
@@ -64,14 +63,14 @@ class Fusion:
         snapshot: Snapshot,
         corpus: Corpus,
         ranking: Ranking,
-        folder: Repeats,
+        repeats: Repeats,
         stage: Stage,
         asked: Future[list[bytes]],
     ) -> dict[Match, float]:
         """The nearest rows that pass the filters, best first, with their scores."""
         try:
             stage.await_loaded(self._started + self._loading)
-            (query,) = result(asked, self._started + self._answering)
+            query = mean_of(result(asked, self._started + self._answering))
         except StageError as error:
             asked.cancel()
             self._asked.remove((stage, asked))
@@ -98,18 +97,17 @@ class Fusion:
             ids = sorted(rows, key=lambda row: (-rows[row], row))
             for start in range(0, len(ids), _FUSED):
                 for match in ranking.load(ids[start : start + _FUSED]):
-                    if ranking.lookup.meets_demands(match.mask):
-                        match.by_meaning = True
-                        found.setdefault(folder.fold(match), ceiling := min(ceiling, rows[match.id]))
+                    match.by_meaning = True
+                    found.setdefault(repeats.fold(match), ceiling := min(ceiling, rows[match.id]))
                 if len(found) >= _FUSED:
                     return found
         return found
 
     def _fuse(self, ranking: Ranking, keyword: list[Match], lists: list[dict[Match, float]]) -> list[Match]:
         """Reciprocal rank fusion. Vectors get more say the less of the query the keywords could find."""
-        w, lookup = self._weights, ranking.lookup
-        fit = max((lookup.fit(match.around) for match in keyword[:5]), default=0)
-        short = len(lookup.query.text.split()) <= 3 or any(match.exact for match in keyword[:1])
+        w, terms = self._weights, ranking.terms
+        fit = max((terms.fit(match.around) for match in keyword[:5]), default=0)
+        short = len(terms.query.text.split()) <= 3 or any(match.is_exact for match in keyword[:1])
         weight = w.vector_least + (w.vector_most - w.vector_least) * (1 - fit)
         weight = w.vector_exact if short and fit > 0.99 else weight
         share = weight / sum(map(bool, lists))
@@ -124,7 +122,7 @@ class Fusion:
 
     def _rerank(self, stage: Stage, ranking: Ranking, matches: list[Match]) -> list[Match]:
         started = time.monotonic()
-        texts = [window(ranking.passage(match), ranking.lookup, _PASSAGE) for match in matches]
+        texts = [window(ranking.passage(match), ranking.terms, _PASSAGE) for match in matches]
         try:
             stage.await_loaded(self._started + self._loading)
             scores = result(stage.score(self._query, texts), started + self._answering)

@@ -1,35 +1,56 @@
-"""A ranked row on its way to becoming a hit, and the folding of repeats into one."""
+"""A scored row on its way to becoming a hit, and the fifth step of a search: folding repeats into one."""
 
+import re
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from klodmem._search.query.expand import Lookup
+from klodmem._index.read.snapshot import Row
+from klodmem._index.read.transcripts import Transcript
+from klodmem._notices import Notice
+from klodmem._records import TOOL_TRAFFIC
+from klodmem._search.query.expand import Terms
+from klodmem._search.query.matcher import Span
+from klodmem._search.request import Request
+
+# In a failure or a log, a number is a line, a time or an id. But a status or an error's code is what it is about.
+_CODE = re.compile(
+    r"(?i:\b(?:http\S{0,4}|status|code|errno|error|signal)\W{1,4})(\d{1,5})\b"
+    r"|\b([1-5]\d\d) [A-Z]|\b([A-Z]{1,4}-?\d{3,5})\b"
+)
+_VOLATILE = re.compile(r"[a-f]{0,8}\d[0-9a-f]*|/tmp/\S*")
+_SHORT = 200  # characters; in so short a remark, a number is the point
 
 
-@dataclass(slots=True, eq=False)
 class Match:
-    id: int
-    score: float
-    text: str
-    time: int
-    mask: int  # the terms that it holds itself
-    around: int  # with those that its neighbours or the rest of its note hold
-    exact: bool
-    record: Hashable  # the same for copies of one message or note
-    likeness: Hashable  # the same for near-identical ones
-    precedence: Any  # the lowest among copies is shown
-    by_meaning: bool = False
-    similar: set[Hashable] = field(default_factory=set)
+    def __init__(
+        self, id: int, text: str, time: int, record: Hashable, precedence: Any, row: Row | None = None
+    ) -> None:
+        self.id, self.text, self.time = id, text, time
+        self.row = row  # None for a note
+        self.record = record  # the same for copies of one message or note
+        self.precedence = precedence  # the lowest among copies is shown
+        self.likeness: Hashable = None  # only matches that share this may be folded, and none that has None
+        self.score = 0.0
+        self.evidence = 0.0  # the part of its score that comes from words, which tells whether it is any answer at all
+        self.mask = 0  # the terms that it holds itself
+        self.around = 0  # with those that its neighbours or the rest of its note hold
+        self.spans: list[Span] = []  # where those are in its text
+        self.is_exact = False  # whether it holds a wording as it was typed
+        self.by_meaning = False
+        self.made = ""  # what it did, if it made the commit or pull request that was asked for
+        self.alike: dict[Hashable, Match] = {}  # by record
 
 
 class Ranking(Protocol):
-    """What fusion needs of either corpus."""
+    """Either corpus, ranked for one query."""
 
-    lookup: Lookup
+    terms: Terms
 
     def blocks(self) -> Iterator[list[Match]]:
         """All keyword matches, best first, scored a block at a time."""
+
+    def left_out(self, is_exhausted: bool) -> list[Notice]:
+        """What must be said of matches that `blocks` passed over."""
 
     def admit(self, ids: list[int]) -> list[int]:
         """The rows that pass the filters."""
@@ -38,29 +59,70 @@ class Ranking(Protocol):
         """Scores for an embedder's nearest rows, from similarities of 0 to 1 and what a vector does not tell."""
 
     def load(self, ids: list[int]) -> list[Match]:
-        """Matches, in this order, for rows that another stage found."""
+        """Matches, in this order, for those rows of another stage that meet the query's demands."""
 
     def passage(self, match: Match) -> str:
         """What a reranker should read."""
+
+
+def match_of(row: Row, transcript: Transcript, request: Request, mask: int = 0) -> Match:
+    entry = row.entry
+    # A uuid may repeat on other text, so the text counts too, unless it is one of a message's passages.
+    text = entry.text if len(entry.text) < 300 and not entry.part else ""
+    record = entry.key, entry.time, entry.form.kind, entry.link if entry.form in TOOL_TRAFFIC else text
+    match = Match(row.id, entry.text, entry.time, record, (True, transcript.precedence), row)
+    match.mask = match.around = mask
+    if request.group != "none" and not request.changed:
+        # Where the question is which sessions did something, their repeats must not be folded together.
+        session = transcript.session if request.file or request.group == "session" else ""
+        match.likeness = (
+            entry.form.role,
+            entry.form.kind,
+            mask,
+            session,
+            transcript.is_scripted,
+            entry.text.count(" ") // 20,
+        )
+    return match
 
 
 class Repeats:
     """Copies of a record are one hit. Near-identical records are one hit with a count."""
 
     def __init__(self) -> None:
-        self._seen: dict[Hashable, Match] = {}
+        self._by_record: dict[Hashable, Match] = {}
+        self._by_likeness: dict[Hashable, dict[Hashable, Match]] = {}
+        self._alone: dict[Hashable, Match] = {}  # the first of a likeness, whose gist is not needed yet
 
     def fold(self, match: Match) -> Match:
         """The match that stands for this one; itself if it is the first of its kind."""
-        first = self._seen.get(("record", match.record)) or self._seen.get(("like", match.likeness)) or match
-        self._seen["record", match.record] = first
-        self._seen.setdefault(("like", match.likeness), first)
+        first = self._by_record.get(match.record) or self._first_like(match)
+        self._by_record[match.record] = first
         if first.record != match.record:
-            first.similar.add(match.record)
-        elif match.precedence < first.precedence and match.text == first.text:
-            first.id, first.precedence = match.id, match.precedence
+            first.alike.setdefault(match.record, match)
+        elif match.text == first.text and match.precedence < first.precedence:
+            first.id, first.row, first.precedence = match.id, match.row, match.precedence
         return first
+
+    def _first_like(self, match: Match) -> Match:
+        if match.likeness is None or (first := self._alone.setdefault(match.likeness, match)) is match:
+            return match
+        if match.likeness not in self._by_likeness:
+            self._by_likeness[match.likeness] = {_gist(first): first}
+        return self._by_likeness[match.likeness].setdefault(_gist(match), match)
 
     def distinct(self, blocks: Iterable[list[Match]]) -> Iterator[Match]:
         for block in blocks:
             yield from [match for match in block if self.fold(match) is match]
+
+
+def _gist(match: Match) -> Hashable:
+    if match.row is None:
+        return None  # a note's likeness says all
+    words = match.text.split()
+    if match.row.entry.form not in TOOL_TRAFFIC and len(match.text) <= _SHORT:
+        return " ".join(words).lower()
+    ends = " ".join(words if len(words) <= 90 else words[:60] + words[-30:])
+    if not any(digit in ends for digit in "0123456789/"):
+        return ends.lower()
+    return _VOLATILE.sub("0", ends.lower()), *_CODE.findall(ends)

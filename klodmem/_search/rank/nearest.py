@@ -4,10 +4,11 @@ import threading
 from array import array
 from collections.abc import Iterator
 from importlib import import_module
+from math import hypot
 from operator import mul
 from typing import Any
 
-from klodmem._index.snapshot import Snapshot
+from klodmem._index.read.snapshot import Snapshot
 
 FIRST_LIST = 200
 
@@ -64,3 +65,10 @@ class VectorTable:
             if best[-1][0] < floor:
                 return
             done, size = len(best), size * 10
+
+
+def mean_of(vectors: list[bytes]) -> bytes:
+    """The unit vector between those of several wordings."""
+    sums = [sum(values) for values in zip(*(array("f", vector) for vector in vectors), strict=True)]
+    length = hypot(*sums) or 1.0
+    return array("f", [value / length for value in sums]).tobytes()

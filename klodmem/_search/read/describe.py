@@ -1,148 +1,145 @@
-"""Rows into hits, and transcripts into sessions with a title."""
+"""The last step of a search: matches into hits, each with what it takes to be an answer."""
 
-from collections import Counter
-from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 
 from klodmem._files import printable
 from klodmem._index import rowids
-from klodmem._index.notes import Note, is_card
-from klodmem._index.snapshot import Row, Snapshot, Transcript
-from klodmem._records import CALLS, PROMPTS, Form
-from klodmem._search.projects import Project, Projects
-from klodmem._search.query.matcher import Matcher
+from klodmem._index.read.notes import Note, is_card
+from klodmem._index.read.snapshot import FAILURES, Row
+from klodmem._records import CALLS, PROMPTS, TURN_OPENERS, Form
+from klodmem._search.projects import Project
 from klodmem._search.rank.matches import Match
-from klodmem._search.read.refs import handle_of
-from klodmem._search.read.snippets import Snippet, snippet, unbold
-from klodmem._search.results import HistoryHit, MemoryHit, Message, Overview, Session
-from klodmem._search.scope import AskingTurn
+from klodmem._search.read.fixes import changes_in, find_fix, remarks_between
+from klodmem._search.read.sessions import View, gist_of, is_substantial
+from klodmem._search.read.snippets import Marker, Snippet, snippet
+from klodmem._search.request import Request
+from klodmem._search.results import HistoryHit, Hit, MemoryHit, Message
 from klodmem._text.clean import one_line
 
-_SPOKEN = PROMPTS | {Form.REPLY}
 # With its ref and its session's heading, a history hit must average under 350 characters; a note under 500.
-_HISTORY_WIDTH = 190
-_BRIEF_WIDTH = 110
-_NOTE_WIDTH = 190
+_WIDTH = 190
+_BRIEF_WIDTH = 110  # beside related messages
+_RELATED_WIDTH = 160
+_QUESTION = 140  # characters; a longer prompt says something by itself
+_TURN = 60  # replies
 
 
-class Describer:
-    def __init__(self, snapshot: Snapshot, projects: Projects, asking: AskingTurn) -> None:
-        self.snapshot = snapshot
-        self.projects = projects
-        self.asking = asking
-        self._turn = asking.turn
-        self._sessions: dict[int, Session] = {}
+def describe(view: View, match: Match, marker: Marker, request: Request, fit: float) -> Hit:
+    if match.row is None:
+        return _memory_hit(view, match, marker, fit)
+    row, snapshot = match.row, view.snapshot
+    entry, transcript = row.entry, snapshot.transcripts[row.owner]
+    related = _related(view, row, request, is_origin=bool(match.made))
+    text = entry.text if request.query and not request.changed else gist_of(row, transcript)
+    width = _BRIEF_WIDTH if related and not request.changed else _WIDTH
+    result = snapshot.partner(row) if entry.form is Form.EDIT else None
+    return HistoryHit(
+        ref=view.ref(row.id, entry.line),
+        session=view.session(transcript),
+        line=entry.line,
+        form=entry.form,
+        time=entry.time,
+        snippet=snippet(
+            text,
+            marker,
+            width,
+            match.spans if text is entry.text else None,
+            lead=entry.tool if entry.form in CALLS else "",
+        ),
+        fit=fit,
+        tool=entry.tool,
+        branch=entry.branch,
+        alike=tuple(view.ref(other.id, other.row.entry.line) for other in match.alike.values() if other.row),
+        by_meaning=match.by_meaning,
+        related=tuple(related),
+        is_rewound=transcript.was_rewound(entry.line),
+        has_failed=result is not None and rowids.form_of(result) in FAILURES,
+        was_fixed=any(m.relation == "worked" for m in related) if request.kind == "error" else None,
+        made=match.made,
+    )
 
-    def session(self, transcript: Transcript) -> Session:
-        if transcript.id not in self._sessions:
-            snapshot, parent = self.snapshot, None
-            if transcript.is_subagent:
-                parents = [t for t in snapshot.named(transcript.session) if t.name == transcript.session]
-                parent = min(parents, key=lambda t: t.precedence, default=None)
-            self._sessions[transcript.id] = Session(
-                handle=handle_of(snapshot, transcript.name),
-                transcript=transcript,
-                project=self.projects.of(transcript.slug, transcript.cwd),
-                title=self._title(parent or transcript),
-                parent=handle_of(snapshot, transcript.session) if transcript.is_subagent else "",
-            )
-        return self._sessions[transcript.id]
 
-    def _title(self, transcript: Transcript) -> str:
-        """A session without a title goes by its first words, unless those are the question being asked."""
-        end = self._turn.get(transcript.id)
-        if transcript.title and end != rowids.first_id(transcript.id):
-            return transcript.title
-        for forms in (PROMPTS, _SPOKEN):
-            for row in islice(self.snapshot.walk(transcript.id, 0, forward=True, forms=forms), 1):
-                if end is None or row.id < end:
-                    return one_line(row.entry.text, 80)
-        return "(untitled)"
+def _related(view: View, row: Row, request: Request, *, is_origin: bool) -> list[Message]:
+    entry = row.entry
+    if request.kind == "error":
+        pairs = _after_failure(view, row)
+    elif is_origin or (request.file and entry.form in CALLS):
+        pairs = [("asked at", _request_behind(view, row))]
+    elif request.query and entry.form in PROMPTS and len(entry.text) <= _QUESTION:
+        pairs = [("reply", _reply_to(view, row))]
+    else:
+        pairs = []
+    return [view.message(other, _RELATED_WIDTH, relation) for relation, other in pairs if other]
 
-    def message(self, row: Row, width: int) -> Message:
-        transcript, entry = self.snapshot.transcript(rowids.owner_of(row.id)), row.entry
-        text = unbold(entry.text[: 20 * width])
-        if entry.file and transcript.cwd:  # the path alone would fill the line
-            text = text.replace(transcript.cwd + "/", "", 1)
-        return Message(f"{self.session(transcript).handle}:{entry.line}", entry.form, entry.time, one_line(text, width))
 
-    def _nearest(self, start: int, forms: Iterable[Form], *, forward: bool) -> Row | None:
-        end = self._turn.get(rowids.owner_of(start))
-        start = start if forward or end is None else min(start, end)
-        for row in self.snapshot.walk(
-            rowids.owner_of(start if forward else start - 1), start, forward=forward, forms=forms
-        ):
-            if end is not None and row.id >= end:
-                return None
-            if not row.entry.part:
-                return row
-        return None
+def _next(view: View, row: Row, forms: frozenset[Form]) -> Row | None:
+    end = view.asking.end_of(row.owner)
+    later = takewhile(lambda other: other.id < end, view.snapshot.after(row.id + 1, forms))
+    return next((other for other in later if not other.entry.part), None)
 
-    def overview(self, transcript: Transcript, best: HistoryHit | None = None) -> Overview:
-        snapshot = self.snapshot
-        tally = snapshot.tally(transcript.id)
-        helpers = [t for t in snapshot.in_session(transcript.name) if t.is_subagent and t.origin == transcript.origin]
-        edits = Counter(path for t in (transcript, *helpers) for path in snapshot.changed_files(t.id))
-        ending = self._nearest(rowids.id_range(transcript.id)[1], (Form.REPLY,), forward=False)
-        return Overview(
-            session=self.session(transcript),
-            prompts=sum(tally.get(form, 0) for form in PROMPTS),
-            messages=sum(tally.values()),
-            errors=tally.get(Form.ERROR, 0),
-            changed=tuple(sorted(edits, key=lambda path: (-edits[path], path))),
-            ending=self.message(ending, 400) if ending else None,
-            best=best,
+
+def _after_failure(view: View, failure: Row) -> list[tuple[str, Row | None]]:
+    if fix := find_fix(view.snapshot, failure, view.asking.end_of(failure.owner)):
+        changes = next(filter(None, (changes_in(view.snapshot, attempt) for attempt in reversed(fix.attempts))), [])
+        remarks = remarks_between(view.snapshot, failure.id, fix.worked.id)
+        # The last word before a run is mostly "now let me try again".
+        reason = next(filter(is_substantial, reversed(remarks[-4:])), remarks[-1] if remarks else None)
+        return [("said", reason), *(("changed", change) for change in changes[-2:]), ("worked", fix.worked)]
+    said, done = _next(view, failure, PROMPTS | {Form.REPLY}), _next(view, failure, CALLS)
+    # Words that come only after the next call are about that call, unless they come soon.
+    if said and done and said.id - done.id >= 4 * rowids.STEP:
+        said = None
+    return [("then", row) for row in sorted(filter(None, (said, done)))]
+
+
+def _request_behind(view: View, call: Row) -> Row | None:
+    """A mere "yes" tells nothing, and a subagent has its orders from its parent."""
+    snapshot, forms = view.snapshot, TURN_OPENERS | {Form.ASIDE}
+    transcript = snapshot.transcripts[call.owner]
+    earlier = snapshot.before(call.id, forms)
+    if transcript.is_subagent:
+        parent = snapshot.transcripts.family_of(transcript)[0]
+        earlier = (
+            row for row in snapshot.before(rowids.last_id(parent.id), forms) if row.entry.time <= call.entry.time
         )
+    prompts = list(islice((row for row in earlier if not row.entry.part), 3))
+    return next((row for row in prompts if len(row.entry.text) > 12), prompts[0] if prompts else None)
 
-    def history_hit(self, match: Match, matcher: Matcher, weights: list[float], fit: float, why: str) -> HistoryHit:
-        """`why` is "error" to add what came next, "file" to add the request behind a call, or empty."""
-        (row,) = self.snapshot.rows([match.id])
-        session = self.session(self.snapshot.transcript(rowids.owner_of(row.id)))
-        follow_up: list[Row | None] = []
-        if why == "error":
-            said, done = (self._nearest(row.id + 1, forms, forward=True) for forms in (_SPOKEN, CALLS))
-            # Words that come only after the next call are about that call, unless they come soon.
-            follow_up = [said if not (said and done) or said.id - done.id < 4 * rowids.STEP else None, done]
-        elif why == "file" and row.entry.form in CALLS:
-            follow_up = [self._nearest(row.id, PROMPTS, forward=False)]
-        rows = sorted(row for row in follow_up if row)
-        return HistoryHit(
-            ref=f"{session.handle}:{row.entry.line}",
-            session=session,
-            line=row.entry.line,
-            form=row.entry.form,
-            time=row.entry.time,
-            snippet=snippet(row.entry.text, matcher, weights, _BRIEF_WIDTH if rows else _HISTORY_WIDTH),
-            fit=fit,
-            similar=len(match.similar),
-            by_meaning=match.by_meaning,
-            follow_up=tuple(self.message(other, 160) for other in rows),
-        )
 
-    def project_of(self, note: Note) -> Project | None:
-        return self.projects.of(note.slug) if note.slug else None
+def _reply_to(view: View, question: Row) -> Row | None:
+    """The last of its turn, which is the conclusion."""
+    end = view.asking.end_of(question.owner)
+    later = islice(view.snapshot.after(question.id + 1, TURN_OPENERS | {Form.REPLY}), _TURN)
+    turn = takewhile(lambda row: row.id < end and row.entry.form is Form.REPLY, later)
+    return max((row for row in turn if not row.entry.part), default=None)
 
-    def memory_hit(self, match: Match, matcher: Matcher, weights: list[float], fit: float) -> MemoryHit:
-        (note,) = self.snapshot.notes.with_ids([rowids.owner_of(match.id)])
-        section = self.snapshot.notes.sections([match.id])[match.id]
-        shown = snippet(section.text, matcher, weights, _NOTE_WIDTH)
-        if not shown.marks and not match.by_meaning:  # it matched by its name or by a heading above it
-            shown = snippet(f"{section.heading}: {section.text}".rstrip(": "), matcher, weights, _NOTE_WIDTH)
-        heading = "" if is_card(match.id) else section.heading
-        ref = f"{printable(note.path)}:{section.line}"
-        return MemoryHit(
-            ref,
-            note,
-            self.project_of(note),
-            section.line,
-            heading,
-            shown,
-            fit,
-            len(match.similar),
-            match.by_meaning,
-        )
 
-    def listed_note(self, note: Note) -> MemoryHit:
-        sections = list(self.snapshot.notes.sections_of(note.id, 2).values())
-        start = Snippet(one_line(sections[-1].text, _NOTE_WIDTH))
-        return MemoryHit(f"{printable(note.path)}:1", note, self.project_of(note), 1, "", start, 1.0)
+def project_of(view: View, note: Note) -> Project | None:
+    return view.projects.of(note.launch) if note.slug else None
+
+
+def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryHit:
+    notes = view.snapshot.notes
+    (note,) = notes.with_ids([rowids.owner_of(match.id)])
+    section = notes.sections([match.id])[match.id]
+    shown = snippet(section.text, marker, _WIDTH, match.spans)
+    if not shown.marks and not match.by_meaning:  # it matched by its name or by a heading above it
+        shown = snippet(f"{section.heading}: {section.text}".rstrip(": "), marker, _WIDTH)
+    others = notes.with_ids({rowids.owner_of(other.id) for other in match.alike.values()}) if match.alike else []
+    return MemoryHit(
+        ref=f"{printable(note.path)}:{section.line}",
+        note=note,
+        project=project_of(view, note),
+        line=section.line,
+        heading="" if is_card(match.id) else section.heading,
+        snippet=shown,
+        fit=fit,
+        alike=tuple(sorted(f"{printable(other.path)}:{section.line}" for other in others)),
+        by_meaning=match.by_meaning,
+    )
+
+
+def listed_note(view: View, note: Note) -> MemoryHit:
+    sections = list(view.snapshot.notes.sections_of(note.id, 2).values())
+    start = Snippet(one_line(sections[-1].text, _WIDTH))
+    return MemoryHit(f"{printable(note.path)}:1", note, project_of(view, note), 1, "", start, 1.0)

@@ -1,26 +1,31 @@
-"""Reading by ref, a page at a time."""
+"""Reading a session by ref, a page at a time."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 
 from klodmem._errors import NotFoundError, UsageError
-from klodmem._files import printable
 from klodmem._index import rowids
-from klodmem._index.snapshot import Row, Snapshot, Transcript
+from klodmem._index.read.snapshot import Row, Snapshot
+from klodmem._index.read.transcripts import Transcript
 from klodmem._notices import Notice, Topic
-from klodmem._records import PROMPTS, Entry, Form, Section
-from klodmem._search.read.describe import Describer
-from klodmem._search.read.refs import HistoryRef, NoteRef, copies_of
-from klodmem._search.results import Message, NotePage, Page, Resume
+from klodmem._records import PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Entry, Form
+from klodmem._search.read.refs import END, HistoryRef, copies_of
+from klodmem._search.read.sessions import View
+from klodmem._search.results import Message, Page, Resume, Session
 from klodmem._sources import original
+from klodmem._sources.projects import folder_with_slug, has_slug
 from klodmem._text.clean import visible
 
-_PAGE = 14_000  # characters as they will be printed
+PAGE = 14_000  # characters as they will be printed
 _FOCUS = 10_000
-_NEIGHBOUR = 600
+_EARLIER, _LATER = 3, 4  # lines around the one that is read
+_NEIGHBOUR = 500
+_TOOL_NEIGHBOUR = 250
 _IN_RANGE = 2_500
 _SPAN = 30  # lines in a suggested range
-_OUTLINE = 45  # messages
+_OUTLINE = 20  # messages
+_OUTLINED = 150
 
 
 def _fitting(text: str, room: int) -> int:
@@ -31,16 +36,22 @@ def _fitting(text: str, room: int) -> int:
     return end
 
 
+def joined(entries: Iterable[Entry]) -> list[Entry]:
+    """Messages, from their passages."""
+    messages: list[Entry] = []
+    for entry in entries:
+        if entry.part and messages:
+            messages[-1] = messages[-1]._replace(text=messages[-1].text + entry.text)
+        else:
+            messages.append(entry)
+    return messages
+
+
 def _messages(rows: Iterator[Row], *, forward: bool = True) -> Iterator[list[Entry]]:
-    """Each line's messages, with their passages joined again."""
+    """Each line's."""
     for _, group in groupby(rows, key=lambda row: row.entry.line):
-        joined: list[Entry] = []
-        for _, entry in list(group)[:: 1 if forward else -1]:
-            if entry.part and joined:
-                joined[-1] = joined[-1]._replace(text=joined[-1].text + entry.text)
-            else:
-                joined.append(entry)
-        yield joined
+        entries = [row.entry for row in group]
+        yield joined(entries if forward else reversed(entries))
 
 
 def full_text(transcript: Transcript, entry: Entry) -> str | None:
@@ -62,18 +73,41 @@ def entries_in(snapshot: Snapshot, transcript: Transcript, first: int = 0, last:
 def choose_copy(snapshot: Snapshot, ref: HistoryRef) -> Transcript:
     """Of the copies of a session, the preferred one among those that reach as far as needed."""
     copies = copies_of(snapshot, ref.handle)
-    needed = min(ref.last or ref.first or 10**12, max(copy.lines for copy in copies))
+    needed = min(ref.last or ref.first or END, max(copy.lines for copy in copies))
     return next(copy for copy in copies if copy.lines >= needed)
 
 
+def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[Message]]:
+    """A session or a range, uncut as far as anything still has the text."""
+    transcript = choose_copy(view.snapshot, ref)
+
+    def whole(entry: Entry) -> Message:
+        text = visible(full_text(transcript, entry) or entry.text)
+        ref = f"{view.handle(transcript.name)}:{entry.line}"
+        return Message(ref, entry.form, entry.time, text, is_rewound=transcript.was_rewound(entry.line))
+
+    entries = entries_in(view.snapshot, transcript, ref.first, ref.last or ref.first)
+    return view.session(transcript), map(whole, entries)
+
+
+def resume_of(view: View, transcript: Transcript) -> Resume | None:
+    """The client looks for a session under the slug of the folder that it starts in. A project may have moved."""
+    if not transcript.source.is_transcript:
+        return None
+    folder = transcript.cwd
+    if not has_slug(folder, transcript.slug):
+        known = (launch.folder for launch in view.snapshot.transcripts.launches() if launch.slug == transcript.slug)
+        own = next((other for other in known if has_slug(other, transcript.slug)), "")
+        folder = own or folder_with_slug(transcript.slug, os.path.abspath(os.sep)) or folder
+    return Resume(folder, transcript.session, transcript.origin)
+
+
 class SessionReader:
-    def __init__(self, describer: Describer, ref: HistoryRef) -> None:
-        self._describer, self._snapshot, self._ref = describer, describer.snapshot, ref
-        self._transcript = transcript = choose_copy(describer.snapshot, ref)
-        session = describer.session(transcript)
-        self._handle = session.handle
-        live = transcript.source.is_transcript
-        self._page = Page(session, (), Resume(transcript.cwd, transcript.session, transcript.origin) if live else None)
+    def __init__(self, view: View, ref: HistoryRef) -> None:
+        self._view, self._snapshot, self._ref = view, view.snapshot, ref
+        self._transcript = transcript = choose_copy(view.snapshot, ref)
+        self._handle = view.handle(transcript.name)
+        self._page = Page(view.session(transcript), (), resume_of(view, transcript))
 
     def read(self, offset: int) -> Page:
         return self._range() if self._ref.last else self._one(offset) if self._ref.first else self._outline(offset)
@@ -83,19 +117,19 @@ class SessionReader:
         end = _fitting(text, room)
         if end < len(text) or entry.offset >= 0:
             text = f"{text[:end]}… [more: ref={ref}]"
-        return Message(ref, entry.form, entry.time, text)
+        return Message(ref, entry.form, entry.time, text, is_rewound=self._transcript.was_rewound(entry.line))
 
     def _around(self, first: int, last: int) -> tuple[str, str]:
         """The ranges before and after these lines. The one before fits a page, so paging back skips nothing."""
         snapshot, owner = self._snapshot, self._transcript.id
-        earlier = snapshot.walk(owner, snapshot.id_of_line(owner, first), forward=False)
-        start, room = 0, _PAGE
+        earlier = snapshot.before(snapshot.id_of_line(owner, first))
+        start, room = 0, PAGE
         for entries in islice(_messages(earlier, forward=False), _SPAN):
             room -= sum(_cost(self._shown(entry, _IN_RANGE)) for entry in entries)
             start = entries[0].line if room >= 0 or not start else start
         later = next(snapshot.rows_from(self._transcript, last + 1), None)
         end = min(later.entry.line + _SPAN, self._transcript.lines) if later else 0
-        return f"{self._handle}:{start}-{first - 1}" * bool(start), f"{self._handle}:{last + 1}-{end}" * bool(end)
+        return f"{self._handle}:{start}-{first - 1}" if start else "", f"{self._handle}:{last + 1}-{end}" if end else ""
 
     def _nothing(self, first: int, last: int) -> NotFoundError:
         lines = f"line {first}" if first == last else f"lines {first}-{last}"
@@ -103,40 +137,55 @@ class SessionReader:
         return NotFoundError(f"{self._handle} has no message at {lines}, or it was forgotten. Try {nearby}.")
 
     def _one(self, offset: int) -> Page:
-        snapshot, transcript, line = self._snapshot, self._transcript, self._ref.first
-        start = snapshot.id_of_line(transcript.id, line)
-        own, *later = [*islice(_messages(snapshot.walk(transcript.id, start, forward=True)), 5)] or [[]]
-        if not own or own[0].line != line:
+        snapshot, line = self._snapshot, self._ref.first
+        start = snapshot.id_of_line(self._transcript.id, line)
+        own, *later = [*islice(_messages(snapshot.after(start)), _LATER + 1)] or [[]]
+        versions = self._versions(own if own and own[0].line == line else [])
+        if not versions:
             raise self._nothing(line, line)
-        ref = f"{self._handle}:{line}"
-        texts = [full_text(transcript, entry) for entry in own]
-        notices: tuple[str, ...] = ("Only an excerpt is left of this message.",) if None in texts else ()
-        text = visible("\n\n".join(full or entry.text for full, entry in zip(texts, own, strict=True)))
+        ref, first = f"{self._handle}:{line}", versions[0][1]
+        text, notices = self._whole_text(versions)
         if offset >= len(text):
             raise UsageError(f"`offset` must be below {len(text)}, the length of this message.")
         end = offset + _fitting(text[offset : offset + _FOCUS], _FOCUS)
-        messages = [Message(ref, own[0].form, own[0].time, text[offset:end])]
+        messages = [Message(ref, first.form, first.time, text[offset:end], "", self._transcript.was_rewound(line))]
         if offset or end < len(text):
-            notices += (f"Characters {offset} to {end} of {len(text)}.",)
+            notices.append(f"Characters {offset} to {end} of {len(text)}.")
         if not offset:
-            earlier = islice(_messages(snapshot.walk(transcript.id, start, forward=False), forward=False), 3)
-            messages[:0] = [self._shown(entries[0], _NEIGHBOUR) for entries in earlier][::-1]
-            messages += [self._shown(entries[0], _NEIGHBOUR) for entries in later]
+            earlier = list(islice(_messages(snapshot.before(start), forward=False), _EARLIER))
+            messages = [*map(self._neighbour, reversed(earlier)), *messages, *map(self._neighbour, later)]
         before, after = self._around(_line_of(messages[0]), _line_of(messages[-1]))
         rest = f"{ref} offset={end}" if end < len(text) else ""
-        return self._page._replace(
-            messages=tuple(messages),
-            focus=ref,
-            before=before,
-            after=after,
-            rest=rest,
-            notices=tuple(Notice(Topic.PARTIAL, text) for text in notices),
-        )
+        page = self._page._replace(messages=tuple(messages), focus=ref, before=before, after=after, rest=rest)
+        return page._replace(notices=_partial(*notices))
+
+    def _neighbour(self, entries: list[Entry]) -> Message:
+        return self._shown(entries[0], _TOOL_NEIGHBOUR if entries[0].form in TOOL_TRAFFIC else _NEIGHBOUR)
+
+    def _versions(self, own: list[Entry]) -> list[tuple[Transcript, Entry]]:
+        """Copies of a session may have gone their own ways, and a hit may be from any of them."""
+        versions = [(self._transcript, entry) for entry in own]
+        for copy in copies_of(self._snapshot, self._ref.handle):
+            keys = {entry.key for _, entry in versions}
+            others = entries_in(self._snapshot, copy, self._ref.first, self._ref.first)
+            versions += [(copy, entry) for entry in others if entry.key not in keys]
+        return versions
+
+    def _whole_text(self, versions: list[tuple[Transcript, Entry]]) -> tuple[str, list[str]]:
+        texts = [full_text(copy, entry) for copy, entry in versions]
+        notices = ["Only an excerpt is left of this message."] if None in texts else []
+        if len({copy.id for copy, _ in versions}) > 1:
+            notices.append("Copies of this session differ at this line. Each one's text is shown.")
+        return visible(
+            "\n\n".join(text or entry.text for text, (_, entry) in zip(texts, versions, strict=True))
+        ), notices
 
     def _range(self) -> Page:
         first, last = self._ref.first, self._ref.last
+        if last == END:
+            last = max(self._transcript.lines, first)
         messages: list[Message] = []
-        room, stopped = _PAGE, 0
+        room, stopped = PAGE, 0
         for entry in entries_in(self._snapshot, self._transcript, first, last):
             message = self._shown(entry, _IN_RANGE)
             room -= _cost(message)
@@ -148,40 +197,35 @@ class SessionReader:
             raise self._nothing(first, last)
         before, after = self._around(first, last)
         after = f"{self._handle}:{stopped}-{max(last, stopped)}" if stopped else after
-        notices = (f"The page is full at line {_line_of(messages[-1])}.",) if stopped else ()
-        return self._page._replace(
-            messages=tuple(messages),
-            before=before,
-            after=after,
-            notices=tuple(Notice(Topic.PARTIAL, text) for text in notices),
-        )
+        notices = _partial(f"The page is full at line {_line_of(messages[-1])}.") if stopped else ()
+        return self._page._replace(messages=tuple(messages), before=before, after=after, notices=notices)
 
     def _outline(self, offset: int) -> Page:
         """What was asked, and Claude's replies; in a long session, only the last reply of each turn."""
-        transcript, snapshot = self._transcript, self._snapshot
-        forms = (*PROMPTS, Form.REPLY, Form.SUMMARY)
-        ids = [row.id for row in snapshot.walk(transcript.id, 0, forward=True, forms=forms) if not row.entry.part]
-        notices: tuple[str, ...] = ()
+        transcript, snapshot, view = self._transcript, self._snapshot, self._view
+        forms = {*PROMPTS, *TURN_OPENERS, Form.REPLY, Form.SUMMARY, Form.RECAP}
+        ids = [row.id for row in snapshot.after(rowids.first_id(transcript.id), forms) if not row.entry.part]
+        notices: tuple[Notice, ...] = ()
         if len(ids) > _OUTLINE:
-            following = [*ids[1:], 0]
-            ids = [
-                id
-                for id, then in zip(ids, following, strict=True)
-                if not rowids.form_of(id) is rowids.form_of(then) is Form.REPLY
-            ]
-            notices = ("The outline shows each prompt and the last reply to it. Read a range for what lies between.",)
+            is_reply = [rowids.form_of(id) is Form.REPLY for id in ids] + [False]
+            ids = [id for at, id in enumerate(ids) if not (is_reply[at] and is_reply[at + 1])]
+            notices = _partial("The outline shows each prompt and the last reply to it. Read a range for the rest.")
         if offset and offset >= len(ids):
             raise UsageError(f"`offset` must be below {len(ids)}, the number of messages in this outline.")
-        helpers = {t.name: t for t in snapshot.in_session(transcript.name) if t.is_subagent}
+        helpers = {t.name for t in snapshot.transcripts.in_session(transcript.name) if t.is_subagent}
         end = offset + _OUTLINE
         return self._page._replace(
-            messages=tuple(self._describer.message(row, 260) for row in snapshot.rows(ids[offset:end])),
-            overview=self._describer.overview(transcript),
-            subagents=tuple(self._describer.session(helpers[name]).handle for name in sorted(helpers)),
+            messages=tuple(view.message(row, _OUTLINED) for row in snapshot.rows(ids[offset:end])),
+            overview=view.overview(transcript),
+            subagents=tuple(map(view.handle, sorted(helpers))),
             before=f"{self._handle} offset={max(offset - _OUTLINE, 0)}" if offset else "",
             after=f"{self._handle} offset={end}" if end < len(ids) else "",
-            notices=tuple(Notice(Topic.PARTIAL, text) for text in notices),
+            notices=notices,
         )
+
+
+def _partial(*texts: str) -> tuple[Notice, ...]:
+    return tuple(Notice(Topic.PARTIAL, text) for text in texts)
 
 
 def _cost(message: Message) -> int:
@@ -190,49 +234,3 @@ def _cost(message: Message) -> int:
 
 def _line_of(message: Message) -> int:
     return int(message.ref.rpartition(":")[2])
-
-
-def read_note(describer: Describer, ref: NoteRef, offset: int) -> NotePage:
-    """From the index, never from the path: a ref cannot be made to read a file that is not allowed."""
-    note = describer.snapshot.notes.at(ref.path)
-    if note is None:
-        raise NotFoundError(f"`ref`: {printable(ref.path)} is not an indexed note. It may be deleted or forgotten.")
-    sections = list(describer.snapshot.notes.sections_of(note.id).values())[1:]
-    sizes = [len(s.text) + 2 * s.text.count("\n") + len(s.heading) + 10 for s in sections]
-    lines = [section.line for section in sections]
-    line = max((start for start in lines if start <= ref.line), default=0)
-    # Passages of one very long line share its number, and `offset` tells them apart.
-    first = min(lines.index(line) + offset, len(lines) - 1) if line else 0
-    first = 0 if sum(sizes) <= _PAGE else first
-    end, room = first, _PAGE
-    while end < len(sections) and (room := room - sizes[end]) >= 0:
-        end += 1
-    back, room = first, _PAGE
-    while back and (room := room - sizes[back - 1]) >= 0:
-        back -= 1
-
-    def ref_of(place: int) -> str:
-        within = place - lines.index(lines[place])
-        return f"{printable(note.path)}:{lines[place]}" + f" offset={within}" * bool(within)
-
-    return NotePage(
-        note=note,
-        project=describer.project_of(note),
-        line=lines[first] if lines else 1,
-        text=visible(_joined(sections[first:end])),
-        before=ref_of(back) if first else "",
-        after=ref_of(end) if end < len(sections) else "",
-    )
-
-
-def _joined(sections: list[Section]) -> str:
-    """The note as it was written, with any heading that has no text of its own put back."""
-    pieces = []
-    trail: list[str] = []
-    for section in sections:
-        steps = section.heading.split(" > ") if section.heading else []
-        above = steps[:-1] if section.text.startswith("#") else steps
-        pieces += ["#" * depth + f" {step}" for depth, step in enumerate(above, 1) if steps[:depth] != trail[:depth]]
-        pieces.append(section.text)
-        trail = steps
-    return "\n\n".join(pieces)

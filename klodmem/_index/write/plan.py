@@ -1,28 +1,29 @@
 """Comparing the files on disk with what the index has read. Needs no lock."""
 
-import json
 import os
 import sqlite3
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
+from klodmem._index.read.snapshot import read_skips
 from klodmem._index.sources import SOURCES
+from klodmem._index.write.archiving import Archiver
 from klodmem._records import Cursor, Found, Job
-from klodmem._sources.discover import Listing, discover
-from klodmem._store import archive_files as archived
+from klodmem._sources.discover import add_projects, discover
+from klodmem._sources.listing import Listing
 from klodmem._store.policy import Policy
 
 
-@dataclass(slots=True)
 class Plan:
-    listing: Listing
-    derived: bool = False
-    changed: list[Found] = field(default_factory=list)
-    gone: list[int] = field(default_factory=list)
+    def __init__(self, listing: Listing, *, derived: bool = False) -> None:
+        self.listing = listing
+        self.derived = derived  # whether these are the files that only the indexed transcripts tell of
+        self.changed: list[Found] = []
+        self.gone: list[int] = []
+        self.to_archive: list[int] = []  # transcripts whose folder in the archive has changed
 
     def __bool__(self) -> bool:
-        return bool(self.changed or self.gone)
+        return bool(self.changed or self.gone or self.to_archive)
 
 
 def plan_roots(db: sqlite3.Connection, policy: Policy) -> Plan:
@@ -30,22 +31,19 @@ def plan_roots(db: sqlite3.Connection, policy: Policy) -> Plan:
 
 
 def plan_derived(db: sqlite3.Connection, policy: Policy) -> Plan:
-    """The sources that depend on the indexed transcripts: their projects' moved memory, and the archive."""
+    """What the known projects hold, and what the archive has beyond the live transcripts."""
     listing = Listing()
-    folders = db.execute("SELECT DISTINCT cwd FROM transcripts WHERE origin = '' AND cwd != ''")
-    listing.add_project_memory(folder for (folder,) in folders if os.path.isabs(folder))
-    if roots := [root for root in listing.entries(policy.places.archive) if root.is_dir()]:
-        names = db.execute("SELECT origin, name FROM transcripts WHERE source = 'transcript' AND rows").fetchall()
-        folder_of = {origin: archived.root_folder(origin) for origin in {origin for origin, _ in names}}
-        live = {(folder_of[origin], name) for origin, name in names}
-        for root in roots:
-            for entry in listing.entries(root.path):
-                if (root.name, entry.name) not in live:
-                    listing.add(os.path.join(entry.path, archived.MANIFEST), archived.ARCHIVE)
+    launches = db.execute(
+        "SELECT cwd FROM launches l WHERE origin = '' AND EXISTS"
+        " (SELECT 1 FROM transcripts t WHERE t.slug = l.slug AND t.cwd = l.cwd AND rows)"
+    )
+    add_projects(listing, policy.places, {folder for (folder,) in launches})
     for path in list(listing.files):
         if db.execute("SELECT 1 FROM files WHERE path = ? AND NOT derived", (os.fsencode(path),)).fetchone():
             del listing.files[path]
-    return _compare(db, policy, Plan(listing, derived=True))
+    plan = Plan(listing, derived=True)
+    plan.to_archive = Archiver(db, policy).survey(listing)
+    return _compare(db, policy, plan)
 
 
 def plan_paths(db: sqlite3.Connection, paths: Collection[str]) -> Plan | None:
@@ -59,7 +57,7 @@ def plan_paths(db: sqlite3.Connection, paths: Collection[str]) -> Plan | None:
         if known is None or os.path.islink(path):
             return None
         source, origin, slug, signature, complete = known
-        plan.listing.add(path, SOURCES[source], origin, slug)
+        plan.listing.add(path, Found(path, SOURCES[source], origin, slug))
         if (found := plan.listing.files.get(path)) is None:
             return None
         if not complete or found.signature != signature:
@@ -72,7 +70,7 @@ def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
     encoding = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
     files = dict(listing.files)
     if rules.marks:
-        files = {path: found for path, found in files.items() if not rules.hides_file(found)}
+        files = {path: found for path, found in files.items() if not _is_hidden(found, policy)}
     for id, stored, source, origin, slug, device, signature, complete in db.execute(
         "SELECT id, path, source, origin, slug, device, signature, complete FROM files WHERE derived = ?",
         (plan.derived,),
@@ -91,14 +89,19 @@ def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
     return plan
 
 
+def _is_hidden(found: Found, policy: Policy) -> bool:
+    return found.source.corpus == "memory" and policy.rules.hides_note(found, policy.places.claude)
+
+
 def job_for(db: sqlite3.Connection, found: Found) -> Job:
     known = db.execute(
         "SELECT signature, skipped, offset, head, tail, state FROM files WHERE path = ?",
         (os.fsencode(found.path),),
     ).fetchone()
-    if known and known[0]:
-        inode, size, mtime = map(int, known[0].split())
+    signature, skipped, *cursor = known or ("", "")
+    if signature:
+        inode, size, mtime = map(int, signature.split())
         # A file that changed without changing its size was edited in place, where no checksum may see it.
         if inode == found.inode and (size != found.size or mtime == found.mtime):
-            return Job(found, Cursor(*known[2:]), json.loads(known[1]))
+            return Job(found, Cursor(*cursor), read_skips(skipped))
     return Job(found, Cursor(), {})

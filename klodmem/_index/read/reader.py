@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Collection, Iterable, Sized
 from typing import Any, TypeVar
 
-from klodmem._index.database import DamageError
+from klodmem._index.schema import DamageError
 
 LISTED = "IN (SELECT value FROM json_each(?))"
 _Fetched = TypeVar("_Fetched", bound=Sized)
@@ -28,3 +28,9 @@ class Reader:
 
     def _column(self, sql: str, *parameters: object) -> list[Any]:
         return [row[0] for row in self._db.execute(sql, parameters)]
+
+    def _numbers(self, sql: str, *parameters: object) -> list[int]:
+        """The result of a `group_concat`, which is several times faster to read than as many rows."""
+        (joined,) = self._db.execute(sql, parameters).fetchone()
+        numbers: list[int] = json.loads(f"[{joined or ''}]")
+        return numbers

@@ -14,6 +14,7 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+import klodmem
 from klodmem._index.schema import Packed, pack
 from klodmem._records import Batch, Chunk, Found, Job
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 _MESSAGE_SIZE = 256 * 1024
 # Left to itself, glibc keeps the space of huge strings once it has freed one.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(8 << 20)}
-_START = "import sys; sys.path.append(sys.argv[1]); from klodmem._index.workers import work; work()"
+_START = "import sys; sys.path.append(sys.argv[1]); from klodmem._index.write.workers import work; work()"
 
 
 class Result(NamedTuple):
@@ -35,7 +36,7 @@ def in_process(jobs: list[Job]) -> Generator[Result, None, None]:
     for job in jobs:
         try:
             for batch in job.found.source.read(job):
-                chunks = [Chunk(c.header, [*map(pack, c.entries)], c.retracted) for c in batch.chunks]
+                chunks = [Chunk(c.header, [*map(pack, c.entries)]) for c in batch.chunks]
                 yield Result(job.found, Batch(chunks, *batch[1:]))
         except OSError as error:
             yield Result(job.found, Batch([], job.cursor, job.skipped, problem=error.strerror or "unreadable"))
@@ -73,7 +74,7 @@ def in_workers(jobs: list[Job], *, gentle: bool) -> Generator[Result, None, None
 def _start() -> "subprocess.Popen[bytes]":
     import subprocess  # not needed for a search
 
-    package_home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    package_home = os.path.dirname(os.path.dirname(klodmem.__file__))
     command = [sys.executable, "-P", "-c", _START, package_home]
     options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {**_MALLOC, **os.environ}}
     # Ctrl-C is the parent's to handle. In a group of its own, a worker is spared it even while Python starts.

@@ -3,19 +3,24 @@
 The first build, the watcher, a command-line search and `forget` all come through `Indexer.sync`.
 """
 
+import sqlite3
+import sys
 import time
 from collections.abc import Callable, Collection
 from contextlib import closing
 from typing import NamedTuple
 
-from klodmem._errors import BusyError, IndexLostError, StorageError
-from klodmem._index import archiving, purge, workers
+from klodmem._errors import BusyError, IndexLostError
 from klodmem._index.database import Connection, Database
-from klodmem._index.plan import Plan, job_for, plan_derived, plan_paths, plan_roots
+from klodmem._index.scan import Scan, summarise
 from klodmem._index.state import State, change_state, read_state
-from klodmem._index.writer import Writer
+from klodmem._index.write import purge, workers
+from klodmem._index.write.archiving import Archiver
+from klodmem._index.write.plan import Plan, job_for, plan_derived, plan_paths, plan_roots
+from klodmem._index.write.writer import Writer
 from klodmem._log import log
 from klodmem._records import Found, Job
+from klodmem._sources.listing import Listing
 from klodmem._store.policy import Policy, PolicyFiles
 
 LARGE = 8 * 1024 * 1024  # bytes to read from which workers pay, and a search should not wait
@@ -47,8 +52,8 @@ class Indexer:
     def __init__(self, database: Database, policies: PolicyFiles) -> None:
         self.database = database
         self.policies = policies
-        self.watched: list[str] = []  # the folders that the last full scan read
-        self.file_count = 0
+        self.scan = Scan()  # the last full one
+        self.changes = 0  # how many files have been read or dropped
         self.archive_error = ""
         self.background_error = ""  # why the last sync in the background failed
 
@@ -66,10 +71,17 @@ class Indexer:
             paths = None
         raise BusyError("The settings keep changing. Try again.")
 
-    def survey(self) -> Plan:
+    def survey(self) -> list[Plan]:
         """What a sync would find to do now."""
         with self.database.connect() as db:
-            return plan_roots(db, self.policies.current())
+            return [plan(db, self.policies.current()) for plan in (plan_roots, plan_derived)]
+
+    def mend_archive(self, names: Collection[str], wait: float) -> None:
+        """Copy these sessions again, as far as their transcripts live, even if the archive is off."""
+        with self.database.lock("write").held(wait), self.database.connect() as db:
+            archiver = Archiver(db, self.policies.current())
+            for owner in archiver.named(names):
+                archiver.export(owner, mend=True)
 
 
 class _Pass:
@@ -80,78 +92,104 @@ class _Pass:
         self._policy = indexer.policies.current()
         self._lock = indexer.database.lock("write")
         self._writer = Writer(db, self._policy.rules)
-        self._roots: list[str] = []
-        self._committed = time.monotonic()
+        self._archiver = Archiver(db, self._policy)
+        self._roots = self._projects = Listing()
+        self._is_whole = False
+        self._started = self._committed = time.monotonic()
 
     def run(self, paths: Collection[str] | None) -> bool:
         db, policy = self._db, self._policy
         (version,) = db.execute("PRAGMA data_version").fetchone()
         settled = self._is_settled()
-        plan = plan_paths(db, paths) if paths is not None and settled else None
-        whole = plan is None
-        plan = self._plan_roots() if plan is None else plan
-        if settled and not plan and not (whole and (self._plan_derived() or archiving.is_due(db, policy))):
-            return whole
+        plan = self._plan(paths if settled else None)
+        if settled and not plan and not (self._is_whole and (self._plan_derived() or self._archiver.changed())):
+            return self._finish()
         with self._lock.held(
             self._options.wait, lambda: self._options.small_only and is_building(read_state(db), policy)
         ):
-            if self._indexer.policies.current() is not policy:
-                raise _PolicyChangedError
+            self._begin()
             rules_changed = purge.apply_rules(db, self._writer, policy)
             if rules_changed or db.execute("PRAGMA data_version").fetchone() != (version,):
-                plan = None if whole or rules_changed else plan_paths(db, paths or ())
-                whole = plan is None
-                plan = self._plan_roots() if plan is None else plan
-            self._drop(plan)
-            change_state(db, policy=policy.mark)
-            self._commit()
-            self._read(plan)
-            self._archive()
-            if whole:
-                self._drop(plan := self._plan_derived())
-                self._read(plan)
+                plan = self._plan(None if self._is_whole or rules_changed else paths)
+            self._apply(plan)
+            if self._is_whole or self._archiver.has_surplus:
+                self._apply_derived()
+            if self._is_whole:
                 change_state(db, built=True, backlog=0)
-                self._commit()
+            self._commit()
             purge.scrub(db, self._options.wait)
-        return whole
+            self._note_archive_error()
+        return self._finish()
+
+    def _begin(self) -> None:
+        """With the write lock in hand, only a suspended process can still be in a transaction."""
+        if self._indexer.policies.current() is not self._policy:
+            raise _PolicyChangedError
+        try:
+            self._writer.begin()
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or sys.platform == "win32":
+                raise
+            self._indexer.database.escape(self._db)
+            raise IndexLostError("A suspended process held the index. Try again.") from error
+
+    def _finish(self) -> bool:
+        if self._is_whole:
+            self._indexer.scan = summarise(self._roots, self._projects, time.monotonic() - self._started)
+        return self._is_whole
 
     def _is_settled(self) -> bool:
         state = read_state(self._db)
         return state.policy == self._policy.mark and state.built and not (state.backlog or state.scrub)
 
-    def _plan_roots(self) -> Plan:
-        plan = plan_roots(self._db, self._policy)
-        self._roots = plan.listing.watched
-        self._indexer.file_count = len(plan.listing.files)
+    def _plan(self, paths: Collection[str] | None) -> Plan:
+        plan = None if paths is None else plan_paths(self._db, paths)
+        self._is_whole = plan is None
+        if plan is None:
+            plan = plan_roots(self._db, self._policy)
+            self._roots = plan.listing
         return plan
 
     def _plan_derived(self) -> Plan:
         plan = plan_derived(self._db, self._policy)
-        self._indexer.watched = self._roots + plan.listing.watched
+        self._projects = plan.listing
         return plan
 
-    def _archive(self) -> bool:
-        """A failure here must not stop indexing, or be lost: it is tried again, and searches mention it."""
+    def _apply(self, plan: Plan) -> None:
+        self._archive(self._archiver.changed())  # before a rewritten file takes the place of what was seen of it
+        self._indexer.changes += len(plan.changed) + len(plan.gone)
+        self._drop(plan)
+        change_state(self._db, policy=self._policy.mark)
         self._commit()
-        try:
-            for owner in archiving.update(self._db, self._policy):
-                self._writer.mark_archived(owner)
-                self._commit()
-        except (IndexLostError, BusyError):
-            raise
-        except StorageError as error:
-            if str(error) != self._indexer.archive_error:
-                log().warning("%s", error)
-            self._indexer.archive_error = str(error)
-        else:
-            self._indexer.archive_error = ""
-        return not self._indexer.archive_error
+        self._read(plan)
+        self._archive(self._archiver.changed())
+
+    def _apply_derived(self) -> None:
+        plan = self._plan_derived()
+        for _ in range(3):  # one copy of a session may add to the folder that another was compared with
+            if not plan.to_archive or not self._archive(plan.to_archive):
+                break
+            plan = self._plan_derived()
+        self._drop(plan)
+        self._read(plan)
+
+    def _archive(self, owners: list[int]) -> bool:
+        """Says whether all went well."""
+        done = []
+        for owner in owners:
+            self._commit()
+            done.append(self._archiver.export(owner))
+        return all(done)
+
+    def _note_archive_error(self) -> None:
+        if (error := self._archiver.error) and error != self._indexer.archive_error:
+            log().warning("%s", error)
+        self._indexer.archive_error = error
 
     def _drop(self, plan: Plan) -> None:
-        # The index may by now hold the only copy of a deleted transcript's last lines.
-        safe = not plan.gone or self._archive()
         for file in plan.gone:
-            if safe or not archiving.is_due(self._db, self._policy, file):
+            # The index may by now hold the only copy of a deleted transcript.
+            if self._archive(self._archiver.leaving(file)):
                 self._writer.drop(file)
 
     def _read(self, plan: Plan) -> None:
@@ -171,7 +209,7 @@ class _Pass:
         unfinished = self._write_with_workers(jobs, plan.derived, backlog)
         self._write([job_for(self._db, found) for found in unfinished], plan.derived)
         change_state(self._db, backlog=0)
-        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _write(self, jobs: list[Job], derived: bool) -> None:
         for found, batch in workers.in_process(jobs):
@@ -211,7 +249,9 @@ class _Pass:
         self._write([job_for(self._db, found) for found in news], derived=False)
 
     def _is_commit_due(self) -> bool:
-        return self._writer.pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed > _COMMIT_SECONDS
+        return (
+            self._writer.history.pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed > _COMMIT_SECONDS
+        )
 
     def _commit(self) -> None:
         if self._indexer.database.inode() != self._db.inode or not self._lock.is_held():
