@@ -1,6 +1,6 @@
 """Reading files as people save them, and writing ours privately and whole."""
 
-import codecs
+import json
 import os
 import sys
 import time
@@ -14,25 +14,11 @@ _BINARY: int = getattr(os, "O_BINARY", 0)
 
 
 def decode(data: bytes) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, and make every line end in a plain newline."""
-    encoding = _encoding(data)
-    text = data.decode(encoding, "replace")
-    if encoding == "utf-8-sig" and (bad := text.count("\ufffd")):
-        good = len(text) - len(text.encode("ascii", "ignore")) - bad
-        if not good and b"\xef\xbf\xbd" not in data:
-            text = data.decode("cp1252", "replace")
+    """With plain newlines. Settings and notes in Windows-1252 have always opened, so they must go on doing so."""
+    text = data.decode(json.detect_encoding(data), "replace")
+    if "\ufffd" in text and b"\0" not in data and data.decode("utf-8", "ignore").isascii():
+        text = data.decode("cp1252", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = data[0:400:2].count(0), data[1:400:2].count(0)
-    if abs(even - odd) > min(len(data), 400) / 4:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8-sig"
 
 
 def make_folder(path: str) -> None:

@@ -25,23 +25,31 @@ class Client:
                 self._lines.put(line)
         self._lines.put(b"")
 
-    def _send(self, **message):
+    def send(self, **message):
         self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
         self.process.stdin.flush()
 
-    def request(self, method, **params):
-        number = next(self._ids)
-        self._send(id=number, method=method, params=params)
+    def receive(self):
         line = self._lines.get(timeout=120)
         assert line, "the server closed its output"
-        reply = json.loads(line)  # fails if anything but the protocol reaches standard output
-        assert reply.get("id") == number and "result" in reply, reply
+        return json.loads(line)  # fails if anything but the protocol reaches standard output
+
+    def exchange(self, method, **params):
+        number = next(self._ids)
+        self.send(id=number, method=method, params=params)
+        reply = self.receive()
+        assert reply.get("id") == number, reply
+        return reply
+
+    def request(self, method, **params):
+        reply = self.exchange(method, **params)
+        assert "result" in reply, reply
         return reply["result"]
 
     def handshake(self):
         about = {"name": "test", "version": "1"}
         self.info = self.request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=about)
-        self._send(method="notifications/initialized")
+        self.send(method="notifications/initialized")
 
     def call(self, tool, arguments, call_id=None):
         meta = {"_meta": {"claudecode/toolUseId": call_id}} if call_id else {}

@@ -7,6 +7,7 @@ import os
 import re
 import sqlite3
 import subprocess
+import sys
 import time
 import uuid
 from contextlib import closing
@@ -17,8 +18,12 @@ from klodmem._config import Places
 from klodmem._index.schema import from_body
 from klodmem._index.write.indexer import SyncOptions
 from klodmem._render.data import results_data
+from klodmem._render.lists import render_results
+from klodmem._render.pages import render_page
+from klodmem._render.style import Style
 from klodmem._search.engine import Engine
 from klodmem._search.request import Caller, parse_request
+from tests import kill
 from tests.client import KLODMEM
 
 START = datetime(2026, 3, 3, 12, tzinfo=UTC)
@@ -95,6 +100,11 @@ class Session:
         self.call("Bash", command=command)
         return self.result(output, error=error)
 
+    def edit(self, file, old, new, *, error=False):
+        ref = self.call("Edit", file_path=f"{self.cwd}/{file}", old_string=old, new_string=new)
+        self.result("String to replace not found in file." if error else "The file has been updated.", error=error)
+        return ref
+
     def title(self, text):
         return self.raw(json.dumps({"type": "ai-title", "aiTitle": text}).encode() + b"\n")
 
@@ -156,6 +166,10 @@ class Home:
     def delete_index(self):
         self.index.unlink()
 
+    def is_watched(self):
+        """Whether a server has caught up and has its watches in place."""
+        return self.engine().index.database.lock("leader").untouched_for() < 1
+
     def rebuilt_too(self):
         """Runs a loop's body on the index as it stands, and again on one built afresh."""
         yield
@@ -183,6 +197,13 @@ class Home:
         assert done.returncode in (status if isinstance(status, tuple) else (status,)), done.stdout + done.stderr
         return done.stdout + (done.stderr if done.returncode else "")
 
+    def kill(self, moment, step, count, *arguments):
+        """Runs a command until "before" or "after" a function's nth call. Says whether it got there."""
+        command = [sys.executable, kill.__file__, moment, step, str(count), *arguments]
+        done = subprocess.run(command, capture_output=True, timeout=180)
+        assert done.returncode in (0, kill.KILLED), done.stderr
+        return done.returncode == kill.KILLED
+
     def json(self, command, *arguments, **options):
         return json.loads(self.run(command, "--json", *arguments, status=(0, 1), **options))
 
@@ -201,6 +222,13 @@ class Home:
 
     def hits(self, query=None, **arguments):
         return self.ask(query, **arguments)["hits"]
+
+    def reply(self, query=None, *, corpus="history", **arguments):
+        """As the tools give it."""
+        request, engine = parse_request({"query": query, **arguments}, corpus), self.engine()
+        if request.ref:
+            return render_page(engine.read(request, Caller(), prefer_notes=corpus == "memory"), Style())
+        return render_results(engine.search([corpus], request, Caller()), Style())
 
     def refs(self, query=None, **arguments):
         return [hit["ref"] for hit in self.hits(query, **arguments)]

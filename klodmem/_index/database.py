@@ -265,7 +265,7 @@ class Database:
             not isinstance(error, sqlite3.Error)
             or code & 0xFF in _DAMAGE_CODES
             or code == sqlite3.SQLITE_IOERR_SHORT_READ
-            or any(text in str(error) for text in (*_DAMAGE_TEXTS, "unsupported file format"))
+            or any(text in str(error) for text in _DAMAGE_TEXTS)
         ):
             self._vetted = 0
             self._vet(inode)

@@ -1,5 +1,6 @@
 """Knowing a failure again: the same cause in another session where it was then fixed, or in a note."""
 
+import re
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ _FAILURES = 40  # earlier ones that are read
 _FOLLOWED = 4  # and that are followed up
 _MOST_CHANGES = 4  # among more, there is no telling which one helped
 _QUOTED_WORDS = 6  # of a cause that a note must hold in a row
+_LABEL = re.compile(r"\A[\w.]*(?:error|exception|fatal): ")  # which a note may well leave out
 
 
 class Cure(NamedTuple):
@@ -108,7 +110,7 @@ def _explanation(snapshot: Snapshot, start: int, attempt: Attempt, cause: str) -
 
 def _note(snapshot: Snapshot, cause: str, until: int) -> tuple[Note | None, int]:
     """A note may quote only part of a message, but not so little that it could be another."""
-    words = tokens.words(cause)[:20]
+    words = tokens.words(_LABEL.sub("", cause))[:20]
     size = min(len(words), _QUOTED_WORDS)
     if size < 4:
         return None, 0

@@ -41,7 +41,9 @@ def confidence(terms: Terms, match: Match) -> float:
 
 
 def _is_convincing(terms: Terms, match: Match, w: Weights) -> bool:
-    if terms.fits(match.mask)[0] >= w.sure:
+    fits = terms.fits(match.mask)
+    # A rewording is only a guess, so more is asked of it.
+    if fits[0] >= w.sure or any(fit > 0.999 and s.size > 2 for fit, s in zip(fits, terms.shares, strict=True)):
         return True
     history_bar = w.weak if len(terms.shares) == 1 else w.weak_reworded
     return confidence(terms, match) >= (history_bar if match.row else w.weak_note)

@@ -59,7 +59,7 @@ class Weights(NamedTuple):
 
     # A reply is weak unless one of its first hits has this much confidence, or holds the `sure` share of the query.
     weak: float = 4.1
-    weak_reworded: float = 3.0
+    weak_reworded: float = 3.2
     weak_note: float = 2.85
     sure: float = 0.66
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Part of the fingerprint: raise it when a change to this package's code changes the vectors.
 _VECTOR_VERSION = 1
+_POOLINGS = ("mean", "cls", "lasttoken")
 
 
 class OnnxEmbedder:
@@ -21,7 +22,7 @@ class OnnxEmbedder:
     def __init__(self, options: Mapping[str, object]) -> None:
         keys = Options(options, "model", "file", "pooling", "query_prefix", "document_prefix", "max_tokens", "threads")
         self._files = ModelFiles(keys, "Xenova/all-MiniLM-L6-v2", ONNX_FILES)
-        self._chosen_pooling = keys.choice("pooling", ("mean", "cls"))
+        self._chosen_pooling = keys.choice("pooling", _POOLINGS)
         self._prefixes = _embedding.prefixes(keys, self._files.name)
         self._max_tokens = keys.integer("max_tokens", 256, minimum=16)
         self._threads = keys.integer("threads", 0, minimum=0)
@@ -44,14 +45,22 @@ class OnnxEmbedder:
         vectors: list[list[float]] = [[] for _ in texts]
         for index, output in model.run(rows):
             if output.ndim == 2:
-                output = output[0] if self._pooling == "cls" else output.mean(axis=0)
+                output = output.mean(axis=0) if self._pooling == "mean" else output[0 if self._pooling == "cls" else -1]
             vectors[index] = output.tolist()
         return vectors
 
     @cached_property
     def _pooling(self) -> str:
-        declared_cls = self._files.settings("1_Pooling/config.json").get("pooling_mode_cls_token")
-        return self._chosen_pooling or ("cls" if declared_cls else "mean")
+        if self._chosen_pooling:
+            return self._chosen_pooling
+        # sentence-transformers has written it both as a switch for each mode and as one name.
+        settings = self._files.settings("1_Pooling/config.json")
+        switched = [key.split("_")[2] for key, is_on in settings.items() if key.startswith("pooling_mode_") and is_on]
+        declared = settings.get("pooling_mode") or switched or "mean"
+        mode = declared if isinstance(declared, str) else "+".join(declared)
+        if mode not in _POOLINGS:
+            raise ValueError(f"the model asks for {mode} pooling, and only {', '.join(_POOLINGS)} are supported")
+        return mode
 
     @cached_property
     def _model(self) -> "Transformer":

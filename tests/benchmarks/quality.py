@@ -1,40 +1,40 @@
-"""Search quality on the three question sets, and what each technique adds.
+"""Search quality on the question sets, and what each technique adds.
 
-    python -m tests.benchmarks.quality DATA [--ablate] [--stages CONFIG.toml]
+    python -m tests.benchmarks.quality DATA --large FOLDER [--ablate] [--stages CONFIG.toml] [--around MEGABYTES]
 
-DATA holds corpus/public, eval/history.jsonl, eval/memory.jsonl and eval/locomo/N. Indexes go to a
-temporary folder, or to --keep.
+DATA holds corpus/public, eval/history.jsonl, eval/memory.jsonl, eval/large.jsonl and eval/locomo/N. FOLDER is the
+Claude Code folder of the large history. Indexes go to a temporary folder, or to --keep.
 """
 
 import argparse
 import shutil
 import tempfile
 from pathlib import Path
+from statistics import fmean
 
 from klodmem._config import Places
 from klodmem._index.write.backfill import Backfill
 from klodmem._index.write.indexer import SyncOptions
 from klodmem._search import evaluate
 from klodmem._search.engine import KEYWORD_ONLY, Engine, StageWaits
+from klodmem._search.request import Caller, parse_request
 from klodmem._search.weights import Weights
+from tests.benchmarks.generate import generate
 
 ABLATIONS = {
     "dropping filler words": {"filler": False},
-    "irregular forms": {"inflections": False},
+    "irregular forms": {"inflection": 0},
     "synonyms": {"synonym": 0},
-    "prefixes and suffixes": {"affixes": False},
-    "asking for a command": {"command": 0},
-    "spelling correction": {"spelling": False},
+    "spelling correction": {"correction": 0},
     "compounds and identifier parts": {"compound": 0, "part": 0},
-    "discounting numbers and folders": {"volatile": 1},
-    "exact phrase": {"phrase": 0},
-    "closeness": {"closeness": 0},
-    "more of the words": {"coverage": 0},
+    "words that are in code too": {"topical": 0},
+    "asking for a command": {"command": 0},
+    "exact phrase and closeness": {"phrase": 0, "closeness": 0},
+    "more of one wording": {"coverage": 0},
     "neighbours and the paired call": {"before": 0, "after": 0, "partner": 0},
-    "session and title": {"session": 0, "title": 0},
-    "dates named in the query": {"period": 1},
+    "the stretch before": {"stretch": 0, "stretch_held": 0},
+    "a named month": {"period": 1},
     "fuller messages": {"fullness": 0},
-    "opening word": {"opening": 0},
     "weights by kind": dict.fromkeys(("prompt", "call", "edit", "output", "dump", "error", "thinking"), 1),
     "name, description and headings": {"card": 1, "heading": 1},
 }
@@ -68,24 +68,41 @@ def open_engine(claude, home, config):
     return engine
 
 
-def open_sets(data, scratch, config=None):
+def open_sets(data, large, scratch, config=None):
     """Each set's name, with its pairs of an engine and a question."""
-    public = open_engine(data / "corpus/public", scratch / "public", config)
-    sets = {
-        name: [(public, question) for question in evaluate.load_questions(str(data / f"eval/{name}.jsonl"))]
-        for name in ("history", "memory")
-    }
+
+    def pairs(engine, path):
+        return [(engine, question) for question in evaluate.load_questions(str(path))]
+
+    public, sets = open_engine(data / "corpus/public", scratch / "public", config), {}
+    if large:
+        engine = open_engine(large, scratch / "large", config)
+        sets = {f"{name}, large": pairs(engine, data / f"eval/{name}.jsonl") for name in ("large", "history")}
+    sets |= {name: pairs(public, data / f"eval/{name}.jsonl") for name in ("history", "memory")}
     sets["LoCoMo"] = []
     for folder in sorted((data / "eval/locomo").iterdir()):
-        engine = open_engine(folder, scratch / folder.name, config)
-        sets["LoCoMo"] += [(engine, q) for q in evaluate.load_questions(str(folder / "history.jsonl"))]
+        sets["LoCoMo"] += pairs(open_engine(folder, scratch / folder.name, config), folder / "history.jsonl")
     return sets
 
 
-def run(pairs, weights, choice=KEYWORD_ONLY):
+def surround(real, folder, megabytes):
+    """The real history in the midst of a made-up one."""
+    if not folder.exists():
+        generate(folder, megabytes)
+        shutil.copytree(real / "projects", folder / "projects", dirs_exist_ok=True)
+    return folder
+
+
+def run(pairs, weights, choice=KEYWORD_ONLY, *, reworded=False):
     for engine, _ in pairs:
         engine.weights = weights
-    return [evaluate.ask(engine, question, choice) for engine, question in pairs]
+    return [evaluate.ask(engine, question, choice, reworded=reworded) for engine, question in pairs]
+
+
+def is_first_session(engine, question):
+    request = parse_request({"query": question.query, "group": "session", "limit": 1}, "history")
+    paths = [each.session.transcript.path for each in engine.search(["history"], request, Caller()).sessions]
+    return any(Path(path).as_posix().endswith(gold.rpartition(":")[0]) for path in paths for gold in question.gold)
 
 
 def row(*cells):
@@ -100,11 +117,14 @@ def rates(outcomes):
 
 
 def report_sets(sets):
-    row("Set", "Questions", "n", "hit@1", "hit@5", "hit@10", "MRR", "hit@5, 95%")
+    row("Set", "Questions", "n", "hit@1", "hit@5", "hit@10", "MRR", "hit@5, 95%", "right, and called weak")
     for name, pairs in sets.items():
-        for group, outcomes in evaluate.groups(run(pairs, Weights())).items():
-            five = evaluate.hit_rate(outcomes, 5)
-            row(name, group, len(outcomes), *rates(outcomes), f"{five.low:.2f}–{five.high:.2f}")
+        for reworded in {False, any(question.also for _, question in pairs)}:
+            for group, outcomes in evaluate.groups(run(pairs, Weights(), reworded=reworded)).items():
+                five, weak = evaluate.hit_rate(outcomes, 5), evaluate.doubts(outcomes)["right_answer"]
+                cells = len(outcomes), *rates(outcomes), f"{five.low:.2f}–{five.high:.2f}", weak
+                row(f"{name}, with `also`" if reworded else name, group, *cells)
+    row("LoCoMo by session, hit@1", fmean(is_first_session(*pair) for pair in sets["LoCoMo"]))
 
 
 def report_ablations(sets):
@@ -141,9 +161,14 @@ def main():
     parser.add_argument("--ablate", action="store_true", help="switch off each technique in turn")
     parser.add_argument("--stages", type=Path, help="a config.toml with an embedder and a reranker")
     parser.add_argument("--keep", type=Path, help="keep the indexes in this folder")
+    parser.add_argument("--large", type=Path)
+    parser.add_argument("--around", type=float, help="surround the large history with so many made-up megabytes")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        sets = open_sets(args.data.resolve(), args.keep or Path(scratch), args.stages)
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch, large = args.keep or Path(temporary), args.large and args.large.resolve()
+        if args.around:
+            large = surround(large, scratch / "surrounded", args.around)
+        sets = open_sets(args.data.resolve(), large, scratch, args.stages)
         (report_stages if args.stages else report_ablations if args.ablate else report_sets)(sets)
 
 

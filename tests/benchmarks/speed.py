@@ -1,8 +1,10 @@
 """klodmem's speed, each figure beside its baseline from the same run. Linux only: it reads /proc.
 
-python -m tests.benchmarks.speed --megabytes 50 500     made-up histories of these sizes
-python -m tests.benchmarks.speed --folder CLAUDE_FOLDER  a real one, which is only read
-python -m tests.benchmarks.speed --fixed                 the figures that need no particular size
+python -m tests.benchmarks.speed --folder CLAUDE_FOLDER --questions FILE...   a real history, which is only read
+python -m tests.benchmarks.speed --folder ... --questions ... --grow 500      the same, grown with altered copies
+python -m tests.benchmarks.speed --megabytes 50 500                           made-up histories of these sizes
+python -m tests.benchmarks.speed --growth                                     filters and orders, as files grow tenfold
+python -m tests.benchmarks.speed --fixed                                      the figures that need no particular size
 """
 
 import argparse
@@ -10,6 +12,7 @@ import compileall
 import json
 import os
 import random
+import re
 import shutil
 import sqlite3
 import statistics
@@ -18,19 +21,22 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import klodmem
 from klodmem._config import Places
-from klodmem._index import schema
+from klodmem._index import rowids, schema
 from klodmem._index.database import Database
 from klodmem._index.read.snapshot import Snapshot
 from klodmem._index.write.indexer import Indexer, SyncOptions
+from klodmem._records import Form
+from klodmem._search.evaluate import Question, load_questions
 from klodmem._search.rank.nearest import VectorTable
 from klodmem._store.policy import PolicyFiles
 from tests.benchmarks.baselines import PlainIndex
 from tests.benchmarks.generate import generate, queries
+from tests.benchmarks.grow import grow
 from tests.client import KLODMEM, Client
 
 BASELINES = [sys.executable, str(Path(__file__).with_name("baselines.py"))]
@@ -94,7 +100,7 @@ def append(path, text):
         file.write(line(text))
 
 
-def measure_history(claude, scratch, count, *, writable):
+def measure_history(claude, scratch, questions, *, writable):
     data = scratch / "data"
     env = environment(claude, data)
     size = sum(path.stat().st_size for path in (claude / "projects").rglob("*.jsonl"))
@@ -109,17 +115,17 @@ def measure_history(claude, scratch, count, *, writable):
         plain = PlainIndex(
             scratch / "plain.db", (schema.from_body(b) for (b,) in db.execute("SELECT body FROM history"))
         )
-    asked = [query for _, query in queries(claude, count)]
-    with Client(env=env) as leader, Client(env=env) as window:
-        leader.history("warm")
-        time.sleep(2)
-        window.history("warm")
-        pairs = [(timed(window.history, query), timed(plain.search, query)) for query in asked]
-        ours, theirs = zip(*pairs, strict=True)
-        report("Search p50; plain FTS5", 1000 * statistics.median(ours), 1000 * statistics.median(theirs), "ms")
-        report("Search p95; plain FTS5", 1000 * p95(ours), 1000 * p95(theirs), "ms")
+    asked = [question.query for question in questions]
+    with two_windows(env) as window:
+        compare("Search", "plain FTS5", [(timed(window.history, q), timed(plain.search, q)) for q in asked])
+        reworded = [(q.query, list(q.also)) for q in questions if q.also]
+        pairs = [(timed(window.history, query, also=also), timed(window.history, query)) for query, also in reworded]
+        if pairs:
+            compare("With rewordings", "the question alone", pairs)
         if writable:
             report("Write to found in another window, p95", 1000 * freshness(claude, window), unit="ms")
+    if not writable:
+        measure_hook(data, env)
     (scratch / "plain.db").unlink()
     shutil.rmtree(data)
     with Client(env=env) as first:
@@ -133,6 +139,55 @@ def measure_history(claude, scratch, count, *, writable):
             report("Search p95 during the first build", 1000 * p95(waits), unit="ms")
         if size < 1e9:
             idle(first, env)
+
+
+def compare(figure, baseline, pairs):
+    ours, theirs = zip(*pairs, strict=True)
+    for name, percentile in (("p50", statistics.median), ("p95", p95)):
+        report(f"{figure} {name}; {baseline}", 1000 * percentile(ours), 1000 * percentile(theirs), "ms")
+
+
+@contextmanager
+def two_windows(env):
+    """The second of two servers, once the first is watching."""
+    with Client(env=env) as leader, Client(env=env) as window:
+        leader.history("warm")
+        time.sleep(3)
+        window.history("warm")
+        yield window
+
+
+def measure_hook(data, env):
+    """On the history's own failed commands, each in turn with a search for its last line."""
+    with closing(sqlite3.connect(data / "index.db")) as db:
+        rows = db.execute("SELECT id, body FROM history WHERE tool = 'Bash' AND part = 0")
+        errors = [schema.from_body(body) for id, body in rows if rowids.form_of(id) is Form.ERROR]
+    pairs = []
+    for number, error in enumerate(errors[:: len(errors) // 80 + 1]):
+        event = {"hook_event_name": "PostToolUseFailure", "session_id": str(number), "tool_name": "Bash"}
+        options = {"env": env, "stdout": subprocess.DEVNULL}
+        hook = timed(subprocess.run, [*KLODMEM, "hook"], input=json.dumps(event | {"error": error}).encode(), **options)
+        pairs.append((hook, timed(subprocess.run, [*KLODMEM, "search", "--", error.split("\n")[-1][:200]], **options)))
+    if pairs:
+        compare("`klodmem hook`", "`klodmem search`", pairs)
+
+
+def measure_growth(scratch):
+    """A common word, among 20,000 transcripts and among a tenth as many."""
+    environments = []
+    for files in (20_000, 2_000):
+        generate(scratch / str(files), files / 25, files=files)
+        environments.append(environment(scratch / str(files), scratch / f"data-{files}"))
+        build(environments[-1])
+    print("\n| A common word | 20,000 transcripts | 2,000 | growth |\n|---|---|---|---|")
+    with two_windows(environments[0]) as large, two_windows(environments[1]) as small:
+        project = re.search(r"Projects: ([^\s,]+)", small.history())[1]
+        filters = [{"project": project}, {"role": "user"}, {"kind": "error"}, {"since": "90d"}, {"group": "session"}]
+        for arguments in ({}, *filters, {"order": "newest"}, {"order": "oldest"}, {"offset": 500}):
+            words = ["test", "file", "error", "config", "function"] * 3
+            pairs = [[timed(server.history, word, **arguments) for server in (large, small)] for word in words]
+            medians = (1000 * statistics.median(seconds) for seconds in zip(*pairs, strict=True))
+            report(json.dumps(arguments), *medians, "ms")
 
 
 def freshness(claude, window):
@@ -217,25 +272,43 @@ def vector_scan(scratch):
     return [1000 * statistics.median(values) for values in zip(*pairs, strict=True)]
 
 
+@contextmanager
+def scratch_folder():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def made_up_questions(claude):
+    return [Question(query, kind, (), (), "history") for kind, query in queries(claude, 120)]
+
+
 def main():
     compileall.compile_dir(Path(klodmem.__file__).parent, quiet=1)  # as an install does, and `mcp` has had done
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--megabytes", type=float, nargs="*", default=[])
     parser.add_argument("--folder", type=Path)
+    parser.add_argument("--questions", nargs="+", default=[], help="as for `klodmem eval`; else they are made up")
+    parser.add_argument("--grow", type=float, metavar="MEGABYTES")
+    parser.add_argument("--growth", action="store_true")
     parser.add_argument("--fixed", action="store_true")
-    parser.add_argument("--queries", type=int, default=120)
     args = parser.parse_args()
-    if not (args.megabytes or args.folder or args.fixed):
-        parser.error("give --megabytes, --folder or --fixed")
+    if not (args.megabytes or args.folder or args.growth or args.fixed):
+        parser.error("give --folder, --megabytes, --growth or --fixed")
+    if args.folder:
+        with scratch_folder() as scratch:
+            claude = args.folder.resolve()
+            if args.grow:
+                grow(claude, claude := scratch / "claude", args.grow)
+            questions = [question for path in args.questions for question in load_questions(path)]
+            measure_history(claude, scratch, questions or made_up_questions(claude), writable=False)
     for megabytes in args.megabytes:
-        with tempfile.TemporaryDirectory() as scratch:
-            generate(Path(scratch, "claude"), megabytes)
-            measure_history(Path(scratch, "claude"), Path(scratch), args.queries, writable=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        if args.folder:
-            measure_history(args.folder.resolve(), Path(scratch), args.queries, writable=False)
-        if args.fixed:
-            measure_fixed(Path(scratch))
+        with scratch_folder() as scratch:
+            generate(claude := scratch / "claude", megabytes)
+            measure_history(claude, scratch, made_up_questions(claude), writable=True)
+    for measure, is_wanted in ((measure_growth, args.growth), (measure_fixed, args.fixed)):
+        if is_wanted:
+            with scratch_folder() as scratch:
+                measure(scratch)
 
 
 if __name__ == "__main__":

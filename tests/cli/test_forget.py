@@ -1,9 +1,11 @@
 import os
 import shutil
+import sys
+import unicodedata
 
 import pytest
 
-from tests.support import eventually, refs
+from tests.support import Home, eventually, refs
 
 WORD = "zyxomorph"
 TRACE = WORD[2:]  # FTS5 stores a word without the start that it shares with the one before
@@ -145,9 +147,84 @@ def test_ignoring_a_project_with_its_worktrees(home, s, serve, keep):
     assert [hit["archived"] for hit in home.json("search", WORD, "--history", "--session", ref)["hits"]] == [keep]
 
 
-@pytest.mark.parametrize("content", ["{", "", '{"format": 2}', '{"format": 1, "forget": [{}], "ignore": []}'])
+@pytest.mark.parametrize("content", ["{", "", '{"format": 3}', '{"format": 1, "forget": [{}], "ignore": []}'])
 def test_unreadable_rules_stop_everything(home, s, content):
     home.run("index")
     home.write(home.data / "rules.json", content)
     for command in (["search", "quokka"], ["index"], ["show", s.handle], ["forget", s.handle, "--yes"]):
         assert "rules.json" in home.run(*command, status=2)
+
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
+
+
+def test_a_later_fork_named_after_a_forgotten_prompt(home, s):
+    ref = s.user(f"the {WORD} must go")
+    home.run("forget", ref, "--yes")
+    s.fork().record(type="custom-title", customTitle=f"the {WORD} must go (Branch)")
+    for _ in home.rebuilt_too():
+        assert WORD not in home.run("sessions") and home.holds(TRACE) == []
+
+
+def test_what_cannot_be_read_is_not_called_purged(home, s):
+    s.user(f"the {WORD} must go")
+    home.run("index")
+    s.path.unlink()
+    home.delete_index()
+    segment = max(home.data.rglob("*.gz"))
+    segment.write_bytes(segment.read_bytes()[:-10])
+    assert segment.name in home.run("forget", "--matching", WORD, "--yes", status=2)
+    assert home.found(WORD) == []
+
+
+def test_a_second_index_goes_too(home, s):
+    ref = s.user(f"the {WORD} must go")
+    home.run("index")
+    shutil.copy(home.index, home.data / "backup.db")
+    assert "backup.db" in home.run("forget", ref, "--yes")
+    assert home.holds(TRACE) == []
+
+
+def test_a_forgotten_note_stays_out_when_edited_and_moved_to_another_home(home, tmp_path, monkeypatch):
+    home.run("forget", home.memory("n", f"the {WORD}"), "--yes")
+    home.memory("n", f"the {WORD}, edited")
+    moved = Home(tmp_path / "other")
+    shutil.copytree(home.claude, moved.claude)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(moved.path))
+    kept = moved.memory("m", f"another {WORD}")
+    assert [hit["path"] for hit in moved.json("search", WORD)["hits"]] == [str(kept)]
+
+
+def test_two_folders_with_one_slug_are_two_projects(home):
+    home.configure(archive=True)
+    spring, autumn = home.session(home.path / "春天"), home.session(home.path / "秋天")
+    spring.user("quokka in spring")
+    ref = autumn.user("quokka in autumn")
+    home.run("index")
+    assert home.refs("quokka", project=autumn.cwd) == [ref]
+    shutil.rmtree(home.projects)
+    assert "1 transcript" in home.run("ignore", spring.cwd, "--yes")
+    for _ in home.rebuilt_too():
+        assert home.found("quokka") == [ref] and not home.holds("in spring")
+
+
+@posix
+def test_a_folder_is_ignored_however_it_is_spelt(home):
+    (real := home.path / "café").mkdir()
+    (home.path / "link").symlink_to(real)
+    for folder in (real, unicodedata.normalize("NFD", str(real)), "/mnt/c/Work/Shop", "/mnt/c/work/shop"):
+        home.session(folder).user("quokka")
+    home.run("ignore", home.path / "link", "--yes")
+    assert len(home.hits("quokka", group="none")) == 2
+    home.run("ignore", "/mnt/c/Work/Shop", "--yes")
+    assert home.found("quokka") == []
+
+
+def test_sub_folders_go_and_the_preview_shows_them(home):
+    inner = home.session(home.path / "client" / "api")
+    inner.user("quokka inside")
+    beside = home.session(home.path / "client-two").user("quokka beside")
+    assert f"{inner.cwd}: 1 session" in home.run("ignore", "~/client", "--yes")
+    assert home.found("quokka") == [beside]
+    assert "matches nothing" in home.run("ignore", "~/nowhere", "--yes")

@@ -1,9 +1,15 @@
 import gzip
 import json
+import os
+import random
 import shutil
+import time
 from pathlib import Path
 
 import pytest
+
+from klodmem._store import segments
+from tests.support import Session
 
 
 @pytest.fixture
@@ -107,6 +113,211 @@ def test_a_newer_archive_is_left_alone(archiving):
     manifest = home.write(home.data / "archive/local" / s.id / "manifest.json", '{"format": 99}')
     home.run("index")
     assert [path.read_text() for path in manifest.parent.iterdir()] == ['{"format": 99}']
+
+
+def archived(home, *texts):
+    s = home.session()
+    written = [s.user(text) for text in texts]
+    home.run("index")
+    return s, written
+
+
+def only_in_archive(home, query):
+    shutil.rmtree(home.projects)
+    home.delete_index()
+    return sorted(home.refs(query))
+
+
+@pytest.mark.parametrize("place", ["{slug}/{id}.sync-conflict-20260301-120000-ABCDEFG.jsonl", "-elsewhere/{id}.jsonl"])
+def test_a_shorter_copy_takes_nothing_away(archiving, place):
+    home = archiving
+    s, written = archived(home, "quokka one", "quokka two")
+    first_line = s.path.read_bytes().splitlines(keepends=True)[0]
+    home.write(home.projects / place.format(slug=s.path.parent.name, id=s.id), first_line)
+    for _ in home.rebuilt_too():
+        assert sorted(home.refs("quokka")) == written
+    s.path.unlink()
+    for _ in home.rebuilt_too():
+        assert sorted(home.refs("quokka")) == written
+    assert only_in_archive(home, "quokka") == written
+
+
+@pytest.mark.parametrize("manifest", [b"", None])
+@pytest.mark.parametrize("then", ["resume", "forget"])
+def test_segments_outlive_their_manifest(archiving, manifest, then):
+    home = archiving
+    s, _ = archived(home, "an old quokka")
+    s.path.unlink()
+    (path,) = home.data.rglob("manifest.json")
+    path.unlink() if manifest is None else path.write_bytes(manifest)
+    home.delete_index()
+    if then == "resume":
+        s.user("a new wombat")
+    else:
+        home.run("forget", home.session().user("a bilby"), "--yes")
+    for _ in home.rebuilt_too():
+        (hit,) = home.hits("quokka")
+        assert (hit["session"], hit["project"], hit["subagent"]) == (s.id, "app", None)
+
+
+@pytest.mark.parametrize("damage", [None, b"garbage", b""])
+def test_a_copy_is_made_again_while_the_transcript_lives(archiving, damage):
+    home = archiving
+    _, written = archived(home, "quokka")
+    shutil.rmtree(home.data / "archive") if damage is None else next(home.data.rglob("*.gz")).write_bytes(damage)
+    assert home.json("archive", "check")["ok"]
+    assert only_in_archive(home, "quokka") == written
+
+
+def test_what_cannot_be_mended_is_named_and_left_as_it_is(archiving):
+    home = archiving
+    s, _ = archived(home, "quokka")
+    s.path.unlink()
+    home.delete_index()
+    segment = next(home.data.rglob("*.gz"))
+    segment.write_bytes(b"garbage")
+    assert segment.name in home.run("archive", "check", status=1)
+    (finding,) = [f for f in home.json("doctor")["findings"] if "archive" in f["text"] and f["level"] != "ok"]
+    assert "archive check" in finding["fix"] and "1 damaged" in home.run("status")
+    s.user("resumed")
+    home.run("index")
+    assert segment.read_bytes() == b"garbage"
+
+
+def test_a_cut_segment_still_gives_what_is_before_the_cut(archiving):
+    home, s = archiving, archiving.session()
+    ref = s.user("quokka")
+    s.fill(0.1)
+    home.run("index")
+    segment = next(home.data.rglob("*.gz"))
+    segment.write_bytes(segment.read_bytes()[:-500])
+    assert only_in_archive(home, "quokka") == [ref]
+
+
+def test_a_message_edited_in_place_replaces_its_old_text(archiving):
+    home = archiving
+    s, written = archived(home, "the quokka", "and more")
+    s.path.write_bytes(s.path.read_bytes().replace(b"quokka", b"numbat!"))
+    home.run("index")
+    assert only_in_archive(home, "numbat") == written[:1] and home.refs("quokka") == []
+
+
+def test_the_switch_keeps_the_rest_of_the_settings(home):
+    before = "# mine\r\nnotes = []  # none yet\r\n"
+    path = home.write(home.data / "config.toml", before)
+    ref = home.session().user("quokka")
+    assert "1 transcript" in home.run("archive", "on")
+    home.run("archive", "off")
+    assert path.read_bytes().decode().replace("archive = false\r\n", "") == before
+    assert only_in_archive(home, "quokka") == [ref]
+
+
+def test_history_that_thins_out_offers_the_archive(home):
+    s = home.session()
+    s.user("quokka")
+    os.utime(s.path, (time.time() - 29 * 86400,) * 2)
+    assert "archive on" in home.run("status") and "archive on" in home.reply("wombat")
+    home.run("archive", "on")
+    assert "archive on" not in home.reply("wombat")
+
+
+class Turmoil:
+    """What syncing, cleaning up and crashing do to one session. Every message has a word of its own."""
+
+    def __init__(self, home, rng):
+        self.home, self.rng, self.session = home, rng, home.session()
+        self.backups, self.words = [b""], 0
+        self.archived, self.forgotten = set(), set()
+
+    def files(self):
+        return sorted(self.home.projects.rglob("*.jsonl"))
+
+    def words_in(self, texts):
+        return {f"zq{n}x" for n in range(self.words) for text in texts if f"zq{n}x".encode() in text}
+
+    def append(self):
+        path = self.rng.choice([self.session.path, *self.files()])
+        copy = Session(path, self.session.id, self.session.cwd, self.session.clock)
+        for _ in range(self.rng.randint(1, 3)):
+            copy.user(f"about zq{self.words}x")
+            self.words += 1
+        self.session.clock = copy.clock
+        self.backups.append(path.read_bytes())
+
+    def elsewhere(self):
+        path, number = self.session.path, self.rng.randrange(2)
+        conflict = path.with_name(f"{path.stem}.sync-conflict-{number}.jsonl")
+        return self.rng.choice([conflict, self.home.projects / f"-moved-{number}" / path.name])
+
+    def copy(self):
+        self.home.write(self.elsewhere(), self.backups[-1])
+
+    def stale_copy(self):
+        self.home.write(self.elsewhere(), self.rng.choice(self.backups))
+
+    def restore(self):
+        self.home.write(self.session.path, self.rng.choice(self.backups))
+
+    def some_file(self):
+        return self.rng.sample(self.files(), min(len(self.files()), 1))
+
+    def truncate(self):
+        for path in self.some_file():
+            lines = path.read_bytes().splitlines(keepends=True)
+            path.write_bytes(b"".join(lines[: self.rng.randint(0, len(lines))]))
+
+    def move(self):
+        for path in self.some_file():
+            (target := self.elsewhere()).parent.mkdir(exist_ok=True)
+            os.replace(path, target)
+
+    def delete(self):
+        for path in self.some_file():
+            path.unlink()
+
+    def damage(self):
+        files = sorted(path for path in self.home.data.glob("archive/*/*/*"))
+        for path in self.rng.sample(files, min(len(files), 1)):
+            data = path.read_bytes()
+            held = self.words_in([entry.text.encode() for entry in segments.decode(data).entries])
+            self.archived -= held  # until a live copy brings them back
+            damaged = self.rng.choice([None, b"", b"junk", data[: len(data) // 2]])
+            path.unlink() if damaged is None else path.write_bytes(damaged)
+
+    def delete_the_index(self):
+        self.home.index.unlink(missing_ok=True)
+
+    def kill(self):
+        self.append()
+        step = self.rng.choice(["_files:_patiently", "_store.archive_files:write_whole", "_store.archive_files:remove"])
+        self.home.kill(self.rng.choice(["before", "after"]), step, self.rng.randint(1, 3), "index")
+
+    def forget(self):
+        if self.archived:
+            word = self.rng.choice(sorted(self.archived))
+            self.home.run("forget", "--matching", word, "--yes", status=(0, 2))  # 2 if a file is unreadable
+            self.forgotten.add(word)
+            self.archived.remove(word)
+
+    def check(self):
+        self.archived |= self.words_in(map(Path.read_bytes, self.files())) - self.forgotten
+        hits = self.home.hits("zq*", limit=100, group="none")
+        found = self.words_in([hit["snippet"].encode() for hit in hits])
+        assert self.archived <= found and found.isdisjoint(self.forgotten)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ARCHIVE_SEEDS", 12))))
+def test_no_sequence_of_events_loses_a_message(archiving, seed):
+    rng = random.Random(seed)
+    t = Turmoil(archiving, rng)
+    common = [t.append, t.copy, t.stale_copy, t.truncate, t.move, t.restore, t.delete, t.damage, t.delete_the_index]
+    for _ in range(20):
+        for event in rng.choices([t.append, *common * 3, t.kill, t.forget], k=rng.randint(1, 2)):
+            event()
+        t.check()
+    shutil.rmtree(archiving.projects)
+    archiving.delete_index()
+    t.check()
 
 
 def test_what_version_1_stored_still_opens(home):

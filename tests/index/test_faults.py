@@ -7,13 +7,15 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from klodmem._errors import StorageError
 from klodmem._index import schema
+from klodmem._search.query import thesaurus
 from tests.client import KLODMEM
 from tests.support import eventually, refs
 
@@ -31,12 +33,6 @@ def processes_of(home):
         except OSError:
             continue
     return found
-
-
-def kill_after(seconds, *arguments):
-    with subprocess.Popen([*KLODMEM, *arguments], stdout=subprocess.DEVNULL) as process:
-        time.sleep(seconds)
-        process.kill()
 
 
 def stored_files(home):
@@ -64,38 +60,63 @@ def kept(home):
     home.assert_like_fresh("quokka numbat", "filler n7")
 
 
-@linux
-def test_kills_while_building_and_archiving(home, kept):
-    rng = random.Random(3)
-    sessions = [home.session() for _ in range(3)]
-    for s in sessions:
-        s.fill(5)
-    for _ in range(8):
-        kill_after(rng.uniform(0.15, 1.2), "index")
-        eventually(lambda: not processes_of(home))
-        rng.choice(sessions).user("more quokka")
-    home.run("index")
-    passages = home.json("status")["passages"]
-    for s in sessions:
-        s.path.unlink()
-    assert home.json("status")["passages"] == passages
+INDEXING_STEPS = [
+    ("after", "_index.write.writer:Writer.add_batch", 1),
+    ("before", "_index.write.writer:Writer.commit", 3),
+    ("after", "_index.write.writer:Writer.commit", 3),
+    ("before", "_index.write.archiving:Archiver.export", 1),
+    ("before", "_files:_patiently", 1),  # a segment is written, and not yet renamed
+    ("before", "_store.archive:publish", 1),
+    ("before", "_store.archive_files:remove", 1),  # the manifest is new, and the old segment is still there
+    ("after", "_store.archive:append", 1),
+    ("after", "_index.write.writer:Writer.drop", 1),
+]
+FORGETTING_STEPS = [
+    ("before", "_control.changes:save_rules", 1),
+    ("after", "_control.changes:save_rules", 1),
+    ("before", "_store.archive_files:publish", 1),
+    ("before", "_store.archive_files:remove", 1),
+    ("after", "_store.archive:purge", 1),
+    ("after", "_index.write.purge:_purge_history", 1),
+    ("after", "_index.write.purge:apply_rules", 1),
+    ("after", "_index.write.purge:change_state", 3),  # vacuumed, with the old pages still in the WAL
+]
 
 
-@linux
-def test_kills_while_forgetting(home, kept):
-    rng = random.Random(4)
+@pytest.mark.parametrize("step", INDEXING_STEPS, ids=str)
+def test_a_kill_while_indexing_and_archiving(home, kept, step):
+    s, deleted = home.session(), home.session()
+    written = [s.user("the first wombat"), deleted.user("a deleted wombat")]
+    home.ask("wombat")
+    deleted.path.unlink()
+    written.append(s.user("the second wombat"))
+    assert home.kill(*step, "index")
+    assert sorted(home.refs("wombat")) == sorted(written)
+    s.path.unlink()
+    home.delete_index()
+    assert sorted(home.refs("wombat")) == sorted(written)
+    assert home.json("archive", "check")["ok"]
+
+
+@pytest.mark.parametrize("step", FORGETTING_STEPS, ids=str)
+def test_a_kill_while_forgetting(home, kept, step):
     s = home.session()
-    s.fill(1)
-    for number in range(6):
-        word = f"xq{number}secretword"
-        s.user(f"the {word}")
-        home.run("index")
-        kill_after(rng.uniform(0.15, 0.7), "forget", "--matching", word, "--yes")
-        home.run("index")
-        is_forgotten = len(home.json("forget", "--list")["rules"]) == number + 2
-        assert is_forgotten != bool(home.holds(word))
-        home.run("forget", "--matching", word, "--yes", status=int(is_forgotten))
-        assert not home.holds(word)
+    s.user("the xqsecretword")
+    spared = s.user("a wombat")
+    home.ask("wombat")
+    assert home.kill(*step, "forget", "--matching", "xqsecretword", "--yes")
+    assert home.refs("wombat") == [spared]
+    is_forgotten = step != FORGETTING_STEPS[0]
+    assert is_forgotten != bool(home.holds("xqsecretword"))
+
+
+@linux
+def test_workers_end_with_a_killed_build(home):
+    for _ in range(3):
+        home.session().fill(4)
+    assert home.kill("after", "_index.write.writer:Writer.add_batch", 1, "index")
+    eventually(lambda: not processes_of(home))
+    assert home.json("status")["passages"] == 6000
 
 
 def test_a_killed_build_resumes(home):
@@ -142,23 +163,36 @@ def test_ten_servers_killed_in_turn_while_the_index_is_deleted(home, kept, serve
 
 
 @posix
-def test_a_suspended_indexer_does_not_stop_the_others(home, kept, serve):
+@pytest.mark.slow
+@pytest.mark.parametrize("megabytes", [0, 9])
+def test_a_suspended_indexer_does_not_stop_the_others(home, kept, serve, megabytes):
     s = home.session()
     for _ in range(320):  # so many files that a search relies on the indexer
         home.session().user("hello")
     leader = serve()
-    leader.history("hello")
-    time.sleep(1.5)
+    eventually(lambda: refs(leader.history("hello")) and home.is_watched())
     follower = serve()
     follower.history("hello")
     leader.process.send_signal(signal.SIGSTOP)
-    ref = s.user("a wombat")
-    eventually(lambda: refs(follower.history("wombat")) == [ref])
+    s.fill(megabytes)
+    s.user("a wombat")
+    (ref,) = eventually(lambda: refs(follower.history("wombat")))
     assert home.found("wombat") == [ref]
     leader.process.send_signal(signal.SIGCONT)
     assert refs(leader.history("wombat")) == [ref]
     leader.close()
     follower.close()
+
+
+def test_a_programming_error_is_not_taken_for_damage(home, monkeypatch):
+    home.session().user("the quokka lives on an island")
+    home.run("index")
+    before = home.index.stat().st_ino
+    for error in (UnicodeDecodeError("ascii", b"", 0, 1, "a bad byte"), KeyError("slip"), sqlite3.ProgrammingError()):
+        monkeypatch.setattr(thesaurus, "synonyms", Mock(side_effect=error))
+        with pytest.raises((type(error), StorageError)):
+            home.ask("where does the quokka live on land")
+    assert home.index.stat().st_ino == before
 
 
 def test_a_writer_that_never_lets_go_gets_a_notice(home):

@@ -5,12 +5,14 @@ import shutil
 import signal
 import sqlite3
 import sys
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from klodmem._index.watcher import Watcher
 from tests.support import eventually, refs
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals, links and deletion")
@@ -35,7 +37,7 @@ def test_two_servers_see_a_note_written_edited_and_deleted(home, serve):
     home.session().user("hello")
     servers = serve(), serve()
     soon(home, "hello")
-    time.sleep(1)
+    eventually(home.is_watched)
     for word, gone in (("quokka", "wombat"), ("wombat", "quokka")):
         path = home.memory("sub/folder/n", f"a {word}", project="brand-new")
         soon(home, word, "memory")
@@ -59,7 +61,7 @@ def test_every_source_is_watched(home, serve):
         s.subagent().claude(f"{word}line")
         soon(home, f"{word}note", "memory", 3)
         soon(home, f"{word}line", count=3)
-        time.sleep(1)
+        eventually(home.is_watched)
 
 
 def test_eight_servers_start_at_once(home, serve):
@@ -90,7 +92,7 @@ def test_the_index_is_rebuilt_when_deleted_under_servers(home, serve, whole_fold
     ref = home.session().user("quokka")
     servers = serve(), serve()
     soon(home, "quokka")
-    time.sleep(1)
+    eventually(home.is_watched)
     shutil.rmtree(home.data, ignore_errors=True) if whole_folder else home.delete_index()
     soon(home, "quokka")
     assert [refs(server.history("quokka")) for server in servers] == [[ref], [ref]]
@@ -135,7 +137,7 @@ def test_a_root_that_comes_late_or_is_made_again(home, serve):
         s = home.session()
         s.user(word)
         soon(home, word)
-        time.sleep(1.5)
+        eventually(home.is_watched)
         s.user(f"later{word}")
         soon(home, f"later{word}")
     assert indexed(home, "quokka") == 0
@@ -148,7 +150,7 @@ def test_new_text_is_found_after_the_watcher_fails(home, serve, tmp_path):
     with open(tmp_path / "log", "wb") as log:
         server = serve(stderr=log)
     soon(home, "hello")
-    time.sleep(1.5)
+    eventually(home.is_watched)
     (s.path.parent / os.fsdecode(b"\xff")).touch()  # watchfiles cannot report this name
     eventually(lambda: "watcher failed" in (tmp_path / "log").read_text())
     ref = s.user("quokka")
@@ -161,11 +163,31 @@ def test_an_idle_server_leaves_the_index_alone(home, serve):
     home.session().user("hello")
     server = serve()
     soon(home, "hello")
-    time.sleep(3)
+    eventually(home.is_watched)
 
     def reads():
         return Path(f"/proc/{server.process.pid}/io").read_text().splitlines()[:2]
 
-    before = reads()
-    time.sleep(2)
-    assert reads() == before
+    def reads_nothing_for_a_while():
+        before = reads()
+        time.sleep(1.5)  # three of the indexer's ticks
+        return reads() == before
+
+    eventually(reads_nothing_for_a_while, seconds=10)
+
+
+@posix
+def test_a_linked_claude_folder_is_watched_under_its_real_path(home, serve):
+    (home.path / "dotfiles").mkdir()
+    home.claude.symlink_to(home.path / "dotfiles")
+    s = home.session()
+    s.user("hello")
+    watcher = Watcher([str(home.projects)], threading.Event())
+    assert watcher.ready.wait(30)
+    s.user("again")
+    assert eventually(watcher.take) == {str(s.path)}
+    watcher.stop()
+    serve()
+    eventually(home.is_watched)
+    home.session().user("quokka")
+    soon(home, "quokka")

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import sys
 
 import pytest
 
 from klodmem._search.request import arguments_of
+from tests.client import KLODMEM
 from tests.support import eventually, plain, refs, slug
 
 
@@ -235,3 +237,37 @@ def test_a_running_server_follows_the_settings_and_stops_on_bad_ones(home, serve
     assert "config.toml: unknown key `nots`" in server.error("search_memory", query="quokka")
     home.configure()
     assert not refs(server.memory("quokka"))
+
+
+def test_both_tools_ask_to_be_in_view_and_for_rewordings(serve):
+    server = serve()
+    for tool in server.request("tools/list")["tools"]:
+        assert tool["_meta"]["anthropic/alwaysLoad"] is True and "`also`" in tool["description"]
+
+
+def test_an_unknown_tool_is_a_protocol_error(serve):
+    assert serve().exchange("tools/call", name="search_everything", arguments={})["error"]["code"] == -32602
+
+
+def test_calls_sent_just_before_the_input_closes_are_answered(home, serve):
+    ref = home.session().user("quokka")
+    server = serve()
+    for number in (101, 102):
+        server.send(id=number, method="tools/call", params={"name": "search_history", "arguments": {"query": "quokka"}})
+    server.process.stdin.close()
+    replies = [server.receive(), server.receive()]
+    assert {reply["id"]: refs(reply["result"]["content"][0]["text"]) for reply in replies} == {101: [ref], 102: [ref]}
+    assert server.process.wait(timeout=30) == 0
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="there, a launcher becomes the command")
+def test_the_asking_session_is_known_through_a_launcher(home, serve):
+    s = home.session()
+    earlier = s.user("our quokka decision")
+    s.claude("Noted.")
+    s.user("remind me of the quokka decision")
+    home.write(f".claude/sessions/{os.getpid()}.json", json.dumps({"sessionId": s.id}))
+    server = serve(command=[sys.executable, "-c", f"import subprocess; subprocess.call({KLODMEM!r})"])
+    assert refs(server.history("quokka decision")) == [earlier]
+    server.process.stdin.close()
+    server.process.wait(timeout=30)

@@ -77,7 +77,7 @@ def test_bad_options_are_refused(stage, options, message, tmp_path):
 
 
 def test_unknown_pooling_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="pooling must be 'mean' or 'cls'"):
+    with pytest.raises(ValueError, match="pooling must be 'mean' or 'cls' or 'lasttoken'"):
         make(OnnxEmbedder, tmp_path, pooling="max")
 
 
@@ -233,3 +233,30 @@ def test_reranker_refuses_what_it_cannot_convert(tmp_path):
 def test_reranker_refuses_an_embedding_model(cache):
     with pytest.raises(ValueError, match="choose a cross-encoder"):
         make(CrossEncoder, cache, model="Xenova/all-MiniLM-L6-v2").score("a", ["b"])
+
+
+@pytest.mark.parametrize(
+    ("declared", "pooling"),
+    [
+        ({}, "mean"),
+        ({"pooling_mode": "cls"}, "cls"),
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, "cls"),
+        ({"pooling_mode_lasttoken": True}, "lasttoken"),
+        ({"pooling_mode": "max"}, None),
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True}, None),
+    ],
+)
+@pytest.mark.models
+def test_pooling_is_as_the_model_says_or_refused(cache, tmp_path, declared, pooling):
+    folder = shutil.copytree(next(cache.glob("models/Xenova--*")), tmp_path / "model")
+    (folder / "1_Pooling").mkdir(exist_ok=True)
+    (folder / "1_Pooling/config.json").write_text(json.dumps(declared))
+
+    def vector(**options):
+        return make(OnnxEmbedder, cache, model=str(folder), **options).embed(["a quokka"], kind="query")
+
+    if pooling is None:
+        with pytest.raises(ValueError, match="pooling"):
+            vector()
+    else:
+        assert [mode for mode in ("mean", "cls", "lasttoken") if vector(pooling=mode) == vector()] == [pooling]

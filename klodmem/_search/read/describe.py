@@ -1,5 +1,6 @@
 """The last step of a search: matches into hits, each with what it takes to be an answer."""
 
+import re
 from itertools import islice, takewhile
 
 from klodmem._files import printable
@@ -22,6 +23,7 @@ _BRIEF_WIDTH = 110  # beside related messages
 _RELATED_WIDTH = 160
 _QUESTION = 140  # characters; a longer prompt says something by itself
 _TURN = 60  # replies
+_ASSENT = re.compile(r"(?is).{1,3}|(?:yes|yeah|yep|ok|okay|sure|go|continue|proceed|do it|sounds good|lgtm)\b.{0,14}")
 
 
 def describe(view: View, match: Match, marker: Marker, request: Request, fit: float) -> Hit:
@@ -103,7 +105,7 @@ def _request_behind(view: View, call: Row) -> Row | None:
             row for row in snapshot.before(rowids.last_id(parent.id), forms) if row.entry.time <= call.entry.time
         )
     prompts = list(islice((row for row in earlier if not row.entry.part), 3))
-    return next((row for row in prompts if len(row.entry.text) > 12), prompts[0] if prompts else None)
+    return next((row for row in prompts if not _ASSENT.fullmatch(row.entry.text)), prompts[0] if prompts else None)
 
 
 def _reply_to(view: View, question: Row) -> Row | None:

@@ -1,0 +1,76 @@
+"""Faults that Windows and WSL bring out. Those that can be simulated are run everywhere."""
+
+import errno
+import io
+import os
+import subprocess
+import sys
+
+import pytest
+
+from klodmem._cli.terminal import Terminal
+from klodmem._render import style
+from klodmem._search.results import Resume
+from tests.client import KLODMEM
+from tests.support import Session, eventually, new_id, refs, slug
+
+windows = pytest.mark.skipif(sys.platform != "win32", reason="only Windows refuses to replace an open file")
+
+
+def test_a_drives_folder_is_one_project_in_any_case(home):
+    written = []
+    for folder in (r"C:\work\shop", r"c:\Work\Shop"):
+        name = new_id()
+        s = Session(home.projects / slug(folder) / f"{name}.jsonl", name, folder, home.session().clock)
+        written.append(s.call("Edit", file_path=rf"{folder}\Cart.py", old_string=name, new_string="quokka"))
+    assert sorted(home.refs("quokka", project=r"C:\WORK\shop", group="none")) == sorted(written)
+    assert sorted(home.refs(file=r"c:\work\shop\cart.py", group="none")) == sorted(written)
+    assert [project["sessions"] for project in home.json("projects")["projects"]] == [2]
+    home.run("ignore", r"c:\work\SHOP", "--yes")
+    assert home.refs("quokka") == []
+
+
+def test_piped_output_is_utf8(home):
+    home.memory("使用Redis缓存", "使用Redis缓存")
+    done = subprocess.run(
+        [*KLODMEM, "search", "redis"], capture_output=True, env={**os.environ, "PYTHONIOENCODING": "cp1252"}
+    )
+    assert "使用Redis缓存.md" in done.stdout.decode()
+
+
+@windows
+@pytest.mark.slow
+def test_an_index_that_another_program_has_open_is_named_as_such(home):
+    ref = home.session().user("quokka")
+    home.run("index")
+    with open(home.index, "rb"):
+        assert "has it open" in home.run("index", "--rebuild", status=2)
+    assert home.found("quokka") == [ref]
+
+
+def test_an_invalid_argument_on_writing_is_a_closed_pipe(monkeypatch):
+    class Closed(io.StringIO):
+        def write(self, text):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    with monkeypatch.context() as patch, pytest.raises(BrokenPipeError):
+        patch.setattr(sys, "stdout", Closed())
+        Terminal().print("quokka")
+
+
+def test_a_root_that_raises_no_events(home, serve):
+    sessions = [home.session() for _ in range(320)]
+    for s in sessions:
+        s.user("hello")
+    deaf = "from klodmem._index import watcher; watcher._matters = lambda path: False; import klodmem.__main__"
+    server = serve(command=[sys.executable, "-c", deaf])
+    eventually(lambda: "Still indexing" not in server.history("hello") and home.is_watched())
+    ref = sessions[0].user("quokka")
+    assert refs(server.history("quokka")) == [ref]
+
+
+def test_the_resume_command_suits_windows_powershell(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        command = style.resume_command(Resume(session="abc", folder=r"C:\Ada's [shop]", profile=""))
+    assert command == r"Set-Location -LiteralPath 'C:\Ada''s [shop]'; if ($?) { claude --resume 'abc' }"
