@@ -45,6 +45,7 @@ class Weights(NamedTuple):
     thinking: float = 0.85
     summary: float = 0.7
     call: float = 0.75
+    to_do: float = 0.6  # on top of `call`
     edit: float = 0.65
     output: float = 0.6
     dump: float = 0.35

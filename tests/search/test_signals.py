@@ -214,6 +214,12 @@ def rewound(home, good, bad):
     return "quokka", ref
 
 
+@signal(to_do=1)
+def a_to_do_list(home, good, bad):
+    bad.call("TodoWrite", todos=[{"content": "feed the quokka"}])
+    return "quokka", good.call("Bash", command="quokka")
+
+
 def kind_case(name, write):
     def build(home, good, bad):
         write(bad, f"quokka {PAD}")

@@ -27,6 +27,7 @@ LARGE = 8 * 1024 * 1024  # bytes to read from which workers pay, and a search sh
 _COMMIT_BYTES = 6 * 1024 * 1024
 _COMMIT_SECONDS = 1.0
 _ATTEMPTS = 8
+_MERGED = 2  # rows that FTS5 changes at least, in a merge that had work to do
 
 
 class SyncOptions(NamedTuple):
@@ -209,7 +210,18 @@ class _Pass:
         unfinished = self._write_with_workers(jobs, plan.derived, backlog)
         self._write([job_for(self._db, found) for found in unfinished], plan.derived)
         change_state(self._db, backlog=0)
+        if not read_state(self._db).built:
+            self._merge_segments()
         self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def _merge_segments(self) -> None:
+        """A build leaves each word's rows in a dozen places. With them in one, a search takes a tenth less."""
+        for table in ("history", "tools"):
+            before = self._db.total_changes - _MERGED
+            while self._db.total_changes - before >= _MERGED:
+                before = self._db.total_changes
+                self._db.execute(f"INSERT INTO {table}_fts({table}_fts, rank) VALUES ('merge', -2000)")
+                self._commit()
 
     def _write(self, jobs: list[Job], derived: bool) -> None:
         for found, batch in workers.in_process(jobs):

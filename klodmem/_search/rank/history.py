@@ -203,12 +203,11 @@ class HistoryRanking:
             worth += signals.partner(terms, match.around, self._candidates.mask_of(partner), w)
             match.around |= self._candidates.mask_of(partner)
         match.evidence = worth * signals.coverage(terms, match.mask, w)
-        worth = match.evidence * signals.kind(entry.form, w) * signals.fullness(len(entry.text), w)
+        score = match.evidence * signals.kind(entry.form, w) * signals.to_do_list(entry, w)
+        score *= signals.fullness(len(entry.text), w) * self._standings[row.owner]
         if terms.query.wants_command:
-            worth *= signals.asked_for_command(entry, terms.fit(match.mask), w)
-        return (
-            worth * self._standings[row.owner] * signals.rewound(self._snapshot.transcripts[row.owner], entry.line, w)
-        )
+            score *= signals.asked_for_command(entry, terms.fit(match.mask), w)
+        return score * signals.rewound(self._snapshot.transcripts[row.owner], entry.line, w)
 
     def _plain_match(self, row: Row, mask: int) -> Match | None:
         transcript = self._snapshot.transcripts[row.owner]

@@ -75,14 +75,10 @@ def match_of(row: Row, transcript: Transcript, request: Request, mask: int = 0) 
     if request.group != "none" and not request.changed:
         # Where the question is which sessions did something, their repeats must not be folded together.
         session = transcript.session if request.file or request.group == "session" else ""
-        match.likeness = (
-            entry.form.role,
-            entry.form.kind,
-            mask,
-            session,
-            transcript.is_scripted,
-            entry.text.count(" ") // 20,
-        )
+        # The opening words tell most rows apart, and cost far less than a gist.
+        opening = filter(str.isalpha, entry.text.split(maxsplit=12)[:12])
+        kind = entry.form.role, entry.form.kind, transcript.is_scripted
+        match.likeness = kind, mask, session, entry.text.count(" ") // 20, " ".join(opening).lower()
     return match
 
 

@@ -16,6 +16,7 @@ from klodmem._sources.calls import SHELLS
 _USUAL_LENGTH = 300  # of a message, in characters
 _USUAL_SIZE = 2500  # of a note
 _NEAR = 100  # characters
+_TO_DO_TOOLS = ("TodoWrite", "TaskCreate", "TaskUpdate")
 
 # Either corpus
 
@@ -66,6 +67,11 @@ def kind(form: Form, w: Weights) -> float:
     by_form = {Form.EDIT: w.edit, Form.DUMP: w.dump, Form.SUMMARY: w.summary}
     by_kind = {"call": w.call, "output": w.output, "error": w.error}
     return by_form.get(form, by_kind.get(form.kind, w.prompt if form.role == "user" else 1.0))
+
+
+def to_do_list(entry: Entry, w: Weights) -> float:
+    """It names every matter of its session, again at each step, and settles none."""
+    return w.to_do if entry.tool in _TO_DO_TOOLS else 1
 
 
 def fullness(length: float, w: Weights) -> float:
