@@ -14,6 +14,7 @@ def scratch_environment(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("CLAUDE", "KLODMEM_")):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # else each command would compile klodmem anew
     home = tmp_path / "home"
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))

@@ -23,7 +23,8 @@ _CHOICES = 5
 
 def resume(options: Namespace) -> int:
     engine, words = open_engine(), " ".join(options.words)
-    handle = _handle_in(engine, words) or _find(engine, words, may_ask=not options.print)
+    may_ask = not options.print and bool(sys.stdin and sys.stdin.isatty())
+    handle = _handle_in(engine, words) or _find(engine, words, may_ask=may_ask)
     target, _ = engine.view(lambda view: resume_of(view, choose_copy(view.snapshot, HistoryRef(handle))), Caller())
     if target is None:
         raise UsageError(f"Claude Code no longer has this session. Read what is left: klodmem show {handle}")
@@ -57,7 +58,7 @@ def _find(engine: Engine, words: str, *, may_ask: bool) -> str:
     if not words:
         return min(live, key=lambda each: each.session.transcript.is_scripted).session.handle
     fitting = [each for each in live if _fit(each) >= 0.6 * _fit(live[0])][:_CHOICES]
-    if may_ask and (len(fitting) > 1 or results.is_weak) and sys.stdin and sys.stdin.isatty():
+    if may_ask and (len(fitting) > 1 or results.is_weak):
         return _choose(fitting)
     if results.is_weak:
         print(f"klodmem: only a weak match: {_described(live[0])}", file=sys.stderr)

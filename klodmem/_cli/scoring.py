@@ -39,8 +39,7 @@ def evaluate(options: Namespace) -> int:
         runs[name] = [ask(engine, question, choice) for question in questions]
         if any(question.also for question in questions):
             runs[f"{name}+also"] = [ask(engine, question, choice, reworded=True) for question in questions]
-    notices = {notice for outcomes in runs.values() for outcome in outcomes for notice in outcome.notices}
-    skips = sorted(notice.text for notice in notices if notice.topic is Topic.STAGE_SKIPPED)
+    skips = _skipped_stages(runs)
     last = list(runs.values())[-1] if options.misses else []
     misses = [outcome for outcome in last if outcome.question.gold and not 0 < outcome.rank <= 5]
     if options.json:
@@ -48,6 +47,11 @@ def evaluate(options: Namespace) -> int:
     else:
         _print(terminal, runs, misses, skips)
     return 0
+
+
+def _skipped_stages(runs: dict[str, list[Outcome]]) -> list[str]:
+    notices = {notice for outcomes in runs.values() for outcome in outcomes for notice in outcome.notices}
+    return sorted(notice.text for notice in notices if notice.topic is Topic.STAGE_SKIPPED)
 
 
 def _modes(engine: Engine, *, keyword_only: bool) -> dict[str, Choice]:

@@ -48,7 +48,7 @@ def _width(stream: TextIO) -> int:
 
 
 class Terminal(Style):
-    budget = listing_budget = 10**9
+    budget = listing_budget = medium_budget = 10**9
     brief_budget = 4_000  # colours count too
 
     def __init__(self) -> None:

@@ -8,7 +8,8 @@ from datetime import date, timedelta
 
 from klodmem._files import is_within, printable
 from klodmem._index import vectors
-from klodmem._index.read.snapshot import Snapshot
+from klodmem._index.read.snapshot import FileProblem, Snapshot
+from klodmem._index.read.transcripts import Transcript
 from klodmem._search.engine import Engine
 from klodmem._search.read import browse
 from klodmem._search.read.sessions import View
@@ -69,27 +70,23 @@ class Status:
 def gather(engine: Engine, view: View) -> Status:
     snapshot, plans = view.snapshot, engine.index.indexer.survey()
     transcripts = snapshot.transcripts.all()
-    mains = {t.name: t for t in sorted(transcripts, key=lambda t: t.precedence, reverse=True) if not t.is_subagent}
+    mains = _one_copy_each([t for t in transcripts if not t.is_subagent])
     files = snapshot.problems()
-    skipped_at = [Skipped(printable(f.path), why, *skip) for f in files for why, skip in f.skipped.items()]
-    skipped: Counter[str] = Counter()
-    for each in skipped_at:
-        skipped[each.reason] += each.count
-    problems = _merged(plan.listing.refused for plan in plans) | _merged(
-        [{f.path: f.problem for f in files if f.problem}]
-    )
+    skipped_at, skipped = _skips(files)
+    unreadable = {file.path: file.problem for file in files if file.problem}
+    problems = _merged([*(plan.listing.refused for plan in plans), unreadable])
     return Status(
         index=engine.places.database,
         size=engine.index.database.size(),
         sessions=len(mains),
         subagents=len({t.name for t in transcripts if t.is_subagent}),
-        archived=sum(t.source.is_archive for t in mains.values()),
+        archived=sum(t.source.is_archive for t in mains),
         passages=sum(t.rows for t in transcripts),
         notes=snapshot.words.note_count(),
         backlog=len({printable(found.path) for plan in plans for found in plan.changed} - problems.keys()),
         projects=browse.projects(view),
-        weeks=_weeks([t.last for t in mains.values() if t.last]),
-        skipped=dict(skipped),
+        weeks=_weeks([t.last for t in mains if t.last]),
+        skipped=skipped,
         skipped_at=skipped_at,
         problems=problems,
         away=_merged(plan.listing.away for plan in plans),
@@ -97,6 +94,19 @@ def gather(engine: Engine, view: View) -> Status:
         archive=_archive(engine, problems),
         stages=_stages(engine, snapshot),
     )
+
+
+def _one_copy_each(transcripts: list[Transcript]) -> list[Transcript]:
+    return list({t.name: t for t in sorted(transcripts, key=lambda t: t.precedence, reverse=True)}.values())
+
+
+def _skips(files: list[FileProblem]) -> tuple[list[Skipped], dict[str, int]]:
+    """Each place, and the totals by reason."""
+    places = [Skipped(printable(file.path), why, *skip) for file in files for why, skip in file.skipped.items()]
+    totals: Counter[str] = Counter()
+    for place in places:
+        totals[place.reason] += place.count
+    return places, dict(totals)
 
 
 def _merged(tables: Iterable[dict[str, str]]) -> dict[str, str]:

@@ -16,7 +16,7 @@ _MOST_PROJECTS = 40
 def render_results(results: Results, style: Style) -> str:
     notices = [style.notice(notice) for notice in texts(results.notices)]
     footer = [style.paragraph(_projects_line(results.projects))] if results.projects else []
-    room = (style.brief_budget if results.is_brief else style.budget) - sum(map(len, notices + footer))
+    room = _budget(results, style) - sum(map(len, notices + footer))
     blocks: list[str] = []
     for block in _hit_blocks(results.hits, style) if results.hits else session_blocks(results.sessions, style):
         room -= len(block) + 1
@@ -28,6 +28,12 @@ def render_results(results: Results, style: Style) -> str:
     if results.more or len(blocks) < results.size:
         footer.insert(0, f"More: {style.argument('offset', results.offset + len(blocks))}")
     return "\n".join([_summary(results, len(blocks), style), *notices, *blocks, *footer])
+
+
+def _budget(results: Results, style: Style) -> int:
+    if results.is_brief:
+        return style.brief_budget
+    return style.medium_budget if results.is_medium else style.budget
 
 
 def _summary(results: Results, shown: int, style: Style) -> str:

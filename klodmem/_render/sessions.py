@@ -1,57 +1,71 @@
 """Sessions as text: in a list, and at the head of an outline."""
 
+from typing import NamedTuple
+
 from klodmem._render.style import Style, counted, day, label, period, provenance
 from klodmem._search.read.snippets import Snippet
 from klodmem._search.results import Made, Overview
 from klodmem._sources.projects import base_name
 from klodmem._text.clean import one_line
 
-_USUAL_ROOM = 420  # characters for a session, beyond its heading
 _SHORT_HASH = 7
+
+
+class _Layout(NamedTuple):
+    room: int  # characters for a session, beyond its heading
+    is_tight: bool = False  # a short heading, and no ending beside commits and pull requests
+    has_endings: bool = True
+
+
+# From the fullest to the barest. What a session made is the last thing to go.
+_LAYOUTS = [_Layout(room) for room in range(420, 200, -30)]
+_LAYOUTS += [_Layout(room, True, has_endings) for room in range(600, -1, -100) for has_endings in (True, False)]
 
 
 def session_blocks(overviews: tuple[Overview, ...], style: Style) -> list[str]:
     """With as much detail as lets them all fit."""
-    room = _USUAL_ROOM
-    while True:
-        blocks = [_session_block(overview, style, room) for overview in overviews]
-        if room <= 0 or sum(map(len, blocks)) <= style.listing_budget:
-            return blocks
-        room -= 30
+    for layout in _LAYOUTS:
+        blocks = [_session_block(overview, style, layout) for overview in overviews]
+        if sum(map(len, blocks)) <= style.listing_budget:
+            break
+    return blocks
 
 
-def _session_block(overview: Overview, style: Style, room: int) -> str:
+def _session_block(overview: Overview, style: Style, layout: _Layout) -> str:
     session, transcript = overview.session, overview.session.transcript
-    is_tight = room < 200
-    parts = [one_line(session.title, 50 if is_tight else 70), one_line(session.project.name, 40)]
-    if is_tight:
+    parts = [one_line(session.title, 50 if layout.is_tight else 70), one_line(session.project.name, 40)]
+    if layout.is_tight:
         parts.append(day(overview.active.last))
     else:
         parts += [period(*overview.active), transcript.branch and f"branch {one_line(transcript.branch, 30)}"]
         parts.append(size_of(overview))
     heading = style.hit(session.handle, "", Snippet(" · ".join(filter(None, parts + provenance(session)))))
-    return "\n".join([*style.gap(), heading, *map(style.detail, _details(overview, room))])
+    return "\n".join([*style.gap(), heading, *map(style.detail, _details(overview, layout))])
 
 
-def _details(overview: Overview, room: int) -> list[str]:
+def _details(overview: Overview, layout: _Layout) -> list[str]:
     """Pull requests and commits are always named. Subjects, the ending and files get what room is left."""
-    lines = []
-    if best := overview.best:
-        lines.append(f"match {best.ref} {label(best.form)} {one_line(best.made or best.snippet.text, 160)}")
-    made = len(overview.pulls) + len(overview.commits)
-    width = room * 2 // 3 // max(made, 1)
-    lines += _pull_lines(overview.pulls, width)
+    best, made = overview.best, _made_lines(overview, layout.room)
+    lines = list(made)
+    if best:
+        lines.insert(0, f"match {best.ref} {label(best.form)} {one_line(best.made or best.snippet.text, 160)}")
+    left = 0 if layout.is_tight else layout.room - sum(map(len, made))
+    if overview.changed and (best or left >= 300):
+        names = [base_name(path) for path in overview.changed[: 6 if best else 3]]
+        lines.append(f"changed {files_line(overview.changed, names)}")
+    if overview.ending and layout.has_endings and not (layout.is_tight and made):
+        lines.append(f"ended {overview.ending.ref} {one_line(overview.ending.text, min(max(left, 100), 160))}")
+    return lines
+
+
+def _made_lines(overview: Overview, room: int) -> list[str]:
+    width = room * 2 // 3 // max(len(overview.pulls) + len(overview.commits), 1)
+    lines = _pull_lines(overview.pulls, width)
     if overview.commits:
         commits = overview.commits[-max(room // 20, 4) :]
         named = (_named(each.outcome.id[:_SHORT_HASH], each, width if each.outcome.id else 40) for each in commits)
         earlier = f" and {len(overview.commits) - len(commits)} earlier" if commits != overview.commits else ""
         lines.append(f"commits {'; '.join(named)}{earlier}")
-    left = room - sum(map(len, lines[1:] if best else lines))
-    if overview.changed and (best or left >= 300):
-        names = [base_name(path) for path in overview.changed[: 6 if best else 3]]
-        lines.append(f"changed {files_line(overview.changed, names)}")
-    if overview.ending and (left >= 60 or room == _USUAL_ROOM):
-        lines.append(f"ended {overview.ending.ref} {one_line(overview.ending.text, min(max(left, 100), 160))}")
     return lines
 
 

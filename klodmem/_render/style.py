@@ -16,6 +16,7 @@ class Style:
 
     budget = 19_000
     brief_budget = 1_700  # where a few hits say all there is to say
+    medium_budget = 3_700
     listing_budget = 7_500  # for sessions, which get less detail the more there are
 
     def heading(self, text: str) -> str:

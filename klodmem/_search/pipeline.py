@@ -94,6 +94,7 @@ class Search:
             notices=tuple(notices),
             is_weak=judged.is_weak,
             is_brief=not request.limit and (judged.is_weak or any(match.made for match in page)),
+            is_medium=not request.limit and request.kind == "error",
         )
 
     def _stream(self, corpus: Corpus, query: Query) -> _Stream:

@@ -106,16 +106,18 @@ class Projects:
         """A path may name a folder that holds nothing yet. Any other name must be known."""
         if folder := self.folder_named(name):
             return _area_of(folder, self._by_launch)
+        if not (found := self._called(name)):
+            raise self._unknown(name)
+        return _area_around([p.path for p in found if p.path], [p.slug for p in found if not p.path], self._by_launch)
+
+    def _called(self, name: str) -> list[Project]:
         projects = set(self._by_launch.values())
         ending = "-" + slug_of(name.rstrip("/\\")).lower()
-        found = (
+        return (
             [p for p in projects if slug_key(name) in {slug_key(p.slug), *(slug_key(slug) for slug, _ in p.launches)}]
             or [p for p in projects if _has_folder_named(p, name)]
             or [p for p in projects if not p.path and p.slug.lower().endswith(ending)]
         )
-        if not found:
-            raise self._unknown(name)
-        return _area_around([p.path for p in found if p.path], [p.slug for p in found if not p.path], self._by_launch)
 
     def named(self, name: str) -> set[Launch]:
         """Raises an error with the nearest names if there are none. The current project may still be empty."""

@@ -105,6 +105,7 @@ class Results(NamedTuple):
     more: bool = False
     is_weak: bool = False
     is_brief: bool = False  # whether a few hits say all there is to say
+    is_medium: bool = False  # its hits take several lines each, and the first few are what matters
 
     @property
     def size(self) -> int:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from klodmem._notices import Notice, Topic
 from klodmem._records import Corpus
-from klodmem._search.query.expand import Shares, Terms
-from klodmem._search.query.terms import Query, squeeze
+from klodmem._search.query.expand import Shares, Terms, members
+from klodmem._search.query.terms import Query, Use, squeeze
 from klodmem._search.rank.matches import Match
 from klodmem._search.read.sessions import View
 from klodmem._search.request import Request
@@ -56,13 +56,19 @@ def judge(best: list[tuple[Terms, Match]], w: Weights) -> Verdict:
     if best[0][1].made:
         return Verdict("where it was made")
     is_weak = not any(_is_convincing(terms, match, w) for terms, match in best)
+    return _in_words(best, is_weak)
+
+
+def _in_words(best: list[tuple[Terms, Match]], is_weak: bool) -> Verdict:
     held, shares, is_exact = max((each for pair in best for each in _words_held(*pair)), key=_how_good)
     is_asked = any(shares is terms.shares[0] for terms, _ in best)
     wording = "" if is_asked else f' of "{one_line(clean(shares.wording.text), 50)}"'
-    if is_exact and is_asked:
+    if is_exact:
         return Verdict("exact phrase")
     if held and held == shares.size and (is_asked or not is_weak):
         return Verdict(f"all words{wording}")
+    if not is_weak and _has_all_once_corrected(*best[0]):
+        return Verdict("all words, once corrected")
     if best[0][1].by_meaning:
         return Verdict("by meaning, not by words: check it")
     text = f"at best {held} of {shares.size} words{wording}"
@@ -77,6 +83,12 @@ def _words_held(terms: Terms, match: Match) -> list[tuple[int, Shares, bool]]:
         (sum(mask >> number & 1 for number in shares.words), shares, is_typed and shares is terms.shares[0])
         for shares in terms.shares
     ]
+
+
+def _has_all_once_corrected(terms: Terms, match: Match) -> bool:
+    held = (terms.known[number] for number in members(match.mask if match.row else match.around))
+    heads = {known.head for known in held if known.trust and known.term.use in (Use.WORD, Use.CORRECTION)}
+    return len(heads.intersection(terms.shares[0].words)) == terms.shares[0].size
 
 
 def _how_good(held: tuple[int, Shares, bool]) -> tuple[bool, float]:

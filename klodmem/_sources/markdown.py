@@ -84,10 +84,20 @@ def _frontmatter(lines: list[str]) -> tuple[dict[str, str], list[Section], int]:
     block = [line for line in lines[first + 1 : last] if line.strip() and not line.startswith("#")]
     if not block or not _FIELD.match(block[0]):
         return {}, [], 0  # a rule at the top of the page
+    values, rest = _split_fields(lines[first + 1 : last])
+    fields = {name: _scalar(parts) for name, parts in values.items()}
+    fields["type"] = fields.get("type", "").partition(" #")[0].strip(" \"'")
+    if len(fields.get("description", "")) > 2000:
+        rest.append(fields["description"])
+    return fields, list(_passages(rest, first + 1, "")), last + 1
+
+
+def _split_fields(lines: list[str]) -> tuple[dict[str, list[str]], list[str]]:
+    """Each field's lines, and all the lines with those of mere bookkeeping left blank."""
     values: dict[str, list[str]] = {}
     rest = []
     current, indent = "", 0
-    for line in lines[first + 1 : last]:
+    for line in lines:
         match = _FIELD.match(line)
         continues = current in ("name", "description") and len(line) - len(line.lstrip()) > indent
         if match and not continues:
@@ -101,11 +111,7 @@ def _frontmatter(lines: list[str]) -> tuple[dict[str, str], list[Section], int]:
         elif current in ("name", "description"):
             values[current].append(line)
         rest.append("" if current in _BOOKKEEPING and (match or current in ("name", "description")) else line)
-    fields = {name: _scalar(parts) for name, parts in values.items()}
-    fields["type"] = fields.get("type", "").partition(" #")[0].strip(" \"'")
-    if len(fields.get("description", "")) > 2000:
-        rest.append(fields["description"])
-    return fields, list(_passages(rest, first + 1, "")), last + 1
+    return values, rest
 
 
 def _scalar(parts: list[str]) -> str:
@@ -144,8 +150,13 @@ def _headings(lines: list[str], start: int) -> Iterator[tuple[int, int, str]]:
             yield number, len(heading[1]), one_line(title.rstrip("#") if " #" in title[-7:] else title, 120)
         elif number > start and (rule := _UNDERLINE.fullmatch(line)):
             above = lines[number - 1]
-            if above[:1].isalnum() and len(above) < 80 and (number - 1 == start or not lines[number - 2].strip()):
+            if _may_be_underlined(above, "" if number - 1 == start else lines[number - 2]):
                 yield number - 1, 1 if rule[1][0] == "=" else 2, one_line(above, 120)
+
+
+def _may_be_underlined(line: str, before: str) -> bool:
+    """As a heading. Else the dashes below it are a rule, or part of a table."""
+    return line[:1].isalnum() and len(line) < 80 and not before.strip()
 
 
 def _passages(lines: list[str], start: int, heading: str) -> Iterator[Section]:

@@ -252,14 +252,17 @@ class TranscriptParser:
         parts = [said for text in texts if (said := speech.from_user(text, sender))]
         prompt = "\n".join(said.text for said in parts if said.form in _ASKING)
         self._queue.match(prompt_key(state.session, prompt or speech.without_injections("\n".join(texts))))
-        for said in parts:
-            if said.form not in _ASKING and not state.ran_klodmem:
-                self._add(record, said._replace(form=Form.SHIPPED) if state.ran_shipping else said, ships=True)
+        self._add_relayed(record, [said for said in parts if said.form not in _ASKING])
         state.ran_klodmem = prompt.startswith("!") and calls.is_own_command(prompt[1:])
         state.ran_shipping = prompt.startswith("!") and calls.is_shipping(prompt)
         if prompt:
             form = next(said.form for said in parts if said.form in _ASKING)
             self._prompt(record, Said(typed_form if form is Form.PROMPT else form, prompt))
+
+    def _add_relayed(self, record: Record, parts: list[Said]) -> None:
+        """What the client passes on, such as the output of a command that the user has just run."""
+        for said in () if self._state.ran_klodmem else parts:
+            self._add(record, said._replace(form=Form.SHIPPED) if self._state.ran_shipping else said, ships=True)
 
     def _prompt(self, record: Record, said: Said) -> None:
         state = self._state

@@ -87,10 +87,7 @@ def read_folder(folder: str, *, as_stored: bool = False) -> Contents:
     listed = manifest.segments if manifest else ()
     names = _files_in(folder)
     found = {name: _read_segment(folder, name, as_stored) for name in names if name.endswith(".gz")}
-    damaged = [name for name, segment in found.items() if not segment.is_sound]
-    damaged += [name for name in names if name.endswith(".damaged")]
-    if manifest is None and MANIFEST in names and os.path.getsize(os.path.join(folder, MANIFEST)):
-        damaged.append(MANIFEST)
+    damaged = _damaged(folder, names, found, has_manifest=manifest is not None)
     order = sorted(found, key=lambda name: (name not in listed, name in damaged))
     return Contents(
         manifest=manifest or Manifest(_header_from(folder, found.values())),
@@ -101,6 +98,15 @@ def read_folder(folder: str, *, as_stored: bool = False) -> Contents:
         strays=[name for name in names if name not in (*found, *damaged, MANIFEST)],
         has_manifest=manifest is not None,
     )
+
+
+def _damaged(folder: str, names: list[str], found: dict[str, segments.Segment], *, has_manifest: bool) -> list[str]:
+    """An empty manifest holds nothing that could be lost."""
+    damaged = [name for name, segment in found.items() if not segment.is_sound]
+    damaged += [name for name in names if name.endswith(".damaged")]
+    if not has_manifest and MANIFEST in names and os.path.getsize(os.path.join(folder, MANIFEST)):
+        damaged.append(MANIFEST)
+    return damaged
 
 
 def _files_in(folder: str) -> list[str]:

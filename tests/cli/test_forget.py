@@ -110,6 +110,7 @@ def test_it_asks_first_and_can_be_undone(home, s, named_by):
     assert home.found(WORD) == [ref]
 
 
+@pytest.mark.slow
 def test_a_purge_that_cannot_finish_exits_2_and_is_finished_later(home, s):
     ref = s.user(WORD)
     home.run("index")

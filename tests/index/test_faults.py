@@ -111,6 +111,7 @@ def test_a_kill_while_forgetting(home, kept, step):
 
 
 @linux
+@pytest.mark.slow
 def test_workers_end_with_a_killed_build(home):
     for _ in range(3):
         home.session().fill(4)
@@ -119,6 +120,7 @@ def test_workers_end_with_a_killed_build(home):
     assert home.json("status")["passages"] == 6000
 
 
+@pytest.mark.slow
 def test_a_killed_build_resumes(home):
     s = home.session()
     s.fill(30)
@@ -144,6 +146,7 @@ def test_a_killed_build_resumes(home):
 
 
 @posix
+@pytest.mark.slow
 def test_ten_servers_killed_in_turn_while_the_index_is_deleted(home, kept, serve):
     rng = random.Random(5)
     s = home.session()
@@ -195,6 +198,7 @@ def test_a_programming_error_is_not_taken_for_damage(home, monkeypatch):
     assert home.index.stat().st_ino == before
 
 
+@pytest.mark.slow
 def test_a_writer_that_never_lets_go_gets_a_notice(home):
     s = home.session()
     ref = s.user("quokka")
@@ -221,6 +225,7 @@ def test_a_damaged_index_is_rebuilt_with_a_notice(home, kept, damage):
     assert len(reply["hits"]) == 1 and "damaged" in reply["notices"][0]
 
 
+@pytest.mark.slow
 def test_random_damage_never_gives_a_traceback(home):
     rng = random.Random(6)
     home.session().fill(0.3)

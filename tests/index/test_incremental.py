@@ -119,6 +119,7 @@ def test_an_append_is_read_from_the_saved_offset(home):
     assert (home.refs("wombat"), home.refs("numbat")) == ([ref], [])
 
 
+@pytest.mark.slow
 def test_workers_build_what_one_process_builds(home):
     sessions = [home.session() for _ in range(3)]
     for s in sessions:

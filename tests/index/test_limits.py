@@ -14,6 +14,7 @@ def capped():
     resource.setrlimit(resource.RLIMIT_CPU, (40, 40))
 
 
+@pytest.mark.slow
 def test_a_700_megabyte_line_is_skipped_unloaded(home):
     s = home.session()
     s.user("before")
@@ -37,6 +38,7 @@ def test_deep_nesting_costs_only_its_line(home):
     assert home.json("status")["skipped"] == {"damaged lines": 1}
 
 
+@pytest.mark.slow
 def test_text_built_to_make_patterns_slow(home):
     units = [
         *("password=", 'token: "', "key", "a://b:", "<private ", "eyJ", "eyJaaaaaaaaaaaa-", "sk-", "Bearer ", "curl "),

@@ -136,3 +136,12 @@ def test_help_and_dash_words(home, s):
     s.user("rm -rf build")
     assert home.run("help", "search") == home.run("search", "--help") and home.run("help") == home.run("--help")
     assert "-rf was searched for" in home.run("search", "rm", "-rf")
+
+
+def test_a_folded_failure_shows_the_fix_of_any_of_its_repeats(home, s):
+    s.run("make", "the wombat refused", error=True)
+    s.run("feed wombat", "fed")
+    s.run("make", "built")
+    home.session(days=1).run("make", "the wombat refused", error=True)
+    (hit,) = home.hits("wombat refused", kind="error")
+    assert (hit["count"], hit["fixed"], hit["related"][0]["text"]) == (2, True, "Bash feed wombat")

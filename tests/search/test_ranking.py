@@ -137,7 +137,7 @@ def test_a_typo_is_corrected_and_shown(home, s, typo):
     ref = s.claude("The kubernetes probe failed.")
     reply = home.ask(typo)
     assert [hit["ref"] for hit in reply["hits"]] == [ref]
-    assert f"{typo} → kubernetes" in reply["notices"][0]
+    assert f"{typo} → kubernetes" in reply["notices"][0] and reply["match"] == "all words, once corrected"
 
 
 def test_a_typo_that_was_once_typed_still_leads_to_the_word(home, s):

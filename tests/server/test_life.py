@@ -64,6 +64,7 @@ def test_every_source_is_watched(home, serve):
         eventually(home.is_watched)
 
 
+@pytest.mark.slow
 def test_eight_servers_start_at_once(home, serve):
     written = [home.session().user(f"quokka {number}") for number in range(30)]
     servers = [serve(handshake=False) for _ in range(8)]
@@ -88,6 +89,7 @@ def test_another_server_takes_over(home, serve):
 
 @posix
 @pytest.mark.parametrize("whole_folder", [False, True])
+@pytest.mark.slow
 def test_the_index_is_rebuilt_when_deleted_under_servers(home, serve, whole_folder):
     ref = home.session().user("quokka")
     servers = serve(), serve()
@@ -98,6 +100,7 @@ def test_the_index_is_rebuilt_when_deleted_under_servers(home, serve, whole_fold
     assert [refs(server.history("quokka")) for server in servers] == [[ref], [ref]]
 
 
+@pytest.mark.slow
 def test_a_first_build_answers_meanwhile_with_memory_and_recent_sessions_first(home, serve):
     old = home.session()
     old.fill(100)
@@ -119,6 +122,7 @@ def test_a_first_build_answers_meanwhile_with_memory_and_recent_sessions_first(h
 
 @posix
 @pytest.mark.parametrize("how", ["close stdin", signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_it_ends_when_told_even_in_mid_scan(home, serve, how):
     home.session().fill(60)
     server = serve()
@@ -129,6 +133,7 @@ def test_it_ends_when_told_even_in_mid_scan(home, serve, how):
 
 
 @posix
+@pytest.mark.slow
 def test_a_root_that_comes_late_or_is_made_again(home, serve):
     server = serve()
     assert "No history" in server.history("quokka")
@@ -144,6 +149,7 @@ def test_a_root_that_comes_late_or_is_made_again(home, serve):
 
 
 @linux
+@pytest.mark.slow
 def test_new_text_is_found_after_the_watcher_fails(home, serve, tmp_path):
     s = home.session()
     s.user("hello")
@@ -159,6 +165,7 @@ def test_new_text_is_found_after_the_watcher_fails(home, serve, tmp_path):
 
 
 @linux
+@pytest.mark.slow
 def test_an_idle_server_leaves_the_index_alone(home, serve):
     home.session().user("hello")
     server = serve()

@@ -98,6 +98,7 @@ def test_vectors_go_with_their_text(home):
     assert [*counts, vector_count(home)] == [3, 2, 1, 0]
 
 
+@pytest.mark.slow
 def test_only_the_indexing_server_embeds_and_never_prepares(home, serve):
     home.configure(EMBEDDER)
     s = home.session()
@@ -116,6 +117,7 @@ def test_a_reranker_reorders(home):
 
 
 @pytest.mark.parametrize("fault", ["missing", "loading", "exit", "slow", "raising", "shape", "nan", "none"])
+@pytest.mark.slow
 def test_a_faulty_stage_is_skipped_and_named(home, serve, fault):
     keys = f'name = "{"absent" if fault == "missing" else "topics"}"\nfault = "{fault}"\n'
     home.configure(f'[[embedders]]\nlabel = "first"\n{keys}[reranker]\nlabel = "second"\n{keys}')

@@ -22,6 +22,7 @@ _WIDTH = 190
 _BRIEF_WIDTH = 110  # beside related messages
 _RELATED_WIDTH = 160
 _QUESTION = 140  # characters; a longer prompt says something by itself
+_REPEATS = 4  # of one failure, among which a fix is looked for
 _TURN = 60  # replies
 _ASSENT = re.compile(r"(?is).{1,3}|(?:yes|yeah|yep|ok|okay|sure|go|continue|proceed|do it|sounds good|lgtm)\b.{0,14}")
 
@@ -31,7 +32,7 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
         return _memory_hit(view, match, marker, fit)
     row, snapshot = match.row, view.snapshot
     entry, transcript = row.entry, snapshot.transcripts[row.owner]
-    related = _related(view, row, request, is_origin=bool(match.made))
+    related = _related(view, row, match, request)
     text = entry.text if request.query and not request.changed else gist_of(row, transcript)
     width = _BRIEF_WIDTH if related and not request.changed else _WIDTH
     result = snapshot.partner(row) if entry.form is Form.EDIT else None
@@ -61,11 +62,12 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
     )
 
 
-def _related(view: View, row: Row, request: Request, *, is_origin: bool) -> list[Message]:
+def _related(view: View, row: Row, match: Match, request: Request) -> list[Message]:
     entry = row.entry
     if request.kind == "error":
-        pairs = _after_failure(view, row)
-    elif is_origin or (request.file and entry.form in CALLS):
+        repeats = [other.row for other in islice(match.alike.values(), _REPEATS) if other.row]
+        pairs = _what_worked(view, [row, *repeats]) or _what_followed(view, row)
+    elif match.made or (request.file and entry.form in CALLS):
         pairs = [("asked at", _request_behind(view, row))]
     elif request.query and entry.form in PROMPTS and len(entry.text) <= _QUESTION:
         pairs = [("reply", _reply_to(view, row))]
@@ -80,13 +82,18 @@ def _next(view: View, row: Row, forms: frozenset[Form]) -> Row | None:
     return next((other for other in later if not other.entry.part), None)
 
 
-def _after_failure(view: View, failure: Row) -> list[tuple[str, Row | None]]:
-    if fix := find_fix(view.snapshot, failure, view.asking.end_of(failure.owner)):
-        changes = next(filter(None, (changes_in(view.snapshot, attempt) for attempt in reversed(fix.attempts))), [])
-        remarks = remarks_between(view.snapshot, failure.id, fix.worked.id)
-        # The last word before a run is mostly "now let me try again".
-        reason = next(filter(is_substantial, reversed(remarks[-4:])), remarks[-1] if remarks else None)
-        return [("said", reason), *(("changed", change) for change in changes[-2:]), ("worked", fix.worked)]
+def _what_worked(view: View, failures: list[Row]) -> list[tuple[str, Row | None]]:
+    fixes = (find_fix(view.snapshot, failure, view.asking.end_of(failure.owner)) for failure in failures)
+    if (fix := next(filter(None, fixes), None)) is None:
+        return []
+    changes = next(filter(None, (changes_in(view.snapshot, attempt) for attempt in reversed(fix.attempts))), [])
+    remarks = remarks_between(view.snapshot, fix.failure.id, fix.worked.id)
+    # The last word before a run is mostly "now let me try again".
+    reason = next(filter(is_substantial, reversed(remarks[-4:])), remarks[-1] if remarks else None)
+    return [("said", reason), *(("changed", change) for change in changes[-2:]), ("worked", fix.worked)]
+
+
+def _what_followed(view: View, failure: Row) -> list[tuple[str, Row | None]]:
     said, done = _next(view, failure, PROMPTS | {Form.REPLY}), _next(view, failure, CALLS)
     # Words that come only after the next call are about that call, unless they come soon.
     if said and done and said.id - done.id >= 4 * rowids.STEP:

@@ -37,6 +37,13 @@ class NoteRef(NamedTuple):
         return os.path.abspath(os.path.expanduser(self.name))
 
 
+def _history_ref(handle: str, line: str | None, until: str | None) -> HistoryRef | None:
+    """None if its lines make no sense."""
+    first = int(line or 0)
+    last = int(until[1:] or END) if until else 0
+    return HistoryRef(handle, first, last) if line is None or (first and (not until or first <= last)) else None
+
+
 def parse_ref(text: str) -> HistoryRef | NoteRef:
     """A bare word is taken for a handle. `resolve` tries it as a note's name too."""
     bare = text.removeprefix("ref=").strip("`'\"")
@@ -47,10 +54,8 @@ def parse_ref(text: str) -> HistoryRef | NoteRef:
             os.fsencode(note[1])
             return NoteRef(note[1], int(note[2] or 1))
     elif (match := _HISTORY.fullmatch(bare.replace("–", "-"))) and bare.isprintable():
-        first = int(match[2] or 0)
-        last = int(match[3][1:] or END) if match[3] else 0
-        if match[2] is None or (first and (not match[3] or first <= last)):
-            return HistoryRef(match[1], first, last)
+        if ref := _history_ref(*match.groups()):
+            return ref
         bare = ""
     if (named := _NAME.fullmatch(bare)) and bare.isprintable():
         return NoteRef(named[1], int(named[2] or 1))

@@ -68,9 +68,7 @@ class View:
 
     def overview(self, transcript: Transcript, period: Period = ALWAYS, best: HistoryHit | None = None) -> Overview:
         snapshot = self.snapshot
-        family = snapshot.transcripts.family_of(transcript)
-        helpers = [t for t in family if t.is_subagent and not transcript.is_subagent and t.origin == transcript.origin]
-        owners = [t.id for t in (transcript, *helpers)]
+        owners = self._with_subagents(transcript)
         tally = snapshot.tally(transcript.id, period)
         edits = Counter(path for owner in owners for path in snapshot.changed_files(owner, period))
         done = outcomes.distinct([each for owner in owners for each in outcomes.outcomes_in(snapshot, owner, period)])
@@ -89,6 +87,10 @@ class View:
             pulls=tuple(each for each in made if each.outcome.url),
             best=best,
         )
+
+    def _with_subagents(self, transcript: Transcript) -> list[int]:
+        family = [] if transcript.is_subagent else self.snapshot.transcripts.family_of(transcript)
+        return [transcript.id, *(t.id for t in family if t.is_subagent and t.origin == transcript.origin)]
 
     def _ending(self, transcript: Transcript, period: Period) -> Row | None:
         replies = (
