@@ -64,7 +64,7 @@ metadata:
   type: project
 ---
 
-With buffering on, uploads over 100 MB hit the 60 second timeout.
+With buffering on, uploads over 100 MB time out after 60 seconds.
 """
 
 

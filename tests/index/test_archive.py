@@ -339,3 +339,25 @@ def test_what_version_1_stored_still_opens(home):
         ("11111111:3", "error", "Numbat hunt"),
     }
     assert [hit["type"] for hit in home.json("search", "dunnart")["hits"]] == ["note"]
+
+
+def test_what_version_2_stored_still_opens(home):
+    shutil.copytree(Path(__file__).parents[1] / "stored/2", home.data)
+    s = home.session()
+    s.user("the forgotten bilby", uuid="bilby-record")
+    kept = s.user("the remembered bilby")
+    home.session("ignored/web").user("a bilby in a sub-folder of an ignored project")
+    assert home.found("bilby") == [kept] and home.found("dunnart")
+    (session,) = home.ask(branch="fix/numbat")["sessions"]
+    assert (session["title"], session["archived"], session["commits"][0]["hash"]) == ("Numbat hunt", True, "9fceb02")
+
+
+def test_version_1_is_redacted_anew_and_keeps_its_messages_when_the_session_resumes(home):
+    shutil.copytree(Path(__file__).parents[1] / "stored/1", home.data)
+    (segment,) = home.data.rglob("*.gz")
+    text = gzip.decompress(segment.read_bytes()).replace(b'"text":"', b'"text":"mysql -pXk9mQ2vL7w app; ', 1)
+    segment.write_bytes(gzip.compress(text))
+    assert "Xk9mQ2vL7w" not in home.run("show", "11111111:1")
+    home.session(name=segment.parent.name).user("the numbat again", uuid="resumed")
+    home.run("index")
+    assert len(only_in_archive(home, "numbat")) == 3
