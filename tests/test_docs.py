@@ -39,7 +39,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
     for page in (ROOT / "README.md", *pages):
         for target, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", read(page)):
             headings = re.findall(r"(?m)^#+ (.*)", read(page.parent / target))
-            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
     assert [page.name for page in pages if f"docs/{page.name}" not in read("README.md")] == []
 
 
