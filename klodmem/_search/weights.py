@@ -38,6 +38,8 @@ class Weights(NamedTuple):
     period: float = 2.0
     partner: float = 0.6
     command: float = 2.0  # for a shell call, if the question asks for one
+    how: float = 1.3  # or how a thing was done
+    described: float = 0.7  # for words in Claude's description of a shell call
     current_session: float = 1.2
     scripted: float = 0.6
     rewound: float = 0.8

@@ -64,6 +64,13 @@ def synonym(home, good, bad):
     return "delete nightly snapshots", said(good, bad, "remove nightly snapshots", "admire nightly snapshots")
 
 
+@signal(synonym=0)
+def a_synonym_for_a_phrase(home, good, bad):
+    return "nightly snapshots piling up", said(
+        good, bad, "nightly snapshots accumulate", "nightly snapshots evaporate!"
+    )
+
+
 @signal(synonym_rarity=0)
 def a_common_synonym_counts_for_less(home, good, bad):
     for number in range(20):
@@ -193,6 +200,18 @@ def a_result_belongs_with_its_call(home, good, bad):
 def a_command_is_asked_for(home, good, bad):
     bad.claude("I will rebase quokka.")
     return "which command rebased the quokka branch", good.call("Bash", command="git rebase quokka")
+
+
+@signal(how=0)
+def how_a_thing_was_done(home, good, bad):
+    bad.claude("I will rebase quokka.")
+    return "how did we rebase the quokka branch", good.call("Bash", command="git rebase quokka")
+
+
+@signal(described=0)
+def what_a_command_was_for(home, good, bad):
+    bad.call("Bash", command="feed quokka", description="run it")
+    return "quokka", good.call("Bash", command="run it", description="feed quokka")
 
 
 @signal(period=1)

@@ -203,11 +203,12 @@ class _Expansion:
             yield from self._corrected(term, frequency, head, wording)
         # Other wordings are synonyms already, and better ones.
         if w.synonym and wording.is_sentence and len(self._query.wordings) == 1:
-            yield from self._synonyms(term, frequency, head)
+            yield from self._synonyms(term, frequency, head, wording)
 
-    def _synonyms(self, term: Term, frequency: Frequency, head: int) -> Iterator[Known]:
+    def _synonyms(self, term: Term, frequency: Frequency, head: int, wording: Wording) -> Iterator[Known]:
         w = self._weights
-        if forms := self._untaken(thesaurus.synonyms(term.word)):
+        for_phrase = thesaurus.phrase_synonyms(wording.text).get(term.word, [])
+        if forms := self._untaken([*for_phrase, *thesaurus.synonyms(term.word)]):
             known = self._stand_in(Term(term.label, forms, use=Use.SYNONYM), head, w.synonym)
             rarer = self._rarity(frequency.main + known.frequency.main) / self._rarity(frequency.main)
             yield known._replace(strength=w.synonym * rarer**w.synonym_rarity, trust=0.5)

@@ -17,11 +17,13 @@ HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{6,64}")
 _QUOTED = re.compile(r'(?<!\S)["“]([^"“”\n]{1,300})["”](?![\w"])')
 _TROUBLE = re.compile(r"error|exception|fail|fatal|panic|denied|cannot", re.IGNORECASE)
 _ASKS_FOR_COMMAND = re.compile(
-    r"\b(?:(?:what|which|the|that|\A)\s?(?:\w+ )?(?:command|one-liner|invocation)s?\b(?! line| not found)"
+    r"\b(?:(?:what|which|the|that|\A)\s?(?:\w+ )?(?:command|cmd|one-liner|invocation)s?\b(?! line| not found)"
+    r"|(?:command|cmd|one-liner|invocation) (?:to|that|for|which|i|we)\b"
     r"|(?:what|how) (?:did|do|to|can|should) (?:(?:i|we|you|claude) )?(?:run|execute|invoke|type)\b)",
     re.IGNORECASE,
 )
-_COMMAND_WORDS = frozenset({"command", "commands", "run", "ran", "used", "use"})
+_ASKS_HOW = re.compile(r"how (?:to|(?:did|do|can) (?:i|we|you|claude))\b", re.IGNORECASE)
+_COMMAND_WORDS = frozenset({"command", "commands", "cmd", "run", "ran", "used", "use"})
 _VERSION = re.compile(r"v?\d+\.\d")
 _TYPED_WORDS = 14  # past this, or on several lines, a query is taken to be pasted
 _MOST_TERMS = 100
@@ -37,7 +39,8 @@ def parse_query(request: Request, weights: Weights, *, strict: bool = True) -> Q
     wants_command = "\n" not in texts[0] and len(texts[0].split()) > 3 and bool(_ASKS_FOR_COMMAND.search(texts[0]))
     wordings = tuple(parse_wording(text, weights, strict=strict, wants_command=wants_command) for text in texts)
     period = None if wordings[0].is_pasted else named_period(texts[0])
-    return Query(wordings, excluded, wants_command=wants_command, period=period)
+    command_weight = weights.command if wants_command else weights.how if _ASKS_HOW.match(texts[0]) else 0
+    return Query(wordings, excluded, command_weight=command_weight, period=period)
 
 
 def parse_excluded(text: str) -> tuple[Term, ...]:

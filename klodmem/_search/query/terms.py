@@ -92,7 +92,7 @@ class Query(NamedTuple):
     wordings: tuple[Wording, ...]
     excluded: tuple[Term, ...] = ()
     is_exact: bool = False
-    wants_command: bool = False
+    command_weight: float = 0  # for a shell call, if the question asks for one or how a thing was done
     period: Period | None = None  # that it names
 
     @property

@@ -148,7 +148,7 @@ class Candidates:
                 self._mark(self._masks[each.table], 1 << each.number, ids)
             else:
                 self._common.append(each)
-                if self._terms.query.wants_command and each.table == "tools":
+                if self._terms.query.command_weight and each.table == "tools":
                     calls = self._words.some_postings(
                         "tools", term.expression + self._not, _LONGEST, Within(self._within.owners, _COMMANDS)
                     )

@@ -46,13 +46,13 @@ class _Guesses(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def _guesses(w: Weights, wants_command: bool) -> _Guesses:
+def _guesses(w: Weights, command_weight: float) -> _Guesses:
     guesses = _Guesses([], [])
     for traits in rowids.all_traits():
         form, length = rowids.form_of(traits), rowids.length_of(traits)
-        is_wanted = wants_command and w.command and form in (Form.CALL, Form.SHIP)
+        is_wanted = command_weight and form in (Form.CALL, Form.SHIP)
         guesses.once.append(signals.repetition(1, length, w) ** w.early_length)
-        guesses.prior.append((w.command if is_wanted else signals.kind(form, w)) * signals.fullness(length, w))
+        guesses.prior.append((command_weight if is_wanted else signals.kind(form, w)) * signals.fullness(length, w))
     return guesses
 
 
@@ -63,7 +63,7 @@ class HistoryRanking:
         self.terms = terms
         self._snapshot, self._scope, self._request, self._current, self._w = snapshot, scope, request, current, w
         self._candidates = Candidates(snapshot, scope, terms, oldest=request.order == "oldest")
-        self._guesses = _guesses(w, terms.query.wants_command)
+        self._guesses = _guesses(w, terms.query.command_weight)
         self._taken: Counter[int] = Counter()  # matches by transcript
         self._has_dropped_weak = False
         self._helpers = terms.mask_of(Use.HELP)
@@ -178,7 +178,9 @@ class HistoryRanking:
         is_exact = self._is_exact(text, mask)
         if not terms.meets_demands(mask) or (terms.query.is_exact and not is_exact):
             return None
-        if (match := self._plain_match(row, mask)) and context:
+        if match := self._plain_match(row, mask):
+            match.is_exact, match.spans = is_exact, spans
+        if match and context:
             length = len(text)
             worth = terms.score(
                 {number: signals.repetition(counts[number] or 1, length, self._w) for number in members(mask)}
@@ -186,8 +188,6 @@ class HistoryRanking:
             worth += signals.closeness(terms, [span for span in spans if not self._helpers >> span.term & 1], self._w)
             match.around = context.around | mask
             match.score = self._final_score(row, match, worth + context.worth + signals.phrase(is_exact, self._w))
-        if match:
-            match.is_exact, match.spans = is_exact, spans
         return match
 
     def _is_exact(self, text: str, mask: int) -> bool:
@@ -205,8 +205,9 @@ class HistoryRanking:
         match.evidence = worth * signals.coverage(terms, match.mask, w)
         score = match.evidence * signals.kind(entry.form, w) * signals.to_do_list(entry, w)
         score *= signals.fullness(len(entry.text), w) * self._standings[row.owner]
-        if terms.query.wants_command:
-            score *= signals.asked_for_command(entry, terms.fit(match.mask), w)
+        score *= signals.asked_for_command(terms, entry, match.mask, w) * signals.described(
+            terms, entry, match.spans, w
+        )
         return score * signals.rewound(self._snapshot.transcripts[row.owner], entry.line, w)
 
     def _plain_match(self, row: Row, mask: int) -> Match | None:
@@ -242,7 +243,7 @@ class HistoryRanking:
         scores = {}
         for previous, id in pairwise([0, *ids]):
             score = (w.vector_base + similarity[id]) * min(rowids.length_of(id) / 300, 1) ** w.vector_fullness
-            if rowids.form_of(id).kind == "call" and not self.terms.query.wants_command:
+            if rowids.form_of(id).kind == "call" and not self.terms.query.command_weight:
                 score *= w.vector_call
             if id // rowids.STEP - previous // rowids.STEP <= _VECTOR_REACH:
                 score += w.vector_before * similarity[previous]

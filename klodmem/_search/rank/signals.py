@@ -11,7 +11,7 @@ from klodmem._records import Entry, Form, Period
 from klodmem._search.query.expand import Terms
 from klodmem._search.query.matcher import Span
 from klodmem._search.weights import Weights
-from klodmem._sources.calls import SHELLS
+from klodmem._sources.calls import DESCRIBED, SHELLS
 
 _USUAL_LENGTH = 300  # of a message, in characters
 _USUAL_SIZE = 2500  # of a note
@@ -96,10 +96,21 @@ def stretch(terms: Terms, own: int, once: int, twice: int, w: Weights) -> float:
     return w.stretch * lacking + w.stretch_held * terms.worth(own & twice)
 
 
-def asked_for_command(entry: Entry, fit: float, w: Weights) -> float:
+def _is_command(entry: Entry) -> bool:
+    return entry.tool in SHELLS and entry.form.kind == "call"
+
+
+def asked_for_command(terms: Terms, entry: Entry, mask: int, w: Weights) -> float:
     """That is only a guess, so whatever holds every word keeps up with the commands."""
-    is_command = entry.form.kind == "call" and entry.tool in SHELLS
-    return w.command / kind(entry.form, w) if w.command and (is_command or fit > 0.999) else 1
+    weight = terms.query.command_weight
+    return weight / kind(entry.form, w) if weight and (_is_command(entry) or terms.fit(mask) > 0.999) else 1
+
+
+def described(terms: Terms, entry: Entry, spans: list[Span], w: Weights) -> float:
+    """People remember what a command was for, and its description says just that."""
+    if not _is_command(entry) or (start := entry.text.rfind(DESCRIBED)) < 0:
+        return 1
+    return 1 + w.described * terms.worth(sum({1 << span.term for span in spans if span.start > start}))
 
 
 def current_session(transcript: Transcript, asking: str, w: Weights) -> float:
