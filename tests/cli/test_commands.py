@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -130,6 +131,7 @@ def test_doctor_finds_and_gives_fixes(home):
     assert failed == {"roots", "stages"}
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_guard_stops_an_index_and_lines_of_notes(home):
     line = "The staging database password rotates on Mondays."
     note = home.memory("n", f"- {line}")

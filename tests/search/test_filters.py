@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 from datetime import datetime, timedelta
 
@@ -18,6 +19,7 @@ def test_a_project_by_any_of_its_names_with_its_worktrees(home):
         home.refs("quokka", project="apii")
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_a_git_worktree_anywhere_belongs_to_its_repository(home):
     main, linked = home.path / "main", home.path / "elsewhere"
     git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", "-C", main]

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 PLUGINS = '''
@@ -45,8 +48,14 @@ class Topics:
 '''
 
 
+@pytest.fixture(scope="session")
+def numpy_works():
+    """Wine 8 lacks a C function that numpy calls on import, and ends the process."""
+    return subprocess.run([sys.executable, "-c", "import numpy"], capture_output=True).returncode == 0
+
+
 @pytest.fixture
-def plugins(tmp_path, monkeypatch):
+def plugins(tmp_path, monkeypatch, numpy_works):
     """Installs the stage `topics`, as an embedder and as a reranker, for the processes that a test starts."""
     info = tmp_path / "site/topics-1.dist-info"
     info.mkdir(parents=True)
@@ -54,5 +63,7 @@ def plugins(tmp_path, monkeypatch):
     groups = ("klodmem.embedders", "klodmem.rerankers")
     (info / "entry_points.txt").write_text("".join(f"[{group}]\ntopics = topics:Topics\n" for group in groups))
     (info.parent / "topics.py").write_text(PLUGINS)
+    if not numpy_works:
+        (info.parent / "numpy.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(info.parent))
     return info.parent

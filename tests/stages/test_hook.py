@@ -24,7 +24,9 @@ def vector_count(home):
 
 
 @pytest.mark.parametrize("has_numpy", [True, False])
-def test_a_passage_with_no_shared_word_is_found_and_an_unrelated_one_is_not(home, plugins, has_numpy):
+def test_a_passage_with_no_shared_word_is_found_and_an_unrelated_one_is_not(home, plugins, has_numpy, numpy_works):
+    if has_numpy and not numpy_works:
+        pytest.skip("numpy cannot be imported here")
     if not has_numpy:
         (plugins / "numpy.py").write_text("raise ImportError")
     home.configure(EMBEDDER)
