@@ -14,6 +14,8 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
+
 from klodmem._config import Places
 from klodmem._index.schema import from_body
 from klodmem._index.write.indexer import SyncOptions
@@ -250,3 +252,8 @@ class Home:
         for (hits, sessions), (old_hits, old_sessions) in zip(answers(), before, strict=True):
             assert [(h["ref"], h.get("count")) for h in hits] == [(h["ref"], h.get("count")) for h in old_hits]
             assert (hits, sessions) == (old_hits, old_sessions)
+
+
+def mostly_slow(cases, quick):
+    """Parameters of which the README's test command runs the first few, and `.ci/run` all."""
+    return [pytest.param(case, marks=[pytest.mark.slow] if at >= quick else []) for at, case in enumerate(cases)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from klodmem._store import segments
-from tests.support import Session
+from tests.support import Session, mostly_slow
 
 
 @pytest.fixture
@@ -306,7 +306,7 @@ class Turmoil:
         assert self.archived <= found and found.isdisjoint(self.forgotten)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ARCHIVE_SEEDS", 12))))
+@pytest.mark.parametrize("seed", mostly_slow(range(int(os.environ.get("ARCHIVE_SEEDS", 12))), 4))
 def test_no_sequence_of_events_loses_a_message(archiving, seed):
     rng = random.Random(seed)
     t = Turmoil(archiving, rng)

@@ -17,7 +17,7 @@ from klodmem._errors import StorageError
 from klodmem._index import schema
 from klodmem._search.query import thesaurus
 from tests.client import KLODMEM
-from tests.support import eventually, refs
+from tests.support import eventually, mostly_slow, refs
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and /proc")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signal, and cannot delete open files")
@@ -83,7 +83,7 @@ FORGETTING_STEPS = [
 ]
 
 
-@pytest.mark.parametrize("step", INDEXING_STEPS, ids=str)
+@pytest.mark.parametrize("step", mostly_slow(INDEXING_STEPS, 2), ids=str)
 def test_a_kill_while_indexing_and_archiving(home, kept, step):
     s, deleted = home.session(), home.session()
     written = [s.user("the first wombat"), deleted.user("a deleted wombat")]
@@ -98,7 +98,7 @@ def test_a_kill_while_indexing_and_archiving(home, kept, step):
     assert home.json("archive", "check")["ok"]
 
 
-@pytest.mark.parametrize("step", FORGETTING_STEPS, ids=str)
+@pytest.mark.parametrize("step", mostly_slow(FORGETTING_STEPS, 2), ids=str)
 def test_a_kill_while_forgetting(home, kept, step):
     s = home.session()
     s.user("the xqsecretword")
@@ -240,6 +240,7 @@ def test_random_damage_never_gives_a_traceback(home):
 
 
 @linux
+@pytest.mark.slow
 def test_a_full_disk_gives_a_clear_error_and_then_recovery(home, kept):
     import resource
 

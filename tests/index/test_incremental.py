@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.support import Session
+from tests.support import Session, mostly_slow
 
 WORDS = "quokka wombat numbat getUserById cache deploy 用户 failed C++ stale".split()
 QUERIES = ("quokka", "wombat cache", "why did the deploy fail", "user", "用户", "numbta stale", "C++")
@@ -70,7 +70,7 @@ def note(rng, home, s):
         path.unlink()
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", mostly_slow(range(16), 4))
 def test_any_sequence_of_changes(home, seed):
     rng = random.Random(seed)
     home.session().user("a quokka to start with")
