@@ -220,7 +220,8 @@ class Database:
             os.close(open_private(aside))
             with closing(_connect(aside)) as connection:
                 connection.executescript(
-                    f"PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"
+                    "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;"
+                    "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"
                     f"PRAGMA application_id = {schema.APPLICATION_ID}; PRAGMA user_version = {schema.VERSION};"
                     f"{schema.TABLES} COMMIT;"
                 )

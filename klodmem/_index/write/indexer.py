@@ -222,6 +222,9 @@ class _Pass:
                 before = self._db.total_changes
                 self._db.execute(f"INSERT INTO {table}_fts({table}_fts, rank) VALUES ('merge', -2000)")
                 self._commit()
+        # The old segments leave a fifth of the file empty.
+        while self._db.execute("PRAGMA freelist_count").fetchone()[0]:
+            self._db.executescript("PRAGMA incremental_vacuum(2000)")  # `execute` would free one page only
 
     def _write(self, jobs: list[Job], derived: bool) -> None:
         for found, batch in workers.in_process(jobs):
