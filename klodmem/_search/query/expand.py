@@ -207,8 +207,7 @@ class _Expansion:
 
     def _synonyms(self, term: Term, frequency: Frequency, head: int, wording: Wording) -> Iterator[Known]:
         w = self._weights
-        for_phrase = thesaurus.phrase_synonyms(wording.text).get(term.word, [])
-        if forms := self._untaken([*for_phrase, *thesaurus.synonyms(term.word)]):
+        if forms := self._untaken(thesaurus.synonyms(term.word, wording.text)):
             known = self._stand_in(Term(term.label, forms, use=Use.SYNONYM), head, w.synonym)
             rarer = self._rarity(frequency.main + known.frequency.main) / self._rarity(frequency.main)
             yield known._replace(strength=w.synonym * rarer**w.synonym_rarity, trust=0.5)

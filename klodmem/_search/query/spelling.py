@@ -38,7 +38,7 @@ def is_surely_a_slip(typed: str, other: str) -> bool:
 
 def nearest(vocabulary: Vocabulary, word: str, least: int, *, bold: bool) -> list[str]:
     """Up to two words as they are written in the index, each in at least `least` rows. `bold` allows two slips."""
-    found = _one_edit(vocabulary, word)
+    found = _one_edit(vocabulary, word, any_initial=bold and len(word) > 4)
     if bold and not found and len(word) >= _FAR_FROM:
         found = _two_edits(vocabulary, word)
     counts = {other: vocabulary.rows_with(f'"{other}"', 2000) for other in found}
@@ -65,13 +65,14 @@ def _split(vocabulary: Vocabulary, word: str, least: int) -> list[str]:
     return [pair for pair in pairs if vocabulary.rows_with(f'"{pair}"', least) >= least][:1]
 
 
-def _one_edit(vocabulary: Vocabulary, word: str) -> list[str]:
+def _one_edit(vocabulary: Vocabulary, word: str, *, any_initial: bool) -> list[str]:
+    """With its first letter changed, a word is mostly another word. Trying that is also half of the cost."""
     letters = string.ascii_lowercase if word.isascii() else _alphabet(word)
     edits: set[str] = set()
     for at in range(len(word) + 1):
         left, right = word[:at], word[at:]
         edits.update((left + right[1:], left + right[1:2] + right[:1] + right[2:]))
-        if at or len(word) > 4:  # with its first letter changed, a short word is another word
+        if at or any_initial:
             edits.update(left + letter + rest for letter in letters for rest in (right, right[1:]))
     ordered = sorted(edits, reverse=True)
     by_stem = dict(zip(stems(ordered), ordered, strict=True))

@@ -5,59 +5,36 @@ belongs there if any programmer would accept it, whatever they work on.
 """
 
 import os
-from functools import cache, lru_cache
-from typing import NamedTuple
+from functools import cache
 
 from klodmem._search.query.terms import Words
 from klodmem._text import tokens
 from klodmem._text.stems import learn_stems, stem
 
+_LONGEST = 4  # words of a phrase
+
 
 @cache
-def _text() -> str:
+def _lines() -> dict[Words, list[str]]:
+    """By the stems of each word or phrase on them."""
     with open(os.path.join(os.path.dirname(__file__), "thesaurus.txt"), encoding="ascii") as file:
-        return "\n " + file.read().replace("\n", " \n ")
+        text = file.read()
+    learn_stems(text.replace("_", " ").split())
+    lines: dict[Words, list[str]] = {}
+    for line in text.splitlines():
+        for member in line.split():
+            lines.setdefault(tuple(map(stem, member.split("_"))), []).append(line)
+    return lines
 
 
-class _Entry(NamedTuple):
-    stems: Words  # of a word or phrase
-    group: tuple[Words, ...]
+def _others(roots: Words) -> list[Words]:
+    members = {tuple(member.split("_")) for line in _lines().get(roots, ()) for member in line.split()}
+    return sorted(member for member in members if tuple(map(stem, member)) != roots)
 
 
-@lru_cache(maxsize=2000)
-def _entries(word: str) -> list[_Entry]:
-    """Those that start with this word.
-
-    Stemming the whole list would cost a command more than its search, but a word starts like its stem.
-    """
-    root, text = stem(word), _text()
-    entries = []
-    at = text.find(start := " " + root[: max(len(root) - 1, 2)])
-    while at >= 0:
-        member = text[at + 1 : text.index(" ", at + 1)].split("_")
-        if len(member[0]) < len(root) + 8 and stem(member[0]) == root:
-            line = text[text.rindex("\n", 0, at) : text.index("\n", at)]
-            learn_stems(line.replace("_", " ").split())
-            entries.append(_Entry(tuple(map(stem, member)), tuple(tuple(other.split("_")) for other in line.split())))
-        at = text.find(start, at + 1)
-    return entries
-
-
-def synonyms(word: str) -> list[Words]:
-    return sorted({member for entry in _entries(word) if len(entry.stems) == 1 for member in entry.group})
-
-
-@lru_cache(maxsize=10)
-def phrase_synonyms(text: str) -> dict[str, list[Words]]:
-    """For each word of a text that is part of a listed phrase, as `give` is of "give up"."""
-    words = tokens.words(text.lower())
-    roots = tuple(map(stem, words))
-    found: dict[str, list[Words]] = {}
-    for start, first in enumerate(words):
-        for entry in _entries(first):
-            end = start + len(entry.stems)
-            if len(entry.stems) > 1 and roots[start:end] == entry.stems:
-                others = [member for member in entry.group if tuple(map(stem, member)) != entry.stems]
-                for word in words[start:end]:
-                    found.setdefault(word, []).extend(others)
-    return found
+def synonyms(word: str, sentence: str = "") -> list[Words]:
+    """Those of a word, after those of any phrase that it is part of, as `give` is of "why did it give up"."""
+    root, roots = stem(word), tuple(map(stem, tokens.words(sentence.lower())))
+    runs = (roots[start : start + size] for size in range(2, _LONGEST + 1) for start in range(len(roots) - size + 1))
+    phrases = [run for run in runs if root in run and run in _lines()]
+    return [other for listed in (*phrases, (root,)) for other in _others(listed)]
