@@ -18,6 +18,7 @@ from klodmem._store.policy import Policy, PolicyFiles
 T = TypeVar("T")
 _DAMAGE_NEWS = 300  # seconds
 _ATTEMPTS = 6
+_FILES_A_SECOND = 2000
 
 
 class Background(Protocol):
@@ -99,7 +100,8 @@ class FreshIndex:
     def look_again(self, since: float) -> bool:
         """Some volumes raise no events. Scans unless that was done since this time, and says if it found news."""
         scan = self.indexer.scan
-        if scan.ended >= since or scan.is_small:
+        rest = scan.files // _FILES_A_SECOND  # a run of empty searches must not scan a large history again and again
+        if scan.ended + rest >= since or scan.is_small:
             return False
         with open_snapshot(self.database) as snapshot:
             if snapshot.state.backlog:

@@ -182,7 +182,8 @@ def measure_growth(scratch):
     print("\n| A common word | 20,000 transcripts | 2,000 | growth |\n|---|---|---|---|")
     with two_windows(environments[0]) as large, two_windows(environments[1]) as small:
         project = re.search(r"Projects: ([^\s,]+)", small.history())[1]
-        filters = [{"project": project}, {"role": "user"}, {"kind": "error"}, {"since": "90d"}, {"group": "session"}]
+        filters = [{"project": project}, {"role": "user"}, {"kind": "error"}, {"group": "session"}]
+        filters += [{"since": "2026-04-01"}, {"until": "2026-04-01"}, {"since": "2027-01-01"}]  # the last finds nothing
         for arguments in ({}, *filters, {"order": "newest"}, {"order": "oldest"}, {"offset": 500}):
             words = ["test", "file", "error", "config", "function"] * 3
             pairs = [[timed(server.history, word, **arguments) for server in (large, small)] for word in words]
