@@ -24,7 +24,7 @@ class Weights(NamedTuple):
     coverage: float = 0.65
     project: float = 1.5
     note_first: float = 1.3  # a note was written to be found again, so it goes ahead of a message that fits as well
-    session_rank: float = 3  # sessions are ordered by the sum of 1 / (this + rank) over their best hits
+    session_rank: float = 2  # sessions are ordered by the sum of 1 / (this + rank) over their best hits
 
     # History.
     saturation: float = 0.6
