@@ -31,6 +31,7 @@ _DEMANDED = 20_000  # rows of a quoted phrase
 _SCANNED = 60_000  # rows that may be looked through around the candidates
 _PHRASE = 5  # words; few rows hold all of more
 _COMMANDS = frozenset({Form.CALL, Form.SHIP})
+_CALLS = 1_500  # that a common term nominates, if a command is asked for
 _FEW = 6  # rows
 
 
@@ -150,7 +151,7 @@ class Candidates:
                 self._common.append(each)
                 if self._terms.query.command_weight and each.table == "tools":
                     calls = self._words.some_postings(
-                        "tools", term.expression + self._not, _LONGEST, Within(self._within.owners, _COMMANDS)
+                        "tools", term.expression + self._not, _CALLS, Within(self._within.owners, _COMMANDS)
                     )
                     self._mark(self._masks["tools"], 1 << each.number, calls)
 

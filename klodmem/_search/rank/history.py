@@ -26,6 +26,7 @@ from klodmem._search.weights import Weights
 
 POOL = 120
 BLOCK = 36
+_MANY_TERMS = 12  # of a wording. They sort rows well without their text, and cost more to find in it.
 _PER_SESSION = 4  # matches that count, where sessions are what is asked for
 _RECENT = 40  # transcripts
 _VECTOR_REACH = 2  # rows
@@ -64,6 +65,8 @@ class HistoryRanking:
         self._snapshot, self._scope, self._request, self._current, self._w = snapshot, scope, request, current, w
         self._candidates = Candidates(snapshot, scope, terms, oldest=request.order == "oldest")
         self._guesses = _guesses(w, terms.query.command_weight)
+        divisor = 2 if len(terms.query.wordings[0].terms) > _MANY_TERMS else 1
+        self._pool, self._block = POOL // divisor, BLOCK // divisor
         self._taken: Counter[int] = Counter()  # matches by transcript
         self._has_dropped_weak = False
         self._helpers = terms.mask_of(Use.HELP)
@@ -75,7 +78,7 @@ class HistoryRanking:
             yield from self._in_blocks(self._by_time(), {})
             return
         waiting = self._first_round()
-        while pool := list(islice(filter(self._is_wanted, waiting), POOL)):
+        while pool := list(islice(filter(self._is_wanted, waiting), self._pool)):
             contexts = self._second_round(pool)
             for block in self._in_blocks(list(contexts), contexts):
                 yield sorted(block, key=lambda match: -match.score)
@@ -156,7 +159,7 @@ class HistoryRanking:
 
     def _in_blocks(self, ids: list[int], contexts: dict[int, _Context]) -> Iterator[list[Match]]:
         waiting = iter(ids)
-        while some := list(islice(filter(self._is_wanted, waiting), BLOCK)):
+        while some := list(islice(filter(self._is_wanted, waiting), self._block)):
             block = self._third_round(some, contexts)
             self._taken.update(rowids.owner_of(match.id) for match in block)
             yield block
