@@ -132,7 +132,7 @@ def measure_history(claude, scratch, questions, *, writable):
         waits = []
         while len(waits) < len(asked):
             started = time.perf_counter()
-            if "Still indexing" not in first.history(asked[len(waits)]):
+            if not re.search("Still indexing|is writing to the index", first.history(asked[len(waits)])):
                 break
             waits.append(time.perf_counter() - started)
         if len(waits) > 1:

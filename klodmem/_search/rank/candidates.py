@@ -20,7 +20,7 @@ from klodmem._search.query.terms import Term, Use
 from klodmem._search.scope import HistoryScope
 from klodmem._text import tokens
 
-BUDGET = 14_000  # rows of the terms that are fetched whole; a quarter more for each further wording
+BUDGET = 14_000  # rows of the terms that are fetched whole
 _LONGEST = 5_000  # rows of one such term
 WAVE = 300
 TOOL_COST = 3  # a row of tool traffic is so much less likely to be the answer
@@ -83,6 +83,7 @@ class Candidates:
         self._masks: dict[Table, dict[int, int]] = {"history": {}, "tools": {}}
         self._found_nearby: dict[int, int] = {}  # what `complete` adds; it nominates nothing
         self._common: list[_List] = []
+        self._effort = min(1 + (len(terms.shares) - 1) / 2, 2.5)  # the budgets grow by half for each further wording
         self._completed: set[int] = set()
         wanted = {table_of(form) for form in scope.forms}
         self._tables = [table for table in self._masks if table in wanted]
@@ -138,12 +139,12 @@ class Candidates:
         return size if each.table == self._tables[0] else size * TOOL_COST
 
     def _fetch_rare(self) -> None:
-        room = BUDGET * min(1 + (len(self._terms.shares) - 1) / 4, 2)
+        room = BUDGET * self._effort
         for each in self._lists():
             term = self._terms.known[each.number].term
             if term.required and each.size > BUDGET:
                 self._nominate([each.number], each.table, _DEMANDED)
-            elif term.required or self._cost(each) <= min(room, _LONGEST):
+            elif term.required or self._cost(each) <= min(room, _LONGEST * self._effort):
                 room -= self._cost(each)
                 ids = self._words.postings(each.table, term.expression + self._not, self._within)
                 self._mark(self._masks[each.table], 1 << each.number, ids)
@@ -222,7 +223,7 @@ class Candidates:
         """Look the common terms up around these rows."""
         around = {*rowids.stretches_of(ids), *rowids.stretches_of(id + rowids.STEP for id in ids)}
         around |= {stretch - 1 for stretch in around}
-        within, room = Within(stretches=around - self._completed), _SCANNED
+        within, room = Within(stretches=around - self._completed), _SCANNED * self._effort
         self._completed |= around
         for each in self._common:
             if each.table in ("history", self._tables[0]) and (room := room - each.size) >= 0:
