@@ -37,8 +37,9 @@ TOOLS = {
     "search_history": Tool(
         "history",
         "Search past conversations in all projects. With a question, always send three rewordings in `also`. "
-        "No query lists sessions with their commits, PRs and ending. `PR #37` or a hash finds who made it. "
-        "kind=error adds what finally worked. group=session finds sessions that did a task. "
+        "No query lists sessions with their commits, PRs and ending; for where a project was left, add limit=3. "
+        "`PR #37` or a hash finds who made it. kind=error adds what finally worked. "
+        "group=session finds sessions that did a task. "
         "ref reads on: HANDLE:LINE, HANDLE:FIRST-LAST, or HANDLE for an outline.",
     ),
 }
