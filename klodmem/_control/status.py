@@ -73,8 +73,7 @@ def gather(engine: Engine, view: View) -> Status:
     mains = _one_copy_each([t for t in transcripts if not t.is_subagent])
     files = snapshot.problems()
     skipped_at, skipped = _skips(files)
-    unreadable = {file.path: file.problem for file in files if file.problem}
-    problems = _merged([*(plan.listing.refused for plan in plans), unreadable])
+    problems = _problems(files, [plan.listing.refused for plan in plans])
     return Status(
         index=engine.places.database,
         size=engine.index.database.size(),
@@ -107,6 +106,10 @@ def _skips(files: list[FileProblem]) -> tuple[list[Skipped], dict[str, int]]:
     for place in places:
         totals[place.reason] += place.count
     return places, dict(totals)
+
+
+def _problems(files: list[FileProblem], refused: list[dict[str, str]]) -> dict[str, str]:
+    return _merged([*refused, {file.path: file.problem for file in files if file.problem}])
 
 
 def _merged(tables: Iterable[dict[str, str]]) -> dict[str, str]:
