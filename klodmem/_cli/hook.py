@@ -69,10 +69,20 @@ def _on_compaction(session: str, folder: str, policy: Policy) -> Told | None:
 
 def _on_failure(session: str, error: str, policy: Policy) -> Told | None:
     with peek(policy) as snapshot:
-        answers = recall(snapshot, error, session)
+        if not (answers := recall(snapshot, error, session)):
+            return None
+        _drop_old_marks(policy.places)
         # All are marked, so that the same failure gets no second answer through another of its causes.
         news = [found for found in answers if _mark(policy.places, session, found)]
         return tell(View(snapshot, "", AskingTurn(session, {})), news[0]) if news else None
+
+
+def _drop_old_marks(places: Places) -> None:
+    make_folder(places.recalled)
+    for entry in os.scandir(places.recalled):
+        with suppress(OSError):
+            if time.time() - entry.stat().st_mtime > _MARK_DAYS * 86400:
+                os.unlink(entry.path)
 
 
 def _mark(places: Places, session: str, found: Recall) -> bool:
@@ -84,11 +94,6 @@ def _mark(places: Places, session: str, found: Recall) -> bool:
 
 def _is_new(places: Places, session: str, thing: str) -> bool:
     """Leaves an empty file, named by a hash, so that of two hooks that run at once only one speaks."""
-    make_folder(places.recalled)
-    for entry in os.scandir(places.recalled):
-        with suppress(OSError):
-            if time.time() - entry.stat().st_mtime > _MARK_DAYS * 86400:
-                os.unlink(entry.path)
     try:
         os.close(open_private(os.path.join(places.recalled, to_hex(key(session, thing))), os.O_EXCL))
     except FileExistsError:

@@ -89,8 +89,10 @@ class Database:
     @contextmanager
     def connect(self, *, reading: bool = False) -> Iterator[Connection]:
         """A connection in autocommit mode. SQLite's errors leave this block as our own."""
-        with self._guard:
-            connection, self._spare = (self._spare, None) if reading else (None, self._spare)
+        connection = None
+        if reading:
+            with self._guard:
+                connection, self._spare = self._spare, None
         if connection is None or connection.stamp != stamp(self.path) or not _has_our_version(connection):
             with self._exclusive():
                 if connection:

@@ -47,10 +47,6 @@ def position_of(id: int) -> int:
     return id // STEP & MAX_POSITION
 
 
-def stretch_of(id: int) -> int:
-    return id >> STRETCH_SHIFT
-
-
 def form_of(id: int) -> Form:
     return _FORMS[id >> 4 & 31]
 

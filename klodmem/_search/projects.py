@@ -1,7 +1,6 @@
 """Projects by the names that people use for them."""
 
 import os
-import time
 from collections import defaultdict
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from klodmem._sources.projects import (
     Area,
     Launch,
     base_name,
+    cache_period,
     has_slug,
     main_slug,
     real_path,
@@ -81,7 +81,7 @@ def _area_around(folders: list[str], bare_slugs: list[str], by_launch: dict[Laun
 class Projects:
     def __init__(self, launches: list[Launch], current_folder: str) -> None:
         self._current = current_folder
-        self._launches, self._period = tuple(launches), time.monotonic() // 30
+        self._launches, self._period = tuple(launches), cache_period()
         self._by_launch = _gather(self._launches, self._period)
 
     def of(self, launch: Launch) -> Project:

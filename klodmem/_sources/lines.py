@@ -45,11 +45,8 @@ def salvage(line: bytes) -> tuple[list[dict[str, Any]], bool]:
         except RecursionError:
             break
         # An object inside a torn record follows a colon, comma or bracket, and goes on like one.
-        is_inner = text[max(start - 2, 0) : start].strip().endswith((":", ",", "[")) and text[at : at + 1] in (
-            ",",
-            "}",
-            "]",
-        )
+        before, after = text[max(start - 2, 0) : start].strip(), text[at : at + 1]
+        is_inner = before.endswith((":", ",", "[")) and after in (",", "}", "]")
         if isinstance(record.get("type") or record.get("display"), str) and not is_inner:
             records.append(record)
             read += at - start

@@ -60,7 +60,7 @@ class _Checkout(NamedTuple):
 
 def repository_of(folder: str) -> str:
     """The main checkout that a worktree or sub-folder belongs to; else the folder itself."""
-    return _checkout(folder, _now()).repository
+    return _checkout(folder, cache_period()).repository
 
 
 @lru_cache(maxsize=8192)
@@ -92,23 +92,23 @@ def main_slug(slug: str) -> str:
 
 def identity(folder: str) -> str:
     """The same for every spelling of a path: through links, in any Unicode form, and in any case that works."""
-    return _identities(folder, _now()).own
+    return _identities(folder, cache_period()).own
 
 
 def repository_identity(folder: str) -> str:
-    return _identities(folder, _now()).repository
+    return _identities(folder, cache_period()).repository
 
 
 def file_identity(path: str) -> str:
     """Also the same for one file in all the worktrees of a repository."""
     name = base_name(path)
     folder = real_path(path[: -len(name)].rstrip("/\\") or "/")
-    root, repository = _checkout(folder, _now())
+    root, repository = _checkout(folder, cache_period())
     main = identity(repository + folder[len(root) :])
     return f"{main}/{name.casefold() if ignores_case(main) or ignores_case(folder) else name}"
 
 
-def _now() -> float:
+def cache_period() -> float:
     """Asking the disk is slow, so its answers are kept until this changes."""
     return time.monotonic() // _REMEMBERED_SECONDS
 

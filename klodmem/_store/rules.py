@@ -84,6 +84,8 @@ class Rules:
 
     def hides_note(self, found: Found, claude: str) -> bool:
         """By where it is. A transcript cannot be judged so, since only its records tell its folder."""
+        if found.source.corpus != "memory":
+            return False
         if self.keys and not self.keys.isdisjoint(path_keys(found.path, found.origin or claude)):
             return True
         # One project's settings must not bring in the files of another that is ignored.

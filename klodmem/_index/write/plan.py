@@ -70,7 +70,7 @@ def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
     encoding = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
     files = dict(listing.files)
     if rules.marks:
-        files = {path: found for path, found in files.items() if not _is_hidden(found, policy)}
+        files = {path: found for path, found in files.items() if not rules.hides_note(found, policy.places.claude)}
     for id, stored, source, origin, slug, device, signature, complete in db.execute(
         "SELECT id, path, source, origin, slug, device, signature, complete FROM files WHERE derived = ?",
         (plan.derived,),
@@ -87,10 +87,6 @@ def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
     # Memory first, then the newest conversations: what a search during the first build most likely wants.
     plan.changed = sorted(files.values(), key=lambda found: (found.source.corpus != "memory", -found.mtime))
     return plan
-
-
-def _is_hidden(found: Found, policy: Policy) -> bool:
-    return found.source.corpus == "memory" and policy.rules.hides_note(found, policy.places.claude)
 
 
 def job_for(db: sqlite3.Connection, found: Found) -> Job:

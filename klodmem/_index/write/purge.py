@@ -82,7 +82,7 @@ def _purge_notes(db: sqlite3.Connection, writer: Writer, policy: Policy) -> None
     sql = "SELECT f.id, path, source, origin, f.slug, f.folder, key FROM files f LEFT JOIN notes ON file = f.id"
     for file, path, source, origin, slug, folder, key in db.execute(sql).fetchall():
         found = Found(os.fsdecode(path), SOURCES[source], origin, slug, folder)
-        if found.source.corpus == "memory" and policy.rules.hides_note(found, policy.places.claude):
+        if policy.rules.hides_note(found, policy.places.claude):
             writer.drop(file)
         elif key in policy.rules.keys:
             writer.clear(file)

@@ -30,7 +30,7 @@ _ALONE = 2_500  # rows, and so how far its hits can be paged
 _DEMANDED = 20_000  # rows of a quoted phrase
 _SCANNED = 60_000  # rows that may be looked through around the candidates
 _PHRASE = 5  # words; few rows hold all of more
-_COMMANDS = frozenset({Form.CALL, Form.SHIP})
+COMMANDS = frozenset({Form.CALL, Form.SHIP})
 _CALLS = 1_500  # that a common term nominates, if a command is asked for
 _FEW = 6  # rows
 
@@ -104,7 +104,7 @@ class Candidates:
         """The rows that pass the filters, some hundreds at a time; those whose terms are worth most first."""
         # Output and file dumps are long and hold many terms. Among them, a short command would never get its turn.
         tools = self._masks["tools"]
-        commands = {id: tools[id] for id in rowids.with_form(tools, _COMMANDS)}
+        commands = {id: tools[id] for id in rowids.with_form(tools, COMMANDS)}
         groups = self._masks["history"], commands, {id: mask for id, mask in tools.items() if id not in commands}
         waves = map(self._waves_in, groups, (WAVE, WAVE // 4, WAVE // 4))
         for parts in zip_longest(*waves, fillvalue=[]):
@@ -152,7 +152,7 @@ class Candidates:
                 self._common.append(each)
                 if self._terms.query.command_weight and each.table == "tools":
                     calls = self._words.some_postings(
-                        "tools", term.expression + self._not, _CALLS, Within(self._within.owners, _COMMANDS)
+                        "tools", term.expression + self._not, _CALLS, Within(self._within.owners, COMMANDS)
                     )
                     self._mark(self._masks["tools"], 1 << each.number, calls)
 

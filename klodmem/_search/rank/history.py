@@ -18,7 +18,7 @@ from klodmem._records import TOOL_TRAFFIC, Form
 from klodmem._search.query.expand import Terms, members
 from klodmem._search.query.terms import Use, squeeze
 from klodmem._search.rank import signals
-from klodmem._search.rank.candidates import Candidates, Surroundings
+from klodmem._search.rank.candidates import COMMANDS, Candidates, Surroundings
 from klodmem._search.rank.matches import Match, match_of
 from klodmem._search.request import Request
 from klodmem._search.scope import HistoryScope
@@ -51,7 +51,7 @@ def _guesses(w: Weights, command_weight: float) -> _Guesses:
     guesses = _Guesses([], [])
     for traits in rowids.all_traits():
         form, length = rowids.form_of(traits), rowids.length_of(traits)
-        is_wanted = command_weight and form in (Form.CALL, Form.SHIP)
+        is_wanted = command_weight and form in COMMANDS
         guesses.once.append(signals.repetition(1, length, w) ** w.early_length)
         guesses.prior.append((command_weight if is_wanted else signals.kind(form, w)) * signals.fullness(length, w))
     return guesses

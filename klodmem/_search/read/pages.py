@@ -166,6 +166,8 @@ class SessionReader:
         """Copies of a session may have gone their own ways, and a hit may be from any of them."""
         versions = [(self._transcript, entry) for entry in own]
         for copy in copies_of(self._snapshot, self._ref.handle):
+            if copy.id == self._transcript.id:
+                continue
             keys = {entry.key for _, entry in versions}
             others = entries_in(self._snapshot, copy, self._ref.first, self._ref.first)
             versions += [(copy, entry) for entry in others if entry.key not in keys]

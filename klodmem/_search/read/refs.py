@@ -44,9 +44,13 @@ def _history_ref(handle: str, line: str | None, until: str | None) -> HistoryRef
     return HistoryRef(handle, first, last) if line is None or (first and (not until or first <= last)) else None
 
 
+def _unwrapped(text: str) -> str:
+    return text.removeprefix("ref=").strip("`'\"")
+
+
 def parse_ref(text: str) -> HistoryRef | NoteRef:
     """A bare word is taken for a handle. `resolve` tries it as a note's name too."""
-    bare = text.removeprefix("ref=").strip("`'\"")
+    bare = _unwrapped(text)
     if link := _LINK.fullmatch(bare):
         bare = link[1].strip()
     elif note := _NOTE.fullmatch(bare):
@@ -68,7 +72,7 @@ def parse_ref(text: str) -> HistoryRef | NoteRef:
 def resolve(snapshot: Snapshot, text: str, *, prefer_notes: bool = False) -> HistoryRef | NoteRef:
     ref = parse_ref(text)
     if isinstance(ref, HistoryRef) and not ref.last and (prefer_notes or not snapshot.transcripts.names(ref.handle)):
-        name = text.removeprefix("ref=").strip("`'\"").partition(":")[0]
+        name = _unwrapped(text).partition(":")[0]
         if snapshot.notes.named(name):
             return NoteRef(name, ref.first or 1)
     return ref
