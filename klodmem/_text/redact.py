@@ -9,12 +9,25 @@ a bounded distance, which also keeps the time linear on hostile input.
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 from klodmem._text.names import MAY_TAKE_VALUE, named_secret
 from klodmem._text.private import private_spans
-from klodmem._text.values import MARK, REACH, Hint, Span, compiled, is_placeholder, line_before, secret_at
+from klodmem._text.secret_files import is_secret_file, listed_values, shows_secrets
+from klodmem._text.values import MARK, REACH, Hint, Span, compiled, is_placeholder, is_words, line_before, secret_at
 
-__all__ = ["MARK", "has_unclosed_private", "redact"]
+__all__ = [
+    "MARK",
+    "VERSION",
+    "Secret",
+    "find_and_redact",
+    "has_unclosed_private",
+    "is_secret_file",
+    "redact",
+    "shows_secrets",
+]
+
+VERSION = 1  # raised whenever redaction improves, so that stored text is redacted again
 
 # Given a text and the match of a trigger in it, returns the secret there, if any.
 _Finder = Callable[[str, re.Match[str]], Span | None]
@@ -62,19 +75,35 @@ _OPTIONS = (
 )
 
 
-def redact(text: str, *, keep_lines: bool = False, by_person: bool = True) -> str:
-    """Replace secrets and private text with MARK. Applying it again changes nothing.
+class Secret(NamedTuple):
+    value: str  # the exact text that was removed
+    kind: str  # a label that is safe to show, such as `DB_PASSWORD` or `private key`
+    spreads: bool  # every other copy of the value should be removed too
 
-    `keep_lines` leaves the newlines of what is removed, so that line numbers stay true. Pass `by_person=False`
-    for what a tool or Claude wrote: there an unclosed <private> hides the rest only if it opens a line.
-    """
-    # Removing a secret that holds a quote can change how the rest of its line reads, so look again.
+
+def find_and_redact(
+    text: str, *, by_person: bool = True, keep_lines: bool = False, names_only: bool = False
+) -> tuple[str, list[Secret]]:
+    """Replace secrets and private text with MARK, and list the secrets. Applying it again changes nothing."""
+    secrets: list[Secret] = []
     for _ in range(5):
         spans = _spans(text, by_person)
+        for value in dict.fromkeys(text[start:end] for start, end in spans):
+            if MARK not in value and "<private" not in value.lower():
+                spreads = len(value) >= 8 and not is_words(value) and not value.isdigit()
+                secrets.append(Secret(value, "token", spreads))
+                if spreads:
+                    spans += (copy.span() for copy in re.finditer(re.escape(value), text))
+        if names_only:
+            spans += listed_values(text)
         if not spans or (redacted := _replace(text, spans, keep_lines)) == text:
             break
         text = redacted
-    return text
+    return text, secrets
+
+
+def redact(text: str, *, by_person: bool = True, keep_lines: bool = False) -> str:
+    return find_and_redact(text, by_person=by_person, keep_lines=keep_lines)[0]
 
 
 def has_unclosed_private(text: str) -> bool:
