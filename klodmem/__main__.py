@@ -1,3 +1,3 @@
-from klodmem._cli import main
+from klodmem._front.cli import main
 
 main()

@@ -1,26 +1,31 @@
 """Where things are (the environment) and what the user asked for (config.toml)."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
+from klodmem._disk.files import decode, write_whole
 from klodmem._errors import SettingsError
-from klodmem._files import decode, write_whole
 
-KEYS = ("notes", "extra_roots", "archive", "recall", "embedders", "reranker")
+_PLAIN_KEYS = ("notes", "extra_roots", "agents", "archive", "recall")
+KEYS = (*_PLAIN_KEYS, "embedders", "reranker")
 
 TEMPLATE = """\
 # klodmem's settings. Every key is optional, and running servers pick up changes.
 
-# Markdown folders to index besides Claude Code's own files.
+# Markdown folders to index besides the agents' own files.
 # notes = ["~/notes"]
 
-# Other Claude Code folders: a second profile, or a copy of another machine's. Patterns with * work too.
+# More folders of an agent: a second profile, or a copy of another machine's. Patterns with * work too.
 # extra_roots = ["~/sync/desktop-claude"]
 
-# Keep a redacted copy of conversations after Claude Code deletes them.
+# Other agents to read. What is found in their history goes to whichever model asks.
+# agents = ["codex", "copilot", "pi"]
+
+# Without this key, klodmem keeps the conversations that the agent's clean-up removes.
+# true also keeps those that you delete yourself, and false keeps none.
 # archive = true
 
 # Stop the plugin from recalling an earlier fix when a command fails.
@@ -39,59 +44,27 @@ def _absolute(path: str, base: str = "") -> str:
     return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
 
 
-class Places(NamedTuple):
-    claude: str
-    projects: str
-    data: str
-    database: str
-    plans: str
-    prompt_log: str
+class Places:
+    """klodmem's own files, and the variables that move them and the agents' folders."""
 
-    @classmethod
-    def from_environment(cls, environ: Mapping[str, str] = os.environ) -> "Places":
-        claude = _absolute(environ.get("CLAUDE_CONFIG_DIR") or os.path.join("~", ".claude"))
-        data = _absolute(environ.get("KLODMEM_HOME") or os.path.join(claude, "klodmem"))
-        return cls(
-            claude=claude,
-            projects=_absolute(environ.get("KLODMEM_MEMORY_ROOT") or os.path.join(claude, "projects")),
-            data=data,
-            database=_absolute(environ.get("KLODMEM_DB_PATH") or os.path.join(data, "index.db")),
-            plans=_absolute(environ.get("KLODMEM_PLANS_ROOT") or os.path.join(claude, "plans")),
-            prompt_log=_absolute(environ.get("KLODMEM_HISTORY_PATH") or os.path.join(claude, "history.jsonl")),
-        )
+    def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
+        self.environ = dict(environ)
+        self.claude = self.named("CLAUDE_CONFIG_DIR", "~", ".claude")
+        self.data = self.named("KLODMEM_HOME", self.claude, "klodmem")
+        self.database = self.named("KLODMEM_DB_PATH", self.data, "index.db")
+        self.settings = os.path.join(self.data, "config.toml")
+        self.rules = os.path.join(self.data, "rules.json")
+        self.secrets = os.path.join(self.data, "secrets.jsonl")
+        self.ties = os.path.join(self.data, "ties.jsonl")
+        self.saved = os.path.join(self.data, "notes")
+        self.archive = os.path.join(self.data, "archive")
+        self.other_indexes = os.path.join(self.data, "indexes.txt")  # so that `forget` can reach them
+        self.recalled = os.path.join(self.data, "recalled")
+        self.models = os.path.join(self.data, "models")
 
-    @property
-    def index_is_default(self) -> bool:
-        return self.database == os.path.join(self.data, "index.db")
-
-    @property
-    def settings(self) -> str:
-        return os.path.join(self.data, "config.toml")
-
-    @property
-    def rules(self) -> str:
-        return os.path.join(self.data, "rules.json")
-
-    @property
-    def saved(self) -> str:
-        return os.path.join(self.data, "notes")
-
-    @property
-    def archive(self) -> str:
-        return os.path.join(self.data, "archive")
-
-    @property
-    def other_indexes(self) -> str:
-        """Lists the indexes that this data folder has had elsewhere, so that `forget` can reach them."""
-        return os.path.join(self.data, "indexes.txt")
-
-    @property
-    def recalled(self) -> str:
-        return os.path.join(self.data, "recalled")
-
-    @property
-    def models(self) -> str:
-        return os.path.join(self.data, "models")
+    def named(self, variable: str, *default: str) -> str:
+        """The path in a variable, or else the default."""
+        return _absolute(self.environ.get(variable) or os.path.join(*default))
 
 
 class StageSettings(NamedTuple):
@@ -104,18 +77,19 @@ class StageSettings(NamedTuple):
 class Settings(NamedTuple):
     notes: tuple[str, ...] = ()
     extra_roots: tuple[str, ...] = ()
-    archive: bool = False
+    agents: tuple[str, ...] = ()
+    archive: bool | None = None
     recall: bool = True
     embedders: tuple[StageSettings, ...] = ()
     reranker: StageSettings | None = None
     given: frozenset[str] = frozenset()  # the keys that the file sets
 
 
-def read_optional(path: str) -> str | None:
-    """The text of a settings or rules file; None only if there is no such file."""
+def read_optional(path: str) -> bytes | None:
+    """A settings or rules file; None only if there is no such file."""
     try:
         with open(path, "rb") as file:
-            return decode(file.read())
+            return file.read()
     except OSError as error:
         if isinstance(error, FileNotFoundError | NotADirectoryError) and not os.path.islink(path):
             return None
@@ -123,18 +97,26 @@ def read_optional(path: str) -> str | None:
 
 
 def load_settings(path: str) -> Settings:
-    text = read_optional(path)
-    if text is None:
+    data = read_optional(path)
+    if data is None:
         return Settings()
     import tomllib  # slow to import, and most users have no settings file
 
     try:
-        return _settings(tomllib.loads(text), os.path.dirname(path))
+        return _settings(tomllib.loads(_settings_text(data)), os.path.dirname(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = " Put Windows paths in 'single quotes'." if "\\" in text else ""
+        hint = " Put Windows paths in 'single quotes'." if b"\\" in data else ""
         raise SettingsError(f"{path} is not valid TOML: {error}.{hint}") from error
     except ValueError as error:
         raise SettingsError(f"{path}: {error}.") from error
+
+
+def _settings_text(data: bytes) -> str:
+    """The stored format allows Windows-1252 beside Unicode; see docs/formats.md."""
+    text = decode(data)
+    if "\ufffd" in text and data.decode(errors="ignore").isascii():
+        return decode(data.decode("cp1252", "replace").encode())
+    return text
 
 
 def _settings(table: dict[str, Any], base: str) -> Settings:
@@ -144,6 +126,9 @@ def _settings(table: dict[str, Any], base: str) -> Settings:
     for switch in ("archive", "recall"):
         if not isinstance(table.get(switch, False), bool):
             raise ValueError(f"`{switch}` must be true or false, without quotes")
+    agents = table.get("agents", [])
+    if not isinstance(agents, list) or not all(isinstance(name, str) for name in agents):
+        raise ValueError('`agents` must be a list of names, such as agents = ["codex"]')
     if not isinstance(listed := table.get("embedders", []), list):
         raise ValueError("`embedders` must be written as [[embedders]] tables")
     embedders: list[StageSettings] = []
@@ -153,7 +138,8 @@ def _settings(table: dict[str, Any], base: str) -> Settings:
     return Settings(
         notes=_folders("notes", table, base),
         extra_roots=_folders("extra_roots", table, base),
-        archive=table.get("archive", False),
+        archive=table.get("archive"),
+        agents=tuple(agents),
         recall=table.get("recall", True),
         embedders=tuple(embedders),
         reranker=_stage("reranker", table["reranker"], taken) if "reranker" in table else None,
@@ -174,7 +160,7 @@ def _stage(key: str, table: object, taken: set[str]) -> StageSettings:
     if not isinstance(table, dict) or not isinstance(table.get("name"), str) or not table["name"]:
         raise ValueError(f'`{key}` needs a table with a `name`, such as name = "http"')
     options = dict(table)
-    for misplaced in ("notes", "extra_roots", "archive", "recall"):
+    for misplaced in _PLAIN_KEYS:
         if misplaced in options:
             raise ValueError(f"`{misplaced}` stands inside `{key}`; move it above the first table")
     name = options.pop("name")
@@ -187,16 +173,15 @@ def _stage(key: str, table: object, taken: set[str]) -> StageSettings:
     return StageSettings(name, label, floor, options)
 
 
-def set_switch(path: str, name: str, value: bool) -> None:
+def change_setting(path: str, name: str, value: bool | list[str]) -> None:
     """Change one setting, and leave the rest of the file as it is, down to its line ends."""
     load_settings(path)  # refuses a file that is not valid
-    data = b""
-    with suppress(FileNotFoundError), open(path, "rb") as file:
-        data = file.read()
-    newline, word = "\r\n" if b"\r" in data else "\n", str(value).lower()
-    old = decode(data)
+    data = read_optional(path) or b""
+    old, written = _settings_text(data), json.dumps(value)
     top, *tables = re.split(r"(?m)^(?=[ \t]*\[)", old, maxsplit=1)
-    top, changes = re.subn(rf"""(?m)^([ \t]*["']?{name}["']?[ \t]*=[ \t]*)(?:true|false)""", rf"\g<1>{word}", top)
-    new = top + "".join(tables) if changes else f"{name} = {word}\n{old}"
+    setting = rf"""(?m)^([ \t]*["']?{name}["']?[ \t]*=[ \t]*)(?:true|false|\[(?:[^]#]|#.*)*+\])"""
+    top, changes = re.subn(setting, rf"\g<1>{written}", top)
+    new = top + "".join(tables) if changes else f"{name} = {written}\n{old}"
     if new != old:
+        newline = "\r\n" if b"\r" in data else "\n"
         write_whole(os.path.realpath(path), new.replace("\n", newline).encode())

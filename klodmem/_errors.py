@@ -1,4 +1,14 @@
-"""Errors whose text is meant for the person or model that asked: what happened, and what to do."""
+"""Errors whose text is meant for the person or model that asked, and the log for all else."""
+
+import os
+import sys
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from logging import Logger
+
+_LEVELS = {"debug": 10, "info": 20, "warn": 30, "warning": 30, "error": 40}
 
 
 class KlodmemError(Exception):
@@ -27,3 +37,17 @@ class BusyError(StorageError):
 
 class IndexLostError(StorageError):
     """The index was deleted or found damaged in mid-use. Starting again rebuilds it."""
+
+
+@cache
+def log() -> "Logger":
+    """On standard error. It is set up at first use, since importing `logging` would slow every search."""
+    import logging
+
+    logging.basicConfig(stream=sys.stderr, format="klodmem: %(levelname)s: %(message)s")
+    logger = logging.getLogger("klodmem")
+    level = os.environ.get("KLODMEM_LOG_LEVEL", "").lower() or "warn"
+    logger.setLevel(_LEVELS.get(level, logging.WARNING))
+    if level not in _LEVELS:
+        logger.warning("KLODMEM_LOG_LEVEL must be debug, info, warn or error; using warn")
+    return logger

@@ -32,7 +32,7 @@ def arm(moment, step, count):
 
 
 if __name__ == "__main__":
-    from klodmem._cli import main
+    from klodmem._front.cli import main
 
     arm(sys.argv[1], sys.argv[2], int(sys.argv[3]))
     del sys.argv[1:4]

@@ -16,15 +16,16 @@ from pathlib import Path
 
 import pytest
 
+from klodmem._answers.engine import Engine
 from klodmem._config import Places
+from klodmem._front.render.data import results_data
+from klodmem._front.render.lists import render_results
+from klodmem._front.render.pages import render_page
+from klodmem._front.render.style import Style
 from klodmem._index.schema import from_body
 from klodmem._index.write.indexer import SyncOptions
-from klodmem._render.data import results_data
-from klodmem._render.lists import render_results
-from klodmem._render.pages import render_page
-from klodmem._render.style import Style
-from klodmem._search.engine import Engine
-from klodmem._search.request import Caller, parse_request
+from klodmem._model import Caller
+from klodmem._search.request import parse_request
 from tests import kill
 from tests.client import KLODMEM
 
@@ -69,8 +70,11 @@ class Session:
 
     def encode(self, **fields):
         self.clock += timedelta(seconds=10)
-        envelope = {"uuid": new_id(), "timestamp": self.clock.isoformat(), "cwd": self.cwd, "sessionId": self.id}
-        return json.dumps({**fields, **envelope, "gitBranch": "main", **fields}, separators=(",", ":")).encode() + b"\n"
+        own = {"uuid": new_id(), "timestamp": self.clock.isoformat()}
+        if result := fields.pop("toolUseResult", None):  # as the client orders the keys
+            own["toolUseResult"] = result
+        envelope = {"cwd": self.cwd, "sessionId": self.id, "gitBranch": "main"}
+        return json.dumps({**fields, **own, **envelope, **fields}, separators=(",", ":")).encode() + b"\n"
 
     def raw(self, data):
         with open(self.path, "ab") as file:
@@ -96,7 +100,7 @@ class Session:
 
     def result(self, content, *, error=False, call_id=None):
         block = {"type": "tool_result", "tool_use_id": call_id or self.last_call, "content": content}
-        return self.user([{**block, "is_error": error}])
+        return self.user([{**block, "is_error": error}], toolUseResult={"stdout": content, "interrupted": False})
 
     def run(self, command, output, *, error=False):
         self.call("Bash", command=command)
@@ -216,7 +220,7 @@ class Home:
 
     def engine(self, data=None):
         environ = {"CLAUDE_CONFIG_DIR": str(self.claude), "KLODMEM_HOME": str(data or self.data)}
-        return Engine(Places.from_environment(environ), SyncOptions(wait=10))
+        return Engine(Places(environ), SyncOptions(wait=10))
 
     def ask(self, query=None, *, corpus="history", folder="", data=None, **arguments):
         request = parse_request({"query": query, **arguments}, corpus)

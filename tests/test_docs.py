@@ -2,8 +2,8 @@ import re
 import shlex
 from pathlib import Path
 
-from klodmem._cli.parser import commands
 from klodmem._config import KEYS
+from klodmem._front.cli.parser import commands
 from klodmem._search.request import ARGUMENTS
 
 ROOT = Path(__file__).parents[1]

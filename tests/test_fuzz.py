@@ -8,18 +8,18 @@ from contextlib import suppress
 
 import pytest
 
+from klodmem._agents.claude.prompt_log import PromptsParser
+from klodmem._agents.claude.transcript import TRANSCRIPT, TranscriptParser
+from klodmem._disk.files import decode
 from klodmem._errors import NotFoundError, UsageError
-from klodmem._files import decode
+from klodmem._front.render.data import page_data, results_data
+from klodmem._front.render.lists import render_results
+from klodmem._front.render.pages import render_page
+from klodmem._front.render.style import Style
 from klodmem._index.schema import from_body, pack
-from klodmem._records import Found
-from klodmem._render.data import page_data, results_data
-from klodmem._render.lists import render_results
-from klodmem._render.pages import render_page
-from klodmem._render.style import Style
+from klodmem._intake.markdown import MEMORY, NOTE, parse_document
+from klodmem._model import Found
 from klodmem._search.request import Caller, parse_request
-from klodmem._sources.markdown import MEMORY, NOTE, parse_document
-from klodmem._sources.prompts import PromptsParser
-from klodmem._sources.transcript import TRANSCRIPT, TranscriptParser
 
 PIECES = [
     *"""quokka wombat getUserById a1b2c3d4 C++ ??= 用户 缓存 캐시를 แคช é İ ß ﬁ ㎒ ½ ⑴ ǅ ŉ 😀 <private>

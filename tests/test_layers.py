@@ -5,8 +5,8 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = """__main__ _cli _server _render _control _search _index _store stages
-    _sources _text _config _processes _locks _files _records _notices _log _errors""".split()
+LAYERS = """__main__ _front _control _answers _search _index stages _intake _keep _agents
+    _text _config _disk _model _errors""".split()
 
 
 def imports(path):

@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from klodmem._cli.terminal import Terminal
-from klodmem._render import style
-from klodmem._search.results import Resume
+from klodmem._answers.results import Resume
+from klodmem._front.cli.terminal import Terminal
+from klodmem._front.render import style
 from tests.client import KLODMEM
 from tests.support import Session, eventually, new_id, refs, slug
 

@@ -3,12 +3,12 @@
 import os
 from typing import NamedTuple
 
-from klodmem._files import printable
-from klodmem._search.engine import Engine
-from klodmem._store import archive
-from klodmem._store.archive_files import MANIFEST, read_folder, rewrite
-from klodmem._store.rules import stored_files
-from klodmem._store.segments import NewerError
+from klodmem._answers.engine import Engine
+from klodmem._disk.files import printable
+from klodmem._keep import archive
+from klodmem._keep.archive_files import MANIFEST, read_folder, rewrite
+from klodmem._keep.rules import stored_files
+from klodmem._keep.segments import NewerError
 
 _WAIT = 60
 

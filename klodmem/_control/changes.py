@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
+from klodmem._answers.engine import Engine
+from klodmem._disk.files import printable
 from klodmem._errors import NotFoundError, StorageError
-from klodmem._files import printable
 from klodmem._index.database import delete_index, other_indexes
-from klodmem._index.read.snapshot import Snapshot
-from klodmem._search.engine import Engine
-from klodmem._search.read.refs import NoteRef, parse_ref
+from klodmem._index.snapshot import Snapshot
+from klodmem._keep.rules import Forget, Ignore, Rules, load_rules, path_keys, save_rules, stored_files
+from klodmem._search.refs import NoteRef, parse_ref
 from klodmem._sources import original
-from klodmem._store.rules import Forget, Ignore, Rules, load_rules, path_keys, save_rules, stored_files
 from klodmem._text.keys import to_hex
 
 _PURGE_WAIT = 15

@@ -10,22 +10,22 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
+from klodmem._agents.claude.folders import discover
+from klodmem._agents.claude.settings import ClaudeSettings
+from klodmem._agents.claude.setup import check_registration
+from klodmem._agents.claude.transcript import UNKNOWN, name_of
+from klodmem._answers.engine import Engine
+from klodmem._answers.sessions import View
 from klodmem._control.archive_check import find_damage
 from klodmem._control.finding import Finding
-from klodmem._control.registration import check_registration
 from klodmem._control.status import Status, gather
+from klodmem._disk.listing import Listing
 from klodmem._errors import KlodmemError
 from klodmem._index.watcher import Watcher
-from klodmem._notices import Notice, Topic
-from klodmem._search.engine import Engine
-from klodmem._search.read.sessions import View
+from klodmem._keep.archive_files import MANIFEST
+from klodmem._keep.policy import Policy
+from klodmem._model import Notice, Topic
 from klodmem._search.request import Caller
-from klodmem._sources.claude_settings import ClaudeSettings
-from klodmem._sources.discover import discover
-from klodmem._sources.listing import Listing
-from klodmem._sources.transcript import UNKNOWN, name_of
-from klodmem._store.archive_files import MANIFEST
-from klodmem._store.policy import Policy
 
 _APPLICATION_FOLDERS = [
     os.path.join("~", *names) for names in (("Library", "Application Support"), ("AppData", "Roaming"), (".config",))

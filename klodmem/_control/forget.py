@@ -4,20 +4,19 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from klodmem._agents.claude.prompt_log import PLACEHOLDER
+from klodmem._answers.listing import distinct_notes
+from klodmem._answers.pages import entries_in, full_text, joined
+from klodmem._disk.files import is_within, printable
 from klodmem._errors import NotFoundError, UsageError
-from klodmem._files import is_within, printable
-from klodmem._index.read.notes import Note
-from klodmem._index.read.snapshot import Snapshot
-from klodmem._index.read.transcripts import Transcript
-from klodmem._records import PROMPTS, TURN_OPENERS, Entry, Form, Header
-from klodmem._search.read.browse import distinct_notes
-from klodmem._search.read.pages import entries_in, full_text, joined
-from klodmem._search.read.refs import NoteRef, copies_of, notes_at, resolve
-from klodmem._sources.prompts import PLACEHOLDER
-from klodmem._store import archive
-from klodmem._store.notes import now
-from klodmem._store.policy import Policy
-from klodmem._store.rules import Forget, label_key, path_keys, queued_key, without_fork_suffix
+from klodmem._index.snapshot import Snapshot
+from klodmem._index.transcripts import Transcript
+from klodmem._keep import archive
+from klodmem._keep.notes import now
+from klodmem._keep.policy import Policy
+from klodmem._keep.rules import Forget, label_key, path_keys, queued_key, without_fork_suffix
+from klodmem._model import PROMPTS, TURN_OPENERS, Entry, Form, Header, Note
+from klodmem._search.refs import NoteRef, copies_of, notes_at, resolve
 from klodmem._text.clean import normalize, one_line
 from klodmem._text.keys import key, to_hex
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from klodmem._agents.claude.folders import add_projects, discover
+from klodmem._disk.files import decode, is_within, printable
+from klodmem._disk.projects import repository_identity
 from klodmem._errors import UsageError
-from klodmem._files import decode, is_within, printable
 from klodmem._index.database import is_index_file
-from klodmem._sources.discover import add_projects, discover
-from klodmem._sources.markdown import MEMORY, NOTE, SIZE_LIMIT
-from klodmem._sources.projects import repository_identity
-from klodmem._store.policy import Policy
+from klodmem._intake.markdown import MEMORY, NOTE, SIZE_LIMIT
+from klodmem._keep.policy import Policy
 
 _MARGIN = re.compile(r"(?:[-*+>#;]|//|/\*|<!--|\d+\.|\s)*")
 _SHORTEST = 25  # characters; shorter lines are alike by chance

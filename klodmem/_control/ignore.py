@@ -5,16 +5,16 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
+from klodmem._answers.listing import distinct_notes
+from klodmem._answers.sessions import View
+from klodmem._disk.projects import Area, Launch, base_name, identity, real_path, repository_of, slug_of
 from klodmem._errors import UsageError
-from klodmem._search.read.browse import distinct_notes
-from klodmem._search.read.sessions import View
-from klodmem._sources.projects import Area, Launch, base_name, identity, real_path, repository_of, slug_of
-from klodmem._store import archive
-from klodmem._store.archive_files import read_folder, read_manifest
-from klodmem._store.notes import now
-from klodmem._store.policy import Policy
-from klodmem._store.rules import Ignore, Rules
-from klodmem._store.segments import NewerError
+from klodmem._keep import archive
+from klodmem._keep.archive_files import read_folder, read_manifest
+from klodmem._keep.notes import now
+from klodmem._keep.policy import Policy
+from klodmem._keep.rules import Ignore, Rules
+from klodmem._keep.segments import NewerError
 
 
 class Holding(NamedTuple):

@@ -6,16 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from klodmem._files import is_within, printable
+from klodmem._answers.engine import Engine
+from klodmem._answers.results import ProjectOverview
+from klodmem._answers.sessions import View
+from klodmem._disk.files import is_within, printable
+from klodmem._disk.listing import Listing
 from klodmem._index import vectors
-from klodmem._index.read.snapshot import FileProblem, Snapshot
-from klodmem._index.read.transcripts import Transcript
-from klodmem._search.engine import Engine
-from klodmem._search.read import browse
-from klodmem._search.read.sessions import View
-from klodmem._search.results import ProjectOverview
-from klodmem._sources.listing import Listing
-from klodmem._store.archive_files import look_at
+from klodmem._index.snapshot import FileProblem, Snapshot
+from klodmem._index.transcripts import Transcript
+from klodmem._keep.archive_files import look_at
 from klodmem.stages._runner import Stage, StageError, result
 
 _WEEKS = 12

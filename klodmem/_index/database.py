@@ -15,18 +15,20 @@ from typing import Any
 from weakref import WeakSet
 
 from klodmem._config import Places
+from klodmem._disk.files import TEMPORARY_SUFFIX, open_private, remove, stamp, write_whole
+from klodmem._disk.locks import Lock, unwritable
 from klodmem._errors import BusyError, IndexLostError, StorageError
-from klodmem._files import TEMPORARY_SUFFIX, open_private, remove, stamp, write_whole
 from klodmem._index import schema
 from klodmem._index.schema import DamageError
 from klodmem._index.state import change_state, read_state
-from klodmem._locks import Lock, unwritable
 
 _MAGIC = b"SQLite format 3\0"
 _OWN_NAMES = (
     "index.db",
     "config.toml",
-    "rules.json",
+    "rules",
+    "secrets.jsonl",
+    "ties.jsonl",
     "files-lock",
     "notes",
     "archive",
@@ -65,7 +67,7 @@ class Database:
     def __init__(self, places: Places) -> None:
         self.path = places.database
         self._places, self._data = places, places.data
-        self._always_ours = places.index_is_default
+        self._always_ours = places.database == os.path.join(places.data, "index.db")
         self.keeps_a_connection = False
         self._spare: Connection | None = None
         self._vetted = 0

@@ -9,16 +9,16 @@ from typing import Protocol, TypeVar
 from klodmem._config import Places
 from klodmem._errors import BusyError, IndexLostError, NotFoundError, StorageError, UsageError
 from klodmem._index.database import Database
-from klodmem._index.read.snapshot import Snapshot, open_snapshot
-from klodmem._index.state import State
+from klodmem._index.snapshot import Snapshot, open_snapshot
 from klodmem._index.write.indexer import Indexer, SyncOptions, is_building
-from klodmem._notices import Notice, Topic, texts
-from klodmem._store.policy import Policy, PolicyFiles
+from klodmem._keep.policy import Policy, PolicyFiles
+from klodmem._model import Notice, Topic, texts
 
 T = TypeVar("T")
 _DAMAGE_NEWS = 300  # seconds
 _ATTEMPTS = 6
-_FILES_A_SECOND = 2000
+_FEW_FILES = 200
+_LATEST = 6
 
 
 class Background(Protocol):
@@ -45,28 +45,21 @@ class FreshIndex:
     def sync(self) -> None:
         self.indexer.sync(self.options)
 
-    def read(
-        self, work: Callable[[Snapshot], T], live_file: Callable[[Snapshot], str] | None = None
-    ) -> tuple[T, tuple[Notice, ...]]:
-        """The result of some work, and what limits its truth. `live_file` names one to be read up to its end."""
+    def read(self, work: Callable[[Snapshot], T]) -> tuple[T, tuple[Notice, ...]]:
+        """The result of some work, and what limits its truth."""
         for _ in range(_ATTEMPTS - 1):
             with suppress(IndexLostError):
-                return self._attempt(work, live_file)
-        return self._attempt(work, live_file)
+                return self._attempt(work)
+        return self._attempt(work)
 
-    def _attempt(
-        self, work: Callable[[Snapshot], T], live_file: Callable[[Snapshot], str] | None
-    ) -> tuple[T, tuple[Notice, ...]]:
+    def _attempt(self, work: Callable[[Snapshot], T]) -> tuple[T, tuple[Notice, ...]]:
         policy = self.policies.current()
         with open_snapshot(self.database) as snapshot:
-            is_fresh = self._is_fresh(snapshot.state, policy)
-            path = live_file(snapshot) if live_file and is_fresh else ""
-            if is_fresh and (snapshot.state.backlog or not path or snapshot.has_read(path)):
+            behind = self._behind(snapshot, policy)
+            if behind == []:
                 return self._run(work, snapshot, policy, None)
-        trouble = self._catch_up([path] if is_fresh else None)
+        trouble = self._catch_up(behind)
         with open_snapshot(self.database) as snapshot:
-            if live_file and not is_fresh:
-                live_file(snapshot)
             return self._run(work, snapshot, policy, trouble)
 
     def _run(
@@ -86,32 +79,21 @@ class FreshIndex:
         except (UsageError, NotFoundError) as error:
             raise type(error)(" ".join((str(error), *texts(notices)))) from None
 
-    def _is_fresh(self, state: State, policy: Policy) -> bool:
-        """Whether a full scan can be spared. Only a server can tell, and only after its first."""
-        if not self._keeper:
-            return False
-        if is_building(state, policy):
-            return True  # the reply will say how far it is
-        scan = self.indexer.scan
-        if not (state.built and state.policy == policy.mark and scan.ended) or self.indexer.archive_error:
-            return False
-        return scan.still_holds if scan.is_small else self._keeper.is_watching()
+    def _behind(self, snapshot: Snapshot, policy: Policy) -> list[str] | None:
+        """The files to read before answering; None if all must be looked at.
 
-    def look_again(self, since: float) -> bool:
-        """Some volumes raise no events. Scans unless that was done since this time, and says if it found news."""
-        scan = self.indexer.scan
-        rest = scan.files // _FILES_A_SECOND  # a run of empty searches must not scan a large history again and again
-        if scan.ended + rest >= since or scan.is_small:
-            return False
-        with open_snapshot(self.database) as snapshot:
-            if snapshot.state.backlog:
-                return False
-        before = self.indexer.changes
-        with suppress(IndexLostError):
-            self._catch_up()
-        return self.indexer.changes != before
+        A search looks at all files, unless they are many and a server is watching them. Then it looks only at the
+        transcripts that were last written to, since the one that is asking may be a moment ahead of the watcher.
+        """
+        state = snapshot.state
+        if self._keeper and is_building(state, policy):
+            return []  # the reply will say how far it is
+        is_watched = self._keeper and self._keeper.is_watching() and not self.indexer.archive_error
+        if is_watched and state.built and state.policy == policy.mark and snapshot.has_files(_FEW_FILES + 1):
+            return snapshot.unread_among_latest(_LATEST)
+        return None
 
-    def _catch_up(self, paths: list[str] | None = None) -> Notice | None:
+    def _catch_up(self, paths: list[str] | None) -> Notice | None:
         try:
             self.indexer.sync(self.options, paths)
         except BusyError:
@@ -129,7 +111,7 @@ class FreshIndex:
             notices.append(Notice(Topic.UNWRITABLE, f"The archive is behind. {indexer.archive_error}"))
         if time.time() - state.damaged < _DAMAGE_NEWS:
             notices.append(Notice(Topic.BEHIND, "The index was found damaged, and was rebuilt from the files."))
-        if state.backlog:
+        if state.backlog_read < state.backlog:
             read = f"{100 * state.backlog_read // state.backlog}% of {state.backlog / 1e6:.0f} MB read"
             notices.append(Notice(Topic.BEHIND, f"Still indexing: {read}, newest first. Results are partial."))
             if indexer.background_error:

@@ -11,12 +11,12 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from klodmem._errors import BusyError, KlodmemError
-from klodmem._files import stamp
+from klodmem._disk.files import Stamp, stamp
+from klodmem._errors import BusyError, KlodmemError, log
 from klodmem._index.watcher import Watcher
 from klodmem._index.write.backfill import Backfill
 from klodmem._index.write.indexer import Indexer, SyncOptions
-from klodmem._log import log
+from klodmem._index.write.plan import Scan
 from klodmem.stages._runner import StageError, Stages
 
 _TICK = 0.5
@@ -39,8 +39,8 @@ class Keeper:
         self._seen: object = None
         self._next_scan = 0.0
         self._is_needed = False
-        self._polled_scan = indexer.scan
-        self._polled = deque(indexer.scan.polled)
+        self._polled_scan = Scan()
+        self._polled: deque[tuple[str, Stamp | None]] = deque()
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="indexer", daemon=True).start()

@@ -9,7 +9,7 @@ title or a note's card. Transcripts are numbered by the day on which they began,
 from collections.abc import Container, Iterable
 from math import log2
 
-from klodmem._records import Form
+from klodmem._model import Form
 
 OWNER_SHIFT = 32
 _PLACE_SHIFT = 9
@@ -33,6 +33,11 @@ def day_of(time: int) -> int:
 
 def id_range(owner: int) -> tuple[int, int]:
     return first_id(owner), last_id(owner)
+
+
+def body_range(owner: int) -> tuple[int, int]:
+    """A transcript's ids, without its title's."""
+    return first_id(owner, 1), last_id(owner)
 
 
 def traits(form: int, length: int) -> int:

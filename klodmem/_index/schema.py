@@ -1,64 +1,81 @@
-"""The tables, and how a passage is stored in them."""
+"""The tables, and how passages and transcripts are stored in them."""
 
+import json
+import os
 import zlib
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from klodmem._index import rowids
-from klodmem._records import TOOL_TRAFFIC, Entry, Form
+from klodmem._model import NOTE_FORMS, TOOL_TRAFFIC, Corpus, Form, Passage, Redaction, Source, Transcript, Turn
+from klodmem._text import redact
 from klodmem._text.stems import TOKENIZER
 from klodmem._text.tokens import searchable
 
-VERSION = 2
+VERSION = 3 + redact.VERSION  # better redaction rebuilds the index
 APPLICATION_ID = 0x4B4C4D31  # "KLM1"
 
-# The FTS5 tables are contentless: the text is stored once, compressed, in `history` and `memory`.
+# The FTS5 tables. History has two, since what was said, with the errors, is far smaller than the other
+# tool traffic, and far likelier to be an answer.
+Table = Literal["memory", "history", "tools"]
+WORD_TABLES: tuple[Table, ...] = ("memory", "history", "tools")
+_TALK = frozenset(Form) - TOOL_TRAFFIC | {Form.REPORT, Form.SCRIPTED, Form.ERROR}
+
+_PASSAGES = """(
+    id INTEGER PRIMARY KEY, line INT, part INT, time INT, key INT, link INT, tool TEXT, file TEXT, branch TEXT,
+    heading TEXT, is_excerpt INT, body)"""
+
+# These are contentless: the text is stored once, compressed, in `history` and `memory`.
+_WORDS = """
+CREATE VIRTUAL TABLE {table}_fts USING fts5(words, content='', columnsize=0, tokenize='{tokenizer}');
+CREATE VIRTUAL TABLE {table}_terms USING fts5vocab({table}_fts, instance);
+INSERT INTO {table}_fts({table}_fts, rank) VALUES ('hashsize', 16777216), ('automerge', 8);
+INSERT INTO sizes VALUES ('{table}', 0);"""
+
 TABLES = f"""
 CREATE TABLE meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 CREATE TABLE files(
-    id INTEGER PRIMARY KEY, path BLOB UNIQUE NOT NULL, source TEXT, origin TEXT, slug TEXT, folder TEXT, derived INT,
-    device TEXT, mtime INT, signature TEXT, complete INT, withheld INT DEFAULT 0, problem TEXT, skipped TEXT,
-    offset INT, head INT, tail INT, state TEXT);
+    id INTEGER PRIMARY KEY, path BLOB UNIQUE NOT NULL, source TEXT, agent TEXT, origin TEXT, slug TEXT,
+    title INT,  -- a hash of the one that its agent keeps in another file
+    derived INT, device TEXT, mtime INT, signature TEXT, complete INT, withheld INT DEFAULT 0, problem TEXT,
+    skipped TEXT, offset INT, head INT, tail INT, state TEXT);
 CREATE INDEX files_by_time ON files(mtime);
 
 CREATE TABLE transcripts(
-    id INTEGER PRIMARY KEY, file INT, source TEXT, fallback INT, name TEXT, session TEXT, slug TEXT, origin TEXT,
-    cwd TEXT DEFAULT '', branch TEXT DEFAULT '', title TEXT DEFAULT '', is_subagent INT, is_scripted INT,
-    rewound TEXT DEFAULT '', withdrawn TEXT DEFAULT '', lost_a_prompt INT DEFAULT 0, first INT DEFAULT 0,
-    last INT DEFAULT 0, lines INT DEFAULT 0, positions INT DEFAULT 1, rows INT DEFAULT 0,
+    id INTEGER PRIMARY KEY, file INT, name TEXT, session TEXT, agent TEXT, source TEXT, origin TEXT, slug TEXT,
+    cwd TEXT, repository TEXT, branch TEXT, title TEXT, subagent TEXT, parent TEXT, successor TEXT, turn TEXT,
+    is_scripted INT, is_kept INT, lost_a_prompt INT, rewound TEXT, withdrawn TEXT, first INT, last INT, lines INT,
+    rows INT DEFAULT 0,
+    positions INT DEFAULT 1,  -- the next one to be given out
     unarchived INT,  -- the first line that has changed since it was archived
     archived TEXT,  -- the signature of its folder in the archive, when the two were last compared
-    covers INT DEFAULT 0);  -- whether it then held all that the folder did
-CREATE INDEX transcripts_by_file ON transcripts(file);
-CREATE INDEX transcripts_by_name ON transcripts(name, fallback, rows);
+    covers INT DEFAULT 0,  -- whether it then held all that the folder did
+    expires INT);  -- when the agent's clean-up was then due to remove it
+CREATE INDEX transcripts_by_file ON transcripts(file, session);
+CREATE INDEX transcripts_by_name ON transcripts(name, source, rows);
 CREATE INDEX transcripts_by_session ON transcripts(session);
-CREATE INDEX transcripts_by_project ON transcripts(slug, cwd, rows);
+CREATE INDEX transcripts_by_project ON transcripts(slug, cwd, repository, rows);
 CREATE INDEX transcripts_by_time ON transcripts(last, first, rows);
 CREATE INDEX transcripts_to_archive ON transcripts(id) WHERE unarchived IS NOT NULL;
 CREATE TABLE days(day INTEGER PRIMARY KEY, owners INT);
-CREATE TABLE launches(slug TEXT, cwd TEXT, origin TEXT, PRIMARY KEY(slug, cwd, origin)) WITHOUT ROWID;
 CREATE TABLE branches(owner INT, name TEXT, PRIMARY KEY(owner, name)) WITHOUT ROWID;
-CREATE TABLE sizes(words TEXT PRIMARY KEY, rows INT) WITHOUT ROWID;
-INSERT INTO sizes VALUES ('history', 0), ('tools', 0);
-
-CREATE TABLE history(
-    id INTEGER PRIMARY KEY, line INT, part INT, time INT, key INT, link INT, offset INT, tool TEXT, target TEXT,
-    branch TEXT, body);
-CREATE VIRTUAL TABLE history_fts USING fts5(words, content='', columnsize=0, tokenize='{TOKENIZER}');
-CREATE VIRTUAL TABLE history_terms USING fts5vocab(history_fts, instance);
-CREATE VIRTUAL TABLE tools_fts USING fts5(words, content='', columnsize=0, tokenize='{TOKENIZER}');
-CREATE VIRTUAL TABLE tools_terms USING fts5vocab(tools_fts, instance);
-INSERT INTO history_fts(history_fts, rank) VALUES ('hashsize', 16777216), ('automerge', 8);
-INSERT INTO tools_fts(tools_fts, rank) VALUES ('hashsize', 16777216), ('automerge', 8);
+CREATE TABLE seen(owner INT, digests BLOB);  -- by which a record is known when the agent writes it again
+CREATE INDEX seen_by_owner ON seen(owner);
 
 CREATE TABLE notes(
     id INTEGER PRIMARY KEY AUTOINCREMENT, file INT UNIQUE, slug TEXT, folder TEXT, name TEXT, description TEXT,
     type TEXT, key INT, time INT, size INT, positions INT);
 CREATE INDEX notes_by_project ON notes(slug, folder, positions);
-CREATE TABLE memory(id INTEGER PRIMARY KEY, line INT, heading TEXT, body);
-CREATE VIRTUAL TABLE memory_fts USING fts5(words, content='', columnsize=0, tokenize='{TOKENIZER}');
-CREATE VIRTUAL TABLE memory_terms USING fts5vocab(memory_fts, instance);
+
+CREATE TABLE history{_PASSAGES};
+CREATE TABLE memory{_PASSAGES};
+CREATE TABLE sizes(words TEXT PRIMARY KEY, rows INT) WITHOUT ROWID;
+{"".join(_WORDS.format(table=table, tokenizer=TOKENIZER) for table in WORD_TABLES)}
+
+CREATE TABLE redactions(
+    corpus TEXT, row INT, digest INT, kind TEXT, line INT, PRIMARY KEY(corpus, row, digest, line)) WITHOUT ROWID;
+CREATE INDEX redactions_by_digest ON redactions(digest);
 
 CREATE TABLE vectors(
     id INTEGER PRIMARY KEY AUTOINCREMENT, model INT, corpus TEXT, digest INT, vector BLOB,
@@ -70,13 +87,13 @@ CREATE TABLE backfill(
     corpus TEXT, owner INT, model INT, tier INT, done INT, PRIMARY KEY(corpus, owner, model, tier)) WITHOUT ROWID;
 """
 
+# The fields of a `Transcript`, in their order.
+TRANSCRIPT_COLUMNS = (
+    "name, session, t.agent, t.source, path, mtime, t.origin, t.slug, cwd, repository, branch, t.title, subagent,"
+    " parent, successor, turn, is_scripted, is_kept, lost_a_prompt, rewound, withdrawn, first, last, lines, rows, t.id"
+)
+
 _COMPRESS_FROM = 400
-
-
-# The FTS5 tables. History has two, since what was said, with the errors, is far smaller than the other
-# tool traffic, and far likelier to be an answer.
-Table = Literal["memory", "history", "tools"]
-_TALK = frozenset(Form) - TOOL_TRAFFIC | {Form.REPORT, Form.SCRIPTED, Form.ERROR}
 
 
 class DamageError(Exception):
@@ -84,23 +101,36 @@ class DamageError(Exception):
 
 
 class Packed(NamedTuple):
-    """An entry with all the work done on it that needs no database, so that worker processes can do that."""
+    """A passage with all the work done on it that needs no database, so that worker processes can do that."""
 
     line: int
     part: int
     time: int
     key: int
     link: int
-    offset: int
     tool: str
     file: str
     branch: str
-    body: str | bytes  # up to here, the columns of `history`
+    heading: str
+    is_excerpt: bool
+    body: str | bytes
+    place: int  # in its chunk
     traits: int
     words: bytes  # for FTS5
+    redactions: tuple[Redaction, ...]
+
+    @property
+    def columns(self) -> tuple[object, ...]:
+        return self[:11]
+
+
+def corpus_of(form: Form) -> Corpus:
+    return "memory" if form in NOTE_FORMS else "history"
 
 
 def table_of(form: Form) -> Table:
+    if form in NOTE_FORMS:
+        return "memory"
     return "history" if form in _TALK else "tools"
 
 
@@ -115,12 +145,48 @@ def from_body(body: str | bytes) -> str:
         raise DamageError("a stored text is unreadable") from error
 
 
-def pack(entry: Entry) -> Packed:
-    line, part, form, time, key, link, offset, tool, file, text, branch = entry
+def words_of(passage: Passage) -> bytes:
+    if passage.form is Form.HEADING:
+        return b""
+    return searchable(f"{passage.heading}\n{passage.text}" if passage.heading else passage.text)
+
+
+def pack(passage: Passage) -> Packed:
+    line, form, text, *columns, redactions, place, _ = passage
     traits = rowids.traits(form, len(text))
-    return Packed(line, part, time, key, link, offset, tool, file, branch, to_body(text), traits, searchable(text))
+    return Packed._make((line, *columns, to_body(text), place, traits, words_of(passage), redactions))
 
 
-def unpack(id: int, columns: Sequence[Any]) -> Entry:
-    line, part, time, key, link, offset, tool, file, branch, body = columns
-    return Entry(line, part, rowids.form_of(id), time, key, link, offset, tool, file, from_body(body), branch)
+def unpack(values: Sequence[Any]) -> Passage:
+    """From a whole row of `history` or `memory`."""
+    id, line, *columns, body = values
+    return Passage._make((line, rowids.form_of(id), from_body(body), *columns, (), id, rowids.owner_of(id)))
+
+
+def transcript_columns(transcript: Transcript) -> dict[str, object]:
+    """What is stored of it beside its file's row."""
+    columns = transcript._asdict()
+    for name in ("path", "modified", "rows", "id"):
+        del columns[name]
+    for name in ("rewound", "withdrawn"):
+        columns[name] = json.dumps(columns[name]) if columns[name] else ""
+    return columns
+
+
+def to_transcript(values: Sequence[Any]) -> Transcript:
+    """From `TRANSCRIPT_COLUMNS`."""
+    stored = Transcript._make(values)
+    return stored._replace(
+        source=Source(stored.source),
+        path=os.fsdecode(stored.path),
+        turn=Turn(stored.turn),
+        is_scripted=bool(stored.is_scripted),
+        is_kept=bool(stored.is_kept),
+        lost_a_prompt=bool(stored.lost_a_prompt),
+        rewound=tuple(map(tuple, _listed(stored.rewound))),
+        withdrawn=tuple(_listed(stored.withdrawn)),
+    )
+
+
+def _listed(stored: Any) -> list[Any]:
+    return json.loads(stored) if stored else []

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from klodmem._index import rowids, schema
-from klodmem._index.read.reader import LISTED, Reader, listed
+from klodmem._index.reader import LISTED, Reader, listed
 from klodmem._index.state import change_state, read_state
-from klodmem._records import Form
+from klodmem._model import CALLS, TOOL_TRAFFIC, Form
 from klodmem._text.keys import key
 
 # Conversation is embedded before tool traffic. Plain output is left to keywords: it is most of the
 # text, and nobody paraphrases it.
 _TIERS = (
-    (Form.PROMPT, Form.ASIDE, Form.LOGGED, Form.REPLY, Form.THINKING, Form.SUMMARY, Form.REPORT, Form.PLAN, Form.RECAP),
-    (Form.CALL, Form.SHIP, Form.ERROR),
+    frozenset(Form) - TOOL_TRAFFIC - {Form.BULK, Form.TITLE, Form.HEADING} | {Form.REPORT},
+    CALLS - {Form.READ, Form.EDIT, Form.TO_DO} | {Form.ERROR},
 )
 _MASKS = [rowids.form_mask(forms) for forms in _TIERS]
 _IN_STRETCH = f"id BETWEEN ? AND ? AND ? >> {rowids.FORM_IN_SQL} & 1"

@@ -3,7 +3,7 @@
 import os
 import threading
 
-from klodmem._files import is_within
+from klodmem._disk.files import is_within
 
 _ENDINGS = (".jsonl", ".md", ".markdown")
 _STEP_MS = 40  # how long a change may wait; every step is also a wake-up of an idle server

@@ -1,1 +1,1 @@
-"""Searching, browsing and reading. `engine.Engine` is the one API that the server and the CLI share."""
+"""From a query to ranked passages: terms, candidates, scores and excerpts."""

@@ -5,8 +5,7 @@ from collections import defaultdict
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from klodmem._errors import UsageError
-from klodmem._sources.projects import (
+from klodmem._disk.projects import (
     Area,
     Launch,
     base_name,
@@ -20,6 +19,7 @@ from klodmem._sources.projects import (
     slug_of,
     spelling,
 )
+from klodmem._errors import UsageError
 
 
 class Project(NamedTuple):

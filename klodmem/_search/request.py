@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from klodmem._errors import UsageError
-from klodmem._records import ALWAYS, KINDS, ROLES, Corpus, Form, Period
+from klodmem._model import ALWAYS, KINDS, ROLES, Corpus, Form, Period
 from klodmem._search.query import dates
 from klodmem._text.clean import normalize
 

@@ -7,18 +7,17 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
+from klodmem._disk.projects import base_name, file_identity, ignores_case, is_on_windows, spelling
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index import rowids
-from klodmem._index.read.notes import Note
-from klodmem._index.read.snapshot import Row, Snapshot
-from klodmem._index.read.words import Within
-from klodmem._records import ALWAYS, Form
+from klodmem._index.snapshot import Row, Snapshot
+from klodmem._index.words import Within
+from klodmem._model import ALWAYS, Form, Note
 from klodmem._search.projects import Projects
 from klodmem._search.query.matcher import Matcher
 from klodmem._search.query.parse import parse_excluded
-from klodmem._search.read.refs import copies_of
+from klodmem._search.refs import copies_of
 from klodmem._search.request import Request
-from klodmem._sources.projects import base_name, file_identity, ignores_case, is_on_windows, spelling
 from klodmem._text import tokens
 
 _NAMING = frozenset(form for form in Form if form.role != "tool")

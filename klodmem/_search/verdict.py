@@ -4,12 +4,11 @@ import re
 import time
 from typing import NamedTuple
 
-from klodmem._notices import Notice, Topic
-from klodmem._records import Corpus
+from klodmem._answers.sessions import View
+from klodmem._model import Corpus, Notice, Topic
 from klodmem._search.query.expand import Shares, Terms, members
 from klodmem._search.query.terms import Query, Use, squeeze
 from klodmem._search.rank.matches import Match
-from klodmem._search.read.sessions import View
 from klodmem._search.request import Request
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean, one_line

@@ -4,13 +4,13 @@ import re
 import unicodedata
 
 from klodmem._text.cut import passages
-from klodmem._text.redact import MARK, has_unclosed_private, redact
-
-UNCLOSED_PRIVATE = "text after a <private> that is never closed"
+from klodmem._text.redact import Secret, find_and_redact
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B])?")
 _HALF_WIDTH_KANA = re.compile("[\uff61-\uff9f]+")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# Tag characters and runs of selectors or zero-width marks can spell text that a model reads and a person cannot see.
+_INVISIBLE = re.compile("[\U000e0000-\U000e0fff]+|[\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]{3,}")
 
 
 def normalize(text: str) -> str:
@@ -33,19 +33,38 @@ def normalize(text: str) -> str:
     return "".join(unicodedata.normalize("NFC", piece) for piece in passages(text))
 
 
+def without_secrets(
+    text: str, *, by_person: bool = True, keep_lines: bool = False, names_only: bool = False
+) -> tuple[str, list[Secret]]:
+    """The text as it was written if it holds no secret. A colour code must not hide one, so the rest is tidied."""
+    tidy = normalize(text)
+    redacted, secrets = find_and_redact(tidy, by_person=by_person, keep_lines=keep_lines, names_only=names_only)
+    if redacted is tidy and tidy is not text:
+        return encodable(text), []
+    return redacted, secrets
+
+
 def clean(text: str, *, by_person: bool = True) -> str:
-    """The one gate between a source file and anything that is stored or shown."""
-    return redact(normalize(text), by_person=by_person)
+    """Tidied and redacted: for titles, queries and other text that is no message."""
+    return find_and_redact(normalize(text), by_person=by_person)[0]
 
 
-def hides_the_rest(text: str, cleaned: str) -> bool:
-    """Whether a person's text lost its end to a <private> with no closing tag."""
-    return cleaned.rstrip().endswith(MARK) and has_unclosed_private(normalize(text))
+def encodable(text: str) -> str:
+    """Without lone surrogates and NULs, which JSON can hold and SQLite cannot."""
+    return text.encode("utf-8", "replace").decode().replace("\0", " ")
+
+
+def squeeze(text: str) -> str:
+    """For comparing texts whatever their case and spacing."""
+    return " ".join(text.casefold().split())
 
 
 def visible(text: str) -> str:
-    """Text with no control characters but tabs and newlines."""
-    return _CONTROL.sub(" ", text.replace("\r\n", "\n")).encode("utf-8", "replace").decode()
+    """With no terminal escapes, nothing invisible, and no control characters but tabs and newlines."""
+    if text.isprintable() and text.isascii():
+        return text
+    text = _INVISIBLE.sub("", _ESCAPE.sub("", text))
+    return encodable(_CONTROL.sub(" ", text.replace("\r\n", "\n")))
 
 
 def one_line(text: str, width: int) -> str:

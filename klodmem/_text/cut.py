@@ -1,10 +1,10 @@
-"""Cutting long text down to what is indexed."""
+"""Cutting long text into passages for the index, and down to an excerpt for the archive."""
 
 import re
+from math import ceil
 
-TOOL_LIMIT = 4096
-MESSAGE_LIMIT = 256 * 1024
-PASSAGE = 2000
+PASSAGE = 2000  # characters of talk or of a note
+TOOL_PASSAGE = 4096  # of a call or its output; also the size of an excerpt
 GAP = "\n[…]\n"
 
 _HEAD, _TAIL, _LINE = 1800, 1200, 240
@@ -12,14 +12,14 @@ _TROUBLE = b"error,fail,fatal,panic,exception,traceback,denied,refused,not found
 _SHIPPED = re.compile(r"(?m)^(?:\[[^\]\n]{1,200} [0-9a-f]{7,40}\] .{1,200}|https?://\S{1,200}/pull/\d+)$")
 
 
-def excerpt(text: str, *, shipping: bool = False) -> str:
+def excerpt(text: str) -> str:
     """The start and end of a tool call or output, and the lines between that tell of trouble, or of a commit."""
-    if len(text) <= TOOL_LIMIT:
+    if len(text) <= TOOL_PASSAGE:
         return text
     middle = text[_HEAD:-_TAIL]
     lower = middle.encode("ascii", "replace").lower()
-    room = TOOL_LIMIT - _HEAD - _TAIL
-    lines = dict.fromkeys(_SHIPPED.findall(text)[:20] if shipping else ())
+    room = TOOL_PASSAGE - _HEAD - _TAIL
+    lines = dict.fromkeys(_SHIPPED.findall(text)[:20])
     at = 0
     upcoming = dict.fromkeys(_TROUBLE, -1)  # where each word comes next; ten searches beat one pattern
     while room > 0:
@@ -40,20 +40,13 @@ def excerpt(text: str, *, shipping: bool = False) -> str:
     return GAP.join((head, kept, tail) if kept else (head, tail))
 
 
-def ends(text: str) -> str:
-    """The start and end of a message that is past the limit."""
-    if len(text) <= MESSAGE_LIMIT:
-        return text
-    half = MESSAGE_LIMIT // 2
-    return text[: _break_before(text, half, 200)] + GAP + text[_break_before(text, len(text) - half, 200) :]
-
-
-def passages(text: str) -> list[str]:
+def passages(text: str, most: int = PASSAGE) -> list[str]:
     """Pieces of about equal size, cut between paragraphs, lines or words. Joined, they are the text."""
     pieces = []
     start = 0
-    while (left := len(text) - start) > PASSAGE:
-        size = left // -(-left // (PASSAGE - 400)) + 200
+    while (left := len(text) - start) > most:
+        count = ceil(left / (most - 400))
+        size = left // count + 200
         end = _break_before(text, start + size, size // 2)
         pieces.append(text[start:end])
         start = end
@@ -61,7 +54,7 @@ def passages(text: str) -> list[str]:
 
 
 def _break_before(text: str, end: int, reach: int) -> int:
-    for separator in ("\n\n", "\n", ". ", "。", " "):
+    for separator in ("\n\n", "\n", ". ", "。", " ", ",", '"', "/"):
         if (at := text.rfind(separator, end - reach, end)) >= 0:
             return at + len(separator)
     return end

@@ -22,3 +22,7 @@ def from_hex(text: str) -> int:
     if len(text) != 16:
         raise ValueError(f"{text!r} is not 16 hexadecimal digits")
     return int.from_bytes(bytes.fromhex(text), "big", signed=True)
+
+
+def secret_key(value: str) -> int:
+    return key("secret", value)

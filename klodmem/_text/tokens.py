@@ -6,11 +6,14 @@ A row is removed from FTS5 by handing it the same words again, so any change to 
 returns needs a new schema version.
 """
 
+import json
 import re
 import string
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
+
+from klodmem._text.clean import normalize
 
 _UNSPACED = (
     (0x0E00, 0x0FFF),  # Thai, Lao, Tibetan
@@ -33,6 +36,8 @@ _MARKUP = re.compile(r"[-#*=~/]+|[.:!?*]+(?<!\?\?)(?<!\?\.)(?<!::)(?<!\?:)(?<!!!
 _SYMBOL_NAME = re.compile(rb"(?<![A-Za-z0-9])([A-Za-z]{1,12}\+\+|[A-Za-z]#)(?![A-Za-z+#])")
 _HUMP = re.compile(rb"A(?:(?<=[a0]A)|(?<=AA)aa)[aA0]*")
 _PART = re.compile(r"[A-Z]+(?![a-z]{2})(?:s(?![a-z]))?(?![a-z])|[A-Z]+(?=[A-Z][a-z])|[A-Z]?[a-z]+|[0-9]+")
+_ESCAPED_WORD = re.compile(r"\\[nrt](\w+)")
+_ESCAPED_LETTERS = re.compile(r"(?<!\w)\w*+(?:\\u[0-9a-fA-F]{4}\w*+)+")
 _WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")
 
 
@@ -90,6 +95,9 @@ def only_ascii_words(data: bytes) -> bool:
 
 def searchable(text: str) -> bytes:
     """What FTS5 indexes for a text: its words, then the parts of its identifiers, then its symbols."""
+    text = normalize(text)
+    if "\\" in text:
+        text = f"{text} {_behind_escapes(text)}"
     data = text.encode()
     if not text.isascii():
         data = data.translate(_HIGH_TO_SPACE) if only_ascii_words(data) else text.translate(_SPACED).encode()
@@ -101,6 +109,14 @@ def searchable(text: str) -> bytes:
     if b"+" in data or b"#" in data:
         extras += [_spelled(name) for name in symbol_names(data)]
     return data + b" " + b"".join(extras)
+
+
+def _behind_escapes(text: str) -> str:
+    """In JSON, `\\n` is glued to the next word and `\\u8ba2` is no word at all. In a Windows path both are as they seem."""
+    words = _ESCAPED_WORD.findall(text)
+    if "\\u" in text:
+        words += (normalize(json.loads(f'"{run}"')) for run in _ESCAPED_LETTERS.findall(text))
+    return " ".join(dict.fromkeys(words))
 
 
 def words(text: str) -> list[str]:

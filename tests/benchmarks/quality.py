@@ -12,11 +12,11 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
+from klodmem._answers.engine import KEYWORD_ONLY, Engine, StageWaits
 from klodmem._config import Places
+from klodmem._control import evaluate
 from klodmem._index.write.backfill import Backfill
 from klodmem._index.write.indexer import SyncOptions
-from klodmem._search import evaluate
-from klodmem._search.engine import KEYWORD_ONLY, Engine, StageWaits
 from klodmem._search.request import Caller, parse_request
 from klodmem._search.weights import Weights
 from tests.benchmarks.generate import generate

@@ -9,13 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+from klodmem._agents.calls import SHELLS
+from klodmem._answers.fixes import command_of
+from klodmem._answers.recall import recall
+from klodmem._front.render.recall import tell
 from klodmem._index import rowids
-from klodmem._records import Form
-from klodmem._render.recall import tell
-from klodmem._search.read.fixes import command_of
-from klodmem._search.recall import recall
+from klodmem._model import Form
 from klodmem._search.request import Caller
-from klodmem._sources.calls import SHELLS
 from tests.benchmarks.quality import open_engine
 
 

@@ -26,14 +26,14 @@ from pathlib import Path
 
 import klodmem
 from klodmem._config import Places
+from klodmem._control.evaluate import Question, load_questions
 from klodmem._index import rowids, schema
 from klodmem._index.database import Database
-from klodmem._index.read.snapshot import Snapshot
+from klodmem._index.snapshot import Snapshot
 from klodmem._index.write.indexer import Indexer, SyncOptions
-from klodmem._records import Form
-from klodmem._search.evaluate import Question, load_questions
+from klodmem._keep.policy import PolicyFiles
+from klodmem._model import Form
 from klodmem._search.rank.nearest import VectorTable
-from klodmem._store.policy import PolicyFiles
 from tests.benchmarks.baselines import PlainIndex
 from tests.benchmarks.generate import generate, queries
 from tests.benchmarks.grow import grow

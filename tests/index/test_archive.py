@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from klodmem._store import segments
+from klodmem._keep import segments
 from tests.support import Session, mostly_slow
 
 

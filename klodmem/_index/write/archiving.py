@@ -2,123 +2,201 @@
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterator
-from functools import partial
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 
+from klodmem._disk.files import is_within, printable
+from klodmem._disk.listing import Listing
 from klodmem._errors import BusyError, StorageError
-from klodmem._files import printable
-from klodmem._index.read.snapshot import Snapshot
-from klodmem._index.write.history_writer import update
-from klodmem._records import Found, Header
-from klodmem._sources.listing import Listing
-from klodmem._store import archive
-from klodmem._store.archive_files import folder_of, look_at
-from klodmem._store.policy import Policy
-from klodmem._store.rules import stored_files
-from klodmem._store.segments import NewerError
+from klodmem._index.snapshot import Snapshot
+from klodmem._index.state import change_state
+from klodmem._index.transcripts import TranscriptReader
+from klodmem._index.write.rows import update
+from klodmem._keep import archive
+from klodmem._keep.archive_files import folder_of, list_folders, look_at
+from klodmem._keep.policy import Policy
+from klodmem._keep.rule_files import stored_files
+from klodmem._keep.segments import NewerError
+from klodmem._model import ALWAYS, Found, Source, Transcript
 
 _LIVE = "FROM transcripts t CROSS JOIN files f ON f.id = file WHERE t.source = 'transcript' AND rows"
+_DAY = 86_400_000
+
+
+def signature(found: Found) -> str:
+    return f"{found.inode} {found.size} {found.mtime}"
+
+
+def _folder_signature(folder: str) -> str:
+    """Empty if there is no such folder."""
+    found = look_at(folder)
+    return signature(found) if found.size else ""
 
 
 class Archiver:
-    """A transcript is compared with its folder whenever either changes. With the archive off, nothing is written."""
+    """A transcript is compared with its folder whenever either changes. With the archive off, nothing is added."""
 
     def __init__(self, db: sqlite3.Connection, policy: Policy) -> None:
         self._db, self._policy = db, policy
         self._root = policy.places.archive
-        self._is_on = policy.settings.archive
+        self._archives = cache(policy.archives)
+        self._retention = cache(policy.retention)
         self.error = ""
         self.has_surplus = False  # whether the archive was found to hold more than a live transcript
+        self.secrets: set[str] = set()  # that an older redaction had left in it
 
     def changed(self) -> list[int]:
-        """The transcripts with news for the archive. One that is half read waits."""
-        if self._is_on:
-            condition = (
-                "t.id IN (SELECT id FROM transcripts INDEXED BY transcripts_to_archive WHERE unarchived NOT NULL)"
-            )
-        elif os.path.isdir(self._root):
-            condition = "archived IS NULL"
-        else:
+        """The transcripts with news for the archive, the newest first. One that is half read waits."""
+        if self._policy.settings.archive is False:
             return []
-        sql = f"SELECT t.id {_LIVE} AND {condition} AND complete ORDER BY f.mtime DESC, f.path DESC"
-        return [owner for (owner,) in self._db.execute(sql)]
-
-    def leaving(self, file: int) -> list[int]:
-        """The transcript in a file that is gone, unless the archive is known to have all of it."""
-        sql = f"SELECT t.id, name, t.origin, unarchived, archived {_LIVE} AND file = ?"
-        return [
-            owner
-            for owner, name, origin, unarchived, archived in (self._db.execute(sql, (file,)) if self._is_on else ())
-            if unarchived or archived != _signature(folder_of(self._root, Header(name, "", "", origin)))
-        ]
+        waiting = "SELECT id FROM transcripts INDEXED BY transcripts_to_archive WHERE unarchived NOT NULL"
+        sql = f"SELECT t.id, t.agent, t.origin, cwd {_LIVE} AND t.id IN ({waiting}) AND complete ORDER BY mtime DESC"
+        return [owner for owner, *place in self._db.execute(sql) if self._archives(*place)]
 
     def named(self, names: Collection[str]) -> list[int]:
         return [owner for owner, name in self._db.execute(f"SELECT t.id, name {_LIVE}") if name in names]
 
-    def survey(self, listing: Listing) -> list[int]:
-        """Adds the folders that hold more than any live copy. Returns the transcripts whose folder has changed."""
-        folders = {os.path.dirname(found.path): found for found in self._folders(listing)}
-        if not (folders or self._is_on):
-            return []
-        stale, covered = [], set()
-        sql = f"SELECT t.id, name, t.origin, archived, covers {_LIVE} AND complete"
-        for owner, name, origin, archived, covers in self._db.execute(sql):
-            folder = folder_of(self._root, Header(name, "", "", origin))
-            found = folders.get(folder)
-            if found and archived == found.signature:
-                covered |= {folder} if covers else set()
-            elif found or self._is_on:
+    def survey(self, listing: Listing) -> tuple[list[int], set[str]]:
+        """Lists the folders that may hold more than any live copy.
+
+        Returns the transcripts to compare with their folders, and those of the listed paths that await this.
+        """
+        folders = dict(self._folders(listing))
+        stale, awaited, covered = self.changed(), set(), set()
+        sql = f"SELECT t.id, name, archived, covers, t.agent, t.origin, cwd {_LIVE} AND complete"
+        for owner, name, archived, covers, agent, origin, cwd in self._db.execute(sql):
+            found = folders.get(folder := folder_of(self._root, name, origin))
+            if found is None:
+                stale += [owner] if self._archives(agent, origin, cwd) else []
+            elif archived != signature(found):
                 stale.append(owner)
+                awaited.add(found.path)
+            elif covers:
+                covered.add(folder)
         listing.files.update((found.path, found) for folder, found in folders.items() if folder not in covered)
-        return stale
+        return ([], set()) if self.error else (list(dict.fromkeys(stale)), awaited)
 
-    def _folders(self, listing: Listing) -> Iterator[Found]:
-        for root in listing.entries(self._root):
-            for entry in listing.entries(root.path):
-                try:
-                    yield from filter(None, [look_at(entry.path)])
-                except OSError as error:
-                    listing.away[entry.path] = error.strerror or "unreadable"
+    def _folders(self, listing: Listing) -> Iterator[tuple[str, Found]]:
+        for folder in list_folders(self._root, listing):
+            try:
+                if (found := look_at(folder)).size:
+                    yield folder, found
+            except OSError as error:
+                listing.away[folder] = error.strerror or "unreadable"
 
-    def export(self, owner: int, *, mend: bool = False) -> bool:
-        """Says whether it is safely on disk. A failure is noted, and must not stop indexing."""
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A failure is noted, and must not stop indexing."""
         try:
             with stored_files(self._policy.places):
-                signature, covers = self._export(owner, self._is_on or mend)
+                yield
         except BusyError:
             raise
         except StorageError as error:
             self.error = str(error)
-            return False
-        self.has_surplus |= not covers
-        update(self._db, "transcripts", owner, archived=signature, covers=covers)
-        if self._is_on:
-            update(self._db, "transcripts", owner, unarchived=None)
-        return True
 
-    def _export(self, owner: int, may_write: bool) -> tuple[str, bool]:
+    def obey(self, files: Iterable[Found]) -> bool:
+        """Bring the folders among these files up to the rules before they are read. Says whether any changed."""
+        has_changed = False
+        for found in files:
+            if found.source is Source.ARCHIVE:
+                with self._writing():
+                    self.secrets |= archive.obey(self._policy, folder := os.path.dirname(found.path))
+                    has_changed |= _folder_signature(folder) != signature(found)
+        return has_changed
+
+    def export(self, owner: int, *, mend: bool = False) -> bool:
+        """Says whether all is safely on disk."""
+        sql = f"SELECT unarchived, archived, covers {_LIVE} AND t.id = ?"
+        if (stored := self._db.execute(sql, (owner,)).fetchone()) is None:
+            return True
         snapshot = Snapshot(self._db)
         transcript = snapshot.transcripts[owner]
-        sql = f"SELECT f.mtime, unarchived, archived, covers {_LIVE} AND t.id = ?"
-        modified, from_line, archived, covered = self._db.execute(sql, (owner,)).fetchone()
-        entries_from = partial(snapshot.entries_from, transcript)
-        copy = archive.Copy(transcript.header, printable(transcript.path), modified, entries_from)
-        folder = folder_of(self._root, transcript.header)
-        before = _signature(folder)
-        only_grew = not before or (before == archived and covered and from_line and self._is_on)
+        copy = archive.Copy(
+            transcript._replace(path=printable(transcript.path)), partial(snapshot.as_stored, transcript)
+        )
+        folder = folder_of(self._root, transcript.name, transcript.origin)
+        is_on = self._archives(transcript.agent, transcript.origin, transcript.cwd)
+        with self._writing():
+            covers = self._export(copy, folder, *stored, may_write=is_on or mend)
+            self.has_surplus |= not covers
+            facts = {"archived": _folder_signature(folder), "covers": covers, "expires": self._expiry(transcript)}
+            update(self._db, "transcripts", owner, **facts, unarchived=None if is_on else stored[0])
+            return True
+        return False
+
+    def _export(
+        self, copy: archive.Copy, folder: str, from_line: int | None, archived: str, covered: bool, *, may_write: bool
+    ) -> bool:
+        """Says whether the copy holds all that the folder does."""
+        policy, before = self._policy, _folder_signature(folder)
         try:
+            if not before:
+                return not may_write or archive.append(policy, copy, 0) or archive.merge(policy, copy)
+            if before != archived:
+                self.secrets |= archive.obey(policy, folder)
+            elif may_write and covered and from_line and archive.append(policy, copy, from_line):
+                return True
             if not may_write:
-                covers = not before or archive.holds_all(self._root, copy)
-            elif only_grew and archive.append(self._root, copy, from_line if before else 0):
-                covers = True
-            else:
-                covers = archive.merge(self._root, copy, self._policy.rules)
-                self.has_surplus = True  # it may have set something aside
+                return archive.holds_all(policy, copy)
+            self.has_surplus = True  # merging may set something aside
+            return archive.merge(policy, copy)
         except NewerError:
-            covers = False  # so that `status` names the folder
-        return _signature(folder), covers
+            return False  # so that `status` names the folder
+
+    # Files that are gone
+
+    def secure(self, file: int) -> bool:
+        """The index may by now hold the only copy of a transcript. Says whether it is free to let go of it."""
+        sql = f"SELECT t.id, name, t.agent, t.origin, cwd, unarchived, archived {_LIVE} AND file = ?"
+        for owner, name, agent, origin, cwd, unarchived, archived in self._db.execute(sql, (file,)).fetchall():
+            is_behind = unarchived or archived != _folder_signature(folder_of(self._root, name, origin))
+            if is_behind and self._archives(agent, origin, cwd):
+                return self.export(owner)
+        return True
+
+    def follow_deletions(self, files: Collection[int], listing: Listing) -> set[int]:
+        """By default, a session that was deleted on purpose leaves the archive. Returns the files of such sessions."""
+        if self._policy.settings.archive is not None or not files:
+            return set()
+        reader, sql = TranscriptReader(self._db), f"SELECT t.id, expires {_LIVE} AND file = ?"
+        gone = {file: (reader[id], expires) for file in files for id, expires in self._db.execute(sql, (file,))}
+        listed = {(os.path.basename(path), found.origin) for path, found in listing.files.items()}
+        early = {(t.name, t.origin): self._went_early(t, expires) for t, expires in gone.values()}
+        deleted = set()
+        for file, (transcript, _) in gone.items():
+            # A subagent's file goes when its session's does, whatever its own age.
+            went_early = early.get((transcript.family, transcript.origin), early[transcript.name, transcript.origin])
+            has_moved = (os.path.basename(transcript.path), transcript.origin) in listed
+            if went_early and not has_moved and _has_vanished(transcript.path, listing):
+                self._drop_deleted(transcript, reader)
+                deleted.add(file)
+        return deleted
+
+    def _went_early(self, transcript: Transcript, expires: int | None) -> bool:
+        """The clean-up may have run under the setting of then, or under that of now."""
+        return time.time() * 1000 < min(self._expiry(transcript), expires or ALWAYS.last) - _DAY
+
+    def _expiry(self, transcript: Transcript) -> int:
+        days = self._retention(transcript.agent, transcript.origin, transcript.cwd).days
+        return ALWAYS.last if days is None else int(min(transcript.modified + days * _DAY, ALWAYS.last))
+
+    def _drop_deleted(self, transcript: Transcript, reader: TranscriptReader) -> None:
+        """Unless another copy of it lives. Its subagents that were cleaned up earlier go with it."""
+        members = [t for t in reader.in_session(transcript.session) if t.origin == transcript.origin]
+        copies = (t for t in members if t.name == transcript.name and t.source is Source.TRANSCRIPT)
+        if any(os.path.exists(copy.path) for copy in copies):
+            return
+        subagents = [t for t in members if t.parent == transcript.name and t.source is Source.ARCHIVE]
+        change_state(self._db, scrub="due")
+        with stored_files(self._policy.places):
+            for member in (*subagents, transcript):
+                archive.drop_deleted(self._policy, member)
 
 
-def _signature(folder: str) -> str:
-    found = look_at(folder)
-    return found.signature if found else ""
+def _has_vanished(path: str, listing: Listing) -> bool:
+    """Rather than its root having left the settings, or its agent having compressed it."""
+    is_looked_for = any(is_within(path, root) for root in listing.watched)
+    return is_looked_for and path not in listing.compressed and not os.path.lexists(path)

@@ -1,122 +1,64 @@
-"""Writing transcripts and their rows, as far as the rules allow."""
+"""Writing transcripts: numbering their passages, and leaving out what is written again, withdrawn or hidden."""
 
-import json
 import sqlite3
-from collections import defaultdict
+from array import array
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from klodmem._agents.base import spread_name
 from klodmem._index import rowids, schema, vectors
-from klodmem._index.read.snapshot import ROWS, to_row
-from klodmem._index.schema import Packed, Table
+from klodmem._index.snapshot import Snapshot
 from klodmem._index.state import change_state
-from klodmem._records import PROMPTS, Chunk, Entry, Form, Found, Header
-from klodmem._store.rules import Rules, label_key
-from klodmem._text.tokens import searchable
+from klodmem._index.transcripts import TranscriptReader
+from klodmem._index.write.rows import Rows, RowWriter, update
+from klodmem._intake.steps import Chunk
+from klodmem._keep.policy import Policy
+from klodmem._model import Form, Passage, Source, Transcript
+from klodmem._text.keys import key
 
-Rows = dict[int, Packed]  # by id
-
-
-class _Known(NamedTuple):
-    """The columns of `transcripts` on which the next chunk builds."""
-
-    id: int
-    cwd: str
-    branch: str
-    title: str
-    withdrawn: str
-    lost_a_prompt: bool
-    first: int
-    last: int
-    lines: int
-    positions: int
-
-
-def update(db: sqlite3.Connection, table: str, id: int, **columns: object) -> None:
-    changes = ", ".join(f"{name} = ?" for name in columns)
-    db.execute(f"UPDATE {table} SET {changes} WHERE id = ?", (*columns.values(), id))
+_LOGGING_DELAY = 2000  # milliseconds by which a prompt's time in the log may differ from that in its transcript
 
 
 class HistoryWriter:
-    def __init__(self, db: sqlite3.Connection, rules: Rules) -> None:
-        self._db, self._rules = db, rules
-        self._pending: Rows = {}
-        self.pending_bytes = 0
+    def __init__(self, db: sqlite3.Connection, policy: Policy) -> None:
+        self._db, self._policy = db, policy
+        self.rows = RowWriter(db, "history")
+        self._seen: dict[int, set[int]] = {}  # for the transcripts that are being read
 
-    def flush(self) -> None:
-        # FTS5 starts a new segment whenever a row id is lower than the one before.
-        rows, self._pending, self.pending_bytes = sorted(self._pending.items()), {}, 0
-        self._db.executemany(
-            "INSERT INTO history VALUES (?,?,?,?,?,?,?,?,?,?,?)", [(id, *row[:-2]) for id, row in rows]
-        )
-        self._index(((id, row.words) for id, row in rows), adding=True)
-
-    def _index(self, rows: Iterable[tuple[int, bytes]], *, adding: bool) -> None:
-        """A contentless FTS5 table gives up a row when it is handed the same words again."""
-        by_table: dict[Table, list[tuple[int, bytes]]] = defaultdict(list)
-        for id, words in rows:
-            by_table[schema.table_of(rowids.form_of(id))].append((id, words))
-        for table, own in by_table.items():
-            columns = "(rowid, words) VALUES (" if adding else f"({table}_fts, rowid, words) VALUES ('delete', "
-            self._db.executemany(f"INSERT INTO {table}_fts{columns}?, ?)", own)
-            change = len(own) if adding else -len(own)
-            self._db.execute("UPDATE sizes SET rows = rows + ? WHERE words = ?", (change, table))
-
-    def add(self, file: int, found: Found, chunk: Chunk[Packed]) -> bool:
-        """Says whether a rule kept anything out."""
-        known = self._transcript(file, found, chunk)
-        header = _merged(known, chunk.header, found)
-        # Positions and times are counted before any row is left out, so that taking a row out of
-        # the index later gives the same as never having put it in.
-        rows, lines = _placed(known, chunk.entries, found)
-        times = [time for time in (known.first, known.last, *(row.time for row in rows.values())) if time]
-        update(
-            self._db,
-            "transcripts",
-            known.id,
-            session=header.session,
-            cwd=header.cwd,
-            is_subagent=header.is_subagent,
-            is_scripted=header.is_scripted,
-            rewound=json.dumps(header.rewound) if header.rewound else "",
-            withdrawn=json.dumps(header.withdrawn) if header.withdrawn else "",
-            first=min(times, default=0),
-            last=max(times, default=0),
-            lines=lines,
-            positions=known.positions + len(rows),
-        )
-        self._db.execute("INSERT OR IGNORE INTO launches VALUES (?,?,?)", (header.slug, header.cwd, header.origin))
-        if found.source.is_transcript:
-            self._mark_unarchived(known.id, known.lines + 1)
-        rows = self._withdraw(known, header, rows)
-        if self._rules.hides_transcript(header):
-            self.hide(known.id)
+    def add(self, file: int, told: Transcript, chunk: Chunk, *, is_last: bool) -> bool:
+        """Says whether the transcript is hidden."""
+        known = self._known(file, told)
+        transcript = self._policy.ties.placed(_merged(known, told))
+        self._policy.ties.learn(transcript, chunk.plans)
+        rows = self._numbered(transcript, chunk)
+        if is_last:
+            self._seen.pop(known.id, None)
+        if transcript.source is Source.TRANSCRIPT:
+            self.mark_unarchived(known.id, known.lines + 1)
+        if withdrawn := set(transcript.withdrawn) - set(known.withdrawn):
+            self._withdraw(known, withdrawn)
+            rows = {id: row for id, row in rows.items() if row.line not in withdrawn or row.key != row.link}
+        if self.is_hidden(transcript):
+            self.hide(transcript._replace(title=known.title, rows=known.rows))
             return True
-        kept = self._without_forgotten(rows)
-        self._keep(known.id, kept)
-        lost_a_prompt = known.lost_a_prompt or bool(rowids.with_form(rows.keys() - kept.keys(), PROMPTS))
-        return self.label(known.id, header, known.title, lost_a_prompt) or kept != rows
+        self.rows.add(rows)
+        self._db.execute("UPDATE transcripts SET rows = rows + ? WHERE id = ?", (len(rows), known.id))
+        branches = {row.branch for row in rows.values()} - {""}
+        self._db.executemany("INSERT OR IGNORE INTO branches VALUES (?, ?)", [(known.id, name) for name in branches])
+        self.store(transcript, known.title)
+        return False
 
-    def _transcript(self, file: int, found: Found, chunk: Chunk[Packed]) -> _Known:
-        header, source = chunk.header, found.source
-        select = f"SELECT {', '.join(_Known._fields)} FROM transcripts INDEXED BY transcripts_by_name"
-        select += " WHERE name = ? AND file = ?"
-        if (known := self._db.execute(select, (header.name, file)).fetchone()) is None:
-            began = next((row.time for row in chunk.entries if row.time), found.mtime // 10**6)
-            self._db.execute(
-                "INSERT INTO transcripts(id, file, source, fallback, name, slug, origin) VALUES (?,?,?,?,?,?,?)",
-                (
-                    self._new_owner(began),
-                    file,
-                    source.name,
-                    source.is_fallback,
-                    header.name,
-                    header.slug,
-                    header.origin,
-                ),
-            )
-            known = self._db.execute(select, (header.name, file)).fetchone()
-        return _Known(*known)
+    def _known(self, file: int, told: Transcript) -> Transcript:
+        """What is stored of it so far. A log of prompts is the one kind of file that holds several."""
+        sql = "SELECT id FROM transcripts WHERE file = ?"
+        if told.source is Source.PROMPT_LOG:
+            found = self._db.execute(f"{sql} AND session = ?", (file, told.session)).fetchone()
+        else:
+            found = self._db.execute(sql, (file,)).fetchone()
+        if found:
+            return TranscriptReader(self._db)[found[0]]
+        known = told._replace(id=self._new_owner(told.first), title="", withdrawn=(), lines=0, rows=0)
+        self._db.execute("INSERT INTO transcripts(id, file) VALUES (?, ?)", (known.id, file))
+        return known
 
     def _new_owner(self, time: int) -> int:
         """No id is given twice. A day that has none left borrows from the next."""
@@ -128,97 +70,111 @@ class HistoryWriter:
                 return int(day * rowids.OWNERS_A_DAY + taken)
             day += 1
 
-    def _mark_unarchived(self, owner: int, line: int) -> None:
-        self._db.execute(
-            "UPDATE transcripts SET unarchived = min(coalesce(unarchived, :line), :line) WHERE id = :id",
-            {"line": line, "id": owner},
-        )
+    def _numbered(self, transcript: Transcript, chunk: Chunk) -> Rows:
+        owner, rows = transcript.id, chunk.passages
+        if transcript.source is Source.TRANSCRIPT:
+            places = self._new_places(owner, chunk.digests)
+        else:
+            places = list(range(len(chunk.digests)))
+        if transcript.source is Source.PROMPT_LOG:
+            rows = [row._replace(line=transcript.lines) for row in rows]
+        (start,) = self._db.execute("SELECT positions FROM transcripts WHERE id = ?", (owner,)).fetchone()
+        positions = dict(zip(places, range(start, rowids.MAX_POSITION), strict=False))
+        update(self._db, "transcripts", owner, positions=start + len(positions))
+        return {
+            rowids.first_id(owner, positions[row.place]) + row.traits: row for row in rows if row.place in positions
+        }
 
-    def _withdraw(self, known: _Known, header: Header, rows: Rows) -> Rows:
-        lines = set(header.withdrawn) - set(json.loads(known.withdrawn or "[]"))
-        if earlier := [line for line in lines if line <= known.lines]:
-            self.flush()
-            ids = []
-            newest_first = "SELECT id, line, key = link FROM history WHERE id BETWEEN ? AND ? ORDER BY id DESC"
-            for id, line, is_queued in self._db.execute(newest_first, rowids.id_range(known.id)):
-                if line < min(earlier):
-                    break
-                ids += [id] if line in lines and is_queued else []
-            self.remove(known.id, sorted(ids))
-            self._mark_unarchived(known.id, min(earlier))
-        if not lines:
-            return rows
-        return {id: row for id, row in rows.items() if row.line not in lines or row.key != row.link}
+    def _new_places(self, owner: int, digests: Iterable[int]) -> list[int]:
+        """Those of a chunk's passages that the transcript has not had before."""
+        if owner not in self._seen:
+            stored = self._db.execute("SELECT digests FROM seen WHERE owner = ?", (owner,))
+            self._seen[owner] = set(array("q", b"".join(blob for (blob,) in stored)))
+        seen, places, new = self._seen[owner], [], array("q")
+        for place, digest in enumerate(digests):
+            if digest not in seen:
+                seen.add(digest)
+                new.append(digest)
+                places.append(place)
+        if new:
+            self._db.execute("INSERT INTO seen VALUES (?, ?)", (owner, new.tobytes()))
+        return places
 
-    def _without_forgotten(self, rows: Rows) -> Rows:
-        rules = self._rules
-        if not rules.keys:
-            return rows
-        gone = rules.forgotten_among([schema.unpack(id, row[:-2]) for id, row in rows.items() if row.key == row.link])
-        hidden = {branch for branch in {row.branch for row in rows.values()} if branch != rules.shown(branch)}
-        kept = {id: row for id, row in rows.items() if row.key not in rules.keys and row.key not in gone}
-        return {id: row._replace(branch="") if row.branch in hidden else row for id, row in kept.items()}
+    def _withdraw(self, known: Transcript, lines: set[int]) -> None:
+        if min(lines) <= known.lines:
+            self.rows.flush()
+            later = Snapshot(self._db).rows_from(known, min(lines))
+            self.remove(known.id, [passage.id for passage in later if passage.line in lines and passage.is_queued])
+            self.mark_unarchived(known.id, min(lines))
 
-    def _keep(self, owner: int, rows: Rows) -> None:
-        self._pending.update(rows)
-        self.pending_bytes += sum(len(row.words) + 200 for row in rows.values())
-        self._db.execute("UPDATE transcripts SET rows = rows + ? WHERE id = ?", (len(rows), owner))
-        branches = {row.branch for row in rows.values()} - {""}
-        self._db.executemany("INSERT OR IGNORE INTO branches VALUES (?, ?)", [(owner, name) for name in branches])
+    def mark_unarchived(self, owner: int, line: int) -> None:
+        sql = "UPDATE transcripts SET unarchived = min(coalesce(unarchived, ?1), ?1) WHERE id = ?2"
+        self._db.execute(sql, (line, owner))
 
-    def label(self, owner: int, header: Header, old_title: str, lost_a_prompt: bool) -> bool:
-        """Store the branch and the title, which is also a row to be searched. Says whether a rule hid either."""
-        branch, title = self._rules.shown(header.branch), self._rules.shown(header.title, lost_a_prompt)
-        update(self._db, "transcripts", owner, branch=branch, title=title, lost_a_prompt=lost_a_prompt)
-        if title != old_title:
-            if old_title:
-                self._remove_span(owner, (rowids.first_id(owner), rowids.first_id(owner, 1) - 1))
-            if title:
-                row = schema.pack(Entry(0, 0, Form.TITLE, 0, label_key(title), 0, -1, "", "", title))
-                self._pending[rowids.first_id(owner) + row.traits] = row
-            else:
-                change_state(self._db, scrub="due")
-        return (branch, title) != (header.branch, header.title)
-
-    def hide(self, owner: int) -> None:
-        if self._db.execute("SELECT rows OR title != '' FROM transcripts WHERE id = ?", (owner,)).fetchone()[0]:
-            change_state(self._db, scrub="due")
-        self.remove(owner)
-        update(self._db, "transcripts", owner, branch="", title="")
-
-    def remove(self, owner: int, ids: Iterable[int] | None = None) -> None:
-        """Take some rows of a transcript out, or all of them."""
-        if ids is None:
-            self._remove_span(owner, rowids.id_range(owner))
-            update(self._db, "transcripts", owner, rows=0)
-            self._db.execute("DELETE FROM branches WHERE owner = ?", (owner,))
+    def store(self, transcript: Transcript, old_title: str) -> None:
+        """Its title is also a row to be searched."""
+        owner, title = transcript.id, transcript.title
+        update(self._db, "transcripts", owner, **schema.transcript_columns(transcript))
+        if title == old_title:
             return
-        gone = sum(self._remove_span(owner, (id, id)) for id in ids)
+        if old_title:
+            self.rows.remove(rowids.first_id(owner), rowids.first_id(owner, 1) - 1)
+        if title:
+            row = schema.pack(Passage(0, Form.TITLE, title, key=key("label", title)))
+            self.rows.add({rowids.first_id(owner) + row.traits: row})
+        else:
+            change_state(self._db, scrub="due")
+
+    def is_hidden(self, transcript: Transcript) -> bool:
+        """A session that has moved into an ignored project takes its archived copy with it."""
+        copies = [transcript]
+        if transcript.source is Source.ARCHIVE and self._policy.rules.ignore:
+            named = TranscriptReader(self._db).named(transcript.name, hidden_too=True)
+            copies = [t for t in named if t.source is Source.TRANSCRIPT and t.origin == transcript.origin] or copies
+        return self._policy.hides_transcript(transcript) or all(map(self._policy.hides_transcript, copies))
+
+    def hide(self, transcript: Transcript) -> None:
+        if transcript.rows or transcript.title:
+            change_state(self._db, scrub="due")
+            self._empty(transcript.id)
+        self.store(transcript._replace(branch="", title=""), "")
+
+    def remove(self, owner: int, ids: Iterable[int]) -> None:
+        gone = sum(self.rows.remove(id, id) for id in ids)
         self._db.execute("UPDATE transcripts SET rows = rows - ? WHERE id = ?", (gone, owner))
 
-    def _remove_span(self, owner: int, span: tuple[int, int]) -> int:
-        if owner in rowids.owners_of(self._pending):
-            self.flush()
-        stored = self._db.execute(f"{ROWS} id BETWEEN ? AND ?", span)
-        while some := stored.fetchmany(1000):
-            self._index([(id, searchable(entry.text)) for id, entry in map(to_row, some)], adding=False)
-        vectors.remove(self._db, "history", span)
-        return self._db.execute("DELETE FROM history WHERE id BETWEEN ? AND ?", span).rowcount
+    def _empty(self, owner: int) -> None:
+        self.rows.remove(*rowids.id_range(owner))
+        update(self._db, "transcripts", owner, rows=0)
+        self._db.execute("DELETE FROM branches WHERE owner = ?", (owner,))
+
+    def drop(self, owner: int) -> None:
+        self._empty(owner)
+        self._seen.pop(owner, None)
+        vectors.remove_owner(self._db, "history", owner)
+        self._db.execute("DELETE FROM seen WHERE owner = ?", (owner,))
+        self._db.execute("DELETE FROM transcripts WHERE id = ?", (owner,))
+
+    def name_logged_prompts(self) -> None:
+        """Where the log goes on after all that is left of a session, its prompts get a name of their own, and show."""
+        for id, name, session, is_ahead in self._db.execute(
+            "SELECT id, name, session, last - ? > (SELECT max(iif(source = 'archive', last, 1 << 60))"
+            "  FROM transcripts o WHERE o.name = t.session AND o.source != t.source AND o.rows)"
+            " FROM transcripts t WHERE source = 'prompt_log'",
+            (_LOGGING_DELAY,),
+        ).fetchall():
+            if (wanted := spread_name(session) if is_ahead else session) != name:
+                update(self._db, "transcripts", id, name=wanted)
 
 
-def _merged(known: _Known, header: Header, found: Found) -> Header:
-    """A log of prompts names a folder on every line, and the first is where the session began."""
-    cwd = (known.cwd or header.cwd) if found.source.is_fallback else (header.cwd or known.cwd)
-    return header._replace(cwd=cwd, branch=header.branch or known.branch, title=header.title or known.title)
-
-
-def _placed(known: _Known, entries: list[Packed], found: Found) -> tuple[Rows, int]:
-    """The rows by id, and the transcript's last line."""
-    entries = entries[: rowids.MAX_POSITION - known.positions]
-    if found.source.is_fallback:
-        lines = max(known.lines + (entries[0].line if entries else 1), 1)
-        entries = [row._replace(line=lines) for row in entries]
-    else:
-        lines = entries[-1].line if entries else known.lines
-    first = rowids.first_id(known.id, known.positions)
-    return {first + number * rowids.STEP + row.traits: row for number, row in enumerate(entries)}, lines
+def _merged(known: Transcript, told: Transcript) -> Transcript:
+    """Each record in a log of prompts knows only itself. The first tells where the session began."""
+    if told.source is not Source.PROMPT_LOG:
+        return told._replace(id=known.id, repository=told.repository if told.cwd == known.cwd else "")
+    times = [time for time in (known.first, known.last, told.first) if time]
+    return known._replace(
+        first=min(times, default=0),
+        last=max(times, default=0),
+        lines=max(known.lines + told.lines, 1),
+        lost_a_prompt=known.lost_a_prompt or told.lost_a_prompt,
+    )

@@ -10,24 +10,33 @@ from collections.abc import Callable, Collection
 from contextlib import closing
 from typing import NamedTuple
 
-from klodmem._errors import BusyError, IndexLostError
+from klodmem._disk.listing import Listing
+from klodmem._errors import BusyError, IndexLostError, log
 from klodmem._index.database import Connection, Database
-from klodmem._index.scan import Scan, summarise
 from klodmem._index.state import State, change_state, read_state
 from klodmem._index.write import purge, workers
 from klodmem._index.write.archiving import Archiver
-from klodmem._index.write.plan import Plan, job_for, plan_derived, plan_paths, plan_roots
+from klodmem._index.write.plan import (
+    Plan,
+    Scan,
+    is_hidden_note,
+    job_for,
+    plan_derived,
+    plan_paths,
+    plan_roots,
+    summarise,
+)
 from klodmem._index.write.writer import Writer
-from klodmem._log import log
-from klodmem._records import Found, Job
-from klodmem._sources.listing import Listing
-from klodmem._store.policy import Policy, PolicyFiles
+from klodmem._intake.steps import Job, Screen
+from klodmem._keep.policy import Policy, PolicyFiles
+from klodmem._model import SESSION_SOURCES, Found
 
 LARGE = 8 * 1024 * 1024  # bytes to read from which workers pay, and a search should not wait
 _COMMIT_BYTES = 6 * 1024 * 1024
 _COMMIT_SECONDS = 1.0
 _ATTEMPTS = 8
-_MERGED = 2  # rows that FTS5 changes at least, in a merge that had work to do
+_MANY = 200  # transcripts to archive, for which a search should not wait
+_ROUNDS = 6  # of comparing; one copy of a session may add to the folder that another was compared with
 
 
 class SyncOptions(NamedTuple):
@@ -54,7 +63,6 @@ class Indexer:
         self.database = database
         self.policies = policies
         self.scan = Scan()  # the last full one
-        self.changes = 0  # how many files have been read or dropped
         self.archive_error = ""
         self.background_error = ""  # why the last sync in the background failed
 
@@ -75,7 +83,8 @@ class Indexer:
     def survey(self) -> list[Plan]:
         """What a sync would find to do now."""
         with self.database.connect() as db:
-            return [plan(db, self.policies.current()) for plan in (plan_roots, plan_derived)]
+            policy = self.policies.current()
+            return [plan_roots(db, policy), plan_derived(db, policy, Archiver(db, policy))]
 
     def mend_archive(self, names: Collection[str], wait: float) -> None:
         """Copy these sessions again, as far as their transcripts live, even if the archive is off."""
@@ -92,28 +101,30 @@ class _Pass:
         self._options = options
         self._policy = indexer.policies.current()
         self._lock = indexer.database.lock("write")
-        self._writer = Writer(db, self._policy.rules)
+        self._writer = Writer(db, self._policy)
         self._archiver = Archiver(db, self._policy)
         self._roots = self._projects = Listing()
         self._is_whole = False
-        self._started = self._committed = time.monotonic()
+        self._committed = self._looked = time.monotonic()
 
     def run(self, paths: Collection[str] | None) -> bool:
         db, policy = self._db, self._policy
         (version,) = db.execute("PRAGMA data_version").fetchone()
         settled = self._is_settled()
         plan = self._plan(paths if settled else None)
-        if settled and not plan and not (self._is_whole and (self._plan_derived() or self._archiver.changed())):
+        if settled and not plan and not (self._is_whole and self._plan_derived()):
             return self._finish()
         with self._lock.held(
             self._options.wait, lambda: self._options.small_only and is_building(read_state(db), policy)
         ):
             self._begin()
-            rules_changed = purge.apply_rules(db, self._writer, policy)
-            if rules_changed or db.execute("PRAGMA data_version").fetchone() != (version,):
-                plan = self._plan(None if self._is_whole or rules_changed else paths)
-            self._apply(plan)
-            if self._is_whole or self._archiver.has_surplus:
+            is_new_policy = purge.apply_policy(db, self._writer, policy)
+            if is_new_policy or db.execute("PRAGMA data_version").fetchone() != (version,):
+                plan = self._plan(None if self._is_whole or is_new_policy else paths)
+            self._apply_roots(plan)
+            if not self._is_whole:
+                self._archive(self._archiver.changed())
+            if self._is_whole or self._archiver.has_surplus or read_state(db).scrub:
                 self._apply_derived()
             if self._is_whole:
                 change_state(db, built=True, backlog=0)
@@ -136,7 +147,7 @@ class _Pass:
 
     def _finish(self) -> bool:
         if self._is_whole:
-            self._indexer.scan = summarise(self._roots, self._projects, time.monotonic() - self._started)
+            self._indexer.scan = summarise(self._roots, self._projects)
         return self._is_whole
 
     def _is_settled(self) -> bool:
@@ -152,35 +163,45 @@ class _Pass:
         return plan
 
     def _plan_derived(self) -> Plan:
-        plan = plan_derived(self._db, self._policy)
+        plan = plan_derived(self._db, self._policy, self._archiver)
         self._projects = plan.listing
         return plan
 
-    def _apply(self, plan: Plan) -> None:
-        self._archive(self._archiver.changed())  # before a rewritten file takes the place of what was seen of it
-        self._indexer.changes += len(plan.changed) + len(plan.gone)
+    def _apply_roots(self, plan: Plan) -> None:
         self._drop(plan)
         change_state(self._db, policy=self._policy.mark)
         self._commit()
-        self._read(plan)
-        self._archive(self._archiver.changed())
+        if plan.changed:
+            self._archive(self._archiver.changed())  # before a rewritten file takes the place of what was seen of it
+            self._read(plan)
 
     def _apply_derived(self) -> None:
-        plan = self._plan_derived()
-        for _ in range(3):  # one copy of a session may add to the folder that another was compared with
-            if not plan.to_archive or not self._archive(plan.to_archive):
-                break
+        """What only the archive has is read before anything is added to it."""
+        for _ in range(_ROUNDS):
             plan = self._plan_derived()
-        self._drop(plan)
-        self._read(plan)
+            if not self._archiver.obey(plan.changed):
+                self._drop(plan)
+                self._read(plan)
+                if not plan.to_archive and not self._archiver.secrets:
+                    break
+                self._archive(plan.to_archive)
+            self._writer.learn(self._archiver.secrets)
+            self._archiver.secrets = set()
+            self._commit()
+        self._writer.begin()
+        self._writer.history.name_logged_prompts()
 
-    def _archive(self, owners: list[int]) -> bool:
-        """Says whether all went well."""
-        done = []
+    def _archive(self, owners: list[int]) -> None:
+        is_long = len(owners) >= _MANY
+        if is_long:
+            self._announce_backlog(1, read=1)
         for owner in owners:
             self._commit()
-            done.append(self._archiver.export(owner))
-        return all(done)
+            self._archiver.export(owner)
+            if is_long:
+                self._read_news(())
+        if is_long:
+            change_state(self._db, backlog=0)
 
     def _note_archive_error(self) -> None:
         if (error := self._archiver.error) and error != self._indexer.archive_error:
@@ -188,47 +209,54 @@ class _Pass:
         self._indexer.archive_error = error
 
     def _drop(self, plan: Plan) -> None:
+        if plan.hides_a_note:
+            change_state(self._db, scrub="due")
+        deleted = self._archiver.follow_deletions(plan.gone, plan.listing)
         for file in plan.gone:
-            # The index may by now hold the only copy of a deleted transcript.
-            if self._archive(self._archiver.leaving(file)):
+            if file in deleted or self._archiver.secure(file):
                 self._writer.drop(file)
 
     def _read(self, plan: Plan) -> None:
-        jobs = [job_for(self._db, found) for found in plan.changed]
-        self._write([job for job in jobs if job.found.source.corpus == "memory"], plan.derived)
-        jobs = [job for job in jobs if job.found.source.corpus == "history"]
+        """Notes first, then the newest sessions: what a search during the first build most likely wants."""
+        notes = [found for found in plan.changed if found.source not in SESSION_SOURCES]
+        sessions = [found for found in plan.changed if found.source in SESSION_SOURCES]
+        if self._policy.rules.ignore:  # only the sessions can tell which project some notes belong to
+            self._read_sessions(sessions, plan.derived)
+            self._write([found for found in notes if not is_hidden_note(self._policy, found)], plan.derived)
+        else:
+            self._write(notes, plan.derived)
+            self._read_sessions(sessions, plan.derived)
+
+    def _read_sessions(self, files: list[Found], derived: bool) -> None:
+        jobs = [job_for(self._db, found) for found in files]
         backlog = sum(max(job.found.size - job.cursor.offset, 0) for job in jobs)
-        if plan.changed:
-            log().debug("reading %d files, %d bytes of history", len(plan.changed), backlog)
+        if files:
+            log().debug("reading %d files, %d bytes of history", len(files), backlog)
         if backlog < LARGE:
-            self._write(jobs, plan.derived)
+            self._write(files, derived)
             return
-        change_state(self._db, backlog=backlog, backlog_read=0)
+        self._announce_backlog(backlog, read=0)
+        self._write(self._write_with_workers(jobs, derived, backlog), derived)
+        change_state(self._db, backlog=0)
+        if not read_state(self._db).built:
+            # A build leaves each word's rows in a dozen places. With them in one, a search takes a tenth less.
+            change_state(self._db, scrub="due")
+
+    def _announce_backlog(self, size: int, read: int) -> None:
+        """So that searches do not wait for it."""
+        change_state(self._db, backlog=size, backlog_read=read)
         self._commit()
         if self._options.small_only:
             raise BusyError("The backlog is large.")
-        unfinished = self._write_with_workers(jobs, plan.derived, backlog)
-        self._write([job_for(self._db, found) for found in unfinished], plan.derived)
-        change_state(self._db, backlog=0)
-        if not read_state(self._db).built:
-            self._merge_segments()
-        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
-    def _merge_segments(self) -> None:
-        """A build leaves each word's rows in a dozen places. With them in one, a search takes a tenth less."""
-        for table in ("history", "tools"):
-            before = self._db.total_changes - _MERGED
-            while self._db.total_changes - before >= _MERGED:
-                before = self._db.total_changes
-                self._db.execute(f"INSERT INTO {table}_fts({table}_fts, rank) VALUES ('merge', -2000)")
-                self._commit()
-        # The old segments leave a fifth of the file empty.
-        while self._db.execute("PRAGMA freelist_count").fetchone()[0]:
-            self._db.executescript("PRAGMA incremental_vacuum(2000)")  # `execute` would free one page only
+    def _screen(self) -> Screen:
+        return Screen(self._policy.rules, self._policy.known_secrets())
 
-    def _write(self, jobs: list[Job], derived: bool) -> None:
-        for found, batch in workers.in_process(jobs):
-            self._writer.add_batch(found, batch, derived=derived)
+    def _write(self, files: list[Found], derived: bool) -> None:
+        if not files:
+            return
+        for step in workers.in_process([job_for(self._db, found) for found in files], self._screen()):
+            self._writer.add_step(step, derived=derived)
             if self._is_commit_due():
                 self._commit()
         self._commit()
@@ -236,37 +264,34 @@ class _Pass:
     def _write_with_workers(self, jobs: list[Job], derived: bool, backlog: int) -> list[Found]:
         """Returns the files that a worker's death has left unfinished."""
         options = self._options
-        unfinished = {job.found.path: job.found for job in jobs}
-        offsets = {job.found.path: job.cursor.offset for job in jobs}
+        unfinished = {job.found.path: job for job in jobs}
         done = 0
-        with closing(workers.in_workers(jobs, gentle=options.gentle)) as results:
-            for found, batch in results:
-                self._writer.add_batch(found, batch, derived=derived)
-                reached = found.size if batch.done else batch.cursor.offset
-                done = min(done + max(reached - offsets[found.path], 0), backlog)
-                offsets[found.path] = reached
-                if batch.done or batch.problem:
-                    del unfinished[found.path]
+        with closing(workers.in_workers(jobs, self._screen(), gentle=options.gentle)) as steps:
+            for step in steps:
+                self._writer.add_step(step, derived=derived)
+                found = step.job.found
+                reached = step.job.cursor.offset if step.has_more else found.size
+                done = min(done + max(reached - unfinished.pop(found.path).cursor.offset, 0), backlog)
+                if step.has_more:
+                    unfinished[found.path] = step.job
                 if options.progress:
                     options.progress(done, backlog)
                 if self._is_commit_due():
-                    change_state(self._db, backlog_read=done)
+                    change_state(self._db, backlog_read=min(done, backlog - 1))
                     self._commit()
-                    if options.news and options.news():
-                        self._read_news(unfinished)
+                    self._read_news(unfinished)
         self._commit()
-        return list(unfinished.values())
+        return [job.found for job in unfinished.values()]
 
     def _read_news(self, unfinished: Collection[str]) -> None:
         """Keep live sessions fresh in the middle of a long build."""
-        changed = plan_roots(self._db, self._policy).changed
-        news = [found for found in changed if found.path not in unfinished and found.size < LARGE * 4]
-        self._write([job_for(self._db, found) for found in news], derived=False)
+        if time.monotonic() - self._looked > _COMMIT_SECONDS / 2 and self._options.news and self._options.news():
+            changed = plan_roots(self._db, self._policy).changed
+            self._write([found for found in changed if found.path not in unfinished and found.size < LARGE * 4], False)
+            self._looked = time.monotonic()
 
     def _is_commit_due(self) -> bool:
-        return (
-            self._writer.history.pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed > _COMMIT_SECONDS
-        )
+        return self._writer.pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed > _COMMIT_SECONDS
 
     def _commit(self) -> None:
         if self._indexer.database.inode() != self._db.inode or not self._lock.is_held():

@@ -3,44 +3,70 @@
 import json
 import os
 import sqlite3
+from collections.abc import Collection
 
-from klodmem._files import printable
-from klodmem._index import rowids, schema, vectors
-from klodmem._index.schema import Packed
-from klodmem._index.write.history_writer import HistoryWriter, update
-from klodmem._records import Batch, Document, Found
-from klodmem._store.rules import Rules
-from klodmem._text.tokens import searchable
+from klodmem._index import rowids, vectors
+from klodmem._index.write.archiving import signature
+from klodmem._index.write.history_writer import HistoryWriter
+from klodmem._index.write.plan import title_mark
+from klodmem._index.write.rows import RowWriter, update
+from klodmem._index.write.secrets import remove_copies
+from klodmem._intake.steps import Chunk, Step
+from klodmem._keep.fingerprints import secret_print
+from klodmem._keep.policy import Policy
+from klodmem._model import Note
 
 
 class Writer:
     """Use it only while holding the write lock."""
 
-    def __init__(self, db: sqlite3.Connection, rules: Rules) -> None:
-        self._db = db
-        self._rules = rules
-        self.history = HistoryWriter(db, rules)
+    def __init__(self, db: sqlite3.Connection, policy: Policy) -> None:
+        self._db, self._policy = db, policy
+        self.history = HistoryWriter(db, policy)
+        self._memory = RowWriter(db, "memory")
+        self._secrets: set[str] = set()  # a step that was under way when one was learnt may still hold it
+
+    @property
+    def pending_bytes(self) -> int:
+        return self.history.rows.pending_bytes + self._memory.pending_bytes
 
     def begin(self) -> None:
         if not self._db.in_transaction:
             self._db.execute("BEGIN IMMEDIATE")
 
     def commit(self) -> None:
-        self.history.flush()
+        if not self._db.in_transaction:
+            return
+        self.history.rows.flush()
+        self._memory.flush()
+        if self._secrets:
+            remove_copies(self._db, self.history, self._memory, self._secrets)
         self._db.commit()
 
-    def add_batch(self, found: Found, batch: Batch[Packed], *, derived: bool) -> None:
-        self.begin()
-        file = self._note_file(found, batch, derived)
-        if batch.restart:
-            self.clear(file)
-        if batch.document:
-            self._add_document(file, found, batch.document)
-        for chunk in batch.chunks:
-            if self.history.add(file, found, chunk):
-                self.mark_withheld(file)
+    def learn(self, secrets: Collection[str]) -> None:
+        """Every copy of these values goes with the next commit, and stays out from then on."""
+        if secrets:
+            self.begin()
+            self._policy.secrets.add(map(secret_print, secrets))
+            self._secrets.update(secrets)
 
-    def _note_file(self, found: Found, batch: Batch[Packed], derived: bool) -> int:
+    def add_step(self, step: Step, *, derived: bool) -> None:
+        self.begin()
+        file = self._note_file(step, derived)
+        if step.is_restart:
+            self._clear(file)
+        self.learn(step.secrets)
+        is_withheld = step.is_withheld
+        for chunk in step.chunks:
+            if isinstance(chunk.owner, Note):
+                self._add_note(file, chunk.owner, chunk)
+            else:
+                is_withheld |= self.history.add(file, chunk.owner, chunk, is_last=step.is_done)
+        if is_withheld:
+            self.mark_withheld(file)
+
+    def _note_file(self, step: Step, derived: bool) -> int:
+        found = step.job.found
         path = os.fsencode(found.path)
         self._db.execute("INSERT OR IGNORE INTO files(path) VALUES (?)", (path,))
         (file,) = self._db.execute("SELECT id FROM files WHERE path = ?", (path,)).fetchone()
@@ -48,80 +74,44 @@ class Writer:
             self._db,
             "files",
             file,
-            source=found.source.name,
+            source=found.source,
+            agent=found.agent,
             origin=found.origin,
             slug=found.slug,
-            folder=printable(found.folder),
             derived=derived,
             device=str(found.device),
             mtime=found.mtime // 10**6,
-            signature=found.signature,
-            complete=batch.done,
-            problem=batch.problem,
-            skipped=json.dumps(batch.skipped),
-            **batch.cursor._asdict(),
+            signature=signature(found),
+            complete=step.is_done,
+            problem=step.problem,
+            skipped=json.dumps(step.job.skipped),
+            **step.job.cursor._asdict(),
         )
+        if found.title or step.is_restart:
+            update(self._db, "files", file, title=title_mark(found))
         return int(file)
 
     def mark_withheld(self, file: int) -> None:
         """Note that a rule keeps something of this file out, so that undoing it reads the file again."""
         self._db.execute("UPDATE files SET withheld = 1 WHERE id = ?", (file,))
 
-    def _add_document(self, file: int, found: Found, document: Document) -> None:
-        if document.key in self._rules.keys:
-            self.mark_withheld(file)
-            return
-        stem = os.path.splitext(os.path.basename(printable(found.path)))[0]
-        # Position 0 is the note's card. Its heading is the note's names, its text the description.
-        rows = [(1, document.name if stem == document.name else f"{document.name} {stem}", document.description)]
-        rows += [(section.line, section.heading, section.text) for section in document.sections]
-        if not document.sections and not document.description:
-            return
-        owner = self._db.execute(
-            "INSERT INTO notes(file, slug, folder, name, description, type, key, time, size, positions)"
-            " VALUES (?,?,?,?,?,?,?,?,?,?)",
-            (
-                *(
-                    file,
-                    found.slug,
-                    printable(found.folder),
-                    document.name,
-                    document.description,
-                    document.type,
-                    document.key,
-                ),
-                *(found.mtime // 10**6, sum(len(row[2]) for row in rows), len(rows)),
-            ),
-        ).lastrowid
-        for position, (line, heading, text) in enumerate(rows):
-            id = rowids.first_id(owner or 0, position) | rowids.traits(0, len(text))
-            self._db.execute("INSERT INTO memory VALUES (?,?,?,?)", (id, line, heading, schema.to_body(text)))
-            self._db.execute("INSERT INTO memory_fts(rowid, words) VALUES (?, ?)", (id, _words(heading, text)))
+    def _add_note(self, file: int, note: Note, chunk: Chunk) -> None:
+        facts = note.slug, note.folder, note.name, note.description, note.type, note.key, note.time, note.size
+        sql = "INSERT INTO notes VALUES (NULL,?,?,?,?,?,?,?,?,?,?)"
+        owner = self._db.execute(sql, (file, *facts, len(chunk.digests))).lastrowid or 0
+        self._memory.add({rowids.first_id(owner, row.place) + row.traits: row for row in chunk.passages})
 
-    def clear(self, file: int) -> None:
+    def _clear(self, file: int) -> None:
         db = self._db
         for (owner,) in db.execute("SELECT id FROM transcripts WHERE file = ?", (file,)).fetchall():
-            self.history.remove(owner)
-            vectors.remove_owner(db, "history", owner)
-            db.execute("DELETE FROM transcripts WHERE id = ?", (owner,))
+            self.history.drop(owner)
         for (owner,) in db.execute("SELECT id FROM notes WHERE file = ?", (file,)).fetchall():
-            span = rowids.id_range(owner)
-            stored = db.execute("SELECT id, heading, body FROM memory WHERE id BETWEEN ? AND ?", span)
-            db.executemany(
-                "INSERT INTO memory_fts(memory_fts, rowid, words) VALUES ('delete', ?, ?)",
-                ((id, _words(heading, schema.from_body(body))) for id, heading, body in stored),
-            )
-            db.execute("DELETE FROM memory WHERE id BETWEEN ? AND ?", span)
-            vectors.remove(db, "memory", span)
+            self._memory.remove(*rowids.id_range(owner))
             vectors.remove_owner(db, "memory", owner)
             db.execute("DELETE FROM notes WHERE id = ?", (owner,))
         db.execute("UPDATE files SET withheld = 0 WHERE id = ? AND withheld", (file,))
 
     def drop(self, file: int) -> None:
         self.begin()
-        self.clear(file)
+        self._clear(file)
         self._db.execute("DELETE FROM files WHERE id = ?", (file,))
-
-
-def _words(heading: str, text: str) -> bytes:
-    return searchable(f"{heading}\n{text}")

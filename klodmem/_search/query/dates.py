@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 
 from klodmem._errors import UsageError
-from klodmem._records import Period
+from klodmem._model import Period
 
 _SECONDS = {"m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400, "w": 7 * 86400}
 _SECONDS |= {"mo": 30 * 86400, "y": 365 * 86400}

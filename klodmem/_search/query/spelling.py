@@ -8,8 +8,8 @@ import string
 from bisect import bisect_left
 from typing import NamedTuple
 
-from klodmem._index.read.words import WordReader
 from klodmem._index.schema import Table
+from klodmem._index.words import WordReader
 from klodmem._search.query.matcher import Matcher
 from klodmem._search.query.terms import Term
 from klodmem._text.stems import stem, stems

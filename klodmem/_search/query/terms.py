@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from klodmem._records import Period
+from klodmem._model import Period
 from klodmem._text.stems import stem
 from klodmem._text.tokens import is_unspaced
 

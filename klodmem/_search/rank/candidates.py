@@ -10,10 +10,10 @@ from itertools import chain, combinations, islice, zip_longest
 from typing import NamedTuple
 
 from klodmem._index import rowids
-from klodmem._index.read.snapshot import Snapshot
-from klodmem._index.read.words import Within
 from klodmem._index.schema import Table, table_of
-from klodmem._records import Form
+from klodmem._index.snapshot import Snapshot
+from klodmem._index.words import Within
+from klodmem._model import Form
 from klodmem._search.query.expand import Frequency, Shares, Terms
 from klodmem._search.query.spelling import Vocabulary
 from klodmem._search.query.terms import Term, Use

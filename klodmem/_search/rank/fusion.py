@@ -7,12 +7,11 @@ from itertools import chain, islice
 from math import inf
 
 from klodmem._index import vectors
-from klodmem._index.read.snapshot import Snapshot
-from klodmem._notices import Notice, Topic
-from klodmem._records import Corpus
+from klodmem._index.snapshot import Snapshot
+from klodmem._model import Corpus, Notice, Topic
 from klodmem._search.rank.matches import Match, Ranking, Repeats
 from klodmem._search.rank.nearest import FIRST_LIST, VectorTable, mean_of
-from klodmem._search.read.snippets import window
+from klodmem._search.snippets import window
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean
 from klodmem.stages._runner import Stage, StageError, result

@@ -12,9 +12,8 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from klodmem._index import rowids, schema
-from klodmem._index.read.snapshot import Row, Snapshot
-from klodmem._notices import Notice, Topic
-from klodmem._records import TOOL_TRAFFIC, Form
+from klodmem._index.snapshot import Row, Snapshot
+from klodmem._model import TOOL_TRAFFIC, Form, Notice, Topic
 from klodmem._search.query.expand import Terms, members
 from klodmem._search.query.terms import Use, squeeze
 from klodmem._search.rank import signals

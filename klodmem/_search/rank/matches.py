@@ -4,10 +4,9 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Protocol
 
-from klodmem._index.read.snapshot import Row
-from klodmem._index.read.transcripts import Transcript
-from klodmem._notices import Notice
-from klodmem._records import TOOL_TRAFFIC
+from klodmem._index.snapshot import Row
+from klodmem._index.transcripts import Transcript
+from klodmem._model import TOOL_TRAFFIC, Notice
 from klodmem._search.query.expand import Terms
 from klodmem._search.query.matcher import Span
 from klodmem._search.request import Request

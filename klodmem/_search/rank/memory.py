@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from klodmem._disk.projects import Launch
 from klodmem._index import rowids
-from klodmem._index.read.notes import Note, is_card
-from klodmem._index.read.snapshot import Snapshot
-from klodmem._notices import Notice, Topic
-from klodmem._records import Section
+from klodmem._index.snapshot import Snapshot
+from klodmem._model import Note, Notice, Section, Topic, is_card
 from klodmem._search.query.expand import Frequency, Terms, members
 from klodmem._search.query.matcher import Span
 from klodmem._search.query.spelling import Vocabulary
@@ -19,7 +18,6 @@ from klodmem._search.rank.matches import Match
 from klodmem._search.request import Request
 from klodmem._search.scope import NoteScope
 from klodmem._search.weights import Weights
-from klodmem._sources.projects import Launch
 
 _BLOCK = 16  # notes whose text is read together
 _SECTIONS = 4  # of one note; all that may meet a demand

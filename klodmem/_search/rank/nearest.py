@@ -8,7 +8,7 @@ from math import hypot
 from operator import mul
 from typing import Any
 
-from klodmem._index.read.snapshot import Snapshot
+from klodmem._index.snapshot import Snapshot
 
 FIRST_LIST = 200
 

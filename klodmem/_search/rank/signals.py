@@ -5,13 +5,12 @@ Some add to the worth of a row's words, on a scale where all the words together 
 
 from itertools import chain, pairwise
 
-from klodmem._index.read.notes import Note
-from klodmem._index.read.transcripts import Transcript
-from klodmem._records import Entry, Form, Period
+from klodmem._agents.calls import DESCRIBED, SHELLS
+from klodmem._index.transcripts import Transcript
+from klodmem._model import Entry, Form, Note, Period
 from klodmem._search.query.expand import Terms
 from klodmem._search.query.matcher import Span
 from klodmem._search.weights import Weights
-from klodmem._sources.calls import DESCRIBED, SHELLS
 
 _USUAL_LENGTH = 300  # of a message, in characters
 _USUAL_SIZE = 2500  # of a note

@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from itertools import islice
 
 from klodmem._index import rowids
-from klodmem._index.read.snapshot import Snapshot
+from klodmem._index.snapshot import Snapshot
 from klodmem._search.rank.matches import Match, match_of
 from klodmem._search.request import Request
 from klodmem._search.scope import HistoryScope

@@ -1,0 +1,198 @@
+"""The boundary between klodmem and an agent.
+
+An agent says where its files are, turns one record and its saved state into events, and says how to resume.
+Lines and offsets, pairing calls, redaction, rules, cutting and archiving are done once for all, in `_intake`.
+"""
+
+import glob
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, ClassVar, NamedTuple
+
+from klodmem._config import Places
+from klodmem._disk.listing import Listing
+from klodmem._disk.projects import slug_of
+from klodmem._model import Caller, Form, Found, Source, Transcript, Turn
+from klodmem._text.keys import key, to_hex
+
+Record = dict[str, Any]
+
+UNKNOWN = "unknown "  # starts the reason for skipping a record that no agent's reader knows
+DAMAGED = "damaged lines"
+LINE_LIMIT = 32 * 1024 * 1024
+TYPED_COMMAND = "!"  # the call id of a shell command that the user typed
+
+
+class Event(NamedTuple):
+    """Something said or done, with its text as it was written.
+
+    A call's result is an OUTPUT, or an ERROR if the agent says so. The core refines that from the call and the text.
+    """
+
+    form: Form
+    text: str
+    call: str = ""  # the id of the call that this is, or that it answers
+    tool: str = ""
+    file: str = ""
+    command: str = ""
+    is_partial: bool = False  # of a result: more of it is to come
+    key: int = 0  # for a prompt that stands in a queue or a log, where its record has no id
+
+
+class Reader(ABC):
+    """Reads one file's records in order. It may be stopped after any of them, and made anew from `state`."""
+
+    def __init__(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> None:
+        self.found = found
+        self.state = state  # saved as JSON, so it must hold no text of the conversation
+        self.transcript = transcript or self.start()
+        self.turn = self.transcript.turn
+        self.line = self.offset = 0  # of the record that is being read
+        self.skipped: list[str] = []  # why, for each thing in that record that was passed over
+
+    @abstractmethod
+    def start(self) -> Transcript:
+        """What the file's path tells of its session."""
+
+    @abstractmethod
+    def read(self, record: Record) -> list[Event]:
+        """A record of an unexpected shape may raise; it then counts as damaged."""
+
+    def identify(self, record: Record) -> str:
+        """An id that the record's copies share and no other record has; empty if there is none."""
+        return ""
+
+    def note(self, **facts: Any) -> None:
+        """Change what is known of the session."""
+        self.transcript = self.transcript._replace(**facts)
+
+    def began_in(self, folder: object, branch: object = "") -> None:
+        self.note(cwd=text_of(folder), slug=slug_of(text_of(folder)), branch=text_of(branch))
+
+    def interrupt(self) -> list[Event]:
+        self.turn = Turn.INTERRUPTED
+        return []
+
+    def unknown(self, what: str, name: object) -> list[Event]:
+        self.skipped.append(f"{UNKNOWN}{what} {name}")
+        return []
+
+    def record_at(self, offset: int) -> Record:
+        """An earlier record of the file, for text that `state` may not keep."""
+        with open(self.found.path, "rb") as file:
+            file.seek(offset)
+            record: Record = json.loads(file.readline(LINE_LIMIT))
+        return record
+
+    def see_prompt(self, own_id: str, parent_id: str) -> None:
+        """Where records form a tree, a prompt with the same parent as an earlier one has undone that one's turn."""
+        earlier_line, earlier_id = self.state.get("prompts", {}).get(parent_id, (0, own_id))
+        if earlier_id != own_id:
+            self.note(rewound=(*self.transcript.rewound, (earlier_line, self.line - 1)))
+        self.remember("prompts", parent_id, (self.line, own_id))
+
+    def remember(self, table: str, name: str, value: object) -> None:
+        """Keep a value in one of the tables of `state`. A table holds the latest 200."""
+        kept = self.state.setdefault(table, {})
+        kept.pop(name, None)
+        kept[name] = value
+        if len(kept) > 200:
+            del kept[next(iter(kept))]
+
+    def take(self, table: str, name: str) -> Any:
+        """Remove and return what was remembered; None if nothing was."""
+        return self.state.get(table, {}).pop(name, None)
+
+
+class Retention(NamedTuple):
+    """How long an agent keeps a transcript after the last write to it."""
+
+    days: float | None = None  # None: for ever
+    chosen_by: str = ""  # the settings file, if someone has chosen to have transcripts deleted
+
+
+class Agent(ABC):
+    name: ClassVar[str]  # in settings and filters
+    title: ClassVar[str]  # in sentences
+    variable: ClassVar[str]  # that moves its folder
+    default_folder: ClassVar[str]  # below the home folder
+    history_pattern: ClassVar[str]  # matches something in its folder if, and only if, that holds its sessions
+    instruction_files: ClassVar[tuple[str, ...]]  # in a project
+    registration: ClassVar[str]  # how to give it klodmem's server
+
+    def folder(self, places: Places) -> str:
+        return places.named(self.variable, "~", self.default_folder)
+
+    def locations(self, places: Places) -> dict[str, tuple[str, str]]:
+        """Its places that a variable can move: each one's path, and that variable."""
+        return {f"{self.name}_folder": (self.folder(places), self.variable)}
+
+    def has_history(self, root: str) -> bool:
+        return any(glob.iglob(self.history_pattern, root_dir=root, recursive=True))
+
+    @abstractmethod
+    def list_root(self, listing: Listing, places: Places, origin: str) -> None:
+        """Add the files of its own folder, or of the extra root `origin`."""
+
+    def list_project(self, listing: Listing, places: Places, folder: str, *, is_launch: bool) -> None:
+        """Add the notes that a folder on this machine holds or chooses. Sessions began in it, or only below it."""
+        for name in self.instruction_files:
+            listing.add_from_project(folder, name, Source.INSTRUCTIONS, self.name)
+
+    @abstractmethod
+    def reader(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> Reader: ...
+
+    @abstractmethod
+    def resume(self, transcript: Transcript) -> list[str]:
+        """The command that reopens a session."""
+
+    def retention(self, root: str, project: str = "") -> Retention:
+        return Retention()
+
+    def caller(self, client: str, meta: Mapping[str, Any], places: Places) -> Caller | None:
+        """Who is asking, if that is this agent. `client` and `meta` are what MCP tells of a call."""
+        return Caller(agent=self.name) if self.name in client.lower().replace("-", " ").split() else None
+
+
+def spread_name(session: str) -> str:
+    """A name for a session whose id starts with the time. Its start would be shared, and so would make no handle."""
+    return to_hex(key("session", session))
+
+
+def file_stem(path: str) -> str:
+    """A sync tool's `ID.sync-conflict-….jsonl` or `ID (1).jsonl` is a copy of the file ID."""
+    return os.path.basename(path).partition(".")[0].partition(" ")[0].encode("utf-8", "replace").decode()
+
+
+def text_of(content: object) -> str:
+    """The text of a string or a list of blocks; images and the like have none."""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):
+        texts = (block.get("text") if isinstance(block, dict) else block for block in content)
+        return "\n".join(text for text in texts if isinstance(text, str))
+    return ""
+
+
+def typed_text(content: object) -> str:
+    """As `text_of`, but a prompt that is only a picture or a document leaves a trace."""
+    if (text := text_of(content)).strip() or not isinstance(content, list):
+        return text
+    kinds = (str(block.get("type")).lower() for block in content if isinstance(block, dict))
+    return " ".join(f"[{name}]" for kind in kinds for name in ("image", "document") if name in kind)
+
+
+def milliseconds(value: object) -> int:
+    """A timestamp as ISO text or as a number since 1970; 0 if it is neither."""
+    time = 0
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, str):
+            moment = datetime.fromisoformat(value)
+            time = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+        elif isinstance(value, int | float):
+            time = int(value * 1000 if value < 1e11 else value)
+    return time if 10**9 < time < 3 * 10**13 else 0

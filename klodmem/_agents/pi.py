@@ -1,0 +1,98 @@
+"""pi. A session is a header, then a tree of entries."""
+
+import os
+from typing import Any
+
+from klodmem._agents import calls
+from klodmem._agents.base import (
+    TYPED_COMMAND,
+    Agent,
+    Event,
+    Reader,
+    Record,
+    file_stem,
+    spread_name,
+    text_of,
+    typed_text,
+)
+from klodmem._config import Places
+from klodmem._disk.listing import Listing
+from klodmem._model import Form, Found, Source, Transcript
+
+_TOOLS = {"bash": Form.RUN, "edit": Form.EDIT, "write": Form.EDIT, "read": Form.READ}
+_PASSED_OVER = ("model_change", "thinking_level_change", "custom", "custom_message", "label")
+
+
+class Pi(Agent):
+    name = title = "pi"
+    variable = "PI_CODING_AGENT_DIR"
+    default_folder = ".pi/agent"
+    history_pattern = "sessions/--*/*.jsonl"
+    instruction_files = ("AGENTS.md",)
+    registration = 'add to AGENTS.md in its folder: To find past work, run `klodmem search "QUESTION"`.'
+
+    def list_root(self, listing: Listing, places: Places, origin: str) -> None:
+        root = origin or self.folder(places)
+        sessions = (
+            os.path.join(root, "sessions") if origin else places.named("PI_CODING_AGENT_SESSION_DIR", root, "sessions")
+        )
+        listing.add_sessions(Found(sessions, Source.TRANSCRIPT, self.name, origin))
+        listing.add_optional(Found(os.path.join(root, "AGENTS.md"), Source.INSTRUCTIONS, self.name, origin))
+
+    def reader(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> Reader:
+        return _Entries(found, transcript, state)
+
+    def resume(self, transcript: Transcript) -> list[str]:
+        return ["pi", "--session", transcript.path]
+
+
+class _Entries(Reader):
+    def start(self) -> Transcript:
+        session = file_stem(self.found.path).rpartition("_")[2]
+        return Transcript(spread_name(session), session)
+
+    def identify(self, record: Record) -> str:
+        """An entry's id is too short to be unique by itself."""
+        return f"{record.get('id')} {record.get('timestamp')}"
+
+    def read(self, record: Record) -> list[Event]:
+        kind = record["type"]
+        if kind == "message":
+            return self._message(record, record["message"])
+        if kind in ("compaction", "branch_summary"):
+            return [Event(Form.SUMMARY, text_of(record.get("summary")))]
+        if kind == "session":
+            self.began_in(record.get("cwd"))
+        elif kind == "session_info":
+            self.note(title=text_of(record.get("name")))
+        elif kind not in _PASSED_OVER:
+            self.unknown("type", kind)
+        return []
+
+    def _message(self, record: Record, message: Record) -> list[Event]:
+        role, content = message["role"], message.get("content")
+        if role == "user":
+            if isinstance(parent := record.get("parentId"), str):
+                self.see_prompt(str(record.get("id")), parent)
+            return [Event(Form.PROMPT, typed_text(content))]
+        if role == "assistant":
+            if message.get("stopReason") == "aborted":
+                self.interrupt()
+            blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
+            return [event for block in blocks for event in self._block(block)]
+        if role == "toolResult":
+            form = Form.ERROR if message.get("isError") else Form.OUTPUT
+            return [Event(form, text_of(content), str(message.get("toolCallId")))]
+        if role == "bashExecution":
+            output = calls.exited(TYPED_COMMAND, text_of(message.get("output")), message.get("exitCode"))
+            return [calls.typed_run(text_of(message.get("command"))), output]
+        return [] if role in ("custom", "system") else self.unknown("role", role)
+
+    def _block(self, block: Record) -> list[Event]:
+        kind = block["type"]
+        if kind == "toolCall":
+            tool = text_of(block.get("name"))
+            return [calls.tool_call(str(block.get("id")), tool, block.get("arguments"), _TOOLS.get(tool, Form.CALL))]
+        if kind in ("text", "thinking"):
+            return [Event(Form.REPLY if kind == "text" else Form.THINKING, text_of(block.get(kind)))]
+        return self.unknown("block", kind)

@@ -1,0 +1,53 @@
+"""A pull request or a commit that a query names leads first to where it was made."""
+
+import re
+
+from klodmem._answers.outcomes import Outcome, outcomes_told_by
+from klodmem._index.snapshot import Row, Snapshot
+from klodmem._index.words import Within
+from klodmem._model import Form
+from klodmem._search.query.parse import PULL_REQUEST
+from klodmem._search.rank.matches import Match, match_of
+from klodmem._search.request import Request
+from klodmem._search.scope import HistoryScope
+
+_HASH = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,40}\b")
+_LONGEST = 16  # words; a longer query only mentions it
+_MOST_READ = 400
+
+
+def find_origins(snapshot: Snapshot, scope: HistoryScope, request: Request) -> list[Match]:
+    if len(request.query.split()) > _LONGEST or request.order != "relevance":
+        return []
+    if pull := PULL_REQUEST.search(request.query):
+        found = _pulls(snapshot, scope, pull[1] or pull[2], pull[0] if pull[2] else "")
+    elif commit := _HASH.search(request.query.lower()):
+        short = commit[0][:7]
+        told = _told(snapshot, scope, f'"{short}"* OR "{short}"')
+        found = [
+            (row, made) for row, made in told if made.id.startswith(commit[0]) or commit[0].startswith(made.id or "-")
+        ]
+    else:
+        return []
+    matches = []
+    for row, outcome in found:
+        matches.append(match := match_of(row, snapshot.transcripts[row.owner], request))
+        match.made, match.likeness = outcome.deed, None
+    return matches
+
+
+def _pulls(snapshot: Snapshot, scope: HistoryScope, number: str, url: str) -> list[tuple[Row, Outcome]]:
+    """Each repository may have one of that number. A link to it counts only if its opening is not known."""
+    told = _told(snapshot, scope, f'"pull {number}"')
+    found = [
+        (row, made) for row, made in told if made.url and made.id == number and url.startswith(made.url if url else "")
+    ]
+    opened = {made.url for _, made in found if not made.is_only_linked}
+    return [(row, made) for row, made in found if not (made.is_only_linked and made.url in opened)]
+
+
+def _told(snapshot: Snapshot, scope: HistoryScope, expression: str) -> list[tuple[Row, Outcome]]:
+    within = Within(scope.owners, (Form.OUTPUT, Form.ERROR, Form.SHIPPED))
+    ids = scope.admit(snapshot.words.some_postings("tools", expression, _MOST_READ, within, oldest=True))
+    rows = sorted(filter(scope.confirms, snapshot.rows(ids)), key=lambda row: row.entry.time)
+    return [(row, outcome) for row in rows for outcome in outcomes_told_by(snapshot, row)]

@@ -1,0 +1,141 @@
+"""What searching, browsing and reading return."""
+
+from typing import NamedTuple
+
+from klodmem._answers.outcomes import Outcome
+from klodmem._index.transcripts import Transcript
+from klodmem._model import Form, Note, Notice, Period
+from klodmem._search.projects import Project
+from klodmem._search.snippets import Snippet
+
+
+class Session(NamedTuple):
+    handle: str
+    transcript: Transcript
+    project: Project
+    title: str
+    parent: str = ""  # for a subagent, its session's handle
+
+
+class Message(NamedTuple):
+    ref: str
+    form: Form
+    time: int
+    text: str
+    relation: str = ""  # to the hit that it is shown with, such as "asked at"
+    is_rewound: bool = False
+
+
+class HistoryHit(NamedTuple):
+    ref: str
+    session: Session
+    line: int
+    form: Form
+    time: int
+    snippet: Snippet
+    fit: float
+    tool: str = ""
+    branch: str = ""
+    alike: tuple[str, ...] = ()  # the refs that are folded into it
+    by_meaning: bool = False
+    related: tuple[Message, ...] = ()  # the reply to a question, the fix for a failure, the reason for an edit
+    is_rewound: bool = False
+    has_failed: bool = False  # of an edit
+    was_fixed: bool | None = None  # of an error, where errors were asked for
+    made: str = ""  # the commit or pull request that was asked for
+
+
+class MemoryHit(NamedTuple):
+    ref: str
+    note: Note
+    project: Project | None
+    line: int
+    heading: str
+    snippet: Snippet
+    fit: float
+    alike: tuple[str, ...] = ()
+    by_meaning: bool = False
+
+    @property
+    def time(self) -> int:
+        return self.note.time
+
+
+Hit = HistoryHit | MemoryHit
+
+
+class Made(NamedTuple):
+    ref: str
+    outcome: Outcome
+
+
+class Overview(NamedTuple):
+    """A session at a glance, or the part of it that lies in a period."""
+
+    session: Session
+    active: Period
+    prompts: int
+    messages: int
+    errors: int
+    changed: tuple[str, ...]  # files, the most edited first
+    ending: Message | None  # the last substantial reply
+    commits: tuple[Made, ...]
+    pulls: tuple[Made, ...]
+    best: HistoryHit | None = None  # when a query led to it
+
+
+class ProjectOverview(NamedTuple):
+    project: Project
+    sessions: int
+    rows: int
+    notes: int
+    last: int
+
+
+class Results(NamedTuple):
+    query: str = ""
+    strength: str = ""  # how well the best hits matched
+    hits: tuple[Hit, ...] = ()
+    sessions: tuple[Overview, ...] = ()
+    projects: tuple[ProjectOverview, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    offset: int = 0
+    more: bool = False
+    is_weak: bool = False
+    is_brief: bool = False  # whether a few hits say all there is to say
+    is_medium: bool = False  # its hits take several lines each, and the first few are what matters
+
+    @property
+    def size(self) -> int:
+        return len(self.hits) + len(self.sessions)
+
+
+class Resume(NamedTuple):
+    folder: str
+    session: str
+    profile: str  # the Claude Code folder, if it is not the default one
+
+
+class Page(NamedTuple):
+    """Part of a session, or its outline."""
+
+    session: Session
+    messages: tuple[Message, ...]
+    resume: Resume | None
+    focus: str = ""  # the ref that was asked for
+    overview: Overview | None = None
+    subagents: tuple[str, ...] = ()
+    before: str = ""  # what to ask for next: a ref, perhaps with an offset
+    after: str = ""
+    rest: str = ""  # likewise, for the rest of a long text
+    notices: tuple[Notice, ...] = ()
+
+
+class NotePage(NamedTuple):
+    note: Note
+    project: Project | None
+    line: int
+    text: str
+    before: str = ""
+    after: str = ""
+    notices: tuple[Notice, ...] = ()

@@ -1,0 +1,1 @@
+"""Files, locks, folder listings, and which folders make one project."""

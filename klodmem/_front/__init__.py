@@ -1,0 +1,1 @@
+"""The command line, the MCP server, the hook, and rendering for them."""

@@ -1,0 +1,132 @@
+"""The small pieces that all replies share, and how a reply is dressed: plainly here, in colour by the CLI."""
+
+import os
+import shlex
+import sys
+from datetime import datetime
+
+from klodmem._answers.results import Resume, Session
+from klodmem._model import Form
+from klodmem._search.snippets import Snippet
+from klodmem._text.clean import one_line
+
+
+class Style:
+    """For a model. Only `hit` starts a line with a ref, and indexed text never starts one at all."""
+
+    budget = 19_000
+    brief_budget = 1_700  # where a few hits say all there is to say
+    medium_budget = 3_700
+    listing_budget = 7_500  # for sessions, which get less detail the more there are
+
+    def heading(self, text: str) -> str:
+        return f"# {text}"
+
+    def hit(self, ref: str, label: str, snippet: Snippet, remark: str = "") -> str:
+        text = snippet.text
+        for start, end in reversed(snippet.marks):
+            text = f"{text[:start]}**{text[start:end]}**{text[end:]}"
+        return " ".join(filter(None, (one_line(ref, 2000) if "\n" in ref else ref, label, text, remark)))
+
+    def line(self, text: str) -> str:
+        return text
+
+    def paragraph(self, text: str) -> str:
+        return text
+
+    def detail(self, text: str) -> str:
+        return f"  {text}"
+
+    def gap(self) -> list[str]:
+        return []
+
+    def note_ref(self, ref: str) -> str:
+        return ref
+
+    def body(self, text: str, *, is_prose: bool) -> str:
+        return "\n".join(f"| {line}" for line in text.split("\n"))
+
+    def notice(self, text: str) -> str:
+        return f"Note: {one_line(text, 700)}"
+
+    def read(self, ref: str) -> str:
+        """How to ask for a ref, which may be followed by ` offset=N`."""
+        return f"ref={ref}"
+
+    def argument(self, name: str, value: object) -> str:
+        return f"{name}={value}"
+
+    def invitation(self) -> str:
+        return "Read one with ref=."
+
+
+def label(form: Form) -> str:
+    return form.role if form.kind == "message" else form.kind
+
+
+def day(milliseconds: int) -> str:
+    return minute(milliseconds)[:10]
+
+
+def minute(milliseconds: int) -> str:
+    try:
+        return f"{datetime.fromtimestamp(milliseconds / 1000):%Y-%m-%d %H:%M}" if milliseconds else "undated"
+    except (OSError, OverflowError, ValueError):
+        return "undated"
+
+
+def period(first: int, last: int) -> str:
+    start, end = minute(first), minute(last)
+    return start if start == end else f"{start} to {end[11:] if start[:10] == end[:10] else end}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def short_path(path: str, width: int = 200) -> str:
+    home = os.path.expanduser("~")
+    path = one_line("~" + path[len(home) :] if path.startswith(home + os.sep) else path, 2000)
+    return path if len(path) <= width else "…" + path[1 - width :]
+
+
+def provenance(session: Session) -> list[str]:
+    """What sets a session apart from an ordinary one of the user's."""
+    transcript = session.transcript
+    marks = [f"subagent of {session.parent}"] if session.parent else []
+    marks += [transcript.source.remark, transcript.origin and f"from {short_path(transcript.origin, 80)}"]
+    marks += ["run by a program"] if transcript.is_scripted else []
+    return list(filter(None, marks))
+
+
+def quote(text: str) -> str:
+    """For PowerShell on Windows, and for any POSIX shell elsewhere."""
+    if sys.platform == "win32":
+        return "'" + "".join(c * 2 if c in "'‘’‚‛" else c for c in text) + "'"
+    if text.isprintable():
+        return shlex.quote(text)
+    # Control characters must neither reach the terminal nor be lost.
+    octal = "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\{b:03o}" for b in os.fsencode(text))
+    return f"\"$(printf '{octal}')\""
+
+
+def resume_command(resume: Resume) -> str:
+    option = "--resume=" if resume.session.startswith("-") else "--resume "
+    command = f"claude {option}{quote(resume.session)}"
+    return _for_powershell(resume, command) if sys.platform == "win32" else _for_posix(resume, command)
+
+
+def _for_powershell(resume: Resume, command: str) -> str:
+    """Windows PowerShell 5.1 has no `&&`."""
+    if resume.profile:
+        command = f"$env:CLAUDE_CONFIG_DIR = {quote(resume.profile)}; {command}"
+    return f"Set-Location -LiteralPath {quote(resume.folder)}; if ($?) {{ {command} }}" if resume.folder else command
+
+
+def _for_posix(resume: Resume, command: str) -> str:
+    folder = "./" + resume.folder if resume.folder.startswith("-") else resume.folder
+    if folder.endswith("\n"):  # a shell drops a final newline from what a command prints
+        folder += "/"
+    if resume.profile:
+        command = f"CLAUDE_CONFIG_DIR={quote(resume.profile)} {command}"
+    return f"cd {quote(folder)} && {command}" if folder else command

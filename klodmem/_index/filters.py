@@ -1,0 +1,47 @@
+"""Which transcripts and rows pass a search's filters, as sets of ids."""
+
+from collections.abc import Collection, Iterable
+
+from klodmem._index.reader import LISTED, Reader, all_of, listed
+from klodmem._index.transcripts import SHADOWED
+from klodmem._model import Launch, Period
+
+_IDS = "SELECT group_concat(id) FROM transcripts t WHERE "
+
+
+class FilterReader(Reader):
+    def shadowed(self, ids: Iterable[int]) -> set[int]:
+        return set(self._numbers(f"{_IDS} id {LISTED} AND {SHADOWED}", listed(ids)))
+
+    def launched_in(self, launches: Iterable[Launch]) -> set[int]:
+        sql = f"{_IDS} slug = ? AND cwd = ? AND repository = ?"
+        return set().union(*(self._numbers(sql, *launch) for launch in launches))
+
+    def of_agent(self, agent: str) -> set[int]:
+        return set(self._numbers(f"{_IDS} agent = ?", agent))
+
+    def active_in(self, period: Period) -> set[int]:
+        return set(self._numbers(f"{_IDS} last >= ? AND first <= ?", *period))
+
+    def straddling(self, period: Period) -> set[int]:
+        """Those that have messages both inside and outside a period."""
+        return set(self._numbers(f"{_IDS} last >= ?1 AND first <= ?2 AND (first < ?1 OR last > ?2)", *period))
+
+    def on_branch(self, branch: str) -> set[int]:
+        return set(self._numbers("SELECT group_concat(owner) FROM branches WHERE name = ?", branch))
+
+    def branches(self) -> list[str]:
+        return self._column("SELECT name FROM branches GROUP BY name ORDER BY max(owner) DESC")
+
+    def in_order(self, ids: Iterable[int]) -> dict[int, int]:
+        """Each transcript's place from the oldest on, in an order that no rebuild changes."""
+        sql = f"SELECT id FROM transcripts WHERE id {LISTED} ORDER BY last, name, origin DESC, slug, source"
+        return {id: place for place, id in enumerate(self._column(sql, listed(ids)))}
+
+    def times(self, rows: Collection[int]) -> dict[int, int]:
+        return all_of(rows, dict(self._db.execute(f"SELECT id, time FROM history WHERE id {LISTED}", (listed(rows),))))
+
+    def written_in(self, rows: Collection[int], period: Period, branch: str) -> list[int]:
+        """The rows of this period, and of this branch unless it is empty."""
+        sql = f"SELECT id FROM history WHERE id {LISTED} AND time BETWEEN ? AND ? AND ? IN ('', branch)"
+        return self._column(sql, listed(rows), *period, branch)

@@ -1,1 +1,0 @@
-"""Reading the index, from one consistent snapshot."""

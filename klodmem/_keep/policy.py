@@ -1,0 +1,121 @@
+"""All that decides what may be read, shown and kept. It is read again whenever one of its files changes."""
+
+import glob
+import os
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+
+from klodmem._agents import AGENTS, CLAUDE
+from klodmem._agents.base import Agent, Retention
+from klodmem._config import Places, Settings, load_settings
+from klodmem._disk.files import Stamp, stamp
+from klodmem._disk.projects import cache_period
+from klodmem._errors import SettingsError
+from klodmem._keep.fingerprints import KnownSecrets
+from klodmem._keep.ledger import Ledger
+from klodmem._keep.rule_files import load_rules, rule_files
+from klodmem._keep.rules import Rules
+from klodmem._keep.ties import Ties
+from klodmem._model import Found, Launch, Source, Transcript
+from klodmem._text.keys import key
+
+
+class Policy:
+    def __init__(self, places: Places, settings: Settings, rules: Rules) -> None:
+        self.places, self.settings, self.rules = places, settings, rules
+        self.ties = Ties(places.ties)
+        self.secrets = Ledger(places.secrets, int, int, int, int)  # the fingerprints of values known to be secret
+        if unknown := [name for name in settings.agents if name not in AGENTS]:
+            raise SettingsError(f"{places.settings}: `agents` may hold {', '.join(AGENTS)}; not {unknown[0][:40]!r}.")
+        self.agents = [agent for agent in AGENTS.values() if agent is CLAUDE or agent.name in settings.agents]
+
+    @cached_property
+    def mark(self) -> str:
+        """Stands for the settings and rules. The index notes the last one that it obeyed."""
+        folders = [agent.locations(self.places) for agent in self.agents]
+        chosen = self.settings.notes, self.settings.extra_roots, self.settings.archive
+        return str(key(repr((self.places.data, folders, chosen, sorted(self.rules.marks)))))
+
+    def known_secrets(self) -> KnownSecrets:
+        return _known_secrets(self.secrets.facts())
+
+    def unread_agents(self) -> list[Agent]:
+        """Those that have a history on this machine, and are not in the settings."""
+        others = (agent for agent in AGENTS.values() if agent not in self.agents)
+        return [agent for agent in others if agent.has_history(agent.folder(self.places))]
+
+    def retention(self, agent: str, origin: str = "", project: str = "") -> Retention:
+        root = origin or AGENTS[agent].folder(self.places)
+        return AGENTS[agent].retention(root, "" if origin else project)
+
+    def archives(self, agent: str, origin: str = "", project: str = "") -> bool:
+        """Unless the settings say, a session is archived if nobody has chosen to have it deleted."""
+        if self.settings.archive is None:
+            return not self.retention(agent, origin, project).chosen_by
+        return self.settings.archive
+
+    def hides_transcript(self, transcript: Transcript) -> bool:
+        if transcript.source is Source.ARCHIVE and not self._reads_archived(transcript):
+            return True
+        return self.rules.forgets_session(transcript) or self.rules.ignores(transcript.launch)
+
+    def _reads_archived(self, transcript: Transcript) -> bool:
+        """What the default has archived is shown only while its agent and its root are in the settings."""
+        if AGENTS.get(transcript.agent) not in self.agents:
+            return False
+        origin, patterns = transcript.origin, self.settings.extra_roots
+        return (
+            transcript.is_kept
+            or not origin
+            or any(origin == p or fnmatchcase(origin, p.replace("**" + os.sep, "*")) for p in patterns)
+        )
+
+    def hides_note(self, note: Found) -> bool:
+        """By where it is and what it is called."""
+        rules = self.rules
+        if rules.forgets_path(note.path, note.origin) or rules.forgets_text(os.path.basename(note.path)):
+            return True
+        if not rules.ignore:
+            return False
+        # One project's settings must not bring in the files of another that is ignored.
+        if note.folder and rules.ignores(Launch("", os.path.dirname(note.path))):
+            return True
+        writers = self.ties.launches_behind(note)
+        return rules.ignores(Launch(note.slug, note.folder)) or (bool(writers) and all(map(rules.ignores, writers)))
+
+
+_known_secrets = lru_cache(maxsize=2)(KnownSecrets)
+
+
+def roots_matching(pattern: str) -> list[str]:
+    """The folders that an entry of `extra_roots` names."""
+    if glob.escape(pattern) == pattern or os.path.exists(pattern):
+        return [pattern]
+    return sorted(filter(os.path.isdir, glob.glob(pattern, recursive=True, include_hidden=True)))
+
+
+@lru_cache(maxsize=32)
+def _data_folders(pattern: str, _period: float) -> list[str]:
+    return [os.path.join(root, "klodmem") for root in roots_matching(pattern)]
+
+
+class PolicyFiles:
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._loaded: tuple[list[tuple[str, Stamp | None]], Policy] | None = None
+
+    def current(self) -> Policy:
+        """The same object for as long as nothing has changed."""
+        if (loaded := self._loaded) and loaded[0] == self._stamps(loaded[1].settings):
+            return loaded[1]
+        before = stamp(self._places.settings)
+        settings = load_settings(self._places.settings)
+        _, *rules = self._stamps(settings)
+        policy = Policy(self._places, settings, load_rules(self._places.claude, [path for path, _ in rules]))
+        self._loaded = [(self._places.settings, before), *rules], policy
+        return policy
+
+    def _stamps(self, settings: Settings) -> list[tuple[str, Stamp | None]]:
+        others = (folder for pattern in settings.extra_roots for folder in _data_folders(pattern, cache_period()))
+        paths = [path for folder in (self._places.data, *others) for path in rule_files(folder)]
+        return [(path, stamp(path)) for path in (self._places.settings, *paths)]

@@ -1,0 +1,66 @@
+"""Which project a folder, a slug or a plan was seen to belong to. Worktrees go and projects move, but `ignore` holds."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+
+from klodmem._disk.projects import repository_of, slug_key
+from klodmem._keep.ledger import Fact, Ledger
+from klodmem._model import Found, Launch, Source, Transcript
+from klodmem._text.keys import key, to_hex
+
+
+def _name(kind: str, thing: str) -> str:
+    return to_hex(key(kind, thing))
+
+
+def _plan_name(path: str) -> str:
+    """By its folder's name and its own, which are the same on every machine."""
+    return _name("plan", "/".join(path.replace("\\", "/").split("/")[-2:]))
+
+
+@lru_cache(maxsize=2)
+def _by_name(facts: frozenset[Fact]) -> dict[str, list[str]]:
+    folders = defaultdict(list)
+    for name, folder in sorted(facts):
+        folders[name].append(folder)
+    return folders
+
+
+class Ties:
+    def __init__(self, path: str) -> None:
+        self._ledger = Ledger(path, str, str)
+
+    def _folders(self, name: str) -> list[str]:
+        return _by_name(self._ledger.facts()).get(name, [])
+
+    def all_folders(self) -> set[str]:
+        return {folder for _, folder in self._ledger.facts()}
+
+    def repository(self, folder: str) -> str:
+        """The one that a worktree or sub-folder is part of, or was while it existed; else empty."""
+        if not os.path.isdir(folder):
+            return next(iter(self._folders(_name("folder", folder))), "")
+        return "" if repository_of(folder) == folder else repository_of(folder)
+
+    def placed(self, transcript: Transcript) -> Transcript:
+        if transcript.repository or not transcript.cwd:
+            return transcript
+        return transcript._replace(repository=self.repository(transcript.cwd))
+
+    def learn(self, transcript: Transcript, plans: Iterable[str]) -> None:
+        """`plans` are Markdown files that the session wrote outside its project."""
+        if transcript.cwd:
+            facts = [(_name("slug", slug_key(transcript.slug)), transcript.cwd)]
+            facts += [(_plan_name(path), transcript.cwd) for path in plans]
+            if transcript.repository:
+                facts.append((_name("folder", transcript.cwd), transcript.repository))
+            self._ledger.add(facts)
+
+    def launches_behind(self, note: Found) -> list[Launch]:
+        """Where the sessions ran that wrote a note, for one that does not lie in a project."""
+        if note.folder or not (note.slug or note.source is Source.PLAN):
+            return []
+        name = _name("slug", slug_key(note.slug)) if note.slug else _plan_name(note.path)
+        return [Launch("", folder, self.repository(folder)) for folder in self._folders(name)]

@@ -1,1 +1,0 @@
-"""The last step of a search, describing its hits; and reading by ref, and browsing."""

@@ -1,0 +1,112 @@
+"""Refs: the short names by which hits are read again."""
+
+import os
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from klodmem._disk.files import printable
+from klodmem._disk.projects import base_name, identity
+from klodmem._errors import NotFoundError, UsageError
+from klodmem._index.snapshot import Snapshot
+from klodmem._index.transcripts import Transcript
+from klodmem._model import Note
+
+_HANDLE = 8
+END = 10**10  # the last line of `HANDLE:FIRST-`
+_HISTORY = re.compile(
+    r"(?:.*[/\\](?=.*\.jsonl))?(?:agent-)?([^\s:/\\.]{1,120})(?:\.jsonl)?(?::(\d{1,10})(-\d{0,10})?)?"
+)
+_NOTE = re.compile(r"(.+\.(?:md|markdown))(?::(\d{1,10})(?:-\d{0,10})?)?", re.IGNORECASE | re.DOTALL)
+_LINK = re.compile(r"\[\[([^\]|#]+)[^\]]*\]\]")
+_NAME = re.compile(r"([^:]{1,200})(?::(\d{1,10}))?")
+
+
+class HistoryRef(NamedTuple):
+    handle: str
+    first: int = 0  # 0 for the whole session
+    last: int = 0  # 0 unless it is a range
+
+
+class NoteRef(NamedTuple):
+    name: str  # a path, a file's name, or the name in its frontmatter
+    line: int = 1
+
+    @property
+    def path(self) -> str:
+        return os.path.abspath(os.path.expanduser(self.name))
+
+
+def _history_ref(handle: str, line: str | None, until: str | None) -> HistoryRef | None:
+    """None if its lines make no sense."""
+    first = int(line or 0)
+    last = int(until[1:] or END) if until else 0
+    return HistoryRef(handle, first, last) if line is None or (first and (not until or first <= last)) else None
+
+
+def _unwrapped(text: str) -> str:
+    return text.removeprefix("ref=").strip("`'\"")
+
+
+def parse_ref(text: str) -> HistoryRef | NoteRef:
+    """A bare word is taken for a handle. `resolve` tries it as a note's name too."""
+    bare = _unwrapped(text)
+    if link := _LINK.fullmatch(bare):
+        bare = link[1].strip()
+    elif note := _NOTE.fullmatch(bare):
+        with suppress(ValueError):  # characters that no file's or user's name can hold
+            os.fsencode(note[1])
+            return NoteRef(note[1], int(note[2] or 1))
+    elif (match := _HISTORY.fullmatch(bare.replace("–", "-"))) and bare.isprintable():
+        if ref := _history_ref(*match.groups()):
+            return ref
+        bare = ""
+    if (named := _NAME.fullmatch(bare)) and bare.isprintable():
+        return NoteRef(named[1], int(named[2] or 1))
+    raise UsageError(
+        "`ref` must be HANDLE, HANDLE:LINE, HANDLE:FIRST-LAST, /path/note.md:LINE or a note's name, "
+        f"with lines counted from 1; not {text[:80]!r}."
+    )
+
+
+def resolve(snapshot: Snapshot, text: str, *, prefer_notes: bool = False) -> HistoryRef | NoteRef:
+    ref = parse_ref(text)
+    if isinstance(ref, HistoryRef) and not ref.last and (prefer_notes or not snapshot.transcripts.names(ref.handle)):
+        name = _unwrapped(text).partition(":")[0]
+        if snapshot.notes.named(name):
+            return NoteRef(name, ref.first or 1)
+    return ref
+
+
+def notes_at(snapshot: Snapshot, ref: NoteRef) -> list[Note]:
+    """From the index, never from the path: a ref cannot be made to read a file that is not allowed."""
+    if note := snapshot.notes.at(ref.path):
+        return [note]
+    if os.path.isabs(os.path.expanduser(ref.name)):
+        found = [
+            note for note in snapshot.notes.named(base_name(ref.name)) if identity(note.path) == identity(ref.path)
+        ]
+    else:
+        found = snapshot.notes.named(ref.name)
+    if not found:
+        raise NotFoundError(f"`ref`: {printable(ref.name)} is not an indexed note. It may be deleted or forgotten.")
+    return found
+
+
+def handle_of(snapshot: Snapshot, name: str) -> str:
+    others = set(snapshot.transcripts.names(name[:_HANDLE])) - {name}
+    shared = max((len(os.path.commonprefix([name, other])) for other in others), default=0)
+    return name[: max(shared + 1, _HANDLE)]
+
+
+def copies_of(snapshot: Snapshot, handle: str, argument: str = "ref") -> list[Transcript]:
+    """Every copy of the transcript that a handle names, the one to prefer first."""
+    found = snapshot.transcripts.named(handle) or snapshot.transcripts.named(handle.lower())
+    found = [transcript for transcript in found if transcript.name == handle] or found
+    names = sorted({transcript.name for transcript in found})
+    if not names:
+        raise NotFoundError(f"`{argument}`: no session starts with {handle!r}. It may be deleted or forgotten.")
+    if len(names) > 1:
+        listed = ", ".join([*(handle_of(snapshot, name) for name in names[:10]), *(["…"] if names[10:] else [])])
+        raise UsageError(f"`{argument}`: {handle!r} is ambiguous. It starts these sessions: {listed}.")
+    return sorted(found, key=lambda transcript: transcript.precedence)

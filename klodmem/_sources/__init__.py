@@ -1,1 +1,0 @@
-"""Finding files and turning them into records. No SQL here."""

@@ -1,1 +1,0 @@
-"""What cannot be rebuilt: the archive, the rules and saved notes. No SQL here."""
