@@ -18,6 +18,7 @@ _TIERS = (
 )
 _MASKS = [rowids.form_mask(forms) for forms in _TIERS]
 _IN_STRETCH = f"id BETWEEN ? AND ? AND ? >> {rowids.FORM_IN_SQL} & 1"
+REFUSED = b""  # in place of a vector
 _STEPS = (("memory", 0), ("history", 0), ("history", 1))
 _OWNERS = {"memory": ("notes", "time"), "history": ("transcripts", "last")}
 
@@ -36,7 +37,7 @@ class Stretch(NamedTuple):
     end: int
 
 
-class Passage(NamedTuple):
+class Text(NamedTuple):
     row: int
     text: str
 
@@ -62,18 +63,18 @@ def _span(stretch: Stretch) -> tuple[int, int]:
     return rowids.first_id(stretch.owner, stretch.start), rowids.first_id(stretch.owner, stretch.end) - 1
 
 
-def passages(db: sqlite3.Connection, stretch: Stretch, most: int) -> list[Passage]:
+def texts(db: sqlite3.Connection, stretch: Stretch, most: int) -> list[Text]:
     if stretch.corpus == "history":
         rows = db.execute(
             f"SELECT id, body FROM history WHERE {_IN_STRETCH} LIMIT ?",
             (*_span(stretch), _MASKS[stretch.tier], most),
         )
-        return [Passage(id, schema.from_body(body)[:2000]) for id, body in rows]
+        return [Text(id, schema.from_body(body)[:2000]) for id, body in rows]
     rows = db.execute(
         "SELECT m.id, name, body FROM memory m, notes n WHERE n.id = ? AND m.id BETWEEN ? AND ? LIMIT ?",
         (stretch.owner, *_span(stretch), most),
     )
-    return [Passage(id, f"{name}\n{schema.from_body(body)}") for id, name, body in rows]
+    return [Text(id, f"{name}\n{schema.from_body(body)}") for id, name, body in rows]
 
 
 def find(db: sqlite3.Connection, model: int, corpus: str, digest: int) -> int | None:
@@ -82,22 +83,25 @@ def find(db: sqlite3.Connection, model: int, corpus: str, digest: int) -> int | 
     return row[0] if row else None
 
 
-def store(db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[tuple[Passage, bytes | None]]) -> None:
+def store(db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[tuple[Text, bytes | None]]) -> None:
     """Record a stretch as embedded. A vector of None means that its text had one already."""
     corpus = stretch.corpus
     if not db.execute(f"SELECT 1 FROM {_OWNERS[corpus][0]} WHERE id = ?", (stretch.owner,)).fetchone():
         return
     end = stretch.end
-    for passage, vector in done:
-        if not db.execute(f"SELECT 1 FROM {corpus} WHERE id = ?", (passage.row,)).fetchone():
+    for text, vector in done:
+        if not db.execute(f"SELECT 1 FROM {corpus} WHERE id = ?", (text.row,)).fetchone():
             continue  # deleted or forgotten while it was being embedded
+        if vector == REFUSED:
+            db.execute("INSERT OR REPLACE INTO embedded VALUES (?,?,?,0)", (corpus, text.row, model))
+            continue
         if vector is not None:
             insert = "INSERT OR IGNORE INTO vectors(model, corpus, digest, vector) VALUES (?,?,?,?)"
-            db.execute(insert, (model, corpus, passage.digest, vector))
-        if (id := find(db, model, corpus, passage.digest)) is None:
-            end = rowids.position_of(passage.row)  # swept meanwhile, so it comes round again
+            db.execute(insert, (model, corpus, text.digest, vector))
+        if (id := find(db, model, corpus, text.digest)) is None:
+            end = rowids.position_of(text.row)  # swept meanwhile, so it comes round again
             break
-        db.execute("INSERT OR REPLACE INTO embedded VALUES (?,?,?,?)", (corpus, passage.row, model, id))
+        db.execute("INSERT OR REPLACE INTO embedded VALUES (?,?,?,?)", (corpus, text.row, model, id))
     db.execute(
         "INSERT OR REPLACE INTO backfill VALUES (?,?,?,?,?)",
         (corpus, stretch.owner, model, stretch.tier, end),
@@ -145,6 +149,10 @@ class VectorReader(Reader):
             if corpus in (None, stretch.corpus):
                 sql = f"SELECT count(*) FROM {stretch.corpus} WHERE {_IN_STRETCH}"
                 yield self._column(sql, *_span(stretch), _MASKS[stretch.tier])[0]
+
+    def refused(self, model: int) -> int:
+        """How many rows have no vector, because the embedder fails on their text."""
+        return int(self._column("SELECT count(*) FROM embedded WHERE vector = 0 AND model = ?", model)[0])
 
     def added_since(self, model: int, corpus: str, last: int) -> Iterator[StoredVector]:
         """Ids only ever rise, so a process can keep the vectors in memory and fetch just the new ones."""

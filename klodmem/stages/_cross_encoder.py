@@ -12,6 +12,7 @@ from klodmem.stages._options import Options
 if TYPE_CHECKING:
     from ._transformer import Transformer
 
+_DEFAULT = "cross-encoder/ms-marco-MiniLM-L6-v2"
 # Part of a converted graph's file name: raise it when _bert_graph would write a different graph.
 _GRAPH_VERSION = 1
 
@@ -21,7 +22,9 @@ class CrossEncoder:
 
     def __init__(self, options: Mapping[str, object]) -> None:
         keys = Options(options, "model", "file", "max_tokens", "threads")
-        self._files = ModelFiles(keys, "cross-encoder/ms-marco-MiniLM-L6-v2", (*ONNX_FILES, "model.safetensors"))
+        # The default model's own ONNX export has 32 bits, and is too slow for a server's time limit.
+        exports = () if keys.text("model", _DEFAULT) == _DEFAULT else ONNX_FILES
+        self._files = ModelFiles(keys, _DEFAULT, (*exports, "model.safetensors"))
         self._max_tokens = keys.integer("max_tokens", 256, minimum=16)
         self._threads = keys.integer("threads", 0, minimum=0)
         _extras.require("rerank")

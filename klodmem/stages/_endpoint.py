@@ -4,10 +4,14 @@ import http.client
 import json
 import os
 import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 from klodmem.stages._options import Options
+from klodmem.stages._runner import RateLimitError
 
 # Servers have no status code for this: llama.cpp answers 500 or 400, and others 400 or 413.
 _TOO_LONG = re.compile(r"too (large|long)|larger than|exceeds? .*(context|length)|maximum context|less than \d+ tok")
@@ -47,6 +51,7 @@ class Server:
         self.origin = f"{parts.scheme}://{parts.netloc}"
         self.path = parts.path.rstrip("/")
 
+        self._resting_until = 0.0
         self._timeout = options.seconds("timeout", 60)
         self._key_variable = options.text("api_key_env")
         if not re.fullmatch(r"([A-Za-z_]\w*)?", self._key_variable):
@@ -56,6 +61,7 @@ class Server:
     def post(self, path: str, body: dict[str, object]) -> Any:
         """Return the decoded reply. Raise ReplyError for a refusal and ConnectionError for no reply."""
         url = self.origin + path
+        self._heed_rest()
         key = self._key()
         headers = {"Content-Type": "application/json", "User-Agent": "klodmem"}
         if key:
@@ -75,6 +81,9 @@ class Server:
         finally:
             connection.close()
 
+        if response.status in (429, 503) and (seconds := _seconds_in(response.getheader("Retry-After", ""))):
+            self._resting_until = time.monotonic() + seconds
+            self._heed_rest()
         if 300 <= response.status < 400:
             raise ReplyError(f"{url} answered with a redirect, which is not followed; set url to its target")
         if response.status != 200:
@@ -86,6 +95,10 @@ class Server:
         except ValueError:
             raise ReplyError(f"{url} did not answer with JSON; check url") from None
 
+    def _heed_rest(self) -> None:
+        if (left := self._resting_until - time.monotonic()) > 0:
+            raise RateLimitError(f"{self.origin} has asked for a pause of {left:.0f} s", left)
+
     def _key(self) -> str:
         if not self._key_variable:
             return ""
@@ -93,3 +106,12 @@ class Server:
         if not re.fullmatch("[!-~]+", key):
             raise RuntimeError("the environment variable that api_key_env names is not set to a usable key")
         return key
+
+
+def _seconds_in(retry_after: str) -> float:
+    """That header holds a number of seconds or a date. 0 if it is neither."""
+    with suppress(ValueError):
+        return max(int(retry_after), 1)
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 1)
+    return 0

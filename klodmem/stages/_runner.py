@@ -26,6 +26,18 @@ class StageError(Exception):
     """Why a stage gave no answer."""
 
 
+class RateLimitError(StageError):
+    """Its server wants no request for some seconds."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class LateError(StageError):
+    """It is still at work."""
+
+
 class Stage:
     def __init__(self, settings: StageSettings, group: str, cache_dir: str) -> None:
         self.settings = settings
@@ -133,7 +145,7 @@ def result(future: Future[T], deadline: float | None) -> T:
         return future.result(_left(deadline))
     except TimeoutError:
         future.cancel()
-        raise StageError("it did not answer in time") from None
+        raise LateError("it did not answer in time") from None
 
 
 class Stages:
