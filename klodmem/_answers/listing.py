@@ -7,8 +7,7 @@ from itertools import islice
 from klodmem._answers.describe import listed_note, project_of
 from klodmem._answers.results import ProjectOverview, Results
 from klodmem._answers.sessions import View
-from klodmem._index.transcripts import Transcript
-from klodmem._model import ALWAYS, Note
+from klodmem._model import ALWAYS, Note, Transcript
 from klodmem._search.projects import Project
 from klodmem._search.request import Request
 from klodmem._search.scope import HistoryScope, NoteScope
@@ -29,19 +28,21 @@ def _sessions(view: View, request: Request) -> Iterator[Transcript]:
     for transcript in snapshot.transcripts.by_time(request.period, oldest=request.order == "oldest"):
         if transcript.family in seen or (scope.owners is not None and transcript.id not in scope.owners):
             continue
-        if request.period != ALWAYS and not snapshot.written_in(
+        if request.period != ALWAYS and not snapshot.filters.written_in(
             snapshot.ids(transcript.id), request.period, request.branch
         ):
             continue
         seen.add(transcript.family)
         main = snapshot.transcripts.family_of(transcript)[0]
         # An old client's warm-up leaves subagents with no session. They are nobody's work.
-        if not main.is_subagent or main.rows > 3 or request.session:
+        if not main.parent or main.rows > 3 or request.session:
             yield main
 
 
 def distinct_notes(notes: list[Note]) -> list[Note]:
-    return list({note.record: note for note in sorted(notes, key=Note.precedence, reverse=True)}.values())
+    """One of each set of copies: the user's own before an extra root's, and then the latest."""
+    worst_first = sorted(notes, key=lambda note: (bool(note.origin), -note.time, note.path), reverse=True)
+    return list({(note.key, note.slug, note.file_name): note for note in worst_first}.values())
 
 
 def list_notes(view: View, request: Request) -> Results:

@@ -3,9 +3,9 @@
 import re
 
 from klodmem._answers.outcomes import Outcome, outcomes_told_by
-from klodmem._index.snapshot import Row, Snapshot
+from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Within
-from klodmem._model import Form
+from klodmem._model import Form, Passage
 from klodmem._search.query.parse import PULL_REQUEST
 from klodmem._search.rank.matches import Match, match_of
 from klodmem._search.request import Request
@@ -36,7 +36,7 @@ def find_origins(snapshot: Snapshot, scope: HistoryScope, request: Request) -> l
     return matches
 
 
-def _pulls(snapshot: Snapshot, scope: HistoryScope, number: str, url: str) -> list[tuple[Row, Outcome]]:
+def _pulls(snapshot: Snapshot, scope: HistoryScope, number: str, url: str) -> list[tuple[Passage, Outcome]]:
     """Each repository may have one of that number. A link to it counts only if its opening is not known."""
     told = _told(snapshot, scope, f'"pull {number}"')
     found = [
@@ -46,8 +46,8 @@ def _pulls(snapshot: Snapshot, scope: HistoryScope, number: str, url: str) -> li
     return [(row, made) for row, made in found if not (made.is_only_linked and made.url in opened)]
 
 
-def _told(snapshot: Snapshot, scope: HistoryScope, expression: str) -> list[tuple[Row, Outcome]]:
+def _told(snapshot: Snapshot, scope: HistoryScope, expression: str) -> list[tuple[Passage, Outcome]]:
     within = Within(scope.owners, (Form.OUTPUT, Form.ERROR, Form.SHIPPED))
     ids = scope.admit(snapshot.words.some_postings("tools", expression, _MOST_READ, within, oldest=True))
-    rows = sorted(filter(scope.confirms, snapshot.rows(ids)), key=lambda row: row.entry.time)
+    rows = sorted(filter(scope.confirms, snapshot.rows(ids)), key=lambda row: row.time)
     return [(row, outcome) for row in rows for outcome in outcomes_told_by(snapshot, row)]

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from klodmem._index.snapshot import Row, Snapshot
-from klodmem._model import Form, Period
+from klodmem._index.snapshot import Snapshot
+from klodmem._model import Form, Passage, Period
 
 _COMMITTED = re.compile(r"(?m)^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)")
 _LOGGED = re.compile(r"(?m)^\W{0,4}([0-9a-f]{7,40}) (?:\([^)\n]{1,200}\) )?(.+)")
@@ -35,18 +35,18 @@ class Outcome(NamedTuple):
 def outcomes_in(snapshot: Snapshot, owner: int, period: Period) -> list[Outcome]:
     found: list[Outcome] = []
     for row in snapshot.rows(snapshot.ids(owner, period, (Form.SHIP, Form.SHIPPED))):
-        if row.entry.form is Form.SHIPPED:
+        if row.form is Form.SHIPPED:
             found += _outcomes("", row)
-        elif result := snapshot.partner_row(row):
-            found += _outcomes(row.entry.text, result)
+        elif result := snapshot.partner(row):
+            found += _outcomes(row.text, result)
     return found
 
 
-def outcomes_told_by(snapshot: Snapshot, result: Row) -> list[Outcome]:
-    if result.entry.form is Form.SHIPPED:
+def outcomes_told_by(snapshot: Snapshot, result: Passage) -> list[Outcome]:
+    if result.form is Form.SHIPPED:
         return _outcomes("", result)
-    call = snapshot.partner_row(result)
-    return _outcomes(call.entry.text, result) if call and call.entry.form is Form.SHIP else []
+    call = snapshot.partner(result)
+    return _outcomes(call.text, result) if call and call.form is Form.SHIP else []
 
 
 def distinct(outcomes: list[Outcome]) -> list[Outcome]:
@@ -57,24 +57,23 @@ def distinct(outcomes: list[Outcome]) -> list[Outcome]:
     return sorted(by_name.values(), key=lambda outcome: outcome.time)
 
 
-def _outcomes(command: str, result: Row) -> list[Outcome]:
-    entry = result.entry
-    place = result.id, entry.line, entry.time
+def _outcomes(command: str, result: Passage) -> list[Outcome]:
+    place = result.id, result.line, result.time
     found = [Outcome(hash, subject.strip(), *place) for hash, subject in _commits(command, result)]
     if not command or _OPENING.search(command):
         titles = iter([quoted or single for quoted, single in _TITLE.findall(command)])
-        is_only_linked = entry.text.startswith("Linked") or "already exists" in entry.text
-        for url, number in {match[0]: match[1] for match in _PULL_URL.finditer(entry.text)}.items():
+        is_only_linked = result.text.startswith("Linked") or "already exists" in result.text
+        for url, number in {match[0]: match[1] for match in _PULL_URL.finditer(result.text)}.items():
             found.append(Outcome(number, next(titles, ""), *place, url, is_only_linked))
     return found
 
 
-def _commits(command: str, result: Row) -> list[tuple[str, str]]:
+def _commits(command: str, result: Passage) -> list[tuple[str, str]]:
     """A quiet commit prints nothing, though a `git log` after it may."""
-    output = result.entry.text
+    output = result.text
     if (printed := _COMMITTED.findall(output)) or not _QUIET.search(command):
         return printed
     logged = {subject.strip(): hash for hash, subject in reversed(_LOGGED.findall(output))}
     subjects = ["".join(groups).strip() for groups in _MESSAGE.findall(command)]
-    went_well = result.entry.form is Form.OUTPUT and "nothing to commit" not in output
+    went_well = result.form is Form.OUTPUT and "nothing to commit" not in output
     return [(logged.get(subject, ""), subject) for subject in subjects if went_well or subject in logged]
