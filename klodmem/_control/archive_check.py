@@ -6,8 +6,8 @@ from typing import NamedTuple
 from klodmem._answers.engine import Engine
 from klodmem._disk.files import printable
 from klodmem._keep import archive
-from klodmem._keep.archive_files import MANIFEST, read_folder, rewrite
-from klodmem._keep.rules import stored_files
+from klodmem._keep.archive_files import MANIFEST, folders, read_folder, rewrite
+from klodmem._keep.rule_files import stored_files
 from klodmem._keep.segments import NewerError
 
 _WAIT = 60
@@ -21,7 +21,7 @@ class Check(NamedTuple):
 
 def find_damage(root: str) -> dict[str, str]:
     damage = {}
-    for folder in archive.folders(root):
+    for folder in folders(root):
         try:
             contents = read_folder(folder)
             has_lost_manifest = contents.sound and not contents.has_manifest
@@ -41,9 +41,11 @@ def check_archive(engine: Engine) -> Check:
     if before:
         engine.index.indexer.mend_archive({os.path.basename(folder) for folder in before}, _WAIT)
         with stored_files(engine.places):
-            for folder, contents in archive.contents(root):
+            for folder, contents in archive.survey(root):
+                if isinstance(contents, str):
+                    continue
                 if contents.sound and not contents.has_manifest and MANIFEST not in contents.damaged:
-                    rewrite(folder, contents, contents.manifest, contents.entries)
+                    rewrite(folder, contents, contents.manifest.transcript, contents.passages)
     after = find_damage(root) if before else {}
     mended = [printable(folder) for folder in before if folder not in after]
-    return Check(len(archive.folders(root)), mended, {printable(folder): why for folder, why in after.items()})
+    return Check(len(folders(root)), mended, {printable(folder): why for folder, why in after.items()})

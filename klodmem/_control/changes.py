@@ -7,9 +7,9 @@ from klodmem._disk.files import printable
 from klodmem._errors import NotFoundError, StorageError
 from klodmem._index.database import delete_index, other_indexes
 from klodmem._index.snapshot import Snapshot
-from klodmem._keep.rules import Forget, Ignore, Rules, load_rules, path_keys, save_rules, stored_files
+from klodmem._keep import rule_files
+from klodmem._keep.rules import Forget, Ignore, Rules, path_keys
 from klodmem._search.refs import NoteRef, parse_ref
-from klodmem._sources import original
 from klodmem._text.keys import to_hex
 
 _PURGE_WAIT = 15
@@ -17,10 +17,8 @@ _PURGE_WAIT = 15
 
 def change_rules(engine: Engine, change: Callable[[Rules], Rules]) -> None:
     """The rule is stored first. Whatever then goes wrong, the next klodmem to run finishes the purge."""
-    places = engine.places
-    with stored_files(places):
-        before = load_rules(places.rules)
-        save_rules(places, after := change(before))
+    before = engine.policy.rules
+    rule_files.change_rules(engine.places, change)
     try:
         engine.index.indexer.sync(engine.index.options._replace(wait=_PURGE_WAIT))
     except StorageError as error:
@@ -28,7 +26,7 @@ def change_rules(engine: Engine, change: Callable[[Rules], Rules]) -> None:
             f"The rule is saved and searches obey it, but the purge is not finished. {error} "
             "Then run `klodmem index` to finish it."
         ) from error
-    if after.marks - before.marks:
+    if engine.policy.rules.marks - before.marks:
         _delete_other_indexes(engine)
 
 
@@ -63,16 +61,17 @@ def paths_holding(snapshot: Snapshot, text: str) -> list[str]:
 
 
 def add_forget(rules: Rules, rule: Forget) -> Rules:
-    return Rules((*(old for old in rules.forget if old.id != rule.id), rule), rules.ignore)
+    return Rules(rules.root, (*(old for old in rules.forget if old.id != rule.id), rule), rules.ignore)
 
 
 def add_ignore(rules: Rules, rule: Ignore) -> Rules:
-    return Rules(rules.forget, (*(old for old in rules.ignore if old.project != rule.project), rule))
+    return Rules(rules.root, rules.forget, (*(old for old in rules.ignore if old.project != rule.project), rule))
 
 
 def without(rules: Rules, gone: list[Forget] | list[Ignore]) -> Rules:
     names = {rule.id if isinstance(rule, Forget) else rule.project for rule in gone}
     return Rules(
+        rules.root,
         tuple(rule for rule in rules.forget if rule.id not in names),
         tuple(rule for rule in rules.ignore if rule.project not in names),
     )
@@ -98,5 +97,4 @@ def _named_by(snapshot: Snapshot, name: str, claude: str) -> tuple[set[str], str
         return set(map(to_hex, path_keys(ref.path, claude))), ""
     if not ref.first:
         return set(), ref.handle
-    paths = [t.path for t in snapshot.transcripts.named(ref.handle, hidden_too=True) if t.source.is_transcript]
-    return {to_hex(key) for path in paths for key in original.keys_at(path, ref.first, ref.last or ref.first)}, ""
+    return set(), ""

@@ -10,22 +10,20 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from klodmem._agents.claude.folders import discover
-from klodmem._agents.claude.settings import ClaudeSettings
+from klodmem._agents.base import UNKNOWN
+from klodmem._agents.claude.folders import projects_folder
 from klodmem._agents.claude.setup import check_registration
-from klodmem._agents.claude.transcript import UNKNOWN, name_of
 from klodmem._answers.engine import Engine
 from klodmem._answers.sessions import View
 from klodmem._control.archive_check import find_damage
-from klodmem._control.finding import Finding
 from klodmem._control.status import Status, gather
 from klodmem._disk.listing import Listing
 from klodmem._errors import KlodmemError
 from klodmem._index.watcher import Watcher
+from klodmem._intake.discover import list_roots
 from klodmem._keep.archive_files import MANIFEST
 from klodmem._keep.policy import Policy
-from klodmem._model import Notice, Topic
-from klodmem._search.request import Caller
+from klodmem._model import Caller, Finding, Notice, Source, Topic
 
 _APPLICATION_FOLDERS = [
     os.path.join("~", *names) for names in (("Library", "Application Support"), ("AppData", "Roaming"), (".config",))
@@ -42,7 +40,7 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
         yield Finding("settings", "fail", str(error), "Mend that file. Until then nothing is indexed or searched.")
         return
     yield Finding("settings", "ok", "settings and rules are readable")
-    listing = discover(policy.places, policy.settings)
+    listing = list_roots(policy)
     yield from _roots(policy, listing)
 
     def inspect(view: View) -> Status:
@@ -75,14 +73,14 @@ def _sqlite() -> Finding:
 
 def _roots(policy: Policy, listing: Listing) -> Iterator[Finding]:
     places = policy.places
-    if places.projects not in listing.away:
+    if projects_folder(places) not in listing.away:
         yield Finding(
             "roots",
             "ok",
             f"{len(listing.files):,} files to index, under {places.claude} and the settings' folders",
         )
     for path, reason in listing.away.items():
-        if path == places.projects and reason == "missing":
+        if path == projects_folder(places) and reason == "missing":
             fix = "Use Claude Code once, or set CLAUDE_CONFIG_DIR to its folder."
             yield Finding("roots", "warn", f"{path} does not exist yet", fix)
         elif path != places.claude and os.path.join(path, "projects") not in listing.away:
@@ -151,11 +149,11 @@ def _archive(policy: Policy, listing: Listing, notices: tuple[Notice, ...]) -> I
 
 
 def _clean_up(policy: Policy, listing: Listing) -> Finding:
-    days = ClaudeSettings(policy.places.claude).clean_up_days
+    days = policy.retention("claude").days or 30
     limit = time.time_ns() - (days - _SOON) * 86400 * 10**9
-    own = [found for found in listing.files.values() if found.source.is_transcript and not found.origin]
+    own = [found for found in listing.files.values() if found.source is Source.TRANSCRIPT and not found.origin]
     old = [found.path for found in own if found.size and found.mtime < limit]
-    doomed = len({name_of(path) for path in old if not os.path.basename(path).startswith("agent-")})
+    doomed = len({path for path in old if not os.path.basename(path).startswith("agent-")})
     text = f"{doomed:,} session{'' if doomed == 1 else 's'} will be deleted within {_SOON} days"
     text += f" by Claude Code's {days}-day clean-up"
     fix = "To keep them searchable, run `klodmem archive on`, which sets `archive = true`."

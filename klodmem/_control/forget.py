@@ -6,16 +6,14 @@ from dataclasses import dataclass, field
 
 from klodmem._agents.claude.prompt_log import PLACEHOLDER
 from klodmem._answers.listing import distinct_notes
-from klodmem._answers.pages import entries_in, full_text, joined
 from klodmem._disk.files import is_within, printable
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.transcripts import Transcript
 from klodmem._keep import archive
 from klodmem._keep.notes import now
 from klodmem._keep.policy import Policy
-from klodmem._keep.rules import Forget, label_key, path_keys, queued_key, without_fork_suffix
-from klodmem._model import PROMPTS, TURN_OPENERS, Entry, Form, Header, Note
+from klodmem._keep.rules import Forget, path_keys, queued_key, without_fork_suffix
+from klodmem._model import PROMPTS, TURN_OPENERS, Form, Note, Passage, Source, Transcript
 from klodmem._search.refs import NoteRef, copies_of, notes_at, resolve
 from klodmem._text.clean import normalize, one_line
 from klodmem._text.keys import key, to_hex
@@ -51,7 +49,7 @@ class Finder:
     def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
         self._snapshot, self._places, self._settings = snapshot, policy.places, policy.settings
         self._target = Target()
-        self._prompts: list[Entry] = []
+        self._prompts: list[Passage] = []
 
     def by_ref(self, text: str) -> Target:
         snapshot, ref = self._snapshot, resolve(self._snapshot, text)
@@ -64,7 +62,7 @@ class Finder:
         elif ref.first:
             for copy in copies_of(snapshot, ref.handle):
                 for entry in entries_in(snapshot, copy, ref.first, ref.last or ref.first):
-                    self._add_entry(copy.header, entry, copy)
+                    self._add_entry(copy, entry, copy)
             if not self._target.keys:
                 raise NotFoundError(f"{ref.handle} has no message there, or it is forgotten already.")
         else:
@@ -74,13 +72,13 @@ class Finder:
     def _add_session(self, copies: list[Transcript]) -> None:
         snapshot, name = self._snapshot, copies[0].name
         # What the archive has set aside goes by its messages alone, since more may be set aside under that name.
-        if copies[0].is_subagent or name == copies[0].session:
+        if copies[0].subagent or name == copies[0].session:
             self._target.sessions.add(name)
-        asides = [aside for copy in copies for aside in snapshot.transcripts.named(archive.aside_name(copy.header))]
+        asides = [aside for copy in copies for aside in snapshot.transcripts.named(archive.aside_name(copy))]
         for transcript in {*copies, *asides, *snapshot.transcripts.in_session(name, hidden_too=True)}:
             self._add_label(transcript.title)
             for entry in entries_in(snapshot, transcript):
-                self._add_entry(transcript.header, entry, transcript)
+                self._add_entry(transcript, entry, transcript)
 
     def by_text(self, text: str) -> Target:
         """Its `keys` are empty if nothing that can be forgotten holds the text."""
@@ -88,22 +86,24 @@ class Finder:
         if len(needle.strip()) < 2:
             raise UsageError("--matching needs at least two characters.")
         for transcript in snapshot.transcripts.all(hidden_too=True):
-            self._add_matching(needle, transcript.header, entries_in(snapshot, transcript), transcript)
+            self._add_matching(needle, transcript, entries_in(snapshot, transcript), transcript)
         # The archive may hold more than the index: a project hidden with --keep, or what older patterns missed.
-        for _, contents in archive.contents(self._places.archive, as_stored=True):
-            self._add_matching(needle, contents.manifest.header, joined(contents.entries), None)
+        for _, contents in archive.survey(self._places.archive):
+            if not isinstance(contents, str):
+                self._add_matching(needle, contents.manifest.transcript, archive.joined(contents.passages), None)
         for note in snapshot.notes.all():
             if _note_has(snapshot, note, needle) or needle in self._own_path(note):
                 self._add_note(note)
         return self._finish()
 
-    def _add_matching(self, needle: str, header: Header, entries: Iterable[Entry], held: Transcript | None) -> None:
+    def _add_matching(
+        self, needle: str, header: Transcript, entries: Iterable[Passage], held: Transcript | None
+    ) -> None:
         labels = {header.title, header.branch}
         for entry in entries:
             labels.add(entry.branch)
-            whole = full_text(held, entry) if held else None
             is_known = held is None and entry.key in self._target.keys
-            if not is_known and any(needle in text for text in (entry.text, entry.file, entry.tool, whole or "")):
+            if not is_known and any(needle in text for text in (entry.text, entry.file, entry.tool)):
                 self._add_entry(header, entry, held)
         for label in sorted(labels):
             if needle in label:
@@ -115,16 +115,20 @@ class Finder:
         roots = [root for root in (*self._settings.notes, note.folder) if root and is_within(note.path, root)]
         return below if slug else note.path[len(roots[0]) :] if roots else os.path.basename(note.path)
 
-    def _add_entry(self, header: Header, entry: Entry, transcript: Transcript | None) -> None:
+    def _add_entry(self, header: Transcript, entry: Passage, transcript: Transcript | None) -> None:
         target = self._target
         target.keys |= {entry.key, queued_key(entry)} if entry.is_queued else {entry.key}
         if entry.form in PROMPTS | TURN_OPENERS:
             self._prompts.append(entry)
-        if transcript is None or transcript.source.is_archive:
+        if transcript is None or transcript.source is Source.ARCHIVE:
             target.only_copy = True
         else:
             target.originals.add(printable(transcript.path))
-        is_copy = entry.form is Form.LOGGED and transcript and self._snapshot.transcripts.shadowed([transcript.id])
+        is_copy = (
+            entry.form is Form.LOGGED
+            and transcript
+            and len(self._snapshot.transcripts.named(header.name, hidden_too=True)) > 1
+        )
         if not is_copy and (entry.key, entry.link) not in target.messages:
             target.messages.add((entry.key, entry.link))
             target.show(f"{header.name[:8]}:{entry.line} {entry.form.role} {one_line(entry.text, 100)}")
@@ -164,7 +168,7 @@ class Finder:
 
     def _add_logged(self, session: str) -> None:
         for log in self._snapshot.transcripts.in_session(session, hidden_too=True):
-            for logged in entries_in(self._snapshot, log) if log.source.is_fallback else ():
+            for logged in entries_in(self._snapshot, log) if log.source is Source.PROMPT_LOG else ():
                 if any(_is_copy(logged, prompt) for prompt in self._prompts):
                     self._target.keys.add(logged.key)
                     self._target.originals.add(printable(log.path))
@@ -177,7 +181,7 @@ def _is_made_from(title: str, prompts: set[str]) -> bool:
     return any(len(prompt) > _TELLING and prompt in stem for prompt in prompts)
 
 
-def _is_copy(logged: Entry, prompt: Entry) -> bool:
+def _is_copy(logged: Passage, prompt: Passage) -> bool:
     if logged.key == prompt.link or logged.text == prompt.text:
         return True
     if abs(logged.time - prompt.time) > _SAME_MOMENT:
@@ -188,9 +192,17 @@ def _is_copy(logged: Entry, prompt: Entry) -> bool:
 
 
 def _note_has(snapshot: Snapshot, note: Note, needle: str) -> bool:
-    sections = list(snapshot.notes.sections_of(note.id).values())
+    sections = snapshot.notes.passages(note.id)
     if any(needle in section.text or needle in section.heading for section in sections):
         return True
     # Passages are stored without the white space between them.
     whole = " ".join(" ".join(section.text for section in sections).split())
     return " ".join(needle.split()) in whole or needle in os.path.basename(note.path)
+
+
+def label_key(label: str) -> int:
+    return key("label", label)
+
+
+def entries_in(snapshot: Snapshot, transcript: Transcript, first: int = 0, last: int = 1 << 60) -> list[Passage]:
+    return [message for message in archive.joined(snapshot.rows_from(transcript, first)) if message.line <= last]

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from klodmem._agents.claude.folders import add_projects, discover
 from klodmem._disk.files import decode, is_within, printable
 from klodmem._disk.projects import repository_identity
 from klodmem._errors import UsageError
 from klodmem._index.database import is_index_file
-from klodmem._intake.markdown import MEMORY, NOTE, SIZE_LIMIT
+from klodmem._intake.discover import list_projects, list_roots
+from klodmem._keep.notes import SIZE_LIMIT
 from klodmem._keep.policy import Policy
+from klodmem._model import Source
+from klodmem._text.fences import fenced_lines
 
 _MARGIN = re.compile(r"(?:[-*+>#;]|//|/\*|<!--|\d+\.|\s)*")
 _SHORTEST = 25  # characters; shorter lines are alike by chance
@@ -47,21 +49,22 @@ def _gist(line: str) -> str:
 
 def _prose(text: str) -> Iterator[str]:
     """A note's lines, but for fenced code, which is as often quoted from the repository as bound for it."""
-    fenced = False
-    for line in text.split("\n"):
-        fenced ^= line.lstrip().startswith(("```", "~~~"))
-        if not fenced and (gist := _gist(line)):
+    code = fenced_lines(text)
+    for number, line in enumerate(text.split("\n")):
+        if number not in code and (gist := _gist(line)):
             yield gist
 
 
 def _private_lines(policy: Policy, repository: str) -> dict[str, str]:
-    listing = discover(policy.places, policy.settings)
-    add_projects(listing, policy.places, [repository])
+    listing = list_roots(policy)
+    list_projects(listing, policy, [repository])
     lines: dict[str, str] = {}
     for found in listing.files.values():
         # Notes that live in this very repository are meant to be committed to it.
         is_ours = repository_identity(os.path.dirname(found.path)) == repository_identity(repository)
-        if found.source in (MEMORY, NOTE) and not (is_ours or is_within(os.path.realpath(found.path), repository)):
+        if found.source in (Source.MEMORY, Source.NOTE) and not (
+            is_ours or is_within(os.path.realpath(found.path), repository)
+        ):
             with suppress(OSError), open(found.path, "rb") as file:
                 lines.update(dict.fromkeys(_prose(decode(file.read(SIZE_LIMIT))), found.path))
     return lines

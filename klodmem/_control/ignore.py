@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from klodmem._answers.listing import distinct_notes
 from klodmem._answers.sessions import View
-from klodmem._disk.projects import Area, Launch, base_name, identity, real_path, repository_of, slug_of
+from klodmem._disk.projects import Area, base_name, identity, real_path, repository_of, slug_of
 from klodmem._errors import UsageError
-from klodmem._keep import archive
+from klodmem._keep import archive_files
 from klodmem._keep.archive_files import read_folder, read_manifest
 from klodmem._keep.notes import now
 from klodmem._keep.policy import Policy
 from klodmem._keep.rules import Ignore, Rules
 from klodmem._keep.segments import NewerError
+from klodmem._model import Launch
 
 
 class Holding(NamedTuple):
@@ -65,7 +66,7 @@ def _holdings(view: View, area: Area) -> list[Holding]:
     for activity in view.snapshot.transcripts.activity():
         if area.holds(activity.launch):
             sessions[_place(view, activity.launch)] |= activity.sessions
-    held = [note for note in distinct_notes(view.snapshot.notes.all()) if area.holds_note(note.launch, note.path)]
+    held = [note for note in distinct_notes(view.snapshot.notes.all()) if area.holds(note.launch)]
     notes = Counter(_place(view, note.launch) for note in held)
     return [Holding(place, len(sessions[place]), notes[place]) for place in sorted({*sessions, *notes})]
 
@@ -76,13 +77,12 @@ def _place(view: View, launch: Launch) -> str:
 
 def _in_archive(root: str, area: Area) -> tuple[list[str], list[str]]:
     held, unplaced = [], []
-    for folder in archive.folders(root):
+    for folder in archive_files.folders(root):
         launch = Launch("")
         with suppress(NewerError):
-            header = (read_manifest(folder) or read_folder(folder).manifest).header
-            launch = Launch(header.slug, header.cwd)
+            launch = (read_manifest(folder) or read_folder(folder).manifest).transcript.launch
         if area.holds(launch):
-            held.append(archive.place_of(root, folder))
+            held.append(archive_files.place_of(root, folder))
         elif not launch.slug and os.listdir(folder):
             unplaced.append(folder)
     return held, unplaced

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from klodmem._answers import listing
 from klodmem._answers.engine import Engine
 from klodmem._answers.results import ProjectOverview
 from klodmem._answers.sessions import View
@@ -13,8 +14,8 @@ from klodmem._disk.files import is_within, printable
 from klodmem._disk.listing import Listing
 from klodmem._index import vectors
 from klodmem._index.snapshot import FileProblem, Snapshot
-from klodmem._index.transcripts import Transcript
 from klodmem._keep.archive_files import look_at
+from klodmem._model import Source, Transcript
 from klodmem.stages._runner import Stage, StageError, result
 
 _WEEKS = 12
@@ -69,7 +70,7 @@ class Status:
 def gather(engine: Engine, view: View) -> Status:
     snapshot, plans = view.snapshot, engine.index.indexer.survey()
     transcripts = snapshot.transcripts.all()
-    mains = _one_copy_each([t for t in transcripts if not t.is_subagent])
+    mains = _one_copy_each([t for t in transcripts if not t.subagent])
     files = snapshot.problems()
     skipped_at, skipped = _skips(files)
     problems = _problems(files, [plan.listing.refused for plan in plans])
@@ -77,12 +78,12 @@ def gather(engine: Engine, view: View) -> Status:
         index=engine.places.database,
         size=engine.index.database.size(),
         sessions=len(mains),
-        subagents=len({t.name for t in transcripts if t.is_subagent}),
-        archived=sum(t.source.is_archive for t in mains),
+        subagents=len({t.name for t in transcripts if t.subagent}),
+        archived=sum(t.source is Source.ARCHIVE for t in mains),
         passages=sum(t.rows for t in transcripts),
         notes=snapshot.words.note_count(),
         backlog=len({printable(found.path) for plan in plans for found in plan.changed} - problems.keys()),
-        projects=browse.projects(view),
+        projects=listing.projects(view),
         weeks=_weeks([t.last for t in mains if t.last]),
         skipped=skipped,
         skipped_at=skipped_at,
@@ -124,7 +125,9 @@ def _archive(engine: Engine, problems: dict[str, str]) -> ArchiveStatus:
         if (found := look_at(own.path))
     ]
     damaged = sum(is_within(path, printable(root)) for path in problems)
-    return ArchiveStatus(engine.policy.settings.archive, len(folders), sum(found.size for found in folders), damaged)
+    return ArchiveStatus(
+        engine.policy.settings.archive is not False, len(folders), sum(found.size for found in folders), damaged
+    )
 
 
 def _stages(engine: Engine, snapshot: Snapshot) -> list[StageStatus]:

@@ -1,4 +1,4 @@
-"""What the user has told klodmem to forget or ignore, and what that does to a session. Rules hold hashes, never text."""
+"""What the user has told klodmem to forget or ignore, and what that does to a session. Rules hold no text."""
 
 import os
 import re

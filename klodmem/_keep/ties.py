@@ -1,4 +1,4 @@
-"""Which project a folder, a slug or a plan was seen to belong to. Worktrees go and projects move, but `ignore` holds."""
+"""Which project a folder, slug or plan was seen to belong to. Worktrees go and projects move, but `ignore` holds."""
 
 import os
 from collections import defaultdict

@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 from klodmem._answers.engine import Engine
 from klodmem._answers.sessions import View
-from klodmem._config import Places, set_switch
+from klodmem._config import change_setting
 from klodmem._control import changes
-from klodmem._control.archive_check import check_archive
+from klodmem._control.archive_check import check_archive, find_damage
 from klodmem._control.forget import Finder, Target
 from klodmem._control.guard import find_leaks
 from klodmem._control.ignore import IgnorePlan, plan_ignore, rules_for
@@ -17,10 +17,10 @@ from klodmem._front.cli.context import caller, open_engine, operand_text
 from klodmem._front.cli.terminal import Terminal
 from klodmem._front.render.style import counted, short_path
 from klodmem._index.database import other_indexes
-from klodmem._keep.archive import folders, unreadable
+from klodmem._keep.archive_files import folders
 from klodmem._keep.notes import save_note
 from klodmem._keep.rules import Forget, Ignore
-from klodmem._search.request import Caller
+from klodmem._model import Caller
 from klodmem._text.redact import has_unclosed_private
 
 _WAIT = 15
@@ -126,7 +126,7 @@ def _refuse_leftovers(engine: Engine, options: Namespace, done: str, *, is_in_ar
     if options.matching:
         paths, _ = engine.view(lambda view: changes.paths_holding(view.snapshot, options.matching), Caller())
     changes.refuse_leftovers(
-        done, unreadable(engine.places.archive) if is_in_archive or options.matching else [], paths
+        done, list(find_damage(engine.places.archive)) if is_in_archive or options.matching else [], paths
     )
 
 
@@ -184,7 +184,7 @@ def archive(options: Namespace) -> int:
         return _check_archive(engine, terminal, options)
     if options.action not in ("on", "off"):
         raise UsageError(f"`archive` takes on, off or check; not {options.action[:40]!r}.")
-    set_switch(engine.places.settings, "archive", options.action == "on")
+    change_setting(engine.places.settings, "archive", options.action == "on")
     if options.action == "off":
         return _report(terminal, options, {"archive": False}, "The archive is off. What it holds stays searchable.")
     engine.index.sync()
@@ -210,7 +210,7 @@ def _check_archive(engine: Engine, terminal: Terminal, options: Namespace) -> in
 
 def save(options: Namespace) -> int:
     text = operand_text(options.text)
-    path = save_note(Places.from_environment(), text)
+    path = save_note(open_engine().policy, text)
     lines = [f"Saved {path}"]
     if has_unclosed_private(text):
         lines.append("A <private> is never closed, so all that follows it was left out.")

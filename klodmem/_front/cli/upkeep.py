@@ -3,8 +3,8 @@
 import os
 import time
 from argparse import Namespace
-from dataclasses import asdict
 
+from klodmem._agents import AGENTS
 from klodmem._answers.engine import Engine
 from klodmem._config import TEMPLATE, Places, StageSettings, load_settings
 from klodmem._control.doctor import examine
@@ -110,7 +110,7 @@ def doctor(options: Namespace) -> int:
     findings = list(examine(engine, caller().folder))
     failed = any(finding.level == "fail" for finding in findings)
     if options.json:
-        terminal.json({"ok": not failed, "findings": [asdict(finding) for finding in findings]})
+        terminal.json({"ok": not failed, "findings": [finding._asdict() for finding in findings]})
         return int(failed)
     for finding in findings:
         terminal.labelled(finding.level, {"ok": "green", "warn": "yellow", "fail": "red"}[finding.level], finding.text)
@@ -129,7 +129,7 @@ def _stage_data(stage: StageSettings) -> dict[str, object]:
 
 
 def config(options: Namespace) -> int:
-    places, terminal = Places.from_environment(), Terminal()
+    places, terminal = Places(), Terminal()
     if options.init:
         if os.path.lexists(places.settings):
             raise UsageError(f"{places.settings} exists already, and was left as it is.")
@@ -156,10 +156,7 @@ def _in_force(places: Places) -> dict[str, tuple[object, str]]:
     """Each setting's value, and where it comes from."""
     settings = load_settings(places.settings)
     by_variable = {
-        "claude_folder": (places.claude, "CLAUDE_CONFIG_DIR"),
-        "projects": (places.projects, "KLODMEM_MEMORY_ROOT"),
-        "plans": (places.plans, "KLODMEM_PLANS_ROOT"),
-        "prompt_log": (places.prompt_log, "KLODMEM_HISTORY_PATH"),
+        **{name: place for agent in AGENTS.values() for name, place in agent.locations(places).items()},
         "data_folder": (places.data, "KLODMEM_HOME"),
         "index": (places.database, "KLODMEM_DB_PATH"),
         "log_level": (os.environ.get("KLODMEM_LOG_LEVEL") or "warn", "KLODMEM_LOG_LEVEL"),
@@ -167,6 +164,7 @@ def _in_force(places: Places) -> dict[str, tuple[object, str]]:
     by_file = {
         "notes": list(settings.notes),
         "extra_roots": list(settings.extra_roots),
+        "agents": list(settings.agents),
         "archive": settings.archive,
         "recall": settings.recall,
         "embedders": [_stage_data(stage) for stage in settings.embedders],
