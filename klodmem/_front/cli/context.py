@@ -8,11 +8,11 @@ from klodmem._config import Places
 from klodmem._disk.files import decode
 from klodmem._front.cli.terminal import Progress, Terminal
 from klodmem._index.write.indexer import SyncOptions
-from klodmem._search.request import Caller
+from klodmem._model import Caller
 
 
 def open_engine(places: Places | None = None, *, wait: float = 3) -> Engine:
-    return Engine(places or Places.from_environment(), SyncOptions(wait, progress=Progress("Indexing")))
+    return Engine(places or Places(), SyncOptions(wait, progress=Progress("Indexing")))
 
 
 def open_terminal(engine: Engine) -> Terminal:

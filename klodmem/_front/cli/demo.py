@@ -14,7 +14,8 @@ from klodmem._front.cli.command import Command
 from klodmem._front.cli.context import open_engine
 from klodmem._front.cli.finding import print_results
 from klodmem._front.cli.terminal import Terminal
-from klodmem._search.request import Caller, parse_request
+from klodmem._model import Caller
+from klodmem._search.request import parse_request
 
 _QUERY = "why were uplaods timing out"
 
@@ -98,8 +99,8 @@ def demo(options: Namespace) -> int:
     request = parse_request({"query": " ".join(options.query) or _QUERY, "limit": 4}, "memory")
     terminal = Terminal()
     with tempfile.TemporaryDirectory(prefix="klodmem-demo-") as folder:
-        places = Places.from_environment({"CLAUDE_CONFIG_DIR": folder})
-        _write_history(places.projects)
+        places = Places({"CLAUDE_CONFIG_DIR": folder})
+        _write_history(os.path.join(folder, "projects"))
         results = open_engine(places).search(["memory", "history"], request, Caller())
     status = print_results(terminal, results._replace(more=False), as_json=options.json, hint=False)
     if not options.json:

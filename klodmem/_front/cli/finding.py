@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
+from klodmem._answers import listing
 from klodmem._answers.engine import KEYWORD_ONLY
 from klodmem._answers.pages import whole_messages
 from klodmem._answers.results import ProjectOverview, Results
@@ -16,9 +17,9 @@ from klodmem._front.render import data
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import day, short_path
-from klodmem._model import Corpus, texts
+from klodmem._model import Caller, Corpus, texts
 from klodmem._search.refs import HistoryRef, resolve
-from klodmem._search.request import ARGUMENTS, BOTH, Caller, Request, arguments_of, parse_request
+from klodmem._search.request import ARGUMENTS, BOTH, Request, arguments_of, parse_request
 
 KEYWORD_ONLY_FLAG = Flag("keyword-only", "skip the optional stages")
 _NUMBERS = {"limit": "at most this many, up to 100", "offset": "go on from where an earlier reply stopped"}
@@ -100,7 +101,7 @@ def print_projects(terminal: Terminal, listed: list[ProjectOverview]) -> None:
 
 
 def projects(options: Namespace) -> int:
-    listed, notices = open_engine().view(browse.projects, caller())
+    listed, notices = open_engine().view(listing.projects, caller())
     terminal = Terminal()
     if options.json:
         terminal.json({"projects": [data.project_data(overview) for overview in listed], "notices": texts(notices)})

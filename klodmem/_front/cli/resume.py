@@ -15,7 +15,8 @@ from klodmem._front.cli.context import caller, open_engine
 from klodmem._front.cli.terminal import Terminal
 from klodmem._front.render.style import day, resume_command
 from klodmem._search.refs import HistoryRef, parse_ref
-from klodmem._search.request import Caller, parse_request
+from klodmem._model import Caller, Source
+from klodmem._search.request import parse_request
 from klodmem._text.clean import one_line
 
 _CHOICES = 5
@@ -54,7 +55,9 @@ def _find(engine: Engine, words: str, *, may_ask: bool) -> str:
     if not results.sessions:
         raise NotFoundError("No session has those words." if words else "This project has no session yet.")
     # Where Claude Code has none of them left, the best is named so that it can be read.
-    live = [each for each in results.sessions if each.session.transcript.source.is_transcript] or [results.sessions[0]]
+    live = [each for each in results.sessions if each.session.transcript.source is Source.TRANSCRIPT] or [
+        results.sessions[0]
+    ]
     if not words:
         return min(live, key=lambda each: each.session.transcript.is_scripted).session.handle
     fitting = [each for each in live if _fit(each) >= 0.6 * _fit(live[0])][:_CHOICES]

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import TextIO
 
-from klodmem._agents.calls import SHELLS
 from klodmem._disk.projects import base_name
 from klodmem._errors import UsageError
 from klodmem._front.render.style import Style, quote, short_path
@@ -167,8 +166,7 @@ class Terminal(Style):
         if not self.width:
             return super().body(text, is_prose=is_prose)
         if not is_prose:
-            tool, _, command = text.partition(" ")
-            return f"{self.paint(tool, 'dim')}\n{command}" if tool in SHELLS else text
+            return text
         lines, is_fenced = [], False
         for line in text.split("\n"):
             is_fenced ^= line.lstrip().startswith(("```", "~~~"))
