@@ -6,6 +6,7 @@ Each corpus gives a stream of matches, best first, which is scored only as far a
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 
+from klodmem._answers import listing
 from klodmem._answers.describe import describe
 from klodmem._answers.origins import find_origins
 from klodmem._answers.results import HistoryHit, Hit, Results
@@ -61,10 +62,10 @@ class Search:
     def _browse(self, corpus: Corpus) -> Results:
         view, request = self._view, self._request
         if corpus == "memory":
-            return browse.list_notes(view, request)
+            return listing.list_notes(view, request)
         if request.lists_sessions:
             unused = (Notice(Topic.QUERY, "`without` is not used in a list of sessions."),) if request.without else ()
-            return browse.list_sessions(view, request)._replace(notices=unused)
+            return listing.list_sessions(view, request)._replace(notices=unused)
         scope = HistoryScope(self._snapshot, view.projects, request, view.asking)
         named = () if request.changed else parse_excluded(base_name(request.file))
         marker = Marker(Matcher(named), [1.0] * len(named))
@@ -106,7 +107,7 @@ class Search:
         else:
             scope = HistoryScope(snapshot, view.projects, request, view.asking)
             terms = expand(query, HistoryStatistics(snapshot, scope), weights)
-            current = snapshot.transcripts.launched_in(view.projects.current)
+            current = snapshot.filters.launched_in(view.projects.current)
             ranking = HistoryRanking(snapshot, scope, terms, request, current, weights)
             origins = list(repeats.distinct([find_origins(snapshot, scope, request)]))
         ranked = (
@@ -183,6 +184,6 @@ class Search:
             stream = anywhere._stream("history", parse_query(request, self._weights))
             better = max(stream.ahead, key=lambda match: verdict.fit_of(stream.terms, match), default=None)
             if better and better.row and verdict.fit_of(stream.terms, better) > fit + 0.15:
-                ref = self._view.ref(better.id, better.row.entry.line)
+                ref = self._view.ref(better.id, better.row.line)
                 notices.append(Notice(Topic.ADVICE, f"A better match is at {ref}, which is not marked as an error."))
         return notices

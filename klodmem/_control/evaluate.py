@@ -9,12 +9,13 @@ from math import sqrt
 from statistics import fmean, pstdev
 from typing import Any
 
+from klodmem._agents.claude.folders import projects_folder
 from klodmem._answers.engine import KEYWORD_ONLY, Choice, Engine
 from klodmem._answers.results import HistoryHit, Hit
 from klodmem._disk.files import decode
 from klodmem._errors import UsageError
-from klodmem._model import Corpus, Notice
-from klodmem._search.request import Caller, parse_request
+from klodmem._model import Caller, Corpus, Notice
+from klodmem._search.request import parse_request
 from klodmem._text.keys import key
 
 CUTOFFS = (1, 5, 10)
@@ -99,7 +100,7 @@ def ask(engine: Engine, question: Question, choice: Choice, *, reworded: bool = 
     started = time.perf_counter()
     results = engine.search([question.corpus], request, Caller(), choice)
     seconds = time.perf_counter() - started
-    places = tuple(_place(hit, engine.places.projects) for hit in results.hits)
+    places = tuple(_place(hit, projects_folder(engine.places)) for hit in results.hits)
     rank = next((rank for rank, place in enumerate(places, 1) if place in question.gold), 0)
     return Outcome(question, rank, seconds, places, results.notices, results.is_weak or not places)
 

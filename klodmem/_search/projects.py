@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from klodmem._disk.projects import (
     Area,
-    Launch,
     base_name,
     cache_period,
     has_slug,
@@ -20,6 +19,7 @@ from klodmem._disk.projects import (
     spelling,
 )
 from klodmem._errors import UsageError
+from klodmem._model import Launch
 
 
 class Project(NamedTuple):
@@ -40,7 +40,7 @@ def _gather(launches: tuple[Launch, ...], _period: float) -> dict[Launch, Projec
     paths: dict[str, str] = {}  # a repository's identity -> how it is shown
     by_slug: dict[str, str] = {}
     # A transcript's first folder may be one that it has left. Its slug says where it belongs.
-    for slug, folder in sorted(launches, key=lambda launch: (not has_slug(launch.folder, launch.slug), launch)):
+    for slug, folder, _ in sorted(launches, key=lambda launch: (not has_slug(launch.folder, launch.slug), launch)):
         if folder:
             path = paths.setdefault(repository_identity(folder), repository_of(real_path(folder)))
             by_slug.setdefault(slug_key(slug), path)
@@ -114,7 +114,7 @@ class Projects:
         projects = set(self._by_launch.values())
         ending = "-" + slug_of(name.rstrip("/\\")).lower()
         return (
-            [p for p in projects if slug_key(name) in {slug_key(p.slug), *(slug_key(slug) for slug, _ in p.launches)}]
+            [p for p in projects if slug_key(name) in {slug_key(p.slug), *(slug_key(slug) for slug, *_ in p.launches)}]
             or [p for p in projects if _has_folder_named(p, name)]
             or [p for p in projects if not p.path and p.slug.lower().endswith(ending)]
         )
@@ -139,5 +139,5 @@ class Projects:
 
 def _has_folder_named(project: Project, name: str) -> bool:
     ending = spelling("/" + name.replace("\\", "/")).casefold()
-    paths = {project.path, *(folder for _, folder in project.launches)} - {""}
+    paths = {project.path, *(folder for _, folder, _ in project.launches)} - {""}
     return any(("/" + spelling(path)).casefold().endswith(ending) for path in paths)

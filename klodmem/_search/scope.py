@@ -10,9 +10,9 @@ from typing import NamedTuple
 from klodmem._disk.projects import base_name, file_identity, ignores_case, is_on_windows, spelling
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index import rowids
-from klodmem._index.snapshot import Row, Snapshot
+from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Within
-from klodmem._model import ALWAYS, Form, Note
+from klodmem._model import ALWAYS, Form, Note, Passage, Source
 from klodmem._search.projects import Projects
 from klodmem._search.query.matcher import Matcher
 from klodmem._search.query.parse import parse_excluded
@@ -22,7 +22,7 @@ from klodmem._text import tokens
 
 _NAMING = frozenset(form for form in Form if form.role != "tool")
 # Their calls speak of files at length, and touch none.
-_TALKING_TOOLS = ("Agent", "Task", "SendMessage", "TodoWrite", "TaskCreate", "TaskUpdate")
+_TALKING = (Form.DELEGATE, Form.TO_DO)
 _PATH_BEFORE = re.compile(r"[\w./\\:@+~-]*\Z")
 
 
@@ -55,7 +55,7 @@ class NoteScope:
     def admits(self, note: Note) -> bool:
         request = self._request
         # What is kept for no project in particular, such as the user's CLAUDE.md, is every project's.
-        is_everywhere = not note.slug and (note.source.is_memory or note.type == "instructions")
+        is_everywhere = not note.slug and (note.source is Source.MEMORY or note.type == "instructions")
         return (
             (self._launches is None or note.launch in self._launches or is_everywhere)
             and request.type.lower() in ("", note.type)
@@ -72,7 +72,7 @@ class HistoryScope:
         self.excluded = parse_excluded(request.without)
         self._excluded_matcher = Matcher(self.excluded)
         self._file = _File(request.file) if request.file else None
-        transcripts = snapshot.transcripts
+        transcripts = snapshot.filters
         sets = []
         if request.project:
             sets.append(transcripts.launched_in(projects.named(request.project)))
@@ -102,13 +102,13 @@ class HistoryScope:
         if self._request.branch:
             return self.owners or set()
         period = self._request.period
-        return set() if period == ALWAYS else self._snapshot.transcripts.straddling(period)
+        return set() if period == ALWAYS else self._snapshot.filters.straddling(period)
 
     def visible(self, ids: list[int]) -> list[int]:
         """Without the asking turn, and without logged prompts that a transcript holds too."""
         ids = self.asking.cut_from(ids)
         if logs := rowids.owners_of(rowids.with_form(ids, {Form.LOGGED})):
-            shadowed = self._snapshot.transcripts.shadowed(logs)
+            shadowed = self._snapshot.filters.shadowed(logs)
             return rowids.with_owner(ids, rowids.owners_of(ids) - shadowed)
         return ids
 
@@ -120,21 +120,21 @@ class HistoryScope:
         if len(self.forms) < len(Form):
             kept = rowids.with_form(kept, self.forms)
         if self._unsure and (unsure := rowids.with_owner(kept, self._unsure)):
-            passing = self._snapshot.written_in(unsure, self._request.period, self._request.branch)
+            passing = self._snapshot.filters.written_in(unsure, self._request.period, self._request.branch)
             kept = list(set(kept).difference(unsure).union(passing))
         return self.visible(kept)
 
-    def confirms(self, row: Row) -> bool:
+    def confirms(self, row: Passage) -> bool:
         if self._file and not self._file.is_named_by(row, self._snapshot.transcripts[row.owner].cwd):
             return False
         return not self.excluded or not self._excluded_matcher.find(self._whole_text(row))
 
-    def _whole_text(self, row: Row) -> str:
+    def _whole_text(self, row: Passage) -> str:
         """A long message is several rows."""
-        if not row.entry.part and len(row.entry.text) < 500:
-            return row.entry.text
-        rows = self._snapshot.rows_from(self._snapshot.transcripts[row.owner], row.entry.line)
-        return "".join(other.entry.text for other in takewhile(lambda other: other.entry.line == row.entry.line, rows))
+        if not row.part and len(row.text) < 500:
+            return row.text
+        rows = self._snapshot.rows_from(self._snapshot.transcripts[row.owner], row.line)
+        return "".join(other.text for other in takewhile(lambda other: other.line == row.line, rows))
 
 
 class _File:
@@ -145,13 +145,13 @@ class _File:
             raise UsageError("`file` must be a path or its ending, such as src/app.py.")
         self._mention = re.compile(re.escape(name) + r"(?![\w-]|\.\w)", re.IGNORECASE)
 
-    def is_named_by(self, row: Row, cwd: str) -> bool:
+    def is_named_by(self, row: Passage, cwd: str) -> bool:
         """A call is about its own file. Other text may name a file by any ending of its path."""
-        if row.entry.file:
-            return self._is(row.entry.file, cwd)
-        if row.entry.tool in _TALKING_TOOLS:
+        if row.file:
+            return self._is(row.file, cwd)
+        if row.form in _TALKING:
             return False
-        text = row.entry.text
+        text = row.text
         for match in self._mention.finditer(text):
             before = _PATH_BEFORE.search(text[max(match.start() - 300, 0) : match.start()])
             written = ((before[0] if before else "") + match[0]).lstrip("@").removeprefix("./")

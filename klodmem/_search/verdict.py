@@ -135,14 +135,14 @@ def why_empty(view: View, corpus: Corpus, request: Request) -> list[Notice]:
 
 
 def _reason(view: View, corpus: Corpus, request: Request) -> str:
-    words, transcripts = view.snapshot.words, view.snapshot.transcripts
+    words = view.snapshot.words
     if not (words.note_count() if corpus == "memory" else words.rows_in("history") + words.rows_in("tools")):
         return f"No {corpus} is indexed. `klodmem doctor` shows where klodmem looks."
     if request.offset:
         return f"There is no {corpus} hit at offset {request.offset}. Try a lower one."
     if request.type and request.type.lower() not in (types := view.snapshot.notes.types()):
         return f"No note has that `type`. The types are: {', '.join(types[:30])}."
-    if request.branch and request.branch not in (branches := transcripts.branches()):
+    if request.branch and request.branch not in (branches := view.snapshot.filters.branches()):
         similar = [name for name in branches if request.branch.lower() in name.lower()] or branches
         return f"Nothing was written on that `branch`. Among those known: {', '.join(similar[:8]) or 'none'}."
     if request.filters:

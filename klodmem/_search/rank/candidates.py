@@ -13,7 +13,7 @@ from klodmem._index import rowids
 from klodmem._index.schema import Table, table_of
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Within
-from klodmem._model import Form
+from klodmem._model import COMMANDS, Form
 from klodmem._search.query.expand import Frequency, Shares, Terms
 from klodmem._search.query.spelling import Vocabulary
 from klodmem._search.query.terms import Term, Use
@@ -30,7 +30,6 @@ _ALONE = 2_500  # rows, and so how far its hits can be paged
 _DEMANDED = 20_000  # rows of a quoted phrase
 _SCANNED = 60_000  # rows that may be looked through around the candidates
 _PHRASE = 5  # words; few rows hold all of more
-COMMANDS = frozenset({Form.CALL, Form.SHIP})
 _CALLS = 1_500  # that a common term nominates, if a command is asked for
 _FEW = 6  # rows
 

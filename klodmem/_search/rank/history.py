@@ -12,12 +12,12 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from klodmem._index import rowids, schema
-from klodmem._index.snapshot import Row, Snapshot
-from klodmem._model import TOOL_TRAFFIC, Form, Notice, Topic
+from klodmem._index.snapshot import Snapshot
+from klodmem._model import COMMANDS, TOOL_TRAFFIC, Form, Notice, Passage, Topic
 from klodmem._search.query.expand import Terms, members
 from klodmem._search.query.terms import Use, squeeze
 from klodmem._search.rank import signals
-from klodmem._search.rank.candidates import COMMANDS, Candidates, Surroundings
+from klodmem._search.rank.candidates import Candidates, Surroundings
 from klodmem._search.rank.matches import Match, match_of
 from klodmem._search.request import Request
 from klodmem._search.scope import HistoryScope
@@ -105,7 +105,7 @@ class HistoryRanking:
             for id in candidates.phrased.intersection(ids):
                 scores[id] *= 1 + signals.phrase(True, self._w)
             # Ties go to the newer transcript. Sorting is stable, so this holds for the later rounds too.
-            age = self._snapshot.transcripts.in_order(rowids.owners_of(ids))
+            age = self._snapshot.filters.in_order(rowids.owners_of(ids))
             yield from sorted(ids, key=lambda id: (scores[id], age.get(rowids.owner_of(id), 0), id), reverse=True)
 
     def _second_round(self, ids: list[int]) -> dict[int, _Context]:
@@ -152,8 +152,8 @@ class HistoryRanking:
         floor = max(worth.values(), default=0) / 2
         ids = rowids.with_form([id for id, value in worth.items() if value > floor], set(Form) - {Form.TITLE})
         self._has_dropped_weak = any(value <= floor for value in worth.values())
-        times = self._snapshot.times(ids)
-        age = self._snapshot.transcripts.in_order(rowids.owners_of(ids))
+        times = self._snapshot.filters.times(ids)
+        age = self._snapshot.filters.in_order(rowids.owners_of(ids))
         return sorted(ids, key=lambda id: (times[id], age[rowids.owner_of(id)], id), reverse=newest)
 
     def _in_blocks(self, ids: list[int], contexts: dict[int, _Context]) -> Iterator[list[Match]]:
@@ -168,11 +168,11 @@ class HistoryRanking:
         rows = filter(self._scope.confirms, self._snapshot.rows(ids))
         return [match for row in rows if (match := self._match(row, contexts.get(row.id)))]
 
-    def _match(self, row: Row, context: _Context | None) -> Match | None:
+    def _match(self, row: Passage, context: _Context | None) -> Match | None:
         """None if its text falls short of what the query demands."""
-        terms, text = self.terms, row.entry.text
+        terms, text = self.terms, row.text
         listed = self._candidates.mask_of(row.id)
-        unknown = self._candidates.unknown[schema.table_of(row.entry.form)] if context else -1
+        unknown = self._candidates.unknown[schema.table_of(row.form)] if context else -1
         spans = terms.matcher.find(text, members(listed | unknown & terms.nominating))
         counts = Counter(span.term for span in spans)
         # FTS5 can only narrow a prefix down, and the text decides.
@@ -199,11 +199,11 @@ class HistoryRanking:
         squeezed = squeeze(text)
         return any(wording.is_in(squeezed) for wording in terms.query.wordings)
 
-    def _final_score(self, row: Row, match: Match, worth: float) -> float:
-        terms, w, entry = self.terms, self._w, row.entry
+    def _final_score(self, row: Passage, match: Match, worth: float) -> float:
+        terms, w, entry = self.terms, self._w, row
         if entry.form in TOOL_TRAFFIC and (partner := self._snapshot.partner(row)):
-            worth += signals.partner(terms, match.around, self._candidates.mask_of(partner), w)
-            match.around |= self._candidates.mask_of(partner)
+            worth += signals.partner(terms, match.around, self._candidates.mask_of(partner.id), w)
+            match.around |= self._candidates.mask_of(partner.id)
         match.evidence = worth * signals.coverage(terms, match.mask, w)
         score = match.evidence * signals.kind(entry.form, w) * signals.to_do_list(entry, w)
         score *= signals.fullness(len(entry.text), w) * self._standings[row.owner]
@@ -212,15 +212,15 @@ class HistoryRanking:
         )
         return score * signals.rewound(self._snapshot.transcripts[row.owner], entry.line, w)
 
-    def _plain_match(self, row: Row, mask: int) -> Match | None:
+    def _plain_match(self, row: Passage, mask: int) -> Match | None:
         transcript = self._snapshot.transcripts[row.owner]
-        if row.entry.form is not Form.TITLE:
+        if row.form is not Form.TITLE:
             match = match_of(row, transcript, self._request, mask)
         elif first := next(self._snapshot.after(row.id), None):
             # A title leads to the session's first message, and is one hit with it.
             match = match_of(first, transcript, self._request, mask)
-            titled = row.entry._replace(line=first.entry.line, time=first.entry.time, branch=first.entry.branch)
-            match.row, match.text, match.likeness = Row(row.id, titled), titled.text, None
+            titled = row._replace(line=first.line, time=first.time, branch=first.branch)
+            match.row, match.text, match.likeness = titled, titled.text, None
         else:
             return None
         if transcript.session == self._scope.asking.session:

@@ -1,12 +1,11 @@
 """A scored row on its way to becoming a hit, and the fifth step of a search: folding repeats into one."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from typing import Any, Protocol
 
-from klodmem._index.snapshot import Row
-from klodmem._index.transcripts import Transcript
-from klodmem._model import TOOL_TRAFFIC, Notice
+from klodmem._disk.projects import file_identity
+from klodmem._model import TOOL_TRAFFIC, Launch, Note, Notice, Passage, Transcript
 from klodmem._search.query.expand import Terms
 from klodmem._search.query.matcher import Span
 from klodmem._search.request import Request
@@ -22,7 +21,7 @@ _SHORT = 200  # characters; in so short a remark, a number is the point
 
 class Match:
     def __init__(
-        self, id: int, text: str, time: int, record: Hashable, precedence: Any, row: Row | None = None
+        self, id: int, text: str, time: int, record: Hashable, precedence: Any, row: Passage | None = None
     ) -> None:
         self.id, self.text, self.time = id, text, time
         self.row = row  # None for a note
@@ -64,21 +63,30 @@ class Ranking(Protocol):
         """What a reranker should read."""
 
 
-def match_of(row: Row, transcript: Transcript, request: Request, mask: int = 0) -> Match:
-    entry = row.entry
+def match_of(row: Passage, transcript: Transcript, request: Request, mask: int = 0) -> Match:
     # A uuid may repeat on other text, so the text counts too, unless it is one of a message's passages.
-    text = entry.text if len(entry.text) < 300 and not entry.part else ""
-    record = entry.key, entry.time, entry.form.kind, entry.link if entry.form in TOOL_TRAFFIC else text
-    match = Match(row.id, entry.text, entry.time, record, (True, transcript.precedence), row)
+    text = row.text if len(row.text) < 300 and not row.part else ""
+    record = row.key, row.time, row.form.kind, row.link if row.form in TOOL_TRAFFIC else text
+    match = Match(row.id, row.text, row.time, record, (True, transcript.precedence), row)
     match.mask = match.around = mask
     if request.group != "none" and not request.changed:
         # Where the question is which sessions did something, their repeats must not be folded together.
         session = transcript.session if request.file or request.group == "session" else ""
         # The opening words tell most rows apart, and cost far less than a gist.
-        opening = filter(str.isalpha, entry.text.split(maxsplit=12)[:12])
-        kind = entry.form.role, entry.form.kind, transcript.is_scripted
-        match.likeness = kind, mask, session, entry.text.count(" ") // 20, " ".join(opening).lower()
+        opening = filter(str.isalpha, row.text.split(maxsplit=12)[:12])
+        kind = row.form.role, row.form.kind, transcript.is_scripted
+        match.likeness = kind, mask, session, row.text.count(" ") // 20, " ".join(opening).lower()
     return match
+
+
+def note_record(note: Note) -> Hashable:
+    """The same for its copies: in other roots, and for a project's own file in its other worktrees."""
+    return file_identity(note.path) if note.folder else (note.key, note.file_name, note.slug)
+
+
+def note_precedence(note: Note, current: Container[Launch] = ()) -> tuple[bool, bool, int, str]:
+    """Which of several copies to show: the user's own, and that of the main checkout."""
+    return bool(note.origin), note.launch not in current, len(note.path) if note.folder else 0, note.path
 
 
 class Repeats:
@@ -115,7 +123,7 @@ def _gist(match: Match) -> Hashable:
     if match.row is None:
         return None  # a note's likeness says all
     words = match.text.split()
-    if match.row.entry.form not in TOOL_TRAFFIC and len(match.text) <= _SHORT:
+    if match.row.form not in TOOL_TRAFFIC and len(match.text) <= _SHORT:
         return " ".join(words).lower()
     ends = " ".join(words if len(words) <= 90 else words[:60] + words[-30:])
     if not any(digit in ends for digit in "0123456789/"):

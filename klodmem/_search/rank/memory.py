@@ -5,22 +5,25 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from klodmem._disk.projects import Launch
 from klodmem._index import rowids
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import Note, Notice, Section, Topic, is_card
+from klodmem._model import Launch, Note, Notice, Passage, Topic
 from klodmem._search.query.expand import Frequency, Terms, members
 from klodmem._search.query.matcher import Span
 from klodmem._search.query.spelling import Vocabulary
 from klodmem._search.query.terms import Term, Use, squeeze
 from klodmem._search.rank import signals
-from klodmem._search.rank.matches import Match
+from klodmem._search.rank.matches import Match, note_precedence, note_record
 from klodmem._search.request import Request
 from klodmem._search.scope import NoteScope
 from klodmem._search.weights import Weights
 
 _BLOCK = 16  # notes whose text is read together
 _SECTIONS = 4  # of one note; all that may meet a demand
+
+
+def is_card(id: int) -> bool:
+    return rowids.position_of(id) == 0
 
 
 class NoteStatistics:
@@ -40,7 +43,7 @@ class _Reading(NamedTuple):
     """What one section holds of the query."""
 
     id: int
-    section: Section
+    section: Passage
     spans: list[Span]
     mask: int
     is_exact: bool
@@ -123,7 +126,7 @@ class MemoryRanking:
     def _rough_score(self, note: Note) -> float:
         return self._evidence(note, self._listed(note.id, ()), 0) * self._standing(note)
 
-    def _read(self, id: int, section: Section, listed: int | None) -> _Reading:
+    def _read(self, id: int, section: Passage, listed: int | None) -> _Reading:
         terms, text = self.terms, f"{section.heading}\n{section.text}"
         spans = terms.matcher.find(text, None if listed is None else members(listed))
         mask = sum({1 << span.term for span in spans})
@@ -131,12 +134,15 @@ class MemoryRanking:
         is_exact = may_be_exact and any(wording.is_in(squeeze(text)) for wording in terms.query.wordings)
         return _Reading(id, section, spans, mask, is_exact)
 
+    def _sections(self, ids: list[int]) -> dict[int, Passage]:
+        return {passage.id: passage for passage in self._snapshot.rows(ids)}
+
     def _readings(self, note: Note) -> list[_Reading]:
         terms, masks = self.terms, self._masks[note.id]
         ids = sorted(masks, key=lambda id: (not is_card(id), -terms.worth(masks[id]), id))
         if terms.query.has_demands:
             ids = sorted(ids, key=lambda id: not terms.meets_demands(masks[id]))
-        sections = self._snapshot.notes.sections(ids[: 50 if terms.query.has_demands else _SECTIONS])
+        sections = self._sections(ids[: 50 if terms.query.has_demands else _SECTIONS])
         return [self._read(id, section, masks[id]) for id, section in sections.items()]
 
     def _section_worth(self, reading: _Reading) -> float:
@@ -173,7 +179,9 @@ class MemoryRanking:
 
     def _plain_match(self, reading: _Reading) -> Match:
         note = self._notes[rowids.owner_of(reading.id)]
-        match = Match(reading.id, reading.section.text, note.time, note.record, note.precedence(self._current))
+        match = Match(
+            reading.id, reading.section.text, note.time, note_record(note), note_precedence(note, self._current)
+        )
         # The same note in another project is a repeat worth counting.
         match.likeness = note.key, os.path.basename(note.path)
         match.mask = match.around = reading.mask
@@ -187,7 +195,7 @@ class MemoryRanking:
         return rowids.with_owner(ids, {note.id for note in self._admitted(rowids.owners_of(ids))})
 
     def load(self, ids: list[int]) -> list[Match]:
-        sections = self._snapshot.notes.sections(ids)
+        sections = self._sections(ids)
         readings = [self._read(id, sections[id], None) for id in ids]
         return [self._plain_match(r) for r in readings if self._meets_demands(r.mask, r.is_exact)]
 

@@ -5,9 +5,7 @@ Some add to the worth of a row's words, on a scale where all the words together 
 
 from itertools import chain, pairwise
 
-from klodmem._agents.calls import DESCRIBED, SHELLS
-from klodmem._index.transcripts import Transcript
-from klodmem._model import Entry, Form, Note, Period
+from klodmem._model import COMMANDS, DESCRIBED, Form, Note, Passage, Period, Transcript
 from klodmem._search.query.expand import Terms
 from klodmem._search.query.matcher import Span
 from klodmem._search.weights import Weights
@@ -15,7 +13,6 @@ from klodmem._search.weights import Weights
 _USUAL_LENGTH = 300  # of a message, in characters
 _USUAL_SIZE = 2500  # of a note
 _NEAR = 100  # characters
-_TO_DO_TOOLS = ("TodoWrite", "TaskCreate", "TaskUpdate")
 
 # Either corpus
 
@@ -68,9 +65,9 @@ def kind(form: Form, w: Weights) -> float:
     return by_form.get(form, by_kind.get(form.kind, w.prompt if form.role == "user" else 1.0))
 
 
-def to_do_list(entry: Entry, w: Weights) -> float:
+def to_do_list(entry: Passage, w: Weights) -> float:
     """It names every matter of its session, again at each step, and settles none."""
-    return w.to_do if entry.tool in _TO_DO_TOOLS else 1
+    return w.to_do if entry.form is Form.TO_DO else 1
 
 
 def fullness(length: float, w: Weights) -> float:
@@ -95,17 +92,17 @@ def stretch(terms: Terms, own: int, once: int, twice: int, w: Weights) -> float:
     return w.stretch * lacking + w.stretch_held * terms.worth(own & twice)
 
 
-def _is_command(entry: Entry) -> bool:
-    return entry.tool in SHELLS and entry.form.kind == "call"
+def _is_command(entry: Passage) -> bool:
+    return entry.form in COMMANDS
 
 
-def asked_for_command(terms: Terms, entry: Entry, mask: int, w: Weights) -> float:
+def asked_for_command(terms: Terms, entry: Passage, mask: int, w: Weights) -> float:
     """That is only a guess, so whatever holds every word keeps up with the commands."""
     weight = terms.query.command_weight
     return weight / kind(entry.form, w) if weight and (_is_command(entry) or terms.fit(mask) > 0.999) else 1
 
 
-def described(terms: Terms, entry: Entry, spans: list[Span], w: Weights) -> float:
+def described(terms: Terms, entry: Passage, spans: list[Span], w: Weights) -> float:
     """People remember what a command was for, and its description says just that."""
     if not _is_command(entry) or (start := entry.text.rfind(DESCRIBED)) < 0:
         return 1

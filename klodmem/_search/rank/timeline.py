@@ -17,7 +17,7 @@ def timeline(snapshot: Snapshot, scope: HistoryScope, request: Request) -> Itera
     shown: set[int] = set()  # where sessions are asked for, one message of each transcript is enough
     ids = (id for id in _ids_by_time(snapshot, scope, request) if rowids.owner_of(id) not in shown)
     while some := list(islice(ids, _BLOCK)):
-        rows = [row for row in snapshot.rows(some) if (request.file or not row.entry.part) and scope.confirms(row)]
+        rows = [row for row in snapshot.rows(some) if (request.file or not row.part) and scope.confirms(row)]
         if request.group == "session":
             shown.update(row.owner for row in rows)
         yield [match_of(row, snapshot.transcripts[row.owner], request) for row in rows]
@@ -34,7 +34,7 @@ def _ids_by_time(snapshot: Snapshot, scope: HistoryScope, request: Request) -> I
         while in_hand and in_hand[0][0] < (transcript.first if oldest else -transcript.last):
             yield sign * heappop(in_hand)[-1]
         admitted = scope.admit(snapshot.ids(transcript.id, request.period, scope.forms))
-        for id, time in snapshot.times(admitted).items():
+        for id, time in snapshot.filters.times(admitted).items():
             heappush(in_hand, (sign * time, transcript.precedence, sign * id))
     while in_hand:
         yield sign * heappop(in_hand)[-1]
