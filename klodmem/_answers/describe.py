@@ -8,8 +8,7 @@ from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message
 from klodmem._answers.sessions import View, gist_of, is_substantial
 from klodmem._disk.files import printable
 from klodmem._index import rowids
-from klodmem._index.snapshot import FAILURES, Row
-from klodmem._model import CALLS, PROMPTS, TURN_OPENERS, Form, Note, is_card
+from klodmem._model import CALLS, FAILURES, PROMPTS, TURN_OPENERS, Form, Note, Passage
 from klodmem._search.projects import Project
 from klodmem._search.rank.matches import Match
 from klodmem._search.request import Request
@@ -30,58 +29,57 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
     if match.row is None:
         return _memory_hit(view, match, marker, fit)
     row, snapshot = match.row, view.snapshot
-    entry, transcript = row.entry, snapshot.transcripts[row.owner]
+    transcript = snapshot.transcripts[row.owner]
     related = _related(view, row, match, request)
-    text = entry.text if request.query and not request.changed else gist_of(row, transcript)
+    text = row.text if request.query and not request.changed else gist_of(row, transcript)
     width = _BRIEF_WIDTH if related and not request.changed else _WIDTH
-    result = snapshot.partner(row) if entry.form is Form.EDIT else None
+    result = snapshot.partner(row) if row.form is Form.EDIT else None
     return HistoryHit(
-        ref=view.ref(row.id, entry.line),
+        ref=view.ref(row.id, row.line),
         session=view.session(transcript),
-        line=entry.line,
-        form=entry.form,
-        time=entry.time,
+        line=row.line,
+        form=row.form,
+        time=row.time,
         snippet=snippet(
             text,
             marker,
             width,
-            match.spans if text is entry.text else None,
-            lead=entry.tool if entry.form in CALLS else "",
+            match.spans if text is row.text else None,
+            lead=row.tool if row.form in CALLS else "",
         ),
         fit=fit,
-        tool=entry.tool,
-        branch=entry.branch,
-        alike=tuple(view.ref(other.id, other.row.entry.line) for other in match.alike.values() if other.row),
+        tool=row.tool,
+        branch=row.branch,
+        alike=tuple(view.ref(other.id, other.row.line) for other in match.alike.values() if other.row),
         by_meaning=match.by_meaning,
         related=tuple(related),
-        is_rewound=transcript.was_rewound(entry.line),
-        has_failed=result is not None and rowids.form_of(result) in FAILURES,
+        is_rewound=transcript.was_rewound(row.line),
+        has_failed=result is not None and result.form in FAILURES,
         was_fixed=any(m.relation == "worked" for m in related) if request.kind == "error" else None,
         made=match.made,
     )
 
 
-def _related(view: View, row: Row, match: Match, request: Request) -> list[Message]:
-    entry = row.entry
+def _related(view: View, row: Passage, match: Match, request: Request) -> list[Message]:
     if request.kind == "error":
         repeats = [other.row for other in islice(match.alike.values(), _REPEATS) if other.row]
         pairs = _what_worked(view, [row, *repeats]) or _what_followed(view, row)
-    elif match.made or (request.file and entry.form in CALLS):
+    elif match.made or (request.file and row.form in CALLS):
         pairs = [("asked at", _request_behind(view, row))]
-    elif request.query and entry.form in PROMPTS and len(entry.text) <= _QUESTION:
+    elif request.query and row.form in PROMPTS and len(row.text) <= _QUESTION:
         pairs = [("reply", _reply_to(view, row))]
     else:
         pairs = []
     return [view.message(other, _RELATED_WIDTH, relation) for relation, other in pairs if other]
 
 
-def _next(view: View, row: Row, forms: frozenset[Form]) -> Row | None:
+def _next(view: View, row: Passage, forms: frozenset[Form]) -> Passage | None:
     end = view.asking.end_of(row.owner)
     later = takewhile(lambda other: other.id < end, view.snapshot.after(row.id + 1, forms))
-    return next((other for other in later if not other.entry.part), None)
+    return next((other for other in later if not other.part), None)
 
 
-def _what_worked(view: View, failures: list[Row]) -> list[tuple[str, Row | None]]:
+def _what_worked(view: View, failures: list[Passage]) -> list[tuple[str, Passage | None]]:
     fixes = (find_fix(view.snapshot, failure, view.asking.end_of(failure.owner)) for failure in failures)
     if (fix := next(filter(None, fixes), None)) is None:
         return []
@@ -92,34 +90,32 @@ def _what_worked(view: View, failures: list[Row]) -> list[tuple[str, Row | None]
     return [("said", reason), *(("changed", change) for change in changes[-2:]), ("worked", fix.worked)]
 
 
-def _what_followed(view: View, failure: Row) -> list[tuple[str, Row | None]]:
+def _what_followed(view: View, failure: Passage) -> list[tuple[str, Passage | None]]:
     said, done = _next(view, failure, PROMPTS | {Form.REPLY}), _next(view, failure, CALLS)
     # Words that come only after the next call are about that call, unless they come soon.
     if said and done and said.id - done.id >= 4 * rowids.STEP:
         said = None
-    return [("then", row) for row in sorted(filter(None, (said, done)))]
+    return [("then", row) for row in sorted(filter(None, (said, done)), key=lambda row: row.id)]
 
 
-def _request_behind(view: View, call: Row) -> Row | None:
+def _request_behind(view: View, call: Passage) -> Passage | None:
     """A mere "yes" tells nothing, and a subagent has its orders from its parent."""
     snapshot, forms = view.snapshot, TURN_OPENERS | {Form.ASIDE}
     transcript = snapshot.transcripts[call.owner]
     earlier = snapshot.before(call.id, forms)
-    if transcript.is_subagent:
+    if transcript.parent:
         parent = snapshot.transcripts.family_of(transcript)[0]
-        earlier = (
-            row for row in snapshot.before(rowids.last_id(parent.id), forms) if row.entry.time <= call.entry.time
-        )
-    prompts = list(islice((row for row in earlier if not row.entry.part), 3))
-    return next((row for row in prompts if not _ASSENT.fullmatch(row.entry.text)), prompts[0] if prompts else None)
+        earlier = (row for row in snapshot.before(rowids.last_id(parent.id), forms) if row.time <= call.time)
+    prompts = list(islice((row for row in earlier if not row.part), 3))
+    return next((row for row in prompts if not _ASSENT.fullmatch(row.text)), prompts[0] if prompts else None)
 
 
-def _reply_to(view: View, question: Row) -> Row | None:
+def _reply_to(view: View, question: Passage) -> Passage | None:
     """The last of its turn, which is the conclusion."""
     end = view.asking.end_of(question.owner)
     later = islice(view.snapshot.after(question.id + 1, TURN_OPENERS | {Form.REPLY}), _TURN)
-    turn = takewhile(lambda row: row.id < end and row.entry.form is Form.REPLY, later)
-    return max((row for row in turn if not row.entry.part), default=None)
+    turn = takewhile(lambda row: row.id < end and row.form is Form.REPLY, later)
+    return max((row for row in turn if not row.part), key=lambda row: row.id, default=None)
 
 
 def project_of(view: View, note: Note) -> Project | None:
@@ -129,7 +125,7 @@ def project_of(view: View, note: Note) -> Project | None:
 def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryHit:
     notes = view.snapshot.notes
     (note,) = notes.with_ids([rowids.owner_of(match.id)])
-    section = notes.sections([match.id])[match.id]
+    section = view.snapshot.rows([match.id])[0]
     shown = snippet(section.text, marker, _WIDTH, match.spans)
     if not shown.marks and not match.by_meaning:  # it matched by its name or by a heading above it
         shown = snippet(f"{section.heading}: {section.text}".rstrip(": "), marker, _WIDTH)
@@ -139,7 +135,7 @@ def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryH
         note=note,
         project=project_of(view, note),
         line=section.line,
-        heading="" if is_card(match.id) else section.heading,
+        heading="" if section.form is Form.CARD else section.heading,
         snippet=shown,
         fit=fit,
         alike=tuple(sorted(f"{printable(other.path)}:{section.line}" for other in others)),
@@ -148,6 +144,6 @@ def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryH
 
 
 def listed_note(view: View, note: Note) -> MemoryHit:
-    sections = list(view.snapshot.notes.sections_of(note.id, 2).values())
+    sections = view.snapshot.notes.passages(note.id, 2)
     start = Snippet(one_line(sections[-1].text, _WIDTH))
     return MemoryHit(f"{printable(note.path)}:1", note, project_of(view, note), 1, "", start, 1.0)

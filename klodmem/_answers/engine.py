@@ -1,12 +1,11 @@
 """The one API under the server and the command line: catch up, then answer from a snapshot."""
 
-import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from klodmem._agents.claude.settings import ClaudeSettings
-from klodmem._answers.asker import Asker
+from klodmem._agents import CLAUDE
+from klodmem._answers.asker import asking_turn
 from klodmem._answers.describe import listed_note
 from klodmem._answers.listing import distinct_notes
 from klodmem._answers.note_pages import read_note
@@ -19,9 +18,9 @@ from klodmem._index.freshness import FreshIndex
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.write.indexer import SyncOptions
 from klodmem._keep.policy import Policy
-from klodmem._model import Corpus, Notice, Topic
+from klodmem._model import Caller, Corpus, Notice, Topic
 from klodmem._search.refs import HistoryRef, notes_at, resolve
-from klodmem._search.request import Caller, Request
+from klodmem._search.request import Request
 from klodmem._search.verdict import thinning
 from klodmem._search.weights import Weights
 
@@ -71,12 +70,11 @@ class Engine:
 
     def view(self, work: Callable[[View], T], caller: Caller) -> tuple[T, tuple[Notice, ...]]:
         """Run something on a fresh snapshot. Also returns what limits the truth of its result."""
-        asker = Asker(self.places, caller)
 
         def run(snapshot: Snapshot) -> T:
-            return work(View(snapshot, caller.folder, asker.turn(snapshot)))
+            return work(View(snapshot, caller.folder, asking_turn(snapshot, caller)))
 
-        return self.index.read(run, asker.find_transcript if caller.call_id or caller.session else None)
+        return self.index.read(run)
 
     def search(
         self, corpora: Sequence[Corpus], request: Request, caller: Caller, choice: Choice | None = None
@@ -89,16 +87,12 @@ class Engine:
                 notices += self.archive_offer(view)
             return results._replace(notices=tuple(notices))
 
-        started = time.monotonic()
         results, notices = self.view(work, caller)
-        if not results.size and self.index.look_again(started):
-            results, notices = self.view(work, caller)
         return results._replace(notices=(*notices, *results.notices))
 
     def archive_offer(self, view: View) -> list[Notice]:
-        if self.policy.settings.archive:
-            return []
-        return thinning(view, ClaudeSettings(self.places.claude).clean_up_days)
+        days = self.policy.retention(CLAUDE.name).days
+        return [] if days is None or self.policy.archives(CLAUDE.name) else thinning(view, int(days))
 
     def _fusion(self, request: Request, choice: Choice) -> "Fusion | None":
         settings = self.policy.settings

@@ -7,13 +7,13 @@ from klodmem._answers.pages import PAGE
 from klodmem._answers.results import NotePage
 from klodmem._answers.sessions import View
 from klodmem._disk.files import printable
-from klodmem._model import Note, Section
+from klodmem._model import Note
 from klodmem._text.clean import visible
 
 
 def read_note(view: View, note: Note, line: int, offset: int) -> NotePage:
-    sections = list(view.snapshot.notes.sections_of(note.id).values())[1:]
-    sizes = [len(s.text) + 2 * s.text.count("\n") + len(s.heading) + 10 for s in sections]
+    sections = view.snapshot.notes.passages(note.id)[1:]
+    sizes = [len(s.text) + 2 * s.text.count("\n") for s in sections]
     lines = [section.line for section in sections]
     start = max((start for start in lines if start <= line), default=0)
     # Passages of one very long line share its number, and `offset` tells them apart.
@@ -28,7 +28,7 @@ def read_note(view: View, note: Note, line: int, offset: int) -> NotePage:
         note=note,
         project=project_of(view, note),
         line=lines[first] if lines else 1,
-        text=visible(_joined(sections[first:end])),
+        text=visible("".join(section.text for section in sections[first:end])).strip("\n"),
         before=ref_of(first - _fitting(sizes[:first][::-1])) if first else "",
         after=ref_of(end) if end < len(sections) else "",
     )
@@ -37,16 +37,3 @@ def read_note(view: View, note: Note, line: int, offset: int) -> NotePage:
 def _fitting(sizes: list[int]) -> int:
     """How many of these fit on a page."""
     return sum(total <= PAGE for total in accumulate(sizes))
-
-
-def _joined(sections: list[Section]) -> str:
-    """The note as it was written, with any heading that has no text of its own put back."""
-    pieces = []
-    trail: list[str] = []
-    for section in sections:
-        steps = section.heading.split(" > ") if section.heading else []
-        above = steps[:-1] if section.text.startswith("#") else steps
-        pieces += ["#" * depth + f" {step}" for depth, step in enumerate(above, 1) if steps[:depth] != trail[:depth]]
-        pieces.append(section.text)
-        trail = steps
-    return "\n\n".join(pieces)

@@ -4,16 +4,15 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 
+from klodmem._agents import AGENTS
 from klodmem._answers.results import Message, Page, Resume, Session
 from klodmem._answers.sessions import View
 from klodmem._disk.projects import folder_with_slug, has_slug
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index import rowids
-from klodmem._index.snapshot import Row, Snapshot
-from klodmem._index.transcripts import Transcript
-from klodmem._model import PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Entry, Form, Notice, Topic
+from klodmem._index.snapshot import Snapshot
+from klodmem._model import PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Notice, Passage, Source, Topic, Transcript
 from klodmem._search.refs import END, HistoryRef, copies_of
-from klodmem._sources import original
 from klodmem._text.clean import visible
 
 PAGE = 14_000  # characters as they will be printed
@@ -35,9 +34,9 @@ def _fitting(text: str, room: int) -> int:
     return end
 
 
-def joined(entries: Iterable[Entry]) -> list[Entry]:
+def joined(entries: Iterable[Passage]) -> list[Passage]:
     """Messages, from their passages."""
-    messages: list[Entry] = []
+    messages: list[Passage] = []
     for entry in entries:
         if entry.part and messages:
             messages[-1] = messages[-1]._replace(text=messages[-1].text + entry.text)
@@ -46,23 +45,14 @@ def joined(entries: Iterable[Entry]) -> list[Entry]:
     return messages
 
 
-def _messages(rows: Iterator[Row], *, forward: bool = True) -> Iterator[list[Entry]]:
+def _messages(rows: Iterator[Passage], *, forward: bool = True) -> Iterator[list[Passage]]:
     """Each line's."""
-    for _, group in groupby(rows, key=lambda row: row.entry.line):
-        entries = [row.entry for row in group]
+    for _, group in groupby(rows, key=lambda row: row.line):
+        entries = list(group)
         yield joined(entries if forward else reversed(entries))
 
 
-def full_text(transcript: Transcript, entry: Entry) -> str | None:
-    """A message's text, going back to its file if the index has only an excerpt; None if that fails."""
-    if not transcript.source.is_transcript:
-        return entry.text if entry.offset < 0 else None
-    if entry.form.role == "tool" and (saved := original.saved_output(transcript.path, transcript.session, entry.text)):
-        return saved
-    return entry.text if entry.offset < 0 else original.whole_text(transcript.path, entry)
-
-
-def entries_in(snapshot: Snapshot, transcript: Transcript, first: int = 0, last: int = 0) -> Iterator[Entry]:
+def entries_in(snapshot: Snapshot, transcript: Transcript, first: int = 0, last: int = 0) -> Iterator[Passage]:
     for entries in _messages(snapshot.rows_from(transcript, first)):
         if last and entries[0].line > last:
             return
@@ -80,8 +70,8 @@ def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[Messa
     """A session or a range, uncut as far as anything still has the text."""
     transcript = choose_copy(view.snapshot, ref)
 
-    def whole(entry: Entry) -> Message:
-        text = visible(full_text(transcript, entry) or entry.text)
+    def whole(entry: Passage) -> Message:
+        text = visible(entry.text)
         ref = f"{view.handle(transcript.name)}:{entry.line}"
         return Message(ref, entry.form, entry.time, text, is_rewound=transcript.was_rewound(entry.line))
 
@@ -91,14 +81,16 @@ def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[Messa
 
 def resume_of(view: View, transcript: Transcript) -> Resume | None:
     """The client looks for a session under the slug of the folder that it starts in. A project may have moved."""
-    if not transcript.source.is_transcript:
+    if transcript.source is not Source.TRANSCRIPT:
         return None
     folder = transcript.cwd
     if not has_slug(folder, transcript.slug):
         known = (launch.folder for launch in view.snapshot.transcripts.launches() if launch.slug == transcript.slug)
         own = next((other for other in known if has_slug(other, transcript.slug)), "")
         folder = own or folder_with_slug(transcript.slug, os.path.abspath(os.sep)) or folder
-    return Resume(folder, transcript.session, transcript.origin)
+    agent = AGENTS[transcript.agent]
+    command = tuple(agent.resume(transcript))
+    return Resume(folder, transcript.session, command, agent.variable, transcript.origin, transcript.repository)
 
 
 class SessionReader:
@@ -111,10 +103,10 @@ class SessionReader:
     def read(self, offset: int) -> Page:
         return self._range() if self._ref.last else self._one(offset) if self._ref.first else self._outline(offset)
 
-    def _shown(self, entry: Entry, room: int) -> Message:
+    def _shown(self, entry: Passage, room: int) -> Message:
         ref, text = f"{self._handle}:{entry.line}", visible(entry.text)
         end = _fitting(text, room)
-        if end < len(text) or entry.offset >= 0:
+        if end < len(text):
             text = f"{text[:end]}… [more: ref={ref}]"
         return Message(ref, entry.form, entry.time, text, is_rewound=self._transcript.was_rewound(entry.line))
 
@@ -127,7 +119,7 @@ class SessionReader:
             room -= sum(_cost(self._shown(entry, _IN_RANGE)) for entry in entries)
             start = entries[0].line if room >= 0 or not start else start
         later = next(snapshot.rows_from(self._transcript, last + 1), None)
-        end = min(later.entry.line + _SPAN, self._transcript.lines) if later else 0
+        end = min(later.line + _SPAN, self._transcript.lines) if later else 0
         return f"{self._handle}:{start}-{first - 1}" if start else "", f"{self._handle}:{last + 1}-{end}" if end else ""
 
     def _nothing(self, first: int, last: int) -> NotFoundError:
@@ -158,10 +150,10 @@ class SessionReader:
         page = self._page._replace(messages=tuple(messages), focus=ref, before=before, after=after, rest=rest)
         return page._replace(notices=_partial(*notices))
 
-    def _neighbour(self, entries: list[Entry]) -> Message:
+    def _neighbour(self, entries: list[Passage]) -> Message:
         return self._shown(entries[0], _TOOL_NEIGHBOUR if entries[0].form in TOOL_TRAFFIC else _NEIGHBOUR)
 
-    def _versions(self, own: list[Entry]) -> list[tuple[Transcript, Entry]]:
+    def _versions(self, own: list[Passage]) -> list[tuple[Transcript, Passage]]:
         """Copies of a session may have gone their own ways, and a hit may be from any of them."""
         versions = [(self._transcript, entry) for entry in own]
         for copy in copies_of(self._snapshot, self._ref.handle):
@@ -172,14 +164,11 @@ class SessionReader:
             versions += [(copy, entry) for entry in others if entry.key not in keys]
         return versions
 
-    def _whole_text(self, versions: list[tuple[Transcript, Entry]]) -> tuple[str, list[str]]:
-        texts = [full_text(copy, entry) for copy, entry in versions]
-        notices = ["Only an excerpt is left of this message."] if None in texts else []
+    def _whole_text(self, versions: list[tuple[Transcript, Passage]]) -> tuple[str, list[str]]:
+        notices = ["Only an excerpt is left of this message."] if any(entry.is_excerpt for _, entry in versions) else []
         if len({copy.id for copy, _ in versions}) > 1:
             notices.append("Copies of this session differ at this line. Each one's text is shown.")
-        return visible(
-            "\n\n".join(text or entry.text for text, (_, entry) in zip(texts, versions, strict=True))
-        ), notices
+        return visible("\n\n".join(entry.text for _, entry in versions)), notices
 
     def _range(self) -> Page:
         first, last = self._ref.first, self._ref.last
@@ -205,7 +194,7 @@ class SessionReader:
         """What was asked, and Claude's replies; in a long session, only the last reply of each turn."""
         transcript, snapshot, view = self._transcript, self._snapshot, self._view
         forms = {*PROMPTS, *TURN_OPENERS, Form.REPLY, Form.SUMMARY, Form.RECAP}
-        ids = [row.id for row in snapshot.after(rowids.first_id(transcript.id), forms) if not row.entry.part]
+        ids = [row.id for row in snapshot.after(rowids.first_id(transcript.id), forms) if not row.part]
         notices: tuple[Notice, ...] = ()
         if len(ids) > _OUTLINE:
             is_reply = [rowids.form_of(id) is Form.REPLY for id in ids] + [False]
@@ -213,7 +202,7 @@ class SessionReader:
             notices = _partial("The outline shows each prompt and the last reply to it. Read a range for the rest.")
         if offset and offset >= len(ids):
             raise UsageError(f"`offset` must be below {len(ids)}, the number of messages in this outline.")
-        helpers = {t.name for t in snapshot.transcripts.in_session(transcript.name) if t.is_subagent}
+        helpers = {t.name for t in snapshot.transcripts.in_session(transcript.session) if t.parent}
         end = offset + _OUTLINE
         return self._page._replace(
             messages=tuple(view.message(row, _OUTLINED) for row in snapshot.rows(ids[offset:end])),

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from klodmem._answers.outcomes import Outcome
-from klodmem._index.transcripts import Transcript
-from klodmem._model import Form, Note, Notice, Period
+from klodmem._model import Form, Note, Notice, Period, Transcript
 from klodmem._search.projects import Project
 from klodmem._search.snippets import Snippet
 
@@ -113,7 +112,10 @@ class Results(NamedTuple):
 class Resume(NamedTuple):
     folder: str
     session: str
-    profile: str  # the Claude Code folder, if it is not the default one
+    command: tuple[str, ...]
+    variable: str  # that names the agent's folder
+    profile: str  # that folder, if it is not the default one
+    repository: str = ""  # the one that `folder` was a part or a worktree of
 
 
 class Page(NamedTuple):

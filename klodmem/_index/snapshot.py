@@ -164,6 +164,12 @@ class Snapshot(Reader):
             low, high = (middle + 1, high) if found and found[0] < line else (low, middle)
         return rowids.first_id(owner, low)
 
+    def with_session_id(self, prefix: str) -> list[Transcript]:
+        """The sessions whose id, as their agent knows it, starts so."""
+        sql = "SELECT DISTINCT session FROM transcripts WHERE session >= ? AND session < ?"
+        sessions = self._column(sql, prefix, prefix + "\U0010ffff")
+        return [each for session in sessions for each in self.transcripts.in_session(session) if not each.parent]
+
     def owners_of(self, keys: Collection[int]) -> set[int]:
         """The transcripts that hold any of these records."""
         return set(

@@ -9,8 +9,7 @@ from klodmem._disk.files import printable
 from klodmem._disk.projects import base_name, identity
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.transcripts import Transcript
-from klodmem._model import Note
+from klodmem._model import Note, Transcript
 
 _HANDLE = 8
 END = 10**10  # the last line of `HANDLE:FIRST-`
@@ -71,7 +70,7 @@ def parse_ref(text: str) -> HistoryRef | NoteRef:
 
 def resolve(snapshot: Snapshot, text: str, *, prefer_notes: bool = False) -> HistoryRef | NoteRef:
     ref = parse_ref(text)
-    if isinstance(ref, HistoryRef) and not ref.last and (prefer_notes or not snapshot.transcripts.names(ref.handle)):
+    if isinstance(ref, HistoryRef) and not ref.last and (prefer_notes or not sessions_at(snapshot, ref.handle)):
         name = _unwrapped(text).partition(":")[0]
         if snapshot.notes.named(name):
             return NoteRef(name, ref.first or 1)
@@ -94,15 +93,33 @@ def notes_at(snapshot: Snapshot, ref: NoteRef) -> list[Note]:
 
 
 def handle_of(snapshot: Snapshot, name: str) -> str:
-    others = set(snapshot.transcripts.names(name[:_HANDLE])) - {name}
-    shared = max((len(os.path.commonprefix([name, other])) for other in others), default=0)
+    """The start of a transcript's name, as long as it must be to tell it from all others."""
+    copies = snapshot.transcripts.named(name, hidden_too=True)
+    own_id = next((copy.subagent for copy in copies if copy.name == name), "")
+    short = (own_id or name)[:_HANDLE]
+    others = set(snapshot.transcripts.names(short)) - {name}
+    if not others:
+        return short
+    shared = max(len(os.path.commonprefix([name, other])) for other in others)
     return name[: max(shared + 1, _HANDLE)]
+
+
+def sessions_at(snapshot: Snapshot, handle: str) -> list[Transcript]:
+    """All transcripts that a handle may mean. It may also be the start of the agent's own id for a session."""
+    transcripts = snapshot.transcripts
+    found = transcripts.named(handle) or transcripts.named(handle.lower()) or snapshot.with_session_id(handle.lower())
+    if named := [each for each in found if each.name == handle]:
+        return named
+    if subagents := [each for each in found if handle in (each.subagent, each.subagent[:_HANDLE])]:
+        # The first of them went by this handle until the second came, and a ref must stay valid.
+        eldest = min(subagents, key=lambda each: (each.first, each.name))
+        return [each for each in subagents if each.name == eldest.name]
+    return found
 
 
 def copies_of(snapshot: Snapshot, handle: str, argument: str = "ref") -> list[Transcript]:
     """Every copy of the transcript that a handle names, the one to prefer first."""
-    found = snapshot.transcripts.named(handle) or snapshot.transcripts.named(handle.lower())
-    found = [transcript for transcript in found if transcript.name == handle] or found
+    found = sessions_at(snapshot, handle)
     names = sorted({transcript.name for transcript in found})
     if not names:
         raise NotFoundError(f"`{argument}`: no session starts with {handle!r}. It may be deleted or forgotten.")

@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from klodmem._agents import AGENTS
 from klodmem._errors import UsageError
 from klodmem._model import ALWAYS, KINDS, ROLES, Corpus, Form, Period
+from klodmem._model import Caller as Caller
 from klodmem._search.query import dates
 from klodmem._text.clean import normalize
 
@@ -37,6 +39,7 @@ ARGUMENTS = (
     Argument("without", "Words a hit must not hold", is_filter=True),
     Argument("exact", "Only the query as typed", schema=_SWITCH),
     Argument("project", "Folder name or path; . is this one", is_filter=True),
+    Argument("agent", "", schema=_one_of(*AGENTS), is_filter=True),
     Argument("type", "user, feedback, project, reference, note, plan, instructions", _MEMORY, is_filter=True),
     Argument("role", "", _HISTORY, _one_of(*ROLES), is_filter=True),
     Argument("kind", "", _HISTORY, _one_of(*KINDS), is_filter=True),
@@ -60,6 +63,7 @@ class Request(NamedTuple):
     without: str = ""
     exact: bool = False
     project: str = ""
+    agent: str = ""
     type: str = ""
     role: str = ""
     kind: str = ""
@@ -98,14 +102,6 @@ class Request(NamedTuple):
     def forms(self) -> frozenset[Form]:
         forms = _forms_of(self.role, self.kind)
         return forms & {Form.EDIT} if self.changed else forms
-
-
-class Caller(NamedTuple):
-    """Who is asking, as far as can be told."""
-
-    folder: str = ""
-    session: str = ""  # may be out of date
-    call_id: str = ""  # of the tool call being answered
 
 
 def arguments_of(*corpora: Corpus) -> dict[str, Argument]:
@@ -186,4 +182,4 @@ _READERS: dict[str, Callable[[Argument, object], object]] = {
 def _forms_of(role: str, kind: str) -> frozenset[Form]:
     """A call is both the assistant's act and tool traffic, so either role finds it when `kind` asks for calls."""
     role = "" if (role, kind) == ("tool", "call") else role
-    return frozenset(form for form in Form if role in ("", form.role) and kind in ("", form.kind))
+    return frozenset(form for form in Form if role in ("", form.role) and kind in ("", *form.kinds))

@@ -18,7 +18,7 @@ from klodmem._answers.results import (
 )
 from klodmem._disk.files import printable
 from klodmem._front.render.style import resume_command
-from klodmem._model import Note, texts
+from klodmem._model import Note, Source, texts
 from klodmem._search.projects import Project
 
 Json = dict[str, Any]
@@ -39,8 +39,9 @@ def _session(session: Session) -> Json:
         "session": transcript.session,
         "title": session.title,
         "branch": transcript.branch or None,
-        "subagent": transcript.name if transcript.is_subagent else None,
-        "archived": transcript.source.is_archive,
+        "subagent": transcript.subagent or None,
+        "agent": transcript.agent,
+        "archived": transcript.source is Source.ARCHIVE,
         "origin": transcript.origin or None,
         "scripted": bool(transcript.is_scripted),
     }
@@ -56,6 +57,7 @@ def _note(note: Note, project: Project | None) -> Json:
         "type": note.type,
         "description": note.description,
         "origin": note.origin or None,
+        "agent": note.agent or None,
     }
 
 

@@ -1,14 +1,19 @@
 """The small pieces that all replies share, and how a reply is dressed: plainly here, in colour by the CLI."""
 
 import os
+import re
 import shlex
 import sys
 from datetime import datetime
 
+from klodmem._agents import CLAUDE
 from klodmem._answers.results import Resume, Session
-from klodmem._model import Form
+from klodmem._model import Form, Source
 from klodmem._search.snippets import Snippet
-from klodmem._text.clean import one_line
+from klodmem._text.clean import one_line, visible
+
+_PLAIN_WORD = re.compile(r"-{0,2}[a-z]+")  # a program or an option, which PowerShell would not take in quotes
+_SOURCES = {Source.ARCHIVE: "archived", Source.PROMPT_LOG: "only its prompts are left"}
 
 
 class Style:
@@ -23,10 +28,13 @@ class Style:
         return f"# {text}"
 
     def hit(self, ref: str, label: str, snippet: Snippet, remark: str = "") -> str:
-        text = snippet.text
-        for start, end in reversed(snippet.marks):
-            text = f"{text[:start]}**{text[start:end]}**{text[end:]}"
-        return " ".join(filter(None, (one_line(ref, 2000) if "\n" in ref else ref, label, text, remark)))
+        """The snippet may be an excerpt of several lines."""
+        start = " ".join(filter(None, (visible(ref).replace("\n", " "), label, remark, snippet.text)))
+        return start.replace("\n", "\n| ")
+
+    def cut(self, text: str, width: int) -> str:
+        """A name or title on one line. A front that has room for more may give more."""
+        return one_line(text, width)
 
     def line(self, text: str) -> str:
         return text
@@ -90,11 +98,15 @@ def short_path(path: str, width: int = 200) -> str:
     return path if len(path) <= width else "…" + path[1 - width :]
 
 
+def agent_mark(agent: str) -> str:
+    return "" if agent == CLAUDE.name else agent
+
+
 def provenance(session: Session) -> list[str]:
     """What sets a session apart from an ordinary one of the user's."""
     transcript = session.transcript
-    marks = [f"subagent of {session.parent}"] if session.parent else []
-    marks += [transcript.source.remark, transcript.origin and f"from {short_path(transcript.origin, 80)}"]
+    marks = [agent_mark(transcript.agent), session.parent and f"subagent of {session.parent}"]
+    marks += [_SOURCES.get(transcript.source, ""), transcript.origin and f"from {short_path(transcript.origin, 80)}"]
     marks += ["run by a program"] if transcript.is_scripted else []
     return list(filter(None, marks))
 
@@ -111,15 +123,14 @@ def quote(text: str) -> str:
 
 
 def resume_command(resume: Resume) -> str:
-    option = "--resume=" if resume.session.startswith("-") else "--resume "
-    command = f"claude {option}{quote(resume.session)}"
+    command = " ".join(word if _PLAIN_WORD.fullmatch(word) else quote(word) for word in resume.command)
     return _for_powershell(resume, command) if sys.platform == "win32" else _for_posix(resume, command)
 
 
 def _for_powershell(resume: Resume, command: str) -> str:
     """Windows PowerShell 5.1 has no `&&`."""
     if resume.profile:
-        command = f"$env:CLAUDE_CONFIG_DIR = {quote(resume.profile)}; {command}"
+        command = f"$env:{resume.variable} = {quote(resume.profile)}; {command}"
     return f"Set-Location -LiteralPath {quote(resume.folder)}; if ($?) {{ {command} }}" if resume.folder else command
 
 
@@ -128,5 +139,5 @@ def _for_posix(resume: Resume, command: str) -> str:
     if folder.endswith("\n"):  # a shell drops a final newline from what a command prints
         folder += "/"
     if resume.profile:
-        command = f"CLAUDE_CONFIG_DIR={quote(resume.profile)} {command}"
+        command = f"{resume.variable}={quote(resume.profile)} {command}"
     return f"cd {quote(folder)} && {command}" if folder else command

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from klodmem._answers.asker import session_of_client
+from klodmem._agents import AGENTS
 from klodmem._answers.engine import Engine, StageWaits
 from klodmem._config import Places
 from klodmem._front.render.lists import render_results
@@ -11,8 +11,8 @@ from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import Style
 from klodmem._index.keeper import Keeper
 from klodmem._index.write.indexer import SyncOptions
-from klodmem._model import Corpus
-from klodmem._search.request import Caller, parse_request
+from klodmem._model import Caller, Corpus
+from klodmem._search.request import parse_request
 
 _REPLY_LIMIT = 20_000
 _STAGE_WAITS = StageWaits(loading=1.7, answering=1.7)
@@ -22,21 +22,24 @@ class Answers:
     """Creating one starts the background indexing."""
 
     def __init__(self) -> None:
-        self._engine = Engine(Places.from_environment(), SyncOptions(wait=1.5, small_only=True), _STAGE_WAITS)
+        self._engine = Engine(Places(os.environ), SyncOptions(wait=1.5, small_only=True), _STAGE_WAITS)
         self._folder = os.path.abspath(os.environ.get("CLAUDE_PROJECT_DIR") or ".")
         keeper = Keeper(self._engine.index.indexer, self._engine.stages)
         self._engine.index.serve_with(keeper)
         keeper.start()
 
-    def reply(self, corpus: Corpus, arguments: Mapping[str, object], call_id: str) -> str:
+    def _caller(self, client: str, meta: Mapping[str, object]) -> Caller:
+        """Claude Code is asked last, since another agent that was started from it has inherited its variables."""
+        callers = (agent.caller(client, meta, self._engine.places) for agent in reversed(AGENTS.values()))
+        return next(filter(None, callers), Caller())._replace(folder=self._folder)
+
+    def reply(self, corpus: Corpus, arguments: Mapping[str, object], client: str, meta: Mapping[str, object]) -> str:
         request = parse_request(arguments, corpus)
         if request.ref:
             text = render_page(
                 self._engine.read(request, Caller(self._folder), prefer_notes=corpus == "memory"), Style()
             )
         else:
-            caller = Caller(self._folder)
-            if corpus == "history":
-                caller = Caller(self._folder, session_of_client(self._engine.places), call_id)
+            caller = self._caller(client, meta) if corpus == "history" else Caller(self._folder)
             text = render_results(self._engine.search([corpus], request, caller), Style())
         return text if len(text) <= _REPLY_LIMIT else text[: _REPLY_LIMIT - 30] + "\nNote: cut at the size limit."

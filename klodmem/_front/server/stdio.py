@@ -51,21 +51,21 @@ class _Service:
             ]
         )
 
-    async def call_tool(self, _context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(self, context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name not in TOOLS:
             named = params.name[:60].encode("utf-8", "replace").decode()
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {named}. The tools are {' and '.join(TOOLS)}.")
-        text, failed = await anyio.to_thread.run_sync(self._call, params, abandon_on_cancel=True)
+        greeting = context.session.client_params
+        client = greeting.client_info.name if greeting else ""
+        text, failed = await anyio.to_thread.run_sync(self._call, params, client, abandon_on_cancel=True)
         # A lone surrogate in a result would end the server.
         content = types.TextContent(type="text", text=text.encode("utf-8", "replace").decode())
         return types.CallToolResult(content=[content], is_error=failed)
 
-    def _call(self, params: types.CallToolRequestParams) -> tuple[str, bool]:
-        call_id = dict(params.meta or {}).get("claudecode/toolUseId")
+    def _call(self, params: types.CallToolRequestParams, client: str) -> tuple[str, bool]:
+        corpus, meta = TOOLS[params.name].corpus, dict(params.meta or {})
         try:
-            return self.start().reply(
-                TOOLS[params.name].corpus, params.arguments or {}, call_id if isinstance(call_id, str) else ""
-            ), False
+            return self.start().reply(corpus, params.arguments or {}, client, meta), False
         except KlodmemError as error:
             return f"Error: {error}", True
         except Exception as error:
