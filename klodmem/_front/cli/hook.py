@@ -9,7 +9,6 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from klodmem._agents.calls import SHELLS, is_own_command
 from klodmem._answers.recall import Recall, recall
 from klodmem._answers.sessions import View
 from klodmem._config import Places
@@ -20,11 +19,12 @@ from klodmem._front.cli.command import Command
 from klodmem._front.render.recall import Told, after_compaction, tell
 from klodmem._index.snapshot import peek
 from klodmem._keep.policy import Policy, PolicyFiles
-from klodmem._model import Header
+from klodmem._model import Launch
 from klodmem._search.refs import handle_of
 from klodmem._search.scope import AskingTurn
 from klodmem._text.failures import causes
 from klodmem._text.keys import key, to_hex
+from klodmem._text.shell import only_runs_klodmem
 
 _ERROR_ENDS = 20_000  # characters
 _MARK_DAYS = 30
@@ -34,7 +34,7 @@ def hook(_: Namespace) -> int:
     """Nothing that goes wrong here is worth disturbing a session for."""
     try:
         event = json.loads(decode(sys.stdin.buffer.read(32 << 20)))
-        policy = PolicyFiles(Places.from_environment()).current()
+        policy = PolicyFiles(Places(os.environ)).current()
         if policy.settings.recall and (told := _answer(event, policy)):
             context = {"hookEventName": event["hook_event_name"], "additionalContext": told.to_model}
             print(
@@ -50,17 +50,17 @@ def _answer(event: dict[str, Any], policy: Policy) -> Told | None:
     name, session = event["hook_event_name"], event["session_id"]
     if name == "SessionStart" and event.get("source") == "compact" and re.fullmatch(r"[\w-]{1,100}", session):
         return _on_compaction(session, str(event.get("cwd", "")), policy)
-    if name != "PostToolUseFailure" or event.get("tool_name") not in SHELLS or event.get("is_interrupt"):
+    if name != "PostToolUseFailure" or event.get("is_interrupt"):
         return None
     error = event["error"]
     error = error if len(error) <= 2 * _ERROR_ENDS else f"{error[:_ERROR_ENDS]}\n{error[-_ERROR_ENDS:]}"
-    if is_own_command(dict(event.get("tool_input") or {}).get("command")) or not causes(error):
+    if only_runs_klodmem(event["tool_input"]["command"]) or not causes(error):
         return None
     return _on_failure(session, error, policy)
 
 
 def _on_compaction(session: str, folder: str, policy: Policy) -> Told | None:
-    if policy.rules.hides_transcript(Header(session, session, slug_of(folder), cwd=folder)):
+    if policy.rules.ignores(Launch(slug_of(folder), folder)):
         return None
     with suppress(Exception), peek(policy) as snapshot:
         return Told(after_compaction(handle_of(snapshot, session)), "")

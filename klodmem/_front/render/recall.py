@@ -8,8 +8,7 @@ from klodmem._answers.sessions import View
 from klodmem._disk.files import printable
 from klodmem._disk.projects import base_name
 from klodmem._front.render.style import day, short_path
-from klodmem._index.snapshot import Row
-from klodmem._model import Form
+from klodmem._model import Form, Passage
 from klodmem._text.clean import one_line
 
 LIMIT = 550
@@ -49,8 +48,8 @@ def tell(view: View, found: Recall) -> Told:
 def _tell_cure(view: View, cure: Cure, note: str) -> Told:
     failure = cure.failure
     project = view.projects.of(view.snapshot.transcripts[failure.owner].launch).name
-    ref = _as_ref(view.ref(failure.id, failure.entry.line)[-60:])
-    where = f"on {day(failure.entry.time)} in {_quoted(project, 30)}"
+    ref = _as_ref(view.ref(failure.id, failure.line)[-60:])
+    where = f"on {day(failure.time)} in {_quoted(project, 30)}"
     head, tail = f"{_OPENING} It was fixed {where} by", f". Read on: search_history ref={ref}.{note}"
     parts = [(" ", cure.steps[0]), *((" and ", step) for step in cure.steps[1:])]
     if cure.said:
@@ -61,11 +60,11 @@ def _tell_cure(view: View, cure: Cure, note: str) -> Told:
     return Told(head + body + tail, f"klodmem: this failure was fixed before, {where}: klodmem show {ref}")
 
 
-def _essence(view: View, row: Row) -> str:
+def _essence(view: View, row: Passage) -> str:
     """Of an edit, what it put in."""
-    added = [line for line in row.entry.text.split("\n") if line.startswith("+ ")]
-    if row.entry.form is Form.EDIT and added:
-        return " ".join([row.entry.tool, base_name(row.entry.file), *added])
+    added = [line for line in row.text.split("\n") if line.startswith("+ ")]
+    if row.form is Form.EDIT and added:
+        return " ".join([row.tool, base_name(row.file), *added])
     return view.message(row, LIMIT).text
 
 
