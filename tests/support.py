@@ -124,6 +124,9 @@ class Session:
         fork.raw(self.path.read_bytes().replace(self.id.encode(), name.encode()))
         return fork
 
+    def age(self, days):
+        os.utime(self.path, (time.time() - days * 86400,) * 2)
+
     def fill(self, megabytes, word="filler"):
         """Enough text for a build to need workers, and to take a while."""
         with open(self.path, "ab") as file:
@@ -182,16 +185,17 @@ class Home:
         self.delete_index()
         yield
 
-    def holds(self, text):
-        """The files of the data folder in which a text can be found, as it is or behind gzip or zlib."""
-        found = []
+    def stored(self):
+        """Each file of the data folder with its text in lower case, also what is behind gzip or zlib."""
         for path in filter(Path.is_file, self.data.rglob("*")):
             data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-            if text.lower().encode() in data.lower():
-                found.append(path.name)
+            yield path.name, data.decode(errors="replace").lower()
         with closing(sqlite3.connect(self.index)) as db:
             bodies = db.execute("SELECT body FROM history UNION ALL SELECT body FROM memory").fetchall()
-        return found + ["a row" for (body,) in bodies if text in from_body(body)]
+        yield "a row", "\n".join(from_body(body) for (body,) in bodies).lower()
+
+    def holds(self, text):
+        return [name for name, stored in self.stored() if text.lower() in stored]
 
     # Through the command
 

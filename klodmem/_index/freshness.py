@@ -45,20 +45,34 @@ class FreshIndex:
     def sync(self) -> None:
         self.indexer.sync(self.options)
 
-    def read(self, work: Callable[[Snapshot], T]) -> tuple[T, tuple[Notice, ...]]:
-        """The result of some work, and what limits its truth."""
+    def read(
+        self, work: Callable[[Snapshot], T], is_empty: Callable[[T], bool] = lambda _: False
+    ) -> tuple[T, tuple[Notice, ...]]:
+        """The result of some work, and what limits its truth. An empty one counts only after a look at all files."""
         for _ in range(_ATTEMPTS - 1):
             with suppress(IndexLostError):
-                return self._attempt(work)
-        return self._attempt(work)
+                return self._attempt(work, is_empty)
+        return self._attempt(work, is_empty)
 
-    def _attempt(self, work: Callable[[Snapshot], T]) -> tuple[T, tuple[Notice, ...]]:
+    def _attempt(self, work: Callable[[Snapshot], T], is_empty: Callable[[T], bool]) -> tuple[T, tuple[Notice, ...]]:
         policy = self.policies.current()
         with open_snapshot(self.database) as snapshot:
-            behind = self._behind(snapshot, policy)
-            if behind == []:
-                return self._run(work, snapshot, policy, None)
-        trouble = self._catch_up(behind)
+            if self._keeper and is_building(snapshot.state, policy):
+                return self._run(work, snapshot, policy, None)  # the reply will say how far it is
+            is_watched = self._is_watched(snapshot, policy)
+            # The transcript that is asking may be a moment ahead of the watcher.
+            unread = snapshot.unread_among_latest(_LATEST)
+        if is_watched:
+            result, notices = self._run_after(unread, work, policy)
+            if not is_empty(result):
+                return result, notices
+        return self._run_after(None, work, policy)
+
+    def _run_after(
+        self, paths: list[str] | None, work: Callable[[Snapshot], T], policy: Policy
+    ) -> tuple[T, tuple[Notice, ...]]:
+        """Catches up with these files first; None stands for all."""
+        trouble = None if paths == [] else self._catch_up(paths)
         with open_snapshot(self.database) as snapshot:
             return self._run(work, snapshot, policy, trouble)
 
@@ -79,19 +93,12 @@ class FreshIndex:
         except (UsageError, NotFoundError) as error:
             raise type(error)(" ".join((str(error), *texts(notices)))) from None
 
-    def _behind(self, snapshot: Snapshot, policy: Policy) -> list[str] | None:
-        """The files to read before answering; None if all must be looked at.
-
-        A search looks at all files, unless they are many and a server is watching them. Then it looks only at the
-        transcripts that were last written to, since the one that is asking may be a moment ahead of the watcher.
-        """
+    def _is_watched(self, snapshot: Snapshot, policy: Policy) -> bool:
+        """Whether a server is keeping up with so many files that a search should not look at them all."""
+        if not (self._keeper and self._keeper.is_watching()) or self.indexer.archive_error:
+            return False
         state = snapshot.state
-        if self._keeper and is_building(state, policy):
-            return []  # the reply will say how far it is
-        is_watched = self._keeper and self._keeper.is_watching() and not self.indexer.archive_error
-        if is_watched and state.built and state.policy == policy.mark and snapshot.has_files(_FEW_FILES + 1):
-            return snapshot.unread_among_latest(_LATEST)
-        return None
+        return state.built and state.policy == policy.mark and snapshot.has_files(_FEW_FILES + 1)
 
     def _catch_up(self, paths: list[str] | None) -> Notice | None:
         try:

@@ -245,7 +245,7 @@ def measure_fixed(scratch):
 def append_cost(scratch, megabytes):
     claude = scratch / f"one-{megabytes}"
     generate(claude, megabytes, files=1)
-    places = Places.from_environment(environment(claude, scratch / f"data-{megabytes}"))
+    places = Places(environment(claude, scratch / f"data-{megabytes}"))
     indexer = Indexer(Database(places), PolicyFiles(places))
     indexer.sync(SyncOptions(wait=1))
     (path,) = claude.rglob("*.jsonl")
@@ -261,7 +261,7 @@ def vector_scan(scratch):
     import numpy
 
     matrix = numpy.random.default_rng(0).standard_normal((200_000, 384), dtype="f")
-    places = Places.from_environment(environment(scratch, scratch / "vectors"))
+    places = Places(environment(scratch, scratch / "vectors"))
     with Database(places).connect() as db:
         db.execute("BEGIN")
         db.executemany("INSERT INTO vectors VALUES (NULL, 1, 'history', ?, ?)", enumerate(map(bytes, matrix)))

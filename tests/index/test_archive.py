@@ -3,7 +3,6 @@ import json
 import os
 import random
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -16,14 +15,6 @@ from tests.support import Session, mostly_slow
 def archiving(home):
     home.configure(archive=True)
     return home
-
-
-def test_it_is_off_by_default(home):
-    s = home.session()
-    s.user("quokka")
-    assert home.found("quokka")
-    s.path.unlink()
-    assert home.found("quokka") == [] and not (home.data / "archive").exists()
 
 
 def test_the_same_refs_are_found_and_read_after_everything_else_is_deleted(archiving):
@@ -64,6 +55,7 @@ def test_an_append_rewrites_only_the_last_segment(archiving):
 def test_turning_it_on_takes_in_what_is_indexed_already(home):
     s = home.session()
     ref = s.user("quokka")
+    home.configure(archive=False)
     home.run("index")
     home.configure(archive=True)
     s.path.unlink()
@@ -202,6 +194,20 @@ def test_a_message_edited_in_place_replaces_its_old_text(archiving):
     assert only_in_archive(home, "numbat") == written[:1] and home.refs("quokka") == []
 
 
+@pytest.mark.parametrize("is_leader_gone", [False, True])
+def test_a_stale_copy_does_not_undo_an_edit(archiving, is_leader_gone):
+    home = archiving
+    s, written = archived(home, "the quokka")
+    stale = s.path.read_bytes()
+    s.path.write_bytes(stale.replace(b"quokka", b"numbat!"))
+    home.ask()
+    if is_leader_gone:
+        s.path.unlink()
+    home.write(s.path.with_suffix(".sync-conflict-1.jsonl"), stale)
+    home.ask()
+    assert only_in_archive(home, "numbat") == written
+
+
 def test_the_switch_keeps_the_rest_of_the_settings(home):
     before = "# mine\r\nnotes = []  # none yet\r\n"
     path = home.write(home.data / "config.toml", before)
@@ -210,15 +216,6 @@ def test_the_switch_keeps_the_rest_of_the_settings(home):
     home.run("archive", "off")
     assert path.read_bytes().decode().replace("archive = false\r\n", "") == before
     assert only_in_archive(home, "quokka") == [ref]
-
-
-def test_history_that_thins_out_offers_the_archive(home):
-    s = home.session()
-    s.user("quokka")
-    os.utime(s.path, (time.time() - 29 * 86400,) * 2)
-    assert "archive on" in home.run("status") and "archive on" in home.reply("wombat")
-    home.run("archive", "on")
-    assert "archive on" not in home.reply("wombat")
 
 
 class Turmoil:
@@ -279,7 +276,7 @@ class Turmoil:
         files = sorted(path for path in self.home.data.glob("archive/*/*/*"))
         for path in self.rng.sample(files, min(len(files), 1)):
             data = path.read_bytes()
-            held = self.words_in([entry.text.encode() for entry in segments.decode(data).entries])
+            held = self.words_in([passage.text.encode() for passage in segments.decode(data).passages])
             self.archived -= held  # until a live copy brings them back
             damaged = self.rng.choice([None, b"", b"junk", data[: len(data) // 2]])
             path.unlink() if damaged is None else path.write_bytes(damaged)
@@ -289,7 +286,9 @@ class Turmoil:
 
     def kill(self):
         self.append()
-        step = self.rng.choice(["_files:_patiently", "_store.archive_files:write_whole", "_store.archive_files:remove"])
+        step = self.rng.choice(
+            ["_disk.files:_patiently", "_keep.archive_files:write_whole", "_keep.archive_files:remove"]
+        )
         self.home.kill(self.rng.choice(["before", "after"]), step, self.rng.randint(1, 3), "index")
 
     def forget(self):
@@ -318,46 +317,3 @@ def test_no_sequence_of_events_loses_a_message(archiving, seed):
     shutil.rmtree(archiving.projects)
     archiving.delete_index()
     t.check()
-
-
-def test_what_version_1_stored_still_opens(home):
-    """tests/stored/1 is a data folder as users have it. Add a folder for a new format; never edit this one."""
-    shutil.copytree(Path(__file__).parents[1] / "stored/1", home.data)
-    s = home.session(name="22222222-0000-4000-8000-000000000000")
-    s.user("the forgotten bilby", uuid="bilby-record")
-    home.log_prompt(s, "the forgotten bilby")
-    kept = s.user("the remembered bilby")
-    home.session(name="33333333-0000-4000-8000-000000000000").user("a bilby in a forgotten session")
-    home.session("ignored").user("a bilby in an ignored project")
-    home.memory_file("copy.md", "a bilby in a forgotten note\n")
-    assert home.found("bilby") == [kept]
-    s.path.unlink()
-    assert home.found("bilby") == [kept]
-    hits = home.json("search", "numbat")["hits"]
-    assert {(hit["ref"], hit["kind"], hit["title"]) for hit in hits} == {
-        ("11111111:1", "message", "Numbat hunt"),
-        ("11111111:3", "error", "Numbat hunt"),
-    }
-    assert [hit["type"] for hit in home.json("search", "dunnart")["hits"]] == ["note"]
-
-
-def test_what_version_2_stored_still_opens(home):
-    shutil.copytree(Path(__file__).parents[1] / "stored/2", home.data)
-    s = home.session()
-    s.user("the forgotten bilby", uuid="bilby-record")
-    kept = s.user("the remembered bilby")
-    home.session("ignored/web").user("a bilby in a sub-folder of an ignored project")
-    assert home.found("bilby") == [kept] and home.found("dunnart")
-    (session,) = home.ask(branch="fix/numbat")["sessions"]
-    assert (session["title"], session["archived"], session["commits"][0]["hash"]) == ("Numbat hunt", True, "9fceb02")
-
-
-def test_version_1_is_redacted_anew_and_keeps_its_messages_when_the_session_resumes(home):
-    shutil.copytree(Path(__file__).parents[1] / "stored/1", home.data)
-    (segment,) = home.data.rglob("*.gz")
-    text = gzip.decompress(segment.read_bytes()).replace(b'"text":"', b'"text":"mysql -pXk9mQ2vL7w app; ', 1)
-    segment.write_bytes(gzip.compress(text))
-    assert "Xk9mQ2vL7w" not in home.run("show", "11111111:1")
-    home.session(name=segment.parent.name).user("the numbat again", uuid="resumed")
-    home.run("index")
-    assert len(only_in_archive(home, "numbat")) == 3

@@ -61,24 +61,24 @@ def kept(home):
 
 
 INDEXING_STEPS = [
-    ("after", "_index.write.writer:Writer.add_batch", 1),
+    ("after", "_index.write.writer:Writer.add_step", 1),
     ("before", "_index.write.writer:Writer.commit", 3),
     ("after", "_index.write.writer:Writer.commit", 3),
     ("before", "_index.write.archiving:Archiver.export", 1),
-    ("before", "_files:_patiently", 1),  # a segment is written, and not yet renamed
-    ("before", "_store.archive:publish", 1),
-    ("before", "_store.archive_files:remove", 1),  # the manifest is new, and the old segment is still there
-    ("after", "_store.archive:append", 1),
+    ("before", "_disk.files:_patiently", 1),  # a segment is written, and not yet renamed
+    ("before", "_keep.archive_files:write_whole", 2),
+    ("before", "_keep.archive_files:remove", 1),  # the manifest is new, and the old segment is still there
+    ("after", "_keep.archive:append", 1),
     ("after", "_index.write.writer:Writer.drop", 1),
 ]
 FORGETTING_STEPS = [
-    ("before", "_control.changes:save_rules", 1),
-    ("after", "_control.changes:save_rules", 1),
-    ("before", "_store.archive_files:publish", 1),
-    ("before", "_store.archive_files:remove", 1),
-    ("after", "_store.archive:purge", 1),
+    ("before", "_keep.rule_files:write_whole", 1),
+    ("after", "_keep.rule_files:write_whole", 1),
+    ("before", "_keep.archive_files:write", 1),
+    ("before", "_keep.archive_files:remove", 1),
+    ("after", "_keep.archive:obey", 1),
     ("after", "_index.write.purge:_purge_history", 1),
-    ("after", "_index.write.purge:apply_rules", 1),
+    ("after", "_index.write.purge:apply_policy", 1),
     ("after", "_index.write.purge:change_state", 3),  # vacuumed, with the old pages still in the WAL
 ]
 
@@ -115,7 +115,7 @@ def test_a_kill_while_forgetting(home, kept, step):
 def test_workers_end_with_a_killed_build(home):
     for _ in range(3):
         home.session().fill(4)
-    assert home.kill("after", "_index.write.writer:Writer.add_batch", 1, "index")
+    assert home.kill("after", "_index.write.writer:Writer.add_step", 1, "index")
     eventually(lambda: not processes_of(home))
     assert home.json("status")["passages"] == 6000
 

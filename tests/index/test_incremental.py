@@ -72,6 +72,7 @@ def note(rng, home, s):
 
 @pytest.mark.parametrize("seed", mostly_slow(range(16), 4))
 def test_any_sequence_of_changes(home, seed):
+    home.configure(archive=False)
     rng = random.Random(seed)
     home.session().user("a quokka to start with")
     sessions: list[Session] = []
@@ -89,6 +90,7 @@ def test_any_sequence_of_changes(home, seed):
 
 
 def test_lost_middle_lines_are_noticed_though_the_file_has_grown(home):
+    home.configure(archive=False)
     s = home.session()
     for text in ("start " * 400, "the quokka", "end"):
         s.user(text)
@@ -126,3 +128,15 @@ def test_workers_build_what_one_process_builds(home):
         s.fill(3.2)
         home.refs("filler")
     home.assert_like_fresh("n7 filler", "w17 w18")
+
+
+def test_a_changed_end_is_noticed_though_the_start_and_the_line_ends_are_the_same(home):
+    s = home.session()
+    s.user("start " * 400)
+    s.user("the quokka")
+    assert home.refs("quokka")
+    with open(s.path, "r+b") as file:
+        file.seek(s.path.read_bytes().index(b"quokka"))
+        file.write(b"numbat")
+    s.user("more")
+    assert (home.refs("quokka"), home.refs("numbat")) == ([], [f"{s.handle}:2"])

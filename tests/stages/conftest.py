@@ -41,6 +41,8 @@ class Topics:
 
     def embed(self, texts, *, kind):
         self.note(f"{kind} {text}" for text in texts)
+        if self.fault in texts:
+            raise RuntimeError("not that text")
         return self.misbehave([[float(any(w in text for w in words)) for words in TOPICS] for text in texts])
 
     def score(self, query, texts):

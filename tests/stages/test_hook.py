@@ -176,3 +176,14 @@ def test_the_shipped_stages_with_their_real_models(home, serve):
     server = serve()
     eventually(lambda: refs(server.history("dead car engine trouble")) == [ref])
     assert {path.name for path in home.path.iterdir()} == {".claude"}
+
+
+def test_a_text_that_the_embedder_always_fails_on_is_skipped_and_counted(home):
+    home.configure(EMBEDDER + 'fault = "poison"')
+    s = home.session()
+    written = [s.user(f"automobile {number}") for number in range(3)]
+    s.user("poison")
+    written.append(s.user("a last automobile"))
+    home.run("index")
+    (stage,) = home.json("status")["stages"]
+    assert (stage["backlog"], stage["skipped"], vector_count(home)) == (0, 1, len(written))

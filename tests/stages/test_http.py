@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from klodmem.stages._http import HttpEmbedder, HttpReranker
+from klodmem.stages._runner import RateLimitError
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -19,6 +20,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         if 300 <= status < 400:
             self.send_header("Location", reply)
+        if status == 429 and reply.isdigit():
+            self.send_header("Retry-After", reply)
         self.end_headers()
         self.wfile.write((reply if isinstance(reply, str) else json.dumps(reply)).encode())
 
@@ -267,3 +270,21 @@ def test_bad_options_are_refused(stage, options, message):
     with pytest.raises(ValueError, match=message) as refusal:
         stage({"cache_dir": "unused", **options})
     assert "hunter2" not in str(refusal.value)
+
+
+def test_no_request_is_sent_during_a_pause_that_the_server_asked_for(serve):
+    server = serve({"/api/embed": lambda body: (429, "600")})
+    embedder = HttpEmbedder({"url": server.url})
+    for _ in range(2):
+        with pytest.raises(RateLimitError, match="pause of"):
+            embedder.embed(["a"], kind="query")
+    assert len(server.requests) == 1
+
+
+@pytest.mark.slow
+def test_index_waits_out_a_pause_and_goes_on(home, serve):
+    server = serve({"/api/embed": lambda body: (429, "1") if len(server.requests) == 1 else ollama(body)})
+    home.configure(f'[[embedders]]\nname = "http"\nurl = "{server.url}"')
+    home.session().user("quokka")
+    home.run("index")
+    assert (home.json("status")["stages"][0]["backlog"], len(server.requests)) == (0, 2)

@@ -89,6 +89,11 @@ def test_a_missing_extra_says_what_to_install(stage, tmp_path, monkeypatch):
 
 
 @pytest.mark.models
+def test_the_default_reranker_is_never_the_hubs_32_bit_export(tmp_path):
+    offered = ["tokenizer.json", "onnx/model.onnx", "model.safetensors"]
+    assert CrossEncoder({"cache_dir": str(tmp_path)})._files._wanted(offered)[-1] == "model.safetensors"
+
+
 def test_only_prepare_downloads(tmp_path):
     embedder, reranker = make(OnnxEmbedder, tmp_path / "cache"), make(CrossEncoder, tmp_path / "cache")
     for use in (
