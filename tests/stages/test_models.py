@@ -94,6 +94,7 @@ def test_the_default_reranker_is_never_the_hubs_32_bit_export(tmp_path):
     assert CrossEncoder({"cache_dir": str(tmp_path)})._files._wanted(offered)[-1] == "model.safetensors"
 
 
+@pytest.mark.models
 def test_only_prepare_downloads(tmp_path):
     embedder, reranker = make(OnnxEmbedder, tmp_path / "cache"), make(CrossEncoder, tmp_path / "cache")
     for use in (
