@@ -1,12 +1,41 @@
 """Reading FTS5: which rows hold a word, how many, and which words there are."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from klodmem._index import rowids, schema
 from klodmem._index.reader import LISTED, Reader, listed
 from klodmem._index.schema import Table
-from klodmem._model import Form
+from klodmem._model import HISTORY_FORMS, Form
+from klodmem._text import tokens
+
+
+class Phrase(NamedTuple):
+    """Adjacent words, compared by their stems."""
+
+    words: tuple[str, ...]
+    is_prefix: bool = False  # whether the last may be only the start of a word
+
+    @classmethod
+    def of(cls, text: str, *, is_prefix: bool = False) -> "Phrase":
+        return cls(tuple(word.lower() for word in tokens.words(text)), is_prefix)
+
+
+class Lookup(NamedTuple):
+    """Asks for the passages that hold a phrase of each group. The forms decide the corpus."""
+
+    groups: Sequence[Sequence[Phrase]]
+    forms: Collection[Form] = HISTORY_FORMS
+    owners: Collection[int] | None = None
+
+
+def _expression(groups: Sequence[Sequence[Phrase]]) -> str:
+    """Words hold no punctuation and are quoted, so nothing that a user types is a syntax error."""
+
+    def quoted(phrase: Phrase) -> str:
+        return '"' + " ".join(phrase.words) + '"' + "*" * phrase.is_prefix
+
+    return " AND ".join("(" + " OR ".join(map(quoted, group)) + ")" for group in groups if group) or '""'
 
 
 class Within(NamedTuple):
@@ -37,6 +66,13 @@ def _conditions(within: Within) -> tuple[str, list[object]]:
 
 
 class WordReader(Reader):
+    def find(self, lookup: Lookup, most: int = -1, *, oldest: bool = False) -> list[int]:
+        """Ids from the transcripts that began last, or first. `most` is for talk and for tool traffic each."""
+        tables = sorted({schema.table_of(form) for form in lookup.forms})
+        expression, within = _expression(lookup.groups), Within(lookup.owners, lookup.forms)
+        found = [id for table in tables for id in self.some_postings(table, expression, most, within, oldest=oldest)]
+        return sorted(found, reverse=not oldest)
+
     def postings(self, table: Table, expression: str, within: Within = ANYWHERE) -> list[int]:
         """The ids of the rows that match an FTS5 expression."""
         conditions, parameters = _conditions(within)
