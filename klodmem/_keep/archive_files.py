@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from klodmem._agents import CLAUDE
 from klodmem._agents.claude.transcript import subagent_name
-from klodmem._disk.files import TEMPORARY_SUFFIX, printable, remove, write_whole
+from klodmem._disk.files import TEMPORARY_SUFFIX, printable, read_text, remove, write_whole
 from klodmem._disk.listing import Listing
 from klodmem._errors import StorageError
 from klodmem._keep import segments, upgrade
@@ -211,7 +211,9 @@ def write(
         names.append(name)
     facts = {name: getattr(manifest.transcript, name) for name in (*_TEXTS, *_SWITCHES, "modified", "turn", "rewound")}
     table = {"format": VERSION, **facts, "segments": names, "lost": manifest.lost}
-    write_whole(os.path.join(folder, MANIFEST), json.dumps(table, indent=1).encode() + b"\n", synced=not is_new)
+    path, text = os.path.join(folder, MANIFEST), json.dumps(table, indent=1) + "\n"
+    if read_text(path, len(text) + 1) != text:
+        write_whole(path, text.encode(), synced=not is_new)
     for name in set(replaced) - set(names):
         remove(os.path.join(folder, name))
     remove_unfinished(folder)

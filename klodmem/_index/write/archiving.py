@@ -43,6 +43,7 @@ class Archiver:
         self._root = policy.places.archive
         self._archives = cache(policy.archives)
         self._retention = cache(policy.retention)
+        self._compared: set[int] = set()
         self.error = ""
         self.has_surplus = False  # whether the archive was found to hold more than a live transcript
         self.secrets: set[str] = set()  # that an older redaction had left in it
@@ -72,7 +73,8 @@ class Archiver:
                 stale += [owner] if self._archives(agent, origin, cwd) else []
             elif archived != signature(found):
                 stale.append(owner)
-                awaited.add(found.path)
+                if owner not in self._compared:
+                    awaited.add(found.path)
             elif covers:
                 covered.add(folder)
         listing.files.update((found.path, found) for folder, found in folders.items() if folder not in covered)
@@ -112,6 +114,7 @@ class Archiver:
         sql = f"SELECT unarchived, archived, covers {_LIVE} AND t.id = ?"
         if (stored := self._db.execute(sql, (owner,)).fetchone()) is None:
             return True
+        self._compared.add(owner)
         snapshot = Snapshot(self._db)
         transcript = snapshot.transcripts[owner]
         copy = archive.Copy(
