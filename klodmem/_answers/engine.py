@@ -68,13 +68,15 @@ class Engine:
 
         return Stages(self.places.models)
 
-    def view(self, work: Callable[[View], T], caller: Caller) -> tuple[T, tuple[Notice, ...]]:
+    def view(
+        self, work: Callable[[View], T], caller: Caller, is_empty: Callable[[T], bool] = lambda _: False
+    ) -> tuple[T, tuple[Notice, ...]]:
         """Run something on a fresh snapshot. Also returns what limits the truth of its result."""
 
         def run(snapshot: Snapshot) -> T:
             return work(View(snapshot, caller.folder, asking_turn(snapshot, caller)))
 
-        return self.index.read(run)
+        return self.index.read(run, is_empty)
 
     def search(
         self, corpora: Sequence[Corpus], request: Request, caller: Caller, choice: Choice | None = None
@@ -87,7 +89,7 @@ class Engine:
                 notices += self.archive_offer(view)
             return results._replace(notices=tuple(notices))
 
-        results, notices = self.view(work, caller)
+        results, notices = self.view(work, caller, lambda results: not results.size)
         return results._replace(notices=(*notices, *results.notices))
 
     def archive_offer(self, view: View) -> list[Notice]:

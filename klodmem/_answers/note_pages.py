@@ -4,7 +4,7 @@ from itertools import accumulate
 
 from klodmem._answers.describe import project_of
 from klodmem._answers.pages import PAGE
-from klodmem._answers.results import NotePage
+from klodmem._answers.results import NotePage, Step
 from klodmem._answers.sessions import View
 from klodmem._disk.files import printable
 from klodmem._model import Note
@@ -20,17 +20,16 @@ def read_note(view: View, note: Note, line: int, offset: int) -> NotePage:
     first = min(lines.index(start) + offset, len(lines) - 1) if start and sum(sizes) > PAGE else 0
     end = first + _fitting(sizes[first:])
 
-    def ref_of(place: int) -> str:
-        ref, within = f"{printable(note.path)}:{lines[place]}", place - lines.index(lines[place])
-        return f"{ref} offset={within}" if within else ref
+    def step_to(place: int) -> Step:
+        return Step(f"{printable(note.path)}:{lines[place]}", place - lines.index(lines[place]))
 
     return NotePage(
         note=note,
         project=project_of(view, note),
         line=lines[first] if lines else 1,
         text=visible("".join(section.text for section in sections[first:end])).strip("\n"),
-        before=ref_of(first - _fitting(sizes[:first][::-1])) if first else "",
-        after=ref_of(end) if end < len(sections) else "",
+        before=step_to(first - _fitting(sizes[:first][::-1])) if first else None,
+        after=step_to(end) if end < len(sections) else None,
     )
 
 

@@ -1,29 +1,29 @@
-"""Reading a session by ref, a page at a time."""
+"""Reading a session by ref, a page at a time: what was said in full, and the tool traffic folded."""
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise, takewhile
 
 from klodmem._agents import AGENTS
-from klodmem._answers.results import Message, Page, Resume, Session
+from klodmem._answers.results import Message, Page, Resume, Session, Step
 from klodmem._answers.sessions import View
 from klodmem._disk.projects import folder_with_slug, has_slug
 from klodmem._errors import NotFoundError, UsageError
-from klodmem._index import rowids
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Notice, Passage, Source, Topic, Transcript
 from klodmem._search.refs import END, HistoryRef, copies_of
 from klodmem._text.clean import visible
 
 PAGE = 14_000  # characters as they will be printed
-_FOCUS = 10_000
-_EARLIER, _LATER = 3, 4  # lines around the one that is read
-_NEIGHBOUR = 500
-_TOOL_NEIGHBOUR = 250
-_IN_RANGE = 2_500
-_SPAN = 30  # lines in a suggested range
+_FOCUS = 10_000  # of those, for one text
+_EARLIER, _LATER = 2_000, 4_000  # for the messages around it
+_EARLIER_LINES, _LATER_LINES = 3, 8
+_PARTNER = 1_500  # for the output of the call that is read, or the call of the output
+_TOOL_TEXT = 2_500
+_ONE_LINE = 130
+_SPAN = 40  # lines in a suggested range
 _OUTLINE = 20  # messages
-_OUTLINED = 150
+_FOLDED = TOOL_TRAFFIC - {Form.REPORT, Form.SCRIPTED, Form.PROPOSAL} | {Form.THINKING}
 
 
 def _fitting(text: str, room: int) -> int:
@@ -34,29 +34,27 @@ def _fitting(text: str, room: int) -> int:
     return end
 
 
-def joined(entries: Iterable[Passage]) -> list[Passage]:
-    """Messages, from their passages."""
-    messages: list[Passage] = []
-    for entry in entries:
-        if entry.part and messages:
-            messages[-1] = messages[-1]._replace(text=messages[-1].text + entry.text)
-        else:
-            messages.append(entry)
-    return messages
+def joined(parts: list[Passage]) -> Passage:
+    """A message, from its parts."""
+    return parts[0]._replace(text="".join(part.text for part in parts))
 
 
-def _messages(rows: Iterator[Passage], *, forward: bool = True) -> Iterator[list[Passage]]:
-    """Each line's."""
-    for _, group in groupby(rows, key=lambda row: row.line):
-        entries = list(group)
-        yield joined(entries if forward else reversed(entries))
+def _messages(passages: Iterator[Passage], *, forward: bool = True) -> Iterator[Passage]:
+    for _, line in groupby(passages, key=lambda passage: passage.line):
+        messages: list[list[Passage]] = []
+        for passage in sorted(line, key=lambda passage: passage.id):
+            if not (passage.part and messages):
+                messages.append([])
+            messages[-1].append(passage)
+        yield from map(joined, messages if forward else reversed(messages))
 
 
 def entries_in(snapshot: Snapshot, transcript: Transcript, first: int = 0, last: int = 0) -> Iterator[Passage]:
-    for entries in _messages(snapshot.rows_from(transcript, first)):
-        if last and entries[0].line > last:
+    """The whole messages on these lines."""
+    for message in _messages(snapshot.rows_from(transcript, first)):
+        if last and message.line > last:
             return
-        yield from entries
+        yield message
 
 
 def choose_copy(snapshot: Snapshot, ref: HistoryRef) -> Transcript:
@@ -66,31 +64,54 @@ def choose_copy(snapshot: Snapshot, ref: HistoryRef) -> Transcript:
     return next(copy for copy in copies if copy.lines >= needed)
 
 
+def _as_message(view: View, passage: Passage) -> Message:
+    transcript = view.snapshot.transcripts[passage.owner]
+    return Message(
+        ref=f"{view.handle(transcript.name)}:{passage.line}",
+        form=passage.form,
+        time=passage.time,
+        text=visible(passage.text),
+        is_rewound=transcript.was_rewound(passage.line),
+        is_excerpt=bool(passage.is_excerpt),
+    )
+
+
 def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[Message]]:
-    """A session or a range, uncut as far as anything still has the text."""
+    """A session or a range, uncut."""
     transcript = choose_copy(view.snapshot, ref)
+    passages = entries_in(view.snapshot, transcript, ref.first, ref.last or ref.first)
+    return view.session(transcript), (_as_message(view, passage) for passage in passages)
 
-    def whole(entry: Passage) -> Message:
-        text = visible(entry.text)
-        ref = f"{view.handle(transcript.name)}:{entry.line}"
-        return Message(ref, entry.form, entry.time, text, is_rewound=transcript.was_rewound(entry.line))
 
-    entries = entries_in(view.snapshot, transcript, ref.first, ref.last or ref.first)
-    return view.session(transcript), map(whole, entries)
+def _continuation(snapshot: Snapshot, transcript: Transcript) -> Transcript:
+    """The session in which this one went on in the end; itself if it did not."""
+    seen = {transcript.session}
+    while transcript.successor and transcript.successor not in seen:
+        seen.add(transcript.successor)
+        members = snapshot.transcripts.in_session(transcript.successor)
+        live = [each for each in members if each.source is Source.TRANSCRIPT and not each.parent]
+        transcript = min(live, key=lambda each: each.precedence, default=transcript)
+    return transcript
 
 
 def resume_of(view: View, transcript: Transcript) -> Resume | None:
-    """The client looks for a session under the slug of the folder that it starts in. A project may have moved."""
+    """None if the agent no longer has the session."""
+    transcript = _continuation(view.snapshot, transcript)
     if transcript.source is not Source.TRANSCRIPT:
         return None
+    agent = AGENTS[transcript.agent]
+    environment = {agent.variable: transcript.origin} if transcript.origin else {}
+    return Resume(_folder_of(view.snapshot, transcript), tuple(agent.resume(transcript)), environment)
+
+
+def _folder_of(snapshot: Snapshot, transcript: Transcript) -> str:
+    """An agent files a session under the slug of its folder. A project may have moved, or a worktree be gone."""
     folder = transcript.cwd
     if not has_slug(folder, transcript.slug):
-        known = (launch.folder for launch in view.snapshot.transcripts.launches() if launch.slug == transcript.slug)
+        known = (launch.folder for launch in snapshot.transcripts.launches() if launch.slug == transcript.slug)
         own = next((other for other in known if has_slug(other, transcript.slug)), "")
         folder = own or folder_with_slug(transcript.slug, os.path.abspath(os.sep)) or folder
-    agent = AGENTS[transcript.agent]
-    command = tuple(agent.resume(transcript))
-    return Resume(folder, transcript.session, command, agent.variable, transcript.origin, transcript.repository)
+    return next(filter(os.path.isdir, (folder, transcript.repository)), folder)
 
 
 class SessionReader:
@@ -101,117 +122,166 @@ class SessionReader:
         self._page = Page(view.session(transcript), (), resume_of(view, transcript))
 
     def read(self, offset: int) -> Page:
-        return self._range() if self._ref.last else self._one(offset) if self._ref.first else self._outline(offset)
+        if self._ref.last:
+            page = self._range()
+        elif self._ref.first:
+            page = self._one(offset)
+        else:
+            page = self._outline(offset)
+        continuation = _continuation(self._snapshot, self._transcript)
+        if continuation.session != self._transcript.session:
+            page = page._replace(continued=Step(self._view.handle(continuation.name)))
+        return page
 
-    def _shown(self, entry: Passage, room: int) -> Message:
-        ref, text = f"{self._handle}:{entry.line}", visible(entry.text)
-        end = _fitting(text, room)
-        if end < len(text):
-            text = f"{text[:end]}… [more: ref={ref}]"
-        return Message(ref, entry.form, entry.time, text, is_rewound=self._transcript.was_rewound(entry.line))
+    # Messages as they are shown
 
-    def _around(self, first: int, last: int) -> tuple[str, str]:
-        """The ranges before and after these lines. The one before fits a page, so paging back skips nothing."""
-        snapshot, owner = self._snapshot, self._transcript.id
-        earlier = snapshot.before(snapshot.id_of_line(owner, first))
-        start, room = 0, PAGE
-        for entries in islice(_messages(earlier, forward=False), _SPAN):
-            room -= sum(_cost(self._shown(entry, _IN_RANGE)) for entry in entries)
-            start = entries[0].line if room >= 0 or not start else start
-        later = next(snapshot.rows_from(self._transcript, last + 1), None)
-        end = min(later.line + _SPAN, self._transcript.lines) if later else 0
-        return f"{self._handle}:{start}-{first - 1}" if start else "", f"{self._handle}:{last + 1}-{end}" if end else ""
+    def _unfolded(self, passage: Passage, room: int, offset: int = 0) -> Message:
+        message = _as_message(self._view, passage)
+        end = offset + _fitting(message.text[offset : offset + room], room)
+        rest = Step(message.ref, end) if end < len(message.text) else None
+        return message._replace(text=message.text[offset:end], rest=rest)
 
-    def _nothing(self, first: int, last: int) -> NotFoundError:
-        lines = f"line {first}" if first == last else f"lines {first}-{last}"
-        nearby = " or ".join(filter(None, self._around(first, last)))
-        return NotFoundError(f"{self._handle} has no message at {lines}, or it was forgotten. Try {nearby}.")
+    def _shown(self, passage: Passage, room: int) -> Message:
+        if passage.form not in _FOLDED:
+            return self._unfolded(passage, room)
+        return self._unfolded(passage, _TOOL_TEXT)._replace(folded=self._view.message(passage, _ONE_LINE).text)
+
+    def _neighbours(self, passages: Iterable[Passage], focus: Passage, room: int) -> list[Message]:
+        """A call and its output belong together, so neither is folded beside the other."""
+
+        def shown(passage: Passage) -> Message:
+            if passage.link and passage.link == focus.link and passage.form in _FOLDED:
+                return self._unfolded(passage, _PARTNER)
+            return self._shown(passage, room)
+
+        return _within(map(shown, passages), room)
+
+    def _filled(self, passages: Iterable[Passage]) -> list[Message]:
+        """As many as fit on a page. If nothing was said there, the calls are what is asked for."""
+        messages = _within((self._shown(passage, _FOCUS) for passage in passages), PAGE)
+        if all(message.folded for message in messages):
+            return _within((message._replace(folded="") for message in messages), PAGE)
+        return messages
+
+    # The kinds of page
 
     def _one(self, offset: int) -> Page:
-        snapshot, line = self._snapshot, self._ref.first
-        start = snapshot.id_of_line(self._transcript.id, line)
-        own, *later = [*islice(_messages(snapshot.after(start)), _LATER + 1)] or [[]]
-        versions = self._versions(own if own and own[0].line == line else [])
-        if not versions:
-            raise self._nothing(line, line)
-        ref, first = f"{self._handle}:{line}", versions[0][1]
-        text, notices = self._whole_text(versions)
-        if offset >= len(text):
-            raise UsageError(f"`offset` must be below {len(text)}, the length of this message.")
-        end = offset + _fitting(text[offset : offset + _FOCUS], _FOCUS)
-        messages = [Message(ref, first.form, first.time, text[offset:end], "", self._transcript.was_rewound(line))]
-        if offset or end < len(text):
-            notices.append(f"Characters {offset} to {end} of {len(text)}.")
+        focus, notices = self._at_line(self._ref.first)
+        message = self._unfolded(focus, _FOCUS, offset)
+        if offset or message.rest:
+            length = len(visible(focus.text))
+            if offset >= length:
+                raise UsageError(f"`offset` must be below {length}, the length of this message.")
+            notices.append(f"Characters {offset} to {offset + len(message.text)} of {length}.")
+        messages = [message._replace(rest=None)]
         if not offset:
-            earlier = list(islice(_messages(snapshot.before(start), forward=False), _EARLIER))
-            messages = [*map(self._neighbour, reversed(earlier)), *messages, *map(self._neighbour, later)]
-        before, after = self._around(_line_of(messages[0]), _line_of(messages[-1]))
-        rest = f"{ref} offset={end}" if end < len(text) else ""
-        page = self._page._replace(messages=tuple(messages), focus=ref, before=before, after=after, rest=rest)
-        return page._replace(notices=_partial(*notices))
+            earlier = self._neighbours(islice(self._before(focus.line), _EARLIER_LINES), focus, _EARLIER)
+            later = entries_in(self._snapshot, self._transcript, focus.line + 1)
+            messages = [*reversed(earlier), *messages, *self._neighbours(islice(later, _LATER_LINES), focus, _LATER)]
+        page = self._page_of(messages)
+        return page._replace(focus=message.ref, rest=message.rest, notices=_partial(*notices))
 
-    def _neighbour(self, entries: list[Passage]) -> Message:
-        return self._shown(entries[0], _TOOL_NEIGHBOUR if entries[0].form in TOOL_TRAFFIC else _NEIGHBOUR)
-
-    def _versions(self, own: list[Passage]) -> list[tuple[Transcript, Passage]]:
-        """Copies of a session may have gone their own ways, and a hit may be from any of them."""
-        versions = [(self._transcript, entry) for entry in own]
+    def _at_line(self, line: int) -> tuple[Passage, list[str]]:
+        """All that stands on a line, as one text. Copies of a session may have gone their own ways."""
+        found = list(entries_in(self._snapshot, self._transcript, line, line))
         for copy in copies_of(self._snapshot, self._ref.handle):
-            if copy.id == self._transcript.id:
-                continue
-            keys = {entry.key for _, entry in versions}
-            others = entries_in(self._snapshot, copy, self._ref.first, self._ref.first)
-            versions += [(copy, entry) for entry in others if entry.key not in keys]
-        return versions
-
-    def _whole_text(self, versions: list[tuple[Transcript, Passage]]) -> tuple[str, list[str]]:
-        notices = ["Only an excerpt is left of this message."] if any(entry.is_excerpt for _, entry in versions) else []
-        if len({copy.id for copy, _ in versions}) > 1:
+            if copy.id != self._transcript.id:
+                keys = {passage.key for passage in found}
+                found += [each for each in entries_in(self._snapshot, copy, line, line) if each.key not in keys]
+        if not found:
+            raise self._nothing(line, line)
+        notices = []
+        if is_excerpt := any(passage.is_excerpt for passage in found):
+            notices.append("Only an excerpt is left of this message: the archive does not keep all of a long one.")
+        if len({passage.owner for passage in found}) > 1:
             notices.append("Copies of this session differ at this line. Each one's text is shown.")
-        return visible("\n\n".join(entry.text for _, entry in versions)), notices
+        return found[0]._replace(text="\n\n".join(each.text for each in found), is_excerpt=is_excerpt), notices
 
     def _range(self) -> Page:
         first, last = self._ref.first, self._ref.last
         if last == END:
             last = max(self._transcript.lines, first)
-        messages: list[Message] = []
-        room, stopped = PAGE, 0
-        for entry in entries_in(self._snapshot, self._transcript, first, last):
-            message = self._shown(entry, _IN_RANGE)
-            room -= _cost(message)
-            if room < 0:
-                stopped = max(entry.line, first + 1)
-                break
-            messages.append(message)
+        passages: Iterator[Passage]
+        if self._ref.is_tail:
+            passages = takewhile(lambda passage: passage.line >= first, self._before(last + 1))
+        else:
+            passages = entries_in(self._snapshot, self._transcript, first, last)
+        messages = self._filled(passages)
         if not messages:
             raise self._nothing(first, last)
-        before, after = self._around(first, last)
-        after = f"{self._handle}:{stopped}-{max(last, stopped)}" if stopped else after
-        notices = _partial(f"The page is full at line {_line_of(messages[-1])}.") if stopped else ()
-        return self._page._replace(messages=tuple(messages), before=before, after=after, notices=notices)
+        if self._ref.is_tail:
+            return self._tail(messages[::-1])
+        page, shown = self._page_of(messages), _line_of(messages[-1])
+        if next(entries_in(self._snapshot, self._transcript, shown + 1, last), None) is None:
+            return page
+        rest = Step(f"{self._handle}:{shown + 1}-{last}")
+        return page._replace(after=rest, notices=_partial(f"The page is full at line {shown}."))
+
+    def _tail(self, messages: list[Message]) -> Page:
+        start = _line_of(messages[0])
+        notices = _partial(f"The page is full, so it starts at line {start}.") if start > self._ref.first else ()
+        return self._page_of(messages)._replace(notices=notices)
 
     def _outline(self, offset: int) -> Page:
-        """What was asked, and Claude's replies; in a long session, only the last reply of each turn."""
+        """What was asked, and the replies; in a long session, only the last reply of each turn."""
         transcript, snapshot, view = self._transcript, self._snapshot, self._view
         forms = {*PROMPTS, *TURN_OPENERS, Form.REPLY, Form.SUMMARY, Form.RECAP}
-        ids = [row.id for row in snapshot.after(rowids.first_id(transcript.id), forms) if not row.part]
+        said = [passage for passage in snapshot.rows_from(transcript, forms=forms) if not passage.part]
         notices: tuple[Notice, ...] = ()
-        if len(ids) > _OUTLINE:
-            is_reply = [rowids.form_of(id) is Form.REPLY for id in ids] + [False]
-            ids = [id for at, id in enumerate(ids) if not (is_reply[at] and is_reply[at + 1])]
+        if len(said) > _OUTLINE:
+            said = [this for this, then in pairwise(said) if not this.form is then.form is Form.REPLY] + said[-1:]
             notices = _partial("The outline shows each prompt and the last reply to it. Read a range for the rest.")
-        if offset and offset >= len(ids):
-            raise UsageError(f"`offset` must be below {len(ids)}, the number of messages in this outline.")
-        helpers = {t.name for t in snapshot.transcripts.in_session(transcript.session) if t.parent}
+        if offset and offset >= len(said):
+            raise UsageError(f"`offset` must be below {len(said)}, the number of messages in this outline.")
+        subagents = {t.name for t in snapshot.transcripts.in_session(transcript.session) if t.parent == transcript.name}
         end = offset + _OUTLINE
+        messages = (view.message(passage, _ONE_LINE) for passage in said[offset:end])
         return self._page._replace(
-            messages=tuple(view.message(row, _OUTLINED) for row in snapshot.rows(ids[offset:end])),
+            messages=tuple(message._replace(folded=message.text) for message in messages),
             overview=view.overview(transcript),
-            subagents=tuple(map(view.handle, sorted(helpers))),
-            before=f"{self._handle} offset={max(offset - _OUTLINE, 0)}" if offset else "",
-            after=f"{self._handle} offset={end}" if end < len(ids) else "",
+            subagents=tuple(map(view.handle, sorted(subagents))),
+            before=Step(self._handle, max(offset - _OUTLINE, 0)) if offset else None,
+            after=Step(self._handle, end) if end < len(said) else None,
             notices=notices,
         )
+
+    # Where to read on
+
+    def _before(self, line: int) -> Iterator[Passage]:
+        """The whole messages before a line, the nearest first."""
+        start = self._snapshot.id_of_line(self._transcript.id, line)
+        return _messages(self._snapshot.before(start), forward=False)
+
+    def _page_of(self, messages: list[Message]) -> Page:
+        before, after = self._around(_line_of(messages[0]), _line_of(messages[-1]))
+        return self._page._replace(messages=tuple(messages), before=before, after=after)
+
+    def _around(self, first: int, last: int) -> tuple[Step | None, Step | None]:
+        """The ranges before and after these lines. The one before fits a page, so paging back skips nothing."""
+        before = after = None
+        earlier = self._filled(islice(self._before(first), _SPAN))
+        if earlier:
+            before = Step(f"{self._handle}:{_line_of(earlier[-1])}-{first - 1}")
+        if later := next(self._snapshot.rows_from(self._transcript, last + 1), None):
+            after = Step(f"{self._handle}:{last + 1}-{min(later.line + _SPAN, self._transcript.lines)}")
+        return before, after
+
+    def _nothing(self, first: int, last: int) -> NotFoundError:
+        lines = f"line {first}" if first == last else f"lines {first}-{last}"
+        nearby = " or ".join(step.ref for step in self._around(first, last) if step)
+        return NotFoundError(f"{self._handle} has no message at {lines}, or it was forgotten. Try {nearby}.")
+
+
+def _within(messages: Iterable[Message], room: int) -> list[Message]:
+    """As many as fit, and at least one. The messages of one line stay together, since a ref cannot part them."""
+    taken: list[Message] = []
+    for _, group in groupby(messages, key=lambda message: message.ref):
+        line = list(group)
+        room -= sum(map(_cost, line))
+        if taken and room < 0:
+            break
+        taken += line
+    return taken
 
 
 def _partial(*texts: str) -> tuple[Notice, ...]:
@@ -219,7 +289,8 @@ def _partial(*texts: str) -> tuple[Notice, ...]:
 
 
 def _cost(message: Message) -> int:
-    return len(message.text) + 2 * message.text.count("\n") + len(message.ref) + 40
+    text = message.folded or message.text
+    return len(text) + 2 * text.count("\n") + len(message.ref) + 40
 
 
 def _line_of(message: Message) -> int:

@@ -16,6 +16,13 @@ class Session(NamedTuple):
     parent: str = ""  # for a subagent, its session's handle
 
 
+class Step(NamedTuple):
+    """What to ask for in order to read on."""
+
+    ref: str
+    offset: int = 0
+
+
 class Message(NamedTuple):
     ref: str
     form: Form
@@ -23,6 +30,9 @@ class Message(NamedTuple):
     text: str
     relation: str = ""  # to the hit that it is shown with, such as "asked at"
     is_rewound: bool = False
+    is_excerpt: bool = False  # whether the archive kept only part of it
+    rest: Step | None = None  # if the text is cut
+    folded: str = ""  # one line, if a page shows that in place of the text
 
 
 class HistoryHit(NamedTuple):
@@ -100,6 +110,7 @@ class Results(NamedTuple):
     notices: tuple[Notice, ...] = ()
     offset: int = 0
     more: bool = False
+    total: int = 0  # of the whole list, if that is known
     is_weak: bool = False
     is_brief: bool = False  # whether a few hits say all there is to say
     is_medium: bool = False  # its hits take several lines each, and the first few are what matters
@@ -111,11 +122,8 @@ class Results(NamedTuple):
 
 class Resume(NamedTuple):
     folder: str
-    session: str
     command: tuple[str, ...]
-    variable: str  # that names the agent's folder
-    profile: str  # that folder, if it is not the default one
-    repository: str = ""  # the one that `folder` was a part or a worktree of
+    environment: dict[str, str]  # names the agent's folder, if that is not the default one
 
 
 class Page(NamedTuple):
@@ -127,9 +135,10 @@ class Page(NamedTuple):
     focus: str = ""  # the ref that was asked for
     overview: Overview | None = None
     subagents: tuple[str, ...] = ()
-    before: str = ""  # what to ask for next: a ref, perhaps with an offset
-    after: str = ""
-    rest: str = ""  # likewise, for the rest of a long text
+    before: Step | None = None
+    after: Step | None = None
+    rest: Step | None = None  # of the text that was asked for
+    continued: Step | None = None  # the session in which this one went on
     notices: tuple[Notice, ...] = ()
 
 
@@ -138,6 +147,6 @@ class NotePage(NamedTuple):
     project: Project | None
     line: int
     text: str
-    before: str = ""
-    after: str = ""
+    before: Step | None = None
+    after: Step | None = None
     notices: tuple[Notice, ...] = ()

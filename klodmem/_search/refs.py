@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from klodmem._disk.files import printable
@@ -16,6 +17,7 @@ END = 10**10  # the last line of `HANDLE:FIRST-`
 _HISTORY = re.compile(
     r"(?:.*[/\\](?=.*\.jsonl))?(?:agent-)?([^\s:/\\.]{1,120})(?:\.jsonl)?(?::(\d{1,10})(-\d{0,10})?)?"
 )
+_TAIL = re.compile(r"(.+):-(\d{1,10})")
 _NOTE = re.compile(r"(.+\.(?:md|markdown))(?::(\d{1,10})(?:-\d{0,10})?)?", re.IGNORECASE | re.DOTALL)
 _LINK = re.compile(r"\[\[([^\]|#]+)[^\]]*\]\]")
 _NAME = re.compile(r"([^:]{1,200})(?::(\d{1,10}))?")
@@ -25,6 +27,7 @@ class HistoryRef(NamedTuple):
     handle: str
     first: int = 0  # 0 for the whole session
     last: int = 0  # 0 unless it is a range
+    is_tail: bool = False  # of a range that was asked for by its end
 
 
 class NoteRef(NamedTuple):
@@ -48,7 +51,7 @@ def _unwrapped(text: str) -> str:
 
 
 def parse_ref(text: str) -> HistoryRef | NoteRef:
-    """A bare word is taken for a handle. `resolve` tries it as a note's name too."""
+    """A bare word is taken for a handle. `resolve` tries it as a note's name too, and knows tails."""
     bare = _unwrapped(text)
     if link := _LINK.fullmatch(bare):
         bare = link[1].strip()
@@ -63,18 +66,29 @@ def parse_ref(text: str) -> HistoryRef | NoteRef:
     if (named := _NAME.fullmatch(bare)) and bare.isprintable():
         return NoteRef(named[1], int(named[2] or 1))
     raise UsageError(
-        "`ref` must be HANDLE, HANDLE:LINE, HANDLE:FIRST-LAST, /path/note.md:LINE or a note's name, "
+        "`ref` must be HANDLE, HANDLE:LINE, HANDLE:FIRST-LAST, HANDLE:-COUNT, /path/note.md:LINE or a note's name, "
         f"with lines counted from 1; not {text[:80]!r}."
     )
 
 
 def resolve(snapshot: Snapshot, text: str, *, prefer_notes: bool = False) -> HistoryRef | NoteRef:
+    if (tail := _TAIL.fullmatch(_unwrapped(text))) and int(tail[2]):
+        session = parse_ref(tail[1])
+        if isinstance(session, HistoryRef) and not session.first:
+            return _tail_of(snapshot, session.handle, int(tail[2]))
     ref = parse_ref(text)
     if isinstance(ref, HistoryRef) and not ref.last and (prefer_notes or not sessions_at(snapshot, ref.handle)):
         name = _unwrapped(text).partition(":")[0]
         if snapshot.notes.named(name):
             return NoteRef(name, ref.first or 1)
     return ref
+
+
+def _tail_of(snapshot: Snapshot, handle: str, count: int) -> HistoryRef:
+    """The range of a session's last messages."""
+    fullest = max(copies_of(snapshot, handle), key=lambda copy: copy.lines)
+    lines = (passage.line for passage in snapshot.latest(fullest) if not passage.part)
+    return HistoryRef(handle, min(islice(lines, count), default=0) or 1, END, is_tail=True)
 
 
 def notes_at(snapshot: Snapshot, ref: NoteRef) -> list[Note]:

@@ -15,6 +15,7 @@ from klodmem._answers.results import (
     ProjectOverview,
     Results,
     Session,
+    Step,
 )
 from klodmem._disk.files import printable
 from klodmem._front.render.style import resume_command
@@ -30,7 +31,7 @@ def timestamp(milliseconds: int) -> str | None:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if milliseconds else None
 
 
-def _session(session: Session) -> Json:
+def session_data(session: Session) -> Json:
     transcript = session.transcript
     return {
         "path": printable(transcript.path),
@@ -61,23 +62,31 @@ def _note(note: Note, project: Project | None) -> Json:
     }
 
 
-def _message(message: Message) -> Json:
+def _step(step: Step | None) -> str | None:
+    if step is None:
+        return None
+    return f"{step.ref} offset={step.offset}" if step.offset else step.ref
+
+
+def message_data(message: Message) -> Json:
     form = message.form
     return {
         "ref": message.ref,
         "role": form.role,
         "kind": form.kind,
         "timestamp": timestamp(message.time),
-        "text": message.text,
+        "text": message.text + "…" if message.rest else message.text,
+        "rest": _step(message.rest),
+        "excerpt_only": message.is_excerpt,
         "relation": message.relation or None,
         "rewound": message.is_rewound,
     }
 
 
-def _hit(hit: Hit) -> Json:
+def hit_data(hit: Hit) -> Json:
     if isinstance(hit, HistoryHit):
-        own = {"source": "history", **_session(hit.session), "timestamp": timestamp(hit.time)}
-        own |= {"role": hit.form.role, "kind": hit.form.kind, "related": [_message(m) for m in hit.related]}
+        own = {"source": "history", **session_data(hit.session), "timestamp": timestamp(hit.time)}
+        own |= {"role": hit.form.role, "kind": hit.form.kind, "related": [message_data(m) for m in hit.related]}
         own |= {"branch": hit.branch or None, "tool": hit.tool or None, "made": hit.made or None}
         own |= {"rewound": hit.is_rewound, "failed": hit.has_failed, "fixed": hit.was_fixed}
     else:
@@ -105,17 +114,17 @@ def _pull(outcome: Outcome) -> Json:
 def _overview(overview: Overview) -> Json:
     return {
         "ref": overview.session.handle,
-        **_session(overview.session),
+        **session_data(overview.session),
         "first": timestamp(overview.active.first),
         "last": timestamp(overview.active.last),
         "prompts": overview.prompts,
         "messages": overview.messages,
         "errors": overview.errors,
         "changed": overview.changed,
-        "ending": overview.ending and _message(overview.ending),
+        "ending": overview.ending and message_data(overview.ending),
         "commits": [_made(made) | {"hash": made.outcome.id or None} for made in overview.commits],
         "pull_requests": [_made(made) | _pull(made.outcome) for made in overview.pulls],
-        "match": overview.best and _hit(overview.best),
+        "match": overview.best and hit_data(overview.best),
     }
 
 
@@ -134,7 +143,7 @@ def project_data(overview: ProjectOverview) -> Json:
 
 def results_data(results: Results) -> Json:
     return {
-        "hits": [_hit(hit) for hit in results.hits],
+        "hits": [hit_data(hit) for hit in results.hits],
         "sessions": [_overview(overview) for overview in results.sessions],
         "match": results.strength or None,
         "next_offset": results.offset + results.size if results.more else None,
@@ -145,7 +154,7 @@ def results_data(results: Results) -> Json:
 def page_data(page: Page | NotePage | Results) -> Json:
     if isinstance(page, Results):
         return results_data(page)
-    steps = {"before": page.before or None, "after": page.after or None, "notices": texts(page.notices)}
+    steps = {"before": _step(page.before), "after": _step(page.after), "notices": texts(page.notices)}
     if isinstance(page, NotePage):
         return {
             "source": "memory",
@@ -156,10 +165,11 @@ def page_data(page: Page | NotePage | Results) -> Json:
         }
     return {
         "source": "history",
-        **_session(page.session),
+        **session_data(page.session),
         "resume": page.resume and resume_command(page.resume),
         "overview": page.overview and _overview(page.overview),
-        "messages": [_message(message) for message in page.messages],
-        "rest": page.rest or None,
+        "messages": [message_data(message) for message in page.messages],
+        "rest": _step(page.rest),
+        "continued": _step(page.continued),
         **steps,
     }

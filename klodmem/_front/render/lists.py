@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, ProjectOverview, Results
 from klodmem._front.render.sessions import session_blocks
-from klodmem._front.render.style import Style, counted, day, label, provenance, short_path
-from klodmem._model import texts
+from klodmem._front.render.style import Style, agent_mark, counted, day, heading_of, label, provenance, short_path
+from klodmem._model import Note, texts
+from klodmem._search.projects import Project
 from klodmem._text.clean import one_line
 
-_NOTE_BUDGET = 470
 _BRIEF_HITS = 5
 _MOST_PROJECTS = 40
 
@@ -88,22 +88,18 @@ def _related_lines(hit: HistoryHit, style: Style, shown: set[str]) -> list[str]:
     return [style.detail(f"{other.relation} {other.ref} {one_line(other.text, width)}") for other in related]
 
 
+def note_heading(note: Note, project: Project | None, style: Style) -> str:
+    where = style.cut(project.name, 40) if project else ""
+    origin = note.origin and f"from {short_path(note.origin, 80)}"
+    return heading_of(style.cut(note.name, 60), where, note.type, day(note.time), agent_mark(note.agent), origin)
+
+
 def _note_block(hit: MemoryHit, style: Style, best: float) -> str:
     note = hit.note
-    line = style.hit(style.note_ref(hit.ref), "", hit.snippet, _remark(hit, best))
-    parts = [
-        one_line(hit.project.name, 40) if hit.project else "",
-        note.type,
-        day(note.time),
-        one_line(note.name, 60),
-    ]
-    parts += [one_line(hit.heading, 120), note.origin and f"from {short_path(note.origin, 80)}"]
-    heading = " · ".join(filter(None, parts))
-    if note.description and hit.snippet.text.strip("…")[:60] not in note.description:
-        heading += " · " + one_line(
-            note.description, max(_NOTE_BUDGET - len(heading + hit.ref + hit.snippet.text) - 30, 70)
-        )
-    return f"{style.heading(heading)}\n{line}"
+    is_repeated = hit.snippet.text.strip("… ")[:60] in note.description
+    description = "" if is_repeated else style.cut(note.description, 100)
+    heading = heading_of(note_heading(note, hit.project, style), style.cut(hit.heading, 80), description)
+    return style.heading(heading) + "\n" + style.hit(style.note_ref(hit.ref), "", hit.snippet, _remark(hit, best))
 
 
 def _projects_line(projects: tuple[ProjectOverview, ...]) -> str:

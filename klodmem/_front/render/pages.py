@@ -1,61 +1,80 @@
 """What a ref leads to, as text."""
 
-from klodmem._answers.results import NotePage, Page, Results
-from klodmem._front.render.lists import render_results
+from collections.abc import Iterator
+
+from klodmem._answers.results import Message, NotePage, Page, Results, Step
+from klodmem._front.render.lists import note_heading, render_results
 from klodmem._front.render.sessions import overview_lines
-from klodmem._front.render.style import Style, day, label, minute, period, provenance, resume_command, short_path
-from klodmem._model import TOOL_TRAFFIC, texts
+from klodmem._front.render.style import Style, day, heading_of, label, minute, period, provenance, resume_command
+from klodmem._model import Form, texts
 from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
+
+_LONGEST_COMMAND = 1500
 
 
 def render_page(page: Page | NotePage | Results, style: Style) -> str:
     if isinstance(page, Results):
         return render_results(page, style)
-    lines = _note(page, style) if isinstance(page, NotePage) else _session(page, style)
-    steps = [("Before", page.before), ("After", page.after)]
-    if isinstance(page, Page):
-        steps[:0] = [("Outline", "" if page.overview else page.session.handle), ("Rest of this text", page.rest)]
-    lines[1:1] = [style.notice(notice) for notice in texts(page.notices)]
-    return "\n".join(lines + [f"{name}: {style.read(ref)}" for name, ref in steps if ref])
+    steps = {"Before": page.before, "After": page.after}
+    if isinstance(page, NotePage):
+        heading, *lines = _note(page, style)
+    else:
+        heading, *lines = *_session(page, style), *_messages(page, style)
+        outline = None if page.overview else Step(page.session.handle)
+        steps = {"Outline": outline, "Rest of this text": page.rest, **steps, "Continued in": page.continued}
+    notices = [style.notice(notice) for notice in texts(page.notices)]
+    hints = [f"{name}: {style.read(*step)}" for name, step in steps.items() if step]
+    return "\n".join([heading, *notices, *lines, *(style.gap() if hints else ()), *hints])
 
 
-def _note(page: NotePage, style: Style) -> list[str]:
+def _note(page: NotePage, style: Style) -> Iterator[str]:
     note = page.note
-    parts = [one_line(page.project.name, 80) if page.project else "", note.type, day(note.time), note.name]
-    parts += [note.origin and f"from {short_path(note.origin)}"]
-    lines = [
-        style.heading(" · ".join(filter(None, parts))),
-        f"File: {one_line(note.path, 1000)}, from line {page.line}",
-    ]
+    yield style.heading(note_heading(note, page.project, style))
+    yield f"File: {one_line(note.path, 1000)}, from line {page.line}"
     if note.description:
-        lines.append(style.line(f"Description: {note.description}"))
-    return [*lines, style.body(page.text, is_prose=True)] if page.text else lines
+        yield style.line(f"Description: {note.description}")
+    if page.text:
+        yield from style.gap()
+        yield style.body(page.text, Form.SECTION)
 
 
-def _session(page: Page, style: Style) -> list[str]:
+def _session(page: Page, style: Style) -> Iterator[str]:
     session, transcript = page.session, page.session.transcript
-    parts = [one_line(session.project.name, 80), period(transcript.first, transcript.last), session.title]
-    parts += [transcript.branch and f"branch {transcript.branch}", *provenance(session)]
-    lines = [
-        style.heading(" · ".join(filter(None, parts))),
-        f"Session: {one_line(transcript.session, 100)}",
-        f"File: {one_line(transcript.path, 600)}",
-    ]
-    if page.resume and len(command := resume_command(page.resume)) < 1500:
-        lines.append(f"Resume: {command}")
+    project, title = style.cut(session.project.name, 80), style.cut(session.title, 200)
+    branch = transcript.branch and f"branch {style.cut(transcript.branch, 200)}"
+    when = period(transcript.first, transcript.last)
+    yield style.heading(heading_of(project, when, title, branch, *provenance(session)))
+    yield f"Session: {one_line(transcript.session, 100)}"
+    yield f"File: {one_line(transcript.path, 600)}"
+    if page.resume and len(command := resume_command(page.resume)) < _LONGEST_COMMAND:
+        yield f"Resume: {command}"
     if page.overview:
-        lines += overview_lines(page.overview, page.subagents, style)
-    shown_day = day(transcript.first)
+        yield from overview_lines(page.overview, page.subagents, style)
+
+
+def _messages(page: Page, style: Style) -> Iterator[str]:
+    """A time has its day only when that has changed."""
+    shown_day, follows_body = day(page.session.transcript.first), True
     for message in page.messages:
-        when = minute(message.time)
-        when, shown_day = (when[11:] if when[:10] == shown_day else when), when[:10]
-        name = f"{label(message.form)} {when}".strip()
-        remark = "[rewound]" if message.is_rewound else ""
-        if page.overview:
-            lines.append(style.hit(message.ref, name, Snippet(message.text), remark))
-        else:
-            remark = f"{remark} ← this one".strip() if message.ref == page.focus else remark
-            lines += [*style.gap(), style.hit(message.ref, name, Snippet(""), remark)]
-            lines.append(style.body(message.text, is_prose=message.form not in TOOL_TRAFFIC))
-    return lines
+        if follows_body or not message.folded:
+            yield from style.gap()
+        follows_body = not message.folded
+        name = label(message.form)
+        if page.overview or not message.folded:
+            name += " " + minute(message.time).removeprefix(shown_day + " ")
+            shown_day = day(message.time)
+        yield style.hit(message.ref, name, Snippet(message.folded), _remark(message, page.focus))
+        if not message.folded:
+            yield style.body(message.text, message.form)
+            if message.rest:
+                yield style.detail(f"The rest: {style.read(*message.rest)}")
+
+
+def _remark(message: Message, focus: str) -> str:
+    remarks = {
+        "[rewound]": message.is_rewound,
+        "[only an excerpt is left]": message.is_excerpt,
+        "← this one": message.ref == focus,
+    }
+    return " ".join(remark for remark, holds in remarks.items() if holds)

@@ -13,7 +13,7 @@ from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line, visible
 
 _PLAIN_WORD = re.compile(r"-{0,2}[a-z]+")  # a program or an option, which PowerShell would not take in quotes
-_SOURCES = {Source.ARCHIVE: "archived", Source.PROMPT_LOG: "only its prompts are left"}
+_SOURCES = {Source.ARCHIVE: "archived", Source.PROMPT_LOG: "prompts only"}
 
 
 class Style:
@@ -51,15 +51,15 @@ class Style:
     def note_ref(self, ref: str) -> str:
         return ref
 
-    def body(self, text: str, *, is_prose: bool) -> str:
+    def body(self, text: str, form: Form) -> str:
         return "\n".join(f"| {line}" for line in text.split("\n"))
 
     def notice(self, text: str) -> str:
         return f"Note: {one_line(text, 700)}"
 
-    def read(self, ref: str) -> str:
-        """How to ask for a ref, which may be followed by ` offset=N`."""
-        return f"ref={ref}"
+    def read(self, ref: str, offset: int = 0) -> str:
+        """How to ask for a ref."""
+        return f"ref={visible(ref)} offset={offset}" if offset else f"ref={visible(ref)}"
 
     def argument(self, name: str, value: object) -> str:
         return f"{name}={value}"
@@ -102,6 +102,10 @@ def agent_mark(agent: str) -> str:
     return "" if agent == CLAUDE.name else agent
 
 
+def heading_of(*parts: str) -> str:
+    return " · ".join(filter(None, parts))
+
+
 def provenance(session: Session) -> list[str]:
     """What sets a session apart from an ordinary one of the user's."""
     transcript = session.transcript
@@ -129,8 +133,8 @@ def resume_command(resume: Resume) -> str:
 
 def _for_powershell(resume: Resume, command: str) -> str:
     """Windows PowerShell 5.1 has no `&&`."""
-    if resume.profile:
-        command = f"$env:{resume.variable} = {quote(resume.profile)}; {command}"
+    for name, value in resume.environment.items():
+        command = f"$env:{name} = {quote(value)}; {command}"
     return f"Set-Location -LiteralPath {quote(resume.folder)}; if ($?) {{ {command} }}" if resume.folder else command
 
 
@@ -138,6 +142,6 @@ def _for_posix(resume: Resume, command: str) -> str:
     folder = "./" + resume.folder if resume.folder.startswith("-") else resume.folder
     if folder.endswith("\n"):  # a shell drops a final newline from what a command prints
         folder += "/"
-    if resume.profile:
-        command = f"{resume.variable}={quote(resume.profile)} {command}"
+    for name, value in resume.environment.items():
+        command = f"{name}={quote(value)} {command}"
     return f"cd {quote(folder)} && {command}" if folder else command
