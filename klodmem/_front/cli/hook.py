@@ -87,7 +87,7 @@ def _drop_old_marks(places: Places) -> None:
 
 def _mark(places: Places, session: str, found: Recall) -> bool:
     """Says whether both the cause and its answer are new to the session."""
-    answer = found.cure.failure.entry.key if found.cure else found.note and found.note.key
+    answer = found.cure.failure.key if found.cure else found.note and found.note.key
     is_new_cause, is_new_answer = _is_new(places, session, found.cause), _is_new(places, session, str(answer))
     return is_new_cause and is_new_answer
 
