@@ -35,6 +35,7 @@ class Question:
     gold: tuple[str, ...]  # empty for a question that has no answer
     also: tuple[str, ...] = ()
     corpus: Corpus = "history"
+    tells: tuple[str, ...] = ()  # the starts of the words that a reply must hold to have told the answer
 
     @property
     def half(self) -> str:
@@ -85,7 +86,8 @@ def _question(table: dict[str, Any]) -> Question:
         raise ValueError
     is_about_notes = gold[0].endswith(".md") if gold else table.get("corpus") == "memory"
     kind = str(table.get("kind", "question"))
-    return Question(query, kind, tuple(gold), tuple(also), "memory" if is_about_notes else "history")
+    corpus: Corpus = "memory" if is_about_notes else "history"
+    return Question(query, kind, tuple(gold), tuple(also), corpus, tuple(table.get("tells", ())))
 
 
 def _place(hit: Hit, root: str) -> str:

@@ -1,12 +1,14 @@
 """Search quality on the question sets, and what each technique adds.
 
-    python -m tests.benchmarks.quality DATA --large FOLDER [--ablate] [--stages CONFIG.toml] [--around MEGABYTES]
+    python -m tests.benchmarks.quality DATA --large FOLDER [--replies | --ablate | --stages CONFIG.toml]
 
 DATA holds corpus/public, eval/history.jsonl, eval/memory.jsonl, eval/large.jsonl and eval/locomo/N. FOLDER is the
 Claude Code folder of the large history. Indexes go to a temporary folder, or to --keep.
 """
 
 import argparse
+import random
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -15,9 +17,13 @@ from statistics import fmean
 from klodmem._answers.engine import KEYWORD_ONLY, Engine, StageWaits
 from klodmem._config import Places
 from klodmem._control import evaluate
+from klodmem._front.render.lists import render_results
+from klodmem._front.render.style import Style
+from klodmem._index.snapshot import open_snapshot
 from klodmem._index.write.backfill import Backfill
 from klodmem._index.write.indexer import SyncOptions
-from klodmem._search.request import Caller, parse_request
+from klodmem._model import Caller, Form
+from klodmem._search.request import parse_request
 from klodmem._search.weights import Weights
 from tests.benchmarks.generate import generate
 
@@ -55,7 +61,7 @@ def open_engine(claude, home, config):
     home.mkdir(parents=True, exist_ok=True)
     if config:
         shutil.copy(config, home / "config.toml")
-    places = Places.from_environment({"CLAUDE_CONFIG_DIR": str(claude), "KLODMEM_HOME": str(home)})
+    places = Places({"CLAUDE_CONFIG_DIR": str(claude), "KLODMEM_HOME": str(home)})
     engine = Engine(places, SyncOptions(wait=60), StageWaits(600, 600))
     engine.index.serve_with(AtRest())
     engine.index.sync()
@@ -126,6 +132,53 @@ def report_sets(sets):
                 cells = len(outcomes), *rates(outcomes), f"{five.low:.2f}–{five.high:.2f}", weak
                 row(f"{name}, with `also`" if reworded else name, group, *cells)
     row("LoCoMo by session, hit@1", fmean(is_first_session(*pair) for pair in sets["LoCoMo"]))
+    if "large, large" in sets:
+        report_replies(sets)
+        report_exact(sets)
+
+
+def default_reply(engine, question):
+    request = parse_request({"query": question.query, "also": list(question.also)}, question.corpus)
+    return render_results(engine.search([question.corpus], request, Caller()), Style())
+
+
+def tells(reply, question):
+    return {word[:6] for word in re.findall(r"[a-z0-9]{4,}", reply.lower())} >= set(question.tells)
+
+
+def report_replies(sets):
+    """The first reply to each hard question, with `also` and no `limit`."""
+    replies = [(default_reply(engine, question), question) for engine, question in sets["large, large"]]
+    row("The reply tells the answer", fmean(tells(reply, question) for reply, question in replies if question.tells))
+    row("Its mean length", round(fmean(len(reply) for reply, _ in replies)))
+
+
+def middle_lines(engine, count):
+    """One line from the middle third of each of some long outputs, with the place of that output."""
+    with open_snapshot(engine.index.database) as snapshot:
+        long = [
+            (f"{transcript.path}:{part.line}", "".join(each.text for each in snapshot.whole(part)))
+            for transcript in sorted(snapshot.transcripts.all(), key=lambda transcript: transcript.path)
+            for part in snapshot.rows_from(transcript, forms=(Form.OUTPUT, Form.DUMP, Form.ERROR))
+            if part.part == 2
+        ]
+    chance, sample = random.Random(0), []
+    for place, text in chance.sample(long, len(long)):
+        lines = text.split("\n")
+        if middle := [line for line in lines[len(lines) // 3 : 2 * len(lines) // 3] if 30 <= len(line.strip()) <= 300]:
+            sample.append((place, chance.choice(middle)))
+    return sample[:count]
+
+
+def report_exact(sets):
+    engine, found = sets["large, large"][0][0], []
+    for place, line in middle_lines(engine, 100):
+        request = parse_request({"query": line, "exact": True, "group": "none", "limit": 100}, "history")
+        results = engine.search(["history"], request, Caller())
+        places = {f"{hit.session.transcript.path}:{hit.line}" for hit in results.hits}
+        found.append((bool(places), place in places))
+    some, own = map(sum, zip(*found, strict=True))
+    row(f"Of {len(found)} lines from the middle of long outputs, `exact` finds", some, "in that very output", own)
 
 
 def report_ablations(sets):
@@ -159,6 +212,7 @@ def report_stages(sets):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
+    parser.add_argument("--replies", action="store_true", help="only what the default reply tells, and its length")
     parser.add_argument("--ablate", action="store_true", help="switch off each technique in turn")
     parser.add_argument("--stages", type=Path, help="a config.toml with an embedder and a reranker")
     parser.add_argument("--keep", type=Path, help="keep the indexes in this folder")
@@ -170,7 +224,14 @@ def main():
         if args.around:
             large = surround(large, scratch / "surrounded", args.around)
         sets = open_sets(args.data.resolve(), large, scratch, args.stages)
-        (report_stages if args.stages else report_ablations if args.ablate else report_sets)(sets)
+        if args.stages:
+            report_stages(sets)
+        elif args.ablate:
+            report_ablations(sets)
+        elif args.replies:
+            report_replies(sets)
+        else:
+            report_sets(sets)
 
 
 if __name__ == "__main__":
