@@ -13,6 +13,7 @@ from klodmem._answers.results import HistoryHit, Hit, Results
 from klodmem._answers.sessions import View
 from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
+from klodmem._keep.policy import Policy
 from klodmem._model import Corpus, Notice, Topic
 from klodmem._search import verdict
 from klodmem._search.query.expand import Terms, expand
@@ -47,7 +48,9 @@ class _Stream:
 
 
 class Search:
-    def __init__(self, view: View, request: Request, weights: Weights, refine: Refine | None = None) -> None:
+    def __init__(
+        self, view: View, request: Request, weights: Weights, refine: Refine | None = None, policy: Policy | None = None
+    ) -> None:
         self._view, self._snapshot = view, view.snapshot
         self._request, self._weights, self._refine = request, weights, refine
 
