@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import CALLS, COMMANDS, DESCRIBED, FAILURES, Form, Passage
-from klodmem._text.failures import causes, gists
+from klodmem._text.causes import causes, gists
 
 _CALLS_AHEAD = 150
 _RETRIES = 3  # calls within which a similar command counts as the same one, corrected

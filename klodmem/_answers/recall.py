@@ -13,8 +13,8 @@ from klodmem._index.words import Within
 from klodmem._model import ALWAYS, COMMANDS, Form, Note, Passage
 from klodmem._search.query.language import FILLER
 from klodmem._text import tokens
+from klodmem._text.causes import causes, gist, gists, named_file
 from klodmem._text.clean import clean
-from klodmem._text.failures import causes, gist, gists, named_file
 
 _CAUSES = 3  # of one failure that are looked up
 _FAILURES = 40  # earlier ones that are read

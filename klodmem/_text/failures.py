@@ -1,96 +1,52 @@
-"""Which lines of a failure tell its cause, so that it can be known again."""
+"""Whether output tells of a failure. The hook loads this after every command, so it imports nothing but `re`."""
 
 import re
 
-from klodmem._text.tokens import words
+# A line with one of these may tell what went wrong.
+TROUBLE_WORDS = "error,fail,fatal,panic,exception,traceback,denied,refused,not found,cannot,could not,unable".split(",")
+PREFIX = r"(?:\[[\w:./-]{1,30}\][ ]|[\w@/-]{1,30}:[\w-]{1,20}:[ ])?"  # of each line, from a runner of several tasks
+POSITION = r"(?:\w+:[ ])?(\S{1,300}\.[A-Za-z]+)(?::\d+:\d+|\(\d+,\d+\)|:\d+(?=:[ ]error)):?[ ]"  # from a compiler
 
-_MOST_LINES = 150  # from each end
-_GENERIC = {"error", "fatal", "failed", "failure", "message", "status", "not", "found", "to", "the", "a"}
-_TASK_PREFIX = re.compile(r"\[[\w:.-]{1,30}\] |E {2,}")
-_POSITION = re.compile(r"\S{1,300}?(?::\d+:\d+|\(\d+,\d+\)):? ")  # as compilers and linters give it
-_VOLATILE = re.compile(
-    r"(?<!\S)['\"(]?(?:[A-Za-z]:)?[\w.@~-]*[/\\]\S*[/\\]|\b(?=[a-f]*\d)[0-9a-f]{7,}\b"
-    r"|(?<![A-Za-z\d])(?![45]\d\d\b)\d+(?:[.:]\d+)*[a-z]{0,2}\b"
-)
-_TELLING = re.compile(
-    r"(?i)error|fatal|panic|exception|fail|denied|refused|cannot|can't|could not|unable|not found|unknown|invalid"
-)
-_EXCEPTION = re.compile(r"[\w.]+(?<!Assertion)(?:Error|Exception)\b.{0,20}: ")
-_TEST_RUN = re.compile(
-    r"(?m)--- FAIL|(?:^|\] )(?:FAIL|FAILED|PASS|=== RUN|ok +\t)"
-    r"|\b\d+ (?:failed|failing)\b|result: FAILED|AssertionError"
-)
-_SAYS_NOTHING = re.compile(
-    r"""(?ix)
-    # A wrapper, which tells only that something inside it failed
-      \b(?:task|command|build|job|script|step|process|hook|compilation)\b.{0,60}\b(?:failed|exited)\W*\Z
-    | \bexit(?:ed)?(?:\ with)?\ (?:code|status) | make(?:\[\d+\])?:\ \*\*\*
-    | \A(?:npm\ )?err(?:or|!)\W+(?:code|a\ complete\ log)
-    | \A(?:found\ )?\d+\ (?:errors?|issues?|problems?) | too\ many\ errors
-    # The frame around a cause
-    | \A(?:traceback|at|file)\  | \A(?:hint|usage|warning|note):
-    # Something is missing
-    | no\ such\ file | enoent | does\ not\ exist\W*\Z | is\ a\ directory | cannot\ find\ (?:the\ )?(?:path|file)
-    | \b404\b
-    # The client ended it
-    | sibling\ tool\ call | timed\ out\ after | interrupted
-    """
-)
+_ENDS = 10_000  # characters that are read from each end
+_LAST_LINES = 12
+_COLOUR = r"\x1b\[[\d;]*[A-Za-z]"
+# What a test runner, compiler or linter says when it rejects the code.
+_VERDICT = rf"""(?x) \n {PREFIX} (?:
+      [ ]*(?:---[ ])?FAIL(?:ED|URES?)?\b(?!:?[ ]0) | not[ ]ok[ ]\d | (?:BUILD|Build|\[INFO\][ ]BUILD)[ ]FAIL
+    | {POSITION} (?![- ]*(?:warning|note|info)|.*━)
+    | [\W]{{0,80}} (?:(?:Found|Tests?|test[ ]result|FAILED|Failed)\W+)* (?:\d+[ ]\w+,[ ])*
+      [1-9]\d*[ ](?:failed|failing|(?:failures?|errors?|issues?|offenses?)(?=[,.:\r\n]|[ ](?:in|gen|det))|problems?[ ]\([1-9])
+    | error\[\w+\]: | panic:[ ] | CONFLICT[ ]\( | npm[ ](?:ERR!|error) | g?make\S*[ ]\*\*\*
+)"""
+# What any program may say as it gives up.
+_COMPLAINT = rf"""(?x) \n {PREFIX} (?:
+      (?:[\w./-]+:?[ ])? (?:(?:parse[ ]|[Ff]atal[ ])?(?:[Ee]rror|[Ff]atal):[ ]|(?:ERROR|FATAL)[: ])
+    | [\w.]*(?:Error|Exception)(?:[ ]\[\w+\])?:[ ] | Traceback[ ]\( | Exception[ ]in[ ]thread | exit[ ]status[ ][1-9]
+    | [\w./()-]+:[ ]?.{{0,200}}(?i:command[ ]not[ ]found|permission[ ]denied|no[ ]such[ ]file)
+    | Segmentation[ ]fault | curl:[ ]\(\d
+)"""
+# Anywhere in a prompt, but not in source code that would print it.
+_QUOTED = r"(?:[Ee]rror|Exception|fatal|failed(?: to [^:\n]{1,80})?):\s+[^%{\s]|ERROR[]: ]|Traceback \("
 
 
-def gist(line: str) -> str:
-    """Without the place, folders, numbers and hashes that differ from one time to the next."""
-    line = _without_prefix(line[:400])
-    if position := _POSITION.match(line):
-        line = line[position.end() :]
-    return " ".join(_VOLATILE.sub(" ", line).lower().split())
-
-
-def _without_prefix(line: str) -> str:
-    prefix = _TASK_PREFIX.match(line := line.strip())
-    return line[prefix.end() :].strip() if prefix else line
-
-
-def named_file(line: str) -> str:
-    """The file that a compiler's or linter's line is about; else empty."""
-    position = _POSITION.match(_without_prefix(line[:400]))
-    return re.split(r":\d|\(\d", position[0])[0] if position else ""
-
-
-def gists(text: str) -> set[str]:
-    return set(map(gist, _lines(text)))
-
-
-def _lines(text: str) -> list[str]:
-    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("Exit code")]
-    return lines if len(lines) <= 2 * _MOST_LINES else lines[:_MOST_LINES] + lines[-_MOST_LINES:]
-
-
-def _ends(lines: list[str]) -> list[str]:
-    """A program stops at what ends it. An error in the middle of a long log is one that it lived through."""
-    return lines if len(lines) <= 40 else lines[-12:]
-
-
-def causes(text: str) -> list[str]:
-    """The gists of the lines that say what went wrong. A wrapper, a failing test or a missing file has none."""
-    lines = [_without_prefix(line[:400]) for line in _lines(text)]
-    telling = list(filter(_POSITION.match, lines))
-    if _TEST_RUN.search(text):  # its log is full of errors that it provoked on purpose
-        telling = telling or list(filter(_EXCEPTION.match, lines))
-    else:
-        telling = telling or list(filter(_TELLING.search, _ends(lines))) or (lines if len(lines) <= 2 else [])
-    found = (gist(line) for line in telling if not _SAYS_NOTHING.search(line))
-    return [cause for cause in dict.fromkeys(found) if len(set(words(cause)) - _GENERIC) >= 2]
-
-
-_FAILED = re.compile(r"(?m)^(?:--- FAIL|FAIL\b|FAILED\b|error(?:\[\w+\])?:|fatal:|panic:|Traceback \()")
+def plain(output: str) -> str:
+    """Both ends of it, without colours."""
+    if len(output) > 2 * _ENDS:
+        output = output[:_ENDS] + "\n" + output[-_ENDS:].partition("\n")[2]
+    return re.sub(_COLOUR, "", output) if "\x1b" in output else output
 
 
 def shows_failure(output: str) -> bool:
-    """Whether a run failed, whatever its exit status. A pipe into `tail` hides that status."""
-    return _FAILED.search(output) is not None
+    """Whether a run failed, whatever its exit status. A pipe into `tail` hides that status.
+
+    A program stops at what ends it, so a complaint in the middle of a long log is one that it lived through.
+    """
+    text = plain(output).strip()
+    ending = "\n".join(text.rsplit("\n", _LAST_LINES)[-_LAST_LINES:])
+    return bool(re.search(_VERDICT, f"\n{text}\n") or re.search(_COMPLAINT, f"\n{ending}"))
 
 
 def quotes_failure(prompt: str) -> bool:
-    """Whether a person has pasted an error."""
-    return _FAILED.search(prompt) is not None
+    """Whether a person has pasted an error. It may be indented, or follow their own words and a colon."""
+    text = "\n" + re.sub(r"(?m)^[ \t>`]+|: +|`", "\n", plain(prompt)) + "\n"
+    return bool(re.search(_QUOTED, plain(prompt)) or re.search(_VERDICT, text) or shows_failure(prompt))

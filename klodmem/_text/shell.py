@@ -1,26 +1,48 @@
 """What a shell command line does, as far as its words tell."""
 
+import posixpath
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
+
+from klodmem._model import DESCRIBED, Passage
 
 _LONGEST = 20_000  # characters that are read of a line
 _TOKEN = re.compile(
     r"""(?xs) <<-?[ ]?['"]?(?P<mark>\w+)['"]? (?P<beside>[^\n]*) .*? (?:\n[ \t]*(?P=mark)\b | \Z)  # a here-document
-    | (?P<separator> && | \|\| | [;\n|()`] | \$\( | &(?!>) )
-    | (?P<word> (?: '[^']*' | "(?:\\.|[^"\\])*+" | \\. | [<>]& | &> | (?!<<|\$\()[^\s;|&()`] )++ )"""
+    | (?P<ignored> \#[^\n]* | \\\n | \d?>&[\d-] )
+    | (?P<redirect> [\d&]?>>? )
+    | (?P<separator> && | \|\| | [;\n|()`&] | \$\( )
+    | (?P<word> (?: '[^']*' | "(?: <<'?(?P<inner>\w+)'?\n .*? (?:\n(?P=inner)\b|\Z) | \\. | [^"\\] )*+"
+                  | \\[^\n] | (?!<<|\$\()[^\s;|&()`>] )++ )"""
 )
 # What may stand before the program that does the work.
 _LAUNCHER = re.compile(
-    r"(?:(?:\w+=\S*|sudo|env|time|exec|nohup|do|then|else|if|!|\{|uvx|npx|timeout \S+|(?:uv|uv tool|pipx) run"
-    r"|\S*python[\d.]*(?:\.exe)? -m)(?: |\Z))*"
+    r"(?:(?:\w+=\S*|sudo|env|time|exec|nohup|do|then|else|if|!|\{|uvx|npx|timeout \S+|(?:uv|uv tool|pipx|poetry) run"
+    r"|xargs(?: -\S+)*|\S*python[\d.]*(?:\.exe)? -m) )*"
 )
-_STRUCTURE = frozenset("cd pushd popd echo printf export set true sleep for while done fi }".split())
-_LOOKING = re.compile(
-    r"(?:ls|cat|pwd|grep|rg|find|head|tail|wc|which|sort|uniq|jq|less|sed -n|git (?:status|diff|log|show))(?: |\Z)"
+_STRUCTURE = frozenset(
+    "cd pushd popd echo printf export set true exit source sleep for while read done fi [ [[ test }".split()
 )
-_SHIPPING = re.compile(
-    r"\bgit(?: -[Cc] \S{1,200}){0,4} (?:commit|cherry-pick|revert)(?![\w-])|\b(?:gh pr|glab mr) create\b"
+_LOOKERS = frozenset(
+    """ls cat pwd grep egrep rg find fd head tail wc which type command sort uniq cut tr awk sed jq less nl tee diff cmp
+    tree stat file du df ps lsof date basename dirname xxd od strings seq pgrep printenv whoami uname journalctl
+    dir get-content get-childitem select-string select-object""".split()
 )
+# As in `docker logs`, `gh pr view` or `go version`.
+_LOOKING_VERBS = frozenset(
+    """status diff log logs show view list ls get describe inspect info search grep ps env doc checks api help version
+    --help --version""".split()
+)
+_GIT_ACTIONS = frozenset(
+    """add am apply checkout cherry-pick clean clone commit config fetch gc init lfs merge mv pull push rebase reset
+    restore revert rm stash submodule switch tag update-ref worktree""".split()
+)
+_CHECK = re.compile(
+    r"(?i)(?:\b|_|py|[ej]s|vi)(?:tests?|lint|check|vet|build|compile|clippy|mypy|tsc|jest|rspec)(?:\b|_)"
+)
+_NO_FILE = re.compile(r"[$*?{]|\A(?:-|/dev/|\Z)")
 
 
 class Step(NamedTuple):
@@ -28,43 +50,122 @@ class Step(NamedTuple):
 
     words: list[str]
     is_piped: bool  # whether it reads the output of the step before
+    targets: list[str]  # where its output is redirected
 
     @property
     def program(self) -> str:
-        return re.split(r"[/\\]", self.words[0].strip("\"'"))[-1].removesuffix(".exe")
+        name = _unquoted(self.words[0]).replace("\\", "/").rpartition("/")[2]
+        return name.removesuffix(".exe").lower()
+
+    @property
+    def operands(self) -> list[str]:
+        """Its arguments without the options. The first is often a subcommand."""
+        words = self.words[1:]
+        while self.program == "git" and words[:1] and words[0].startswith("-"):
+            words = words[2:] if words[0] in ("-C", "-c") else words[1:]
+        return [word for word in words if not word.startswith("-")]
+
+    @property
+    def only_looks(self) -> bool:
+        if self.program in _LOOKERS or self.program in _STRUCTURE:
+            return True
+        if self.program == "git":
+            return _GIT_ACTIONS.isdisjoint(self.operands[:1]) or not _LOOKING_VERBS.isdisjoint(self.operands[1:2])
+        return not _LOOKING_VERBS.isdisjoint(self.words[1:3])
+
+    @property
+    def is_check(self) -> bool:
+        """Whether it builds, tests or lints."""
+        named = " ".join([self.program, *self.operands[:2]])
+        return self.program != "git" and _CHECK.search(named) is not None and not {"install", "add"} & {*self.words}
+
+
+def command_of(call: Passage) -> str:
+    text = call.text.removeprefix(call.tool).strip()
+    return text.rpartition(DESCRIBED)[0] or text
+
+
+def _unquoted(word: str) -> str:
+    return word.strip("\"'")
 
 
 def steps(command: str) -> list[Step]:
     """Those that do some work: without `cd`, `echo` and the shell's own words."""
-    found = [Step([], is_piped=False)]
-    _split(command[:_LONGEST], found)
-    stripped = (step._replace(words=_without_launchers(step.words)) for step in found)
-    return [step for step in stripped if step.words and step.program not in _STRUCTURE]
+    return [step for step in _all_steps(command[:_LONGEST]) if step.program not in _STRUCTURE]
+
+
+@lru_cache(maxsize=64)
+def _all_steps(command: str) -> list[Step]:
+    found = [Step([], False, [])]
+    _split(command, found)
+    return [step._replace(words=_without_launchers(step.words)) for step in found if step.words]
 
 
 def _split(text: str, found: list[Step]) -> None:
+    is_target = False
     for token in _TOKEN.finditer(text):
         if token["separator"]:
-            found.append(Step([], is_piped=token["separator"] == "|"))
+            found.append(Step([], token["separator"] == "|", []))
         elif token["word"]:
-            found[-1].words.append(token["word"])
-        else:
+            (found[-1].targets if is_target else found[-1].words).append(token["word"])
+        elif token["beside"]:
             _split(token["beside"].replace("<<", " "), found)
+        is_target = bool(token["redirect"])
 
 
 def _without_launchers(words: list[str]) -> list[str]:
-    launchers = _LAUNCHER.match(" ".join(word.replace(" ", "_") for word in words[:12]))
-    return words[len(launchers[0].split(" ")) - launchers[0].endswith(" ") :] if launchers and launchers[0] else words
+    """A line that only sets a variable is left as `true`."""
+    launchers = _LAUNCHER.match("".join(word.replace(" ", "_") + " " for word in words[:12]))
+    assert launchers  # it matches the empty string
+    return words[launchers[0].count(" ") :] or ["true"]
 
 
 def only_looks(command: str) -> bool:
-    """Whether all that it prints is the content of files, in which an error is only a quotation."""
-    return all(step.is_piped or _LOOKING.match(" ".join(step.words[:2])) for step in steps(command))
+    """Whether all that it prints is the content of files or logs, in which an error is only a quotation."""
+    return all(step.only_looks for step in steps(command))
+
+
+def may_change(command: str) -> bool:
+    """Whether it does more than look and check."""
+    is_passive = all(step.only_looks or step.is_check or step.is_piped for step in steps(command))
+    return not is_passive or any(not path.endswith(".log") for path in changed_files(command))
+
+
+def changed_files(command: str) -> list[str]:
+    """Those that it plainly writes, moves or removes, as it names them. A `cd` on the same line is followed."""
+    folder, found = "", []
+    for step in _all_steps(command[:_LONGEST]):
+        if step.program == "cd" and step.operands:
+            folder = posixpath.join(folder, _unquoted(step.operands[0]))
+        names = (_unquoted(word) for word in (*step.targets, *_changed_by(step)))
+        found += [posixpath.normpath(posixpath.join(folder, name)) for name in names if not _NO_FILE.search(name)]
+    return [path for path in dict.fromkeys(found) if "$" not in path]
+
+
+def _changed_by(step: Step) -> Iterator[str]:
+    program, operands = step.program, step.operands
+    if program == "git" and operands[:1] in (["mv"], ["rm"]):
+        program, *operands = operands
+    if program in ("rm", "mv", "tee", "touch"):
+        yield from operands
+    elif program == "cp":
+        yield from operands[-1:]
+    elif program in ("sed", "perl") and any(re.match(r"-[Enpr0]*i|--in-place", word) for word in step.words):
+        scripts = max(step.words.count("-e"), 1)
+        yield from [word for word in operands if _unquoted(word)][scripts:]
 
 
 def ships(command: str) -> bool:
     """Whether it makes a commit or opens a pull request."""
-    return _SHIPPING.search(command) is not None
+    if not any(word in command for word in ("commit", "cherry-pick", "revert", "create")):
+        return False
+    return any(map(_ships, steps(command)))
+
+
+def _ships(step: Step) -> bool:
+    if step.program == "git":
+        return step.operands[:1] in (["commit"], ["cherry-pick"], ["revert"])
+    return step.program in ("gh", "glab") and step.operands[:2] in (["pr", "create"], ["mr", "create"])
 
 
 def only_runs_klodmem(command: str) -> bool:

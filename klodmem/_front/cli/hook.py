@@ -22,7 +22,7 @@ from klodmem._keep.policy import Policy, PolicyFiles
 from klodmem._model import Launch
 from klodmem._search.refs import handle_of
 from klodmem._search.scope import AskingTurn
-from klodmem._text.failures import causes
+from klodmem._text.causes import causes
 from klodmem._text.keys import key, to_hex
 from klodmem._text.shell import only_runs_klodmem
 
