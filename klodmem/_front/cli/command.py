@@ -1,4 +1,4 @@
-"""How a command is declared. Each stands beside its handler."""
+"""How a command is declared. Each stands beside its handler, in the `COMMANDS` of a module that parser.py lists."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -10,7 +10,6 @@ class Flag(NamedTuple):
     help: str
     value: str = ""  # what --help calls its value; empty for a switch
     repeats: bool = False
-    short: str = ""
 
 
 JSON = Flag("json", "print JSON")
@@ -21,5 +20,6 @@ class Command(NamedTuple):
     run: Callable[[Namespace], int]  # returns the exit status
     summary: str
     example: str = ""
-    operand: str = ""  # NAME for one, NAME? for one or none, NAME* for any number
+    operand: str = ""  # NAME for one, NAME? for one or none, NAME* for any number; spaces part several
     flags: tuple[Flag, ...] = (JSON,)
+    passes_on: bool = False  # whether what follows -- is for another program, as `options.passed_on`

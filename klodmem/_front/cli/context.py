@@ -1,14 +1,18 @@
 """What every command starts from."""
 
 import os
+import re
 import sys
 
+from klodmem._agents import AGENTS
 from klodmem._answers.engine import Engine
 from klodmem._config import Places
 from klodmem._disk.files import decode
+from klodmem._errors import UsageError
 from klodmem._front.cli.terminal import Progress, Terminal
 from klodmem._index.write.indexer import SyncOptions
-from klodmem._model import Caller
+from klodmem._model import Caller, Period
+from klodmem._search.query import dates
 
 
 def open_engine(places: Places | None = None, *, wait: float = 3) -> Engine:
@@ -25,10 +29,22 @@ def open_terminal(engine: Engine) -> Terminal:
 
 
 def caller() -> Caller:
-    """Claude Code sets these variables for the commands that it runs."""
-    folder = os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd()
-    return Caller(os.path.abspath(folder), os.environ.get("CLAUDE_CODE_SESSION_ID", ""))
+    """An agent sets variables for the commands that it runs."""
+    places = Places()
+    agent = next(filter(None, (agent.caller("", {}, places) for agent in reversed(AGENTS.values()))), Caller())
+    return agent._replace(folder=places.named("CLAUDE_PROJECT_DIR", "."))
 
 
 def operand_text(words: list[str]) -> str:
     return decode(sys.stdin.buffer.read(16 * 1024 * 1024)) if words == ["-"] else " ".join(words)
+
+
+def named_period(words: str) -> Period | None:
+    """If the words are nothing but a time: `yesterday`, `last week`, `since monday`, `7d`."""
+    time = re.sub(r"(?i)^since |^(?:last|past) (?=\d)", "", words)
+    try:
+        first, last = dates.since(time), dates.until(time)
+    except UsageError:
+        return None
+    is_moment = last - first < 1000
+    return Period(first) if is_moment or time != words else Period(first, last)

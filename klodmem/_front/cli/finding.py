@@ -1,28 +1,30 @@
-"""The commands that search, browse and read."""
+"""The commands that search, list and read."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from klodmem._answers import listing
-from klodmem._answers.engine import KEYWORD_ONLY
-from klodmem._answers.pages import whole_messages
+from klodmem._answers.engine import KEYWORD_ONLY, Engine
 from klodmem._answers.results import ProjectOverview, Results
-from klodmem._answers.sessions import View
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.cli.command import JSON, Command, Flag
-from klodmem._front.cli.context import caller, open_engine, open_terminal, operand_text
-from klodmem._front.cli.terminal import Terminal
+from klodmem._front.cli.context import caller, named_period, open_engine, open_terminal, operand_text
+from klodmem._front.cli.terminal import Terminal, warn
 from klodmem._front.render import data
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import day, short_path
-from klodmem._model import Caller, Corpus, texts
-from klodmem._search.refs import HistoryRef, resolve
+from klodmem._model import ALWAYS, Caller, Corpus, Notice, Topic, texts
+from klodmem._search.query import dates
 from klodmem._search.request import ARGUMENTS, BOTH, Request, arguments_of, parse_request
 
-KEYWORD_ONLY_FLAG = Flag("keyword-only", "skip the optional stages")
-_NUMBERS = {"limit": "at most this many, up to 100", "offset": "go on from where an earlier reply stopped"}
+T = TypeVar("T")
+
+KEYWORD_ONLY_FLAG = Flag("keyword-only", "skip the optional search by meaning and reranking")
+_NUMBERS = {"limit": "at most this many, up to 100; also -n N", "offset": "go on from where an earlier list stopped"}
+_JSON_HITS = 10
+_ALL_SESSIONS = 10_000
 
 
 def _flags(*, but: tuple[str, ...] = ()) -> Iterator[Flag]:
@@ -31,10 +33,8 @@ def _flags(*, but: tuple[str, ...] = ()) -> Iterator[Flag]:
         if argument.name not in ("query", *but):
             schema = argument.schema
             value = {"integer": "N", "boolean": ""}.get(schema["type"], argument.name.upper())
-            meaning = argument.help or ", ".join(schema.get("enum", ())) or _NUMBERS[argument.name]
-            yield Flag(
-                argument.name, meaning, value, schema["type"] == "array", "n" if argument.name == "limit" else ""
-            )
+            meaning = ". ".join(filter(None, (", ".join(schema.get("enum", ())), argument.help)))
+            yield Flag(argument.name, _NUMBERS.get(argument.name, meaning), value, repeats=schema["type"] == "array")
 
 
 def _request(options: Namespace, **fixed: str) -> Request:
@@ -55,7 +55,7 @@ def _corpora(options: Namespace, request: Request) -> Sequence[Corpus]:
     return list(chosen) or (BOTH if request.query else ["history"])
 
 
-def print_results(terminal: Terminal, results: Results, *, as_json: bool, hint: bool = True) -> int:
+def _print_results(terminal: Terminal, results: Results, *, as_json: bool) -> int:
     if as_json:
         terminal.json(data.results_data(results))
     else:
@@ -63,9 +63,9 @@ def print_results(terminal: Terminal, results: Results, *, as_json: bool, hint: 
         terminal.say(summary.rstrip())
         if rest:
             terminal.print(rest)
-        if hint and results.size and terminal.width:
-            first = results.hits[0].ref if results.hits else results.sessions[0].session.handle
-            terminal.print(terminal.paint(f"\nRead on: {terminal.read(first)}", "dim"))
+        if results.size and terminal.width:
+            first = terminal.note_ref(results.hits[0].ref) if results.hits else results.sessions[0].session.handle
+            terminal.print("\n" + terminal.paint(f"Read the first: {terminal.read(first)}", "dim"))
     return 0 if results.size else 1
 
 
@@ -73,25 +73,78 @@ def search(options: Namespace) -> int:
     if options.ref:
         return show(options)
     request, engine = _request(options), open_engine()
-    terminal = open_terminal(engine)
-    results = engine.search(
-        _corpora(options, request), request, caller(), KEYWORD_ONLY if options.keyword_only else None
-    )
-    return print_results(terminal, results, as_json=options.json)
+    if options.json and not (request.limit or request.lists_sessions):
+        request = request._replace(limit=_JSON_HITS)
+    terminal, choice = open_terminal(engine), KEYWORD_ONLY if options.keyword_only else None
+    results = engine.search(_corpora(options, request), request, caller(), choice)
+    return _print_results(terminal, results, as_json=options.json)
 
 
 def sessions(options: Namespace) -> int:
-    request, engine = _request(options, group="session"), open_engine()
+    request, notices = _request(options, group="session"), []
+    if request.period == ALWAYS and not request.exact and (period := named_period(request.query)):
+        notices.append(Notice(Topic.QUERY, f"`{request.query}` was read as a time. Add --exact to search for it."))
+        request = request._replace(query="", since=period.first, until=period.last)
+    if options.markdown:
+        return _stand_up(options, request)
+    engine = open_engine()
     terminal = open_terminal(engine)
-    return print_results(terminal, engine.search(["history"], request, caller()), as_json=options.json)
+    results = engine.search(["history"], request, caller())
+    return _print_results(terminal, results._replace(notices=(*notices, *results.notices)), as_json=options.json)
+
+
+def _stand_up(options: Namespace, request: Request) -> int:
+    from klodmem._front.render.standup import render_markdown
+
+    if options.json:
+        raise UsageError("Use --markdown or --json, not both.")
+    if request.period == ALWAYS:
+        request = request._replace(since=dates.since("7d"))
+    if request.lists_sessions and not request.limit:
+        request = request._replace(limit=_ALL_SESSIONS)
+    results = open_engine().search(["history"], request, caller(), KEYWORD_ONLY)
+    for notice in texts(results.notices):
+        warn(notice)
+    if not results.sessions:
+        raise NotFoundError("No session is from that time. Name another with --since.")
+    Terminal().print(render_markdown(results))
+    return 0
+
+
+def _at_ref(ref: str, work: Callable[[Engine, str], T]) -> T:
+    """Do something with a ref of the user's own, or else with one that `demo` printed."""
+    try:
+        return work(open_engine(), ref)
+    except NotFoundError:
+        from klodmem._front.cli.demo import demo_engine, demo_ref
+
+        if not demo_ref(ref):
+            raise
+    warn("This is from the invented history of `klodmem demo`.")
+    with demo_engine() as engine:
+        return work(engine, demo_ref(ref))
 
 
 def show(options: Namespace) -> int:
-    page, terminal = open_engine().read(_request(options), caller()), Terminal()
+    request, terminal = _request(options), Terminal()
+    page = _at_ref(request.ref, lambda engine, ref: engine.read(request._replace(ref=ref), caller()))
     if options.json:
         terminal.json(data.page_data(page))
     else:
-        terminal.print(render_page(page, terminal).lstrip("\n"))
+        terminal.print(render_page(page, terminal))
+    return 0
+
+
+def export_session(options: Namespace) -> int:
+    from klodmem._front.render.export import export
+
+    def read(engine: Engine, ref: str) -> str:
+        document, notices = engine.view(lambda view: export(view, ref, full=options.full), Caller())
+        for notice in texts(notices):
+            warn(notice)
+        return document
+
+    Terminal().print(_at_ref(options.ref, read))
     return 0
 
 
@@ -115,22 +168,17 @@ def projects(options: Namespace) -> int:
     return 0 if listed else 1
 
 
-def export_session(options: Namespace) -> int:
-    from klodmem._front.render.export import export
+def demo(options: Namespace) -> int:
+    from klodmem._front.cli.demo import QUERY, demo_engine
 
-    def work(view: View) -> list[str]:
-        if not isinstance(ref := resolve(view.snapshot, options.ref), HistoryRef):
-            raise UsageError("That is a note, and Markdown already. `export` takes a session or a range of one.")
-        session, messages = whole_messages(view, ref)
-        if len(pieces := list(export(session, messages, full=options.full))) == 1:
-            raise NotFoundError(f"{options.ref} has no prompt or reply. --full adds calls and output.")
-        return pieces
-
-    pieces, notices = open_engine().view(work, Caller())
-    for notice in texts(notices):
-        print(f"klodmem: {notice}", file=sys.stderr)
-    Terminal().print("\n".join(pieces))
-    return 0
+    query, terminal = " ".join(options.query), Terminal()
+    with demo_engine() as engine:
+        results = engine.search(BOTH, parse_request({"query": query or QUERY, "limit": 4}, *BOTH), Caller())
+    status = _print_results(terminal, results._replace(more=False), as_json=options.json)
+    if not options.json:
+        terminal.print()
+        terminal.say('That history is invented. Search your own with: klodmem search "your question"')
+    return status
 
 
 COMMANDS = (
@@ -141,6 +189,18 @@ COMMANDS = (
         '"flaky login test" --project . --since 2w',
         "QUERY*",
         (*_flags(), Flag("memory", "only memory"), Flag("history", "only history"), KEYWORD_ONLY_FLAG, JSON),
+    ),
+    Command(
+        "sessions",
+        sessions,
+        "list sessions, or find those that did a task",
+        "last week --markdown",
+        "QUERY*",
+        (
+            *_flags(but=("type", "role", "kind", "session", "group", "ref")),
+            Flag("markdown", "the work by day and project, ready to paste; by default of the last 7 days"),
+            JSON,
+        ),
     ),
     Command(
         "show",
@@ -158,13 +218,6 @@ COMMANDS = (
         "REF",
         (Flag("full", "add calls and their output"),),
     ),
-    Command(
-        "sessions",
-        sessions,
-        "list sessions, or find those that did a task",
-        '"add a database migration"',
-        "QUERY*",
-        (*_flags(but=("type", "role", "kind", "session", "group", "ref")), JSON),
-    ),
     Command("projects", projects, "list projects"),
+    Command("demo", demo, "try klodmem on a small invented history", '"conection refused"', "QUERY*"),
 )

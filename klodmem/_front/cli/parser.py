@@ -1,19 +1,22 @@
 """From the words on the command line to the command that they name."""
 
 import argparse
+import re
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
+from importlib import import_module
+from typing import Any, NoReturn
 
 from klodmem import __version__
+from klodmem._errors import UsageError
 from klodmem._front.cli.command import Command
 
 GETTING_STARTED = f"""\
-klodmem {__version__} searches Claude Code's memory and history, across all your projects.
+klodmem {__version__} searches your coding agents' memory and history.
 
   klodmem demo                                     try it on an invented history
+  klodmem search "that flaky test"                 search your own
+  klodmem browse                                   search as you type
   claude mcp add --scope user klodmem -- klodmem   let Claude use it
-  klodmem search "that flaky test"                 search yours
   klodmem doctor                                   check the set-up
   klodmem --help                                   list all commands"""
 
@@ -22,32 +25,30 @@ examples:
   klodmem search "why did we drop redis"
   klodmem search --kind error "connection refused"
   klodmem search --file src/auth.py
-  klodmem sessions --since tuesday --until tuesday
+  klodmem sessions yesterday
   klodmem show 68029492:412
 
 Exit status: 0 done or found, 1 nothing found or a check failed, 2 an error."""
 
+# In the order of the help, the everyday commands first.
+_MODULES = ("finding", "resume", "control", "status", "upkeep", "scoring", "serve", "hook")
+
 _GO_INGESTS = {"ingest", "ingest.memory", "ingest.history", "ingest.prompts", "ingest.plans"}
 _GO_FLAGS = {"stat", "version", *_GO_INGESTS, *(flag.replace("ingest", "reset") for flag in _GO_INGESTS)}
-_FORMATTER = argparse.RawDescriptionHelpFormatter
 
 
-def commands(name: str = "") -> Iterator[Command]:
-    """Each module is imported only if those before it lack the named command, so that it starts sooner."""
-    from klodmem._front.cli import serve
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **details: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **details)
 
-    yield from serve.COMMANDS
-    if name in ("", "hook"):
-        from klodmem._front.cli import hook
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See: {self.prog} --help")
 
-        yield from hook.COMMANDS
-    from klodmem._front.cli import finding
 
-    yield from finding.COMMANDS
-    from klodmem._front.cli import control, demo, resume, scoring, status, upkeep
-
-    for module in (resume, status, upkeep, control, scoring, demo):
-        yield from module.COMMANDS
+def commands(first: str = "") -> Iterator[Command]:
+    """A module is imported only once it is reached, so that a command starts without those after it."""
+    for module in sorted(_MODULES, key=lambda module: module != first):
+        yield from import_module(f"klodmem._front.cli.{module}").COMMANDS
 
 
 def run(arguments: list[str]) -> int:
@@ -55,51 +56,86 @@ def run(arguments: list[str]) -> int:
 
 
 def _run_one(arguments: list[str]) -> int:
-    name, *rest = arguments = (
-        [*(word for word in arguments[1:2] if word != "help"), "--help"] if arguments[0] == "help" else arguments
-    )
+    name, *rest = arguments
+    if name == "help":
+        return _run_one([*(word for word in rest[:1] if word != "help"), "--help"])
+    if name in ("-h", "--help", "--version"):
+        _parser(list(commands())).parse_args([name])  # prints, and exits
+    if len(name.split()) > 1:  # no command has a space, so this is a question
+        return _run_one(["search", *arguments])
     command = next((command for command in commands(name) if command.name == name), None)
     if command is None:
-        _overview().parse_args(arguments)  # prints the help, the version or an error, and exits
-        return 2
-    parser = _parser_of(command)
-    options, unknown = parser.parse_known_args(_untangled(command, rest))
-    if unknown := [argument for argument in unknown if argument != "--"]:
-        parser.error(f"unknown argument {unknown[0]}. Put -- before text that starts with two dashes.")
+        raise _not_a_command(arguments)
+    passed_on: list[str] = []
+    if command.passes_on and "--" in rest:
+        rest, passed_on = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
+    options = _parser([command]).parse_args([name, *_untangled(command, rest)])
+    options.passed_on = passed_on
     return command.run(options)
 
 
-def _overview() -> argparse.ArgumentParser:
-    description = "Search Claude Code's memory and history, across all projects."
-    parser = argparse.ArgumentParser("klodmem", description=description, epilog=_EXAMPLES, formatter_class=_FORMATTER)
+def _not_a_command(arguments: list[str]) -> UsageError:
+    from difflib import get_close_matches
+
+    from klodmem._front.render.style import quote
+
+    names = [command.name for command in commands()]
+    if arguments[0].startswith("-"):
+        return UsageError("The command comes first, and then its flags. See: klodmem --help")
+    if near := get_close_matches(arguments[0].lower(), names, n=1, cutoff=0.75):
+        return UsageError(f"`{arguments[0]}` is not a command. Did you mean `klodmem {near[0]}`?")
+    search = " ".join(map(quote, arguments))
+    return UsageError(f"`{arguments[0]}` is not one of the commands in --help. To search, run: klodmem search {search}")
+
+
+def _parser(listed: list[Command]) -> _Parser:
+    description = "Search your coding agents' memory and history, across all projects."
+    parser = _Parser(prog="klodmem", description=description, epilog=_EXAMPLES)
     parser.add_argument("--version", action="version", version=f"klodmem {__version__}")
-    listing = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in commands():
-        listing.add_parser(command.name, help=command.summary)
-    listing.add_parser("help", help="show this, or the flags of one command")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for command in listed:
+        description = command.summary[0].upper() + command.summary[1:] + "."
+        example = f"example:\n  klodmem {command.name} {command.example}".rstrip()
+        _declare(command, subparsers.add_parser(command.name, help=command.summary, description=description, epilog=example))
+    subparsers.add_parser("help", help="show this, or the flags of one command")
     return parser
 
 
-def _parser_of(command: Command) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        f"klodmem {command.name}",
-        description=command.summary[0].upper() + command.summary[1:] + ".",
-        epilog=f"example:\n  klodmem {command.name} {command.example}".rstrip(),
-        formatter_class=_FORMATTER,
-        allow_abbrev=False,
-    )
-    if word := command.operand.rstrip("*?"):
-        how_many: Any = command.operand[len(word) :] or None
+def _declare(command: Command, parser: _Parser) -> None:
+    for operand in command.operand.split():
+        word = operand.rstrip("*?")
+        how_many: Any = operand.removeprefix(word) or None
         parser.add_argument(word.lower(), metavar=word, nargs=how_many)
     for flag in command.flags:
-        names = [f"-{flag.short}", f"--{flag.name}"] if flag.short else [f"--{flag.name}"]
         if flag.value:
-            parser.add_argument(
-                *names, action="append" if flag.repeats else "store", metavar=flag.value, help=flag.help
-            )
+            action = "append" if flag.repeats else "store"
+            parser.add_argument(f"--{flag.name}", action=action, metavar=flag.value, help=flag.help)
         else:
-            parser.add_argument(*names, action="store_true", help=flag.help)
-    return parser
+            parser.add_argument(f"--{flag.name}", action="store_true", help=flag.help)
+
+
+def _untangled(command: Command, arguments: list[str]) -> list[str]:
+    """Flags first, then operands. argparse would take `rm -rf`, or a slug like -home-ada-app, for a flag."""
+    known = {f"--{flag.name}": bool(flag.value) for flag in command.flags} | {"-h": False, "--help": False}
+    flags: list[str] = []
+    operands: list[str] = []
+    rest = list(arguments)
+    while rest and (argument := rest.pop(0)) != "--":
+        name = argument.partition("=")[0]
+        if argument == "-n" and "--limit" in known and rest and rest[0].isdigit():  # but `grep -n TODO` is text
+            flags.append(f"--limit={rest.pop(0)}")
+        elif "--limit" in known and re.fullmatch(r"-n\d+", argument):
+            flags.append(f"--limit={argument[2:]}")
+        elif known.get(argument) and rest:
+            flags.append(f"{argument}={rest.pop(0)}")
+        elif name in known:
+            flags.append(argument)
+        elif re.fullmatch(r"--\S*", name):
+            other = "the agent's own flags" if command.passes_on else "text that starts with two dashes"
+            raise UsageError(f"{name} is not in `klodmem {command.name} --help`. Put -- before {other}.")
+        else:
+            operands.append(argument)
+    return [*flags, "--", *operands, *rest] if operands or rest else flags
 
 
 def _from_go_flags(arguments: list[str]) -> list[list[str]]:
@@ -111,36 +147,3 @@ def _from_go_flags(arguments: list[str]) -> list[list[str]]:
         return [["--version"]]
     rebuild = [["index", "--rebuild"]] if any(name.startswith("reset") for name in names) else []
     return [*rebuild, ["status"]] if "stat" in names else rebuild or [["index"]]
-
-
-def _with_long_flags(command: Command, arguments: list[str]) -> list[str]:
-    """`-n 5` is a flag, but in `grep -n TODO` it is a word to search for."""
-    short = {f"-{flag.short}": f"--{flag.name}" for flag in command.flags if flag.short}
-    spelt: list[str] = []
-    for at, (argument, following) in enumerate(pairwise([*arguments, ""])):
-        if argument == "--":
-            return spelt + arguments[at:]
-        if argument[:2] in short and (argument[2:] or following).isdigit():
-            spelt += filter(None, (short[argument[:2]], argument[2:]))
-        else:
-            spelt.append(argument)
-    return spelt
-
-
-def _untangled(command: Command, arguments: list[str]) -> list[str]:
-    """Flags first, then operands, so that argparse does not take a slug like -home-ada-app for a flag."""
-    with_value = {f"--{flag.name}" for flag in command.flags if flag.value}
-    flags: list[str] = []
-    operands: list[str] = []
-    rest = iter(_with_long_flags(command, arguments))
-    for argument in rest:
-        if argument == "--":
-            operands += rest
-        elif argument in with_value:
-            value = next(rest, None)
-            flags.append(argument if value is None else f"{argument}={value}")
-        elif argument == "-h" or (argument.startswith("--") and not any(map(str.isspace, argument.partition("=")[0]))):
-            flags.append(argument)
-        else:
-            operands.append(argument)
-    return [*flags, "--", *operands] if operands else flags

@@ -14,17 +14,26 @@ from typing import TextIO
 from klodmem._disk.projects import base_name
 from klodmem._errors import UsageError
 from klodmem._front.render.style import Style, quote, short_path
+from klodmem._model import COMMANDS, TOOL_TRAFFIC, Form
 from klodmem._search.snippets import Snippet
-from klodmem._text.clean import visible
+from klodmem._text.clean import one_line, visible
+from klodmem._text.fences import fenced_lines
+
+DIFF_COLOURS = {"+": "green", "-": "red"}  # by a line's first character
 
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36", "mark": "1;33"}
+_OWN_ESCAPE = re.compile(rf"(\x1b\[(?:0|{'|'.join(_CODES.values())})m)")
 _ASCII = str.maketrans({"·": "|", "…": "...", "→": "->", "←": "<-", "×": "x", "█": "#", "░": ".", "│": "|", "–": "-"})
+_WORD = re.compile(r"\n|[^\S\n]+|[^\s\u2e80-\ud7af]+|.")  # Chinese, Japanese and Korean break anywhere
+_LONGEST_NAME = 400
 
 
 def _cells(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    combining = sum(bool(unicodedata.combining(character)) for character in text)
+    return len(text) + wide - combining
 
 
 def _write(stream: TextIO, text: str) -> None:
@@ -46,9 +55,13 @@ def _width(stream: TextIO) -> int:
         return 80
 
 
+def warn(text: str) -> None:
+    """For what must stay out of a document or command on standard output."""
+    _write(sys.stderr, f"klodmem: {one_line(text, 1000)}\n")
+
+
 class Terminal(Style):
-    budget = listing_budget = medium_budget = 10**9
-    brief_budget = 4_000  # colours count too
+    budget = listing_budget = 10**9
 
     def __init__(self) -> None:
         self._out: TextIO = sys.stdout
@@ -64,34 +77,41 @@ class Terminal(Style):
         sys.stdout = sys.stderr
 
     def print(self, text: str = "") -> None:
-        _write(self._out, text + "\n")
+        """All output passes here, so no control character gets out but those of `paint`."""
+        pieces = _OWN_ESCAPE.split(text) if self._colour else [text]
+        pieces[::2] = map(visible, pieces[::2])
+        _write(self._out, "".join(pieces) + "\n")
 
     def say(self, text: str, indent: int = 0) -> None:
-        """Print text that may come from a file, made harmless and fitted to the width."""
-        self.print(self._flow([(" " * indent + visible(text), "")], " " * (indent + 2)))
+        """Print text, fitted to the width."""
+        self.print(self._flow([(" " * indent + text, "")], " " * (indent + 2)))
 
     def labelled(self, label: str, colour: str, text: str) -> None:
-        self.print(self._flow([(f"{label:5}", colour), (visible(text), "")], " " * 5))
+        self.print(self._flow([(f"{label:5}", colour), (text, "")], " " * 5))
 
     def json(self, data: object) -> None:
         self.print(json.dumps(data, indent=2, default=str))
 
     def table(self, rows: Sequence[Sequence[object]], *, left: int = 1) -> None:
         """The first row is the heading. The first `left` columns are text, and the others numbers."""
-        texts = [[" ".join(visible(f"{c:,}" if isinstance(c, int) else str(c)).split()) for c in row] for row in rows]
-        widths = [max(_cells(row[column]) for row in texts) for column in range(len(texts[0]))]
-        if self.width and (excess := sum(widths) + 2 * (len(widths) - 1) - self.width) > 0:
+        texts = [[f"{cell:,}" if isinstance(cell, int) else one_line(str(cell), 2000) for cell in row] for row in rows]
+        widths = [max(map(_cells, column)) for column in zip(*texts, strict=True)]
+        excess = sum(widths) + 2 * (len(widths) - 1) - self.width
+        if self.width and excess > 0:
             widest = widths.index(max(widths))
             widths[widest] = size = max(widths[widest] - excess, 12)
             for row in texts:
-                row[widest] = row[widest] if len(row[widest]) <= size else "…" + row[widest][1 - size :]
+                if len(row[widest]) > size:
+                    row[widest] = "…" + row[widest][1 - size :]
         for number, row in enumerate(texts):
-            pads = [" " * (width - _cells(text)) for text, width in zip(row, widths, strict=True)]
-            line = "  ".join(t + pads[n] if n < left else pads[n] + t for n, t in enumerate(row)).rstrip()
-            self.print(line if number else self.paint(line, "bold"))
+            cells = []
+            for column, text in enumerate(row):
+                padding = " " * (widths[column] - _cells(text))
+                cells.append(text + padding if column < left else padding + text)
+            self.print(self.paint("  ".join(cells).rstrip(), "" if number else "bold"))
 
     def ask(self, question: str) -> str:
-        _write(sys.stderr, f"{question} ")
+        _write(sys.stderr, f"{visible(question)} ")
         answer = sys.stdin.readline() if sys.stdin else ""
         if not answer:
             _write(sys.stderr, "\n")
@@ -106,42 +126,52 @@ class Terminal(Style):
 
     def _flow(self, pieces: Sequence[tuple[str, str]], indent: str) -> str:
         """Coloured pieces as one paragraph. A line breaks between words, however many colours a word has."""
+        pieces = [(visible(piece), colour) for piece, colour in pieces]
         text = "".join(piece for piece, _ in pieces)
         if not self.width:
             return text
         colours = [colour for piece, colour in pieces for _ in piece]
-        out, column = [], 0
-        for word in re.finditer(r"\s+|[^\s\u2e80-\ud7af]+|.", text):
+        lines: list[list[int]] = [[]]  # the places in the text that each line shows
+        column = 0
+        for word in _WORD.finditer(text):
             size = _cells(word[0])
-            if column + size > self.width and column > len(indent):
-                margin = indent if len(indent) + size <= self.width else ""
-                out.append("\n" + margin)
-                column = len(margin)
+            if word[0] == "\n" or (column + size > self.width and column > len(indent)):
+                lines.append([])
+                column = len(indent)
                 if word[0].isspace():
                     continue
-            for colour, places in groupby(range(*word.span()), key=colours.__getitem__):
-                out.append(self.paint("".join(text[at] for at in places), colour))
+            lines[-1] += range(*word.span())
             column += size
-        return "".join(out)
+
+        def painted(line: list[int]) -> str:
+            runs = groupby(line, key=colours.__getitem__)
+            return "".join(self.paint("".join(text[at] for at in run), colour) for colour, run in runs).rstrip()
+
+        return f"\n{indent}".join(map(painted, lines))
+
+    # How replies are dressed. A pipe gets the lines that a model would, with commands for hints.
 
     def heading(self, text: str) -> str:
-        return "\n" + self._flow([(text, "bold")], "  ") if self.width else super().heading(text)
+        return self._flow([(text, "bold")], "  ") if self.width else super().heading(text)
 
     def hit(self, ref: str, label: str, snippet: Snippet, remark: str = "") -> str:
         if not self.width:
             return super().hit(ref, label, snippet, remark)
-        pieces = [
-            (visible(ref), "cyan"),
-            (f" {label} " if label else " ", "red" if label.startswith("error") else "green"),
-        ]
+        pieces = [(one_line(ref, 2000), "cyan")]
+        if label:
+            pieces.append((f" {label}", "red" if label.startswith("error") else "green"))
+        if remark:
+            pieces.append((f" {remark}", "dim"))
+        pieces.append((" ", ""))
         done = 0
         for start, end in snippet.marks:
-            match = snippet.text[start:end]
-            pieces += [(snippet.text[done:start], ""), (match if self._colour else f"**{match}**", "mark")]
+            pieces += [(snippet.text[done:start], ""), (snippet.text[start:end], "mark")]
             done = end
-        return self._flow(
-            [*pieces, (snippet.text[done:], ""), (f" {remark}" if remark and snippet.text else remark, "dim")], "    "
-        )
+        return self._flow([*pieces, (snippet.text[done:], "")], "    ")
+
+    def cut(self, text: str, width: int) -> str:
+        """At least a line of the screen, since what is longer is wrapped."""
+        return one_line(text, max(width, self.width or _LONGEST_NAME))
 
     def paragraph(self, text: str) -> str:
         return "\n".join([*self.gap(), self.line(text)])
@@ -157,32 +187,45 @@ class Terminal(Style):
 
     def note_ref(self, ref: str) -> str:
         """A path wider than the screen would be broken in the middle. A note is also known by its file's name."""
-        if not self.width or _cells(ref) <= self.width:
+        if not self.width:
             return ref
         return short if _cells(short := short_path(ref, 2000)) <= self.width else base_name(ref)
 
-    def body(self, text: str, *, is_prose: bool) -> str:
+    def body(self, text: str, form: Form) -> str:
         """Commands and code stand as they are, with no margin and no added breaks, so that they can be copied."""
         if not self.width:
-            return super().body(text, is_prose=is_prose)
-        if not is_prose:
+            return super().body(text, form)
+        text = visible(text)
+        if form in COMMANDS:
+            tool, _, command = text.partition(" ")
+            return f"{self.paint(tool, 'dim')}\n{command}"
+        lines = text.split("\n")
+        if form is Form.EDIT:
+            return "\n".join(self.paint(line, DIFF_COLOURS.get(line[:1], "")) for line in lines)
+        if form in TOOL_TRAFFIC:
             return text
-        lines, is_fenced = [], False
-        for line in text.split("\n"):
-            is_fenced ^= line.lstrip().startswith(("```", "~~~"))
-            is_code = is_fenced or line.startswith(("    ", "\t", "!", "$ "))
-            lines.append(line if is_code else self._flow([(line, "")], ""))
+        code = fenced_lines(text)
+        for number, line in enumerate(lines):
+            if number not in code and not line.startswith(("    ", "\t", "!", "$ ")):
+                lines[number] = self._flow([(line, "")], "")
         return "\n".join(lines)
 
     def notice(self, text: str) -> str:
         return self._flow([(super().notice(text), "yellow")], "  ")
 
-    def read(self, ref: str) -> str:
-        ref, _, offset = ref.partition(" offset=")
+    def read(self, ref: str, offset: int = 0) -> str:
         return f"klodmem show {quote(ref)}" + (f" --offset {offset}" if offset else "")
 
     def argument(self, name: str, value: object) -> str:
-        return f"add --{name} {value}"
+        """The command that is being run, with this flag in place of any earlier one."""
+        command, *arguments = sys.argv[1:]
+        flag = f"--{name}"
+        if flag in arguments:
+            del arguments[arguments.index(flag) : arguments.index(flag) + 2]
+        arguments = [argument for argument in arguments if not argument.startswith(f"{flag}=")]
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        arguments[end:end] = flag, str(value)
+        return " ".join(["klodmem", *map(quote, [command, *arguments])])
 
     def invitation(self) -> str:
         return ""
