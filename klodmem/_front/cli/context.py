@@ -1,6 +1,5 @@
 """What every command starts from."""
 
-import os
 import re
 import sys
 

@@ -96,7 +96,9 @@ def _parser(listed: list[Command]) -> _Parser:
     for command in listed:
         description = command.summary[0].upper() + command.summary[1:] + "."
         example = f"example:\n  klodmem {command.name} {command.example}".rstrip()
-        _declare(command, subparsers.add_parser(command.name, help=command.summary, description=description, epilog=example))
+        _declare(
+            command, subparsers.add_parser(command.name, help=command.summary, description=description, epilog=example)
+        )
     subparsers.add_parser("help", help="show this, or the flags of one command")
     return parser
 
