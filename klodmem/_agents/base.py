@@ -7,13 +7,14 @@ Lines and offsets, pairing calls, redaction, rules, cutting and archiving are do
 import glob
 import json
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple
 
 from klodmem._config import Places
+from klodmem._disk.files import printable
 from klodmem._disk.listing import Listing
 from klodmem._disk.projects import slug_of
 from klodmem._model import Caller, Form, Found, Source, Transcript, Turn
@@ -23,7 +24,9 @@ Record = dict[str, Any]
 
 UNKNOWN = "unknown "  # starts the reason for skipping a record that no agent's reader knows
 DAMAGED = "damaged lines"
+DECLINED = "Declined."  # in place of the result of a call that the user would not allow
 LINE_LIMIT = 32 * 1024 * 1024
+REMEMBERED = 200  # open calls, prompts and the like
 TYPED_COMMAND = "!"  # the call id of a shell command that the user typed
 
 
@@ -39,19 +42,23 @@ class Event(NamedTuple):
     tool: str = ""
     file: str = ""
     command: str = ""
-    is_partial: bool = False  # of a result: more of it is to come
+    process: str = ""  # of a result: the command goes on under this id; of a call: it asks for that command's output
+    is_interim: bool = False  # of a reply: the turn goes on
     key: int = 0  # for a prompt that stands in a queue or a log, where its record has no id
 
 
 class Reader(ABC):
     """Reads one file's records in order. It may be stopped after any of them, and made anew from `state`."""
 
+    replays: ClassVar[bool] = False  # whether the agent may write a record again, later in the same file
+
     def __init__(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> None:
         self.found = found
         self.state = state  # saved as JSON, so it must hold no text of the conversation
         self.transcript = transcript or self.start()
         self.turn = self.transcript.turn
-        self.line = self.offset = 0  # of the record that is being read
+        self.line: int = state.get("line", 0)  # of the record that is being read
+        self.offset = 0
         self.skipped: list[str] = []  # why, for each thing in that record that was passed over
 
     @abstractmethod
@@ -90,21 +97,32 @@ class Reader(ABC):
 
     def see_prompt(self, own_id: str, parent_id: str) -> None:
         """Where records form a tree, a prompt with the same parent as an earlier one has undone that one's turn."""
-        earlier_line, earlier_id = self.state.get("prompts", {}).get(parent_id, (0, own_id))
+        earlier_line, earlier_id = self.recall("prompts", parent_id) or (0, own_id)
         if earlier_id != own_id:
-            self.note(rewound=(*self.transcript.rewound, (earlier_line, self.line - 1)))
+            self.rewind_to(earlier_line)
         self.remember("prompts", parent_id, (self.line, own_id))
 
+    def rewind_to(self, line: int) -> None:
+        self.note(rewound=(*self.transcript.rewound, (line, self.line - 1)))
+
     def remember(self, table: str, name: str, value: object) -> None:
-        """Keep a value in one of the tables of `state`. A table holds the latest 200."""
+        """Keep a value in one of the tables of `state`. A table holds only the latest."""
         kept = self.state.setdefault(table, {})
         kept.pop(name, None)
         kept[name] = value
-        if len(kept) > 200:
+        if len(kept) > REMEMBERED:
             del kept[next(iter(kept))]
 
+    def tool_of(self, call: str) -> str:
+        """The tool that a result is from. `_intake` keeps the open calls, each with its tool first."""
+        return str((self.recall("calls", call[:200]) or [""])[0])
+
+    def recall(self, table: str, name: str) -> Any:
+        """What was remembered; None if nothing was."""
+        return self.state.get(table, {}).get(name)
+
     def take(self, table: str, name: str) -> Any:
-        """Remove and return what was remembered; None if nothing was."""
+        """As `recall`, but only once."""
         return self.state.get(table, {}).pop(name, None)
 
 
@@ -122,7 +140,9 @@ class Agent(ABC):
     default_folder: ClassVar[str]  # below the home folder
     history_pattern: ClassVar[str]  # matches something in its folder if, and only if, that holds its sessions
     instruction_files: ClassVar[tuple[str, ...]]  # in a project
+    side_files: ClassVar[tuple[str, ...]] = ()  # patterns in its folder, of files that hold text of its transcripts
     registration: ClassVar[str]  # how to give it klodmem's server
+    shell_variable: ClassVar[str]  # that it sets for the commands it runs
 
     def folder(self, places: Places) -> str:
         return places.named(self.variable, "~", self.default_folder)
@@ -154,8 +174,10 @@ class Agent(ABC):
         return Retention()
 
     def caller(self, client: str, meta: Mapping[str, Any], places: Places) -> Caller | None:
-        """Who is asking, if that is this agent. `client` and `meta` are what MCP tells of a call."""
-        return Caller(agent=self.name) if self.name in client.lower().replace("-", " ").split() else None
+        """Who is asking, if that is this agent."""
+        is_client = self.name in re.split(r"[\W_]", client.lower())
+        is_shell = not client and self.shell_variable in places.environ
+        return Caller(agent=self.name) if is_client or is_shell else None
 
 
 def spread_name(session: str) -> str:
@@ -163,9 +185,14 @@ def spread_name(session: str) -> str:
     return to_hex(key("session", session))
 
 
+def option(name: str, value: str) -> list[str]:
+    """Words of a command line. A value from a file must not be taken for an option of its own."""
+    return [f"{name}={value}"] if value.startswith("-") else [name, value]
+
+
 def file_stem(path: str) -> str:
     """A sync tool's `ID.sync-conflict-….jsonl` or `ID (1).jsonl` is a copy of the file ID."""
-    return os.path.basename(path).partition(".")[0].partition(" ")[0].encode("utf-8", "replace").decode()
+    return re.split("[. ]", printable(os.path.basename(path)))[0]
 
 
 def text_of(content: object) -> str:
@@ -186,13 +213,14 @@ def typed_text(content: object) -> str:
     return " ".join(f"[{name}]" for kind in kinds for name in ("image", "document") if name in kind)
 
 
-def milliseconds(value: object) -> int:
+def milliseconds(value: Any) -> int:
     """A timestamp as ISO text or as a number since 1970; 0 if it is neither."""
-    time = 0
-    with suppress(ValueError, OverflowError):
+    try:
         if isinstance(value, str):
             moment = datetime.fromisoformat(value)
             time = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
-        elif isinstance(value, int | float):
+        else:
             time = int(value * 1000 if value < 1e11 else value)
+    except (ValueError, TypeError, OverflowError):
+        return 0
     return time if 10**9 < time < 3 * 10**13 else 0

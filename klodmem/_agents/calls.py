@@ -1,7 +1,6 @@
 """Tool calls as events, in the same shape for every agent."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ _PLAIN_ARGUMENTS = (
 _PLACE = {name: place for place, name in enumerate(_PLAIN_ARGUMENTS)}
 _NOISE_ARGUMENTS = frozenset({"replace_all", "timeout", "activeForm", "output_mode"})
 _REPLACEMENTS = (("old_string", "new_string"), ("old_str", "new_str"), ("oldText", "newText"))
+SEARCH_TOOLS = ("search_memory", "search_history")  # klodmem's. Each agent puts the server's name before them.
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)")
 
 
@@ -35,11 +35,15 @@ def exited(call: str, output: str, status: object) -> Event:
     return Event(Form.OUTPUT, output, call)
 
 
+def edit(call: str, tool: str, file: str, diff: str) -> Event:
+    return Event(Form.EDIT, f"{tool} {file}\n{diff}", call, tool, file[:1000])
+
+
 def patch(call: str, tool: str, text: str) -> list[Event]:
     """One edit for each file of a patch that starts `*** Begin Patch`."""
     _, *pieces = _PATCHED_FILE.split(text.rstrip().removesuffix("*** End Patch"))
     changes = zip(pieces[::2], pieces[1::2], strict=True)
-    edits = [Event(Form.EDIT, f"{tool} {file}{diff}", call, tool, file.strip()) for file, diff in changes]
+    edits = [edit(call, tool, file.strip(), diff.removeprefix("\n")) for file, diff in changes]
     return edits or [Event(Form.CALL, f"{tool} {text}", call, tool)]
 
 
@@ -81,23 +85,27 @@ def _members(table: dict[str, Any]) -> list[tuple[str, Any]]:
     for old_name, new_name in _REPLACEMENTS:
         if new_name in members:
             old, new = str(members.pop(old_name, "")), str(members.pop(new_name))
-            members["content"] = "\n".join(_diff(old.splitlines(), new.splitlines()))
+            members["content"] = "\n".join(_diff(_lines(old), _lines(new)))
     return sorted(members.items(), key=lambda member: (_PLACE.get(member[0], 99), member[0]))
 
 
-def _diff(old: list[str], new: list[str]) -> Iterator[str]:
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _diff(old: list[str], new: list[str]) -> list[str]:
     """In one pass, since difflib takes quadratic time. The diff is true, though not always the shortest."""
-    upcoming = Counter(new)
-    taken = 0
+    last_place = {line: place for place, line in enumerate(new)}
+    diff, taken = [], 0
     for line in old:
+        is_upcoming = last_place.get(line, -1) >= taken
         # A bracket or a blank line turns up anywhere, and is no sign that the texts are in step again.
-        is_next = new[taken : taken + 1] == [line]
-        if not (is_next or (upcoming[line] and len(line.strip()) > 3)):
-            yield f"- {line}"
-            continue
-        end = new.index(line, taken)
-        yield from (f"+ {added}" for added in new[taken:end])
-        yield f"  {line}"
-        upcoming.subtract(new[taken : end + 1])
-        taken = end + 1
-    yield from (f"+ {added}" for added in new[taken:])
+        if is_upcoming and (new[taken] == line or len(line.strip()) > 3):
+            while new[taken] != line:
+                diff.append(f"+ {new[taken]}")
+                taken += 1
+            diff.append(f"  {line}")
+            taken += 1
+        else:
+            diff.append(f"- {line}")
+    return diff + [f"+ {added}" for added in new[taken:]]

@@ -5,21 +5,30 @@ import re
 from typing import Any
 
 from klodmem._agents import calls
-from klodmem._agents.base import TYPED_COMMAND, Agent, Event, Reader, Record, text_of
+from klodmem._agents.base import DECLINED, TYPED_COMMAND, Agent, Event, Reader, Record, file_stem, option, text_of
 from klodmem._config import Places
-from klodmem._disk.files import printable, read_text
+from klodmem._disk.files import read_text
 from klodmem._disk.listing import Listing
 from klodmem._model import Form, Found, Source, Transcript
 
 _TOOLS = {
     **dict.fromkeys(("bash", "powershell"), Form.RUN),
     **dict.fromkeys(("edit", "create", "str_replace_editor"), Form.EDIT),
-    **dict.fromkeys(("update_todo", "report_intent"), Form.TO_DO),
-    "view": Form.READ,
-    "task": Form.DELEGATE,
+    **dict.fromkeys(("update_todo", "report_intent", "task_complete"), Form.TO_DO),
+    **dict.fromkeys(("view", "skill"), Form.READ),
+    **dict.fromkeys(("task", "read_agent"), Form.DELEGATE),
 }
-_FAMILIES = ("session", "system", "assistant", "subagent", "tool", "hook", "skill", "permission")
-_EXIT = re.compile(r"\n?<[^<>\n]*exit code (-?\d+)>\s*\Z")
+# An event's type starts with one of these. Most events are bookkeeping.
+_FAMILIES = """assistant command elicitation exit_plan_mode external_tool hook mcp model permission session skill
+    subagent system tool tool_search user_input workflow""".split()
+_SAID = {
+    "assistant.reasoning": (Form.THINKING, "content"),
+    "session.compaction_complete": (Form.SUMMARY, "summaryContent"),
+    "session.task_complete": (Form.REPLY, "summary"),
+}
+_RUNNING = re.compile(r"<command (?:with|started in [\w ]{1,30} with) \w+: ([\w-]+)")
+_ANSWER = re.compile(r"User (?:responded|selected): ")
+_EXIT = re.compile(r"\n?<[^<>\n]*exit code (-?\d{1,10})>\s*\Z")
 _TITLE = re.compile(r"(?m)^(?:name|summary): +(?:[|>][-+]?\n +)?['\"]?(.+?)['\"]?$")
 
 
@@ -30,6 +39,7 @@ class Copilot(Agent):
     default_folder = ".copilot"
     history_pattern = "session-state/*/events.jsonl"
     instruction_files = ("AGENTS.md", ".github/copilot-instructions.md", ".github/instructions")
+    shell_variable = "COPILOT_CLI"
     registration = (
         'add to mcp-config.json in its folder: {"mcpServers": {"klodmem": '
         '{"type": "local", "command": "klodmem", "args": [], "tools": ["*"]}}}'
@@ -41,7 +51,8 @@ class Copilot(Agent):
         for session in listing.entries(sessions) if listing.enter_optional_root(sessions) else ():
             title = _TITLE.search(read_text(os.path.join(session.path, "workspace.yaml"), 8192))
             like = Found(session.path, Source.TRANSCRIPT, self.name, origin, title=title[1] if title else "")
-            listing.add(os.path.join(session.path, "events.jsonl"), like)
+            is_flat = session.name.endswith(".jsonl")  # as old versions kept it
+            listing.add(session.path if is_flat else os.path.join(session.path, "events.jsonl"), like)
         notes = Found(root, Source.INSTRUCTIONS, self.name, origin)
         listing.add_optional(notes._replace(path=os.path.join(root, "copilot-instructions.md")))
         listing.add_optional_tree(notes._replace(path=os.path.join(root, "instructions")))
@@ -50,12 +61,12 @@ class Copilot(Agent):
         return _Events(found, transcript, state)
 
     def resume(self, transcript: Transcript) -> list[str]:
-        return ["copilot", "--resume", transcript.session]
+        return ["copilot", *option("--resume", transcript.session)]
 
 
 class _Events(Reader):
     def start(self) -> Transcript:
-        session = printable(os.path.basename(os.path.dirname(self.found.path)))
+        session = file_stem(self.found.path.removesuffix(os.sep + "events.jsonl"))
         return Transcript(session, session)
 
     def identify(self, record: Record) -> str:
@@ -63,16 +74,23 @@ class _Events(Reader):
 
     def read(self, record: Record) -> list[Event]:
         kind, data = record["type"], record.get("data") or {}
-        is_subagent = bool(record.get("agentId") or data.get("agentId"))
+        is_subagent = bool(record.get("agentId") or data.get("parentToolCallId"))
         if kind == "user.message":
-            return [] if is_subagent or data.get("isAutopilotContinuation") else [_prompt(data)]
+            is_injected = data.get("isAutopilotContinuation") or text_of(data.get("source")).startswith("skill")
+            return [] if is_subagent or is_injected else [_prompt(data)]
         if kind == "assistant.message":
-            reply = Event(Form.REPORT if is_subagent else Form.REPLY, text_of(data.get("content")))
+            form = Form.REPORT if is_subagent else Form.REPLY
+            reply = Event(form, text_of(data.get("content")), is_interim=bool(data.get("toolRequests")))
             return [Event(Form.THINKING, text_of(data.get("reasoningText"))), reply]
-        if kind == "session.compaction_complete":
-            return [Event(Form.SUMMARY, text_of(data.get("summaryContent")))]
-        if kind.startswith("tool."):
-            return _tool(kind, data)
+        if kind in _SAID:
+            form, field = _SAID[kind]
+            return [Event(form, text_of(data.get(field)))]
+        if kind == "tool.user_requested":
+            return [calls.typed_run(text_of(data["arguments"]["command"]))]
+        if kind == "tool.execution_start":
+            return _call(data)
+        if kind == "tool.execution_complete":
+            return [self._result(data)]
         self._take_facts(kind, data)
         return []
 
@@ -89,31 +107,40 @@ class _Events(Reader):
         elif kind.partition(".")[0] not in _FAMILIES:
             self.unknown("type", kind)
 
+    def _result(self, data: Record) -> Event:
+        call = TYPED_COMMAND if data.get("isUserRequested") else str(data.get("toolCallId"))
+        text, tool = text_of((data.get("result") or {}).get("content")), self.tool_of(call)
+        if data.get("success") is False:
+            error = data.get("error") or {}
+            if error.get("code") == "rejected":
+                self.interrupt()
+                return Event(Form.NOTICE, DECLINED, call)
+            return Event(Form.ERROR, text or text_of(error.get("message")), call)
+        if tool == "ask_user" and (answer := _ANSWER.match(text)):
+            return Event(Form.ASIDE, text[answer.end() :], call)
+        # A command that failed still has `success`. Its last line tells.
+        last_line = max(text.rstrip().rfind("\n"), 0)
+        if status := _EXIT.match(text, last_line):
+            return calls.exited(call, text[:last_line], int(status[1]))
+        if status := (data.get("shellExecution") or {}).get("exitCode"):
+            return calls.exited(call, text, status)
+        running = _RUNNING.search(text, last_line)
+        return Event(Form.OUTPUT, text, call, process=running[1] if running else "")
+
 
 def _prompt(data: Record) -> Event:
-    form = Form.ASIDE if data.get("delivery") == "steering" else Form.PROMPT
-    return Event(form, text_of(data.get("content")) or ("[image]" if data.get("attachments") else ""))
+    text = text_of(data.get("content")) or ("[image]" if data.get("attachments") else "")
+    if (data.get("source") or "user") != "user":
+        return Event(Form.NOTICE, text)
+    return Event(Form.ASIDE if data.get("delivery") == "steering" else Form.PROMPT, text)
 
 
-def _tool(kind: str, data: Record) -> list[Event]:
-    call, tool, arguments = str(data.get("toolCallId")), text_of(data.get("toolName")), data.get("arguments")
-    if kind == "tool.user_requested":
-        return [calls.typed_run(text_of(data["arguments"]["command"]))]
-    if kind == "tool.execution_complete":
-        return [_result(TYPED_COMMAND if data.get("isUserRequested") else call, data)]
-    if kind != "tool.execution_start":
-        return []
+def _call(data: Record) -> list[Event]:
+    call, tool, arguments = str(data.get("toolCallId")), text_of(data.get("toolName")), data.get("arguments") or {}
     if tool == "apply_patch":
-        return calls.patch(call, tool, text_of(arguments) or text_of([*data["arguments"].values()]))
-    return [calls.tool_call(call, tool, arguments, _TOOLS.get(tool, Form.CALL))]
-
-
-def _result(call: str, data: Record) -> Event:
-    """A command that failed still has `success`. Its last line tells."""
-    text = text_of((data.get("result") or {}).get("content"))
-    if data.get("success") is False:
-        error = data.get("error")
-        return Event(Form.ERROR, text or text_of(error.get("message") if isinstance(error, dict) else error), call)
-    if status := _EXIT.search(text, max(len(text) - 200, 0)):
-        return calls.exited(call, text[: status.start()], int(status[1]))
-    return Event(Form.OUTPUT, text, call)
+        return calls.patch(call, tool, text_of(arguments) or text_of(list(arguments.values())))
+    is_view = tool == "str_replace_editor" and arguments.get("command") == "view"
+    event = calls.tool_call(call, tool, arguments, Form.READ if is_view else _TOOLS.get(tool, Form.CALL))
+    if tool in ("read_bash", "read_powershell"):
+        return [event._replace(process=str(arguments.get("shellId") or arguments.get("sessionId")))]
+    return [event]

@@ -1,6 +1,7 @@
 """pi. A session is a header, then a tree of entries."""
 
 import os
+import re
 from typing import Any
 
 from klodmem._agents import calls
@@ -16,11 +17,14 @@ from klodmem._agents.base import (
     typed_text,
 )
 from klodmem._config import Places
+from klodmem._disk.files import read_json
 from klodmem._disk.listing import Listing
 from klodmem._model import Form, Found, Source, Transcript
 
 _TOOLS = {"bash": Form.RUN, "edit": Form.EDIT, "write": Form.EDIT, "read": Form.READ}
-_PASSED_OVER = ("model_change", "thinking_level_change", "custom", "custom_message", "label")
+_PASSED_OVER = ("model_change", "thinking_level_change", "custom", "custom_message", "label", "usage", "context_edit")
+_SKILL = re.compile(r'(?s)<skill name="([^"]+)" location="[^"]+">\n.*?\n</skill>\s*')
+_ATTACHED = re.compile(r'(?s)(?:<file name="[^"]+">.*?</file>\n)+')
 
 
 class Pi(Agent):
@@ -29,13 +33,15 @@ class Pi(Agent):
     default_folder = ".pi/agent"
     history_pattern = "sessions/--*/*.jsonl"
     instruction_files = ("AGENTS.md",)
+    shell_variable = "PI_CODING_AGENT"
     registration = 'add to AGENTS.md in its folder: To find past work, run `klodmem search "QUESTION"`.'
 
     def list_root(self, listing: Listing, places: Places, origin: str) -> None:
         root = origin or self.folder(places)
-        sessions = (
-            os.path.join(root, "sessions") if origin else places.named("PI_CODING_AGENT_SESSION_DIR", root, "sessions")
-        )
+        sessions = os.path.join(root, "sessions")
+        if not origin:
+            chosen = os.path.expanduser(text_of(read_json(os.path.join(root, "settings.json")).get("sessionDir")))
+            sessions = places.named("PI_CODING_AGENT_SESSION_DIR", chosen if os.path.isabs(chosen) else sessions)
         listing.add_sessions(Found(sessions, Source.TRANSCRIPT, self.name, origin))
         listing.add_optional(Found(os.path.join(root, "AGENTS.md"), Source.INSTRUCTIONS, self.name, origin))
 
@@ -74,19 +80,22 @@ class _Entries(Reader):
         if role == "user":
             if isinstance(parent := record.get("parentId"), str):
                 self.see_prompt(str(record.get("id")), parent)
-            return [Event(Form.PROMPT, typed_text(content))]
+            return [Event(Form.PROMPT, _as_typed(typed_text(content)))]
         if role == "assistant":
+            blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
             if message.get("stopReason") == "aborted":
                 self.interrupt()
-            blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
+                blocks = [block for block in blocks if block["type"] != "toolCall"]  # these never ran
             return [event for block in blocks for event in self._block(block)]
         if role == "toolResult":
             form = Form.ERROR if message.get("isError") else Form.OUTPUT
             return [Event(form, text_of(content), str(message.get("toolCallId")))]
+        if role in ("custom", "hookMessage", "system") or message.get("excludeFromContext"):
+            return []  # `!!command` is one that the user has kept from the model
         if role == "bashExecution":
             output = calls.exited(TYPED_COMMAND, text_of(message.get("output")), message.get("exitCode"))
             return [calls.typed_run(text_of(message.get("command"))), output]
-        return [] if role in ("custom", "system") else self.unknown("role", role)
+        return self.unknown("role", role)
 
     def _block(self, block: Record) -> list[Event]:
         kind = block["type"]
@@ -96,3 +105,12 @@ class _Entries(Reader):
         if kind in ("text", "thinking"):
             return [Event(Form.REPLY if kind == "text" else Form.THINKING, text_of(block.get(kind)))]
         return self.unknown("block", kind)
+
+
+def _as_typed(prompt: str) -> str:
+    """pi puts the body of `/skill:NAME`, and of each `@file` on its command line, before what was typed."""
+    if skill := _SKILL.match(prompt):
+        return f"/skill:{skill[1]} {prompt[skill.end() :]}".rstrip()
+    if attached := _ATTACHED.match(prompt):
+        return prompt[attached.end() :] or "[document]"
+    return prompt

@@ -17,7 +17,7 @@ def asking_turn(snapshot: Snapshot, caller: Caller) -> AskingTurn:
     if not (caller.session or caller.call_id or caller.agent):
         return AskingTurn("", {})
     members = _members(snapshot, caller.session)
-    if any(t.turn in _UNDER_WAY for t in members if not t.subagent):
+    if any(t.turn in _UNDER_WAY and not t.subagent for t in members):
         return AskingTurn(caller.session, _starts(snapshot, members))
     if asker := _recent_asker(snapshot, caller):
         return AskingTurn(asker.session, _starts(snapshot, _members(snapshot, asker.session), asker))
@@ -40,7 +40,7 @@ def _recent_asker(snapshot: Snapshot, caller: Caller) -> Transcript | None:
     ]
     named = [t for t in recent if caller.session and caller.session in (t.session, t.subagent)]
     waiting = [t for t in recent if t.turn is Turn.ASKING]
-    nearby = [t for t in recent if t.cwd == caller.folder and not caller.session]
+    nearby = [] if caller.session or caller.call_id else [t for t in recent if t.cwd == caller.folder]
     return next(iter(named + waiting + nearby), None)
 
 

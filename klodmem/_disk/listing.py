@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from itertools import islice
 
 from klodmem._disk.files import Stamp, is_within, stamp
 from klodmem._disk.projects import repository_of, slug_of
@@ -130,15 +131,17 @@ class Listing:
                     if not is_within(os.path.realpath(like.path), target) and self.follow(entry):
                         pending.append(entry.path)
 
-    def add_sessions(self, like: Found) -> None:
+    def add_sessions(self, like: Found) -> list[Found]:
         """A tree of transcripts. One that its agent has compressed is named, unless its plain twin is there."""
+        known = len(self.files)
         if self.enter_optional_root(like.path):
             self.add_tree(like, (".jsonl", ".jsonl.zst"))
-        for path in [path for path in self.files if path.endswith(".zst")]:
+        for path in [path for path in islice(self.files, known, None) if path.endswith(".zst")]:
             del self.files[path]
             if path.removesuffix(".zst") not in self.files:
                 self.refused[path] = "it is compressed; `zstd -d` makes a file that klodmem can read"
                 self.compressed.add(path.removesuffix(".zst"))
+        return list(islice(self.files.values(), known, None))
 
     def add_from_project(self, project: str, relative: str, source: Source, agent: str) -> None:
         """A note or a folder of them. The project may be a stranger's, so no link may lead out of it."""

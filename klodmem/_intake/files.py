@@ -3,7 +3,7 @@
 import os
 
 from klodmem._intake.markdown import read_note
-from klodmem._intake.sessions import read_sessions
+from klodmem._intake.sessions import plans_written, read_sessions
 from klodmem._intake.steps import Chunk, Job, Screen, Step, fresh
 from klodmem._keep.archive_files import read_folder
 from klodmem._keep.segments import NewerError
@@ -33,5 +33,5 @@ def _read_archived(found: Found, screen: Screen) -> Step:
     )
     passages = [screen.secrets.without_copies(p._replace(id=at)) for at, p in enumerate(contents.passages)]
     transcript, kept = screen.rules.apply(transcript, passages)
-    chunks = [Chunk(transcript, kept, [0] * len(passages))] if passages else []
+    chunks = [Chunk(transcript, kept, [0] * len(passages), plans_written(transcript, passages))] if passages else []
     return Step(fresh(found), chunks, is_withheld=kept != passages, problem=contents.problem)

@@ -38,13 +38,15 @@ def read_note(found: Found, screen: Screen) -> Step:
     original = decode(data)
     text, secrets = without_secrets(original, keep_lines=True)
     note, passages = _parse(found, text)
-    note = note._replace(key=content_key(original))
-    if note.key in screen.rules.note_keys or screen.rules.forgets_text(f"{note.name}\n{note.description}"):
+    if (key := content_key(original)) in screen.rules.note_keys or screen.rules.forgets_text(
+        f"{note.name}\n{note.description}"
+    ):
         return Step(fresh(found), is_done=is_settled, is_withheld=True)
     if gone := forgotten_lines(screen.rules, text):
-        _, passages = _parse(found, "\n".join("" if at in gone else line for at, line in enumerate(text.split("\n"))))
+        kept = ("" if number in gone else line for number, line in enumerate(text.split("\n")))
+        note, passages = _parse(found, "\n".join(kept))
     passages = [screen.secrets.without_copies(passage) for passage in _with_redactions(passages, original, secrets)]
-    note = note._replace(name=screen.secrets.remove_from(note.name), description=passages[0].text)
+    note = note._replace(key=key, name=screen.secrets.remove_from(note.name), description=passages[0].text)
     skipped: Skips = {}
     if text is not original and has_unclosed_private(normalize(original)):
         count_skip(skipped, UNCLOSED_PRIVATE, text.rstrip().count("\n") + 1)
@@ -71,7 +73,10 @@ def _parse(found: Found, text: str) -> tuple[Note, list[Passage]]:
     name, description = one_line(name or stem, 200), one_line(fields.get("description", ""), 2000)
     card = Passage(1, Form.CARD, description, heading=name if stem == name else f"{name} {stem}")
     note = Note(
-        *(found.path, found.source, found.agent, found.origin, found.slug, printable(found.folder), name, description),
+        *found[:5],
+        folder=printable(found.folder),
+        name=name,
+        description=description,
         type=one_line(fields.get("type", ""), 60).lower() if is_memory else found.source.value,
         time=found.mtime // 10**6,
         size=sum(len(passage.text) for passage in (card, *sections)),

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from klodmem._text.cut import passages
 from klodmem._text.redact import Secret, find_and_redact
@@ -70,3 +71,9 @@ def visible(text: str) -> str:
 def one_line(text: str, width: int) -> str:
     line = " ".join(visible(text[: width * 20]).split())
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
+
+
+@lru_cache(maxsize=256)
+def label(text: str) -> str:
+    """A title, a branch or a tool's name."""
+    return one_line(clean(text), 200)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from klodmem._agents.base import Agent, Reader, Retention
+from klodmem._agents.base import Agent, Reader, Retention, option
 from klodmem._agents.claude import folders
 from klodmem._agents.claude.processes import ancestors
 from klodmem._agents.claude.prompt_log import PromptLog
@@ -25,6 +25,8 @@ class Claude(Agent):
     default_folder = ".claude"
     history_pattern = "projects"
     instruction_files = ("CLAUDE.md", "CLAUDE.local.md")
+    side_files = ("projects/*/*/tool-results/*", "paste-cache/*")
+    shell_variable = "CLAUDE_CODE_SESSION_ID"
     registration = "claude mcp add --scope user klodmem -- klodmem"
 
     def locations(self, places: Places) -> dict[str, tuple[str, str]]:
@@ -44,9 +46,7 @@ class Claude(Agent):
         return reader(found, transcript, state)
 
     def resume(self, transcript: Transcript) -> list[str]:
-        if transcript.session.startswith("-"):
-            return ["claude", f"--resume={transcript.session}"]
-        return ["claude", "--resume", transcript.session]
+        return ["claude", *option("--resume", transcript.session)]
 
     def retention(self, root: str, project: str = "") -> Retention:
         if folders.DESKTOP_TASKS in root:
@@ -61,6 +61,6 @@ class Claude(Agent):
         # A launcher may stand between the client and its server, as it always does on Windows.
         notes = (read_json(os.path.join(places.claude, "sessions", f"{pid}.json")) for pid in ancestors() if client)
         noted = next((note["sessionId"] for note in notes if "sessionId" in note), None)
-        session = noted or places.environ.get("CLAUDE_CODE_SESSION_ID", "")
+        session = noted or places.environ.get(self.shell_variable, "")
         call_id = meta.get("claudecode/toolUseId", "")
         return Caller("", str(session), str(call_id), self.name) if session or call_id else None

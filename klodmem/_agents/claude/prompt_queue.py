@@ -1,8 +1,8 @@
-"""Prompts typed while Claude was busy. Some clients record them only in the queue; others record them again, properly."""
+"""Prompts typed while Claude was busy. Some clients record them only in the queue, and others again later."""
 
 from typing import Any
 
-_REMEMBERED = 200
+from klodmem._agents.base import REMEMBERED
 
 
 class PromptQueue:
@@ -15,9 +15,9 @@ class PromptQueue:
 
     def enqueue(self, line: int, prompt: int) -> None:
         """`prompt` is 0 for an item that is not indexed, which still takes its turn."""
-        self._waiting[:] = [*self._waiting[-_REMEMBERED:], line]
+        self._waiting[:] = [*self._waiting[-REMEMBERED:], line]
         if prompt:
-            self._unmatched[:] = [*self._unmatched[-_REMEMBERED:], [line, prompt]]
+            self._unmatched[:] = [*self._unmatched[-REMEMBERED:], [line, prompt]]
 
     def leave(self, operation: object, prompt: int) -> None:
         named = [line for line, key in self._unmatched if key == prompt and line in self._waiting]

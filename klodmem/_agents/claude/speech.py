@@ -3,7 +3,7 @@
 import re
 
 from klodmem._agents import calls
-from klodmem._agents.base import TYPED_COMMAND, Event, Record
+from klodmem._agents.base import DECLINED, TYPED_COMMAND, Event, Record
 from klodmem._model import Form
 
 INTERRUPTED = "[Request interrupted"
@@ -15,7 +15,9 @@ _PROMPT_TAGS = re.compile(
 )
 _RESULT_TAGS = re.compile("<(system-reminder)>")
 _PASTE_TAGS = re.compile(r"</?pasted_content\b[^<>]{0,400}>")
-_WRAPPED = re.compile(r"(?s)\s*<(user-memory-input|channel|tool_use_error|persisted-output)\b[^<>]{0,400}>(.*)</\1>\s*")
+_WRAPPED = re.compile(
+    r"(?s)\s*<(user-memory-input|channel(?= source=)|tool_use_error|persisted-output)\b[^<>]{0,400}>(.*)</\1>\s*"
+)
 _INJECTED_STARTS = (INTERRUPTED, "Caveat: The messages below were generated", "[Image: source:")
 _INJECTED_TEXTS = ("", "Warmup", "Tool loaded.")
 _SUMMARY_START = "This session is being continued from a previous conversation"
@@ -90,10 +92,11 @@ def without_injections(text: str, tags: re.Pattern[str] = _PROMPT_TAGS) -> str:
     pieces = []
     done = at = 0
     while opening := tags.search(text, at):
-        closing = text.find(f"</{opening[1]}>", opening.end())
-        end = len(text) if closing < 0 else closing + len(opening[1]) + 3
+        if (closing := text.find(f"</{opening[1]}>", opening.end())) < 0:
+            break
+        end = closing + len(opening[1]) + 3
         opens_line = text[max(opening.start() - 40, done) : opening.start()].rpartition("\n")[2].strip() == ""
-        is_last = closing >= 0 and not text[end : end + 40].strip()
+        is_last = not text[end : end + 40].strip()
         if opens_line or is_last:
             pieces.append(text[done : opening.start()])
             done = end
@@ -156,5 +159,5 @@ def from_result(text: str, call: str, *, is_error: bool, was_question: bool) -> 
         _, *reason = _REASON.split(text, maxsplit=1)
         if reason and not reason[0].startswith(_CLIENTS_REASONS):
             return Event(Form.REFUSAL, reason[0].partition("\n\nNote: The user's")[0], call)
-        return Event(Form.NOTICE, "Declined.", call)
+        return Event(Form.NOTICE, DECLINED, call)
     return Event(Form.NOTICE if text.startswith(_ECHOES) else Form.ERROR, text, call)

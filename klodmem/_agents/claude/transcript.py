@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from klodmem._agents import calls
-from klodmem._agents.base import DAMAGED, LINE_LIMIT, Event, Reader, Record, file_stem, text_of, typed_text
+from klodmem._agents.base import DAMAGED, DECLINED, LINE_LIMIT, Event, Reader, Record, file_stem, text_of, typed_text
 from klodmem._agents.claude import speech
 from klodmem._agents.claude.prompt_queue import PromptQueue
 from klodmem._disk.files import printable, read_text
@@ -50,6 +50,8 @@ def subagent_name(own_id: str, session: str) -> str:
 
 
 class Records(Reader):
+    replays = True
+
     def __init__(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> None:
         super().__init__(found, transcript, state)
         self._queue = PromptQueue(state)
@@ -96,21 +98,16 @@ class Records(Reader):
         message = record["message"]
         if record.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
             return []
-        return [event for block in _blocks(message) for event in self._written(block)]
+        is_interim = message.get("stop_reason") == "tool_use"
+        return [event for block in _blocks(message) for event in self._written(block, is_interim)]
 
-    def _written(self, block: Record) -> list[Event]:
+    def _written(self, block: Record, is_interim: bool) -> list[Event]:
         kind = block.get("type")
         if kind in _SPOKEN:
             form, field = _SPOKEN[kind]
-            return [Event(form, text_of(block.get(field)))]
+            return [Event(form, text_of(block.get(field)), is_interim=is_interim)]
         if kind in ("tool_use", "server_tool_use"):
-            call, tool, arguments = str(block.get("id")), text_of(block.get("name")), block.get("input")
-            self.take("questions", call)
-            if tool == "AskUserQuestion":
-                self.remember("questions", call, True)
-            elif tool in ("BashOutput", "TaskOutput") and isinstance(arguments, dict):
-                self.remember("polls", call, str(arguments.get("bash_id") or arguments.get("task_id")))
-            return [calls.tool_call(call, tool, arguments, TOOLS.get(tool, Form.CALL))]
+            return [_call(block)]
         if kind == "advisor_tool_result":
             content = block.get("content")
             return [Event(Form.REPORT, text_of([content] if isinstance(content, dict) else content))]
@@ -136,26 +133,26 @@ class Records(Reader):
 
     def _result(self, block: Record) -> Event:
         call = str(block.get("tool_use_id"))
-        is_error, was_question = block.get("is_error") is True, bool(self.take("questions", call))
+        is_error, was_question = block.get("is_error") is True, self.tool_of(call) == "AskUserQuestion"
         event = speech.from_result(text_of(block.get("content")), call, is_error=is_error, was_question=was_question)
-        if event.form is Form.NOTICE and event.text == "Declined.":
+        if event.text == DECLINED:
             self.interrupt()
         if started := _IN_BACKGROUND.match(event.text):
-            self.remember("background", started[1], call)
-            return event._replace(is_partial=True)
-        if command := self.state.get("background", {}).get(self.take("polls", call)):
-            return event._replace(call=command, is_partial=True)
+            return event._replace(process=started[1])
         if "tool-results" in event.text[:1300] and (saved := self._saved_output(event.text)):
             return event._replace(text=saved)
         return event
 
     def _saved_output(self, preview: str) -> str:
-        """A big output lies beside the transcript. Only its name is taken from the text, so that it cannot lead elsewhere."""
+        """A big output lies beside the transcript. The text gives only its name, so it cannot lead elsewhere."""
         if not (named := _SAVED_OUTPUT.match(preview)):
             return ""
         head, subagents, _ = self.found.path.rpartition(os.sep + "subagents" + os.sep)
         own = os.path.join(os.path.dirname(self.found.path), os.path.basename(self.transcript.session))
-        return read_text(os.path.join(head if subagents else own, "tool-results", named[1]), LINE_LIMIT)
+        text = read_text(os.path.join(head if subagents else own, "tool-results", named[1]), LINE_LIMIT)
+        if len(text) == LINE_LIMIT:
+            self.skipped.append("the end of a saved output over 32 MB")
+        return text
 
     # Prompts
 
@@ -181,7 +178,7 @@ class Records(Reader):
         if not self.state.get("has_prompt"):
             self.state["has_prompt"] = True
             self.note(is_scripted=speech.is_scripted(record))
-        if record.get("isSidechain"):
+        if record.get("isSidechain") or self.transcript.subagent:
             return []
         if record["type"] == "attachment":
             return [_as_aside(prompt)]
@@ -201,7 +198,7 @@ class Records(Reader):
         link = prompt_key(self.transcript.session, speech.without_injections(text)) if event else 0
         if operation != "enqueue":
             self._queue.leave(operation, link)
-        elif event and event.text[:1] not in ("/", "!"):
+        elif event and event.text[:1] not in ("/", "!") and not self.transcript.subagent:
             self._queue.enqueue(self.line, link)
             if event.form is Form.PROMPT and self.transcript.is_scripted:
                 event = event._replace(form=Form.SCRIPTED)
@@ -236,8 +233,10 @@ class Records(Reader):
         if (successor := one_line(text_of(record.get("continuedInSessionId")), 100)) != self.transcript.session:
             self.note(successor=successor)
 
-    def _call_started(self, _: Record) -> None:
-        self.turn = Turn.OPEN
+    def _call_started(self, record: Record) -> None:
+        """This comes before the call's own record, and may be all there is when the call reaches klodmem."""
+        tool = text_of(record.get("name"))
+        self.turn = Turn.ASKING if not tool or tool.endswith(calls.SEARCH_TOOLS) else Turn.OPEN
 
     def _titled(self, record: Record) -> None:
         """Old clients wrote the summaries of other sessions into a new one. Each names its last record, its leaf."""
@@ -268,6 +267,14 @@ _HANDLERS: dict[str, Callable[[Records, Record], list[Event] | None]] = {
     "call-started": Records._call_started,
     **dict.fromkeys(_TITLES, Records._titled),
 }
+
+
+def _call(block: Record) -> Event:
+    tool, arguments = text_of(block.get("name")), block.get("input")
+    event = calls.tool_call(str(block.get("id")), tool, arguments, TOOLS.get(tool, Form.CALL))
+    if tool in ("BashOutput", "TaskOutput") and isinstance(arguments, dict):
+        return event._replace(process=str(arguments.get("bash_id") or arguments.get("task_id")))
+    return event
 
 
 def _as_subagent(transcript: Transcript, session: str) -> Transcript:
