@@ -27,7 +27,7 @@ _AFTER_ANSWER = re.compile(r'\. (?:You can now continue|Read the answers)[^"]*\Z
 _REFUSED = "The user doesn't want to"
 _REASON = re.compile(r"(?:the user said|reason for the rejection):\s*")
 _CLIENTS_REASONS = ("The user wants to clarify these questions", "The user has indicated")
-_ECHOES = ("Sibling tool call errored", "Cancelled: parallel tool call")  # of another call's failure
+_NEVER_RAN = ("Sibling tool call errored", "Cancelled: parallel tool call", "This command requires approval")
 
 _RELAYED = re.compile(
     r"(?:[^\n<]{0,200}(?i:session|message|teammate|agent)[^\n<]{0,200}\n\s{0,4})?"  # the client's banner
@@ -160,4 +160,4 @@ def from_result(text: str, call: str, *, is_error: bool, was_question: bool) -> 
         if reason and not reason[0].startswith(_CLIENTS_REASONS):
             return Event(Form.REFUSAL, reason[0].partition("\n\nNote: The user's")[0], call)
         return Event(Form.NOTICE, DECLINED, call)
-    return Event(Form.NOTICE if text.startswith(_ECHOES) else Form.ERROR, text, call)
+    return Event(Form.NOTICE if text.startswith(_NEVER_RAN) else Form.ERROR, text, call)

@@ -86,6 +86,7 @@ class Rollout(Reader):
             return []
         self.began_in(meta.get("cwd"), (meta.get("git") or {}).get("branch"))
         self.note(is_scripted=source == "exec", session=own or self.transcript.session)
+        self.state["has_items"] = meta.get("history_mode") == "paginated"
         self.state["own_from"] = meta.get("subagent_history_start_ordinal") or 0
         if is_subagent:
             parent = _parent_of(meta) or own
@@ -165,7 +166,6 @@ class Rollout(Reader):
     def _call(self, call: str, item: Record) -> list[Event]:
         events = tools.call(call, item)
         self.remember("direct", call, True)
-        self.take("running", call)
         if process := events[0].process:
             self.remember("polls", call, process)
         return events
@@ -181,32 +181,38 @@ class Rollout(Reader):
     def _action(self, item: Record) -> list[Event]:
         call = str(item.get("call_id") or item.get("id"))[:200]
         events = tools.ACTIONS[item["type"]](call, item)
-        if process := self.take("running", call):
+        if started_by := self.take("running", process := str(item.get("process_id"))):
             self.remember("ended", process, True)
-            return events[-1:]
+            return [events[-1]._replace(call=started_by)]
         if self.recall("direct", call):
             return []  # the call has records of its own
         self.state["untold"] = self.state.get("untold", 0) - 1
         return events
 
     def _output(self, call: str, output: object) -> list[Event]:
-        result = tools.result(call, output, self.tool_of(call))
+        events = [tools.result(call, output, self.tool_of(call))]
         if call in self.state.get("scripts", {}):
-            offset = self.take("scripts", call)
-            is_told = call == self.state["script"] and self.state["untold"] <= 0
-            if offset is None or (is_told and result.form is not Form.ERROR):
-                return []
-            return tools.script(call, text_of(self.record_at(offset)["payload"].get("input")), result)
+            events = self._end_script(call, events[0], is_running=text_of(output).startswith("Script running"))
+        if not events:
+            return []
         if process := self.take("polls", call):
             if self.take("ended", process):
                 return []  # an item has given all of the output
-            if not result.process:
-                self.state["running"] = {c: p for c, p in self.state.get("running", {}).items() if p != process}
-        elif result.process:
-            self.remember("running", call, result.process)
-        if result.text == DECLINED:
+            if not events[-1].process:
+                self.take("running", process)
+        elif events[-1].process:
+            self.remember("running", events[-1].process, call)
+        if events[-1].text == DECLINED:
             self.interrupt()
-        return [result]
+        return events
+
+    def _end_script(self, call: str, result: Event, *, is_running: bool) -> list[Event]:
+        offset = self.take("scripts", call)
+        is_told = call == self.state["script"] and self.state["untold"] <= 0
+        will_be_told = is_running and self.state.get("has_items")
+        if offset is None or will_be_told or (is_told and result.form is not Form.ERROR):
+            return []
+        return tools.script(call, text_of(self.record_at(offset)["payload"].get("input")), result)
 
 
 def _parent_of(meta: Record) -> str:

@@ -75,6 +75,7 @@ def script(id: str, source: str, output: Event) -> list[Event]:
     command = text_of(_table(f'{{"cmd": {named[1]}}}').get("cmd")) or named[1]
     if "output" in (printed := _table(output.text)):
         output = calls.exited(id, text_of(printed["output"]), printed.get("exit_code"))
+        output = output._replace(process=str(printed.get("session_id") or ""))
     return [calls.run(id, "exec_command", command), output]
 
 
