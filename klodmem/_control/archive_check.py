@@ -6,9 +6,8 @@ from typing import NamedTuple
 from klodmem._answers.engine import Engine
 from klodmem._disk.files import printable
 from klodmem._keep import archive
-from klodmem._keep.archive_files import MANIFEST, folders, read_folder, rewrite
+from klodmem._keep.archive_files import MANIFEST, Contents, folders, rewrite
 from klodmem._keep.rule_files import stored_files
-from klodmem._keep.segments import NewerError
 
 _WAIT = 60
 
@@ -20,31 +19,30 @@ class Check(NamedTuple):
 
 
 def find_damage(root: str) -> dict[str, str]:
-    damage = {}
-    for folder in folders(root):
-        try:
-            contents = read_folder(folder)
-            has_lost_manifest = contents.sound and not contents.has_manifest
-            problem = contents.problem or (f"{MANIFEST} is missing or empty" if has_lost_manifest else "")
-        except NewerError as error:
-            problem = str(error)
-        except OSError as error:
-            problem = error.strerror or "unreadable"
-        if problem:
-            damage[folder] = problem
-    return damage
+    """Folder -> what is wrong with it."""
+    problems = {folder: _problem(contents) for folder, contents in archive.survey(root)}
+    return {folder: problem for folder, problem in problems.items() if problem}
+
+
+def _problem(contents: Contents | str) -> str:
+    if isinstance(contents, str):
+        return contents
+    return contents.problem or (f"{MANIFEST} is missing or empty" if _lacks_manifest(contents) else "")
+
+
+def _lacks_manifest(contents: Contents) -> bool:
+    return bool(contents.sound) and not contents.has_manifest and MANIFEST not in contents.damaged
 
 
 def check_archive(engine: Engine) -> Check:
-    root, before = engine.places.archive, find_damage(engine.places.archive)
+    root = engine.places.archive
+    before = find_damage(root)
     engine.index.sync()
     if before:
         engine.index.indexer.mend_archive({os.path.basename(folder) for folder in before}, _WAIT)
         with stored_files(engine.places):
             for folder, contents in archive.survey(root):
-                if isinstance(contents, str):
-                    continue
-                if contents.sound and not contents.has_manifest and MANIFEST not in contents.damaged:
+                if not isinstance(contents, str) and _lacks_manifest(contents):
                     rewrite(folder, contents, contents.manifest.transcript, contents.passages)
     after = find_damage(root) if before else {}
     mended = [printable(folder) for folder in before if folder not in after]

@@ -1,24 +1,54 @@
-"""Changing the rules, and seeing the change through before returning."""
+"""Adding and removing rules, and seeing each change through before returning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 
 from klodmem._answers.engine import Engine
-from klodmem._disk.files import printable
-from klodmem._errors import NotFoundError, StorageError
+from klodmem._errors import NotFoundError, StorageError, UsageError
 from klodmem._index.database import delete_index, other_indexes
 from klodmem._index.snapshot import Snapshot
-from klodmem._keep import rule_files
+from klodmem._intake.files import read_step
+from klodmem._intake.steps import Screen, fresh
+from klodmem._keep.fingerprints import KnownSecrets
+from klodmem._keep.rule_files import change_rules, load_rules, rule_files
 from klodmem._keep.rules import Forget, Ignore, Rules, path_keys
+from klodmem._model import Found, Passage, Source, Transcript
 from klodmem._search.refs import NoteRef, parse_ref
 from klodmem._text.keys import to_hex
 
 _PURGE_WAIT = 15
 
 
-def change_rules(engine: Engine, change: Callable[[Rules], Rules]) -> None:
-    """The rule is stored first. Whatever then goes wrong, the next klodmem to run finishes the purge."""
-    before = engine.policy.rules
-    rule_files.change_rules(engine.places, change)
+def add_rule(engine: Engine, rule: Forget | Ignore) -> None:
+    """It takes the place of any with the same name."""
+
+    def change(rules: Rules) -> Rules:
+        if isinstance(rule, Forget):
+            return Rules(rules.root, [*(old for old in rules.forget if old.id != rule.id), rule], rules.ignore)
+        return Rules(rules.root, rules.forget, [*(old for old in rules.ignore if old.project != rule.project), rule])
+
+    _change(engine, change)
+    for path in other_indexes(engine.places):  # each is only a cache, and is built anew when it is next used
+        try:
+            delete_index(path)
+        except OSError as error:
+            raise StorageError(f"The rule is saved, but the text is still in {path} ({error.strerror}).") from error
+
+
+def remove_rules(engine: Engine, gone: Collection[Forget | Ignore]) -> None:
+    own = load_rules(engine.places.claude, rule_files(engine.places.data))
+    if any(rule not in (*own.forget, *own.ignore) for rule in gone):
+        raise UsageError("That comes from klodmem/rules.json in a folder of `extra_roots`. Undo it where it was made.")
+
+    def change(rules: Rules) -> Rules:
+        forget = [rule for rule in rules.forget if rule not in gone]
+        return Rules(rules.root, forget, [rule for rule in rules.ignore if rule not in gone])
+
+    _change(engine, change)
+
+
+def _change(engine: Engine, change: Callable[[Rules], Rules]) -> None:
+    """The rules are stored first. Whatever then goes wrong, the next klodmem to run finishes the purge."""
+    change_rules(engine.places, change)
     try:
         engine.index.indexer.sync(engine.index.options._replace(wait=_PURGE_WAIT))
     except StorageError as error:
@@ -26,75 +56,38 @@ def change_rules(engine: Engine, change: Callable[[Rules], Rules]) -> None:
             f"The rule is saved and searches obey it, but the purge is not finished. {error} "
             "Then run `klodmem index` to finish it."
         ) from error
-    if engine.policy.rules.marks - before.marks:
-        _delete_other_indexes(engine)
 
 
-def _delete_other_indexes(engine: Engine) -> None:
-    """Each is only a cache, and is built anew under the rules when it is next used."""
-    for path in other_indexes(engine.places):
-        try:
-            delete_index(path)
-        except OSError as error:
-            raise StorageError(f"The rule is saved, but the text is still in {path} ({error.strerror}).") from error
-
-
-def refuse_leftovers(done: str, unreadable: list[str], paths: list[str]) -> None:
-    """A purge that may have left something is no success."""
-    left = []
-    if unreadable:
-        left.append(f"These files of the archive cannot be read, and may hold the text: {_listed(unreadable)}.")
-        left.append("Delete them to be sure.")
-    if paths:
-        left.append(f"The text is also part of these paths, which klodmem keeps: {_listed(paths)}.")
-    if left:
-        raise StorageError(" ".join([done, *left]))
-
-
-def _listed(paths: list[str]) -> str:
-    return ", ".join(map(printable, paths[:5])) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
-
-
-def paths_holding(snapshot: Snapshot, text: str) -> list[str]:
-    folders = (transcript.cwd for transcript in snapshot.transcripts.all(hidden_too=True))
-    return sorted({path for path in (*folders, *snapshot.paths()) if text in path}, key=len)
-
-
-def add_forget(rules: Rules, rule: Forget) -> Rules:
-    return Rules(rules.root, (*(old for old in rules.forget if old.id != rule.id), rule), rules.ignore)
-
-
-def add_ignore(rules: Rules, rule: Ignore) -> Rules:
-    return Rules(rules.root, rules.forget, (*(old for old in rules.ignore if old.project != rule.project), rule))
-
-
-def without(rules: Rules, gone: list[Forget] | list[Ignore]) -> Rules:
-    names = {rule.id if isinstance(rule, Forget) else rule.project for rule in gone}
-    return Rules(
-        rules.root,
-        tuple(rule for rule in rules.forget if rule.id not in names),
-        tuple(rule for rule in rules.ignore if rule.project not in names),
-    )
-
-
-def forget_rules_for(engine: Engine, snapshot: Snapshot, name: str) -> list[Forget]:
+def forget_rules_for(rules: Rules, snapshot: Snapshot, name: str) -> list[Forget]:
     """The rules meant by an id, by the ref that was forgotten, or, with no name, the latest."""
-    rules = engine.policy.rules.forget
-    found = [rule for rule in rules if rule.id == name] if name else list(rules[-1:])
-    if name and not found:
-        keys, handle = _named_by(snapshot, name, engine.places.claude)
-        found = [rule for rule in rules if not keys.isdisjoint(rule.keys)]
-        found += [rule for rule in rules if handle and any(session.startswith(handle) for session in rule.sessions)]
-    if not found:
+    ids = {rule.id for rule in rules.forget[-1:]} if not name else {name} & {rule.id for rule in rules.forget}
+    if name and not ids:
+        ids = {rule.id for rule in _about(rules, snapshot, name)}
+    if not ids:
         raise NotFoundError("There is no such rule. `klodmem forget --list` shows each one with its id.")
-    return found
+    return [rule for rule in rules.forget if rule.id in ids]
 
 
-def _named_by(snapshot: Snapshot, name: str, claude: str) -> tuple[set[str], str]:
-    """The keys that a ref stands for, or its handle if it names a whole session."""
+def _about(rules: Rules, snapshot: Snapshot, name: str) -> list[Forget]:
     ref = parse_ref(name)
     if isinstance(ref, NoteRef):
-        return set(map(to_hex, path_keys(ref.path, claude))), ""
-    if not ref.first:
-        return set(), ref.handle
-    return set(), ""
+        keys = set(path_keys(ref.path, rules.root))
+    elif ref.first:
+        copies = snapshot.transcripts.named(ref.handle, hidden_too=True)
+        passages = (passage for copy in copies if copy.source is Source.TRANSCRIPT for passage in _unfiltered(copy))
+        keys = {passage.key for passage in passages if ref.first <= passage.line <= (ref.last or ref.first)}
+    else:
+        return [rule for rule in rules.forget if any(session.startswith(ref.handle) for session in rule.sessions)]
+    hashes = set(map(to_hex, keys))
+    return [rule for rule in rules.forget if not hashes.isdisjoint(rule.keys)]
+
+
+def _unfiltered(transcript: Transcript) -> Iterator[Passage]:
+    """The index no longer has what was forgotten, so the agent's file is read again."""
+    job = fresh(Found(transcript.path, transcript.source, transcript.agent, transcript.origin, transcript.slug))
+    while True:
+        step = read_step(job, Screen(Rules(""), KnownSecrets(())))
+        yield from (passage for chunk in step.chunks for passage in chunk.passages)
+        if not step.has_more:
+            return
+        job = step.job

@@ -1,63 +1,70 @@
-"""Checks of the set-up, each with its fix. Claude Code's files are only read."""
+"""Checks of the set-up, each with its fix. The agents' files are only read."""
 
-import glob
 import os
 import sqlite3
 import stat
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from functools import cache
 
+from klodmem._agents import AGENTS, CLAUDE
 from klodmem._agents.base import UNKNOWN
-from klodmem._agents.claude.folders import projects_folder
-from klodmem._agents.claude.setup import check_registration
+from klodmem._agents.claude import setup
 from klodmem._answers.engine import Engine
 from klodmem._answers.sessions import View
 from klodmem._control.archive_check import find_damage
-from klodmem._control.status import Status, gather
+from klodmem._control.status import Status, archive_case, gather
 from klodmem._disk.listing import Listing
 from klodmem._errors import KlodmemError
 from klodmem._index.watcher import Watcher
 from klodmem._intake.discover import list_roots
 from klodmem._keep.archive_files import MANIFEST
 from klodmem._keep.policy import Policy
-from klodmem._model import Caller, Finding, Notice, Source, Topic
+from klodmem._model import Caller, Finding, Notice, Source, Topic, Transcript
 
-_APPLICATION_FOLDERS = [
-    os.path.join("~", *names) for names in (("Library", "Application Support"), ("AppData", "Roaming"), (".config",))
-]
 _SOON = 7  # days
+_DAY = 86_400_000
+_LISTED = 10
 
 
 def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     yield _sqlite()
-    yield check_registration(engine.places.claude, folder)
+    registration = setup.check_registration(engine.places.claude, folder)
     try:
         policy = engine.policy
     except KlodmemError as error:
+        yield registration
         yield Finding("settings", "fail", str(error), "Mend that file. Until then nothing is indexed or searched.")
         return
+    uses_only_others = len(policy.agents) > 1 and not CLAUDE.has_history(policy.places.claude)
+    if not uses_only_others:
+        yield registration
     yield Finding("settings", "ok", "settings and rules are readable")
     listing = list_roots(policy)
-    yield from _roots(policy, listing)
+    yield from _roots(policy, listing, is_claude_missed=not uses_only_others)
+    yield from _agents(policy)
 
-    def inspect(view: View) -> Status:
+    def inspect(view: View) -> tuple[Status, list[Transcript]]:
         view.snapshot.check()
-        return gather(engine, view)
+        return gather(engine, view), view.snapshot.transcripts.all()
 
     notices: tuple[Notice, ...] = ()
     try:
-        status, notices = engine.view(inspect, Caller(folder))
+        (status, transcripts), notices = engine.view(inspect, Caller(folder))
     except KlodmemError as error:
         yield Finding("index", "fail", str(error), "Follow that advice, then run `klodmem index`.")
     else:
         yield from _index(status, notices)
+        yield from _input(status)
+        yield from _clean_up(policy, transcripts)
     yield _permissions(policy)
     yield _watcher(listing)
-    yield from _archive(policy, listing, notices)
-    yield from _desktop_tasks(policy, listing)
+    yield from _archive(policy)
+    yield from setup.check_desktop_tasks({found.origin for found in listing.files.values()}, policy.places.settings)
 
 
 def _sqlite() -> Finding:
@@ -71,32 +78,50 @@ def _sqlite() -> Finding:
     return Finding("sqlite", "ok", f"SQLite {sqlite3.sqlite_version} with FTS5")
 
 
-def _roots(policy: Policy, listing: Listing) -> Iterator[Finding]:
+def _roots(policy: Policy, listing: Listing, *, is_claude_missed: bool) -> Iterator[Finding]:
     places = policy.places
-    if projects_folder(places) not in listing.away:
-        yield Finding(
-            "roots",
-            "ok",
-            f"{len(listing.files):,} files to index, under {places.claude} and the settings' folders",
-        )
+    own = [path for path, _ in CLAUDE.locations(places).values()]
+    unused = [path for path in own if listing.away.get(path) == "missing"]
+    if not unused or not is_claude_missed:
+        yield Finding("roots", "ok", f"{len(listing.files):,} files to index, in the agents' and the settings' folders")
+    else:
+        fix = f"Use {CLAUDE.title} once, or set {CLAUDE.variable} to its folder."
+        yield Finding("roots", "warn", f"{unused[-1]} does not exist yet", fix)
     for path, reason in listing.away.items():
-        if path == projects_folder(places) and reason == "missing":
-            fix = "Use Claude Code once, or set CLAUDE_CONFIG_DIR to its folder."
-            yield Finding("roots", "warn", f"{path} does not exist yet", fix)
-        elif path != places.claude and os.path.join(path, "projects") not in listing.away:
+        if path not in unused and os.path.dirname(path) not in listing.away:
             fix = f"Mount it, make it readable, or correct {places.settings}. What is indexed of it is kept."
             yield Finding("roots", "fail", f"{path}: {reason}", fix)
+
+
+def _agents(policy: Policy) -> Iterator[Finding]:
+    for agent in policy.agents[1:]:
+        if agent.has_history(folder := agent.folder(policy.places)):
+            yield Finding("agents", "ok", f"{agent.title} is read, from {folder}")
+        else:
+            fix = f"Use it once, set {agent.variable} to its folder, or run `klodmem agents off {agent.name}`."
+            yield Finding("agents", "warn", f"{agent.title} is on, but has no history in {folder}", fix)
+    if unread := policy.unread_agents():
+        titles = " and ".join(agent.title for agent in unread)
+        yield Finding("agents", "ok", f"the history of {titles} is here, and is not read; `klodmem agents on` reads it")
 
 
 def _index(status: Status, notices: tuple[Notice, ...]) -> Iterator[Finding]:
     yield Finding("index", "ok", f"{status.index} is sound: {status.sessions:,} sessions, {status.notes:,} notes")
     for notice in notices:
-        yield Finding(
-            "index", "fail" if notice.topic is Topic.UNWRITABLE else "warn", notice.text, "Then run `klodmem index`."
-        )
-    problems = [(path, problem) for path, problem in status.problems.items() if not path.endswith(MANIFEST)]
-    for path, problem in problems[:10]:
-        yield Finding("input", "warn", f"{path}: {problem}", "Mend, split or rename it if it should be searched.")
+        is_stuck = notice.topic is Topic.UNWRITABLE
+        yield Finding("index", "fail" if is_stuck else "warn", notice.text, "Then run `klodmem index`.")
+    for stage in status.stages:
+        text = f"{stage.kind} {stage.label}: {stage.state}"
+        fix = "Install it with `pipx inject klodmem PACKAGE`, check its settings, and run `klodmem index`."
+        yield Finding("stages", "ok", text) if stage.ready else Finding("stages", "fail", text, fix)
+
+
+def _input(status: Status) -> Iterator[Finding]:
+    problems = [f"{path}: {problem}" for path, problem in status.problems.items() if not path.endswith(MANIFEST)]
+    for problem in problems[:_LISTED]:
+        yield Finding("input", "warn", problem, "Mend, split or rename it if it should be searched.")
+    if more := len(problems[_LISTED:]):
+        yield Finding("input", "warn", f"and {more:,} more such files", "`klodmem status --json` lists them all.")
     unknown = {reason.removeprefix(UNKNOWN): n for reason, n in status.skipped.items() if reason.startswith(UNKNOWN)}
     if unknown:
         listed = ", ".join(f"{name} ({count:,})" for name, count in sorted(unknown.items()))
@@ -104,13 +129,6 @@ def _index(status: Status, notices: tuple[Notice, ...]) -> Iterator[Finding]:
         yield Finding("records", "warn", f"records that klodmem does not know: {listed}", fix)
     else:
         yield Finding("records", "ok", "every record type is known")
-    for stage in status.stages:
-        fix = (
-            ""
-            if stage.ready
-            else "Install it with `pipx inject klodmem PACKAGE`, check its settings, and run `klodmem index`."
-        )
-        yield Finding("stages", "ok" if stage.ready else "fail", f"{stage.kind} {stage.label}: {stage.state}", fix)
 
 
 def _permissions(policy: Policy) -> Finding:
@@ -133,43 +151,34 @@ def _watcher(listing: Listing) -> Finding:
     return Finding("watcher", "warn", f"the file watcher fails: {watcher.error}", fix)
 
 
-def _archive(policy: Policy, listing: Listing, notices: tuple[Notice, ...]) -> Iterator[Finding]:
+def _archive(policy: Policy) -> Iterator[Finding]:
     try:
         damage = find_damage(policy.places.archive)
     except KlodmemError as error:
         damage = {policy.places.archive: str(error)}
-    for folder, problem in list(damage.items())[:10]:
-        yield Finding(
-            "archive", "fail", f"{folder}: {problem}", "Restore it from a backup, or run `klodmem archive check`."
-        )
-    if not policy.settings.archive:
-        yield _clean_up(policy, listing)
-    elif not (damage or any(notice.topic is Topic.UNWRITABLE for notice in notices)):
-        yield Finding("clean-up", "ok", "the archive is whole, and keeps conversations that Claude Code deletes")
+    for folder, problem in list(damage.items())[:_LISTED]:
+        fix = "Restore it from a backup, or run `klodmem archive check`."
+        yield Finding("archive", "fail", f"{folder}: {problem}", fix)
+    state = "on" if policy.archives(CLAUDE.name) else "off"
+    yield Finding("archive", "ok", f"the archive is {state}: {archive_case(policy)}")
 
 
-def _clean_up(policy: Policy, listing: Listing) -> Finding:
-    days = policy.retention("claude").days or 30
-    limit = time.time_ns() - (days - _SOON) * 86400 * 10**9
-    own = [found for found in listing.files.values() if found.source is Source.TRANSCRIPT and not found.origin]
-    old = [found.path for found in own if found.size and found.mtime < limit]
-    doomed = len({path for path in old if not os.path.basename(path).startswith("agent-")})
-    text = f"{doomed:,} session{'' if doomed == 1 else 's'} will be deleted within {_SOON} days"
-    text += f" by Claude Code's {days}-day clean-up"
-    fix = "To keep them searchable, run `klodmem archive on`, which sets `archive = true`."
-    return Finding("clean-up", "warn", text, fix) if doomed else Finding("clean-up", "ok", text)
-
-
-def _desktop_tasks(policy: Policy, listing: Listing) -> Iterator[Finding]:
-    """Claude Desktop gives each of its tasks a Claude Code folder of its own."""
-    read = {found.origin for found in listing.files.values()}
-    for application in _APPLICATION_FOLDERS:
-        pattern = os.path.join(application, "Claude", "local-agent-mode-sessions", "*", "*", "*", ".claude")
-        roots = glob.glob(os.path.expanduser(pattern))
-        if unread := [
-            root
-            for root in roots
-            if root not in read and glob.glob(os.path.join(glob.escape(root), "projects", "*", "*"))
-        ]:
-            fix = f"Add '{pattern}' to `extra_roots` in {policy.places.settings}"
-            yield Finding("roots", "warn", f"{len(unread):,} of Claude Desktop's tasks are not indexed", fix)
+def _clean_up(policy: Policy, transcripts: list[Transcript]) -> Iterator[Finding]:
+    """Names the sessions that their agent is about to delete, and that the archive will not keep."""
+    archives, retention = cache(policy.archives), cache(policy.retention)
+    soon = time.time() * 1000 + _SOON * _DAY
+    doomed: Counter[tuple[str, float, str]] = Counter()
+    for session in transcripts:
+        place = session.agent, session.origin, session.cwd
+        if session.source is not Source.TRANSCRIPT or session.subagent or archives(*place):
+            continue
+        days, chosen_by = retention(*place)
+        if days is not None and session.modified + days * _DAY < soon and not setup.is_from_desktop(session):
+            doomed[AGENTS[session.agent].title, days, chosen_by] += 1
+    for (title, days, chosen_by), count in doomed.items():
+        text = f"{count:,} session{'' if count == 1 else 's'} will be deleted within {_SOON} days"
+        text += f" by {title}'s {days:g}-day clean-up" + (f", as {chosen_by} says" if chosen_by else "")
+        fix = "To keep them searchable, run `klodmem archive on`, which sets `archive = true`."
+        yield Finding("clean-up", "warn", text, fix)
+    if not doomed:
+        yield Finding("clean-up", "ok", f"no session will be lost to a clean-up within {_SOON} days")

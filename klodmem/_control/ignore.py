@@ -1,21 +1,26 @@
 """Working out what an `ignore` means, so that it removes what its preview shows and nothing else."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
 from klodmem._answers.listing import distinct_notes
 from klodmem._answers.sessions import View
+from klodmem._control.losses import Losses, as_found
 from klodmem._disk.projects import Area, base_name, identity, real_path, repository_of, slug_of
 from klodmem._errors import UsageError
-from klodmem._keep import archive_files
-from klodmem._keep.archive_files import read_folder, read_manifest
+from klodmem._index.snapshot import Snapshot
+from klodmem._keep.archive_files import folders, place_of, read_folder, read_manifest
 from klodmem._keep.notes import now
 from klodmem._keep.policy import Policy
 from klodmem._keep.rules import Ignore, Rules
 from klodmem._keep.segments import NewerError
-from klodmem._model import Launch
+from klodmem._model import CALLS, COMMANDS, Launch, Note, Passage, Source, Transcript
+from klodmem._text.keys import to_hex
+
+_WORD = re.compile(r"""[^\s'"=;|&<>()]+""")
 
 
 class Holding(NamedTuple):
@@ -28,29 +33,57 @@ class Holding(NamedTuple):
 
 class IgnorePlan(NamedTuple):
     rule: Ignore
+    losses: Losses
     holdings: list[Holding]
     archived: int  # transcripts, whether or not they are spared
     unplaced: list[str]  # folders of the archive of which the project cannot be told
+    visitors: list[Transcript]  # sessions that began elsewhere, worked on its files, and stay
+    shared: list[str]  # notes that its sessions wrote with those of other projects, which stay too
 
 
 def plan_ignore(view: View, policy: Policy, name: str, *, keep: bool) -> IgnorePlan:
-    """A folder may be ignored before Claude Code has ever worked in it, or again, to delete what was kept."""
-    existing = rules_for(policy.rules, view, name)
+    """A folder may be ignored before an agent has ever worked in it, or again, to delete what was kept."""
+    snapshot, rule = view.snapshot, _rule_for(view, policy.rules, name)._replace(keep=keep)
+    area, archive = rule.area, policy.places.archive
+    held, unplaced = _in_archive(policy, area)
+    archives = () if keep else tuple(sorted({*rule.archives, *(place_of(archive, folder) for folder in held)}))
+    others = [other for other in policy.rules.ignore if other.project != rule.project]
+    rule = rule._replace(archives=archives)
+    trial = Policy(policy.places, policy.settings, Rules(policy.rules.root, (), [*others, rule]))
+    notes = snapshot.notes.all()
+    hidden = {note for note in notes if trial.hides_note(as_found(note))}
+    staying = [note for note in notes if note not in hidden]
+    return IgnorePlan(
+        rule=rule._replace(notes=tuple(sorted({*rule.notes, *_own_contents(hidden, staying)}))),
+        losses=Losses(snapshot, trial, held),
+        holdings=_holdings(view, area, list(hidden)),
+        archived=len(held),
+        unplaced=[] if keep else unplaced,
+        visitors=_visitors(snapshot, area),
+        shared=[note.path for note in staying if any(map(area.holds, policy.ties.launches_behind(as_found(note))))],
+    )
+
+
+def _rule_for(view: View, rules: Rules, name: str) -> Ignore:
     try:
         area = view.projects.area_named(name)
     except UsageError:
-        if not existing:
+        if not (existing := rules_for(rules, view, name)):
             raise
         area = existing[0].area
+    rule = Ignore(_title(area), now(), (), keep=False)
     # An earlier rule hides the sessions that told of other spellings, and is about to be replaced.
-    same = [rule for rule in policy.rules.ignore if rule.project == _title(area)]
-    for rule in same:
-        area = Area([*area.folders, *rule.folders], [*area.slugs, *rule.slugs], [*area.bare_slugs, *rule.bare_slugs])
-    folders, unplaced = _in_archive(policy.places.archive, area)
-    title = same[0].project if same else _title(area)
-    rule = Ignore(title, now(), tuple(area.slugs), keep, tuple(area.folders), tuple(area.bare_slugs))
-    rule = rule._replace(archives=() if keep else tuple(folders))
-    return IgnorePlan(rule, _holdings(view, area), len(folders), [] if keep else unplaced)
+    for old in rules.ignore:
+        if old.project == rule.project:
+            area = Area([*area.folders, *old.folders], [*area.slugs, *old.slugs], [*area.bare_slugs, *old.bare_slugs])
+            rule = rule._replace(archives=(*rule.archives, *old.archives), notes=(*rule.notes, *old.notes))
+    return rule._replace(slugs=tuple(area.slugs), folders=tuple(area.folders), bare_slugs=tuple(area.bare_slugs))
+
+
+def _own_contents(hidden: set[Note], staying: list[Note]) -> set[str]:
+    """Not those that another project has word for word, nor instructions, which are often made from a template."""
+    own = {note.key for note in hidden if note.source is not Source.INSTRUCTIONS}
+    return set(map(to_hex, own - {note.key for note in staying}))
 
 
 def _title(area: Area) -> str:
@@ -61,13 +94,12 @@ def _one_spelling(folders: list[str]) -> list[str]:
     return list({identity(folder): folder for folder in reversed(folders)}.values())
 
 
-def _holdings(view: View, area: Area) -> list[Holding]:
+def _holdings(view: View, area: Area, hidden: list[Note]) -> list[Holding]:
     sessions: dict[str, set[str]] = defaultdict(set)
     for activity in view.snapshot.transcripts.activity():
         if area.holds(activity.launch):
             sessions[_place(view, activity.launch)] |= activity.sessions
-    held = [note for note in distinct_notes(view.snapshot.notes.all()) if area.holds(note.launch)]
-    notes = Counter(_place(view, note.launch) for note in held)
+    notes = Counter(_place(view, note.launch) or os.path.dirname(note.path) for note in distinct_notes(hidden))
     return [Holding(place, len(sessions[place]), notes[place]) for place in sorted({*sessions, *notes})]
 
 
@@ -75,17 +107,36 @@ def _place(view: View, launch: Launch) -> str:
     return launch.folder or view.projects.of(launch).path or launch.slug
 
 
-def _in_archive(root: str, area: Area) -> tuple[list[str], list[str]]:
+def _in_archive(policy: Policy, area: Area) -> tuple[list[str], list[str]]:
     held, unplaced = [], []
-    for folder in archive_files.folders(root):
+    for folder in folders(policy.places.archive):
         launch = Launch("")
         with suppress(NewerError):
-            launch = (read_manifest(folder) or read_folder(folder).manifest).transcript.launch
+            launch = policy.ties.placed((read_manifest(folder) or read_folder(folder).manifest).transcript).launch
         if area.holds(launch):
-            held.append(archive_files.place_of(root, folder))
-        elif not launch.slug and os.listdir(folder):
+            held.append(folder)
+        elif not (launch.slug or launch.folder) and os.listdir(folder):
             unplaced.append(folder)
     return held, unplaced
+
+
+def _visitors(snapshot: Snapshot, area: Area) -> list[Transcript]:
+    names = {base_name(folder) for folder in area.folders}
+    found = {}
+    for transcript in snapshot.transcripts.all():
+        if transcript.family not in found and not area.holds(transcript.launch):
+            calls = snapshot.rows_from(transcript, forms=CALLS)
+            if any(area.spells(path) for call in calls for path in _paths_in(call, transcript.cwd, names)):
+                found[transcript.family] = transcript
+    return list(found.values())
+
+
+def _paths_in(call: Passage, folder: str, names: set[str]) -> list[str]:
+    """Those that a call may touch. Of a command's words, only the ones that hold one of these names are tried."""
+    if call.form not in COMMANDS or not any(name in call.text for name in names):
+        return [call.file] if call.file else []
+    words = (word for word in _WORD.findall(call.text) if any(name in word for name in names))
+    return [os.path.normpath(os.path.join(folder, os.path.expanduser(word))) for word in words]
 
 
 def rules_for(rules: Rules, view: View, name: str) -> list[Ignore]:
@@ -94,10 +145,12 @@ def rules_for(rules: Rules, view: View, name: str) -> list[Ignore]:
         return list(rules.ignore[-1:])
     if folder := view.projects.folder_named(name):
         return [rule for rule in rules.ignore if _is_about(rule, folder)]
-    found = [
-        r for r in rules.ignore if name in r.slugs or name.lower() in map(base_name, r.project.lower().split(", "))
-    ]
+    found = [rule for rule in rules.ignore if name in rule.slugs or name.lower() in _folder_names(rule)]
     return found or [rule for rule in rules.ignore if any(s.endswith(f"-{slug_of(name)}") for s in rule.bare_slugs)]
+
+
+def _folder_names(rule: Ignore) -> list[str]:
+    return [base_name(folder) for folder in rule.project.lower().split(", ")]
 
 
 def _is_about(rule: Ignore, folder: str) -> bool:

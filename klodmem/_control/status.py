@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from klodmem._agents import CLAUDE
 from klodmem._answers import listing
 from klodmem._answers.engine import Engine
 from klodmem._answers.results import ProjectOverview
@@ -14,7 +15,8 @@ from klodmem._disk.files import is_within, printable
 from klodmem._disk.listing import Listing
 from klodmem._index import vectors
 from klodmem._index.snapshot import FileProblem, Snapshot
-from klodmem._keep.archive_files import look_at
+from klodmem._keep.archive_files import list_folders, look_at
+from klodmem._keep.policy import Policy
 from klodmem._model import Source, Transcript
 from klodmem.stages._runner import Stage, StageError, result
 
@@ -28,6 +30,7 @@ class StageStatus:
     ready: bool
     state: str
     backlog: int | None  # passages still to embed, where that can be told
+    skipped: int  # passages that the embedder fails on
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,8 @@ class Skipped:
 @dataclass(frozen=True, slots=True)
 class ArchiveStatus:
     on: bool
+    why: str  # which case of the setting applies
+    exceptions: dict[str, int]  # an agent's settings file -> how many sessions its choice keeps out of the archive
     transcripts: int
     size: int
     damaged: int
@@ -51,6 +56,7 @@ class Status:
     index: str
     size: int
     sessions: int
+    agents: dict[str, int]  # each one that is read -> its sessions
     subagents: int
     archived: int
     passages: int
@@ -62,7 +68,7 @@ class Status:
     skipped_at: list[Skipped]
     problems: dict[str, str]  # path -> why it, or part of it, is not indexed
     away: dict[str, str]
-    chosen: dict[str, str]  # folder -> the file of Claude Code's settings that names it
+    chosen: dict[str, str]  # folder -> the agent's settings file that names it
     archive: ArchiveStatus
     stages: list[StageStatus]
 
@@ -78,6 +84,7 @@ def gather(engine: Engine, view: View) -> Status:
         index=engine.places.database,
         size=engine.index.database.size(),
         sessions=len(mains),
+        agents={agent.name: sum(t.agent == agent.name for t in mains) for agent in engine.policy.agents},
         subagents=len({t.name for t in transcripts if t.subagent}),
         archived=sum(t.source is Source.ARCHIVE for t in mains),
         passages=sum(t.rows for t in transcripts),
@@ -90,7 +97,7 @@ def gather(engine: Engine, view: View) -> Status:
         problems=problems,
         away=_merged(plan.listing.away for plan in plans),
         chosen=_merged(plan.listing.chosen for plan in plans),
-        archive=_archive(engine, problems),
+        archive=_archive(engine.policy, mains, problems),
         stages=_stages(engine, snapshot),
     )
 
@@ -116,18 +123,29 @@ def _merged(tables: Iterable[dict[str, str]]) -> dict[str, str]:
     return {printable(path): printable(text) for table in tables for path, text in table.items()}
 
 
-def _archive(engine: Engine, problems: dict[str, str]) -> ArchiveStatus:
-    root = engine.places.archive
-    folders = [
-        found
-        for entry in Listing().entries(root)
-        for own in Listing().entries(entry.path)
-        if (found := look_at(own.path))
-    ]
+def _archive(policy: Policy, sessions: list[Transcript], problems: dict[str, str]) -> ArchiveStatus:
+    root = policy.places.archive
+    sizes = [size for folder in list_folders(root, Listing()) if (size := look_at(folder).size)]
     damaged = sum(is_within(path, printable(root)) for path in problems)
-    return ArchiveStatus(
-        engine.policy.settings.archive is not False, len(folders), sum(found.size for found in folders), damaged
-    )
+    exceptions: Counter[str] = Counter()
+    if policy.settings.archive is None:
+        places = Counter((t.agent, t.origin, t.cwd) for t in sessions if t.source is Source.TRANSCRIPT)
+        for place, count in places.items():
+            exceptions[policy.retention(*place).chosen_by] += count
+        del exceptions[""], exceptions[policy.retention(CLAUDE.name).chosen_by]
+    is_on = policy.archives(CLAUDE.name)
+    return ArchiveStatus(is_on, archive_case(policy), dict(exceptions), len(sizes), sum(sizes), damaged)
+
+
+def archive_case(policy: Policy) -> str:
+    """What the archive does, and why."""
+    if policy.settings.archive is not None:
+        does = "keeps every session, even one that you delete" if policy.settings.archive else "copies nothing"
+        return f"it {does}, because {policy.places.settings} says `archive = {str(policy.settings.archive).lower()}`"
+    days, chosen_by = policy.retention(CLAUDE.name)
+    if chosen_by:
+        return f"it copies nothing of {CLAUDE.title}'s, because {chosen_by} has sessions deleted after {days:g} days"
+    return "by default, it keeps what the agent's clean-up removes, and drops a session that you delete before then"
 
 
 def _stages(engine: Engine, snapshot: Snapshot) -> list[StageStatus]:
@@ -157,5 +175,8 @@ def _probe(engine: Engine, snapshot: Snapshot, stage: Stage, kind: str) -> Stage
             result(stage.score("klodmem", ["klodmem"]), deadline)
     except StageError as error:
         state = f"failed: {error}"
-    backlog = sum(snapshot.vectors.backlog(vectors.model_of(stage.fingerprint))) if kind == "embedder" else None
-    return StageStatus(stage.label, kind, state == "ready", state, backlog)
+    if kind != "embedder":
+        return StageStatus(stage.label, kind, state == "ready", state, None, 0)
+    model = vectors.model_of(stage.fingerprint)
+    backlog, skipped = sum(snapshot.vectors.backlog(model)), snapshot.vectors.refused(model)
+    return StageStatus(stage.label, kind, state == "ready", state, backlog, skipped)

@@ -2,6 +2,7 @@
 
 import os
 from bisect import bisect_right
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import accumulate
 
@@ -61,18 +62,26 @@ def forgotten_lines(rules: Rules, text: str) -> set[int]:
     return {number for span in spans for number, _ in span}
 
 
-def purge_saved_notes(policy: Policy) -> None:
-    """These files are klodmem's own, so what is forgotten must leave them too."""
-    remove_unfinished(policy.places.saved)
+def saved_notes(policy: Policy) -> Iterator[tuple[str, str, str]]:
+    """Each one's path, its text, and what the rules leave of that."""
     listing = Listing()
     listing.add_tree(Found(policy.places.saved, Source.NOTE))
     for found in listing.files.values():
         with open(found.path, "rb") as file:
             text = decode(file.read())
-        gone = forgotten_lines(policy.rules, text)
-        lines = text.split("\n")
+        lines, gone = text.split("\n"), forgotten_lines(policy.rules, text)
         is_named_so = any(lines[number].startswith(("name:", "description:")) for number in gone)
         if is_named_so or policy.hides_note(found) or content_key(text) in policy.rules.keys:
-            remove(found.path)
-        elif gone:
-            write_whole(found.path, "\n".join(line for at, line in enumerate(lines) if at not in gone).encode())
+            yield found.path, text, ""
+        else:
+            yield found.path, text, "\n".join(line for number, line in enumerate(lines) if number not in gone)
+
+
+def purge_saved_notes(policy: Policy) -> None:
+    """These files are klodmem's own, so what is forgotten must leave them too."""
+    remove_unfinished(policy.places.saved)
+    for path, text, left in saved_notes(policy):
+        if left and left != text:
+            write_whole(path, left.encode())
+        elif left != text:
+            remove(path)

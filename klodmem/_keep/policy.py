@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from klodmem._agents import AGENTS, CLAUDE
 from klodmem._agents.base import Agent, Retention
 from klodmem._config import Places, Settings, load_settings
-from klodmem._disk.files import Stamp, stamp
+from klodmem._disk.files import Stamp, is_within, stamp
 from klodmem._disk.projects import cache_period
 from klodmem._errors import SettingsError
 from klodmem._keep.fingerprints import KnownSecrets
@@ -73,7 +73,7 @@ class Policy:
     def hides_note(self, note: Found) -> bool:
         """By where it is and what it is called."""
         rules = self.rules
-        if rules.forgets_path(note.path, note.origin) or rules.forgets_text(os.path.basename(note.path)):
+        if rules.forgets_path(note.path, note.origin) or rules.forgets_text(self._own_path(note)):
             return True
         if not rules.ignore:
             return False
@@ -82,6 +82,14 @@ class Policy:
             return True
         writers = self.ties.launches_behind(note)
         return rules.ignores(Launch(note.slug, note.folder)) or (bool(writers) and all(map(rules.ignores, writers)))
+
+    def _own_path(self, note: Found) -> str:
+        """The end of a note's path: what its writer chose, rather than its project or its agent."""
+        for root in self.settings.notes:
+            if is_within(note.path, root):
+                return note.path[len(root) :]
+        below_project = note.path.partition(os.sep + note.slug + os.sep)[2]
+        return below_project.partition(os.sep)[2] or os.path.basename(note.path)
 
 
 _known_secrets = lru_cache(maxsize=2)(KnownSecrets)

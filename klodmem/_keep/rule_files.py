@@ -52,8 +52,8 @@ def _forget(table: dict[str, Any]) -> Forget:
     phrases = tuple(Fingerprint(*map(int, values)) for values in table.get("phrases", ()))
     if not all(0 <= phrase.clue < 1 << 16 for phrase in phrases):
         raise ValueError("not a phrase's fingerprint")
-    keys, sessions = _strings(table["keys"]), _strings(table["sessions"])
-    return Forget(str(table["id"]), str(table["made"]), str(table["what"]), keys, sessions, phrases)
+    keys, sessions, notes = _strings(table["keys"]), _strings(table["sessions"]), _strings(table.get("notes", []))
+    return Forget(str(table["id"]), str(table["made"]), str(table["what"]), keys, sessions, phrases, notes)
 
 
 def _ignore(table: dict[str, Any]) -> Ignore:

@@ -10,12 +10,15 @@ from typing import NamedTuple
 from klodmem._disk.files import is_within
 from klodmem._disk.projects import Area, real_path
 from klodmem._keep.fingerprints import Fingerprint, folded, phrase_places
-from klodmem._model import CALLS, COMMANDS, PROMPTS, Form, Launch, Passage, Transcript
+from klodmem._model import CALLS, COMMANDS, PROMPTS, TURN_OPENERS, Launch, Passage, Transcript
 from klodmem._text.clean import squeeze
 from klodmem._text.keys import from_hex, key
 
+ASKING = PROMPTS | TURN_OPENERS  # what may also stand in a queue, a log of prompts or a title
+
 _FORK_SUFFIX = re.compile(r"(?: \((?:Branch|Fork)(?: \d+)?\))+\Z", re.IGNORECASE)
 _MARKDOWN_PATH = re.compile(r"""(?<![^\s"'<>=])[^\s"'<>=]{1,500}\.(?:md|markdown)\b""")
+_HOME_VARIABLE = re.compile(r"\A\$\{?HOME\b\}?")
 _HOUR = 3_600_000
 _QUEUE_HOURS = 3  # for which a prompt may wait in a queue
 
@@ -27,6 +30,7 @@ class Forget(NamedTuple):
     keys: tuple[str, ...] = ()  # of records, titles, and notes' paths and contents
     sessions: tuple[str, ...] = ()
     phrases: tuple[Fingerprint, ...] = ()
+    notes: tuple[str, ...] = ()  # the keys of the paths of notes; the calls that read or wrote those go too
 
 
 class Ignore(NamedTuple):
@@ -54,6 +58,12 @@ def path_keys(path: str, root: str) -> frozenset[int]:
             if is_within(inner, outer):
                 keys.add(key("place", name, inner[len(outer) :].replace(os.sep, "/")))
     return frozenset(keys)
+
+
+def _keys_on_another_machine(path: str) -> list[int]:
+    """Where the agent's folder was then is not known, so any ending of three names or more may be the part below it."""
+    names = path.replace("\\", "/").split("/")[-12:]
+    return [key("place", "claude", "/" + "/".join(names[start:])) for start in range(1, len(names) - 2)]
 
 
 def title_key(title: str) -> int:
@@ -89,6 +99,7 @@ class Rules:
         self.root, self.forget, self.ignore = root, tuple(forget), tuple(ignore)
         self.keys = frozenset(from_hex(text) for rule in forget for text in rule.keys)
         self.note_keys = self.keys | {from_hex(text) for rule in ignore for text in rule.notes}
+        self._carried = frozenset(from_hex(text) for rule in forget for text in rule.notes)
         self.phrases = [phrase for rule in forget for phrase in rule.phrases]
         self._sessions = frozenset(session for rule in forget for session in rule.sessions)
         # One short string for each rule, by which the index notes those it has applied.
@@ -117,13 +128,14 @@ class Rules:
 
     def carries_note(self, call: Passage, folder: str) -> bool:
         """Whether a call reads or writes a note that is forgotten."""
-        if not self.keys or call.form not in CALLS:
+        if not self._carried or call.form not in CALLS:
             return False
         named = _MARKDOWN_PATH.findall(call.text) if call.form in COMMANDS else [call.file]
-        paths = (
-            os.path.join(folder, re.sub(r"\A(?:~|\$HOME)", lambda _: os.path.expanduser("~"), p)) for p in named if p
-        )
-        return any(self.forgets_path(os.path.normpath(path)) for path in paths)
+        for name in filter(None, named):
+            path = os.path.normpath(os.path.join(folder, os.path.expanduser(_HOME_VARIABLE.sub("~", name))))
+            if not self._carried.isdisjoint([*path_keys(path, self.root), *_keys_on_another_machine(path)]):
+                return True
+        return False
 
     def apply(self, transcript: Transcript, passages: Sequence[Passage]) -> tuple[Transcript, list[Passage]]:
         """A session, or the next part of one, without the messages, title and branches that are forgotten."""
@@ -131,10 +143,10 @@ class Rules:
             return transcript, list(passages)
         kept: list[Passage] = []
         lost_a_prompt = transcript.lost_a_prompt
-        note_calls = {call.link for call in passages if self.carries_note(call, transcript.cwd)}
+        note_calls = {call.link for call in passages if self.carries_note(call, transcript.cwd)} - {0}
         for parts in messages(passages):
             if self._forgets(parts, transcript.cwd):
-                lost_a_prompt |= any(part.form in PROMPTS for part in parts)
+                lost_a_prompt |= any(part.form in ASKING for part in parts)
             else:
                 kept += [part for part in parts if part.link not in note_calls]
         hidden = set(filter(self._forgets_label, {transcript.branch, *(passage.branch for passage in kept)}))
@@ -149,9 +161,9 @@ class Rules:
         first = parts[0]
         if first.key in self.keys or (first.is_queued and queued_key(first) in self.keys):
             return True
-        if first.form in PROMPTS | {Form.SCRIPTED} and self._was_forgotten_in_queue(first, folder):
+        if self.keys and first.form in ASKING and self._was_forgotten_in_queue(first, folder):
             return True
-        return bool(self.phrases) and self.forgets_text(whole_text(parts) + f"\n{first.file}")
+        return bool(self.phrases) and any(map(self.forgets_text, {whole_text(parts), *_names_in(parts)}))
 
     def _was_forgotten_in_queue(self, prompt: Passage, folder: str) -> bool:
         times = [prompt.time - back * _HOUR for back in range(_QUEUE_HOURS + 1)]
@@ -166,6 +178,10 @@ class Rules:
         if lost_a_prompt and (stem != title or title_key(stem) in self.keys):
             return True
         return self._forgets_label(title) or self._forgets_label(stem)
+
+
+def _names_in(parts: Sequence[Passage]) -> Iterator[str]:
+    return (name for part in parts for name in (part.file, part.tool) if name)
 
 
 def whole_text(parts: Sequence[Passage]) -> str:

@@ -31,7 +31,7 @@ examples:
 Exit status: 0 done or found, 1 nothing found or a check failed, 2 an error."""
 
 # In the order of the help, the everyday commands first.
-_MODULES = ("finding", "resume", "control", "status", "upkeep", "scoring", "serve", "hook")
+_MODULES = ("finding", "resume", "forget", "secrets", "control", "status", "upkeep", "scoring", "serve", "hook")
 
 _GO_INGESTS = {"ingest", "ingest.memory", "ingest.history", "ingest.prompts", "ingest.plans"}
 _GO_FLAGS = {"stat", "version", *_GO_INGESTS, *(flag.replace("ingest", "reset") for flag in _GO_INGESTS)}

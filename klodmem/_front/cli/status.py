@@ -39,17 +39,23 @@ def _totals(state: Status) -> Iterator[tuple[str, str]]:
     history = [counted(state.subagents, "subagent"), counted(state.passages, "passage")]
     yield "Index", f"{short_path(state.index)}, {state.size / 1e6:.1f} MB"
     yield "History", ", ".join([counted(state.sessions, "session") + archived, *history])
+    if len(state.agents) > 1:
+        yield "Agents", ", ".join(f"{name} ({counted(count, 'session')})" for name, count in state.agents.items())
     yield "Memory", counted(state.notes, "note")
     archive = state.archive
     held = f", {counted(archive.transcripts, 'transcript')}, {archive.size / 1e6:.1f} MB" if archive.transcripts else ""
     damaged = f"; {archive.damaged:,} damaged, see `klodmem archive check`" if archive.damaged else ""
     yield "Archive", f"{'on' if archive.on else 'off'}{held}{damaged}"
+    yield "", archive.why[0].upper() + archive.why[1:] + "."
+    for file, count in archive.exceptions.items():
+        yield "", f"Not archived: {counted(count, 'session')}, because {short_path(file)} has sessions deleted."
     yield "Backlog", counted(state.backlog, "file") if state.backlog else "none"
     for folder, file in state.chosen.items():
         yield "Also read", f"{short_path(folder)}, chosen by {short_path(file)}"
     for stage in state.stages:
         backlog = "" if stage.backlog is None else f"; backlog {counted(stage.backlog, 'passage')}"
-        yield stage.kind.title(), f"{stage.label}: {stage.state}{backlog}"
+        skipped = f"; skipped {counted(stage.skipped, 'passage')} that it fails on" if stage.skipped else ""
+        yield stage.kind.title(), f"{stage.label}: {stage.state}{backlog}{skipped}"
 
 
 def _left_out(state: Status) -> Iterator[tuple[str, str]]:

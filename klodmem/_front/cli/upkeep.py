@@ -34,10 +34,14 @@ def index(options: Namespace) -> int:
         rows = [transcript.rows for transcript in snapshot.transcripts.all(hidden_too=True) if transcript.rows]
         passages, transcripts, notes = sum(rows), len(rows), snapshot.words.note_count()
         skipped = len(snapshot.problems())
+        embedders, _ = engine.stages.select(engine.policy.settings)
+        refused = sum(snapshot.vectors.refused(vectors.model_of(stage.fingerprint)) for stage in embedders)
         damaged = time.time() - snapshot.state.damaged < time.monotonic() - started
     failures += filter(None, [engine.index.indexer.archive_error])
     notices = ["The index was found damaged, and was rebuilt from the files."] if damaged else []
     notices += [f"Something in {counted(skipped, 'file')} was skipped; see `klodmem status`."] if skipped else []
+    if refused:
+        notices.append(f"An embedder fails on {counted(refused, 'passage')}, which only keywords will find.")
     if options.json:
         terminal.json({"transcripts": transcripts, "passages": passages, "notes": notes, "notices": notices + failures})
     else:
@@ -142,14 +146,17 @@ def config(options: Namespace) -> int:
         terminal.json({name: {"value": value, "source": source} for name, (value, source) in shown.items()})
         return 0
     for name, (value, source) in shown.items():
-        terminal.say(f"{name:14} {clean(_as_text(value))}  ({source})")
+        text = "not set" if name == "archive" and value is None else clean(_as_text(value))
+        terminal.say(f"{name:14} {text}  ({source})")
     return 0
 
 
 def _as_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return (", ".join(map(str, value)) if isinstance(value, list) else str(value or "")) or "none"
+    if isinstance(value, list):
+        value = ", ".join(map(str, value))
+    return str(value or "none")
 
 
 def _in_force(places: Places) -> dict[str, tuple[object, str]]:

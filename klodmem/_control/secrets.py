@@ -1,0 +1,82 @@
+"""Where secrets were redacted. The index knows each value only by a hash, so none can be shown."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from klodmem._answers.sessions import View
+from klodmem._disk.files import printable
+from klodmem._model import Launch, Period, Redaction, Source
+from klodmem._search.refs import handle_of
+
+GENERATED = "looks generated"
+
+
+class Place(NamedTuple):
+    time: int
+    ref: str  # empty for a logged prompt that a transcript has too
+    file: str  # empty if only klodmem's redacted copy is left
+    line: int
+    launch: Launch
+
+
+class Secret(NamedTuple):
+    """One value."""
+
+    kind: str
+    places: list[Place]  # the oldest first
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether more than its look tells that it is a secret."""
+        return self.kind != GENERATED
+
+
+def find_secrets(view: View, period: Period, launches: Collection[Launch] | None) -> list[Secret]:
+    """The labelled first, and then the last seen first."""
+    kinds: dict[int, Counter[str]] = defaultdict(Counter)
+    places: dict[int, set[Place]] = defaultdict(set)
+    for redaction, place in (*_in_history(view), *_in_notes(view)):
+        kinds[redaction.digest][redaction.kind] += 1
+        if period.first <= place.time <= period.last and (launches is None or place.launch in launches):
+            places[redaction.digest].add(place)
+    secrets = [Secret(_best(kinds[digest]), _distinct(found)) for digest, found in places.items()]
+    return sorted(secrets, key=lambda secret: (not secret.is_labelled, -secret.places[-1].time, secret))
+
+
+def _best(kinds: Counter[str]) -> str:
+    """A bare copy has no kind, and counts as labelled: its value was known from elsewhere."""
+    labels = sorted(kinds.keys() - {"", GENERATED}, key=lambda kind: (-kinds[kind], kind))
+    return labels[0] if labels else "secret" if "" in kinds else GENERATED
+
+
+def _distinct(places: set[Place]) -> list[Place]:
+    """The archive's copy of a message is no other place."""
+    live = {place.ref for place in places if place.file}
+    return sorted(place for place in places if place.file or place.ref not in live)
+
+
+def _in_history(view: View) -> Iterator[tuple[Redaction, Place]]:
+    snapshot = view.snapshot
+    found = snapshot.redactions.all("history")
+    owners = {transcript.id: transcript for transcript in snapshot.transcripts.all(hidden_too=True)}
+    shadowed = snapshot.filters.shadowed(owners)
+    handles: dict[int, str] = {}
+    for passage in snapshot.rows(found):
+        transcript = owners[passage.owner]
+        if transcript.id not in handles:
+            handles[transcript.id] = handle_of(snapshot, transcript.name)
+        ref = "" if transcript.id in shadowed else f"{handles[transcript.id]}:{passage.line or 1}"
+        file = "" if transcript.source is Source.ARCHIVE else printable(transcript.path)
+        for redaction in found[passage.id]:
+            yield redaction, Place(passage.time or transcript.last, ref, file, redaction.line, transcript.launch)
+
+
+def _in_notes(view: View) -> Iterator[tuple[Redaction, Place]]:
+    found = view.snapshot.redactions.all("memory")
+    notes = {note.id: note for note in view.snapshot.notes.all()}
+    for passage in view.snapshot.rows(found):
+        note = notes[passage.owner]
+        path = printable(note.path)
+        for redaction in found[passage.id]:
+            yield redaction, Place(note.time, f"{path}:{redaction.line}", path, redaction.line, note.launch)
