@@ -1,6 +1,5 @@
 """The last step of a search: matches into hits, each with what it takes to be an answer."""
 
-import re
 from itertools import islice, takewhile
 
 from klodmem._answers.fixes import changes_in, find_fix, remarks_between
@@ -8,69 +7,71 @@ from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message
 from klodmem._answers.sessions import View, gist_of, is_substantial
 from klodmem._disk.files import printable
 from klodmem._index import rowids
-from klodmem._model import CALLS, FAILURES, PROMPTS, TURN_OPENERS, Form, Note, Passage
+from klodmem._model import CALLS, COMMANDS, TOOL_TRAFFIC, FAILURES, PROMPTS, TURN_OPENERS, Form, Note, Passage
 from klodmem._search.projects import Project
 from klodmem._search.rank.matches import Match
 from klodmem._search.request import Request
-from klodmem._search.snippets import Marker, Snippet, snippet
+from klodmem._search.snippets import NO_MARKS, Marker, Quote
+from klodmem._search.query.matcher import Span
+from klodmem._answers.reasons import request_behind
 from klodmem._text.clean import one_line
 
-# With its ref and its session's heading, a history hit must average under 350 characters; a note under 500.
-_WIDTH = 190
-_BRIEF_WIDTH = 110  # beside related messages
 _RELATED_WIDTH = 160
-_QUESTION = 140  # characters; a longer prompt says something by itself
+_QUESTION = 600  # characters; a longer prompt says enough by itself
 _REPEATS = 4  # of one failure, among which a fix is looked for
 _TURN = 60  # replies
-_ASSENT = re.compile(r"(?is).{1,3}|(?:yes|yeah|yep|ok|okay|sure|go|continue|proceed|do it|sounds good|lgtm)\b.{0,14}")
 
 
 def describe(view: View, match: Match, marker: Marker, request: Request, fit: float) -> Hit:
     if match.row is None:
         return _memory_hit(view, match, marker, fit)
-    row, snapshot = match.row, view.snapshot
-    transcript = snapshot.transcripts[row.owner]
-    related = _related(view, row, match, request)
-    text = row.text if request.query and not request.changed else gist_of(row, transcript)
-    width = _BRIEF_WIDTH if related and not request.changed else _WIDTH
-    result = snapshot.partner(row) if row.form is Form.EDIT else None
+    passage, snapshot = match.row, view.snapshot
+    transcript = snapshot.transcripts[passage.owner]
+    pairs = _related(view, passage, match, request)
+    related = tuple(related_message(view, other, relation) for relation, other in pairs if other)
+    quote = _quote(passage, marker, match.spans)
+    if (request.changed or not request.query) and passage.form not in COMMANDS:
+        quote = quote._replace(text=gist_of(passage, transcript), spans=None)
+    result = snapshot.partner(passage) if passage.form is Form.EDIT or request.changed else None
     return HistoryHit(
-        ref=view.ref(row.id, row.line),
+        ref=view.ref(passage.id, passage.line),
         session=view.session(transcript),
-        line=row.line,
-        form=row.form,
-        time=row.time,
-        snippet=snippet(
-            text,
-            marker,
-            width,
-            match.spans if text is row.text else None,
-            lead=row.tool if row.form in CALLS else "",
-        ),
+        passage=passage,
+        kind=request.kind if request.kind in passage.form.kinds else passage.form.kind,
+        quote=quote,
         fit=fit,
-        tool=row.tool,
-        branch=row.branch,
         alike=tuple(view.ref(other.id, other.row.line) for other in match.alike.values() if other.row),
         by_meaning=match.by_meaning,
-        related=tuple(related),
-        is_rewound=transcript.was_rewound(row.line),
+        related=related,
+        is_rewound=transcript.was_rewound(passage.line),
         has_failed=result is not None and result.form in FAILURES,
         was_fixed=any(m.relation == "worked" for m in related) if request.kind == "error" else None,
         made=match.made,
     )
 
 
-def _related(view: View, row: Passage, match: Match, request: Request) -> list[Message]:
+def _quote(passage: Passage, marker: Marker, spans: list[Span] | None = None) -> Quote:
+    lead = passage.tool if passage.form in CALLS else ""
+    is_code = passage.form in TOOL_TRAFFIC - {Form.REPORT, Form.SCRIPTED, Form.PROPOSAL, Form.DELEGATE}
+    return Quote(passage.text, marker, spans, lead, is_code, is_cut_before=passage.part > 0)
+
+
+def related_message(view: View, passage: Passage, relation: str, marker: Marker = NO_MARKS) -> Message:
+    """A message to be shown with a hit. Of what was said, and of a command, more than a line may be given."""
+    message = view.message(passage, _RELATED_WIDTH, relation)
+    is_quoted = passage.form in COMMANDS or passage.form not in TOOL_TRAFFIC
+    return message._replace(quote=_quote(passage, marker)) if is_quoted else message
+
+
+def _related(view: View, passage: Passage, match: Match, request: Request) -> list[tuple[str, Passage | None]]:
     if request.kind == "error":
         repeats = [other.row for other in islice(match.alike.values(), _REPEATS) if other.row]
-        pairs = _what_worked(view, [row, *repeats]) or _what_followed(view, row)
-    elif match.made or (request.file and row.form in CALLS):
-        pairs = [("asked at", _request_behind(view, row))]
-    elif request.query and row.form in PROMPTS and len(row.text) <= _QUESTION:
-        pairs = [("reply", _reply_to(view, row))]
-    else:
-        pairs = []
-    return [view.message(other, _RELATED_WIDTH, relation) for relation, other in pairs if other]
+        return _what_worked(view, [passage, *repeats]) or _what_followed(view, passage)
+    if match.made or (request.file and passage.form in CALLS):
+        return [("asked at", request_behind(view.snapshot, passage))]
+    if request.query and passage.form in PROMPTS and len(passage.text) <= _QUESTION:
+        return [("reply", _reply_to(view, passage))]
+    return []
 
 
 def _next(view: View, row: Passage, forms: frozenset[Form]) -> Passage | None:
@@ -98,18 +99,6 @@ def _what_followed(view: View, failure: Passage) -> list[tuple[str, Passage | No
     return [("then", row) for row in sorted(filter(None, (said, done)), key=lambda row: row.id)]
 
 
-def _request_behind(view: View, call: Passage) -> Passage | None:
-    """A mere "yes" tells nothing, and a subagent has its orders from its parent."""
-    snapshot, forms = view.snapshot, TURN_OPENERS | {Form.ASIDE}
-    transcript = snapshot.transcripts[call.owner]
-    earlier = snapshot.before(call.id, forms)
-    if transcript.parent:
-        parent = snapshot.transcripts.family_of(transcript)[0]
-        earlier = (row for row in snapshot.before(rowids.last_id(parent.id), forms) if row.time <= call.time)
-    prompts = list(islice((row for row in earlier if not row.part), 3))
-    return next((row for row in prompts if not _ASSENT.fullmatch(row.text)), prompts[0] if prompts else None)
-
-
 def _reply_to(view: View, question: Passage) -> Passage | None:
     """The last of its turn, which is the conclusion."""
     end = view.asking.end_of(question.owner)
@@ -126,9 +115,10 @@ def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryH
     notes = view.snapshot.notes
     (note,) = notes.with_ids([rowids.owner_of(match.id)])
     section = view.snapshot.rows([match.id])[0]
-    shown = snippet(section.text, marker, _WIDTH, match.spans)
-    if not shown.marks and not match.by_meaning:  # it matched by its name or by a heading above it
-        shown = snippet(f"{section.heading}: {section.text}".rstrip(": "), marker, _WIDTH)
+    quote = _quote(section, marker, match.spans)
+    if not (match.by_meaning or match.spans or marker.matcher.find(section.text)):
+        # It matched by its name or by a heading above it.
+        quote = Quote(f"{section.heading}: {section.text}".rstrip(": "), marker)
     others = notes.with_ids({rowids.owner_of(other.id) for other in match.alike.values()}) if match.alike else []
     return MemoryHit(
         ref=f"{printable(note.path)}:{section.line}",
@@ -136,7 +126,7 @@ def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryH
         project=project_of(view, note),
         line=section.line,
         heading="" if section.form is Form.CARD else section.heading,
-        snippet=shown,
+        quote=quote,
         fit=fit,
         alike=tuple(sorted(f"{printable(other.path)}:{section.line}" for other in others)),
         by_meaning=match.by_meaning,
@@ -145,5 +135,5 @@ def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryH
 
 def listed_note(view: View, note: Note) -> MemoryHit:
     sections = view.snapshot.notes.passages(note.id, 2)
-    start = Snippet(one_line(sections[-1].text, _WIDTH))
+    start = Quote(sections[-1].text)
     return MemoryHit(f"{printable(note.path)}:1", note, project_of(view, note), 1, "", start, 1.0)

@@ -12,6 +12,7 @@ from klodmem._answers.note_pages import read_note
 from klodmem._answers.pages import SessionReader
 from klodmem._answers.results import NotePage, Page, Results
 from klodmem._answers.search import Search
+from klodmem._answers.sequels import with_sequels
 from klodmem._answers.sessions import View
 from klodmem._config import Places
 from klodmem._index.freshness import FreshIndex
@@ -84,6 +85,10 @@ class Engine:
         def work(view: View) -> Results:
             fusion = self._fusion(request, choice or Choice())
             results = Search(view, request, self.weights, fusion.apply if fusion else None).run(corpora)
+            if request.query:
+                results = with_sequels(view, request, results)._replace(
+                    is_short=not request.limit, is_ranked=request.order == "relevance"
+                )
             notices = [*results.notices, *(fusion.notices if fusion else ())]
             if "history" in corpora and (results.is_weak or not results.size or request.lists_sessions):
                 notices += self.archive_offer(view)

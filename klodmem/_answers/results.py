@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from klodmem._answers.outcomes import Outcome
-from klodmem._model import Form, Note, Notice, Period, Transcript
+from klodmem._answers.standing import Standing
+from klodmem._model import Form, Note, Notice, Passage, Period, Transcript
 from klodmem._search.projects import Project
-from klodmem._search.snippets import Snippet
+from klodmem._search.snippets import Quote, Snippet
 
 
 class Session(NamedTuple):
@@ -33,25 +34,40 @@ class Message(NamedTuple):
     is_excerpt: bool = False  # whether the archive kept only part of it
     rest: Step | None = None  # if the text is cut
     folded: str = ""  # one line, if a page shows that in place of the text
+    quote: Quote | None = None  # if it is shown with a hit, and more of it may be given than one line
 
 
 class HistoryHit(NamedTuple):
     ref: str
     session: Session
-    line: int
-    form: Form
-    time: int
-    snippet: Snippet
+    passage: Passage
+    kind: str
+    quote: Quote
     fit: float
-    tool: str = ""
-    branch: str = ""
     alike: tuple[str, ...] = ()  # the refs that are folded into it
     by_meaning: bool = False
     related: tuple[Message, ...] = ()  # the reply to a question, the fix for a failure, the reason for an edit
+    repeated_in: str = ""  # of a thought: the ref of its reply, if that is a hit too
     is_rewound: bool = False
-    has_failed: bool = False  # of an edit
+    has_failed: bool = False  # of a change to a file
     was_fixed: bool | None = None  # of an error, where errors were asked for
     made: str = ""  # the commit or pull request that was asked for
+
+    @property
+    def line(self) -> int:
+        return self.passage.line
+
+    @property
+    def form(self) -> Form:
+        return self.passage.form
+
+    @property
+    def time(self) -> int:
+        return self.passage.time
+
+    @property
+    def snippet(self) -> Snippet:
+        return self.quote.line()
 
 
 class MemoryHit(NamedTuple):
@@ -60,7 +76,7 @@ class MemoryHit(NamedTuple):
     project: Project | None
     line: int
     heading: str
-    snippet: Snippet
+    quote: Quote
     fit: float
     alike: tuple[str, ...] = ()
     by_meaning: bool = False
@@ -68,6 +84,10 @@ class MemoryHit(NamedTuple):
     @property
     def time(self) -> int:
         return self.note.time
+
+    @property
+    def snippet(self) -> Snippet:
+        return self.quote.line()
 
 
 Hit = HistoryHit | MemoryHit
@@ -91,6 +111,7 @@ class Overview(NamedTuple):
     commits: tuple[Made, ...]
     pulls: tuple[Made, ...]
     best: HistoryHit | None = None  # when a query led to it
+    standing: Standing | None = None
 
 
 class ProjectOverview(NamedTuple):
@@ -112,6 +133,8 @@ class Results(NamedTuple):
     more: bool = False
     total: int = 0  # of the whole list, if that is known
     is_weak: bool = False
+    is_short: bool = False  # nobody asked for a number of hits, so the best few get the room
+    is_ranked: bool = False  # rather than in the order of time
     is_brief: bool = False  # whether a few hits say all there is to say
     is_medium: bool = False  # its hits take several lines each, and the first few are what matters
 

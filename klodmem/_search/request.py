@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from klodmem._agents import AGENTS
 from klodmem._errors import UsageError
-from klodmem._model import ALWAYS, KINDS, ROLES, Corpus, Form, Period
+from klodmem._model import ALWAYS, COMMANDS, KINDS, ROLES, Corpus, Form, Period
 from klodmem._model import Caller as Caller
 from klodmem._search.query import dates
 from klodmem._text.clean import normalize
@@ -44,7 +44,7 @@ ARGUMENTS = (
     Argument("role", "", _HISTORY, _one_of(*ROLES), is_filter=True),
     Argument("kind", "", _HISTORY, _one_of(*KINDS), is_filter=True),
     Argument("file", "Path or its ending", _HISTORY, is_filter=True),
-    Argument("changed", "With file: only its edits", _HISTORY, _SWITCH, is_filter=True),
+    Argument("changed", "With file: only its changes", _HISTORY, _SWITCH, is_filter=True),
     Argument("session", "Session id or handle", _HISTORY, is_filter=True),
     Argument("branch", "Git branch", _HISTORY, is_filter=True),
     Argument("since", "2026-03-01, 7d, tuesday, last week", convert=dates.since, is_filter=True),
@@ -101,7 +101,7 @@ class Request(NamedTuple):
     @property
     def forms(self) -> frozenset[Form]:
         forms = _forms_of(self.role, self.kind)
-        return forms & {Form.EDIT} if self.changed else forms
+        return forms & {Form.EDIT, *COMMANDS} if self.changed else forms
 
 
 def arguments_of(*corpora: Corpus) -> dict[str, Argument]:

@@ -1,4 +1,4 @@
-"""The part of a text that shows best why it matched."""
+"""The part of a text that shows best why it matched: as one line, or as an excerpt of several."""
 
 import re
 from typing import NamedTuple
@@ -9,12 +9,19 @@ from klodmem._text.clean import visible
 
 _BOLD = re.compile(r"(?<![\w*])\*\*([^\s*/][^*\n]{0,200}?)\*\*(?![\w*])")
 _RULE = re.compile(r"([-=─━_*#.~^])\1{7,}")
-_SENTENCE_GAP = re.compile(r"\n|(?<=[.!?]) (?![a-z])|(?<=[。！？])")
+_LAYOUT = re.compile(r"[-:| ]*")  # a line that is blank, a rule, or the one under a table's head
+_SENTENCE_GAP = re.compile(r"\n|(?<=\D[.!?]) (?![a-z])|(?<=\d\d\d[.!?]) (?![a-z])|(?<=[。！？])")
+_OPENER = re.compile(r"(?m)^#+ .*$|^```\w+$|:$")
+_MOST_MARKS = 7  # in one line's width
+LINE = 190  # characters
+_NEARLY = 1.25
+_LEAD_IN = 0.3  # of the width, for the sentences before a match
 
 
 class Snippet(NamedTuple):
-    text: str  # one line
+    text: str
     marks: tuple[tuple[int, int], ...] = ()
+    is_code: bool = False  # then it must not be wrapped
 
 
 class Marker(NamedTuple):
@@ -27,6 +34,88 @@ class Marker(NamedTuple):
     def of(cls, terms: Terms) -> "Marker":
         """A snippet is placed by the query's words. Synonyms only break ties."""
         return cls(terms.matcher, [w if terms.nominating >> n & 1 else w / 100 for n, w in enumerate(terms.weight)])
+
+
+NO_MARKS = Marker(Matcher(()), [])
+
+
+class _Bounds(NamedTuple):
+    start: int
+    end: int
+    starts_whole: bool = True  # at the start of a sentence or line
+    ends_whole: bool = True
+
+
+class Quote(NamedTuple):
+    """A text that matched. Whoever shows it decides how much room it gets."""
+
+    text: str
+    marker: Marker = NO_MARKS
+    spans: list[Span] | None = None  # the matches, if they have been found already
+    lead: str = ""  # its start, which is always shown
+    is_code: bool = False
+    is_cut_before: bool = False  # whether it is only a part of its message
+    is_cut_after: bool = False
+
+    def line(self, width: int = LINE) -> Snippet:
+        near = self._near(width)
+        lines = (" ".join(line.split()) for line in visible(unbold(near.text)).split("\n"))
+        snippet = near._part(_RULE.sub(r"\1\1\1", "\n".join(filter(None, lines))), width)
+        return Snippet(snippet.text.replace("\n", " "), snippet.marks[:_MOST_MARKS])
+
+    def excerpt(self, width: int) -> Snippet:
+        """One continuous stretch, with its lines and their indents. A text that nearly fits is given whole."""
+        near = self._near(width)
+        text = visible(near.text if self.is_code else unbold(near.text))
+        text = "\n".join(_unpadded(line) for line in text.split("\n") if not _LAYOUT.fullmatch(line))
+        return near._part(text, len(text) if len(text) <= width * _NEARLY else width)
+
+    def whole(self) -> Snippet:
+        """As it was written."""
+        text = visible(self.text)
+        return self._part(text, len(text))
+
+    def _near(self, width: int) -> "Quote":
+        """Tidying all of a long text would take longer than the search."""
+        if not self.spans or len(self.text) <= 4 * width:
+            return self
+        first, last = _densest(self.spans, self.marker.emphasis, width)
+        start, end = max(first - 2 * width, 0), last + 2 * width
+        if start and (gap := _SENTENCE_GAP.search(self.text, start, first)):
+            start = gap.end()
+        return self._replace(
+            text=self.text[start:end],
+            is_cut_before=self.is_cut_before or start > 0,
+            is_cut_after=self.is_cut_after or end < len(self.text),
+        )
+
+    def _part(self, text: str, width: int) -> Snippet:
+        """Of the tidied text, with signs of what is left out."""
+        spans = self.marker.matcher.find(text, {span.term for span in self.spans} if self.spans else None)
+        bounds = _bounds(text, spans, self.marker.emphasis, width)
+        opening = closing = ""
+        if bounds.start or self.is_cut_before:
+            starts_sentence = bounds.start and bounds.starts_whole
+            opening = f"{self.lead} …" if self.lead else "" if starts_sentence else "…"
+        if bounds.end < len(text) or self.is_cut_after:
+            closing = " …" if bounds.ends_whole else "…"
+        shown = opening + text[bounds.start : bounds.end] + closing
+        return Snippet(shown, _marks(spans, bounds, len(opening)), self.is_code)
+
+
+def unbold(text: str) -> str:
+    return _BOLD.sub(r"\1", text) if "**" in text else text
+
+
+def window(text: str, terms: Terms, width: int) -> str:
+    marker = Marker.of(terms)
+    bounds = _bounds(text, marker.matcher.find(text) if len(text) > width else [], marker.emphasis, width)
+    return text[bounds.start : bounds.end]
+
+
+def _unpadded(line: str) -> str:
+    """Without what only lines up a table or draws a rule."""
+    return _RULE.sub(r"\1\1\1", " ".join(line.split()) if line.startswith("|") else line.rstrip())
 
 
 def _densest(spans: list[Span], emphasis: list[float], width: int) -> tuple[int, int]:
@@ -43,73 +132,44 @@ def _densest(spans: list[Span], emphasis: list[float], width: int) -> tuple[int,
     return found
 
 
-class _Bounds(NamedTuple):
-    start: int
-    end: int
-    starts_whole: bool = True  # at the start of a sentence or line
-    ends_whole: bool = True
-
-
 def _bounds(text: str, spans: list[Span], emphasis: list[float], width: int) -> _Bounds:
-    """Whole sentences where they fit, and else whole words."""
+    """Whole sentences where they fit, and else whole words. What follows a match tends to be the answer."""
     if len(text) <= width:
         return _Bounds(0, len(text))
     first, last = _densest(spans, emphasis, width * 4 // 5)
+    start, starts_whole = _start(text, first, last, width)
+    if len(text) <= start + width:
+        return _Bounds(start, len(text), starts_whole)
+    gaps = [gap.start() for gap in _SENTENCE_GAP.finditer(text, max(last, start + width // 3), start + width + 1)]
+    if gaps:
+        # A heading, or a line that announces the next, ends nothing.
+        closing = [gap for gap in gaps if not _OPENER.search(text, text.rfind("\n", 0, gap) + 1, gap)]
+        return _Bounds(start, (closing or gaps)[-1], starts_whole)
+    space = text.rfind(" ", max(start + width - 15, last), start + width)
+    return _Bounds(start, space if space >= 0 else start + width, starts_whole, ends_whole=False)
+
+
+def _start(text: str, first: int, last: int, width: int) -> tuple[int, bool]:
+    """Where to start so as to show `first` to `last`, and whether a sentence starts there."""
     earliest = max(last - width, 0)
     starts = [0] if earliest == 0 else []
     starts += [gap.end() for gap in _SENTENCE_GAP.finditer(text, max(earliest - 2, 0), first) if gap.end() >= earliest]
     if starts:
-        start = starts[-1]
-    else:  # what follows a match tends to be the answer, so it gets the larger share
-        start = max(min(first - (width - (last - first)) * 2 // 5, len(text) - width), 0)
-        start = text.find(" ", start, min(start + 15, first)) + 1 or start
-    if len(text) <= start + width:
-        return _Bounds(start, len(text), bool(starts))
-    gaps = [gap.start() for gap in _SENTENCE_GAP.finditer(text, max(last, start + width // 3), start + width + 1)]
-    space = text.rfind(" ", max(start + width - 15, last), start + width)
-    return _Bounds(start, gaps[-1] if gaps else space if space >= 0 else start + width, bool(starts), bool(gaps))
+        lead_in = int(width * _LEAD_IN) if width > LINE else 0
+        wanted = min(first - lead_in, len(text) - width)  # no room is left unused at the end of the text
+        return next((start for start in starts if start >= wanted), starts[-1]), True
+    start = max(min(first - (width - (last - first)) * 2 // 5, len(text) - width), 0)
+    return text.find(" ", start, min(start + 15, first)) + 1 or start, False
 
 
-def unbold(text: str) -> str:
-    """Replies mark matches with stars, so a text's own must go."""
-    return _BOLD.sub(r"\1", text) if "**" in text else text
-
-
-def window(text: str, terms: Terms, width: int) -> str:
-    marker = Marker.of(terms)
-    bounds = _bounds(text, marker.matcher.find(text) if len(text) > width else [], marker.emphasis, width)
-    return text[bounds.start : bounds.end]
-
-
-def snippet(text: str, marker: Marker, width: int, known: list[Span] | None = None, lead: str = "") -> Snippet:
-    """`known` are the matches in the text, if they have been found already. `lead` is its start, always shown."""
-    only = {span.term for span in known} if known else None
-    is_cut_before = is_cut_after = False
-    if known and len(text) > 4 * width:  # tidying the whole would take longer than all the rest
-        first, last = _densest(known, marker.emphasis, width)
-        start, end = max(first - 2 * width, 0), last + 2 * width
-        text, is_cut_before, is_cut_after = text[start:end], start > 0, end < len(text)
-    lines = (" ".join(line.split()) for line in visible(unbold(text)).split("\n"))
-    text = _RULE.sub(r"\1\1\1", "\n".join(filter(None, lines)))
-    spans = marker.matcher.find(text, only)
-    start, end, starts_whole, ends_whole = _bounds(text, spans, marker.emphasis, width - len(lead))
-    opening = "" if starts_whole and (start or not is_cut_before) else "…"
-    if lead and (start or is_cut_before):
-        opening = f"{lead} …"
-    closing = " …" if ends_whole else "…"
-    if end == len(text) and not is_cut_after:
-        closing = ""
-    return Snippet(opening + text[start:end].replace("\n", " ") + closing, _marks(spans, start, end, len(opening)))
-
-
-def _marks(spans: list[Span], start: int, end: int, indent: int) -> tuple[tuple[int, int], ...]:
-    shift = start - indent
+def _marks(spans: list[Span], bounds: _Bounds, indent: int) -> tuple[tuple[int, int], ...]:
+    shift = bounds.start - indent
     marks: list[tuple[int, int]] = []
     for span in spans:
-        if span.end > start and span.start < end:
-            first, last = max(span.start, start) - shift, min(span.end, end) - shift
+        if span.end > bounds.start and span.start < bounds.end:
+            first, last = max(span.start, bounds.start) - shift, min(span.end, bounds.end) - shift
             if marks and first <= marks[-1][1] + 1:
                 marks[-1] = marks[-1][0], max(last, marks[-1][1])
-            elif len(marks) < 7:
+            else:
                 marks.append((first, last))
     return tuple(marks)

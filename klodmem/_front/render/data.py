@@ -86,17 +86,18 @@ def message_data(message: Message) -> Json:
 def hit_data(hit: Hit) -> Json:
     if isinstance(hit, HistoryHit):
         own = {"source": "history", **session_data(hit.session), "timestamp": timestamp(hit.time)}
-        own |= {"role": hit.form.role, "kind": hit.form.kind, "related": [message_data(m) for m in hit.related]}
-        own |= {"branch": hit.branch or None, "tool": hit.tool or None, "made": hit.made or None}
+        own |= {"role": hit.form.role, "kind": hit.kind, "related": [message_data(m) for m in hit.related]}
+        own |= {"branch": hit.passage.branch or None, "tool": hit.passage.tool or None, "made": hit.made or None}
         own |= {"rewound": hit.is_rewound, "failed": hit.has_failed, "fixed": hit.was_fixed}
     else:
         own = {"source": "memory", **_note(hit.note, hit.project), "heading": hit.heading}
-    shown = {"snippet": hit.snippet.text, "marks": hit.snippet.marks}
+    snippet = hit.snippet
     return {
         "ref": hit.ref,
         **own,
         "line": hit.line,
-        **shown,
+        "snippet": snippet.text,
+        "marks": snippet.marks,
         "count": len(hit.alike) + 1,
         "alike": hit.alike,
         "by_meaning": hit.by_meaning,
@@ -124,6 +125,7 @@ def _overview(overview: Overview) -> Json:
         "ending": overview.ending and message_data(overview.ending),
         "commits": [_made(made) | {"hash": made.outcome.id or None} for made in overview.commits],
         "pull_requests": [_made(made) | _pull(made.outcome) for made in overview.pulls],
+        "standing": overview.standing and overview.standing._asdict(),
         "match": overview.best and hit_data(overview.best),
     }
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from klodmem._answers.results import Message, NotePage, Page, Results, Step
-from klodmem._front.render.lists import note_heading, render_results
+from klodmem._front.render.hits import note_heading
+from klodmem._front.render.lists import render_results
 from klodmem._front.render.sessions import overview_lines
 from klodmem._front.render.style import Style, day, heading_of, label, minute, period, provenance, resume_command
 from klodmem._model import Form, texts
@@ -45,12 +46,12 @@ def _session(page: Page, style: Style) -> Iterator[str]:
     branch = transcript.branch and f"branch {style.cut(transcript.branch, 200)}"
     when = period(transcript.first, transcript.last)
     yield style.heading(heading_of(project, when, title, branch, *provenance(session)))
+    if page.overview:
+        yield from overview_lines(page.overview, page.subagents, style)
     yield f"Session: {one_line(transcript.session, 100)}"
     yield f"File: {one_line(transcript.path, 600)}"
     if page.resume and len(command := resume_command(page.resume)) < _LONGEST_COMMAND:
         yield f"Resume: {command}"
-    if page.overview:
-        yield from overview_lines(page.overview, page.subagents, style)
 
 
 def _messages(page: Page, style: Style) -> Iterator[str]:

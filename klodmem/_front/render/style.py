@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Iterable
 from datetime import datetime
 
 from klodmem._agents import CLAUDE
@@ -20,8 +21,6 @@ class Style:
     """For a model. Only `hit` starts a line with a ref, and indexed text never starts one at all."""
 
     budget = 19_000
-    brief_budget = 1_700  # where a few hits say all there is to say
-    medium_budget = 3_700
     listing_budget = 7_500  # for sessions, which get less detail the more there are
 
     def heading(self, text: str) -> str:
@@ -31,6 +30,10 @@ class Style:
         """The snippet may be an excerpt of several lines."""
         start = " ".join(filter(None, (visible(ref).replace("\n", " "), label, remark, snippet.text)))
         return start.replace("\n", "\n| ")
+
+    def related(self, relation: str, ref: str, snippet: Snippet) -> str:
+        """A message that belongs to the hit above it."""
+        return self.detail(f"{relation} {ref} {snippet.text}".replace("\n", "\n  | "))
 
     def cut(self, text: str, width: int) -> str:
         """A name or title on one line. A front that has room for more may give more."""
@@ -68,8 +71,20 @@ class Style:
         return "Read one with ref=."
 
 
-def label(form: Form) -> str:
-    return form.role if form.kind == "message" else form.kind
+def fitting(blocks: Iterable[str], room: int) -> list[str]:
+    """As many as fit, and at least one."""
+    taken: list[str] = []
+    for block in blocks:
+        room -= len(block) + 1
+        if taken and room < 0:
+            break
+        taken.append(block)
+    return taken
+
+
+def label(form: Form, kind: str = "") -> str:
+    kind = kind or form.kind
+    return form.role if kind == "message" else kind
 
 
 def day(milliseconds: int) -> str:

@@ -1,0 +1,183 @@
+"""Hits as text. The room goes to the best: they are excerpts, and the later ones taper to a line."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat, takewhile
+from typing import NamedTuple
+
+from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message, Results
+from klodmem._front.render.style import Style, agent_mark, day, fitting, label, heading_of, provenance, short_path
+from klodmem._model import COMMANDS, Form, Note
+from klodmem._search.projects import Project
+from klodmem._search.snippets import LINE, Quote, Snippet
+from klodmem._text.clean import one_line
+
+
+class _Layout(NamedTuple):
+    widths: tuple[int, ...]  # of the excerpts, by rank
+    room: int  # characters for all hits, where no number of them was asked for
+
+
+_USUAL = _Layout((700, 500, 400, 400, 300, 300), 3_300)
+_BRIEF = _Layout((400, 300), 1_400)
+_HEADING = 100  # characters, about
+_LEAST = 0.4  # of the best hit's fit; below it a hit is marked as weak
+
+
+class _Entry(NamedTuple):
+    """A hit, and what is shown of it and of its related messages."""
+
+    hit: Hit
+    text: Snippet
+    related: list[tuple[Message, Snippet]]
+
+    @property
+    def size(self) -> int:
+        """About what the plain style takes, without the heading."""
+        own = _size(self.hit.ref, self.text)
+        return own + sum(_size(message.ref, snippet) for message, snippet in self.related)
+
+
+def _size(ref: str, snippet: Snippet) -> int:
+    return len(ref) + len(snippet.text) + 2 * snippet.text.count("\n") + 12
+
+
+def hit_blocks(results: Results, style: Style, room: int) -> tuple[list[str], int]:
+    """Also returns how far into the list of hits they reach."""
+    layout = _BRIEF if results.is_brief else _USUAL
+    if results.is_short:
+        entries = _fitted(_without_repeats(results.hits), layout)
+    else:
+        widths = chain(layout.widths if results.query else (), repeat(0))
+        entries = list(map(_entry, results.hits, widths))
+    if results.is_short and results.is_ranked:
+        sources = [_source(entry.hit) for entry in entries]
+        entries.sort(key=lambda entry: sources.index(_source(entry.hit)))
+    blocks = fitting(_blocks(entries, style), room)
+    shown = {entry.hit.ref for entry in entries[: len(blocks)]}
+    covered = takewhile(lambda hit: shown & {hit.ref, _stand_in(hit) if results.is_short else ""}, results.hits)
+    return blocks, len(list(covered))
+
+
+# Choosing what to show
+
+
+def _source(hit: Hit) -> int | str:
+    return hit.session.transcript.id if isinstance(hit, HistoryHit) else hit.note.path
+
+
+def _stand_in(hit: Hit) -> str:
+    return hit.repeated_in if isinstance(hit, HistoryHit) else ""
+
+
+def _without_repeats(hits: Sequence[Hit]) -> list[Hit]:
+    """A reply takes the place of the thought that it repeats."""
+    replies = {hit.ref: hit for hit in hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY}
+    kept = (replies.get(_stand_in(hit), hit) for hit in hits)
+    return list({id(hit): hit for hit in kept}.values())
+
+
+def _fitted(hits: list[Hit], layout: _Layout) -> list[_Entry]:
+    entries: list[_Entry] = []
+    room = layout.room
+    for hit, width in zip(hits, chain(layout.widths, repeat(0)), strict=False):
+        if all(_source(entry.hit) != _source(hit) for entry in entries):
+            room -= _HEADING
+        entry = _entry(hit, min(width, room))
+        if entries and entry.size > room:
+            entry = _entry(hit, min(width, room // 2))
+        if entries and entry.size > room:
+            break
+        room -= entry.size
+        entries.append(entry)
+    return entries
+
+
+def _entry(hit: Hit, width: int) -> _Entry:
+    """What a short message leaves of its width goes to the reply to it, or to the later word."""
+    if isinstance(hit, MemoryHit):
+        return _Entry(hit, _text(hit.quote, Form.SECTION, width), [])
+    text = _text(hit.quote, hit.form, width)
+    left = (width - len(text.text)) // max(len(hit.related), 1)
+    related = [_text(other.quote or Quote(other.text), other.form, left) for other in hit.related]
+    return _Entry(hit, text, list(zip(hit.related, related, strict=True)))
+
+
+def _text(quote: Quote, form: Form, width: int) -> Snippet:
+    """Half a command is of no use, so one gets far more room. Output and thoughts are wordy, and get less."""
+    if form in COMMANDS and len(quote.text) <= 4 * max(width, LINE):
+        return quote.whole()
+    if quote.is_code or form is Form.THINKING:
+        width = width * 7 // 10
+    return quote.excerpt(width) if width > LINE else quote.line()
+
+
+# Writing it
+
+
+def _blocks(entries: list[_Entry], style: Style) -> Iterator[str]:
+    best = min(max(entry.hit.fit for entry in entries), 1)
+    shown = {entry.hit.ref for entry in entries}
+    introduced: dict[int | str, Hit] = {}
+    previous = None
+    for entry in entries:
+        hit, source = entry.hit, _source(entry.hit)
+        first = introduced.setdefault(source, hit)
+        lines = style.gap() if source == previous else [style.heading(_heading(hit, style, is_first=first is hit))]
+        previous = source
+        remark = _remark(hit, first, is_weak=hit.fit < best * _LEAST)
+        if isinstance(hit, MemoryHit):
+            section = style.cut(hit.heading, 80) and f"({style.cut(hit.heading, 80)})"
+            lines.append(style.hit(style.note_ref(hit.ref), section, entry.text, remark))
+        else:
+            lines.append(style.hit(hit.ref, label(hit.form, hit.kind), entry.text, remark))
+        for message, text in entry.related:
+            if message.ref not in shown or message.relation not in ("reply", "later"):
+                lines.append(style.related(message.relation, message.ref, text))
+            elif message.relation == "later":
+                lines.append(style.related(message.relation, message.ref, Snippet("is the last word on this")))
+        yield "\n".join(lines)
+
+
+def _heading(hit: Hit, style: Style, *, is_first: bool) -> str:
+    """Where the order brings a session or a note back, a word or two recall it."""
+    if isinstance(hit, MemoryHit):
+        note = hit.note
+        if not is_first:
+            return heading_of(style.cut(note.name, 60), "as above")
+        description = "" if hit.quote.text == note.description else style.cut(note.description, 120)
+        return heading_of(note_heading(note, hit.project, style), description)
+    session, branch = hit.session, hit.passage.branch
+    project = style.cut(session.project.name, 40)
+    if not is_first:
+        return heading_of(project, "as above")
+    title = style.cut(session.title, 50)
+    return heading_of(project, day(hit.time), title, branch and f"branch {style.cut(branch, 24)}", *provenance(session))
+
+
+def note_heading(note: Note, project: Project | None, style: Style) -> str:
+    where = style.cut(project.name, 40) if project else ""
+    origin = note.origin and f"from {short_path(note.origin, 80)}"
+    return heading_of(style.cut(note.name, 60), where, note.type, day(note.time), agent_mark(note.agent), origin)
+
+
+def _remark(hit: Hit, first: Hit, *, is_weak: bool) -> str:
+    """`first` is the hit that the heading was written for."""
+    remarks = [f"×{len(hit.alike) + 1} alike"] if hit.alike else []
+    if day(hit.time) != day(first.time):
+        remarks.append(day(hit.time))
+    if isinstance(hit, HistoryHit) and isinstance(first, HistoryHit):
+        branch = hit.passage.branch
+        states = {
+            f"branch {one_line(branch, 24)}": branch and branch != first.passage.branch,
+            "rewound": hit.is_rewound,
+            "failed": hit.has_failed,
+            "only an excerpt is left": hit.passage.is_excerpt,
+            "no later run worked": hit.was_fixed is False,
+            one_line(hit.made, 100): hit.made,
+        }
+        remarks += [name for name, holds in states.items() if holds]
+    if hit.by_meaning:
+        remarks.append("by meaning")
+    elif is_weak:  # the first line speaks of the best hit, and must not vouch for this one
+        remarks.append("weak")
+    return f"[{', '.join(remarks)}]" if remarks else ""
