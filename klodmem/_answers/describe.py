@@ -3,18 +3,17 @@
 from itertools import islice, takewhile
 
 from klodmem._answers.fixes import changes_in, find_fix, remarks_between
+from klodmem._answers.reasons import request_behind
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message
 from klodmem._answers.sessions import View, gist_of, is_substantial
 from klodmem._disk.files import printable
 from klodmem._index import rowids
-from klodmem._model import CALLS, COMMANDS, TOOL_TRAFFIC, FAILURES, PROMPTS, TURN_OPENERS, Form, Note, Passage
+from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Note, Passage
 from klodmem._search.projects import Project
+from klodmem._search.query.matcher import Span
 from klodmem._search.rank.matches import Match
 from klodmem._search.request import Request
 from klodmem._search.snippets import NO_MARKS, Marker, Quote
-from klodmem._search.query.matcher import Span
-from klodmem._answers.reasons import request_behind
-from klodmem._text.clean import one_line
 
 _RELATED_WIDTH = 160
 _QUESTION = 600  # characters; a longer prompt says enough by itself

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from klodmem._agents import CLAUDE
 from klodmem._answers.asker import asking_turn
 from klodmem._answers.describe import listed_note
 from klodmem._answers.listing import distinct_notes
@@ -22,7 +21,6 @@ from klodmem._keep.policy import Policy
 from klodmem._model import Caller, Corpus, Notice, Topic
 from klodmem._search.refs import HistoryRef, notes_at, resolve
 from klodmem._search.request import Request
-from klodmem._search.verdict import thinning
 from klodmem._search.weights import Weights
 
 if TYPE_CHECKING:
@@ -84,22 +82,15 @@ class Engine:
     ) -> Results:
         def work(view: View) -> Results:
             fusion = self._fusion(request, choice or Choice())
-            results = Search(view, request, self.weights, fusion.apply if fusion else None).run(corpora)
+            refine = fusion.apply if fusion else None
+            results = Search(view, request, self.weights, refine, policy=self.policy).run(corpora)
             if request.query:
-                results = with_sequels(view, request, results)._replace(
-                    is_short=not request.limit, is_ranked=request.order == "relevance"
-                )
-            notices = [*results.notices, *(fusion.notices if fusion else ())]
-            if "history" in corpora and (results.is_weak or not results.size or request.lists_sessions):
-                notices += self.archive_offer(view)
-            return results._replace(notices=tuple(notices))
+                results = with_sequels(view, request, results)
+                results = results._replace(is_short=not request.limit, is_ranked=request.order == "relevance")
+            return results._replace(notices=(*results.notices, *(fusion.notices if fusion else ())))
 
         results, notices = self.view(work, caller, lambda results: not results.size)
         return results._replace(notices=(*notices, *results.notices))
-
-    def archive_offer(self, view: View) -> list[Notice]:
-        days = self.policy.retention(CLAUDE.name).days
-        return [] if days is None or self.policy.archives(CLAUDE.name) else thinning(view, int(days))
 
     def _fusion(self, request: Request, choice: Choice) -> "Fusion | None":
         settings = self.policy.settings

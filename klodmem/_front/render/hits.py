@@ -5,7 +5,7 @@ from itertools import chain, repeat, takewhile
 from typing import NamedTuple
 
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message, Results
-from klodmem._front.render.style import Style, agent_mark, day, fitting, label, heading_of, provenance, short_path
+from klodmem._front.render.style import Style, agent_mark, day, fitting, heading_of, label, provenance, short_path
 from klodmem._model import COMMANDS, Form, Note
 from klodmem._search.projects import Project
 from klodmem._search.snippets import LINE, Quote, Snippet

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from klodmem._agents import AGENTS
+from klodmem._agents import find_caller
 from klodmem._answers.engine import Engine, StageWaits
 from klodmem._config import Places
 from klodmem._front.render.lists import render_results
@@ -28,11 +28,6 @@ class Answers:
         self._engine.index.serve_with(keeper)
         keeper.start()
 
-    def _caller(self, client: str, meta: Mapping[str, object]) -> Caller:
-        """Claude Code is asked last, since another agent that was started from it has inherited its variables."""
-        callers = (agent.caller(client, meta, self._engine.places) for agent in reversed(AGENTS.values()))
-        return next(filter(None, callers), Caller())._replace(folder=self._folder)
-
     def reply(self, corpus: Corpus, arguments: Mapping[str, object], client: str, meta: Mapping[str, object]) -> str:
         request = parse_request(arguments, corpus)
         if request.ref:
@@ -40,6 +35,6 @@ class Answers:
                 self._engine.read(request, Caller(self._folder), prefer_notes=corpus == "memory"), Style()
             )
         else:
-            caller = self._caller(client, meta) if corpus == "history" else Caller(self._folder)
+            caller = find_caller(self._engine.places, client, meta) if corpus == "history" else Caller(self._folder)
             text = render_results(self._engine.search([corpus], request, caller), Style())
         return text if len(text) <= _REPLY_LIMIT else text[: _REPLY_LIMIT - 30] + "\nNote: cut at the size limit."
