@@ -23,7 +23,6 @@ T = TypeVar("T")
 
 KEYWORD_ONLY_FLAG = Flag("keyword-only", "skip the optional search by meaning and reranking")
 _NUMBERS = {"limit": "at most this many, up to 100; also -n N", "offset": "go on from where an earlier list stopped"}
-_JSON_HITS = 10
 _ALL_SESSIONS = 10_000
 
 
@@ -73,8 +72,6 @@ def search(options: Namespace) -> int:
     if options.ref:
         return show(options)
     request, engine = _request(options), open_engine()
-    if options.json and not (request.limit or request.lists_sessions):
-        request = request._replace(limit=_JSON_HITS)
     terminal, choice = open_terminal(engine), KEYWORD_ONLY if options.keyword_only else None
     results = engine.search(_corpora(options, request), request, caller(), choice)
     return _print_results(terminal, results, as_json=options.json)

@@ -30,8 +30,8 @@ examples:
 
 Exit status: 0 done or found, 1 nothing found or a check failed, 2 an error."""
 
-# In the order of the help, the everyday commands first.
-_MODULES = ("finding", "resume", "forget", "secrets", "control", "status", "upkeep", "scoring", "serve", "hook")
+_EVERYDAY = ("search", "browse", "sessions", "show", "resume", "export", "projects", "demo", "status", "doctor")
+_MODULES = ("finding", "browse", "resume", "forget", "secrets", "control", "status", "upkeep", "scoring", "serve", "hook")
 
 _GO_INGESTS = {"ingest", "ingest.memory", "ingest.history", "ingest.prompts", "ingest.plans"}
 _GO_FLAGS = {"stat", "version", *_GO_INGESTS, *(flag.replace("ingest", "reset") for flag in _GO_INGESTS)}
@@ -60,7 +60,9 @@ def _run_one(arguments: list[str]) -> int:
     if name == "help":
         return _run_one([*(word for word in rest[:1] if word != "help"), "--help"])
     if name in ("-h", "--help", "--version"):
-        _parser(list(commands())).parse_args([name])  # prints, and exits
+        listed = {command.name: command for command in commands()}
+        everyday = [listed.pop(name) for name in _EVERYDAY]
+        _parser([*everyday, *listed.values()]).parse_args([name])  # prints, and exits
     if len(name.split()) > 1:  # no command has a space, so this is a question
         return _run_one(["search", *arguments])
     command = next((command for command in commands(name) if command.name == name), None)

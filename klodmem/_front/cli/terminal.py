@@ -157,17 +157,20 @@ class Terminal(Style):
     def hit(self, ref: str, label: str, snippet: Snippet, remark: str = "") -> str:
         if not self.width:
             return super().hit(ref, label, snippet, remark)
-        pieces = [(one_line(ref, 2000), "cyan")]
+        lead = [(one_line(ref, 2000) + " ", "cyan")]
         if label:
-            pieces.append((f" {label}", "red" if label.startswith("error") else "green"))
+            lead.append((f"{label} ", "red" if label.startswith("error") else "green"))
         if remark:
-            pieces.append((f" {remark}", "dim"))
-        pieces.append((" ", ""))
-        done = 0
+            lead.append((f"{remark} ", "dim"))
+        pieces, done = [], 0
         for start, end in snippet.marks:
             pieces += [(snippet.text[done:start], ""), (snippet.text[start:end], "mark")]
             done = end
-        return self._flow([*pieces, (snippet.text[done:], "")], "    ")
+        pieces.append((snippet.text[done:], ""))
+        if not snippet.is_code:
+            return self._flow(lead + pieces, "    ")
+        code = "".join(self.paint(visible(text), colour) for text, colour in pieces)  # unwrapped, to be copied
+        return self._flow(lead, "    ") + "\n" + code
 
     def cut(self, text: str, width: int) -> str:
         """At least a line of the screen, since what is longer is wrapped."""

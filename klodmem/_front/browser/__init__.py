@@ -1,0 +1,1 @@
+"""`klodmem browse`: search as you type. Only this folder imports Textual."""
