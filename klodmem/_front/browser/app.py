@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import ClassVar, TypeVar
 
 from rich.text import Text
@@ -215,7 +216,7 @@ class Browser(App[Resume]):
         if item:
             reach = _FAR if self._is_reading else _NEAR
             size, matches = self._reader.scrollable_content_region.size, looks.matches_in(self.items)
-            preview = await self._fetch(lambda: self._lay_out(item, reach, matches, size)) or preview
+            preview = await self._fetch(partial(self._lay_out, item, reach, matches, size)) or preview
         self._say("source", looks.source(item, is_tall=self.size.width >= _WIDE) if item else Text())
         self._reader.show(preview)
 
@@ -239,7 +240,7 @@ class Browser(App[Resume]):
         self.screen.toggle_class("reading")
         self.call_after_refresh(self._preview)
 
-    async def action_back(self) -> None:
+    def action_back(self) -> None:
         if self._is_reading:
             self.action_read()
         else:
@@ -250,15 +251,21 @@ class Browser(App[Resume]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self.wish.corpus == "history" or action not in ("resume", "copy_command", "export")
 
-    async def _chosen(self) -> HistoryHit | Overview | None:
-        """The selected row of the list that answers all that was typed."""
+    async def _settled(self) -> Item | None:
+        """The selected row, once the list answers all that was typed."""
         while self.shown != self.wish:
             await asyncio.sleep(0.01)
-        return None if isinstance(self.selected, MemoryHit) else self.selected
+        return self.selected
+
+    async def _with_session(self, job: Callable[[HistoryHit | Overview], T]) -> T | None:
+        item = await self._settled()
+        if isinstance(item, HistoryHit | Overview):
+            return await self._fetch(partial(job, item))
+        return None
 
     @work
     async def action_resume(self) -> None:
-        if (item := await self._chosen()) and (target := await self._fetch(lambda: self._finder.resume(item))):
+        if target := await self._with_session(self._finder.resume):
             self.exit(target)
 
     @on(Input.Submitted)
@@ -267,13 +274,12 @@ class Browser(App[Resume]):
 
     @work
     async def action_copy_ref(self) -> None:
-        await self._chosen()
-        if self.selected:
-            self._copy(ref_of(self.selected))
+        if item := await self._settled():
+            self._copy(ref_of(item))
 
     @work
     async def action_copy_command(self) -> None:
-        if (item := await self._chosen()) and (command := await self._fetch(lambda: self._finder.command(item))):
+        if command := await self._with_session(self._finder.command):
             self._copy(command)
 
     def _copy(self, text: str) -> None:
@@ -282,5 +288,5 @@ class Browser(App[Resume]):
 
     @work
     async def action_export(self) -> None:
-        if (item := await self._chosen()) and (name := await self._fetch(lambda: self._finder.export(item))):
+        if name := await self._with_session(self._finder.export):
             self.notify(f"{name}, in the current folder", title="Saved", markup=False)

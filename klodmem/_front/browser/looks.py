@@ -20,6 +20,8 @@ CONSOLE = Console(color_system=None)  # for wrapping; it prints nothing
 _MATCH = "bold underline yellow"  # the line is for a screen without colour
 _SPEAKERS = {"user": "green", "assistant": "blue", "error": "red", "call": "magenta"}
 _SAID = (Topic.BEHIND, Topic.UNWRITABLE, Topic.ABSENT_WORDS, Topic.PARTIAL)
+_HIT_SIZE, _PROSE_SIZE = 8000, 3000  # characters of a message that a preview shows
+_SIZES = dict.fromkeys(TOOL_TRAFFIC, 200) | {Form.EDIT: 1200}
 _NOTHING = re.compile("(?!)")
 
 
@@ -94,7 +96,9 @@ def row(item: Item, width: int, height: int) -> Text:
         gist = Text.assemble((counted(item.prompts, "prompt") + " ", "cyan"), _ending(item))
     else:
         kind = item.note.type or "note" if isinstance(item, MemoryHit) else label(item.form)
-        gist = Text.assemble((one_line(kind, 20) + " ", _SPEAKERS.get(kind, "cyan")), _lit(item.snippet, width * height))
+        gist = Text.assemble(
+            (one_line(kind, 20) + " ", _SPEAKERS.get(kind, "cyan")), _lit(item.snippet, width * height)
+        )
     lines = list(gist.wrap(CONSOLE, width)) if height > 1 else [gist]
     last = Text(" ").join(_stripped(line) for line in lines[height - 1 :])
     last.truncate(width, overflow="ellipsis")
@@ -132,20 +136,25 @@ def note_preview(text: str, hit: MemoryHit, matches: re.Pattern[str], width: int
 def conversation_preview(
     messages: list[Message], item: HistoryHit | Overview, matches: re.Pattern[str], width: int, height: int
 ) -> Preview:
-    """It opens at the hit, with what led up to it if there is room, or else at the end of the session."""
+    """It opens at the hit, with what led up to it if there is room, or else at the last thing that was said."""
     lines: list[Text] = []
-    top = None
+    top = 0
     for message in messages:
         is_hit = isinstance(item, HistoryHit) and message.ref == item.ref
         if not is_hit and message.form in (Form.THINKING, Form.DUMP):
             continue
         block = list(_message(message, item.session, matches, width - 2, is_hit=is_hit))
-        if is_hit and isinstance(item, HistoryHit) and top is None:
-            match = _best_line(block, item.snippet)
-            top = len(lines) + (-(height // 5) if match < height * 2 // 3 else match - height // 3)
+        if isinstance(item, Overview):
+            if message.form.kind == "message":
+                top = len(lines)
+        elif is_hit:
+            match = len(lines) + _best_line(block, item.snippet)
+            top = len(lines) - height // 5
+            if match > top + height - 3:
+                top = match - height // 3
         margin = Text("▌ ", "yellow") if is_hit else Text("  ")
         lines += [Text.assemble(margin, line) for line in block] + [Text()]
-    return Preview(lines[:-1], len(lines) if top is None else max(top, 0))
+    return Preview(lines[:-1], max(top, 0))
 
 
 def _message(
@@ -169,20 +178,20 @@ def _message(
 
 def _shown_part(text: str, form: Form, matches: re.Pattern[str], *, is_hit: bool) -> tuple[int, int]:
     """Of a long text, whole lines: around the best match of the hit, and from the start of any other."""
-    size = 8000 if is_hit else 1200 if form is Form.EDIT else 250 if form in TOOL_TRAFFIC else 3000
+    size = _HIT_SIZE if is_hit else _SIZES.get(form, _PROSE_SIZE)
     start = 0
     if is_hit and len(text) > size:
         starts = range(0, len(text), size // 2)
         start = max(starts, key=lambda at: len(set(matches.findall(text[at : at + size].lower()))))
         start = text.rfind("\n", max(start - 200, 0), start) + 1 or start
     end = start + size
-    return start, end if (line_end := text.find("\n", end, end + 200)) < 0 else line_end
+    return start, max(end, text.find("\n", end, end + 200))
 
 
 def _line_style(line: str, form: Form, *, is_hit: bool) -> str:
     if form is Form.EDIT:
         return DIFF_COLOURS.get(line[:1], "dim" if line.startswith(" ") else "")
-    return "dim" if form.role == "tool" and not is_hit else ""
+    return "dim" if form in TOOL_TRAFFIC and not is_hit else ""
 
 
 def _wrapped(line: Text, matches: re.Pattern[str], width: int) -> list[Text]:
