@@ -69,7 +69,7 @@ class Browser(App[Resume]):
         Binding("ctrl+y", "copy_ref", "Copy ref"),
         Binding("ctrl+r", "copy_command", "Copy command"),
         Binding("ctrl+s", "export", "Export"),
-        Binding("escape", "back", "Close"),
+        Binding("escape", "close", "Close"),
         Binding("ctrl+c", "quit", show=False, priority=True),
         Binding("tab,shift+tab", "corpus", show=False, priority=True),
         Binding("ctrl+t", "scope", show=False),
@@ -240,7 +240,7 @@ class Browser(App[Resume]):
         self.screen.toggle_class("reading")
         self.call_after_refresh(self._preview)
 
-    def action_back(self) -> None:
+    def action_close(self) -> None:
         if self._is_reading:
             self.action_read()
         else:
