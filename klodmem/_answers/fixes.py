@@ -1,13 +1,96 @@
-"""What finally worked after a failure: the later run of that command that went well, and what came just before."""
+"""What a search for an error tells of each hit: its fix, and how far the record bears that out."""
 
 import re
+from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from klodmem._answers.retries import Retry
+from klodmem._answers.sessions import View, is_substantial
+from klodmem._answers.trails import (
+    Trail,
+    explanation,
+    follow,
+    is_change,
+    is_in_named_file,
+    later,
+    likely_changes,
+    text_of,
+)
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import CALLS, COMMANDS, DESCRIBED, FAILURES, Form, Passage
-from klodmem._text.causes import causes, gists
+from klodmem._model import CALLS, COMMANDS, DESCRIBED, FAILURES, TURN_OPENERS, Form, Passage
+from klodmem._text.causes import Symptom, causes, gists, symptom_of
 
+_SHOWN = 2  # changes
+
+
+class Aftermath(NamedTuple):
+    related: list[tuple[str, Passage]]  # each with its relation to the failure
+    is_fixed: bool | None  # None where the record does not tell
+    remark: str  # what limits the truth of the related messages
+
+
+def aftermath(view: View, failure: Passage, repeats: Sequence[Passage] = (), query: str = "") -> Aftermath:
+    """For the line of a failure that the query is about. A repeat's fix counts only if it had that very line."""
+    symptom = symptom_of(text_of(view, failure), query)
+    if failure.form is not Form.ERROR or view.snapshot.partner(failure) is None:
+        return _answer_to(view, failure, symptom)
+    own = follow(view, failure, symptom)
+    same = (other for other in repeats if symptom.gist in gists(text_of(view, other)))
+    trail = own if own.retry else next((t for other in same if (t := follow(view, other, symptom)).has_passed), own)
+    return _fixed(view, trail) if trail.retry else _unsettled(view, trail)
+
+
+def _fixed(view: View, trail: Trail) -> Aftermath:
+    changes = likely_changes(view, trail)
+    shown = sorted(changes[:_SHOWN], key=lambda row: row.id)
+    related = [
+        ("said", explanation(view, trail)),
+        *(("changed", change) for change in shown if change != trail.run),
+        ("worked" if trail.has_passed else "then", trail.run),
+    ]
+    doubts = []
+    if not trail.has_passed:
+        doubts.append("probably fixed: a later run failed on something else")
+    elif trail.retry is Retry.LIKELY:
+        doubts.append("probably fixed: a different check passed")
+    elif trail.retry is Retry.CORRECTED and not changes:
+        doubts.append("a similar command passed")
+    elif not changes:
+        doubts.append("passed later, with no change on record")
+    is_pinned = bool(changes) and is_in_named_file(changes[0], trail.symptom)
+    if len(changes) > _SHOWN:
+        doubts.append(f"{_SHOWN} of {len(changes)} changes" + ("" if is_pinned else "; the fix may be another"))
+    elif changes and not is_pinned and any(row.form in TURN_OPENERS for row in trail.between):
+        doubts.append("a new request came between")
+    return Aftermath([(name, row) for name, row in related if row], trail.has_passed or None, "; ".join(doubts))
+
+
+def _unsettled(view: View, trail: Trail) -> Aftermath:
+    """No run shows that it went away, so only what came straight after it is told."""
+    following = list(islice(later(view, trail.last_seen), 4))
+    said = next((row for row in following if row.form not in CALLS), None)
+    done = next((row for row in following if is_change(view, row)), None)
+    related = [("then", row) for row in following if row in (said, done)]
+    if trail.vain_tries and not any(is_change(view, row) for row in trail.between):
+        return Aftermath(related, False, "still failed at the last try")
+    return Aftermath(related, None, "no later run shows whether it was fixed")
+
+
+def _answer_to(view: View, pasted: Passage, symptom: Symptom) -> Aftermath:
+    """The user met this error, so the run that would show it gone is not on record."""
+    turn = list(takewhile(lambda row: row.form not in TURN_OPENERS, later(view, pasted)))
+    replies = [row for row in turn if row.form is Form.REPLY]
+    answer = next(filter(is_substantial, reversed(replies)), replies[-1] if replies else None)
+    changes = likely_changes(view, Trail(pasted, symptom, pasted, between=turn))[:1]
+    related = [*([("reply", answer)] if answer else []), *(("changed", change) for change in changes)]
+    again = next((row for row in later(view, pasted) if row.form in TURN_OPENERS), None)
+    if again and symptom.gist in gists(again.text):
+        return Aftermath([*related, ("then", again)], None, "the user met it again after this reply")
+    return Aftermath(related, None, "no run on record confirms the reply" if answer else "no reply on record")
+
+
+# For describe.py, until it calls `aftermath`.
 _CALLS_AHEAD = 150
 _RETRIES = 3  # calls within which a similar command counts as the same one, corrected
 _SEPARATOR = re.compile(r"&&|\|\||[;\n]")

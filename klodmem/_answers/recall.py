@@ -4,16 +4,14 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
-from klodmem._answers.fixes import Attempt, Fix, changes_in, find_fix, remarks_between
-from klodmem._answers.sessions import is_substantial
-from klodmem._disk.projects import base_name
-from klodmem._index import rowids
+from klodmem._answers.retries import Retry
+from klodmem._answers.sessions import View
+from klodmem._answers.trails import Trail, explanation, follow, is_in_named_file, likely_changes, text_of
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.words import Within
-from klodmem._model import ALWAYS, COMMANDS, Form, Note, Passage
-from klodmem._search.query.language import FILLER
-from klodmem._text import tokens
-from klodmem._text.causes import causes, gist, gists, named_file
+from klodmem._index.words import Lookup, Phrase
+from klodmem._model import ALWAYS, COMMANDS, NOTE_FORMS, PROMPTS, Form, Note, Passage
+from klodmem._text import shell, tokens
+from klodmem._text.causes import causes, symptom_of
 from klodmem._text.clean import clean
 
 _CAUSES = 3  # of one failure that are looked up
@@ -22,6 +20,8 @@ _FOLLOWED = 4  # and that are followed up
 _MOST_CHANGES = 4  # among more, there is no telling which one helped
 _QUOTED_WORDS = 6  # of a cause that a note must hold in a row
 _LABEL = re.compile(r"\A[\w.]*(?:error|exception|fatal): ")  # which a note may well leave out
+_SILENCING = re.compile(r"(?m)^\+.*(?:nolint|noqa|nosec|: ?ignore\b|-ignore\b|lint[-:]disable|#\[allow\()")
+_FORMATTING = re.compile(r"fmt\b|format|prettier|--fix")
 
 
 class Cure(NamedTuple):
@@ -37,73 +37,52 @@ class Recall(NamedTuple):
     note_line: int = 1
 
 
-def recall(snapshot: Snapshot, error: str, session: str, until: int = ALWAYS.last) -> list[Recall]:
+def recall(view: View, error: str, until: int = ALWAYS.last) -> list[Recall]:
     """One for each of the failure's causes that has an answer. `until` leaves out what was written later."""
     found = []
     for cause in causes(clean(error, by_person=False))[:_CAUSES]:
-        cure, (note, line) = _cure(snapshot, cause, session, until), _note(snapshot, cause, until)
+        cure, (note, line) = _cure(view, cause, until), _note(view.snapshot, cause, until)
         if cure or note:
             found.append(Recall(cause, cure, note, line))
     return found
 
 
-def _with_words(cause: str) -> str:
-    """As an FTS5 expression."""
-    return " AND ".join(f'"{word}"' for word in tokens.words(cause)[:12])
-
-
-def _cure(snapshot: Snapshot, cause: str, session: str, until: int) -> Cure | None:
-    ids = snapshot.words.some_postings("history", _with_words(cause), _FAILURES, Within(forms=[Form.ERROR]))
+def _cure(view: View, cause: str, until: int) -> Cure | None:
+    snapshot = view.snapshot
+    lookup = Lookup([[Phrase.of(word)] for word in tokens.words(cause)[:12]], [Form.ERROR])
     same = (
         row
-        for row in sorted(snapshot.rows(ids), key=lambda row: -row.time)
-        if row.time < until and snapshot.transcripts[row.owner].session != session
-        if cause in causes(row.text) and (snapshot.partner(row) or row).form in COMMANDS
+        for row in sorted(snapshot.rows(snapshot.words.find(lookup, _FAILURES)), key=lambda row: -row.time)
+        if row.time < until and snapshot.transcripts[row.owner].session != view.asking.session
+        if cause in causes(text_of(view, row)) and (snapshot.partner(row) or row).form in COMMANDS
     )
     for failure in islice(same, _FOLLOWED):
-        fix = find_fix(snapshot, failure, rowids.last_id(failure.owner))
-        if fix and fix.worked.time < until and (cure := _cure_in(snapshot, fix, cause)):
-            return cure
+        trail = follow(view, failure, symptom_of(text_of(view, failure), cause))
+        if trail.run and trail.has_passed and trail.run.time < until and (steps := _steps(view, trail, trail.run)):
+            return Cure(failure, steps, explanation(view, trail))
     return None
 
 
-def _cure_in(snapshot: Snapshot, fix: Fix, cause: str) -> Cure | None:
-    """A command may fail for several causes, which go one by one. One that went by itself was not fixed."""
-    gone = [not (attempt.result and cause in gists(attempt.result.text)) for attempt in fix.attempts]
-    at = max((at + 1 for at, is_gone in enumerate(gone) if not is_gone), default=0)
-    attempt = fix.attempts[min(at, len(gone) - 1)]
-    steps = _relevant(changes_in(snapshot, attempt), fix.failure, cause)
-    if fix.is_corrected and attempt is fix.attempts[-1] and not any(step.file for step in steps):
-        steps = [*steps[-1:], attempt.run]
-    if not steps:
-        return None
-    start = fix.attempts[at - 1].run.id if at else fix.failure.id
-    return Cure(fix.failure, steps, _explanation(snapshot, start, attempt, cause))
+def _steps(view: View, trail: Trail, run: Passage) -> list[Passage]:
+    """None if the failure went by itself, was only silenced, or is one that a model mends unaided."""
+    changes = likely_changes(view, trail)
+    if trail.retry is Retry.CORRECTED and not any(change.file for change in changes):
+        return [*(change for change in changes[:1] if change != run), run]
+    if not changes or _SILENCING.search(changes[0].text):
+        return []
+    if trail.symptom.file and not _was_hard(trail, changes):
+        return []
+    if is_in_named_file(changes[0], trail.symptom):
+        return changes[:1]
+    return sorted(changes[:2], key=lambda row: row.id) if len(changes) <= _MOST_CHANGES else []
 
 
-def _relevant(changes: list[Passage], failure: Passage, cause: str) -> list[Passage]:
-    """Where the cause names a file, its cure is the edit there that is most like it and the code that it quotes."""
-    lines = failure.text.split("\n")
-    at = next((at for at, line in enumerate(lines) if gist(line) == cause), 0)
-    if not (file := base_name(named_file(lines[at]))):
-        return changes[-2:] if len(changes) <= _MOST_CHANGES else []
-    wanted = _words_of(" ".join([cause, *lines[at + 1 : at + 2]]))
-    edits = [row for row in changes if base_name(row.file) == file and row.tool != "Write"]
-    return sorted(edits, key=lambda row: -len(wanted & _words_of(row.text)))[:1]
-
-
-def _words_of(text: str) -> set[str]:
-    return {word for word in tokens.words(text.lower()) if len(word) > 2}
-
-
-def _explanation(snapshot: Snapshot, start: int, attempt: Attempt, cause: str) -> Passage | None:
-    """A remark on the way, or right after it worked, that is about the cause."""
-    remarks = remarks_between(snapshot, start, attempt.run.id + 3 * rowids.STEP)
-    wanted = _words_of(cause) - FILLER
-    best = max(remarks, key=lambda row: len(wanted & _words_of(row.text[:300])), default=None)
-    if best and wanted & _words_of(best.text[:300]):
-        return best
-    return next((row for row in remarks if is_substantial(row)), None)
+def _was_hard(trail: Trail, changes: list[Passage]) -> bool:
+    """It took several tries, the user's help, or a step outside the code."""
+    commands = [shell.command_of(change) for change in changes if change.form in COMMANDS]
+    is_outside = any(not (shell.changed_files(command) or _FORMATTING.search(command)) for command in commands)
+    was_helped = any(row.form in PROMPTS and row.id < changes[0].id for row in trail.between)
+    return trail.vain_tries > 0 or was_helped or is_outside
 
 
 def _note(snapshot: Snapshot, cause: str, until: int) -> tuple[Note | None, int]:
@@ -112,9 +91,8 @@ def _note(snapshot: Snapshot, cause: str, until: int) -> tuple[Note | None, int]
     size = min(len(words), _QUOTED_WORDS)
     if size < 4:
         return None, 0
-    runs = (" ".join(words[at : at + size]) for at in range(len(words) - size + 1))
-    ids = snapshot.words.some_postings("memory", " OR ".join(f'"{run}"' for run in runs), 5)
-    for section in snapshot.rows(ids):
+    runs = [Phrase(tuple(words[at : at + size])) for at in range(len(words) - size + 1)]
+    for section in snapshot.rows(snapshot.words.find(Lookup([runs], NOTE_FORMS), 5)):
         (note,) = snapshot.notes.with_ids([section.owner])
         if note.time < until and note.type != "plan":
             return note, section.line

@@ -5,7 +5,8 @@ import re
 # A line with one of these may tell what went wrong.
 TROUBLE_WORDS = "error,fail,fatal,panic,exception,traceback,denied,refused,not found,cannot,could not,unable".split(",")
 PREFIX = r"(?:\[[\w:./-]{1,30}\][ ]|[\w@/-]{1,30}:[\w-]{1,20}:[ ])?"  # of each line, from a runner of several tasks
-POSITION = r"(?:\w+:[ ])?(\S{1,300}\.[A-Za-z]+)(?::\d+:\d+|\(\d+,\d+\)|:\d+(?=:[ ]error)):?[ ]"  # from a compiler
+# As compilers and linters give it. Its group is the file.
+POSITION = r"(?:\w+:[ ])?(\S{1,300}\.[A-Za-z]+)(?::\d+:\d+|\(\d+,\d+\)|:\d+(?=:[ ]error)):?[ ]"
 
 _ENDS = 10_000  # characters that are read from each end
 _LAST_LINES = 12
@@ -15,7 +16,8 @@ _VERDICT = rf"""(?x) \n {PREFIX} (?:
       [ ]*(?:---[ ])?FAIL(?:ED|URES?)?\b(?!:?[ ]0) | not[ ]ok[ ]\d | (?:BUILD|Build|\[INFO\][ ]BUILD)[ ]FAIL
     | {POSITION} (?![- ]*(?:warning|note|info)|.*━)
     | [\W]{{0,80}} (?:(?:Found|Tests?|test[ ]result|FAILED|Failed)\W+)* (?:\d+[ ]\w+,[ ])*
-      [1-9]\d*[ ](?:failed|failing|(?:failures?|errors?|issues?|offenses?)(?=[,.:\r\n]|[ ](?:in|gen|det))|problems?[ ]\([1-9])
+      [1-9]\d*[ ] (?: failed | failing | problems?[ ]\([1-9]
+                    | (?:failure|error|issue|offense)s? (?=[,.:\r\n]|[ ](?:in|generated|detected)\b) )
     | error\[\w+\]: | panic:[ ] | CONFLICT[ ]\( | npm[ ](?:ERR!|error) | g?make\S*[ ]\*\*\*
 )"""
 # What any program may say as it gives up.

@@ -39,10 +39,14 @@ _GIT_ACTIONS = frozenset(
     """add am apply checkout cherry-pick clean clone commit config fetch gc init lfs merge mv pull push rebase reset
     restore revert rm stash submodule switch tag update-ref worktree""".split()
 )
-_CHECK = re.compile(
-    r"(?i)(?:\b|_|py|[ej]s|vi)(?:tests?|lint|check|vet|build|compile|clippy|mypy|tsc|jest|rspec)(?:\b|_)"
-)
-_NO_FILE = re.compile(r"[$*?{]|\A(?:-|/dev/|\Z)")
+_CHECKS = {
+    "test": re.compile(r"(?:\b|_|py|vi|unit|next)tests?(?:\b|_)|\b(?:jest|rspec|phpunit|tox|mocha)\b"),
+    "lint": re.compile(r"lint\b|\b(?:clippy|ruff check|flake8|rubocop)\b"),
+    "build": re.compile(r"\b(?:build|compile|vet|tsc|mypy|pyright|(?:type)?check|gcc|clang|javac|rustc)\b|\Amake\Z"),
+}
+_FILE_TOOLS = frozenset("git rm mv cp touch mkdir chmod ln".split())
+_SCRATCH = re.compile(r"\A/tmp/|\.log\Z")
+_NO_FILE = re.compile(r"[$*?{]|\A\Z")
 
 
 class Step(NamedTuple):
@@ -74,10 +78,26 @@ class Step(NamedTuple):
         return not _LOOKING_VERBS.isdisjoint(self.words[1:3])
 
     @property
-    def is_check(self) -> bool:
-        """Whether it builds, tests or lints."""
-        named = " ".join([self.program, *self.operands[:2]])
-        return self.program != "git" and _CHECK.search(named) is not None and not {"install", "add"} & {*self.words}
+    def check(self) -> str:
+        """Which of `_CHECKS` it is; else empty."""
+        named = " ".join([self.program, *(word for word in self.operands[:2] if word.replace(":", "").isalpha())])
+        if self.only_looks or self.program in _FILE_TOOLS or not {"install", "add"}.isdisjoint(self.words):
+            return ""
+        return next((kind for kind, pattern in _CHECKS.items() if pattern.search(named)), "")
+
+    @property
+    def selection(self) -> list[str]:
+        """The folders, files and tests to which a check is narrowed."""
+        names = [name for word in self.operands for name in _unquoted(word).strip("^$").split("|")]
+        return [name for name in names if not (name.replace(":", "").isalpha() and name.islower()) and name.strip("./")]
+
+    @property
+    def may_change(self) -> bool:
+        """Whether it does more than look, check, and record what is there already."""
+        if any(not _SCRATCH.search(name) for name in _changed_by(self)):
+            return True
+        is_recording = self.program == "git" and self.operands[:1] in (["add"], ["push"])
+        return not (self.only_looks or is_recording or self.is_piped or self.check) or "--fix" in self.words
 
 
 def command_of(call: Passage) -> str:
@@ -126,9 +146,7 @@ def only_looks(command: str) -> bool:
 
 
 def may_change(command: str) -> bool:
-    """Whether it does more than look and check."""
-    is_passive = all(step.only_looks or step.is_check or step.is_piped for step in steps(command))
-    return not is_passive or any(not path.endswith(".log") for path in changed_files(command))
+    return any(step.may_change for step in _all_steps(command[:_LONGEST]))
 
 
 def changed_files(command: str) -> list[str]:
@@ -137,13 +155,14 @@ def changed_files(command: str) -> list[str]:
     for step in _all_steps(command[:_LONGEST]):
         if step.program == "cd" and step.operands:
             folder = posixpath.join(folder, _unquoted(step.operands[0]))
-        names = (_unquoted(word) for word in (*step.targets, *_changed_by(step)))
-        found += [posixpath.normpath(posixpath.join(folder, name)) for name in names if not _NO_FILE.search(name)]
+        names = (name for name in _changed_by(step) if not _NO_FILE.search(name))
+        found += [posixpath.normpath(posixpath.join(folder, name)) for name in names]
     return [path for path in dict.fromkeys(found) if "$" not in path]
 
 
 def _changed_by(step: Step) -> Iterator[str]:
-    program, operands = step.program, step.operands
+    program, operands = step.program, [*filter(None, map(_unquoted, step.operands))]
+    yield from (_unquoted(target) for target in step.targets if not target.startswith("/dev/"))
     if program == "git" and operands[:1] in (["mv"], ["rm"]):
         program, *operands = operands
     if program in ("rm", "mv", "tee", "touch"):
@@ -152,7 +171,7 @@ def _changed_by(step: Step) -> Iterator[str]:
         yield from operands[-1:]
     elif program in ("sed", "perl") and any(re.match(r"-[Enpr0]*i|--in-place", word) for word in step.words):
         scripts = max(step.words.count("-e"), 1)
-        yield from [word for word in operands if _unquoted(word)][scripts:]
+        yield from operands[scripts:]
 
 
 def ships(command: str) -> bool:

@@ -1,45 +1,18 @@
 """The `klodmem` command."""
 
-import gc
-import os
 import sys
-from contextlib import suppress
-from typing import NoReturn
-
-from klodmem._errors import KlodmemError, NotFoundError, log
-from klodmem._front.cli.parser import GETTING_STARTED, run
 
 
-def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            # In a pipe, Windows would choose a code page that lacks most of the world's letters.
-            reconfigure(errors="replace", encoding=None if stream.isatty() else "utf-8")
-    try:
-        status = _run(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:
-        status = 0
-    except KeyboardInterrupt:
-        status = _fail("interrupted", 130)
-    except KlodmemError as error:
-        status = _fail(str(error), 1 if isinstance(error, NotFoundError) else 2)
-    except OSError as error:
-        status = _fail(f"{error.filename or 'A file'} cannot be used ({error.strerror or error}).", 2)
-    os._exit(status)  # all is written, and a stage may have started threads that never end
+def main() -> None:
+    """The hook runs after every shell command, so it sees whether there is work before anything else is loaded."""
+    if sys.argv[1:] == ["hook"]:
+        from klodmem._front.cli.events import read_event
 
+        if event := read_event():
+            from klodmem._front.cli.hook import answer
 
-def _fail(message: str, status: int) -> int:
-    with suppress(OSError):
-        print("klodmem: " + "".join(c if c.isprintable() else " " for c in message), file=sys.stderr, flush=True)
-    return status
+            answer(event)
+    else:
+        from klodmem._front.cli.program import run_program
 
-
-def _run(arguments: list[str]) -> int:
-    if os.environ.get("KLODMEM_LOG_LEVEL"):
-        log()  # complains now if the level is wrong
-    gc.set_threshold(20_000)  # a short run makes many objects and next to no cycles
-    if not arguments and sys.stdin and sys.stdin.isatty():
-        print(GETTING_STARTED)
-        return 0
-    return run(arguments or ["serve"])
+        run_program()

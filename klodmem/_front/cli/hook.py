@@ -3,78 +3,74 @@
 import json
 import os
 import re
-import sys
 import time
 from argparse import Namespace
 from contextlib import suppress
-from typing import Any
 
 from klodmem._answers.recall import Recall, recall
 from klodmem._answers.sessions import View
 from klodmem._config import Places
-from klodmem._disk.files import decode, make_folder, open_private
+from klodmem._disk.files import make_folder, open_private
 from klodmem._disk.projects import slug_of
-from klodmem._errors import log
+from klodmem._errors import KlodmemError, log
 from klodmem._front.cli.command import Command
+from klodmem._front.cli.events import read_event
 from klodmem._front.render.recall import Told, after_compaction, tell
 from klodmem._index.snapshot import peek
 from klodmem._keep.policy import Policy, PolicyFiles
-from klodmem._model import Launch
+from klodmem._model import Launch, Transcript
 from klodmem._search.refs import handle_of
 from klodmem._search.scope import AskingTurn
-from klodmem._text.causes import causes
 from klodmem._text.keys import key, to_hex
-from klodmem._text.shell import only_runs_klodmem
+from klodmem._text.shell import only_looks, only_runs_klodmem
 
-_ERROR_ENDS = 20_000  # characters
 _MARK_DAYS = 30
 
 
 def hook(_: Namespace) -> int:
-    """Nothing that goes wrong here is worth disturbing a session for."""
-    try:
-        event = json.loads(decode(sys.stdin.buffer.read(32 << 20)))
-        policy = PolicyFiles(Places(os.environ)).current()
-        if policy.settings.recall and (told := _answer(event, policy)):
-            context = {"hookEventName": event["hook_event_name"], "additionalContext": told.to_model}
-            print(
-                json.dumps({"hookSpecificOutput": context, **({"systemMessage": told.to_user} if told.to_user else {})})
-            )
-    except Exception as error:
-        if os.environ.get("KLODMEM_LOG_LEVEL"):
-            log().info("hook: %r", error)
+    if event := read_event():
+        answer(event)
     return 0
 
 
-def _answer(event: dict[str, Any], policy: Policy) -> Told | None:
-    name, session = event["hook_event_name"], event["session_id"]
-    if name == "SessionStart" and event.get("source") == "compact" and re.fullmatch(r"[\w-]{1,100}", session):
-        return _on_compaction(session, str(event.get("cwd", "")), policy)
-    if name != "PostToolUseFailure" or event.get("is_interrupt"):
-        return None
-    error = event["error"]
-    error = error if len(error) <= 2 * _ERROR_ENDS else f"{error[:_ERROR_ENDS]}\n{error[-_ERROR_ENDS:]}"
-    if only_runs_klodmem(event["tool_input"]["command"]) or not causes(error):
-        return None
-    return _on_failure(session, error, policy)
+def answer(event: dict[str, str]) -> None:
+    """Nothing that goes wrong here is worth disturbing a session for."""
+    try:
+        policy = PolicyFiles(Places(os.environ)).current()
+        respond = _on_compaction if event["name"] == "SessionStart" else _on_failure
+        if policy.settings.recall and (told := respond(event, policy)):
+            context = {"hookEventName": event["name"], "additionalContext": told.to_model}
+            message = {"systemMessage": told.to_user} if told.to_user else {}
+            print(json.dumps({"hookSpecificOutput": context, **message}), flush=True)
+    except Exception as error:
+        if os.environ.get("KLODMEM_LOG_LEVEL"):
+            with suppress(KlodmemError):
+                log().info("hook: %r", error)
 
 
-def _on_compaction(session: str, folder: str, policy: Policy) -> Told | None:
-    if policy.rules.ignores(Launch(slug_of(folder), folder)):
+def _on_compaction(event: dict[str, str], policy: Policy) -> Told | None:
+    session, folder, rules = event["session"], event["folder"], policy.rules
+    is_hidden = rules.ignores(Launch(slug_of(folder), folder)) or rules.forgets_session(Transcript(session, session))
+    if is_hidden or not re.fullmatch(r"[\w-]{1,100}", session):
         return None
     with suppress(Exception), peek(policy) as snapshot:
         return Told(after_compaction(handle_of(snapshot, session)), "")
     return Told(after_compaction(session[:8]), "")
 
 
-def _on_failure(session: str, error: str, policy: Policy) -> Told | None:
+def _on_failure(event: dict[str, str], policy: Policy) -> Told | None:
+    session, command = event["session"], event["command"]
+    is_quotation = event["name"] == "PostToolUse" and only_looks(command)
+    if is_quotation or only_runs_klodmem(command):
+        return None
     with peek(policy) as snapshot:
-        if not (answers := recall(snapshot, error, session)):
+        view = View(snapshot, "", AskingTurn(session, {}))
+        if not (answers := recall(view, event["output"])):
             return None
         _drop_old_marks(policy.places)
         # All are marked, so that the same failure gets no second answer through another of its causes.
         news = [found for found in answers if _mark(policy.places, session, found)]
-        return tell(View(snapshot, "", AskingTurn(session, {})), news[0]) if news else None
+        return tell(view, news[0]) if news else None
 
 
 def _drop_old_marks(places: Places) -> None:

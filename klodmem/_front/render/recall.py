@@ -53,7 +53,7 @@ def _tell_cure(view: View, cure: Cure, note: str) -> Told:
     head, tail = f"{_OPENING} It was fixed {where} by", f". Read on: search_history ref={ref}.{note}"
     parts = [(" ", cure.steps[0]), *((" and ", step) for step in cure.steps[1:])]
     if cure.said:
-        parts.append((". Claude said ", cure.said))
+        parts.append((". The agent said ", cure.said))
     room, body = LIMIT - len(head) - len(tail), ""
     for left, (lead, row) in zip(range(len(parts), 0, -1), parts, strict=True):
         body += lead + _quoted(_essence(view, row), (room - len(body)) // left - len(lead) - 2)

@@ -1,0 +1,85 @@
+"""Whether a later call puts a failure to the test again."""
+
+import re
+from enum import Enum, auto
+
+from klodmem._model import COMMANDS, Passage
+from klodmem._text import shell
+from klodmem._text.causes import Symptom
+from klodmem._text.shell import Step
+
+_SOON = 3  # calls within which a similar command counts as the same one, corrected
+_SIMILAR = 0.6  # the share of words that it has in common
+_SUITE = re.compile(r"integration|e2e|acceptance|bench")  # which a plain test run leaves out
+_EVERYTHING = re.compile(r"\b(?:all|ci)\b")
+
+
+class Retry(Enum):
+    SAME = auto()  # or its continuation, as in `git rebase --continue`
+    CORRECTED = auto()
+    LIKELY = auto()  # a check that seems to include what failed, as `make test` does a build; or a filtered one
+
+
+def retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: int) -> Retry | None:
+    if failed.form not in COMMANDS or later.form not in COMMANDS:
+        is_same = later.file == failed.file if failed.file else later.text == failed.text
+        return Retry.SAME if is_same and later.form is failed.form else None
+    suspects, again = _suspects(_work(failed), symptom), _work(later)
+    pairs = [(suspect, step) for suspect in suspects for step in again]
+    if any(step.words == suspect.words or _continues(step, suspect) for suspect, step in pairs):
+        return Retry.LIKELY if _sieves(later) - _sieves(failed) else Retry.SAME
+    if symptom.file or symptom.is_test:
+        if any(_includes(step, suspect, symptom) for suspect, step in pairs):
+            return Retry.LIKELY
+        return None
+    is_similar = any(_is_similar(step, suspect) for suspect, step in pairs)
+    return Retry.CORRECTED if is_similar and calls_between < _SOON else None
+
+
+def _work(call: Passage) -> list[Step]:
+    """Without what only filters the output, or looks around."""
+    steps = shell.steps(shell.command_of(call))
+    return [step for step in steps if not step.only_looks] or [step for step in steps if not step.is_piped]
+
+
+def _sieves(call: Passage) -> set[str]:
+    """The filters that may drop the very line that tells of a failure."""
+    steps = shell.steps(shell.command_of(call))
+    return {" ".join(step.words) for step in steps if step.is_piped and step.program not in ("head", "tail", "tee")}
+
+
+def _suspects(steps: list[Step], symptom: Symptom) -> list[Step]:
+    """Which steps of a command line may have been the one that failed."""
+    checks = [step for step in steps if step.check]
+    if symptom.is_test:
+        return [step for step in checks if step.check == "test"] or steps[-1:]
+    if symptom.file:
+        return [step for step in checks if step.check == "lint"] or checks or steps[-1:]
+    return steps[-1:]
+
+
+def _continues(later: Step, failed: Step) -> bool:
+    if later.program != failed.program:
+        return False
+    if failed.operands[:1] in (["merge"], ["pull"]) and later.operands[:1] == ["commit"]:
+        return True
+    return "--continue" in later.words
+
+
+def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
+    """Tests and linters need code that compiles. A check that is narrowed must name what failed."""
+    is_compile_error = bool(symptom.file) and failed.check != "lint"
+    if later.check != failed.check and not (is_compile_error and later.check in ("test", "lint")):
+        return False
+    suites, later_suites = (set(_SUITE.findall(" ".join(step.words))) for step in (failed, later))
+    if not later.check or not (suites <= later_suites or _EVERYTHING.search(" ".join(later.operands))):
+        return False
+    about = " ".join([symptom.line, *failed.words])
+    paths = [name for name in later.selection if "/" in name]
+    names = [] if is_compile_error else [name for name in later.selection if "/" not in name]
+    return all(not group or any(name.strip("./") in about for name in group) for group in (paths, names))
+
+
+def _is_similar(later: Step, failed: Step) -> bool:
+    before, after = (set(re.findall(r"[^\s'\"=]+", " ".join(step.words))) for step in (failed, later))
+    return len(before & after) >= _SIMILAR * max(len(before), len(after))

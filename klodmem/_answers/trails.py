@@ -1,0 +1,125 @@
+"""What made a failure go away: the changes between the last run that showed it and the first that did not."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, takewhile
+from typing import NamedTuple
+
+from klodmem._answers.retries import Retry, retry_of
+from klodmem._answers.sessions import View, is_substantial
+from klodmem._disk.projects import base_name
+from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, Form, Passage
+from klodmem._search.query.language import FILLER
+from klodmem._text import shell
+from klodmem._text.causes import Symptom, gists, symptom_of, telling_words
+
+_AHEAD = 400  # calls and messages that are read after a failure
+_NO_OUTCOME = (Form.NOTICE, Form.REFUSAL)  # the call did not run
+_FOLLOWED = CALLS | PROMPTS | {Form.REPLY}
+
+
+class Trail(NamedTuple):
+    """What became of a failure."""
+
+    failure: Passage
+    symptom: Symptom
+    last_seen: Passage  # the last result that showed it
+    vain_tries: int = 0  # how often it was still there after a change
+    between: Sequence[Passage] = ()  # the calls and messages since it was last seen
+    retry: Retry | None = None  # how a later run showed that it was gone, if one did
+    run: Passage | None = None
+    has_passed: bool = False  # whether that run went well, rather than fail on something else
+
+
+def text_of(view: View, passage: Passage) -> str:
+    return "".join(part.text for part in view.snapshot.whole(passage))
+
+
+def later(view: View, start: Passage) -> Iterator[Passage]:
+    """The calls and messages that follow, also in the session that carried this one on."""
+    snapshot = view.snapshot
+    successor = snapshot.transcripts[start.owner].successor
+    continued = [t for t in snapshot.transcripts.in_session(successor) if not t.parent] if successor else []
+    streams = [snapshot.after(start.id + 1, _FOLLOWED)]
+    streams += [(row for row in snapshot.rows_from(t, 0, _FOLLOWED) if row.time > start.time) for t in continued[:1]]
+    past = takewhile(lambda row: row.id < view.asking.end_of(row.owner), chain(*streams))
+    return islice((row for row in past if not row.part), _AHEAD)
+
+
+def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
+    """Only the same command passing is final. Any other sign is withdrawn if the symptom comes back."""
+    trail, failed = Trail(failure, symptom, failure), view.snapshot.partner(failure)
+    if failed is None or failure.form is not Form.ERROR:
+        return trail
+    between: list[Passage] = []
+    for row in later(view, failure):
+        calls = sum(other.form in CALLS for other in between)
+        retry = retry_of(failed, symptom, row, calls) if row.form in CALLS else None
+        result = view.snapshot.partner(row) if retry else None
+        if result is None or result.form in _NO_OUTCOME or (row.form in COMMANDS and result.form is Form.DUMP):
+            between.append(row)
+            continue
+        has_passed = result.form is not Form.ERROR
+        output = "" if has_passed else text_of(view, result)
+        if symptom.gist in gists(output):
+            tries = trail.vain_tries + any(is_change(view, other) for other in between)
+            trail, between = Trail(failure, symptom, result, tries), []
+            continue
+        is_masked = not has_passed and not symptom.file and bool(symptom_of(output).file)  # it did not compile
+        if trail.retry is None and not is_masked:
+            is_gone = has_passed and retry is not Retry.LIKELY
+            if is_gone or any(is_change(view, other) for other in (*between, row)):
+                trail = trail._replace(between=tuple(between), retry=retry, run=row, has_passed=has_passed)
+        if has_passed and trail.retry and not trail.has_passed:
+            trail = trail._replace(retry=retry, run=row, has_passed=True)
+        if has_passed and retry is not Retry.LIKELY:
+            return trail._replace(retry=retry) if trail.retry is Retry.LIKELY else trail
+        between.append(row)
+    return trail if trail.retry else trail._replace(between=tuple(between))
+
+
+def is_change(view: View, row: Passage) -> bool:
+    is_active = row.form is Form.EDIT or (row.form in COMMANDS and shell.may_change(shell.command_of(row)))
+    return is_active and (view.snapshot.partner(row) or row).form not in FAILURES
+
+
+def likely_changes(view: View, trail: Trail) -> list[Passage]:
+    """Those that may have been the fix, the likeliest first. Where the symptom names a file, those made there."""
+    changes = [row for row in trail.between if is_change(view, row)]
+    failed = view.snapshot.partner(trail.failure)
+    if failed and trail.run and _new_work(trail.run, failed):
+        changes.append(trail.run)
+    if trail.symptom.file or trail.symptom.is_test:  # a commit mends no code
+        changes = [row for row in changes if row.form is not Form.SHIP]
+    wanted = telling_words(trail.symptom.context)
+    in_file = [row for row in changes if is_in_named_file(row, trail.symptom)]
+
+    def likelihood(change: Passage) -> tuple[bool, int, int]:
+        return not change.file.endswith(".md"), len(wanted & telling_words(change.text[:1500])), change.id
+
+    return sorted(in_file or changes, key=likelihood, reverse=True)
+
+
+def _new_work(run: Passage, failed: Passage) -> bool:
+    """Whether the run itself began with a change, as in `sed -i … && make`."""
+    if run.form not in COMMANDS:
+        return False
+    known = [step.words for step in shell.steps(shell.command_of(failed))]
+    return any(step.may_change and step.words not in known for step in shell.steps(shell.command_of(run))[:-1])
+
+
+def is_in_named_file(change: Passage, symptom: Symptom) -> bool:
+    files = [change.file] if change.file else shell.changed_files(shell.command_of(change))
+    return bool(symptom.file) and symptom.file in map(base_name, files)
+
+
+def explanation(view: View, trail: Trail) -> Passage | None:
+    """The reply, on the way or right after the run, that says most about the symptom."""
+    after = islice(later(view, trail.run), 1) if trail.run and trail.has_passed else ()
+    replies = [row for row in (*trail.between, *after) if row.form is Form.REPLY]
+    wanted = telling_words(trail.symptom.context) - FILLER
+
+    def worth(reply: Passage) -> tuple[int, bool]:
+        return min(len(wanted & telling_words(reply.text[:300])), 3), is_substantial(reply)
+
+    best = max(replies, key=worth, default=None)
+    return best if best and any(worth(best)) else None
