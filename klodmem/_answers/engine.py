@@ -89,6 +89,8 @@ class Engine:
                 results = results._replace(is_short=not request.limit, is_ranked=request.order == "relevance")
             return results._replace(notices=(*results.notices, *(fusion.notices if fusion else ())))
 
+        if "history" not in corpora:
+            caller = Caller(caller.folder)  # no note holds the question, so the asking turn need not be found
         results, notices = self.view(work, caller, lambda results: not results.size)
         return results._replace(notices=(*notices, *results.notices))
 

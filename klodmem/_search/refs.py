@@ -11,6 +11,7 @@ from klodmem._disk.projects import base_name, identity
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import Note, Transcript
+from klodmem._text.clean import visible
 
 _HANDLE = 8
 END = 10**10  # the last line of `HANDLE:FIRST-`
@@ -99,11 +100,17 @@ def notes_at(snapshot: Snapshot, ref: NoteRef) -> list[Note]:
         found = [
             note for note in snapshot.notes.named(base_name(ref.name)) if identity(note.path) == identity(ref.path)
         ]
+        found = found or [note for note in snapshot.notes.all() if shown_ref(printable(note.path)) == ref.name]
     else:
         found = snapshot.notes.named(ref.name)
     if not found:
         raise NotFoundError(f"`ref`: {printable(ref.name)} is not an indexed note. It may be deleted or forgotten.")
     return found
+
+
+def shown_ref(ref: str) -> str:
+    """A file's name may hold what must not be printed. Its ref can be read in this form too."""
+    return visible(ref).replace("\n", " ")
 
 
 def handle_of(snapshot: Snapshot, name: str) -> str:

@@ -122,7 +122,9 @@ def _blocks(entries: list[_Entry], style: Style) -> Iterator[str]:
     for entry in entries:
         hit, source = entry.hit, _source(entry.hit)
         first = introduced.setdefault(source, hit)
-        lines = style.gap() if source == previous else [style.heading(_heading(hit, style, is_first=first is hit))]
+        lines = style.gap()
+        if source != previous:
+            lines.append(style.heading(_heading(hit, style, is_first=first is hit)))
         previous = source
         remark = _remark(hit, first, is_weak=hit.fit < best * _LEAST)
         if isinstance(hit, MemoryHit):

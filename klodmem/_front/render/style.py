@@ -10,8 +10,9 @@ from datetime import datetime
 from klodmem._agents import CLAUDE
 from klodmem._answers.results import Resume, Session
 from klodmem._model import Form, Source
+from klodmem._search.refs import shown_ref
 from klodmem._search.snippets import Snippet
-from klodmem._text.clean import one_line, visible
+from klodmem._text.clean import one_line
 
 _PLAIN_WORD = re.compile(r"-{0,2}[a-z]+")  # a program or an option, which PowerShell would not take in quotes
 _SOURCES = {Source.ARCHIVE: "archived", Source.PROMPT_LOG: "prompts only"}
@@ -28,7 +29,7 @@ class Style:
 
     def hit(self, ref: str, label: str, snippet: Snippet, remark: str = "") -> str:
         """The snippet may be an excerpt of several lines."""
-        start = " ".join(filter(None, (visible(ref).replace("\n", " "), label, remark, snippet.text)))
+        start = " ".join(filter(None, (shown_ref(ref), label, remark, snippet.text)))
         return start.replace("\n", "\n| ")
 
     def related(self, relation: str, ref: str, snippet: Snippet) -> str:
@@ -62,7 +63,7 @@ class Style:
 
     def read(self, ref: str, offset: int = 0) -> str:
         """How to ask for a ref."""
-        return f"ref={visible(ref)} offset={offset}" if offset else f"ref={visible(ref)}"
+        return f"ref={shown_ref(ref)} offset={offset}" if offset else f"ref={shown_ref(ref)}"
 
     def argument(self, name: str, value: object) -> str:
         return f"{name}={value}"

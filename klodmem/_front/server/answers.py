@@ -1,6 +1,5 @@
 """A tool call into its reply."""
 
-import os
 from collections.abc import Mapping
 
 from klodmem._agents import find_caller
@@ -11,7 +10,7 @@ from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import Style
 from klodmem._index.keeper import Keeper
 from klodmem._index.write.indexer import SyncOptions
-from klodmem._model import Caller, Corpus
+from klodmem._model import Corpus
 from klodmem._search.request import parse_request
 
 _REPLY_LIMIT = 20_000
@@ -22,19 +21,16 @@ class Answers:
     """Creating one starts the background indexing."""
 
     def __init__(self) -> None:
-        self._engine = Engine(Places(os.environ), SyncOptions(wait=1.5, small_only=True), _STAGE_WAITS)
-        self._folder = os.path.abspath(os.environ.get("CLAUDE_PROJECT_DIR") or ".")
+        self._engine = Engine(Places(), SyncOptions(wait=1.5, small_only=True), _STAGE_WAITS)
         keeper = Keeper(self._engine.index.indexer, self._engine.stages)
         self._engine.index.serve_with(keeper)
         keeper.start()
 
     def reply(self, corpus: Corpus, arguments: Mapping[str, object], client: str, meta: Mapping[str, object]) -> str:
         request = parse_request(arguments, corpus)
+        caller = find_caller(self._engine.places, client, meta)
         if request.ref:
-            text = render_page(
-                self._engine.read(request, Caller(self._folder), prefer_notes=corpus == "memory"), Style()
-            )
+            text = render_page(self._engine.read(request, caller, prefer_notes=corpus == "memory"), Style())
         else:
-            caller = find_caller(self._engine.places, client, meta) if corpus == "history" else Caller(self._folder)
             text = render_results(self._engine.search([corpus], request, caller), Style())
         return text if len(text) <= _REPLY_LIMIT else text[: _REPLY_LIMIT - 30] + "\nNote: cut at the size limit."

@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 _HEAD_START = 0.1  # seconds in which the handshake has the process to itself
 
 
+def _harmless(text: str) -> str:
+    """All text leaves through here. A model would read what is invisible, and a lone surrogate would end the server."""
+    from klodmem._text.clean import visible  # the handshake should not wait for it
+
+    return visible(text)
+
+
 class _Service:
     def __init__(self) -> None:
         self._guard = threading.Lock()
@@ -53,13 +60,12 @@ class _Service:
 
     async def call_tool(self, context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name not in TOOLS:
-            named = params.name[:60].encode("utf-8", "replace").decode()
+            named = _harmless(params.name[:60])
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {named}. The tools are {' and '.join(TOOLS)}.")
         greeting = context.session.client_params
         client = greeting.client_info.name if greeting else ""
         text, failed = await anyio.to_thread.run_sync(self._call, params, client, abandon_on_cancel=True)
-        # A lone surrogate in a result would end the server.
-        content = types.TextContent(type="text", text=text.encode("utf-8", "replace").decode())
+        content = types.TextContent(type="text", text=_harmless(text))
         return types.CallToolResult(content=[content], is_error=failed)
 
     def _call(self, params: types.CallToolRequestParams, client: str) -> tuple[str, bool]:
