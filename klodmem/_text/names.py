@@ -2,160 +2,131 @@
 
 import re
 from functools import lru_cache
-from string import ascii_letters, ascii_lowercase, digits
+from string import ascii_letters, digits
 
-from klodmem._text.values import MARGIN, REACH, SECRET_WORD, Hint, Span, compiled, is_secret, line_before, secret_at
+from klodmem._text.fences import MARGIN
+from klodmem._text.looks import compiled, is_distinctive, is_words
+from klodmem._text.values import REACH, Found, line_before, run_start, secret_at
 
-# A quick look at what follows a word such as "token", which spares most sentences the full pattern.
-MAY_TAKE_VALUE = r"(?=[\w-]{0,40}+ (?:[^\w \t.,;)/] | [ \t]++(?:(?:is|to|f?or|string)\b|(?![a-z]{1,9}+[ ,:]))))"
+# A quick look at what follows a word such as "token", which spares most sentences and code the full pattern.
+_MAY_TAKE_VALUE = r"""(?= [\w-]{0,40}+ (?! [ ]*+:?=?[ ]*+ [a-z_.]++ (?:[,)]\s | \([a-z_.]*+[,)]\s | [ ]\{) ) (?:
+    ["'`*>\[<?|\r\n\\:=] | \(["'] | ,\w | [ \t]++ (?: (?:is|for|by|string)\b | (?![a-z]{1,9}+[ ,:]) ) ) )"""
+TRIGGERS = (
+    rf"k (?:ey | (?<=psk) | (?<=tok)en(?!s|i|.?usage)) {_MAY_TAKE_VALUE}",
+    rf"p (?:ass(?!ed|es)(?<!--[ ]pass) | w | hrase) {_MAY_TAKE_VALUE}",
+    rf"cret {_MAY_TAKE_VALUE}",
+)
 _NAME_CHARACTERS = ascii_letters + digits + "_.-"
-_FIRST_WORDS = ("api ", "access ", "secret ", "license ")  # of names with a space, such as `API key`
+_FIRST_WORD = r"(?i) \b (?:api|access|secret|license|seed|recovery) [ ]\Z"  # of names such as `API key`
 
-# These three are matched against a name in snake case, up to the end of the word that holds the part.
-_SURE_NAME = r"""(?: passw(?:or)?d | pass_?phrase | secret | psk
+# These are matched against a name in snake case. A sure name makes even plain words a secret.
+_SURE_NAME = r"""(?: passw(?:or[dt]|d) | (?:pass|seed|recovery)_?phrase | secret | psk
     | (?:api|secret|access|private|signing|encryption|auth|licen[cs]e|account|master|client|app|subscription)_?key
     | (?:api|auth|access|refresh|bearer|bot|private|secret)_?token
-    | (?:db|sql|pg|redis|smtp|mail|ftp|ssh|admin|root|user|become|store|key|require|wifi|proxy)_?(?:pass|pwd?) )\Z"""
-_FAIR_NAME = r"(?: token | (?:\A|_)(?:pass|pwd?|creds|credentials?|auth|authorization) )\Z"
-_FAINT_NAME = r"""(?: (?<!public)(?<!cache)(?<!primary)(?<!foreign)(?<!sort)(?<!partition)(?<!idempotency)(?<!object)
-    (?<!storage)(?<!routing) _key )\Z"""
+    | (?:db|sql|pg|redis|smtp|mail|ftp|ssh|admin|root|user|become|store|key|require|wifi|proxy)_?(?:pass|pwd?) )"""
+_FAIR_NAME = r"(?: token | (?<![a-z])(?:pass|pwd?) )"
+_ENVIRONMENT_KEY = r"(?<!public)(?<!cache)(?<!primary)(?<!foreign)(?<!sort)(?<!partition)(?<!storage)(?<!routing)_key"
 # What may follow in the name: a word that says which secret it is, or one that makes it something else.
-_WHICH = r"(?:_?(?:base|value|prod|production|dev|staging|test|live|old|new|primary|secondary|\d{1,2}))*"
+_WHICH = r"(?:_?(?:base|value|prod|production|dev|staging|test|live|old|new|primary|secondary|\d{1,2}))*+ \Z"
 _SOMETHING_ELSE = r"""_(?:id|name|file|path|dir|url|uri|endpoint|type|ref|arn|count|limit|length|size|ttl|at|time|env
     |var|header|prefix|pattern|regex|format|method|mode|algorithm|version|field|label|error|policy|provider|host)s?\Z"""
 
 _NEXT_LINE = rf"[ \t]* (?:(?:\r?\n|\\n) {MARGIN})?"
-# What may stand between a name and its value. One example of each kind:
-#   pair        name: DB_PASSWORD, and on the next line, value: …
-#   element     <password>…</password>
-#   argument    setPassword("…")
-#   assignment  password = …
-#   space       --password …
-_SIGN = rf"""(?P<rest>[\w-]{{0,40}}+) (?:
-      (?P<pair> \\?["']? (?:,|[ ]\{{)? {_NEXT_LINE} (?:(?:type|description|sensitive)[ ]+=.*\n{MARGIN}){{0,3}}
-          (?:\\?["']|--)? (?:(?:Parameter)?[Vv]alue|default|(?<=--)body)
-          (?:\\?["']?[ ]*[:=][ ]* | (?<=--value)[ ] | (?<=--body)[ ]) )
-    | (?P<element> (?:</\w+> {_NEXT_LINE} <(?:string|value)> | "?(?:[ ][\w:]+="[^"]*")*>)
-          (?: <!\[CDATA\[(?P<raw>.+?)\]\]> | \s*+(?P<content>[^<\n]*[^<\s]) {_NEXT_LINE} </ ) )
-    | (?P<argument> (?:["'],[ ]? | \( | (?:["'][)\]])?[ ](?:\|\||\?\?|\?:|or)[ ]) (?=["']) )
-    | (?P<assignment> (?:\\?["'`]\]? | \*\* | \[\d*\])? (?:[ ]?:[ ]?(?:&(?:'static[ ])?)?[Ss]tr(?:ing)?(?=[ ]?=)
-          | [ ]string(?=[ ]=) | [ ](?:for|FOR)[ ]\S+?(?=:[ ]|[ ]=))?
-          [ \t]*+ (?::=|=>|\?=|=(?!=)|:-|:(?!:)(?:\*\*)?|：) [ \t]*+
-          (?:[|>][-+]?\r?\n{MARGIN} | (?<==)\r?\n{MARGIN}(?=["']))? )
-    | (?P<space> [ ](?:for[ ]\S+[ ])?(?:is|to):?[ ] | (?:\*\*)?[ ]+\|[ ]+ | "[ ](?=") | [ \t]++ ) )"""
-_DECLARES = (
-    r"(?i) (?:\b(?:with|encrypted|login(?:[ ]\S+)?|define|configure[ ]set|setx|setenv|set[ ]-\w+)|(?-i:\bENV))[ ]+\Z"
+# What may stand between a name and its value.
+_LINK = rf"""(?P<pair>  # name: DB_PASSWORD, and on the next line, value: …
+        \\?["']? (?:,|[ ]\{{)? {_NEXT_LINE} (?:(?:type|description|sensitive)[ ]+=.*\n{MARGIN}){{0,3}}
+        (?: (?:\\?["'])? (?:(?:Parameter)?[Vv]alue|default) \\?["']?[ ]*[:=][ ]* | --(?:value|body)[ =] ) )
+    | (?P<element>  # <password>…</password>
+        (?:</\w+> {_NEXT_LINE} <(?:string|value)> | "?(?:[ ][\w:]+="[^"]*")*>) \s*+ (?=<!\[CDATA | [^<\n]++\s*</) )
+    | (?P<argument>  # setPassword("…"), getenv("PASSWORD", "…") and env.PASSWORD || "…"
+        (?:["'],[ ]? | \( | (?:["'][)\]])?[ ](?:\|\||\?\?|\?:|or)[ ]) (?=["']) )
+    | (?P<assignment>  # password = …, perhaps with a type before the sign or the value on the next line
+        (?:\\?["'`]\]? | \*\* | \[\d*\] | [ ](?i:for)[ ]\S+?(?=:[ ]|[ ]=))? (?:[ :]+&?(?:'static[ ])?[Ss]tr(?:ing)?)?
+        [ \t]*+ (?::=|=>|\?=|=(?!=)|:-|:(?!:)(?:\*\*)?|：) [ \t]*+
+        (?:[|>][-+]?\r?\n{MARGIN} | (?<==)\r?\n{MARGIN}(?=["']))? )
+    | (?P<sentence> [ ](?:for[ ]\S+[ ])?is:?[ ] | (?:\*\*)?[ ]+\|[ ]+ | "[ ](?=") )  # the password is …
+    | (?P<space> [ \t]++ (?![A-Z_]{{4,40}}=\w | [a-z_]{{4,40}}=\w) )  # --password …"""
+_DECLARES = r"(?:\b(?i:with|encrypted|login(?:[ ]\S+)?|define|set|setx|setenv|set[ ]-\w+|env) [ ]+ | /:) \Z"
+# An unquoted word is surely a value only if it ends the setting and is not spelt as variables and types are.
+_WORD_VALUE = r"""(?<=\w=) (?![a-z]+[A-Z_]) [^\s,;)]{6,}? (?:\Z | [\s"'`] | ;\w | \\n)
+    | (?![a-z]+[A-Z_] | \S*(?:(?i:pass|secret|token|apikey)|Key|_key)) [^\s,;)]{6,}+ (?:\Z | [\r\n] | [ ]+\#)"""
+_HEADER = (
+    r"""[|│\ \t]*+ (?: ["*\w-]++ (?:[ ]["*\w-]++)? (?:[ ]*+[|│,\t][ ]*+ | [ ]{2,}+ | [ ]?(?=\r?\n)) ){2,}+ \r?\n"""
 )
 
 
-def named_secret(text: str, part: re.Match[str]) -> Span | None:
-    """The secret given to the name of which a part, such as "pass", was found here."""
-    at, part_end = part.span()
-    sign = compiled(_SIGN).match(text, part_end, part_end + REACH)
-    if not sign:
-        return None
-    start = _name_start(text, at)
-    name = text[start : sign.end("rest")]
-    if not (hint := _name_hint(name, part_end - start)):
-        return None
+def named_secrets(text: str, part_start: int, part_end: int) -> list[Found]:
+    """What is given to the name of which a part, such as "pass", was found here."""
+    start = run_start(text, part_start, _NAME_CHARACTERS, 60)
+    if first_word := compiled(_FIRST_WORD).search(text[max(start - 10, 0) : start]):
+        start -= len(first_word[0])
+    name = text[start:part_end] + compiled(r"[^\w-]").split(text[part_end : part_end + 40], 1)[0]
+    if (is_sure := _is_sure_name(name)) is None:
+        return []
     before = line_before(text, start)
-    if sign["element"]:
-        span = sign.span("raw" if sign["raw"] else "content")
-        return span if "<" in before and is_secret(text[span[0] : span[1]], hint) else None
-    if sign["assignment"] == ":" and before.endswith(":"):
-        return None  # part of an address, such as an ARN
-    if sign["assignment"]:
-        hint = _assignment_hint(text, sign, name, hint)
-    elif sign["argument"]:
-        hint = _argument_hint(sign["argument"], before, name, hint)
-    elif sign["space"]:
-        hint = _space_hint(text, sign, before, name, hint)
-    return secret_at(text, sign.end(), hint) if hint else None
-
-
-def _name_start(text: str, at: int) -> int:
-    before = text[max(at - 60, 0) : at].rstrip(_NAME_CHARACTERS)
-    start = max(at - 60, 0) + len(before)
-    if before.endswith("\\") and text[start] in "nt":
-        return start + 1  # the letter belongs to an escape
-    if before.lower().endswith(_FIRST_WORDS):
-        return start - len(before) + len(before[:-1].rstrip(ascii_letters))
-    return start
+    kind = name.strip("-.") if is_words(name) else "secret"
+    if column := _column(text, start - len(before), before, kind):
+        return column
+    link = compiled(_LINK).match(text, start + len(name), start + REACH)
+    if not link or (words_too := _takes_words(link, before, name, is_sure)) is None:
+        return []
+    return secret_at(text, link.end(), kind, words_too)
 
 
 @lru_cache(maxsize=4096)
-def _name_hint(name: str, part_end: int) -> Hint:
-    snake = _snake_case(name)
-    tail = snake[len(_snake_case(name[:part_end])) :].lstrip(ascii_lowercase)
-    head = snake.removesuffix(tail)
-    if compiled(_SURE_NAME).search(head):
-        hint = Hint.SURE
-    elif compiled(_FAIR_NAME).search(head):
-        hint = Hint.SURE if name.isupper() and head.endswith(("token", "_pass", "_pw", "_pwd")) else Hint.FAIR
-    else:
-        return Hint.FAINT if compiled(_FAINT_NAME).search(head) and compiled(_WHICH).fullmatch(tail) else Hint.NONE
-    if compiled(_WHICH).fullmatch(tail):
-        return hint
-    if compiled(_SOMETHING_ELSE).search(tail):
-        return Hint.NONE
-    return Hint.FAIR if name.isupper() and hint is Hint.SURE else Hint.FAINT
-
-
-def _snake_case(name: str) -> str:
-    return compiled(r"[ .-] | (?<=[a-z\d])(?=[A-Z])").sub("_", name).lower()
-
-
-def _assignment_hint(text: str, sign: re.Match[str], name: str, hint: Hint) -> Hint:
-    following = text[sign.end() : sign.end() + 80]
-    is_tight = sign["assignment"] == "="
-    if name.lower() in ("pass", "pw", "pwd") and compiled("(?i)user|uid").search(text, sign.start() - 60, sign.start()):
-        hint = Hint.SURE
-    if is_tight and name.isupper():  # an environment variable
-        is_folder = name.endswith("PWD") and compiled(r"/\w+/").match(following)
-        return Hint.NONE if is_folder else max(hint, Hint.FAIR)
-    if compiled(r"""[bN\\]?["'`]""").match(following):
-        return hint
-    if name == "PASS":
-        return Hint.NONE  # a test runner's verdict
-    if name.isupper() and ":" in sign["assignment"]:
-        return hint  # an environment variable in YAML
-    return min(hint, Hint.FAIR) if _may_be_variable(name, following, is_tight) else hint
-
-
-def _may_be_variable(name: str, following: str, is_tight: bool) -> bool:
-    """An unquoted word is surely a value only if it ends the setting and is not named like a variable."""
-    ending = r"""\s | ;\w | \\n | ["'`]""" if is_tight else r"[\r\n] | [ ]+\#"
-    last = compiled(rf"([^\s,;)]+?) (?:\Z | {ending})").match(following)
-    if not last or name.startswith(("self.", "this.")) or last[1] == name:
+def _is_sure_name(name: str) -> bool | None:
+    """None if it is not a secret's name at all."""
+    snake = compiled(r"[ .-] | (?<=[a-z\d])(?=[A-Z])").sub("_", name).lower()
+    if compiled(_SURE_NAME + _WHICH).search(snake):
         return True
-    is_one_word = is_tight and last[1].isalpha() and last[1].islower()  # password=topsecret
-    return not is_one_word and compiled(SECRET_WORD).search(last[1]) is not None
+    if compiled(_FAIR_NAME + _WHICH).search(snake):
+        return name.isupper() and "_" in name
+    is_variable = name.isupper() and not compiled(_SOMETHING_ELSE).search(snake)
+    if is_variable and compiled(rf"{_ENVIRONMENT_KEY}{_WHICH} | (?:{_SURE_NAME}|{_FAIR_NAME})_").search(snake):
+        return False
+    return None
 
 
-def _argument_hint(sign: str, before: str, name: str, hint: Hint) -> Hint:
-    if sign == "(":
-        return hint if compiled(r"(?:set|with|Set|With)[^.]*\Z|\.password\Z").search(name) else Hint.NONE
-    if "," not in sign:
-        return hint  # a fallback: process.env.SECRET || "…"
-    if not compiled(r"""\([ ]?["']\#?\Z""").search(before):
-        return min(hint, Hint.FAIR) if name.startswith("--") else Hint.NONE  # the next item of a list
-    return hint if name.isupper() else min(hint, Hint.FAIR)
+def _takes_words(link: re.Match[str], before: str, name: str, is_sure: bool) -> bool | None:
+    """Whether even plain words are a secret after this link. None if no value follows."""
+    text, at = link.string, link.end()
+    is_quoted = compiled(r"""[bN\\]?["'`]""").match(text, at) is not None
+    if link["assignment"]:
+        if (link[0] == ":" and before.endswith(":")) or (name == "PASS" and ":" in link[0]):
+            return None  # part of an address such as an ARN, or a test's verdict
+        is_sure |= name.lower() in ("pass", "pw", "pwd") and compiled("(?i)user|uid").search(before) is not None
+        is_variable = name.isupper() and link[0].rstrip() in ("=", ":")  # of the environment
+        is_setting = compiled(_WORD_VALUE).match(text, at, at + 80) and not name.startswith(("self.", "this."))
+        return is_sure and bool(is_quoted or is_variable or is_setting)
+    if link[0] == "(":
+        return is_sure if compiled(r"(?:[Ss]et|[Ww]ith)[^.]*\Z | \.password\Z").search(name) else None
+    if link["argument"] and "," in link[0]:
+        is_first = compiled(r"""\([ ]?["']\#?\Z""").search(before)  # and not just an item of a list
+        return is_sure and name.isupper() if is_first or name.startswith("--") else None
+    if link["space"]:
+        if compiled(_DECLARES).search(before) and (is_quoted or not before.lower().endswith("with ")):
+            return is_sure
+        is_setting = name.startswith("-") or (is_sure and compiled(MARGIN).fullmatch(before))
+        return is_sure and is_quoted and name != "secret" if is_setting else None  # secret "db-creds" not found
+    if link["sentence"]:
+        return False if is_sure else None
+    return is_sure
 
 
-def _space_hint(text: str, sign: re.Match[str], before: str, name: str, hint: Hint) -> Hint:
-    """Most names with a space after them are words in a sentence."""
-    is_quoted = text.startswith(('"', "'"), sign.end())
-    if before.endswith("/") or compiled(r"[A-Z_]{4,40}=\w | [a-z_]{4,40}=\w").match(text, sign.end()):
-        return Hint.NONE  # a path, or a name that the next setting follows
-    is_prose = not sign["space"].isspace()
-    if not is_prose and compiled(_DECLARES).search(before) and (is_quoted or not before.lower().endswith("with ")):
-        return hint
-    if name.startswith("-") or (hint is Hint.SURE and compiled(MARGIN).fullmatch(before)):
-        return hint if is_quoted and name != "secret" else min(hint, Hint.FAIR)  # secret "db-creds" not found
-    return _sentence_hint(sign["space"], hint)
-
-
-def _sentence_hint(link: str, hint: Hint) -> Hint:
-    if hint is Hint.SURE:
-        return Hint.FAINT if link.isspace() else Hint.FAIR
-    return Hint.FAINT if hint is Hint.FAIR and "is" in link else Hint.NONE
+def _column(text: str, line_start: int, before: str, kind: str) -> list[Found]:
+    """If this line heads a table, the cells below the name."""
+    if not (header := compiled(_HEADER).match(text, line_start, line_start + REACH)):
+        return []
+    cell = compiled(r"[^|│,\t\ \r\n]++ (?:[ ][^|│,\t\ \r\n]++)*+")
+    count, place = len(cell.findall(header[0])), len(cell.findall(before + "x")) - 1
+    found = []
+    at = header.end()
+    while row := compiled(r"(?:[-+|:=─┼├┤ ]++\r?\n)? (.+) \n?").match(text, at):
+        cells = list(cell.finditer(text, *row.span(1)))
+        if len(cells) != count or (not found and at > header.end() + REACH):
+            break
+        if is_distinctive(value := cells[place][0].strip("`\"'")):
+            start = text.index(value, cells[place].start())
+            found.append(Found(start, start + len(value), kind, may_spread=False))
+        at = row.end()
+    return found

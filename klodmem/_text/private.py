@@ -1,12 +1,12 @@
 """The <private> tag, told apart from the same letters in code, logs and usage lines."""
 
 import re
-from collections.abc import Iterator
 
-from klodmem._text.values import MARGIN, Span, compiled, line_before
+from klodmem._text.fences import MARGIN, fenced_blocks
+from klodmem._text.looks import compiled
+from klodmem._text.values import Span, line_before
 
 _TAG = r"(?i) < (?P<closing>/)? private (?P<words>\s[^<>]{0,200})? >"
-_FENCE = rf"(?m) ^ {MARGIN} (?P<fence>`{{3,}}+|~{{3,}}+) (?P<language>[^`\n]*+) $"
 _INLINE_CODE = r"(?<!`) (`{1,3}+) (?!`) .{1,500}? (?<!`) \1 (?!`)"
 _OPENS_LINE = rf"""{MARGIN} (?: (?:\w+[ ])? \w+:[ ]" )?"""  # or opens a tool's argument
 _LOG_LINE = rf"""
@@ -64,17 +64,8 @@ def _opens_line(text: str, at: int) -> bool:
 def _code_mask(text: str) -> bytearray:
     """A byte for each character, which is 1 inside Markdown code."""
     mask = bytearray(len(text))
-    for start, end in (*_fenced_blocks(text), *(code.span() for code in compiled(_INLINE_CODE).finditer(text))):
+    # A fence that is never closed makes no block, since a slip must not switch the tag off.
+    blocks = [(block.start, block.end) for block in fenced_blocks(text) if block.is_closed]
+    for start, end in blocks + [code.span() for code in compiled(_INLINE_CODE).finditer(text)]:
         mask[start:end] = b"\1" * (end - start)
     return mask
-
-
-def _fenced_blocks(text: str) -> Iterator[Span]:
-    """A fence that is never closed makes no block, since a slip must not switch the tag off."""
-    opening = None
-    for line in compiled(_FENCE).finditer(text):
-        if not opening:
-            opening = line
-        elif line["fence"].startswith(opening["fence"]) and not line["language"].strip('"\r\t '):
-            yield opening.start(), line.end()
-            opening = None

@@ -1,6 +1,8 @@
-"""How much redaction finds, and what it takes from real text.
+"""How much redaction finds, what it takes from real text, and what it costs.
 
 python -m tests.benchmarks.redaction                         random secrets in the forms that people paste
+python -m tests.benchmarks.redaction --forms FILE            also the forms of a Python file; see `report_forms`
+python -m tests.benchmarks.redaction --hostile               also how the time grows on hostile text
 python -m tests.benchmarks.redaction CLAUDE_FOLDER           also counts what is redacted there, and the time it takes
 python -m tests.benchmarks.redaction CLAUDE_FOLDER --spans   also prints each redacted span, secrets included
 """
@@ -9,259 +11,17 @@ import argparse
 import base64
 import json
 import random
-import re
+import runpy
 import string
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
-from xml.sax.saxutils import escape
 
-from klodmem._text.redact import MARK, redact
-
-SLOT = "§"  # where a form holds its secret
-
-
-class Syntax(NamedTuple):
-    """What a place in a file or a command allows."""
-
-    never: str = ""  # characters that it cannot hold
-    never_first: str = ""
-    write: Callable[[str], str] = str  # how a value is escaped there
-
-
-def in_json(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False)[1:-1]
-
-
-BARE = Syntax(never_first="\"'`")
-SHELL = Syntax(never="\"'`\\$&;|<>()", never_first="-#~")
-YAML = Syntax(never_first="\"'`-?:,[]{}#&*!|>%@")
-SINGLE = Syntax(never="'")
-DOUBLE = Syntax(write=in_json)
-SHELL_DOUBLE = Syntax(write=lambda value: re.sub(r'["\\$`]', r"\\\g<0>", value))
-BACKSLASHED = Syntax(write=lambda value: re.sub(r"['\\]", r"\\\g<0>", value))
-DOUBLED = Syntax(write=lambda value: value.replace("'", "''"))
-TWICE_JSON = Syntax(write=lambda value: in_json(in_json(value)))
-XML = Syntax(write=lambda value: escape(value, {'"': "&quot;"}))
-PERCENT = Syntax(write=lambda value: quote(value, safe=""))
-UNTIL_SEMICOLON = Syntax(never=";\"'")
-HEADER = Syntax(never="".join(set(string.punctuation) - set("-._~+/=")))  # token68 of RFC 9110
-BASIC = Syntax(write=lambda value: base64.b64encode(f"ada:{value}".encode()).decode())
-AS_TYPED = Syntax()
-
-FORMS: dict[str, list[tuple[Syntax, str]]] = {
-    "env files": [
-        (BARE, "DB_HOST=localhost\nDB_PASSWORD=§\nDB_PORT=5432"),
-        (BARE, "API_KEY_PRIMARY=§"),
-        (BARE, "JWT_SECRET=§ # rotate monthly"),
-        (BARE, "SMTP_PASS=§"),
-        (BARE, "GITHUB_TOKEN_CI=§"),
-        (BARE, "SECRET_KEY_BASE=§"),
-        (BARE, "# OLD_REDIS_PASSWORD=§"),
-        (BARE, "STRIPE_KEY=§"),
-        (BARE, "ADMIN_PW=§"),
-        (BARE, ".env.production:4:MYSQL_ROOT_PASSWORD=§"),
-        (DOUBLE, 'NEXTAUTH_SECRET="§"'),
-        (SINGLE, "MAIL_PASSWORD='§'"),
-        (DOUBLE, '{"stdout": "DB_USER=app\\nDB_PASSWORD=§\\nDB_NAME=shop\\n"}'),
-    ],
-    "shells": [
-        (SHELL, "export AWS_SECRET_ACCESS_KEY=§"),
-        (SINGLE, "export DB_PASSWORD='§' && npm start"),
-        (SHELL, "PGPASSWORD=§ psql -h db -U app"),
-        (SHELL_DOUBLE, 'declare -x VAULT_TOKEN="§"'),
-        (SINGLE, "echo 'API_TOKEN=§' >> .env"),
-        (DOUBLED, "$env:AZURE_CLIENT_SECRET = '§'"),
-        (DOUBLED, "$secure = ConvertTo-SecureString '§' -AsPlainText -Force"),
-        (SHELL, "set DB_PASSWORD=§"),
-        (SHELL, "set -gx OPENAI_API_KEY §"),
-    ],
-    "YAML": [
-        (YAML, "database:\n  user: app\n  password: §\n  pool: 5"),
-        (YAML, "    environment:\n      POSTGRES_PASSWORD: §"),
-        (BARE, "    environment:\n      - MYSQL_PASSWORD=§\n      - MYSQL_USER=app"),
-        (DOUBLE, '      - "RABBITMQ_DEFAULT_PASS=§"'),
-        (DOUBLE, 'client-secret: "§"'),
-        (DOUBLED, "ansible_become_pass: '§'"),
-        (YAML, "auth:\n  adminPassword: §  # change me"),
-        (YAML, "users:\n- name: admin\n  user:\n    token: §"),
-        (YAML, "password: >-\n  §\nuser: app"),
-        (YAML, "env:\n  - name: DB_PASSWORD\n    value: §\n  - name: DB_USER"),
-        (DOUBLE, '- name: API_TOKEN\n  value: "§"'),
-        (BASIC, "kind: Secret\ndata:\n  db-password: §"),
-    ],
-    "JSON": [
-        (DOUBLE, '{\n  "user": "app",\n  "password": "§"\n}'),
-        (DOUBLE, '{"access_token":"§","expires_in":3600}'),
-        (DOUBLE, '"env": { "BRAVE_API_KEY": "§" }'),
-        (DOUBLE, '"SecretAccessKey": "§",'),
-        (DOUBLE, '{"name": "DB_PASSWORD", "value": "§"}'),
-        (DOUBLE, '{\n  "ParameterKey": "DBPassword",\n  "ParameterValue": "§"\n}'),
-        (DOUBLE, '"Env": ["PATH=/usr/bin","REDIS_PASSWORD=§","LANG=C"]'),
-        (BASIC, '{"auths": {"registry.example": {"auth": "§"}}}'),
-        (TWICE_JSON, '{"body": "{\\"username\\":\\"ada\\",\\"password\\":\\"§\\"}"}'),
-        (TWICE_JSON, '"SecretString": "{\\n  \\"apiKey\\": \\"§\\"\\n}"'),
-    ],
-    "XML": [
-        (XML, "<server>\n  <username>ci</username>\n  <password>§</password>\n</server>"),
-        (XML, '<add key="ApiKey" value="§" />'),
-        (XML, '<property name="hibernate.connection.password">§</property>'),
-        (XML, '<user username="admin" password="§" roles="manager-gui"/>'),
-        (XML, '<wsse:Password Type="PasswordText">§</wsse:Password>'),
-        (XML, "<key>ClientSecret</key>\n<string>§</string>"),
-        (XML, "<name>javax.jdo.option.ConnectionPassword</name>\n<value>§</value>"),
-        (AS_TYPED, "<Password><![CDATA[§]]></Password>"),
-    ],
-    "SQL": [
-        (DOUBLED, "CREATE USER app WITH PASSWORD '§';"),
-        (DOUBLED, "alter role app with login encrypted password '§';"),
-        (DOUBLED, "CREATE USER 'app'@'%' IDENTIFIED BY '§';"),
-        (DOUBLED, "ALTER USER 'root'@'localhost' IDENTIFIED WITH mysql_native_password BY '§';"),
-        (DOUBLED, "CREATE LOGIN app WITH PASSWORD = N'§';"),
-        (DOUBLED, "UPDATE users SET password = '§' WHERE id = 1;"),
-    ],
-    "source code": [
-        (BACKSLASHED, "SECRET_KEY = '§'"),
-        (DOUBLE, 'conn = psycopg2.connect(host="db", password="§", port=5432)'),
-        (DOUBLE, '    api_key: str = "§"'),
-        (BACKSLASHED, "app.config['SECRET_KEY'] = '§'"),
-        (DOUBLE, 'password = os.getenv("DB_PASSWORD", "§")'),
-        (DOUBLE, 'requests.get(url, auth=("ada", "§"))'),
-        (BACKSLASHED, "const config = { dbUser: 'app', dbPass: '§' };"),
-        (BACKSLASHED, "auth: { user: 'ada@example.org', pass: '§' },"),
-        (BACKSLASHED, "const secret = process.env.JWT_SECRET || '§';"),
-        (Syntax(never="`\\"), "const apiToken = `§`;"),
-        (DOUBLE, 'private static final String DB_PASSWORD = "§";'),
-        (DOUBLE, 'dataSource.setPassword("§");'),
-        (DOUBLE, 'props.put("ssl.keystore.password", "§");'),
-        (DOUBLE, 'DriverManager.getConnection(url, "root", "§");'),
-        (DOUBLE, 'client.Credentials = new NetworkCredential("ada", "§");'),
-        (DOUBLE, 'token := "§"'),
-        (DOUBLE, 'redis.Options{Addr: "cache:6379", Password: "§", DB: 0}'),
-        (DOUBLE, 'const API_KEY: &str = "§";'),
-        (DOUBLE, '#define WIFI_PASSWORD "§"'),
-        (BACKSLASHED, "define( 'DB_PASSWORD', '§' );"),
-        (BACKSLASHED, "    'password' => '§',"),
-        (DOUBLE, '        storePassword "§"'),
-        (DOUBLE, '  master_password     = "§"'),
-        (DOUBLE, 'variable "db_password" {\n  default = "§"\n}'),
-    ],
-    "command lines": [
-        (SHELL, "mysql -u root -p§ shop"),
-        (SINGLE, "mysqldump -h db -uapp -p'§' shop > shop.sql"),
-        (SHELL, "mysql --user=app --password=§ shop"),
-        (SINGLE, "sshpass -p '§' ssh ada@host"),
-        (SHELL, "docker login -u ada -p § registry.example"),
-        (SHELL, "docker run -e POSTGRES_PASSWORD=§ -d postgres"),
-        (SHELL, "redis-cli -h cache -a § ping"),
-        (SINGLE, "sqlcmd -S db -U sa -P '§'"),
-        (SHELL, "mongosh --username app --password § shop"),
-        (SHELL, "curl -u ada:§ https://example.org"),
-        (SINGLE, "curl https://example.org \\\n  --user 'ada:§'"),
-        (SINGLE, "kubectl create secret generic db --from-literal=password='§'"),
-        (SHELL, "helm install db bitnami/postgresql --set auth.password=§ --wait"),
-        (SHELL, "java -Dspring.datasource.password=§ -jar app.jar"),
-        (SHELL, "keytool -list -keystore app.jks -storepass §"),
-        (SHELL, "openssl pkcs12 -export -in a.pem -passout pass:§"),
-        (SHELL, "aws configure set aws_secret_access_key §"),
-        (SHELL_DOUBLE, 'vercel deploy --token "§" --prod'),
-        (SHELL_DOUBLE, 'echo "§" | docker login -u ada --password-stdin'),
-    ],
-    "URLs and connection strings": [
-        (PERCENT, "DATABASE_URL=postgres://app:§@db:5432/shop"),
-        (AS_TYPED, "could not connect to postgres://app:§@db/shop"),
-        (PERCENT, '"uri": "mongodb+srv://app:§@cluster0.example.net/shop?retryWrites=true"'),
-        (AS_TYPED, "redis://:§@cache:6379/0"),
-        (PERCENT, "git clone https://oauth2:§@git.example/ada/app.git"),
-        (PERCENT, "GET /v1/items?api_key=§&page=2 HTTP/1.1"),
-        (PERCENT, "jdbc:mysql://db:3306/shop?user=app&password=§&useSSL=false"),
-        (PERCENT, "curl -d 'grant_type=client_credentials&client_secret=§' https://example.org"),
-        (PERCENT, "https://shop.blob.example/a.zip?sv=2022-11-02&sp=r&sig=§"),
-        (UNTIL_SEMICOLON, "Server=db;Database=shop;User Id=sa;Password=§;Encrypt=true"),
-        (UNTIL_SEMICOLON, "Driver={ODBC Driver 18};UID=sa;PWD=§;"),
-        (UNTIL_SEMICOLON, "AccountName=shop;AccountKey=§;EndpointSuffix=core.example"),
-        (SHELL, "host=db user=app password=§ dbname=shop"),
-        (DOUBLE, 'sql.Open("mysql", "app:§@tcp(db:3306)/shop")'),
-    ],
-    "headers": [
-        (HEADER, "Authorization: Bearer §"),
-        (HEADER, 'curl -H "Authorization: Token §" https://example.org'),
-        (BASIC, "> Proxy-Authorization: Basic §"),
-        (HEADER, "headers: { Authorization: '§' }"),
-        (SINGLE, "curl -H 'X-API-Key: §' https://example.org"),
-        (BARE, "PRIVATE-TOKEN: §"),
-        (PERCENT, "Cookie: theme=dark; sessionid=§; lang=en"),
-    ],
-    "configuration files": [
-        (BARE, "[client]\nuser = app\npassword = §"),
-        (BARE, "[default]\naws_secret_access_key = §"),
-        (BARE, "spring.datasource.password=§"),
-        (DOUBLE, '[registry]\ntoken = "§"'),
-        (HEADER, "//registry.example/:_authToken=§"),
-        (BARE, "machine example.org login ada password §"),
-        (BARE, "machine example.org\n  login ada\n  password §"),
-        (BARE, "requirepass §"),
-        (BASIC, "[Interface]\nPrivateKey = §"),
-        (SINGLE, "Environment='DB_PASSWORD=§'"),
-        (SHELL, "ENV DB_PASSWORD=§ \\\n    DB_USER=app"),
-        (SHELL, "ENV API_TOKEN §"),
-        (SHELL, "ARG NPM_TOKEN=§"),
-    ],
-    "notes and tool arguments": [
-        (BARE, "Username: ada\nPassword: §"),
-        (Syntax(never="`"), "- **Password:** `§`"),
-        (BARE, "API key: §"),
-        (BARE, "the password is § if you need it"),
-        (AS_TYPED, 'mcp__db__connect host: "db"\npassword: "§"\nuser: "app"'),
-        (AS_TYPED, 'mcp__env__set name: "STRIPE_SECRET"\nvalue: "§"'),
-    ],
-    # Written once the patterns had been tuned on the groups above, to see how they do on forms they have not met.
-    "second round": [
-        (BARE, "DB_PASSWORD=§\r\nDB_PORT=5432\r"),
-        (BARE, "ConnectionStrings__RedisPassword=§"),
-        (BARE, "TF_VAR_db_password=§"),
-        (BARE, "PASSWORD_SALT=§"),
-        (SHELL, "      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-§}"),
-        (SHELL, "DB_PASSWORD ?= §"),
-        (SHELL, "heroku config:set SECRET_KEY=§ --app shop"),
-        (SHELL_DOUBLE, 'gh secret set DEPLOY_TOKEN --body "§"'),
-        (SINGLE, "aws ssm put-parameter --name /prod/db/password --value '§' --type SecureString"),
-        (SHELL, "az login --service-principal -u app -p § --tenant example"),
-        (SINGLE, "ldapsearch -x -D cn=admin -w '§' -b dc=example"),
-        (SHELL, "wget --http-user=ada --http-password=§ https://example.org"),
-        (SHELL, "npm config set //registry.example/:_authToken §"),
-        (SHELL_DOUBLE, 'dotnet user-secrets set "Smtp:Password" "§"'),
-        (SHELL, "htpasswd -b .htpasswd ada §"),
-        (SHELL, "redis-server --requirepass § --port 6380"),
-        (DOUBLE, '[Environment]::SetEnvironmentVariable("API_KEY", "§", "User")'),
-        (DOUBLE, 'command: ["--password", "§"]'),
-        (BACKSLASHED, "DATABASES = {'default': {'USER': 'app', 'PASSWORD': '§', 'HOST': 'db'}}"),
-        (DOUBLE, 'client = OpenAI(\n    api_key="§",\n)'),
-        (DOUBLE, 'server.login("ada@example.org", "§")'),
-        (DOUBLE, 'const clientSecret =\n  "§";'),
-        (DOUBLE, 'val apiKey: String = "§"'),
-        (DOUBLE, 'const char* password = "§";'),
-        (DOUBLE, 'var dbPassword string = "§"'),
-        (DOUBLE, 'config :shop, Shop.Repo, username: "app", password: "§"'),
-        (DOUBLE, 'req.Header.Set("X-Api-Key", "§")'),
-        (DOUBLE, '    .password("§")'),
-        (BACKSLASHED, "$db = new mysqli('localhost', 'root', '§', 'shop');"),
-        (BACKSLASHED, "$db_pass = '§';"),
-        (BACKSLASHED, "await page.fill('#password', '§');"),
-        (XML, '<string name="maps_api_key">§</string>'),
-        (XML, '<property name="password" value="§"/>'),
-        (DOUBLED, "SET PASSWORD FOR 'app'@'%' = '§';"),
-        (AS_TYPED, "amqps://ada:§@mq.example.org:5671/shop"),
-        (SHELL, "db.example.org:5432:shop:app:§"),
-        (SHELL, 'time=12:00:01 level=debug msg="signing in" user=ada password=§ ok=true'),
-        (BARE, "Client secret:   §"),
-        (Syntax(never="`|"), "| Password | `§` |"),
-        (SHELL_DOUBLE, '    psk="§"'),
-    ],
-}
+from klodmem._text.clean import normalize
+from klodmem._text.redact import MARK, find_and_redact, redact, shows_secrets
+from tests.benchmarks.redaction_forms import FORMS, SLOT, Syntax
 
 WORDS = "summer winter dragon coffee purple monkey rocks tiger admin welcome ocean falcon".split()
 
@@ -343,7 +103,7 @@ def trials(repeats: int, seed: int = 1) -> Iterator[Trial]:
 def report_recall(repeats: int, seed: int) -> None:
     results = list(trials(repeats, seed))
     forms = sum(map(len, FORMS.values()))
-    print(f"{sum(trial.whole for trial in results) / len(results):7.2%}  of {len(results)} secrets in {forms} forms")
+    print(f"\n{sum(trial.whole for trial in results) / len(results):7.2%}  of {len(results)} secrets in {forms} forms")
     for field, shown in (("group", None), ("alphabet", None), ("form", 10)):
         tried = Counter(getattr(trial, field) for trial in results)
         missed = Counter(getattr(trial, field) for trial in results if not trial.whole)
@@ -351,6 +111,76 @@ def report_recall(repeats: int, seed: int) -> None:
         print(f"\nBy {field}, worst first")
         for share, name in shares[:shown]:
             print(f"{share:7.2%}  {name!r}")
+
+
+def stored(messages: list[str]) -> str:
+    """What is left of a session: each message redacted, then every copy of the values that spread."""
+    kept, spreading = [], set()
+    for message in messages:
+        text, secrets = find_and_redact(message)
+        kept.append(text)
+        spreading |= {found.value for found in secrets if found.spreads}
+    session = "\n".join(kept)
+    for value in sorted(spreading, key=len, reverse=True):
+        session = session.replace(value, MARK)
+    return session
+
+
+def stays_out(text: str, value: str, later: str) -> bool:
+    """Whether no eight characters in a row of the value are left, unless the rest of the text has them too."""
+    left, rest = stored(text.split(later)), text.replace(value, " ")
+    pieces = (value[at : at + 8] for at in range(max(len(value) - 7, 1)))
+    return not any(piece in left and piece not in rest for piece in pieces)
+
+
+def report_forms(path: Path, seeds: int = 20) -> None:
+    """The file's `forms(seed)` gives (name, text, secret) triples. Its `LATER` stands between two messages."""
+    module = runpy.run_path(str(path))
+    missed: Counter[str] = Counter()
+    shares = []
+    for forms in map(module["forms"], range(seeds)):
+        names = [name for name, text, value in forms if not stays_out(text, value, module["LATER"])]
+        missed.update(names)
+        shares.append(1 - len(names) / len(forms))
+    print(f"\n{sum(shares) / seeds:7.2%}  of the secrets in {path.name} stay out; {min(shares):.0%} on the worst seed")
+    for name, count in missed.most_common():
+        print(f"{1 - count / seeds:7.0%}  {name}")
+
+
+def seconds(work: Callable[..., object], items: Iterable[object]) -> float:
+    started = time.process_time()
+    for item in items:
+        work(item)
+    return time.process_time() - started
+
+
+HOSTILE = [
+    *("password=", "password=a.b(", "token: '", 'pw=\\"', "key ", "<password>", "password for ", "a://b:", "://a:@"),
+    *("mysql -p", "curl -u ", " -p", "=a:@tcp(", "echo a|--password-stdin ", "auth(", "by '", ":5432:", "sk-"),
+    *("eyJaaaaaaaaaaaa-", "<private>", "x=<private> ", "`<private>", "```\n<private>", "<private></private>"),
+    *("-----BEGIN PRIVATE KEY-----", "a", "a1", "a1/", "a1.", "a1@", "a1-", "Zq7K", " ", "\n", "a:", 'A="\n', "cat "),
+    *(
+        "a,password\n",
+        "a,password,",
+        "pw=hunter{}x ",
+        "password Summer{} ",
+        "A{}=b\n",
+        "cat .env <<A{}\n",
+        ";",
+        "sudo ",
+    ),
+]
+
+
+def report_hostile() -> None:
+    def cost(unit: str, size: int) -> float:
+        text = "".join(unit.replace("{}", str(number)) for number in range(10_000, 10_000 + size // len(unit)))
+        return seconds(lambda text: (find_and_redact(text, names_only=True), shows_secrets(text)), [text])
+
+    costs = {unit: (cost(unit, 25_000), cost(unit, 200_000)) for unit in HOSTILE}
+    print("\nTime for eight times the hostile text, worst first (8 is linear, 64 quadratic)")
+    for ratio, unit in sorted(((large / max(small, 1e-3), unit) for unit, (small, large) in costs.items()))[:-6:-1]:
+        print(f"{ratio:7.1f}  {unit!r}, {costs[unit][1]:.2f} s")
 
 
 def strings(value: object) -> Iterator[str]:
@@ -361,53 +191,64 @@ def strings(value: object) -> Iterator[str]:
             yield from strings(item)
 
 
-def real_texts(folder: Path) -> Iterator[str]:
-    """Read with plain json, so that the figures do not depend on klodmem's parser."""
-    for path in sorted(folder.glob("projects/**/*.md")):
-        yield path.read_text(encoding="utf-8", errors="replace")
-    for path in sorted(folder.glob("projects/**/*.jsonl")):
-        for line in path.read_bytes().splitlines():
-            try:
-                record = json.loads(line)
-            except ValueError:
-                continue
-            if isinstance(record, dict):
-                yield from strings(record.get("message"))
+def texts_in(content: object) -> Iterator[str]:
+    """Speech, thinking, tool calls and their results, read without klodmem's parser."""
+    if isinstance(content, str):
+        yield normalize(content)
+    elif isinstance(content, list):
+        for block in content:
+            yield from texts_in(block)
+    elif isinstance(content, dict) and "input" in content:
+        yield normalize("\n".join(strings([content.get("name"), content["input"]])))
+    elif isinstance(content, dict):
+        yield from texts_in([content.get(key) for key in ("message", "content", "text", "thinking")])
 
 
-def removed_spans(text: str, redacted: str) -> Iterator[tuple[str, str]]:
-    """Each removed span and the text that leads up to it, found by lining up what was kept."""
-    first, *kept = redacted.split(MARK)
-    start = len(first)
-    for number, piece in enumerate(kept, 1):
-        end = len(text) - len(piece) if number == len(kept) else text.find(piece, start + 1)
-        if text[start:end] != MARK:
-            yield text[max(start - 30, 0) : start].rpartition("\n")[2], text[start:end]
-        start = end + len(piece)
+def parse(line: bytes) -> object:
+    try:
+        return json.loads(line)
+    except ValueError:
+        return None
 
 
 def report_real(folder: Path, show_spans: bool) -> None:
-    texts = list(real_texts(folder))
-    started = time.process_time()
-    redacted = [redact(text) for text in texts]
-    seconds = time.process_time() - started
-    spans = Counter(span for pair in zip(texts, redacted, strict=True) for span in removed_spans(*pair))
-    print(f"\n{spans.total()} spans redacted in {sum(map(len, texts)) / 1e6:.1f} million characters, {seconds:.2f} s")
+    lines = [line for path in sorted(folder.glob("projects/**/*.jsonl")) for line in path.read_bytes().splitlines()]
+    texts = [path.read_text(encoding="utf-8", errors="replace") for path in sorted(folder.glob("projects/**/*.md"))]
+    texts += (text for line in lines for text in texts_in(parse(line)))
+    redacting = parsing = 0.0
+    for part in range(50):  # by turns, so that a busy machine slows both alike
+        redacting += seconds(find_and_redact, texts[len(texts) * part // 50 : len(texts) * (part + 1) // 50])
+        parsing += seconds(parse, lines[len(lines) * part // 50 : len(lines) * (part + 1) // 50])
+    print(f"\n{len(texts)} texts of {sum(map(len, texts)) / 1e6:.1f} million characters")
+    print(
+        f"{redacting / parsing:.2f} times the CPU time of json.loads on the transcripts' lines, which is {parsing:.2f} s"
+    )
+    found = [(text, secret) for text in texts for secret in find_and_redact(text, by_person=False)[1]]
+    masked = [text for text, secret in found if secret.kind == "looks generated"]
+    print(f"{len(found) - len(masked)} labelled values, each counted once in a text")
+    print(f"{len(masked)} masked values, in {len(set(map(id, masked))) / len(texts):.2%} of the texts")
     if show_spans:
-        for (lead, span), count in spans.most_common():
-            print(f"{count:5}  {lead!r:>36}  {span[:80]!r}")
+        leads = {secret: text[: text.find(secret.value)][-40:] for text, secret in found}
+        for secret, count in sorted(Counter(secret for _, secret in found).items(), key=lambda item: item[0].kind):
+            print(f"{count:5} {secret.kind:>20} {' *'[secret.spreads]} {leads[secret]!r:>46}  {secret.value[:60]!r}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path, metavar="CLAUDE_FOLDER")
-    parser.add_argument("--spans", action="store_true")
+    parser.add_argument("--forms", type=Path, action="append", default=[], metavar="FILE")
+    parser.add_argument("--hostile", action="store_true")
+    parser.add_argument("--spans", action="store_true", help="a star marks a value that spreads")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=50, help="secrets for each form and alphabet")
     arguments = parser.parse_args()
-    report_recall(arguments.repeats, arguments.seed)
-    if arguments.folder:
+    if arguments.folder:  # first, while redaction's caches are empty
         report_real(arguments.folder, arguments.spans)
+    report_recall(arguments.repeats, arguments.seed)
+    for path in arguments.forms:
+        report_forms(path)
+    if arguments.hostile:
+        report_hostile()
 
 
 if __name__ == "__main__":
