@@ -49,7 +49,9 @@ _LINK = rf"""(?P<pair>  # name: DB_PASSWORD, and on the next line, value: …
 _DECLARES = r"(?:\b(?i:with|encrypted|login(?:[ ]\S+)?|define|set|setx|setenv|set[ ]-\w+|env) [ ]+ | /:) \Z"
 # An unquoted word is surely a value only if it ends the setting and is not spelt as variables and types are.
 _WORD_VALUE = r"""(?<=\w=) (?![a-z]+[A-Z_]) [^\s,;)]{6,}? (?:\Z | [\s"'`] | ;\w | \\n)
-    | (?![a-z]+[A-Z_] | \S*(?:(?i:pass|secret|token|apikey)|Key|_key)) [^\s,;)]{6,}+ (?:\Z | [\r\n] | [ ]+\#)"""
+    | (?![A-Z]?[a-z]+[A-Z_] | \S*(?:(?i:pass|secret|token|apikey)|Key|_key)) [^\s,;)]{6,}+ (?:\Z | [\r\n] | [ ]+\#)"""
+# Words that are nobody's key or token: `secret: Buffer` gives a type, and `FORCE_TOKEN=github` a choice.
+_TYPE_OR_CHOICE = r"(?: (?<=:[ ])[A-Z][a-z]{2}\w{0,20} | (?<=TOKEN=)[a-z]{3,7} ) (?![\w.-])"
 _HEADER = (
     r"""[|│\ \t]*+ (?: ["*\w-]++ (?:[ ]["*\w-]++)? (?:[ ]*+[|│,\t][ ]*+ | [ ]{2,}+ | [ ]?(?=\r?\n)) ){2,}+ \r?\n"""
 )
@@ -97,7 +99,8 @@ def _takes_words(link: re.Match[str], before: str, name: str, is_sure: bool) -> 
         is_sure |= name.lower() in ("pass", "pw", "pwd") and compiled("(?i)user|uid").search(before) is not None
         is_variable = name.isupper() and link[0].rstrip() in ("=", ":")  # of the environment
         is_setting = compiled(_WORD_VALUE).match(text, at, at + 80) and not name.startswith(("self.", "this."))
-        return is_sure and bool(is_quoted or is_variable or is_setting)
+        is_harmless = compiled(_TYPE_OR_CHOICE).match(text, at) and not compiled("(?i)pass|pw").search(name)
+        return is_sure and bool(is_quoted or is_variable or is_setting) and not is_harmless
     if link[0] == "(":
         return is_sure if compiled(r"(?:[Ss]et|[Ww]ith)[^.]*\Z | \.password\Z").search(name) else None
     if link["argument"] and "," in link[0]:
@@ -106,8 +109,8 @@ def _takes_words(link: re.Match[str], before: str, name: str, is_sure: bool) -> 
     if link["space"]:
         if compiled(_DECLARES).search(before) and (is_quoted or not before.lower().endswith("with ")):
             return is_sure
-        is_setting = name.startswith("-") or (is_sure and compiled(MARGIN).fullmatch(before))
-        return is_sure and is_quoted and name != "secret" if is_setting else None  # secret "db-creds" not found
+        opens_setting = name.startswith("-") or (is_sure and compiled(MARGIN).fullmatch(before))
+        return is_sure and is_quoted and name != "secret" if opens_setting else None  # secret "db-creds" not found
     if link["sentence"]:
         return False if is_sure else None
     return is_sure
@@ -119,11 +122,11 @@ def _column(text: str, line_start: int, before: str, kind: str) -> list[Found]:
         return []
     cell = compiled(r"[^|│,\t\ \r\n]++ (?:[ ][^|│,\t\ \r\n]++)*+")
     count, place = len(cell.findall(header[0])), len(cell.findall(before + "x")) - 1
-    found = []
+    found: list[Found] = []
     at = header.end()
     while row := compiled(r"(?:[-+|:=─┼├┤ ]++\r?\n)? (.+) \n?").match(text, at):
         cells = list(cell.finditer(text, *row.span(1)))
-        if len(cells) != count or (not found and at > header.end() + REACH):
+        if len(cells) != count or (not found and at > header.end() + 4 * len(header[0])):
             break
         if is_distinctive(value := cells[place][0].strip("`\"'")):
             start = text.index(value, cells[place].start())

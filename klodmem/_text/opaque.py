@@ -22,9 +22,9 @@ _TOKEN = r"""(?<![A-Za-z\d]) (?=[\w.-]{20}) (?:
     | (?<![\w/.-]) (?!(?i:sha|md5|git|rev|id|run|job|tmp|dev|main|build|cache|trace|blob|req|msg|g\d|x))
       [A-Za-z][A-Za-z\d]{1,5} (?:_[a-z\d]{2,4})? (?:[_-]|(?<=[g-zA-Z]))  # any short tag, then hexadecimal
       (?:[\da-f]{8,}+[_-])? (?=\d*[a-f]) [\da-f]{32,}+ [\w-]*+ (?![./]\w) )"""
-_BETWEEN_ADDRESS_SIGNS = r"(?:-[pP] | //)? ((?: [^@&] | @(?!/|[\w-]+[./]) | &(?![a-z_]+\Z) )++)"
+_BETWEEN_ADDRESS_SIGNS = r"(?:-[pP] | // | [a-z]+%(?=[A-Z][a-z]))? ((?: [^@&] | @(?!/|[\w-]+[./]) | &(?![a-z_]+\Z) )++)"
 _FILE_PATH = r"(?: ~ | \.\.? | /(?:Users|home|var|tmp|private|nix|opt|usr) ) / | (?!//) [^@]* \.[a-z]{2,5} \.? \Z"
-_HAS_FOLDERS = r"\.\w | (?:\A|/) [a-z_-]{3,} /"  # otherwise a slash may be a character of base64
+_HAS_FOLDERS = r"\.\w | \A/[a-z]+/ | (?:\A|/) [a-z_-]{5,} /"  # otherwise a slash may be a character of base64
 
 # What the words near a value say about it.
 _MEANINGS = r"""
@@ -33,7 +33,7 @@ _MEANINGS = r"""
     | (?P<token> (?:api|auth|access)?token | apikey | secrets? | \w*auth | authorization | bearer | credential | hmac
         | salt | dsn | sig | signature | cookie | sessionid | .*(?:токен|密钥|令牌|トークン).* )
     | (?P<key> key | licen[cs]e | encrypt | webhooks? | ключ.* )
-    | (?P<account> \w*user | username | log[io]n | admin | root | sudo | account | wifi | ssh | \w*pass | unlock )
+    | (?P<account> \w*user | username | log[io]n | admin | root | sudo | account | wifi | ssh | unlock )
     | (?P<harmless> commits? | sha | hash | (?:check)?sum | digest | integrity | fingerprint | etag | (?:uu|gu)?id | rev
         | revision | ref | version | public | cache | idempotency | class | database | table | branch | file )"""
 _HARMLESS_LABEL = r"(?i) (?:sha-?\d* | hash | sum | digest | integrity | fingerprint | etag | h1 | ssh-\w+) \W{1,6} \Z"
@@ -88,9 +88,9 @@ def _judge(text: str, start: int, end: int, look: Look) -> Found | None:
         return Found(start, end, "URL password", may_spread=look is not Look.HASH or before.endswith("//"))
     if told := _told_by(_sentence(before, after, look), look):
         meaning, distance = told
-        is_sure = look is Look.GENERATED or (meaning in ("password", "token") and not distance)
-        return Found(start, end, meaning, is_sure or (look is Look.CHOSEN and meaning == "password"))
-    if look is Look.CHOSEN and compiled(r"""(?: (?<!mkdir)[ ]-[pPwk][ ]?["']? | [a-z]{3}[:%] ) \Z""").search(before):
+        is_given = look is not Look.MIXED and distance == 0 and before.endswith(("=", ": ", '"', "'", "earer "))
+        return Found(start, end, meaning, may_spread=bool(is_given) and meaning in ("password", "token"))
+    if look is Look.CHOSEN and compiled(r"""(?: (?<!mkdir)[ ]-[pPwk][ ]?["']? | [a-z]{3}[:%,] ) \Z""").search(before):
         return Found(start, end, "password", may_spread=False)  # after a short option or a user's name
     return Found(start, end, look.value, may_spread=False) if look is Look.GENERATED else None
 

@@ -6,7 +6,7 @@ from klodmem._text.values import REACH, Found, line_before, secret_at
 # Triggers, for `placed_secrets`.
 TRIGGERS = (
     r"- (?: (?<=[ ]-) (?:[pu] | [aw][ ] | -user | -password-stdin | (?<=htpasswd[ ]-)) | ----begin | securestring )",
-    r": (?: //(?=[^\s/:]*+:) | 0000:(?=[a-z*]) )",
+    r": (?: //(?=[^\s/:]*+:) | 0000:(?=[a-z*]) | (?<=authori.ation:) | (?<=authori.ation.:) )",
     r"""y (?<=[ ]by) [ ]["']""",
     r"""\( (?<=[hlnio=p].) (?: (?<=auth.) | (?<=auth=.) | (?<=credential.) | (?<=login.) | (?<=connection.)
         | (?<=mysqli.) | (?<=pdo.) | (?<=@tcp.) )""",
@@ -31,6 +31,7 @@ _LEADS = (
     (r"-(?=\w*b) (?:\w*n\w* | \w+[ ]\S+) [ ]\S+[ ]", r"htpasswd"),
     (r"(?:-u[ ]?|--user[ =])", r"curl"),
     (r"(?i)-securestring[ ](?:-string[ ])?(?=[\"'])", r"(?i:convertto)"),
+    (r"""(?i) :[ ]? (?: \\?["']? (?:bearer|basic|token|bot)[ ](?=\S{8}) | (?=["']\S+["']) )""", ""),  # a header
     (r"(?i)y[ ]", r"(?i:(?:user|grant)\b.*identified) | IDENTIFIED"),
     (r"""\( (?:[^(),\n]++,[ ]?)?? (["'])[\w.@-]++(?<!localhost)\1 ,[ ]? (?=["'])""", ""),  # login("ada", "…")
 )

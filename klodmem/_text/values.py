@@ -9,7 +9,7 @@ Span = tuple[int, int]
 REACH = 400  # how far a pattern may look from one place, which keeps the time linear on hostile input
 SECRET_WORD = r"(?i) pass | pwd | secret | token | (?<![a-z])key | apikey | (?-i:Key)"
 
-_QUOTED = r"""(?:[bNrf@](?=["']))? (?:
+_QUOTED = r"""(?:(?:r?[bf]|[Nr@])(?=["']))? (?:
       \\" ((?:\\\\\\?. | \\[^"] | [^\\"\n])*+) \\"      # JSON inside JSON
     | (?<=:[ ]) " ([^\s]+) " (?=\r?\n|\Z)               # a tool's argument, in which nothing is escaped
     | \"{3} (.+?) \"{3} | " ((?:\\. | [^\\"\n])*+) "
@@ -22,9 +22,12 @@ _CLOSED_BY_PUNCTUATION = r"""\A (\[REDACTED\] | [\w+/=.!@\#$%*~-]++) [,;)\]}"'`\
 _STAND_IN = r"""(?i) \A your | (?:\A|[_-]) (?:your|example|placeholder|dummy|fake|test|mock)[_-] | [_-]here\Z
     | token\Z | (?-i:_(?:PASSWORD|SECRET|KEY)\Z)"""
 _MESSAGE = r"(?i:password|passphrase|token|\bkey) | \A[A-Z].*(?i:secret) | \A\W*[ ]"
-_NUMBERED_VARIABLE = r"[A-Za-z_]+ \d (?![a-z]) [A-Za-z_]*"
+_LIKE_A_NAME = (
+    r"[A-Za-z_]+ \d (?![a-z]) [A-Za-z_]* | \w+(?:Key|Token) | \W* \w* (?:[_.][A-Za-z]{3} | [a-z]\([A-Za-z]{3}) .*"
+)
+_TERM = r"[A-Za-z_-]+ \d{1,3} [a-z_-]*"  # such as word2vec, which may be any sort of token
 _CODE = r"""[&*!@$(\[{]{0,3} (?P<path>[A-Za-z_]\w*+ (?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*+)
-    (?P<rest> [(\[{<].* | [?!.:,;)\]}>"'`]* )"""
+    (?P<rest> [(\[{<].* | \)\.[a-z_]+\(.* | [?!.:,;)\]}>"'`]* )"""
 
 
 class Found(NamedTuple):
@@ -54,8 +57,10 @@ def secret_at(text: str, at: int, kind: str, words_too: bool) -> list[Found]:
         return []  # the end of a string, as in input("Password: ")
     if quoted := compiled(_QUOTED).match(text, at, at + 10 * REACH):
         start, end = quoted.span(quoted.lastindex or 0)
-        is_template = quoted[0].startswith("f") and "{" in quoted[0]
-        return [Found(start, end, kind)] if not is_template and _is_secret(text[start:end], words_too) else []
+        is_template = quoted[0].startswith(("f", "rf")) and "{" in quoted[0]
+        if is_template or not _is_secret(text[start:end], words_too):
+            return []
+        return [Found(start, end, kind, may_spread=words_too or not compiled(_TERM).fullmatch(text, start, end))]
     ending = compiled(_bare_ending(before, enclosing))
     run = ending.split(text[at : at + REACH], 1)[0]
     # Closing punctuation belongs to the sentence or the code, unless the value has such marks inside as well.
@@ -64,8 +69,8 @@ def secret_at(text: str, at: int, kind: str, words_too: bool) -> list[Found]:
     if not _is_secret(value, words_too) or _is_code(run, before):
         return []
     end = next(ending.finditer(text, at)).start() if len(run) == REACH else at + len(value)
-    may_be_variable = compiled(_NUMBERED_VARIABLE).fullmatch(value) and not compiled(r"[A-Z]=\Z").search(before[-2:])
-    return [Found(at, end, kind, may_spread=not may_be_variable)]
+    is_literal = compiled(r"[A-Z]=\Z").search(before[-2:]) or not compiled(_LIKE_A_NAME).fullmatch(value)
+    return [Found(at, end, kind, may_spread=bool(is_literal))]
 
 
 def _bare_ending(before: str, enclosing: str) -> str:
@@ -96,7 +101,7 @@ def _is_code(value: str, before: str) -> bool:
     if not code or value.startswith(MARK):
         return False
     path, rest = code["path"], code["rest"]
-    if rest.startswith(("(", "[", "{", "<")):
+    if rest.startswith(("(", "[", "{", "<", ").")):
         is_closed = compiled(r"[])}>(\[{,][;.?!`]?\Z | [])]\.[a-z_]{2}").search(rest)
         return is_words(value) or bool(is_closed and is_words(compiled(r"\d").sub("", path)))
     is_member = compiled(r"\. | :: | ->").search(path)

@@ -1,7 +1,7 @@
 """How much redaction finds, what it takes from real text, and what it costs.
 
 python -m tests.benchmarks.redaction                         random secrets in the forms that people paste
-python -m tests.benchmarks.redaction --forms FILE            also the forms of a Python file; see `report_forms`
+python -m tests.benchmarks.redaction --forms FILE            also the forms of a file like redaction_hard_forms.py
 python -m tests.benchmarks.redaction --hostile               also how the time grows on hostile text
 python -m tests.benchmarks.redaction CLAUDE_FOLDER           also counts what is redacted there, and the time it takes
 python -m tests.benchmarks.redaction CLAUDE_FOLDER --spans   also prints each redacted span, secrets included
@@ -159,16 +159,8 @@ HOSTILE = [
     *("mysql -p", "curl -u ", " -p", "=a:@tcp(", "echo a|--password-stdin ", "auth(", "by '", ":5432:", "sk-"),
     *("eyJaaaaaaaaaaaa-", "<private>", "x=<private> ", "`<private>", "```\n<private>", "<private></private>"),
     *("-----BEGIN PRIVATE KEY-----", "a", "a1", "a1/", "a1.", "a1@", "a1-", "Zq7K", " ", "\n", "a:", 'A="\n', "cat "),
-    *(
-        "a,password\n",
-        "a,password,",
-        "pw=hunter{}x ",
-        "password Summer{} ",
-        "A{}=b\n",
-        "cat .env <<A{}\n",
-        ";",
-        "sudo ",
-    ),
+    *("a,password\n", "a,password,", "pw=hunter{}x ", "password Summer{} ", "A{}=b\n", "cat .env <<A{}\n"),
+    *(";", "sudo ", "$ env\n", "$ a", "q", "a1%", "a&1", "'a b", "a,password\nb,hunter22\n", "password  a\n"),
 ]
 
 
@@ -220,9 +212,7 @@ def report_real(folder: Path, show_spans: bool) -> None:
         redacting += seconds(find_and_redact, texts[len(texts) * part // 50 : len(texts) * (part + 1) // 50])
         parsing += seconds(parse, lines[len(lines) * part // 50 : len(lines) * (part + 1) // 50])
     print(f"\n{len(texts)} texts of {sum(map(len, texts)) / 1e6:.1f} million characters")
-    print(
-        f"{redacting / parsing:.2f} times the CPU time of json.loads on the transcripts' lines, which is {parsing:.2f} s"
-    )
+    print(f"{redacting / parsing:.2f} times the CPU time of json.loads on the transcripts' lines")
     found = [(text, secret) for text in texts for secret in find_and_redact(text, by_person=False)[1]]
     masked = [text for text, secret in found if secret.kind == "looks generated"]
     print(f"{len(found) - len(masked)} labelled values, each counted once in a text")
@@ -245,7 +235,7 @@ def main() -> None:
     if arguments.folder:  # first, while redaction's caches are empty
         report_real(arguments.folder, arguments.spans)
     report_recall(arguments.repeats, arguments.seed)
-    for path in arguments.forms:
+    for path in [Path(__file__).with_name("redaction_hard_forms.py"), *arguments.forms]:
         report_forms(path)
     if arguments.hostile:
         report_hostile()

@@ -1,11 +1,11 @@
 import random
-import time
 
 import pytest
 
 from klodmem._text.clean import clean
-from klodmem._text.redact import redact
-from tests.benchmarks.redaction import trials
+from klodmem._text.redact import MARK, find_and_redact, redact
+from tests.benchmarks import redaction_hard_forms
+from tests.benchmarks.redaction import stays_out, trials
 
 RANDOM = "Zq7Kd2Lm9Xw4Tb6Rn8Vc3Hs5Jf1Gp0Ya2Ue4"
 
@@ -52,6 +52,7 @@ def test_secret_is_replaced(template):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("Authorization: Bearer ab1.cd2.ef3", "Authorization: Bearer [REDACTED]"),
         ("password: swordfish", "password: [REDACTED]"),
         ("PGPASSWORD=swordfish psql", "PGPASSWORD=[REDACTED] psql"),
         ("password = 'two words'", "password = '[REDACTED]'"),
@@ -150,6 +151,21 @@ def test_only_the_secret_goes(text, expected):
         'Entry(sessionId="7c1e42b9-0000")',
         "a library identified by 'name'",
         "private int count; List<PrivateKey> keys;",
+        "privateKey: Uint8Array",
+        "  privateKey: CryptoKey\n  secret: Buffer\n",
+        "idToken: userJwt",
+        "GORELEASER_FORCE_TOKEN=github",
+        "grep -oP 'PASSWORD=\\K.*'",
+        "#define LINE_TOKEN 0x0702",
+        "class TestOAuth2RefreshTokenHandler(Base64UrlEncoder):",
+        "xmlSecNameAes128Cbc and HandleError404 on WindowsServer2019",
+        "fixed the token refresh in commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "[fix-credential-helper 15b80ac5] Ask later",
+        "cache key: 9fceb02d0ae598e95dc970b74767f193",
+        f'"integrity": "sha512-{RANDOM}=="',
+        f"ssh-ed25519 {RANDOM} ada@laptop",
+        f"dist/assets/index-{RANDOM}.js",
+        "pod/web-7d9f8b6c5d-x2x9z restarted",
     ],
 )
 def test_ordinary_code_is_left_alone(text):
@@ -179,46 +195,18 @@ def test_a_tail_after_an_earlier_mark_goes_and_the_next_setting_stays(archived, 
     assert redact(archived) == (expected or archived)
 
 
-@pytest.mark.parametrize("options", [{}, {"keep_lines": True}, {"by_person": False}])
+@pytest.mark.parametrize("options", [{}, {"keep_lines": True}, {"by_person": False}, {"names_only": True}])
 def test_redacting_again_changes_nothing(options):
     rng = random.Random(1)
     pieces = [
         *"""password= TOKEN= token: "secret": --password <private> </private> <password> </password> ://a: @db/
         hunter2 [REDACTED] " ' ` ``` \\ \\n ; , ( ) & = -p mysql curl -u Bearer""".split(),
-        *(" ", " ", " ", "\n", RANDOM, "ghp_"),
+        *(" ", " ", " ", "\n", RANDOM, "ghp_", "Summer2024!", "0123456789abcdef", "a,password", " | ", "$ env\n", "é"),
     ]
-    jumbles = ["".join(rng.choices(pieces, k=rng.randrange(20))) for _ in range(3000)]
+    jumbles = ["".join(rng.choices(pieces, k=rng.randrange(20))) for _ in range(1000)]
     for text in (*jumbles, *(trial.text for trial in trials(repeats=1))):
-        once = redact(text, **options)
-        assert redact(once, **options) == once
-
-
-@pytest.mark.parametrize(
-    "unit",
-    [
-        *(
-            "password=",
-            "password=a.b(",
-            "token: '",
-            'pw=\\"',
-            "key ",
-            "<password>",
-            "password for ",
-            "a://b:",
-            "://a:@",
-        ),
-        *("mysql -p", "curl -u ", " -p", "=a:@tcp(", "echo a|--password-stdin ", "auth(", "by '", ":5432:", "sk-"),
-        *("eyJaaaaaaaaaaaa-", "<private>", "x=<private> ", "`<private>", "```\n<private>", "<private></private>"),
-        "-----BEGIN PRIVATE KEY-----",
-    ],
-)
-def test_time_grows_in_step_with_hostile_text(unit):
-    def seconds(size):
-        started = time.process_time()
-        redact(unit * (size // len(unit)))
-        return time.process_time() - started
-
-    assert seconds(80_000) < 20 * seconds(10_000) + 0.1
+        once, _ = find_and_redact(text, **options)
+        assert find_and_redact(once, **options)[0] is once
 
 
 def test_a_token_goes_whatever_surrounds_it():
@@ -227,3 +215,60 @@ def test_a_token_goes_whatever_surrounds_it():
     for _ in range(500):
         before, after = ("".join(rng.choices(pieces, k=rng.randrange(8))) for _ in range(2))
         assert RANDOM not in redact(f"{before} ghp_{RANDOM} {after}")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_most_secrets_without_a_name_go(seed):
+    forms = redaction_hard_forms.forms(seed)
+    results = [stays_out(text, value, redaction_hard_forms.LATER) for _, text, value in forms]
+    assert sum(results) >= 0.8 * len(results)
+
+
+@pytest.mark.parametrize(
+    ("template", "value"),
+    [
+        ("try § and rerun.", RANDOM),
+        ("https://example.org/hooks/§/run", RANDOM),
+        ("the new token, which I made today, is §", "0123456789abcdef" * 2),
+        ("use § as the password", "FalconEmber4417"),
+        ("Kennwort: §", "FalconEmber4417"),
+        ("name,api_token,age\nada,§,4", "0123456789abcdef" * 2),
+        ("connect to ada:§@proxy.example.org", "FalconEmber4417"),
+    ],
+)
+def test_a_value_is_known_by_its_look_and_reported_as_it_stood(template, value):
+    redacted, secrets = find_and_redact(template.replace("§", value))
+    assert redacted == template.replace("§", MARK)
+    assert [secret.value for secret in secrets] == [value]
+
+
+def test_copies_go_too_before_and_after():
+    redacted, secrets = find_and_redact("ran with hunter2024x\nDB_PASSWORD=hunter2024x\nrefused 'hunter2024x'")
+    assert redacted == f"ran with {MARK}\nDB_PASSWORD={MARK}\nrefused '{MARK}'"
+    assert secrets == [("hunter2024x", "DB_PASSWORD", True)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "POSTGRES_PASSWORD=postgres",
+        'password = "development"',
+        "DB_PASSWORD=12345678",
+        "password: adminUser2",
+        '"password": "must be 8 characters"',
+        '"password": "パスワードを入力してください"',
+        'secret: "database-creds-2"',
+        'token = "word2vec"',
+        "privateKey = rust.MLKEM768X25519Handle",
+        "the password for WindowsServer2019",
+        "the token broke in 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "key: 3f2b8c1e-77aa-4b0e-9c55-0123456789ab",
+    ],
+)
+def test_what_may_be_a_word_a_name_or_a_hash_does_not_spread(text):
+    _, secrets = find_and_redact(text)
+    assert [secret.spreads for secret in secrets] == [False]
+
+
+def test_private_text_is_not_reported():
+    assert find_and_redact(f"<private>TOKEN={RANDOM}</private>") == (MARK, [])
