@@ -13,7 +13,7 @@ from string import ascii_lowercase, ascii_uppercase, digits
 from typing import NamedTuple
 
 from klodmem._text import names, opaque, places
-from klodmem._text.looks import compiled, is_distinctive
+from klodmem._text.looks import Look, compiled, is_distinctive
 from klodmem._text.private import private_spans
 from klodmem._text.secret_files import is_secret_file, listed_values, prompted_values, shows_secrets
 from klodmem._text.values import MARK, Found, Span
@@ -21,6 +21,7 @@ from klodmem._text.values import MARK, Found, Span
 __all__ = ["MARK", "Secret", "find_and_redact", "has_unclosed_private", "is_secret_file", "redact", "shows_secrets"]
 
 VERSION = 2  # raise it whenever redaction improves, so that stored text is redacted again
+GENERATED = Look.GENERATED.value  # the kind of a secret that nothing but its look gives away
 
 # Triggers see the text in lower case, with 0 for any digit and q for any of the letters that words seldom have.
 _FOLDED = bytes.maketrans(f"{ascii_uppercase}{digits}JZjz".encode(), f"{ascii_lowercase}0000000000qqqq".encode())
@@ -98,12 +99,15 @@ def _triggers() -> list[tuple[re.Pattern[bytes], _Finder]]:
 
 def _note(secrets: dict[str, Secret], text: str, found: list[Found]) -> None:
     """List each value once, under the first kind that makes it spread."""
-    for start, end, kind, may_spread in found:
+    covered = 0
+    for start, end, kind, may_spread in sorted(found, key=lambda place: place.start):
         value = text[start:end]
+        is_unsafe = value in kind or start < covered  # inside another secret, the name may be a part of that
+        covered = max(covered, end)
         if kind and MARK not in value and not (value in secrets and secrets[value].spreads):
             spreads = may_spread and is_distinctive(value)
             if spreads or value not in secrets:
-                secrets[value] = Secret(value, "secret" if value in kind else kind, spreads)
+                secrets[value] = Secret(value, "secret" if is_unsafe else kind, spreads)
 
 
 def _copies(text: str, values: set[str]) -> Iterator[Span]:

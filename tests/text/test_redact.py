@@ -270,5 +270,10 @@ def test_what_may_be_a_word_a_name_or_a_hash_does_not_spread(text):
     assert [secret.spreads for secret in secrets] == [False]
 
 
+def test_a_kind_holds_no_part_of_a_secret():
+    _, secrets = find_and_redact("API_TOKEN=walrus-password=hunter2024x")
+    assert [secret.kind for secret in secrets] == ["API_TOKEN", "secret"]
+
+
 def test_private_text_is_not_reported():
     assert find_and_redact(f"<private>TOKEN={RANDOM}</private>") == (MARK, [])
