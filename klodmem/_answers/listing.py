@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from klodmem._answers.describe import listed_note, project_of
-from klodmem._answers.results import ProjectOverview, Results
+from klodmem._answers.outcomes import distinct
+from klodmem._answers.results import Overview, ProjectOverview, Results
 from klodmem._answers.sessions import View
 from klodmem._model import ALWAYS, Note, Transcript
 from klodmem._search.projects import Project
+from klodmem._search.rank.matches import note_precedence, note_record
 from klodmem._search.request import Request
 from klodmem._search.scope import HistoryScope, NoteScope
 
@@ -16,21 +18,25 @@ _SESSIONS_OF_A_PERIOD = 60  # unless a limit is given; a week's stand-up should 
 
 
 def list_sessions(view: View, request: Request) -> Results:
-    limit = request.limit or (10 if request.period == ALWAYS else _SESSIONS_OF_A_PERIOD)
-    found = list(islice(_sessions(view, request), request.offset, request.offset + limit + 1))
-    overviews = tuple(view.overview(transcript, request.period) for transcript in found[:limit])
-    return Results(sessions=overviews, projects=_named_projects(view, request), more=len(found) > limit)
+    """All sessions of a period are counted. Without one, only as many are looked at as the page needs."""
+    is_bounded = request.period != ALWAYS
+    end = request.offset + (request.limit or (_SESSIONS_OF_A_PERIOD if is_bounded else 10))
+    found = list(islice(_sessions(view, request), None if is_bounded else end + 1))
+    return Results(
+        sessions=_each_commit_once([view.overview(main, request.period) for main in found[request.offset : end]]),
+        projects=_named_projects(view, request),
+        more=len(found) > end,
+        total=len(found) if is_bounded else 0,
+    )
 
 
 def _sessions(view: View, request: Request) -> Iterator[Transcript]:
     snapshot, scope = view.snapshot, HistoryScope(view.snapshot, view.projects, request, view.asking)
-    seen = set()
+    seen = set() if request.session else set(snapshot.transcripts.successors)
     for transcript in snapshot.transcripts.by_time(request.period, oldest=request.order == "oldest"):
         if transcript.family in seen or (scope.owners is not None and transcript.id not in scope.owners):
             continue
-        if request.period != ALWAYS and not snapshot.filters.written_in(
-            snapshot.ids(transcript.id), request.period, request.branch
-        ):
+        if not _has_past_in(view, transcript, request):
             continue
         seen.add(transcript.family)
         main = snapshot.transcripts.family_of(transcript)[0]
@@ -39,10 +45,28 @@ def _sessions(view: View, request: Request) -> Iterator[Transcript]:
             yield main
 
 
+def _has_past_in(view: View, transcript: Transcript, request: Request) -> bool:
+    """A session that has only just asked "where did I leave off?" is no answer to that."""
+    snapshot, period = view.snapshot, request.period
+    if transcript.id in view.asking.starts and not next(snapshot.before(view.asking.end_of(transcript.id)), None):
+        return False
+    if period.first <= transcript.first and transcript.last <= period.last:
+        return True
+    return bool(snapshot.filters.written_in(snapshot.ids(transcript.id), period, request.branch))
+
+
+def _each_commit_once(overviews: list[Overview]) -> tuple[Overview, ...]:
+    """One that forks share goes to the session that ended first. One that was amended goes to the last to do so."""
+    by_end = sorted(overviews, key=lambda overview: overview.session.transcript.last)
+    kept = set(distinct(made.outcome for overview in by_end for made in overview.commits))
+    return tuple(
+        overview._replace(commits=tuple(made for made in overview.commits if made.outcome in kept))
+        for overview in overviews
+    )
+
+
 def distinct_notes(notes: list[Note]) -> list[Note]:
-    """One of each set of copies: the user's own before an extra root's, and then the latest."""
-    worst_first = sorted(notes, key=lambda note: (bool(note.origin), -note.time, note.path), reverse=True)
-    return list({(note.key, note.slug, note.file_name): note for note in worst_first}.values())
+    return list({note_record(note): note for note in sorted(notes, key=note_precedence, reverse=True)}.values())
 
 
 def list_notes(view: View, request: Request) -> Results:

@@ -4,7 +4,7 @@ import re
 
 from klodmem._answers.outcomes import Outcome, outcomes_told_by
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.words import Within
+from klodmem._index.words import Lookup, Phrase
 from klodmem._model import Form, Passage
 from klodmem._search.query.parse import PULL_REQUEST
 from klodmem._search.rank.matches import Match, match_of
@@ -23,7 +23,7 @@ def find_origins(snapshot: Snapshot, scope: HistoryScope, request: Request) -> l
         found = _pulls(snapshot, scope, pull[1] or pull[2], pull[0] if pull[2] else "")
     elif commit := _HASH.search(request.query.lower()):
         short = commit[0][:7]
-        told = _told(snapshot, scope, f'"{short}"* OR "{short}"')
+        told = _told(snapshot, scope, [Phrase.of(short, is_prefix=True), Phrase.of(short)])
         found = [
             (row, made) for row, made in told if made.id.startswith(commit[0]) or commit[0].startswith(made.id or "-")
         ]
@@ -38,7 +38,7 @@ def find_origins(snapshot: Snapshot, scope: HistoryScope, request: Request) -> l
 
 def _pulls(snapshot: Snapshot, scope: HistoryScope, number: str, url: str) -> list[tuple[Passage, Outcome]]:
     """Each repository may have one of that number. A link to it counts only if its opening is not known."""
-    told = _told(snapshot, scope, f'"pull {number}"')
+    told = _told(snapshot, scope, [Phrase.of(f"pull {number}"), Phrase.of(f"merge_requests {number}")])
     found = [
         (row, made) for row, made in told if made.url and made.id == number and url.startswith(made.url if url else "")
     ]
@@ -46,8 +46,8 @@ def _pulls(snapshot: Snapshot, scope: HistoryScope, number: str, url: str) -> li
     return [(row, made) for row, made in found if not (made.is_only_linked and made.url in opened)]
 
 
-def _told(snapshot: Snapshot, scope: HistoryScope, expression: str) -> list[tuple[Passage, Outcome]]:
-    within = Within(scope.owners, (Form.OUTPUT, Form.ERROR, Form.SHIPPED))
-    ids = scope.admit(snapshot.words.some_postings("tools", expression, _MOST_READ, within, oldest=True))
+def _told(snapshot: Snapshot, scope: HistoryScope, phrases: list[Phrase]) -> list[tuple[Passage, Outcome]]:
+    lookup = Lookup([phrases], (Form.OUTPUT, Form.ERROR, Form.SHIPPED), scope.owners)
+    ids = scope.admit(snapshot.words.find(lookup, _MOST_READ, oldest=True))
     rows = sorted(filter(scope.confirms, snapshot.rows(ids)), key=lambda row: row.time)
     return [(row, outcome) for row in rows for outcome in outcomes_told_by(snapshot, row)]

@@ -1,20 +1,28 @@
 """What came of a session: the commits that it made, and the pull requests that it opened or linked."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import Form, Passage, Period
+from klodmem._search.changes import whole_text
 
 _COMMITTED = re.compile(r"(?m)^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)")
 _LOGGED = re.compile(r"(?m)^\W{0,4}([0-9a-f]{7,40}) (?:\([^)\n]{1,200}\) )?(.+)")
 _MESSAGE = re.compile(
-    r"""\bcommit\b[^\n|&;]{0,200}?(?:<<-?\s?['"]?\w+['"]?[^\n]*\n\s*(.+)|m[ =]?"(?!\$\()([^"\n]+)|m[ =]?'([^'\n]+))"""
+    r"""(?x) \bcommit\b [^\n|&;]{0,200}?
+    (?: <<-?\s?['"]?\w+['"]? [^\n]*\n\s* (.+)  # the first line of a here-document
+      | (?:m|--message)[ =]? (?: "(?!\$\()((?:[^"\\\n]|\\.)+) | '([^'\n]+) | (?<=[ =])(\w[^\s;&|]*) ) )"""
 )
-_QUIET = re.compile(r"\bcommit\b[^\n|&;]{0,200}?(?: -a?q| --quiet)")
+_AMENDING = re.compile(r"\bcommit\b[^\n|&;]{0,200}? --amend\b")
+_NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added to commit")
+_PUSH_FAILED = re.compile(r"failed to push|Could not read from remote|has no upstream branch|unable to access")
 _PULL_URL = re.compile(r"https?://[\w./:-]{1,200}/(?:pull|merge_requests)/(\d+)")
 _OPENING = re.compile(r"\b(?:pr|mr) create\b|\A\S*create_pull_request")
 _TITLE = re.compile(r"""(?:--title|-t|title:)[ =](?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)')""")
+_ESCAPED = re.compile(r"""\\(["`$\\])""")
 
 
 class Outcome(NamedTuple):
@@ -25,55 +33,104 @@ class Outcome(NamedTuple):
     time: int
     url: str = ""  # empty for a commit
     is_only_linked: bool = False
+    redoes: str | None = None  # the subject of the commit that it amends or copies; empty for the one just before
 
     @property
     def deed(self) -> str:
         verb = "linked PR #" if self.is_only_linked else "opened PR #" if self.url else "made commit "
         return f"{verb}{self.id} {self.subject}".strip()
 
+    @property
+    def repository(self) -> str:
+        """Of a pull request, as `owner/name`."""
+        return "/".join(self.url.replace("/-/", "/").split("/")[3:-2])
+
 
 def outcomes_in(snapshot: Snapshot, owner: int, period: Period) -> list[Outcome]:
+    """An amended commit is listed once, as it last was."""
+    told: dict[int, list[Passage]] = defaultdict(list)
+    for row in snapshot.rows(snapshot.summaries.shipping(owner, period)):
+        told[row.id if row.form is Form.SHIPPED and not row.part else row.link].append(row)
     found: list[Outcome] = []
-    for row in snapshot.rows(snapshot.ids(owner, period, (Form.SHIP, Form.SHIPPED))):
-        if row.form is Form.SHIPPED:
-            found += _outcomes("", row)
-        elif result := snapshot.partner(row):
-            found += _outcomes(row.text, result)
-    return found
+    for rows in told.values():
+        command = "".join(row.text for row in rows if row.form is Form.SHIP)
+        for outcome in _outcomes(command, [row for row in rows if row.form is not Form.SHIP]):
+            found.append(_with_what_it_amends(outcome, found))
+    return [outcome for outcome in distinct(found) if outcome.id or outcome.subject]
 
 
 def outcomes_told_by(snapshot: Snapshot, result: Passage) -> list[Outcome]:
     if result.form is Form.SHIPPED:
-        return _outcomes("", result)
+        return _outcomes("", [result])
     call = snapshot.partner(result)
-    return _outcomes(call.text, result) if call and call.form is Form.SHIP else []
+    return _outcomes(whole_text(snapshot, call), [result]) if call and call.form is Form.SHIP else []
 
 
-def distinct(outcomes: list[Outcome]) -> list[Outcome]:
-    """In order of time. A pull request that was both opened and linked counts as opened."""
-    by_name: dict[str, Outcome] = {}
-    for outcome in sorted(outcomes, key=lambda outcome: (not outcome.is_only_linked, outcome.time)):
-        by_name[outcome.url or outcome.id or outcome.subject] = outcome
-    return sorted(by_name.values(), key=lambda outcome: outcome.time)
+def _with_what_it_amends(outcome: Outcome, earlier: list[Outcome]) -> Outcome:
+    before = next((other for other in reversed(earlier) if not other.url), None)
+    if outcome.redoes != "" or before is None:
+        return outcome
+    return outcome._replace(redoes=before.subject, subject=outcome.subject or before.subject)
 
 
-def _outcomes(command: str, result: Passage) -> list[Outcome]:
-    place = result.id, result.line, result.time
-    found = [Outcome(hash, subject.strip(), *place) for hash, subject in _commits(command, result)]
-    if not command or _OPENING.search(command):
-        titles = iter([quoted or single for quoted, single in _TITLE.findall(command)])
-        is_only_linked = result.text.startswith("Linked") or "already exists" in result.text
-        for url, number in {match[0]: match[1] for match in _PULL_URL.finditer(result.text)}.items():
-            found.append(Outcome(number, next(titles, ""), *place, url, is_only_linked))
-    return found
+def distinct(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """In order of time. A fork repeats its parent's commits, and a pull request may be both opened and linked."""
+    kept: dict[object, Outcome] = {}
+    by_subject: dict[str, object] = {}
+    for outcome in sorted(outcomes, key=lambda outcome: (outcome.is_only_linked, outcome.time)):
+        name = outcome.url or outcome.id[:7] or (outcome.subject, outcome.time)
+        if name in kept:
+            continue
+        kept.pop(by_subject.get(outcome.redoes or ""), None)
+        kept[name] = outcome
+        if outcome.subject and not outcome.url:
+            by_subject[outcome.subject] = name
+    return sorted(kept.values(), key=lambda outcome: outcome.time)
 
 
-def _commits(command: str, result: Passage) -> list[tuple[str, str]]:
-    """A quiet commit prints nothing, though a `git log` after it may."""
-    output = result.text
-    if (printed := _COMMITTED.findall(output)) or not _QUIET.search(command):
-        return printed
+def _outcomes(command: str, results: list[Passage]) -> list[Outcome]:
+    """There are several results where the output is long, or the command ran in the background."""
+    if not results:
+        return []
+    commits = _printed_commits(results) or _silent_commits(command, results)
+    pulls = _pulls(command, results) if not command or _OPENING.search(command) else []
+    return [commit._replace(redoes=_redone(command, commit)) for commit in commits] + pulls
+
+
+def _at(result: Passage, id: str, subject: str) -> Outcome:
+    return Outcome(id, subject.strip(), result.id, result.line, result.time)
+
+
+def _printed_commits(results: list[Passage]) -> list[Outcome]:
+    return [_at(result, hash, subject) for result in results for hash, subject in _COMMITTED.findall(result.text)]
+
+
+def _silent_commits(command: str, results: list[Passage]) -> list[Outcome]:
+    """Git's line is missing after `-q`, behind a pipe and in the background, though a `git log` may follow."""
+    output = "\n".join(result.text for result in results)
     logged = {subject.strip(): hash for hash, subject in reversed(_LOGGED.findall(output))}
-    subjects = ["".join(groups).strip() for groups in _MESSAGE.findall(command)]
-    went_well = result.form is Form.OUTPUT and "nothing to commit" not in output
-    return [(logged.get(subject, ""), subject) for subject in subjects if went_well or subject in logged]
+    has_failed = any(result.form is not Form.OUTPUT for result in results) and not _PUSH_FAILED.search(output)
+    went_well = not (has_failed or _NO_COMMIT.search(output) or "--dry-run" in command.partition("\n")[0])
+    subjects = _quoted(_MESSAGE, command) or ([""] if _AMENDING.search(command) else [])
+    return [_at(results[0], logged.get(each, ""), each) for each in subjects if went_well or each in logged]
+
+
+def _redone(command: str, commit: Outcome) -> str | None:
+    if _AMENDING.search(command):
+        return "" if _MESSAGE.search(command) else commit.subject
+    return commit.subject if " cherry-pick " in command.partition("\n")[0] else None
+
+
+def _pulls(command: str, results: list[Passage]) -> list[Outcome]:
+    titles = iter(_quoted(_TITLE, command))
+    found: dict[str, Outcome] = {}
+    for result in results:
+        is_only_linked = result.text.startswith("Linked") or "already exists" in result.text
+        for url in _PULL_URL.finditer(result.text):
+            if url[0] not in found:
+                found[url[0]] = _at(result, url[1], next(titles, ""))._replace(url=url[0], is_only_linked=is_only_linked)
+    return list(found.values())
+
+
+def _quoted(argument: re.Pattern[str], command: str) -> list[str]:
+    return [_ESCAPED.sub(r"\1", "".join(groups)).strip() for groups in argument.findall(command)]

@@ -1,9 +1,58 @@
 """Which request a piece of work serves."""
 
+import re
+from collections.abc import Iterator
+from itertools import islice
+
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import PROMPTS, TURN_OPENERS, Passage
+from klodmem._model import PROMPTS, TURN_OPENERS, Form, Passage
+from klodmem._search.topics import clauses, topic_words
+
+ASKING = PROMPTS | TURN_OPENERS
+_LOOKED_BACK = 12  # prompts
+_SHORT = 200  # characters; a longer prompt says something, whatever its words
+_GO_ON = re.compile(
+    r"(?i)(?:(?:can you|let'?s|please|just|ok|okay|yes|so|now) )*"
+    r"(?:continue|resume|proceed|go on|go ahead|carry on|keep going|try again|retry)(?: please| now)?"
+)
+
+
+def is_request(row: Passage) -> bool:
+    """Rather than an answer to the agent's question, or a command to the shell or the client."""
+    if row.form not in ASKING or row.part or row.text.startswith("!"):
+        return False
+    return not (row.form is Form.ASIDE and (row.tool or row.text.startswith("/")))
+
+
+def only_steers(prompt: str) -> bool:
+    """Whether it leaves the task as it was: "yes", "do 1 and 2", "sorry, wrong window, continue"."""
+    if len(prompt) > _SHORT:
+        return False
+    says_go_on = any(_GO_ON.fullmatch(clause.strip()) for clause in clauses(prompt))
+    return len(topic_words(prompt)) <= (3 if says_go_on else 0)
 
 
 def request_behind(snapshot: Snapshot, call: Passage) -> Passage | None:
-    prompts = (row for row in snapshot.before(call.id, PROMPTS | TURN_OPENERS) if not row.part)
-    return next(prompts, None)
+    requests = list(islice(_requests_before(snapshot, call), _LOOKED_BACK))
+    telling = (row for row in requests if not only_steers(row.text) and _still_applies(snapshot, row, call))
+    return next(telling, requests[0] if requests else None)
+
+
+def _requests_before(snapshot: Snapshot, call: Passage) -> Iterator[Passage]:
+    """The nearest first. A subagent serves the request during which it was started."""
+    own = snapshot.transcripts[call.owner]
+    if own.parent:
+        parent = snapshot.transcripts.family_of(own)[0]
+        return (row for row in snapshot.latest(parent, ASKING) if is_request(row) and row.time <= own.first)
+    requests = filter(is_request, snapshot.before(call.id, ASKING))
+    return (row for row in requests if own.was_rewound(call.line) or not own.was_rewound(row.line))
+
+
+def _still_applies(snapshot: Snapshot, request: Passage, call: Passage) -> bool:
+    """A remark in the middle of a turn is about what comes next. Later work serves the turn's own request again."""
+    if request.form in TURN_OPENERS:
+        return True
+    following = next(snapshot.after(request.id, [call.form]), None)
+    if following is None:
+        return False
+    return following.file == call.file if call.file else following.link == call.link

@@ -1,11 +1,10 @@
 """Naming a session, and telling at a glance what was done in it."""
 
-from collections import Counter
-from itertools import islice
-
-from klodmem._answers import outcomes
 from klodmem._answers.results import HistoryHit, Made, Message, Overview, Session
-from klodmem._index import rowids
+from klodmem._answers.standing import LastTurn, Standing, last_turn
+from klodmem._answers.standing import is_substantial as is_substantial
+from klodmem._answers.titles import title_of
+from klodmem._answers.work import Work
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import ALWAYS, PROMPTS, TURN_OPENERS, Form, Passage, Period, Transcript
 from klodmem._search.projects import Projects
@@ -14,8 +13,6 @@ from klodmem._search.scope import AskingTurn
 from klodmem._search.snippets import unbold
 from klodmem._text.clean import one_line
 
-_SUBSTANTIAL = 40  # characters
-_REPLIES_BACK = 12
 
 
 class View:
@@ -33,30 +30,20 @@ class View:
         return self._handles[name]
 
     def ref(self, id: int, line: int) -> str:
-        return f"{self.handle(self.snapshot.transcripts[rowids.owner_of(id)].name)}:{line}"
+        return f"{self.handle(self.snapshot.transcripts.holding(id).name)}:{line}"
 
     def session(self, transcript: Transcript) -> Session:
         if transcript.id not in self._sessions:
             main = self.snapshot.transcripts.family_of(transcript)[0] if transcript.parent else transcript
+            named = transcript if main.parent else main
             self._sessions[transcript.id] = Session(
                 handle=self.handle(transcript.name),
                 transcript=transcript,
                 project=self.projects.of(transcript.launch),
-                title=self._title(transcript if main.parent else main),
+                title=title_of(self.snapshot, named, self.asking.end_of(named.id)),
                 parent=self.handle(transcript.parent) if transcript.parent else "",
             )
         return self._sessions[transcript.id]
-
-    def _title(self, transcript: Transcript) -> str:
-        """A session without a title goes by its first request, unless that is the question being asked."""
-        start, end = rowids.first_id(transcript.id), self.asking.end_of(transcript.id)
-        if transcript.title and end != start:
-            return transcript.title
-        for forms in (TURN_OPENERS, PROMPTS | {Form.REPLY}, PROMPTS):
-            for row in islice(self.snapshot.after(start, forms), 8):
-                if row.id < end and (not row.text.startswith(("!", "/")) or forms is PROMPTS):
-                    return one_line(row.text.lstrip("#\n "), 80)
-        return "(untitled)"
 
     def message(self, row: Passage, width: int, relation: str = "") -> Message:
         transcript = self.snapshot.transcripts[row.owner]
@@ -66,12 +53,11 @@ class View:
 
     def overview(self, transcript: Transcript, period: Period = ALWAYS, best: HistoryHit | None = None) -> Overview:
         snapshot = self.snapshot
-        owners = self._with_subagents(transcript)
+        team = snapshot.transcripts.with_subagents(transcript)
         tally = snapshot.summaries.tally(transcript.id, period)
-        edits = Counter(path for owner in owners for path in snapshot.summaries.changed_files(owner, period))
-        done = outcomes.distinct([each for owner in owners for each in outcomes.outcomes_in(snapshot, owner, period)])
-        made = [Made(self.ref(outcome.row, outcome.line), outcome) for outcome in done]
-        ending = self._ending(transcript, period)
+        work = Work(snapshot, team, period)
+        made = [Made(self.ref(outcome.row, outcome.line), outcome) for outcome in work.outcomes]
+        turn = last_turn(snapshot, transcript, self.asking.end_of(transcript.id), period)
         whole = Period(transcript.first, transcript.last)
         return Overview(
             session=self.session(transcript),
@@ -79,34 +65,28 @@ class View:
             prompts=sum(tally[form] for form in PROMPTS),
             messages=tally.total(),
             errors=tally[Form.ERROR],
-            changed=tuple(sorted(edits, key=lambda path: (-edits[path], path))),
-            ending=self.message(ending, 400) if ending else None,
+            changed=work.changed(),
+            ending=self.message(turn.ending, 400) if turn and turn.ending else None,
             commits=tuple(each for each in made if not each.outcome.url),
             pulls=tuple(each for each in made if each.outcome.url),
             best=best,
+            standing=self._standing(turn, work) if turn else None,
         )
 
-    def _with_subagents(self, transcript: Transcript) -> list[int]:
-        family = [] if transcript.parent else self.snapshot.transcripts.family_of(transcript)
-        return [transcript.id, *(t.id for t in family if t.parent and t.origin == transcript.origin)]
+    def _standing(self, turn: LastTurn, work: Work) -> Standing:
+        def quoted(row: Passage | None, width: int) -> tuple[str, str]:
+            message = self.message(row, width) if row else None
+            return (message.text, message.ref) if message else ("", "")
 
-    def _ending(self, transcript: Transcript, period: Period) -> Passage | None:
-        replies = (
-            row
-            for row in self.snapshot.before(self.asking.end_of(transcript.id), (Form.REPLY, Form.RECAP))
-            if not (row.part or transcript.was_rewound(row.line)) and row.time <= period.last
+        return Standing(
+            turn.state,
+            *quoted(turn.request, 300),
+            *quoted(turn.last_call, 120),
+            *quoted(turn.failed_run, 120),
+            uncommitted=work.uncommitted(),
+            branch=turn.branch,
+            open_pull_requests=work.open_pulls(),
         )
-        latest = [row for row in islice(replies, _REPLIES_BACK) if row.time >= period.first]
-        return next(filter(is_substantial, latest), latest[0] if latest else None)
-
-
-def is_substantial(reply: Passage) -> bool:
-    """Rather than a courtesy, or a word on the way to the next call."""
-    text = reply.text
-    if len(text) > 300:
-        return True
-    is_preamble = text.endswith((":", "…", "...")) or any(words in text for words in ("Let me ", "Now let", "Now I'll"))
-    return len(text) >= _SUBSTANTIAL and not is_preamble
 
 
 def gist_of(row: Passage, transcript: Transcript) -> str:

@@ -1,11 +1,112 @@
 """Where a session stands: what someone who takes it over must know first."""
 
+from enum import StrEnum, auto
+from itertools import takewhile
 from typing import NamedTuple
+
+from klodmem._answers.reasons import ASKING, is_request, only_steers
+from klodmem._index.snapshot import Snapshot
+from klodmem._model import CALLS, COMMANDS, Form, Passage, Period, Source, Transcript, Turn
+from klodmem._search.changes import whole_command
+from klodmem._text import shell
+
+_SUBSTANTIAL = 40  # characters
+
+
+class State(StrEnum):
+    """Of the last request. None of these is "done", which only the words of an answer can tell."""
+
+    ANSWERED = auto()
+    WAITING = auto()  # the answer ends with a question to the user
+    OPEN = auto()
+    INTERRUPTED = auto()
+    UNKNOWN = auto()  # only the prompts are left
 
 
 class Standing(NamedTuple):
-    """Scripts get these fields as JSON."""
+    """Scripts get these fields as JSON. A text is empty where there is no such thing."""
 
-    state: str
+    state: State
     request: str
     request_ref: str
+    last_call: str  # of a request that was not answered
+    last_call_ref: str
+    failed_run: str  # the last command of that request, if it failed
+    failed_run_ref: str
+    uncommitted: tuple[str, ...]  # the files changed since the session's last commit
+    branch: str
+    open_pull_requests: tuple[str, ...]  # the URLs of those that it did not merge or close
+
+
+class LastTurn(NamedTuple):
+    """The last request, with all that followed it. A "yes" or a "thanks" belongs to the request before it."""
+
+    state: State
+    request: Passage | None
+    ending: Passage | None
+    last_call: Passage | None
+    failed_run: Passage | None
+    branch: str
+
+
+def last_turn(snapshot: Snapshot, transcript: Transcript, end: int, period: Period) -> LastTurn | None:
+    """As it stood at the end of a period, and before the id `end`."""
+    if not (rows := _back_to_request(snapshot, transcript, end, period)):
+        return None
+    state = _state(transcript, rows, is_whole=period.last >= transcript.last)
+    is_answered = state in (State.ANSWERED, State.WAITING)
+    # Of an answer, only the words after the last call count. Earlier ones are about work that then went on.
+    said = takewhile(lambda row: row.form not in CALLS, rows) if is_answered else rows
+    replies = [row for row in said if row.form in (Form.REPLY, Form.RECAP)]
+    requests = [row for row in rows if is_request(row)]
+    return LastTurn(
+        state=state,
+        request=requests[-1] if requests else None,
+        ending=next(filter(is_substantial, replies), replies[0] if is_answered else None),
+        last_call=None if is_answered else next((row for row in rows if row.form in CALLS), None),
+        failed_run=_failed_run(snapshot, rows),
+        branch=rows[0].branch,
+    )
+
+
+def _back_to_request(snapshot: Snapshot, transcript: Transcript, end: int, period: Period) -> list[Passage]:
+    """The latest first."""
+    rows = []
+    for row in snapshot.before(end, ASKING | CALLS | {Form.REPLY, Form.RECAP}):
+        if row.part or row.time > period.last or transcript.was_rewound(row.line):
+            continue
+        if row.form not in ASKING or is_request(row):
+            rows.append(row)
+        if is_request(row) and not only_steers(row.text):
+            break
+    return rows
+
+
+def _state(transcript: Transcript, rows: list[Passage], *, is_whole: bool) -> State:
+    if transcript.source is Source.PROMPT_LOG:
+        return State.UNKNOWN
+    if is_whole and transcript.turn is Turn.INTERRUPTED:
+        return State.INTERRUPTED
+    last = next((row for row in rows if row.form is not Form.RECAP), rows[0])
+    if last.form is not Form.REPLY or _leads_on(last.text):
+        return State.OPEN
+    return State.WAITING if last.text.rstrip("*_ \n").endswith("?") else State.ANSWERED
+
+
+def _failed_run(snapshot: Snapshot, rows: list[Passage]) -> Passage | None:
+    runs = (row for row in rows if row.form in COMMANDS and not shell.only_looks(whole_command(snapshot, row)))
+    run = next(runs, None)
+    result = snapshot.partner(run) if run else None
+    return run if result and result.form is Form.ERROR else None
+
+
+def _leads_on(reply: str) -> bool:
+    """Whether it is a word on the way to the next call."""
+    if len(reply) > 300:
+        return False
+    announces = any(words in reply.replace("Let me know", "") for words in ("Let me ", "Now let", "Now I'll"))
+    return announces or reply.rstrip().endswith((":", "…", "..."))
+
+
+def is_substantial(reply: Passage) -> bool:
+    return len(reply.text) >= _SUBSTANTIAL and not _leads_on(reply.text)

@@ -4,7 +4,10 @@ from collections import Counter
 
 from klodmem._index import rowids
 from klodmem._index.reader import IN_PERIOD, OF_FORMS, Reader
-from klodmem._model import FAILURES, Form, Period
+from klodmem._model import ALWAYS, COMMANDS, FAILURES, Form, Period
+
+_LINKS = f"SELECT link FROM history WHERE {IN_PERIOD} AND {OF_FORMS} AND link"
+_CALLS_BUT = f"{IN_PERIOD} AND {OF_FORMS} AND part = 0 AND link NOT IN ({_LINKS})"
 
 
 class SummaryReader(Reader):
@@ -19,11 +22,26 @@ class SummaryReader(Reader):
         sql = f"SELECT coalesce(min(time), 0), coalesce(max(time), 0) FROM history WHERE {IN_PERIOD} AND time"
         return Period(*self._db.execute(sql, (*rowids.body_range(owner), *period)).fetchone())
 
-    def changed_files(self, owner: int, period: Period) -> list[str]:
-        """The file of each edit that did not fail."""
+    def shipping(self, owner: int, period: Period) -> list[int]:
+        """The ids of all that tells of a commit or a pull request: the calls, and every result of theirs."""
         span = rowids.body_range(owner)
         return self._column(
-            f"SELECT file FROM history WHERE {IN_PERIOD} AND {OF_FORMS} AND file != '' AND part = 0 AND link NOT IN"
-            f" (SELECT link FROM history WHERE id BETWEEN ? AND ? AND {OF_FORMS})",
-            *(*span, *period, rowids.form_mask([Form.EDIT]), *span, rowids.form_mask(FAILURES)),
+            f"SELECT id FROM history WHERE {IN_PERIOD} AND ({OF_FORMS} OR link IN ({_LINKS})) ORDER BY id",
+            *(*span, *period, rowids.form_mask([Form.SHIPPED]), *span, *ALWAYS, rowids.form_mask([Form.SHIP])),
+        )
+
+    def edited_files(self, owner: int, period: Period) -> list[tuple[str, int]]:
+        """The file and the time of each edit that did not fail."""
+        span = rowids.body_range(owner)
+        return self._db.execute(
+            f"SELECT file, time FROM history WHERE {_CALLS_BUT} AND file != ''",
+            (*span, *period, rowids.form_mask([Form.EDIT]), *span, *ALWAYS, rowids.form_mask(FAILURES)),
+        ).fetchall()
+
+    def commands_run(self, owner: int, period: Period) -> list[int]:
+        """The ids of the shell calls that were not declined. One that failed may yet have done a part of its work."""
+        span, declined = rowids.body_range(owner), FAILURES - {Form.ERROR}
+        return self._column(
+            f"SELECT id FROM history WHERE {_CALLS_BUT}",
+            *(*span, *period, rowids.form_mask(COMMANDS), *span, *ALWAYS, rowids.form_mask(declined)),
         )

@@ -4,9 +4,10 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
-from klodmem._index import schema
+from klodmem._index import rowids, schema
 from klodmem._index.reader import LISTED, Reader, listed
 from klodmem._index.schema import DamageError
 from klodmem._model import Launch, Period, Transcript
@@ -43,6 +44,9 @@ class TranscriptReader(Reader):
             raise DamageError("an indexed word points at no transcript")
         return self._loaded[id]
 
+    def holding(self, row: int) -> Transcript:
+        return self[rowids.owner_of(row)]
+
     def load(self, ids: Iterable[int]) -> None:
         """Fetch in one statement what would else be fetched one by one."""
         if missing := set(ids) - self._loaded.keys():
@@ -72,6 +76,26 @@ class TranscriptReader(Reader):
         members = [t for t in self.in_session(transcript.session) if t.family == transcript.family]
         return sorted(members, key=lambda t: (bool(t.parent), -t.lines, t.precedence)) or [transcript]
 
+    @cached_property
+    def successors(self) -> dict[str, str]:
+        """The session in which each one went on, where that holds its messages and nothing was added to the old one."""
+        sql = (
+            "SELECT t.session, t.successor FROM transcripts t JOIN transcripts o ON o.name = t.successor"
+            " WHERE t.successor != '' AND o.rows AND o.source != 'prompt_log' AND o.last >= t.last"
+            " AND o.successor != t.session"
+        )
+        return dict(self._db.execute(sql))
+
+    def with_subagents(self, transcript: Transcript) -> list[Transcript]:
+        """A session itself, then the subagents of it and of those that it continues."""
+        if transcript.parent:
+            return [transcript]
+        sessions = [transcript.session]
+        for session in sessions:
+            sessions += [old for old, new in self.successors.items() if new == session and old not in sessions]
+        members = [member for session in sessions for member in self.in_session(session)]
+        return [transcript, *(member for member in members if member.parent and member.origin == transcript.origin)]
+
     def at_path(self, path: str) -> list[Transcript]:
         return list(self._each("file = (SELECT id FROM files WHERE path = ?)", os.fsencode(path)))
 
@@ -93,7 +117,7 @@ class TranscriptReader(Reader):
             "SELECT slug, cwd, repository, json_group_array(iif(parent = '', name, '')), sum(rows), max(last)"
             f" FROM transcripts t WHERE {_VISIBLE} GROUP BY slug, cwd, repository"
         ):
-            yield Activity(Launch(*launch), frozenset(json.loads(names)) - {""}, rows, last)
+            yield Activity(Launch(*launch), frozenset(json.loads(names)) - {"", *self.successors}, rows, last)
 
     def first_activity(self) -> int:
         """When the oldest of Claude Code's own transcripts was last written to."""

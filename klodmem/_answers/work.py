@@ -1,0 +1,49 @@
+"""What a session and its subagents did to a repository: changes, commits and pull requests."""
+
+import re
+from collections import Counter
+
+from klodmem._answers.outcomes import distinct, outcomes_in
+from klodmem._index.snapshot import Snapshot
+from klodmem._model import Form, Period, Transcript
+from klodmem._search.changes import changed_by
+
+_SCRATCH = re.compile(r"\A(?:/private)?(?:/tmp|/var/folders|/var/tmp)/|[/\\](?:\.\w|AppData[/\\])")
+_CLOSING = re.compile(r"\b(?:gh pr|glab mr) (?:merge|close)\b([^\n|&;]*)")
+
+
+class Work:
+    def __init__(self, snapshot: Snapshot, team: list[Transcript], period: Period) -> None:
+        self._snapshot, self._folder = snapshot, team[0].cwd
+        self.outcomes = distinct(outcome for member in team for outcome in outcomes_in(snapshot, member.id, period))
+        self._commands = snapshot.rows([id for each in team for id in snapshot.summaries.commands_run(each.id, period)])
+        self._changes = [edit for member in team for edit in snapshot.summaries.edited_files(member.id, period)]
+        for call in self._commands:
+            self._changes += [(path, call.time) for path in changed_by(snapshot, call) if not self._is_scratch(path)]
+
+    def _is_scratch(self, path: str) -> bool:
+        """Such as a log in /tmp, or a plan in the agent's own folder."""
+        is_inside = self._folder and path.startswith((self._folder + "/", self._folder + "\\"))
+        return not is_inside and _SCRATCH.search(path) is not None
+
+    def changed(self) -> tuple[str, ...]:
+        """The most often changed first."""
+        counts = Counter(path for path, _ in self._changes)
+        return tuple(sorted(counts, key=lambda path: (-counts[path], path)))
+
+    def uncommitted(self) -> tuple[str, ...]:
+        committed = max((outcome.time for outcome in self.outcomes if not outcome.url), default=-1)
+        later = {path for path, time in self._changes if time > committed and not self._is_scratch(path)}
+        return tuple(path for path in self.changed() if path in later)
+
+    def open_pulls(self) -> tuple[str, ...]:
+        """As far as this session tells. A merge that names no number is of the one that was opened last."""
+        pulls = [outcome for outcome in self.outcomes if outcome.url]
+        for call in self._commands:
+            if not (closing := _CLOSING.search(call.text)) or "--auto" in closing[1]:
+                continue
+            if (result := self._snapshot.partner(call)) and result.form is Form.OUTPUT:
+                earlier = [pull.id for pull in pulls if pull.time <= call.time]
+                closed = re.findall(r"\b\d+\b", closing[1]) or earlier[-1:]
+                pulls = [pull for pull in pulls if pull.id not in closed]
+        return tuple(pull.url for pull in pulls)
