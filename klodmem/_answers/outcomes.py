@@ -128,7 +128,9 @@ def _pulls(command: str, results: list[Passage]) -> list[Outcome]:
         is_only_linked = result.text.startswith("Linked") or "already exists" in result.text
         for url in _PULL_URL.finditer(result.text):
             if url[0] not in found:
-                found[url[0]] = _at(result, url[1], next(titles, ""))._replace(url=url[0], is_only_linked=is_only_linked)
+                found[url[0]] = _at(result, url[1], next(titles, ""))._replace(
+                    url=url[0], is_only_linked=is_only_linked
+                )
     return list(found.values())
 
 

@@ -6,13 +6,12 @@ from klodmem._answers.standing import is_substantial as is_substantial
 from klodmem._answers.titles import title_of
 from klodmem._answers.work import Work
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import ALWAYS, PROMPTS, TURN_OPENERS, Form, Passage, Period, Transcript
+from klodmem._model import ALWAYS, PROMPTS, Form, Passage, Period, Transcript
 from klodmem._search.projects import Projects
 from klodmem._search.refs import handle_of
 from klodmem._search.scope import AskingTurn
 from klodmem._search.snippets import unbold
 from klodmem._text.clean import one_line
-
 
 
 class View:

@@ -1,117 +1,176 @@
 """Sessions as text: in a list, and at the head of an outline."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from klodmem._answers.outcomes import Outcome
 from klodmem._answers.results import Made, Overview
+from klodmem._answers.standing import Standing, State
 from klodmem._disk.projects import base_name
-from klodmem._front.render.style import Style, counted, day, label, period, provenance
+from klodmem._front.render.style import Style, counted, day, heading_of, label, period, provenance
 from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
 
-_SHORT_HASH = 7
+SHORT_HASH = 7
+UNFINISHED = (State.OPEN, State.INTERRUPTED)
+_OUTLINED = 40  # commits, and as many pull requests
+_STATES = {
+    State.ANSWERED: "answered",
+    State.WAITING: "answered with a question",
+    State.OPEN: "still open",
+    State.INTERRUPTED: "interrupted and still open",
+    State.UNKNOWN: "its answer is not kept",
+}
 
 
 class _Layout(NamedTuple):
-    room: int  # characters for a session, beyond its heading
-    is_tight: bool = False  # a short heading, and no ending beside commits and pull requests
-    has_endings: bool = True
+    is_tight: bool = False  # only titles and what was made, under a heading for each day and project
+    has_hashes: bool = True
+    subject: int = 200  # characters
+    commits: int = 100  # of each session
 
 
-# From the fullest to the barest. What a session made is the last thing to go.
-_LAYOUTS = [_Layout(room) for room in range(420, 200, -30)]
-_LAYOUTS += [_Layout(room, True, has_endings) for room in range(600, -1, -100) for has_endings in (True, False)]
+# From the fullest to the barest. A commit loses its hash before its subject, and is counted rather than left nameless.
+_LAYOUTS = (
+    *(_Layout(commits=most) for most in (100, 20)),
+    _Layout(is_tight=True),
+    *(_Layout(True, False, width) for width in (200, 70, 60, 50)),
+    *(_Layout(True, False, 50, most) for most in (20, 12, 8, 6, 4, 3, 2, 1, 0)),
+)
+_BESIDE_A_MATCH = _Layout(subject=72, commits=4)
 
 
-def session_blocks(overviews: tuple[Overview, ...], style: Style) -> list[str]:
+def session_blocks(overviews: Sequence[Overview], style: Style) -> list[str]:
     """With as much detail as lets them all fit."""
-    for layout in _LAYOUTS:
-        blocks = [_session_block(overview, style, layout) for overview in overviews]
+    foreign = foreign_repositories(overviews)
+    is_search = any(overview.best for overview in overviews)
+    for layout in [_BESIDE_A_MATCH] if is_search else _LAYOUTS:
+        blocks = []
+        for before, overview in zip([None, *overviews], overviews, strict=False):
+            made = list(_made_lines(overview, layout, foreign))
+            lines = _tight(overview, before, made, style) if layout.is_tight else _full(overview, before, made, style)
+            blocks.append("\n".join(lines))
         if sum(map(len, blocks)) <= style.listing_budget:
             break
     return blocks
 
 
-def _session_block(overview: Overview, style: Style, layout: _Layout) -> str:
-    session, transcript = overview.session, overview.session.transcript
-    parts = [one_line(session.title, 50 if layout.is_tight else 70), one_line(session.project.name, 40)]
-    if layout.is_tight:
-        parts.append(day(overview.active.last))
-    else:
-        parts += [period(*overview.active), transcript.branch and f"branch {one_line(transcript.branch, 30)}"]
-        parts.append(size_of(overview))
-    heading = style.hit(session.handle, "", Snippet(" · ".join(filter(None, parts + provenance(session)))))
-    return "\n".join([*style.gap(), heading, *map(style.detail, _details(overview, layout))])
-
-
-def _details(overview: Overview, layout: _Layout) -> list[str]:
-    """Pull requests and commits are always named. Subjects, the ending and files get what room is left."""
-    best, made = overview.best, _made_lines(overview, layout.room)
-    lines = list(made)
+def _full(overview: Overview, before: Overview | None, made: list[str], style: Style) -> list[str]:
+    session, standing, best = overview.session, overview.standing, overview.best
+    branch = session.transcript.branch and f"branch {style.cut(session.transcript.branch, 30)}"
+    names = style.cut(session.title, 70), style.cut(session.project.name, 40)
+    heading = heading_of(*names, period(*overview.active), branch, _size(overview), *provenance(session))
+    files = [f"changed {_some(list(map(base_name, overview.changed)), 6 if best else 3)}"] if overview.changed else []
     if best:
-        lines.insert(0, f"match {best.ref} {label(best.form)} {one_line(best.made or best.snippet.text, 160)}")
-    left = 0 if layout.is_tight else layout.room - sum(map(len, made))
-    if overview.changed and (best or left >= 300):
-        names = [base_name(path) for path in overview.changed[: 6 if best else 3]]
-        lines.append(f"changed {files_line(overview.changed, names)}")
-    if overview.ending and layout.has_endings and not (layout.is_tight and made):
-        lines.append(f"ended {overview.ending.ref} {one_line(overview.ending.text, min(max(left, 100), 160))}")
-    return lines
+        match = f"match {best.ref} {label(best.form)} {one_line(best.made or best.snippet.text, 160)}"
+        details = [match, *made, *files, *_end_line(overview)]
+    elif before is None and standing:
+        details = [*_hand_over(overview, standing), *made, *files]
+    else:
+        details = [*_end_line(overview), *made, *files]
+    return [*style.gap(), style.hit(session.handle, "", Snippet(heading)), *map(style.detail, details)]
 
 
-def _made_lines(overview: Overview, room: int) -> list[str]:
-    width = room * 2 // 3 // max(len(overview.pulls) + len(overview.commits), 1)
-    lines = _pull_lines(overview.pulls, width)
-    if overview.commits:
-        commits = overview.commits[-max(room // 20, 4) :]
-        named = (_named(each.outcome.id[:_SHORT_HASH], each, width if each.outcome.id else 40) for each in commits)
-        earlier = f" and {len(overview.commits) - len(commits)} earlier" if commits != overview.commits else ""
-        lines.append(f"commits {'; '.join(named)}{earlier}")
-    return lines
+def _tight(overview: Overview, before: Overview | None, made: list[str], style: Style) -> list[str]:
+    def group(of: Overview) -> str:
+        return heading_of(day(of.active.last), style.cut(of.session.project.name, 40))
+
+    session, state = overview.session, overview.standing and overview.standing.state
+    title = heading_of(style.cut(session.title, 56), "open" if state in UNFINISHED else "", *provenance(session))
+    headings = [] if before and group(before) == group(overview) else [style.heading(group(overview))]
+    return [*headings, style.hit(session.handle, "", Snippet(title)), *map(style.detail, made)]
 
 
-def _pull_lines(pulls: tuple[Made, ...], width: int) -> list[str]:
-    lines = []
+def _end_line(overview: Overview) -> list[str]:
+    standing, ending = overview.standing, overview.ending
+    if standing and standing.state in UNFINISHED:
+        return [f"open {standing.request_ref} {one_line(standing.request, 140)}".rstrip()]
+    return [f"ended {ending.ref} {one_line(ending.text, 140)}"] if ending else []
+
+
+def _made_lines(overview: Overview, layout: _Layout, foreign: set[str]) -> Iterator[str]:
+    def named(name: str, outcome: Outcome) -> str:
+        return f"{name} {one_line(outcome.subject, layout.subject)}".strip()
+
     for verb, is_only_linked in (("opened", False), ("linked", True)):
-        if some := [each for each in pulls if each.outcome.is_only_linked == is_only_linked]:
-            lines.append(f"{verb} PR " + "; ".join(_named(f"#{each.outcome.id}", each, width) for each in some))
-    return lines
+        if pulls := [made.outcome for made in overview.pulls if made.outcome.is_only_linked == is_only_linked]:
+            yield f"{verb} PR " + "; ".join(named(pull_name(pull, foreign), pull) for pull in pulls)
+    commits = [made.outcome for made in overview.commits]
+    left_out = max(len(commits) - layout.commits, 0)
+    shown = [named(commit.id[:SHORT_HASH] if layout.has_hashes else "", commit) for commit in commits[left_out:]]
+    if shown:
+        yield f"commits {'; '.join(shown)}" + (f"; and {left_out} earlier" if left_out else "")
+    elif commits:
+        yield counted(len(commits), "commit")
 
 
-def _named(name: str, made: Made, width: int) -> str:
-    """With its subject, unless too little of that would be left."""
-    return f"{name} {one_line(made.outcome.subject, min(width, 72))}".strip() if width >= 24 else name
+def foreign_repositories(overviews: Sequence[Overview]) -> set[str]:
+    """Where a project has pull requests in several repositories, those that do not bear its name."""
+    by_project: dict[str, set[str]] = {}
+    for overview in overviews:
+        by_project.setdefault(overview.session.project.name, set()).update(m.outcome.repository for m in overview.pulls)
+    return {each for name, all in by_project.items() if len(all) > 1 for each in all if base_name(each) != name}
 
 
-def size_of(overview: Overview) -> str:
+def pull_name(pull: Outcome, foreign: set[str]) -> str:
+    return f"{pull.repository if pull.repository in foreign else ''}#{pull.id}"
+
+
+def _size(overview: Overview) -> str:
     errors = f", {counted(overview.errors, 'error')}" if overview.errors else ""
     return f"{counted(overview.prompts, 'prompt')}, {counted(overview.messages, 'message')}{errors}"
 
 
-def files_line(changed: tuple[str, ...], names: list[str]) -> str:
-    more = f" and {len(changed) - len(names)} more" if len(changed) > len(names) else ""
-    return ", ".join(one_line(name, 100) for name in names) + more
+def _some(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(one_line(name, 100) for name in names[:most]) + more
 
 
-def overview_lines(overview: Overview, subagents: tuple[str, ...], style: Style) -> list[str]:
+def _relative(paths: Sequence[str], overview: Overview) -> list[str]:
     folder = overview.session.transcript.cwd
-    lines = [f"Size: {size_of(overview)}, up to line {overview.session.transcript.lines}"]
+    return [path.removeprefix(folder + "/").removeprefix(folder + "\\") if folder else path for path in paths]
+
+
+def _hand_over(overview: Overview, standing: Standing) -> Iterator[str]:
+    """At most 1,700 characters."""
+    if standing.request:
+        yield f"Last request, {_STATES[standing.state]}: {standing.request_ref} {standing.request}"
+    elif standing.state in UNFINISHED:
+        yield f"Its work is {_STATES[standing.state]}."
+    if ending := overview.ending:
+        yield f"{'Last said' if standing.state in UNFINISHED else 'Ended'} at {ending.ref}: {ending.text}"
+    if standing.last_call:
+        yield f"Last call at {standing.last_call_ref}: {standing.last_call}"
+    if standing.failed_run:
+        yield f"Last run failed at {standing.failed_run_ref}: {standing.failed_run}"
+    if files := one_line(_some(_relative(standing.uncommitted, overview), 5), 330):
+        yield f"Changed since its last commit: {files}" if overview.commits else f"Changed, with no commit: {files}"
+    elif overview.commits:
+        yield "Nothing was changed after its last commit."
+    if standing.branch:
+        yield f"Branch: {one_line(standing.branch, 80)}"
+    if standing.open_pull_requests:
+        yield f"Pull request, not seen merged: {_some(standing.open_pull_requests[::-1], 2)}"
+
+
+def overview_lines(overview: Overview, subagents: Sequence[str], style: Style) -> list[str]:
+    lines = list(_hand_over(overview, overview.standing)) if overview.standing else []
+    lines.append(f"Size: {_size(overview)}, up to line {overview.session.transcript.lines}")
     if overview.changed:
-        names = [path.removeprefix(folder + "/").removeprefix(folder + "\\") for path in overview.changed[:12]]
-        lines.append(f"Changed: {files_line(overview.changed, names if folder else list(overview.changed[:12]))}")
+        lines.append(f"Changed: {_some(_relative(overview.changed, overview), 12)}")
     if subagents:
-        lines.append(f"Subagents: {files_line(subagents, list(subagents[:20]))}")
-    lines = [style.line(line) for line in lines]
+        lines.append(f"Subagents: {_some(subagents, 20)}")
+    lines = list(map(style.line, lines))
+    foreign = foreign_repositories([overview])
     for title, made in (("Pull requests", overview.pulls), ("Commits", overview.commits)):
         if made:
-            lines.append(f"{title}:" if len(made) <= 40 else f"{title}, the last 40 of {len(made)}:")
-            lines += [style.detail(_made_line(each)) for each in made[-40:]]
-    if overview.ending:
-        lines.append(style.line(f"Ended at {overview.ending.ref}: {overview.ending.text}"))
+            lines.append(f"{title}:" if len(made) <= _OUTLINED else f"{title}, the last {_OUTLINED} of {len(made)}:")
+            lines += [style.detail(_outlined(each, foreign)) for each in made[-_OUTLINED:]]
     return lines
 
 
-def _made_line(made: Made) -> str:
+def _outlined(made: Made, foreign: set[str]) -> str:
     outcome = made.outcome
-    name = f"#{outcome.id}" if outcome.url else outcome.id or "(no hash)"
-    subject = one_line(outcome.subject or outcome.url, 80)
+    name = pull_name(outcome, foreign) if outcome.url else outcome.id or "(no hash)"
+    subject = one_line(outcome.subject or outcome.url, 100)
     return f"{name} {subject} ({'linked ' if outcome.is_only_linked else ''}at {made.ref})"
