@@ -1,0 +1,148 @@
+"""Commits and pull requests, each once, in a list and as Markdown."""
+
+import random
+import re
+
+import pytest
+
+from klodmem._front.render.standup import render_markdown
+from klodmem._model import Caller
+from klodmem._search.request import parse_request
+
+
+@pytest.fixture
+def s(home):
+    session = home.session()
+    session.user("Round the total")
+    return session
+
+
+def commit(s, hash, subject, flags=""):
+    return s.run(f"git commit {flags} -m '{subject}'", f"[main {hash}] {subject}\n 1 file changed")
+
+
+def commits(home):
+    return [(each["hash"], each["subject"]) for session in home.ask()["sessions"] for each in session["commits"]]
+
+
+def markdown(home, **arguments):
+    request = parse_request({"since": "2026", **arguments}, "history")
+    return render_markdown(home.engine().search(["history"], request, Caller()))
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "failed", "made"),
+    [
+        ("git --no-pager commit -m Round", "[main 9fceb02] Round", False, [("9fceb02", "Round")]),
+        ("git commit -m Round && git push", "[main 9fceb02] Round\nfailed to push", True, [("9fceb02", "Round")]),
+        ("git commit -qm Round && git push", "error: failed to push some refs", True, [(None, "Round")]),
+        ("git commit -qm Round && git log --oneline -1", "9fceb02 Round", False, [("9fceb02", "Round")]),
+        ('git commit --message "Round \\"up\\"" | tail -1', " 1 file changed", False, [(None, 'Round "up"')]),
+        ("git commit -q -F - <<'EOF'\nRound\n\nWhy.\nEOF", "", False, [(None, "Round")]),
+        ("git commit -m Round", "checking\n" * 900 + "[main 9fceb02] Round", False, [("9fceb02", "Round")]),
+        ("git commit -m Round || true", "nothing to commit, working tree clean", False, []),
+        ("git commit -qm Round", "Exit code 1\nhook failed", True, []),
+        ("git commit --dry-run -m Round", "Changes to be committed:", False, []),
+        ("echo 'git commit -m Round'", "git commit -m Round", False, []),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_commit_counts_however_it_was_made(home, s, command, output, failed, made):
+    ref = s.run(command, output, error=failed)
+    assert commits(home) == made
+    if made and made[0][0]:
+        (hit, *_) = home.hits("9fceb02")
+        assert (hit["ref"], hit["made"]) == (ref, "made commit 9fceb02 Round")
+
+
+def test_a_commit_in_the_background_counts_once(home, s):
+    s.run("git commit -m Round", "Command running in background with ID: b1")
+    assert commits(home) == [(None, "Round")]
+    s.call("BashOutput", bash_id="b1")
+    s.result("[main 9fceb02] Round")
+    assert commits(home) == [("9fceb02", "Round")]
+
+
+def test_an_amended_commit_counts_as_it_last_was(home, s):
+    commit(s, "1111111", "Lint")
+    commit(s, "2222222", "Lint")
+    commit(s, "3333333", "Rond")
+    commit(s, "4444444", "Round", "--amend")
+    s.run("git commit -q --amend --no-edit", "")
+    assert commits(home) == [("1111111", "Lint"), ("2222222", "Lint"), (None, "Round")]
+    home.session(days=1).run("git commit --amend --no-edit", "[main 5555555] Round")
+    assert sorted(commits(home)) == [("1111111", "Lint"), ("2222222", "Lint"), ("5555555", "Round")]
+
+
+def test_amending_a_commit_made_by_hand_replaces_no_other(home, s):
+    commit(s, "1111111", "Round")
+    s.run("git commit --amend --no-edit", "[main 2222222] By hand")
+    assert commits(home) == [("1111111", "Round"), ("2222222", "By hand")]
+
+
+def test_a_fork_does_not_repeat_its_parents_commits(home, s):
+    commit(s, "1111111", "Round")
+    commit(s.fork(), "2222222", "Tax")
+    assert commits(home) == [("2222222", "Tax"), ("1111111", "Round")]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_run_of_commits_and_amendments_ends_as_git_would_have_it(home, s, seed):
+    chance, log = random.Random(seed), []
+    for number in range(30):
+        hash, subject = f"{number:07}", chance.choice(["Lint", "Tax", f"Step {number}"])
+        action = chance.choice(["commit", "reword", "amend"]) if log else "commit"
+        if action == "amend":
+            subject = log[-1][1]
+            s.run("git commit --amend --no-edit", f"[main {hash}] {subject}")
+        else:
+            commit(s, hash, subject, "--amend" if action == "reword" else "")
+        log = [*(log if action == "commit" else log[:-1]), (hash, subject)]
+    assert commits(home) == log
+
+
+def test_a_session_listed_alone_has_all_its_subjects(home, s):
+    subjects = [f"Round the total of cart number {number} to whole cents before tax" for number in range(14)]
+    for number, subject in enumerate(subjects):
+        commit(s, f"{number:07}", subject)
+    reply = home.reply()
+    assert all(subject in reply for subject in subjects)
+
+
+def test_the_other_repository_is_named(home, s):
+    s.run("gh pr create -t 'Round'", "https://github.com/ada/app/pull/64")
+    s.run("gh pr create -t 'Export it'", "https://gitlab.com/lib/money/-/merge_requests/2142")
+    assert "opened PR #64 Round; lib/money#2142 Export it" in home.reply()
+    assert "lib/money#2142 Export it" in home.reply(ref=s.handle) and "[lib/money#2142]" in markdown(home)
+
+
+def test_a_busy_week_fits_one_reply_and_says_what_is_left(home):
+    for number in range(70):
+        s = home.session(days=number // 10)
+        s.user(f"Round the total of cart {number} to whole cents")
+        for each in range(number % 7):
+            commit(s, f"a{number:03}{each:03}", f"Step {each} in rounding the total of cart {number} to whole cents")
+    reply = home.reply(since="2026-03")
+    assert reply.startswith("60 of 70 sessions") and "offset=60" in reply and len(reply) <= 8000
+    assert "Step 5 in rounding" in reply and not re.search(r"\ba\d{6}(;|$)", reply, re.MULTILINE)
+    assert markdown(home).endswith("Only 60 sessions of 70 shown.")
+
+
+def test_markdown_is_by_day_and_project(home, s):
+    commit(s, "1111111", "Round <b>totals</b> in cart_total")
+    s.clock = s.clock.replace(day=5)
+    s.run("gh pr create -t 'Round it'", "https://github.com/ada/app/pull/64")
+    other = home.session("site", days=2)
+    other.user("Restyle the footer")
+    other.record(type="pr-link", prNumber=64, prUrl="https://github.com/ada/app/pull/64")
+    other.claude("Done.")
+    assert markdown(home).split("\n\n") == [
+        "## 2026-03-03",
+        "### app",
+        "- Round the total\n  - 1111111 Round \\<b>totals\\</b> in cart_total",
+        "## 2026-03-05",
+        "### app",
+        "- Round the total (open)\n  - PR [#64](https://github.com/ada/app/pull/64) Round it",
+        "### site",
+        "- Restyle the footer",
+    ]
