@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import Form, Passage, Period
-from klodmem._search.changes import whole_text
+from klodmem._search.changes import whole_command
+from klodmem._text import shell
 
 _COMMITTED = re.compile(r"(?m)^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)")
 _LOGGED = re.compile(r"(?m)^\W{0,4}([0-9a-f]{7,40}) (?:\([^)\n]{1,200}\) )?(.+)")
@@ -16,18 +17,16 @@ _MESSAGE = re.compile(
     (?: <<-?\s?['"]?\w+['"]? [^\n]*\n\s* (.+)  # the first line of a here-document
       | (?:m|--message)[ =]? (?: "(?!\$\()((?:[^"\\\n]|\\.)+) | '([^'\n]+) | (?<=[ =])(\w[^\s;&|]*) ) )"""
 )
-_AMENDING = re.compile(r"\bcommit\b[^\n|&;]{0,200}? --amend\b")
 _NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added to commit")
 _PUSH_FAILED = re.compile(r"failed to push|Could not read from remote|has no upstream branch|unable to access")
 _PULL_URL = re.compile(r"https?://[\w./:-]{1,200}/(?:pull|merge_requests)/(\d+)")
-_OPENING = re.compile(r"\b(?:pr|mr) create\b|\A\S*create_pull_request")
 _TITLE = re.compile(r"""(?:--title|-t|title:)[ =](?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)')""")
 _ESCAPED = re.compile(r"""\\(["`$\\])""")
 
 
 class Outcome(NamedTuple):
     id: str  # a commit's hash, if git printed it, or a pull request's number
-    subject: str
+    subject: str  # empty if neither the command nor its output tells it
     row: int  # the id of the message that tells of it
     line: int
     time: int
@@ -53,17 +52,17 @@ def outcomes_in(snapshot: Snapshot, owner: int, period: Period) -> list[Outcome]
         told[row.id if row.form is Form.SHIPPED and not row.part else row.link].append(row)
     found: list[Outcome] = []
     for rows in told.values():
-        command = "".join(row.text for row in rows if row.form is Form.SHIP)
+        command = whole_command(snapshot, rows[0]) if rows[0].form is Form.SHIP else ""
         for outcome in _outcomes(command, [row for row in rows if row.form is not Form.SHIP]):
             found.append(_with_what_it_amends(outcome, found))
-    return [outcome for outcome in distinct(found) if outcome.id or outcome.subject]
+    return distinct(outcome for outcome in found if outcome.subject or outcome.redoes is None)
 
 
 def outcomes_told_by(snapshot: Snapshot, result: Passage) -> list[Outcome]:
     if result.form is Form.SHIPPED:
         return _outcomes("", [result])
     call = snapshot.partner(result)
-    return _outcomes(whole_text(snapshot, call), [result]) if call and call.form is Form.SHIP else []
+    return _outcomes(whole_command(snapshot, call), [result]) if call and call.form is Form.SHIP else []
 
 
 def _with_what_it_amends(outcome: Outcome, earlier: list[Outcome]) -> Outcome:
@@ -92,9 +91,18 @@ def _outcomes(command: str, results: list[Passage]) -> list[Outcome]:
     """There are several results where the output is long, or the command ran in the background."""
     if not results:
         return []
-    commits = _printed_commits(results) or _silent_commits(command, results)
-    pulls = _pulls(command, results) if not command or _OPENING.search(command) else []
-    return [commit._replace(redoes=_redone(command, commit)) for commit in commits] + pulls
+    steps = shell.steps(command)
+    git_words = {word for step in steps if step.program == "git" for word in step.words}
+    commits = _printed_commits(results)
+    if not commits and "commit" in git_words and "--dry-run" not in git_words:
+        commits = _silent_commits(_quoted(_MESSAGE, command) or [""], results)
+    if "--amend" in git_words and _MESSAGE.search(command):
+        commits = [commit._replace(redoes="") for commit in commits]
+    elif git_words & {"--amend", "cherry-pick"}:
+        commits = [commit._replace(redoes=commit.subject) for commit in commits]
+    # A commit's output may hold a link to some pull request, which it did not open.
+    opens_none = git_words and not any(step.operands[1:2] == ["create"] for step in steps)
+    return commits if opens_none else commits + _pulls(command, results)
 
 
 def _at(result: Passage, id: str, subject: str) -> Outcome:
@@ -105,20 +113,13 @@ def _printed_commits(results: list[Passage]) -> list[Outcome]:
     return [_at(result, hash, subject) for result in results for hash, subject in _COMMITTED.findall(result.text)]
 
 
-def _silent_commits(command: str, results: list[Passage]) -> list[Outcome]:
+def _silent_commits(subjects: list[str], results: list[Passage]) -> list[Outcome]:
     """Git's line is missing after `-q`, behind a pipe and in the background, though a `git log` may follow."""
     output = "\n".join(result.text for result in results)
     logged = {subject.strip(): hash for hash, subject in reversed(_LOGGED.findall(output))}
     has_failed = any(result.form is not Form.OUTPUT for result in results) and not _PUSH_FAILED.search(output)
-    went_well = not (has_failed or _NO_COMMIT.search(output) or "--dry-run" in command.partition("\n")[0])
-    subjects = _quoted(_MESSAGE, command) or ([""] if _AMENDING.search(command) else [])
+    went_well = not (has_failed or _NO_COMMIT.search(output))
     return [_at(results[0], logged.get(each, ""), each) for each in subjects if went_well or each in logged]
-
-
-def _redone(command: str, commit: Outcome) -> str | None:
-    if _AMENDING.search(command):
-        return "" if _MESSAGE.search(command) else commit.subject
-    return commit.subject if " cherry-pick " in command.partition("\n")[0] else None
 
 
 def _pulls(command: str, results: list[Passage]) -> list[Outcome]:

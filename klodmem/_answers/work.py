@@ -6,10 +6,11 @@ from collections import Counter
 from klodmem._answers.outcomes import distinct, outcomes_in
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import Form, Period, Transcript
-from klodmem._search.changes import changed_by
+from klodmem._search.changes import changed_by, whole_command
+from klodmem._text import shell
 
 _SCRATCH = re.compile(r"\A(?:/private)?(?:/tmp|/var/folders|/var/tmp)/|[/\\](?:\.\w|AppData[/\\])")
-_CLOSING = re.compile(r"\b(?:gh pr|glab mr) (?:merge|close)\b([^\n|&;]*)")
+_CLOSING = ("pr merge", "pr close", "mr merge", "mr close")
 
 
 class Work:
@@ -39,11 +40,15 @@ class Work:
     def open_pulls(self) -> tuple[str, ...]:
         """As far as this session tells. A merge that names no number is of the one that was opened last."""
         pulls = [outcome for outcome in self.outcomes if outcome.url]
-        for call in self._commands:
-            if not (closing := _CLOSING.search(call.text)) or "--auto" in closing[1]:
-                continue
-            if (result := self._snapshot.partner(call)) and result.form is Form.OUTPUT:
-                earlier = [pull.id for pull in pulls if pull.time <= call.time]
-                closed = re.findall(r"\b\d+\b", closing[1]) or earlier[-1:]
-                pulls = [pull for pull in pulls if pull.id not in closed]
+        for call in self._commands if pulls else ():
+            for step in filter(_closes_a_pull, shell.steps(whole_command(self._snapshot, call))):
+                if (result := self._snapshot.partner(call)) and result.form is Form.OUTPUT:
+                    earlier = [pull.id for pull in pulls if pull.time <= call.time]
+                    closed = step.operands[2:3] or earlier[-1:]
+                    pulls = [pull for pull in pulls if pull.id not in closed and pull.url not in closed]
         return tuple(pull.url for pull in pulls)
+
+
+def _closes_a_pull(step: shell.Step) -> bool:
+    is_closing = step.program in ("gh", "glab") and " ".join(step.operands[:2]) in _CLOSING
+    return is_closing and "--auto" not in step.words

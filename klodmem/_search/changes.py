@@ -3,18 +3,12 @@
 import posixpath
 
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import COMMANDS, DESCRIBED, Form, Passage
+from klodmem._model import COMMANDS, Form, Passage
 from klodmem._text import shell
 
 
-def whole_text(snapshot: Snapshot, passage: Passage) -> str:
-    return "".join(part.text for part in snapshot.whole(passage))
-
-
 def whole_command(snapshot: Snapshot, call: Passage) -> str:
-    """Without the tool's name before it, and the agent's description after it."""
-    text = whole_text(snapshot, call).removeprefix(f"{call.tool} ")
-    return text.rpartition(DESCRIBED)[0] or text
+    return shell.command_of(call._replace(text="".join(part.text for part in snapshot.whole(call))))
 
 
 def changed_by(snapshot: Snapshot, call: Passage) -> list[str]:

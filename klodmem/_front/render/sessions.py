@@ -12,6 +12,7 @@ from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
 
 SHORT_HASH = 7
+NO_SUBJECT = "(a commit with no subject shown)"
 UNFINISHED = (State.OPEN, State.INTERRUPTED)
 _OUTLINED = 40  # commits, and as many pull requests
 _STATES = {
@@ -90,7 +91,7 @@ def _end_line(overview: Overview) -> list[str]:
 
 def _made_lines(overview: Overview, layout: _Layout, foreign: set[str]) -> Iterator[str]:
     def named(name: str, outcome: Outcome) -> str:
-        return f"{name} {one_line(outcome.subject, layout.subject)}".strip()
+        return f"{name} {one_line(outcome.subject, layout.subject)}".strip() or NO_SUBJECT
 
     for verb, is_only_linked in (("opened", False), ("linked", True)):
         if pulls := [made.outcome for made in overview.pulls if made.outcome.is_only_linked == is_only_linked]:

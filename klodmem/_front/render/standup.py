@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from klodmem._answers.outcomes import Outcome, distinct
 from klodmem._answers.results import Overview, Results
-from klodmem._front.render.sessions import SHORT_HASH, UNFINISHED, foreign_repositories, pull_name
+from klodmem._front.render.sessions import NO_SUBJECT, SHORT_HASH, UNFINISHED, foreign_repositories, pull_name
 from klodmem._front.render.style import counted, day
 from klodmem._text.clean import one_line
 
@@ -46,7 +46,7 @@ def _by_day(overview: Overview, outcomes: list[Outcome], foreign: set[str]) -> I
 def _item(outcome: Outcome, foreign: set[str]) -> str:
     if outcome.url:
         return f"PR [{pull_name(outcome, foreign)}]({outcome.url}) {_text(outcome.subject)}".rstrip()
-    return f"{outcome.id[:SHORT_HASH]} {_text(outcome.subject)}".lstrip()
+    return f"{outcome.id[:SHORT_HASH]} {_text(outcome.subject)}".lstrip() or NO_SUBJECT
 
 
 def _text(indexed: str) -> str:
