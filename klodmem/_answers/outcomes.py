@@ -17,6 +17,7 @@ _MESSAGE = re.compile(
     (?: <<-?\s?['"]?\w+['"]? [^\n]*\n\s* (.+)  # the first line of a here-document
       | (?:m|--message)[ =]? (?: "(?!\$\()((?:[^"\\\n]|\\.)+) | '([^'\n]+) | (?<=[ =])(\w[^\s;&|]*) ) )"""
 )
+_IN_TEMPORARY_FOLDER = re.compile(r"[ =]/tmp\b|\bmktemp\b")
 _NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added to commit")
 _PUSH_FAILED = re.compile(r"failed to push|Could not read from remote|has no upstream branch|unable to access")
 _PULL_URL = re.compile(r"https?://[\w./:-]{1,200}/(?:pull|merge_requests)/(\d+)")
@@ -54,7 +55,7 @@ def outcomes_in(snapshot: Snapshot, owner: int, period: Period) -> list[Outcome]
     for rows in told.values():
         command = whole_command(snapshot, rows[0]) if rows[0].form is Form.SHIP else ""
         for outcome in _outcomes(command, [row for row in rows if row.form is not Form.SHIP]):
-            found.append(_with_what_it_amends(outcome, found))
+            found.append(outcome if outcome.redoes is None else _in_place_of_original(outcome, found))
     return distinct(outcome for outcome in found if outcome.subject or outcome.redoes is None)
 
 
@@ -65,11 +66,13 @@ def outcomes_told_by(snapshot: Snapshot, result: Passage) -> list[Outcome]:
     return _outcomes(whole_command(snapshot, call), [result]) if call and call.form is Form.SHIP else []
 
 
-def _with_what_it_amends(outcome: Outcome, earlier: list[Outcome]) -> Outcome:
-    before = next((other for other in reversed(earlier) if not other.url), None)
-    if outcome.redoes != "" or before is None:
-        return outcome
-    return outcome._replace(redoes=before.subject, subject=outcome.subject or before.subject)
+def _in_place_of_original(commit: Outcome, found: list[Outcome]) -> Outcome:
+    """Takes the commit that it redoes out of `found`. If none is there, another session may have made it."""
+    originals = [other for other in found if not other.url and commit.redoes in ("", other.subject)]
+    if not originals:
+        return commit._replace(redoes=commit.subject)
+    found.remove(original := originals[-1])
+    return commit._replace(subject=commit.subject or original.subject, redoes=original.redoes)
 
 
 def distinct(outcomes: Iterable[Outcome]) -> list[Outcome]:
@@ -80,7 +83,8 @@ def distinct(outcomes: Iterable[Outcome]) -> list[Outcome]:
         name = outcome.url or outcome.id[:7] or (outcome.subject, outcome.time)
         if name in kept:
             continue
-        kept.pop(by_subject.get(outcome.redoes or ""), None)
+        if outcome.redoes in by_subject:
+            del kept[by_subject.pop(outcome.redoes)]
         kept[name] = outcome
         if outcome.subject and not outcome.url:
             by_subject[outcome.subject] = name
@@ -93,6 +97,8 @@ def _outcomes(command: str, results: list[Passage]) -> list[Outcome]:
         return []
     steps = shell.steps(command)
     git_words = {word for step in steps if step.program == "git" for word in step.words}
+    if "init" in git_words and _IN_TEMPORARY_FOLDER.search(command):  # an experiment, and no work on the project
+        return []
     commits = _printed_commits(results)
     if not commits and "commit" in git_words and "--dry-run" not in git_words:
         commits = _silent_commits(_quoted(_MESSAGE, command) or [""], results)

@@ -7,11 +7,14 @@ from klodmem._answers.titles import title_of
 from klodmem._answers.work import Work
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import ALWAYS, PROMPTS, Form, Passage, Period, Transcript
+from klodmem._search.changes import whole_text
 from klodmem._search.projects import Projects
 from klodmem._search.refs import handle_of
 from klodmem._search.scope import AskingTurn
 from klodmem._search.snippets import unbold
-from klodmem._text.clean import one_line
+from klodmem._text.clean import one_line, visible
+
+_START, _END = 240, 160  # characters of a session's last answer
 
 
 class View:
@@ -65,12 +68,19 @@ class View:
             messages=tally.total(),
             errors=tally[Form.ERROR],
             changed=work.changed(),
-            ending=self.message(turn.ending, 400) if turn and turn.ending else None,
+            ending=self._both_ends(turn.ending) if turn and turn.ending else None,
             commits=tuple(each for each in made if not each.outcome.url),
             pulls=tuple(each for each in made if each.outcome.url),
             best=best,
             standing=self._standing(turn, work) if turn else None,
         )
+
+    def _both_ends(self, reply: Passage) -> Message:
+        """An answer starts with its result, and ends with what is left to do."""
+        text = " ".join(visible(unbold(whole_text(self.snapshot, reply))).split())
+        if len(text) > _START + _END:
+            text = f"{one_line(text, _START)} {text[-_END:].split(' ', 1)[-1]}"
+        return self.message(reply, _START)._replace(text=text)
 
     def _standing(self, turn: LastTurn, work: Work) -> Standing:
         def quoted(row: Passage | None, width: int) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from klodmem._answers.reasons import ASKING, is_request, only_steers
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import CALLS, COMMANDS, Form, Passage, Period, Source, Transcript, Turn
-from klodmem._search.changes import whole_command
+from klodmem._search.changes import whole_command, whole_text
 from klodmem._text import shell
 
 _SUBSTANTIAL = 40  # characters
@@ -53,7 +53,7 @@ def last_turn(snapshot: Snapshot, transcript: Transcript, end: int, period: Peri
     """As it stood at the end of a period, and before the id `end`."""
     if not (rows := _back_to_request(snapshot, transcript, end, period)):
         return None
-    state = _state(transcript, rows, is_whole=period.last >= transcript.last)
+    state = _state(snapshot, transcript, rows, is_whole=period.last >= transcript.last)
     is_answered = state in (State.ANSWERED, State.WAITING)
     # Of an answer, only the words after the last call count. Earlier ones are about work that then went on.
     said = takewhile(lambda row: row.form not in CALLS, rows) if is_answered else rows
@@ -82,7 +82,7 @@ def _back_to_request(snapshot: Snapshot, transcript: Transcript, end: int, perio
     return rows
 
 
-def _state(transcript: Transcript, rows: list[Passage], *, is_whole: bool) -> State:
+def _state(snapshot: Snapshot, transcript: Transcript, rows: list[Passage], *, is_whole: bool) -> State:
     if transcript.source is Source.PROMPT_LOG:
         return State.UNKNOWN
     if is_whole and transcript.turn is Turn.INTERRUPTED:
@@ -90,7 +90,7 @@ def _state(transcript: Transcript, rows: list[Passage], *, is_whole: bool) -> St
     last = next((row for row in rows if row.form is not Form.RECAP), rows[0])
     if last.form is not Form.REPLY or _leads_on(last.text):
         return State.OPEN
-    return State.WAITING if last.text.rstrip("*_ \n").endswith("?") else State.ANSWERED
+    return State.WAITING if whole_text(snapshot, last).rstrip("*_ \n").endswith("?") else State.ANSWERED
 
 
 def _failed_run(snapshot: Snapshot, rows: list[Passage]) -> Passage | None:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import chain, islice
 
 from klodmem._answers.outcomes import outcomes_in
 from klodmem._answers.reasons import ASKING, is_request
+from klodmem._answers.standing import is_substantial
+from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import ALWAYS, Form, Passage, Transcript
 from klodmem._search.topics import topic_words
@@ -13,12 +15,13 @@ from klodmem._text.clean import one_line
 
 _WIDTH = 80
 _READ = 600  # characters of a message
-_MESSAGES = 6
+_REQUESTS = 6
+_ENOUGH_WORDS = 4
 # The routine of any project. "Review this branch" and "fix the tests" name no subject.
 _CHORES = frozenset(
     """address branch build changes ci code comments commit conflict conflicts current diff error errors fail failing
-    failures feedback following help issue issues lint local main merge need plan pr problem pull push question rebase
-    request respond review reviewing start test tests think way work working""".split()
+    failures feedback following help issue issues lint local main merge need parent plan pr problem pull push question
+    rebase request respond review reviewing start test tests think way work working""".split()
 )
 _NOT_PROSE = re.compile(r"\A\s*/[\w:-]+(?=\s|\Z)|https?://\S+|\[[Ii]mage[^\]\n]{0,20}\]")  # a slash command, a link
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
@@ -34,27 +37,30 @@ def title_of(snapshot: Snapshot, transcript: Transcript, end: int) -> str:
     """Nothing from the id `end` on counts, since that is the question being asked."""
     if transcript.title and next(snapshot.before(end), None):
         return transcript.title
-    plain = ""
-    for text in _candidates(snapshot, transcript, end):
-        if telling := next(filter(_names_a_subject, _SENTENCE_END.split(text[:_READ])), ""):
-            return _without_lead_in(telling)
-        plain = plain or text
-    return _without_lead_in(plain) or "(untitled)"
+
+    def is_past(row: Passage) -> bool:
+        return row.id < end and not transcript.was_rewound(row.line)
+
+    rows = filter(is_past, snapshot.rows_from(transcript, 0, ASKING))
+    requests = islice(map(_subject_line, filter(is_request, rows)), _REQUESTS)
+    first = next(requests, "")
+    # These are read only as far as needed. Most sessions go by their first request.
+    for text in chain([first], _made(snapshot, transcript, end), requests):
+        if subject := _subject(text):
+            return subject
+    edits = filter(is_past, snapshot.rows_from(transcript, 0, [Form.EDIT]))
+    if first and (edit := next(edits, None)):
+        return one_line(f"{_without_lead_in(first)} ({base_name(edit.file)})", _WIDTH)
+    replies = (row for row in snapshot.before(end, [Form.REPLY]) if not row.part and is_substantial(row))
+    answer = next((row.text for row in replies), "")
+    typed = next((row.text for row in snapshot.rows_from(transcript, 0, ASKING) if is_past(row)), "")
+    return _subject(answer) or _without_lead_in(first or typed) or "(untitled)"
 
 
-def _candidates(snapshot: Snapshot, transcript: Transcript, end: int) -> Iterator[str]:
-    """The best first, and each read only if it is needed. Most sessions go by their first request."""
-
-    def past(*forms: Form) -> Iterator[Passage]:
-        rows = takewhile(lambda row: row.id < end, snapshot.rows_from(transcript, 0, forms))
-        return (row for row in rows if not (row.part or transcript.was_rewound(row.line)))
-
-    requests = islice(filter(is_request, past(*ASKING)), _MESSAGES)
-    yield from map(_subject_line, islice(requests, 1))
-    made = [outcome for outcome in outcomes_in(snapshot, transcript.id, ALWAYS) if outcome.row < end]
-    yield from (outcome.subject for outcome in sorted(made, key=lambda outcome: not outcome.url))
-    yield from map(_subject_line, requests)
-    yield from (row.text for row in islice(past(Form.REPLY, *ASKING), _MESSAGES))
+def _made(snapshot: Snapshot, transcript: Transcript, end: int) -> Iterator[str]:
+    """The titles of its pull requests, then the subjects of its commits."""
+    outcomes = [outcome for outcome in outcomes_in(snapshot, transcript.id, ALWAYS) if outcome.row < end]
+    yield from (outcome.subject for outcome in sorted(outcomes, key=lambda outcome: not outcome.url))
 
 
 def _subject_line(request: Passage) -> str:
@@ -62,14 +68,22 @@ def _subject_line(request: Passage) -> str:
     return heading[1] if heading else request.text
 
 
-def _names_a_subject(sentence: str) -> bool:
-    return any(word not in _CHORES for word in topic_words(_NOT_PROSE.sub("", sentence)))
+def _subject(text: str) -> str:
+    """The first sentences that name one; empty if there are none."""
+    telling, words = [], 0
+    for sentence in _SENTENCE_END.split(text[:_READ]):
+        if named := set(topic_words(_NOT_PROSE.sub("", sentence))) - _CHORES:
+            telling.append(sentence)
+            words += len(named)
+        if words >= _ENOUGH_WORDS:
+            break
+    return _without_lead_in(" ".join(telling))
 
 
 def _without_lead_in(sentence: str) -> str:
-    """ "ok, can you fix the cart?" gives "Fix the cart"."""
+    """Turns "ok, can you fix the cart?" into "Fix the cart", for example."""
     text = _NOT_PROSE.sub(lambda found: found[0] if "://" in found[0] else "", sentence[:_READ])
     rest = _LEAD_IN.sub("", text, count=1)
-    if rest != text.lstrip() and rest.partition(" ")[0].isalpha():
+    if rest != sentence.lstrip() and rest.partition(" ")[0].isalpha():
         rest = rest[0].upper() + rest[1:].rstrip("?")
     return one_line(rest or sentence, _WIDTH)

@@ -25,7 +25,7 @@ class Work:
     def _is_scratch(self, path: str) -> bool:
         """Such as a log in /tmp, or a plan in the agent's own folder."""
         is_inside = self._folder and path.startswith((self._folder + "/", self._folder + "\\"))
-        return not is_inside and _SCRATCH.search(path) is not None
+        return "/.git/" in path or (not is_inside and _SCRATCH.search(path) is not None)
 
     def changed(self) -> tuple[str, ...]:
         """The most often changed first."""

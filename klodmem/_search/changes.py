@@ -7,8 +7,12 @@ from klodmem._model import COMMANDS, Form, Passage
 from klodmem._text import shell
 
 
+def whole_text(snapshot: Snapshot, passage: Passage) -> str:
+    return "".join(part.text for part in snapshot.whole(passage))
+
+
 def whole_command(snapshot: Snapshot, call: Passage) -> str:
-    return shell.command_of(call._replace(text="".join(part.text for part in snapshot.whole(call))))
+    return shell.command_of(call._replace(text=whole_text(snapshot, call)))
 
 
 def changed_by(snapshot: Snapshot, call: Passage) -> list[str]:

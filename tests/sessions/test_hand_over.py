@@ -194,3 +194,17 @@ def test_a_routine_request_gives_way_to_what_was_made_and_all_to_a_real_title(ho
     assert listed(home)["title"] == "Round half to even"
     s.title("Rounding")
     assert listed(home)["title"] == "Rounding"
+
+
+def test_a_routine_request_with_no_commit_is_told_by_its_answer_or_its_file(home, s):
+    s.user("/review")
+    s.claude("## The coupon field accepts negative amounts\n\nSee line 3.")
+    assert listed(home)["title"] == "The coupon field accepts negative amounts"
+    s.edit("coupon.py", "a", "b")
+    assert listed(home)["title"] == "/review (coupon.py)"
+
+
+def test_a_long_answer_keeps_its_last_words(home, s):
+    s.user("Round the total")
+    s.claude(f"{REPORT} " * 90 + "Shall I push it?")
+    assert listed(home)["ending"]["text"].endswith("Shall I push it?") and standing(home)["state"] == "waiting"

@@ -43,6 +43,7 @@ def markdown(home, **arguments):
         ("git commit -m Round || true", "nothing to commit, working tree clean", False, []),
         ("git commit -qm Round", "Exit code 1\nhook failed", True, []),
         ("git commit --dry-run -m Round", "Changes to be committed:", False, []),
+        ("cd /tmp/try && git init && git commit -m Round", "[main 9fceb02] Round", False, []),
         ("echo 'git commit -m Round'", "git commit -m Round", False, []),
     ],
     ids=lambda value: str(value)[:40],
