@@ -13,14 +13,16 @@ from klodmem._disk.files import write_whole
 from klodmem._front.cli.resume import target_of
 from klodmem._front.render.export import export
 from klodmem._front.render.style import resume_command
-from klodmem._model import COMMANDS, DESCRIBED, Caller, Corpus
+from klodmem._index.words import Lookup, Phrase
+from klodmem._model import COMMANDS, DESCRIBED, HISTORY_FORMS, NOTE_FORMS, Caller, Corpus
 from klodmem._search.refs import HistoryRef, resolve
 from klodmem._search.request import Request, parse_request
 
 Item = HistoryHit | MemoryHit | Overview  # a row of the list
 
 PAGE = 20  # rows
-_UNFINISHED_WORD = re.compile(r"\w{2}\Z")
+_LAST_WORD = re.compile(r"(?<![^\W_])[^\W_]{2,40}\Z")  # that no space follows yet
+_COMMON = 100  # passages
 
 
 class Wish(NamedTuple):
@@ -41,12 +43,25 @@ class Finder:
         self._engine, self._caller = engine, Caller(folder)
 
     def find(self, wish: Wish) -> Results:
-        """The last word may be only half typed, so until a space follows, it stands for all that start with it."""
         given = {"query": wish.query, "project": "" if wish.is_everywhere else "."}
         request = parse_request(given, wish.corpus)._replace(limit=wish.limit)
-        if _UNFINISHED_WORD.search(wish.query):
+        last_word = _LAST_WORD.search(wish.query)
+        if last_word and self._is_half_typed(last_word[0], wish.corpus):
             request = request._replace(query=request.query + "*")
         return self._engine.search([wish.corpus], request, self._caller, KEYWORD_ONLY)
+
+    def _is_half_typed(self, word: str, corpus: Corpus) -> bool:
+        """Whether it is rare as a word, and far more common as the start of other words."""
+        forms = HISTORY_FORMS if corpus == "history" else NOTE_FORMS
+
+        def compare(view: View) -> bool:
+            whole = view.snapshot.words.find(Lookup([[Phrase.of(word)]], forms), _COMMON)
+            if len(whole) >= _COMMON:
+                return False
+            started = view.snapshot.words.find(Lookup([[Phrase.of(word, is_prefix=True)]], forms), 4 * _COMMON)
+            return len(started) > 3 * len(whole)
+
+        return self._engine.view(compare, self._caller)[0]
 
     def note(self, hit: MemoryHit) -> str:
         page = self._engine.read(Request(ref=hit.ref), self._caller, prefer_notes=True)

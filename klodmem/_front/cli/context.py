@@ -3,7 +3,7 @@
 import re
 import sys
 
-from klodmem._agents import AGENTS
+from klodmem._agents import find_caller
 from klodmem._answers.engine import Engine
 from klodmem._config import Places
 from klodmem._disk.files import decode
@@ -28,10 +28,7 @@ def open_terminal(engine: Engine) -> Terminal:
 
 
 def caller() -> Caller:
-    """An agent sets variables for the commands that it runs."""
-    places = Places()
-    agent = next(filter(None, (agent.caller("", {}, places) for agent in reversed(AGENTS.values()))), Caller())
-    return agent._replace(folder=places.named("CLAUDE_PROJECT_DIR", "."))
+    return find_caller(Places())
 
 
 def operand_text(words: list[str]) -> str:

@@ -162,15 +162,23 @@ class Terminal(Style):
             lead.append((f"{label} ", "red" if label.startswith("error") else "green"))
         if remark:
             lead.append((f"{remark} ", "dim"))
+        return self._quoted(lead, snippet, "    ")
+
+    def related(self, relation: str, ref: str, snippet: Snippet) -> str:
+        if not self.width:
+            return super().related(relation, ref, snippet)
+        return self._quoted([(f"    {relation} ", "dim"), (f"{ref} ", "cyan")], snippet, "      ")
+
+    def _quoted(self, lead: list[tuple[str, str]], snippet: Snippet, indent: str) -> str:
+        """With its matches lit. Code stands on lines of its own, unwrapped, so that it can be copied."""
         pieces, done = [], 0
         for start, end in snippet.marks:
             pieces += [(snippet.text[done:start], ""), (snippet.text[start:end], "mark")]
             done = end
         pieces.append((snippet.text[done:], ""))
         if not snippet.is_code:
-            return self._flow(lead + pieces, "    ")
-        code = "".join(self.paint(visible(text), colour) for text, colour in pieces)  # unwrapped, to be copied
-        return self._flow(lead, "    ") + "\n" + code
+            return self._flow(lead + pieces, indent)
+        return self._flow(lead, indent) + "\n" + "".join(self.paint(visible(text), colour) for text, colour in pieces)
 
     def cut(self, text: str, width: int) -> str:
         """At least a line of the screen, since what is longer is wrapped."""
