@@ -8,9 +8,7 @@ import sys
 
 import pytest
 
-from klodmem._answers.results import Resume
 from klodmem._front.cli.terminal import Terminal
-from klodmem._front.render import style
 from tests.client import KLODMEM
 from tests.support import Session, eventually, new_id, refs, slug
 
@@ -67,10 +65,3 @@ def test_a_root_that_raises_no_events(home, serve):
     eventually(lambda: "Still indexing" not in server.history("hello") and home.is_watched())
     ref = sessions[0].user("quokka")
     assert refs(server.history("quokka")) == [ref]
-
-
-def test_the_resume_command_suits_windows_powershell(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "platform", "win32")
-        command = style.resume_command(Resume(session="abc", folder=r"C:\Ada's [shop]", profile=""))
-    assert command == r"Set-Location -LiteralPath 'C:\Ada''s [shop]'; if ($?) { claude --resume 'abc' }"

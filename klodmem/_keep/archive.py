@@ -215,7 +215,7 @@ def obey(policy: Policy, folder: str) -> set[str]:
         else:
             shutil.rmtree(folder)
     if passages and transcript.subagent == os.path.basename(folder) != transcript.name:
-        _move(folder, os.path.join(os.path.dirname(folder), os.path.basename(transcript.name)))
+        _move(folder, os.path.join(os.path.dirname(folder), files.folder_name(transcript.name)))
     return old.secrets
 
 

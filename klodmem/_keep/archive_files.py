@@ -7,6 +7,7 @@ file that could not be read is never removed unless its content is proven to be 
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from klodmem._text.keys import key, to_hex
 
 MANIFEST = "manifest.json"
 
+_FILE_NAME = re.compile(r'(?!\.)[^\0-\x1f/\\:*?"<>|]{1,120}')
 _TEXTS = (*segments.OWNER, "name", "path", "repository", "branch", "title", "successor")
 _SWITCHES = ("is_scripted", "is_kept", "lost_a_prompt")
 
@@ -56,7 +58,12 @@ class Contents(NamedTuple):
 
 
 def folder_of(archive: str, name: str, origin: str) -> str:
-    return os.path.join(archive, to_hex(key("root", origin)) if origin else "local", name)
+    return os.path.join(archive, to_hex(key("root", origin)) if origin else "local", folder_name(name))
+
+
+def folder_name(name: str) -> str:
+    """A name may come from a record, and so may hold anything."""
+    return name if _FILE_NAME.fullmatch(name) else to_hex(key("name", name))
 
 
 def place_of(archive: str, folder: str) -> str:

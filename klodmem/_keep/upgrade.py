@@ -1,17 +1,12 @@
 """Bringing archived messages up to the present redaction, and to the present forms."""
 
 from klodmem._agents.claude.transcript import TOOLS
-from klodmem._model import COMMANDS, DESCRIBED, Form, Passage, Redaction
+from klodmem._model import COMMANDS, Form, Passage, Redaction
 from klodmem._text import shell
 from klodmem._text.clean import clean, without_secrets
 from klodmem._text.failures import shows_failure
 from klodmem._text.keys import secret_key
 from klodmem._text.redact import is_secret_file, shows_secrets
-
-
-def command_of(call: Passage) -> str:
-    text = call.text.removeprefix(call.tool).strip()
-    return text.rpartition(DESCRIBED)[0] or text
 
 
 def with_present_forms(passages: list[Passage]) -> list[Passage]:
@@ -21,9 +16,9 @@ def with_present_forms(passages: list[Passage]) -> list[Passage]:
         form = passage.form
         if form is Form.CALL:
             form = TOOLS.get(passage.tool, form)
-        if form is Form.RUN and shell.ships(passage.text):
+        if form is Form.RUN and shell.ships(shell.command_of(passage)):
             form = Form.SHIP
-        if form in COMMANDS and not shell.only_looks(command_of(passage)):
+        if form in COMMANDS and not shell.only_looks(shell.command_of(passage)):
             judged.add(passage.link)
         if form is Form.OUTPUT and passage.link in judged and shows_failure(passage.text):
             form = Form.ERROR
@@ -34,7 +29,9 @@ def with_present_forms(passages: list[Passage]) -> list[Passage]:
 def redacted_anew(passages: list[Passage]) -> tuple[list[Passage], set[str]]:
     """Also returns the values of which all other copies must go."""
     exposing = {
-        p.link for p in passages if is_secret_file(p.file) or (p.form in COMMANDS and shows_secrets(command_of(p)))
+        p.link
+        for p in passages
+        if is_secret_file(p.file) or (p.form in COMMANDS and shows_secrets(shell.command_of(p)))
     }
     upgraded, values = [], set()
     for passage in passages:

@@ -208,6 +208,15 @@ def test_a_stale_copy_does_not_undo_an_edit(archiving, is_leader_gone):
     assert only_in_archive(home, "numbat") == written
 
 
+def test_a_session_id_cannot_lead_out_of_the_archive(archiving):
+    home, s = archiving, archiving.session()
+    subagent = Session(s.path.with_name("agent-a1b2c3d.jsonl"), "/../../../../outside", s.cwd, s.clock)
+    subagent.claude("a quokka")
+    home.ask()
+    assert [path.parents[2] for path in home.path.rglob("manifest.json")] == [home.data / "archive"]
+    assert only_in_archive(home, "quokka")
+
+
 def test_the_switch_keeps_the_rest_of_the_settings(home):
     before = "# mine\r\nnotes = []  # none yet\r\n"
     path = home.write(home.data / "config.toml", before)
