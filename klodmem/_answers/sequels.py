@@ -1,57 +1,66 @@
 """What came after the best hits, so that a reply can give the conclusion and not only the place."""
 
 import re
+from itertools import islice, takewhile
 
 from klodmem._answers.describe import related_message
 from klodmem._answers.results import HistoryHit, Results
 from klodmem._answers.sessions import View
 from klodmem._index.words import Lookup, Phrase
-from klodmem._model import COMMANDS, Form, Passage
+from klodmem._model import Form, Passage
 from klodmem._search.request import Request
 from klodmem._search.snippets import Quote
+from klodmem._text.cut import PASSAGE
 
 _DEEP = 6  # hits that may be shown at length
-_SUBJECT_WORDS = 5
-_SAME_SUBJECT = 0.6  # of the weight of those words
+_SHORTEST_PART = PASSAGE // 4
+_NEXT_LINES = 2
+_SUBJECT_WORDS = 4
+_SAME_SUBJECT = 0.55  # of the weight of those words
 _REPEATED = 0.2  # of a thought's words; a reply is shorter, and puts things otherwise
 _LONG_WORD = re.compile(r"\w{4,}")
 _SAID = frozenset({Form.REPLY, Form.RECAP, Form.PROMPT, Form.ASIDE, Form.CORRECTION, Form.REFUSAL})
 
 
 def with_sequels(view: View, request: Request, results: Results) -> Results:
-    hits = list(results.hits)
-    places = {(hit.passage.owner, hit.line): hit.ref for hit in hits if isinstance(hit, HistoryHit)}
-    for rank, hit in enumerate(hits):
-        if isinstance(hit, HistoryHit) and (rank < _DEEP or hit.form in (Form.THINKING, *COMMANDS)):
-            hits[rank] = _continued(view, hit, places)
+    replies = [hit for hit in results.hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY]
     is_about_talk = not (request.role or request.kind or request.file or request.without or request.offset)
-    if hits and isinstance(best := hits[0], HistoryHit) and is_about_talk and not (results.is_weak or best.made):
-        last_word = _last_word(view, best, request)
-        if last_word and all(other.ref != view.ref(last_word.id, last_word.line) for other in best.related):
-            later = related_message(view, last_word, "later", best.quote.marker)
-            hits[0] = best._replace(related=(*best.related, later))
+    hits = []
+    for rank, hit in enumerate(results.hits):
+        if isinstance(hit, HistoryHit):
+            if rank < _DEEP and len(hit.quote.text) > _SHORTEST_PART:
+                hit = _with_next_part(view, hit)
+            if hit.form is Form.THINKING:
+                hit = hit._replace(repeated_in=next((reply.ref for reply in replies if _repeats(reply, hit)), ""))
+            if rank == 0 and is_about_talk and not (results.is_weak or hit.made):
+                hit = _with_last_word(view, hit, request)
+        hits.append(hit)
     return results._replace(hits=tuple(hits))
 
 
-def _continued(view: View, hit: HistoryHit, places: dict[tuple[int, int], str]) -> HistoryHit:
-    """A long message is indexed in parts, and an excerpt may run on into the next. A thought may lead to a reply."""
-    following = view.snapshot.after(hit.passage.id + 1)
-    then = next(following, None)
-    if then and then.part:
-        text = hit.quote.text + then.text
-        then = next(following, None)
-        hit = hit._replace(quote=hit.quote._replace(text=text, is_cut_after=bool(then and then.part)))
-    if hit.form is Form.THINKING:
-        while then and then.part:
-            then = next(following, None)
-        if then and then.form is Form.REPLY and _repeats(then.text, hit.quote.text):
-            return hit._replace(repeated_in=places.get((then.owner, then.line), ""))
-    return hit
+def _with_next_part(view: View, hit: HistoryHit) -> HistoryHit:
+    """A long message is indexed in parts, and an excerpt may run on into the next."""
+    parts = list(takewhile(lambda passage: passage.part, islice(view.snapshot.after(hit.passage.id + 1), 2)))
+    if not parts:
+        return hit
+    return hit._replace(quote=hit.quote._replace(text=hit.quote.text + parts[0].text, is_cut_after=len(parts) > 1))
 
 
-def _repeats(reply: str, thought: str) -> bool:
-    said, meant = (set(_LONG_WORD.findall(text.lower())) for text in (reply, thought))
+def _repeats(reply: HistoryHit, thought: HistoryHit) -> bool:
+    if reply.passage.owner != thought.passage.owner or not 0 <= reply.line - thought.line <= _NEXT_LINES:
+        return False
+    said, meant = (set(_LONG_WORD.findall(hit.passage.text.lower())) for hit in (reply, thought))
     return len(said & meant) > _REPEATED * len(meant)
+
+
+def _with_last_word(view: View, hit: HistoryHit, request: Request) -> HistoryHit:
+    passage = _last_word(view, hit, request)
+    if passage is None:
+        return hit
+    later = related_message(view, passage, "later", hit.quote.marker)
+    if later.ref in (hit.repeated_in, *(message.ref for message in hit.related)):
+        return hit
+    return hit._replace(related=(*hit.related, later))
 
 
 def _last_word(view: View, hit: HistoryHit, request: Request) -> Passage | None:

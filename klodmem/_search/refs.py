@@ -115,9 +115,10 @@ def shown_ref(ref: str) -> str:
 
 def handle_of(snapshot: Snapshot, name: str) -> str:
     """The start of a transcript's name, as long as it must be to tell it from all others."""
-    copies = snapshot.transcripts.named(name, hidden_too=True)
-    own_id = next((copy.subagent for copy in copies if copy.name == name), "")
-    short = (own_id or name)[:_HANDLE]
+    short = name[:_HANDLE]
+    if "-" in short:  # a subagent's name is its own id, which may be short, and then its session's
+        copies = snapshot.transcripts.named(name, hidden_too=True)
+        short = next((copy.subagent[:_HANDLE] for copy in copies if copy.name == name and copy.subagent), short)
     others = set(snapshot.transcripts.names(short)) - {name}
     if not others:
         return short

@@ -12,16 +12,9 @@ _RULE = re.compile(r"([-=─━_*#.~^])\1{7,}")
 _LAYOUT = re.compile(r"[-:| ]*")  # a line that is blank, a rule, or the one under a table's head
 _SENTENCE_GAP = re.compile(r"\n|(?<=\D[.!?]) (?![a-z])|(?<=\d\d\d[.!?]) (?![a-z])|(?<=[。！？])")
 _OPENER = re.compile(r"(?m)^#+ .*$|^```\w+$|:$")
-_MOST_MARKS = 7  # in one line's width
 LINE = 190  # characters
 _NEARLY = 1.25
 _LEAD_IN = 0.3  # of the width, for the sentences before a match
-
-
-class Snippet(NamedTuple):
-    text: str
-    marks: tuple[tuple[int, int], ...] = ()
-    is_code: bool = False  # then it must not be wrapped
 
 
 class Marker(NamedTuple):
@@ -37,6 +30,23 @@ class Marker(NamedTuple):
 
 
 NO_MARKS = Marker(Matcher(()), [])
+
+
+class Snippet(NamedTuple):
+    text: str
+    marker: Marker = NO_MARKS
+    is_code: bool = False  # then it must not be wrapped
+
+    @property
+    def marks(self) -> tuple[tuple[int, int], ...]:
+        """Where the query's words are in it. Neighbours are one mark."""
+        marks: list[tuple[int, int]] = []
+        for start, end, _ in self.marker.matcher.find(self.text):
+            if marks and start <= marks[-1][1] + 1:
+                marks[-1] = marks[-1][0], max(end, marks[-1][1])
+            else:
+                marks.append((start, end))
+        return tuple(marks)
 
 
 class _Bounds(NamedTuple):
@@ -58,49 +68,35 @@ class Quote(NamedTuple):
     is_cut_after: bool = False
 
     def line(self, width: int = LINE) -> Snippet:
-        near = self._near(width)
-        lines = (" ".join(line.split()) for line in visible(unbold(near.text)).split("\n"))
-        snippet = near._part(_RULE.sub(r"\1\1\1", "\n".join(filter(None, lines))), width)
-        return Snippet(snippet.text.replace("\n", " "), snippet.marks[:_MOST_MARKS])
+        words = unbold(self._part(width)).split()
+        return Snippet(_RULE.sub(r"\1\1\1", " ".join(words)), self.marker)
 
     def excerpt(self, width: int) -> Snippet:
         """One continuous stretch, with its lines and their indents. A text that nearly fits is given whole."""
-        near = self._near(width)
-        text = visible(near.text if self.is_code else unbold(near.text))
-        text = "\n".join(_unpadded(line) for line in text.split("\n") if not _LAYOUT.fullmatch(line))
-        return near._part(text, len(text) if len(text) <= width * _NEARLY else width)
+        text = self._part(len(self.text) if len(self.text) <= width * _NEARLY else width)
+        lines = (text if self.is_code else unbold(text)).split("\n")
+        text = "\n".join(_unpadded(line) for line in lines if not _LAYOUT.fullmatch(line))
+        return Snippet(_RULE.sub(r"\1\1\1", text), self.marker, self.is_code)
 
     def whole(self) -> Snippet:
         """As it was written."""
-        text = visible(self.text)
-        return self._part(text, len(text))
+        return Snippet(self._part(len(self.text)), self.marker, self.is_code)
 
-    def _near(self, width: int) -> "Quote":
-        """Tidying all of a long text would take longer than the search."""
-        if not self.spans or len(self.text) <= 4 * width:
-            return self
-        first, last = _densest(self.spans, self.marker.emphasis, width)
-        start, end = max(first - 2 * width, 0), last + 2 * width
-        if start and (gap := _SENTENCE_GAP.search(self.text, start, first)):
-            start = gap.end()
-        return self._replace(
-            text=self.text[start:end],
-            is_cut_before=self.is_cut_before or start > 0,
-            is_cut_after=self.is_cut_after or end < len(self.text),
-        )
-
-    def _part(self, text: str, width: int) -> Snippet:
-        """Of the tidied text, with signs of what is left out."""
-        spans = self.marker.matcher.find(text, {span.term for span in self.spans} if self.spans else None)
+    def _part(self, width: int) -> str:
+        """With signs of what is left out."""
+        text, spans = visible(self.text), self.spans or []
+        if len(text) > width and not (spans and len(text) == len(self.text)):
+            spans = self.marker.matcher.find(text)
         bounds = _bounds(text, spans, self.marker.emphasis, width)
         opening = closing = ""
         if bounds.start or self.is_cut_before:
-            starts_sentence = bounds.start and bounds.starts_whole
-            opening = f"{self.lead} …" if self.lead else "" if starts_sentence else "…"
+            if self.lead:
+                opening = f"{self.lead} …"
+            elif not bounds.starts_whole:
+                opening = "…"
         if bounds.end < len(text) or self.is_cut_after:
             closing = " …" if bounds.ends_whole else "…"
-        shown = opening + text[bounds.start : bounds.end] + closing
-        return Snippet(shown, _marks(spans, bounds, len(opening)), self.is_code)
+        return opening + text[bounds.start : bounds.end].rstrip() + closing
 
 
 def unbold(text: str) -> str:
@@ -114,8 +110,8 @@ def window(text: str, terms: Terms, width: int) -> str:
 
 
 def _unpadded(line: str) -> str:
-    """Without what only lines up a table or draws a rule."""
-    return _RULE.sub(r"\1\1\1", " ".join(line.split()) if line.startswith("|") else line.rstrip())
+    """Without the spaces that only line up a table."""
+    return " ".join(line.split()) if line.startswith("|") else line.rstrip()
 
 
 def _densest(spans: list[Span], emphasis: list[float], width: int) -> tuple[int, int]:
@@ -160,16 +156,3 @@ def _start(text: str, first: int, last: int, width: int) -> tuple[int, bool]:
         return next((start for start in starts if start >= wanted), starts[-1]), True
     start = max(min(first - (width - (last - first)) * 2 // 5, len(text) - width), 0)
     return text.find(" ", start, min(start + 15, first)) + 1 or start, False
-
-
-def _marks(spans: list[Span], bounds: _Bounds, indent: int) -> tuple[tuple[int, int], ...]:
-    shift = bounds.start - indent
-    marks: list[tuple[int, int]] = []
-    for span in spans:
-        if span.end > bounds.start and span.start < bounds.end:
-            first, last = max(span.start, bounds.start) - shift, min(span.end, bounds.end) - shift
-            if marks and first <= marks[-1][1] + 1:
-                marks[-1] = marks[-1][0], max(last, marks[-1][1])
-            else:
-                marks.append((first, last))
-    return tuple(marks)
