@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from klodmem._disk.files import is_within
 from klodmem._index.snapshot import Snapshot
-from klodmem._keep.archive_files import Contents, place_of, read_folder
+from klodmem._keep.archive import joined
+from klodmem._keep.archive_files import Contents, folders, place_of, read_folder
 from klodmem._keep.notes import forgotten_lines, saved_notes
 from klodmem._keep.policy import Policy
-from klodmem._keep.rules import messages, whole_text
+from klodmem._keep.rules import Forget, Rules, messages, whole_text
 from klodmem._keep.segments import NewerError
-from klodmem._model import Found, Note, Passage, Source, Transcript
+from klodmem._model import TOOL_TRAFFIC, Found, Note, Passage, Source, Transcript
+from klodmem._text import cut
+from klodmem._text.keys import to_hex
 
 _SAMPLES = 3  # messages that are shown of each session
 
@@ -48,17 +51,18 @@ class NoteLoss(NamedTuple):
 
 
 class Losses:
-    """`policy` has the new rule, and `folders` are those of the archive that it may touch."""
+    """`policy` has the new rule, and `archived` are the folders of the archive that it may touch."""
 
-    def __init__(self, snapshot: Snapshot, policy: Policy, folders: Iterable[str]) -> None:
+    def __init__(self, snapshot: Snapshot, policy: Policy, archived: Iterable[str]) -> None:
         self._policy = policy
         self._by_family: dict[str, SessionLoss] = {}
         self.files: set[str] = set()  # the agents' and the user's, which will still hold the text
         self.damaged: list[str] = []  # folders of the archive
         self.places: set[str] = set()  # the paths that the archive records
+        self.excerpted: set[int] = set()  # the keys of messages whose excerpt in the archive would lack the phrase
         for transcript in sorted(snapshot.transcripts.all(hidden_too=True), key=lambda each: each.precedence):
             self._add(transcript, snapshot.rows_from(transcript))
-        for folder in folders:
+        for folder in archived:
             self._add_archived(folder)
         self.notes = [*_saved_notes(policy), *_other_notes(snapshot, policy)]
         self.files.update(note.path for note in self.notes if not note.is_only_copy)
@@ -99,9 +103,29 @@ class Losses:
             loss.is_whole |= is_hidden and not transcript.parent
             loss.loses_label |= loses_label
             _count(loss, transcript, gone)
+            self._note_excerpts(gone)
             if transcript.source is not Source.ARCHIVE:
                 self.files.add(transcript.path)
         return gone
+
+    def _note_excerpts(self, gone: list[Passage]) -> None:
+        rules = self._policy.rules
+        for message in joined(gone) if rules.phrases else ():
+            if message.form in TOOL_TRAFFIC and not rules.forgets_text(cut.excerpt(message.text)):
+                self.excerpted.add(message.key)
+
+
+def losses_of(snapshot: Snapshot, policy: Policy, rule: Forget) -> tuple[Forget, Losses]:
+    """A phrase's rule also gets the keys that it needs to take all copies of the messages that have it now."""
+
+    def trial(rule: Forget) -> Losses:
+        alone = Policy(policy.places, policy.settings, Rules(policy.rules.root, [rule]))
+        return Losses(snapshot, alone, folders(policy.places.archive))
+
+    losses = trial(rule)
+    keys = {*rule.keys, *(key for old in policy.rules.forget if old.id == rule.id for key in old.keys)}
+    rule = rule._replace(keys=tuple(sorted(keys | set(map(to_hex, losses.excerpted)))))
+    return rule, trial(rule) if losses.excerpted else losses
 
 
 def _place(passage: Passage) -> tuple[int, ...]:
@@ -131,9 +155,9 @@ def _read(folder: str) -> tuple[Contents | None, list[str]]:
     return contents, [os.path.join(folder, name) for name in (*contents.damaged, *contents.strays)]
 
 
-def unreadable_in(folders: Iterable[str]) -> list[str]:
+def unreadable_in(damaged: Iterable[str]) -> list[str]:
     """No purge can reach these files."""
-    return [path for folder in folders for path in _read(folder)[1]]
+    return [path for folder in damaged for path in _read(folder)[1]]
 
 
 def _saved_notes(policy: Policy) -> Iterator[NoteLoss]:

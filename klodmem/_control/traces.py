@@ -46,7 +46,7 @@ def _side_files(policy: Policy) -> Iterator[str]:
     extra_roots = [root for pattern in policy.settings.extra_roots for root in roots_matching(pattern)]
     for agent in policy.agents:
         for root in (agent.folder(policy.places), *extra_roots):
-            for pattern in getattr(agent, "side_files", ()):
+            for pattern in agent.side_files:
                 yield from filter(os.path.isfile, glob.glob(os.path.join(glob.escape(root), pattern)))
 
 

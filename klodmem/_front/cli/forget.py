@@ -11,7 +11,7 @@ from klodmem._answers.sessions import View
 from klodmem._control import changes, traces
 from klodmem._control.forget import rule_for_ref, rule_for_text
 from klodmem._control.ignore import IgnorePlan, plan_ignore, rules_for
-from klodmem._control.losses import Losses, SessionLoss, unreadable_in
+from klodmem._control.losses import Losses, SessionLoss, losses_of, unreadable_in
 from klodmem._disk.files import printable
 from klodmem._disk.projects import base_name
 from klodmem._errors import NotFoundError, StorageError, UsageError
@@ -21,9 +21,8 @@ from klodmem._front.cli.control import report
 from klodmem._front.cli.terminal import Terminal
 from klodmem._front.render.style import counted, day
 from klodmem._index.database import other_indexes
-from klodmem._keep.archive_files import folders
 from klodmem._keep.policy import Policy
-from klodmem._keep.rules import Forget, Ignore, Rules
+from klodmem._keep.rules import Forget, Ignore
 from klodmem._model import Caller
 from klodmem._search.refs import handle_of
 from klodmem._text.clean import normalize, one_line, squeeze
@@ -149,8 +148,7 @@ def forget(options: Namespace) -> int:
 def _plan(view: View, policy: Policy, ref: str | None, phrase: str) -> _Plan:
     snapshot, root = view.snapshot, policy.rules.root
     rule = rule_for_text(phrase) if ref is None else rule_for_ref(snapshot, ref, root)
-    trial = Policy(policy.places, policy.settings, Rules(root, [rule]))
-    losses = Losses(snapshot, trial, folders(policy.places.archive))
+    rule, losses = losses_of(snapshot, policy, rule)
     amounts, files, redacted = _amounts(losses), losses.files, None
     if phrase:
         redacted = traces.redacted_in(snapshot, policy, phrase)

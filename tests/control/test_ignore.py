@@ -1,0 +1,160 @@
+import json
+import shutil
+import sys
+import unicodedata
+
+import pytest
+
+from tests.support import slug
+
+WORD = "zyxomorph"
+TRACE = WORD[2:]  # FTS5 stores a word without the start that it shares with the one before
+
+
+def move(session, home, folder):
+    """As the client does when a session enters another folder."""
+    session.cwd = folder
+    target = home.projects / slug(folder) / session.path.name
+    target.parent.mkdir(exist_ok=True)
+    session.path = session.path.rename(target)
+    session.record(type="relocated", relocatedCwd=folder)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_project_goes_with_its_worktrees(home, cli, s, clean_up, keep):
+    secret = home.session("secret")
+    ref = secret.user(WORD)
+    clean_up(secret)
+    live = home.session("secret")
+    live.user(f"live {WORD}")
+    home.log_prompt(live, f"live {WORD}")
+    note = home.memory("n", WORD, project="secret")
+    neighbour = home.session("secret-sauce").user("a wombat")
+    said = cli("ignore", "secret", "--yes", *["--keep"] * keep)
+    assert live.handle in said and secret.handle in said and str(note) in said and s.handle not in said
+    assert [line.split()[0] for line in said.splitlines() if "only copy" in line] == [secret.handle] * (not keep)
+    assert {name[-3:] for name in home.holds(TRACE)} == ({".gz"} if keep else set())
+    home.session("secret/.claude/worktrees/new").user(WORD)
+    for _ in home.rebuilt_too():
+        assert cli.found(WORD) == [] and cli.found("wombat") == [neighbour]
+    assert "/code/secret" in cli("ignore", "--list")
+    cli("ignore", "--undo", "secret")
+    assert (ref in cli.found(WORD)) == keep and cli.found(f"live {WORD}")
+
+
+def test_what_was_kept_is_deleted_by_a_second_ignore_and_from_a_restored_backup(home, cli, s, clean_up):
+    secret = home.session("secret")
+    secret.user(WORD)
+    clean_up(secret)
+    shutil.copytree(home.data / "archive", home.path / "backup")
+    cli("ignore", "secret", "--keep", "--yes")
+    assert f"{secret.handle} secret" in cli("ignore", "secret", "--yes")
+    cli("ignore", "secret", "--yes")
+    assert home.holds(TRACE) == []
+    shutil.copytree(home.path / "backup", home.data / "archive", dirs_exist_ok=True)
+    cli("index")
+    assert home.holds(TRACE) == []
+
+
+@pytest.mark.parametrize("begun", ["before", "after"])
+def test_a_worktree_stays_out_once_it_is_removed(home, begun):
+    (home.path / "nda" / ".git" / "worktrees" / "hotfix").mkdir(parents=True)
+    home.session(home.path / "nda").user("in the main checkout")
+    if begun == "after":
+        home.run("ignore", "~/nda", "--yes")
+    home.write("nda-hotfix/.git", f"gitdir: {home.path / 'nda' / '.git' / 'worktrees' / 'hotfix'}\n")
+    home.session(home.path / "nda-hotfix").user(WORD)
+    home.run(*["index"] if begun == "after" else ["ignore", "~/nda", "--yes"])
+    shutil.rmtree(home.path / "nda-hotfix")
+    home.delete_index()
+    assert home.found(WORD) == [] and home.holds(TRACE) == []  # in a new process, which has not seen the folder
+
+
+def test_its_plans_go_and_what_stays_is_named(home, cli, s):
+    nda, parent, bystander = home.session("nda"), home.session("/code"), home.session("/code")
+    own, shared = home.write(".claude/plans/own.md", f"# A plan\n{WORD}"), home.write(".claude/plans/both.md", "wombat")
+    for session, plan in ((nda, own), (nda, shared), (s, shared)):
+        session.call("Write", file_path=str(plan), content="a plan")
+    parent.edit("nda/main.py", "old", "new")
+    (reader := home.session("/code")).run("cat nda/main.py", "new")
+    bystander.edit("nda-two/main.py", "old", "new")
+    bystander.run("ls calendar nda-two", "files")
+    preview, closing = cli("ignore", "nda", "--yes").split("Ignoring")
+    assert str(own) in preview and str(shared) not in preview
+    assert parent.handle in closing and reader.handle in closing and str(shared) in closing
+    assert bystander.handle not in closing
+    later = home.write(".claude/plans/later.md", WORD)
+    nda.call("Write", file_path=str(later), content=WORD)
+    own.write_text(f"{WORD}, edited")
+    for _ in home.rebuilt_too():
+        assert cli.found(WORD) == [] and home.holds(TRACE) == [] and cli.found("wombat")
+
+
+@pytest.mark.parametrize("has_sessions", [True, False])
+def test_its_memory_stays_out_when_its_folder_is_renamed(home, cli, s, has_sessions):
+    nda = home.session("nda")
+    nda.user(WORD)
+    note = home.memory("n", WORD, project="nda")
+    for project in ("nda", "app"):
+        home.memory("style", "a wombat likes tabs", project=project)
+    cli("ignore", "nda", "--yes")
+    if has_sessions:
+        note.write_text(f"{WORD}, edited")
+    else:
+        nda.path.unlink()
+    nda.path.parent.rename(home.projects / "-code-renamed")
+    for _ in home.rebuilt_too():
+        assert cli.found(WORD) == [] and home.holds(TRACE) == [] and cli.found("wombat")
+
+
+def test_a_queued_first_prompt_waits_until_its_project_is_known(home, cli, s):
+    cli("ignore", "/code/nda", "--yes")
+    for project, word in (("nda/api", WORD), ("app", "wombat")):
+        session = home.session(project)
+        record = {"type": "queue-operation", "operation": "enqueue", "content": word, "sessionId": session.id}
+        session.raw(json.dumps(record | {"timestamp": session.clock.isoformat()}).encode() + b"\n")
+        cli("index")
+        assert home.holds(TRACE) == []
+        session.claude("On it.")
+    assert cli.found("wombat") and home.holds(TRACE) == []
+
+
+def test_a_session_that_moved_out_keeps_its_archive(home, cli, clean_up):
+    session = home.session("nda")
+    ref = session.user("a wombat")
+    cli("ignore", "nda", "--yes")
+    move(session, home, "/code/app")
+    clean_up(session)
+    for _ in home.rebuilt_too():
+        assert cli.found("wombat") == [ref]
+
+
+def test_two_folders_with_one_slug_are_two_projects(home, cli, clean_up):
+    spring, autumn = home.session(home.path / "春天"), home.session(home.path / "秋天")
+    spring.user("quokka in spring")
+    ref = autumn.user("quokka in autumn")
+    clean_up(spring, autumn)
+    assert "1 transcript" in cli("ignore", spring.cwd, "--yes")
+    for _ in home.rebuilt_too():
+        assert cli.found("quokka") == [ref] and not home.holds("in spring")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
+def test_a_folder_is_ignored_however_it_is_spelt(home, cli):
+    (real := home.path / "café").mkdir()
+    (home.path / "link").symlink_to(real)
+    for number, folder in enumerate((real, unicodedata.normalize("NFD", str(real)), "/mnt/c/Work/S", "/mnt/c/work/s")):
+        home.session(folder).user(f"quokka {number}")
+    cli("ignore", home.path / "link", "--yes")
+    assert len(cli.found("quokka")) == 2
+    cli("ignore", "/mnt/c/Work/S", "--yes")
+    assert cli.found("quokka") == []
+
+
+def test_sub_folders_go_and_the_preview_shows_them(home, cli):
+    inner = home.session(home.path / "client" / "api")
+    inner.user("quokka inside")
+    beside = home.session(home.path / "client-two").user("quokka beside")
+    assert f"{inner.cwd}: 1 session" in cli("ignore", "~/client", "--yes")
+    assert cli.found("quokka") == [beside]
+    assert "matches nothing" in cli("ignore", "~/nowhere", "--yes")

@@ -1,0 +1,119 @@
+import random
+
+import pytest
+
+from klodmem._keep.fingerprints import folded, phrase_places, phrase_print
+
+WORD = "zyxomorph"
+TRACE = WORD[2:]  # FTS5 stores a word without the start that it shares with the one before
+
+
+def test_it_reaches_everything(home, cli, s, clean_up):
+    old, hidden = home.session(), home.session("hidden")
+    old.user(f"archived {WORD}")
+    hidden.user(f"set aside {WORD}")
+    clean_up(old, hidden)
+    cli("ignore", "hidden", "--keep", "--yes")
+    long = s.run("make", "a long line\n" * 2000 + WORD + "\na long line" * 2000)
+    s.call(f"mcp__{WORD}__list")
+    s.result("its result")
+    s.user("on a branch", gitBranch=f"fix/{WORD}")
+    s.title(f"On {WORD}")
+    home.memory("n", f"text\n\n{WORD}")
+    cli("save", f"saved {WORD}")
+    said = cli("forget", "--matching", WORD, "--yes")
+    assert [line.split()[0] for line in said.splitlines() if "only copy" in line][:2] == [old.handle, hidden.handle]
+    assert WORD not in said
+    for _ in home.rebuilt_too():
+        assert cli.found(WORD) == cli.found("a long line") == [] and home.holds(TRACE) == []
+        assert cli.found("quokka") and cli.found("on a branch")
+        cli("show", long, status=1)
+
+
+@pytest.mark.parametrize("spelling", ["Projekt Größe", "PROJEKT GRÖSSE", "projekt\n  gro\u0308ße", "xprojekt größer"])
+def test_it_holds_in_any_case_and_for_later_text(home, cli, s, spelling):
+    s.claude(f"wombat: {spelling}")
+    cli("forget", "--matching", "projekt größe", "--yes")
+    s.user(f"Summary of the wombat: {spelling}", isCompactSummary=True)
+    home.memory("later", f"wombat: {spelling}")
+    kept = s.claude("wombat: projekt grün")
+    for _ in home.rebuilt_too():
+        assert cli.found("wombat") == [kept] and not home.holds("projekt größe")
+    assert "forgotten" in cli("save", spelling, status=2)
+
+
+def test_text_that_left_its_file_leaves_the_index(home, cli, s):
+    s.fill(0.05)
+    home.memory("other", "a wombat")
+    home.memory("n", f"the {WORD} was here")
+    cli("index")
+    home.memory("n", "nothing was here")
+    cli("index")
+    assert home.holds(TRACE)
+    assert "No message or note" in cli("forget", "--matching", WORD, "--yes")
+    assert home.holds(TRACE) == []
+
+
+def test_a_note_loses_only_the_lines(home, cli):
+    lines = f"- the quokka stays\n- the {WORD} goes\n"
+    path = home.memory_file("MEMORY.md", lines)
+    saved = cli.json("save", f"A list\n{lines}")["path"]
+    said = cli("forget", "--matching", WORD, "--yes")
+    assert f"{path}: 1 line\n" in said and f"{saved}: 1 line; klodmem holds the only copy" in said
+    home.memory_file("MEMORY.md", lines + "- a later wombat\n")
+    for _ in home.rebuilt_too():
+        assert len(cli.found("quokka")) == 2 and cli.found("wombat") and home.holds(TRACE) == []
+
+
+@pytest.mark.parametrize("name, description", [(WORD, "A note"), ("n", f"On {WORD}"), (f"{WORD}/n", "A note")])
+def test_a_note_that_is_named_so_goes_whole(home, cli, name, description):
+    path = home.memory(name, "a wombat", description=description)
+    assert f"{path}: the whole note" in cli("forget", "--matching", WORD, "--yes")
+    assert cli.found("wombat") == [] and home.holds(TRACE) == []
+
+
+def test_every_file_to_clean_is_named_and_is_named_again(home, cli, s):
+    sessions = [home.session() for _ in range(5)]
+    for session in sessions:
+        session.user(f'the "{WORD.upper()}" plan')
+    (private := home.session()).user(f'<private>the "{WORD}" plan</private>')
+    output = home.write(s.path.with_suffix("") / "tool-results" / "b1.txt", f'the "{WORD}" plan')
+    files = sorted(str(path) for path in (output, private.path, *(session.path for session in sessions)))
+    said = cli("forget", "--matching", f'the "{WORD}" plan', "--yes")
+    assert [line.strip() for line in said.splitlines() if line.startswith(f"  {home.claude}")] == files
+    output.unlink()
+    files.remove(str(output))
+    assert cli.json("forget", "--matching", f'the "{WORD}" plan', "--yes")["files"] == files
+    assert len(cli.json("forget", "--list")["rules"]) == 1
+
+
+def test_a_path_that_holds_it_is_named(home, cli):
+    home.session(f"{WORD}/api").user(f"the {WORD}")
+    said = cli("forget", "--matching", WORD, "--yes", status=2)
+    assert f"/code/{WORD}," in said and "ties.jsonl" in said and "It is gone" not in said
+
+
+def test_it_is_undone_by_its_text(cli, s):
+    ref = s.user(f"the {WORD}")
+    cli("forget", "--matching", WORD, "--yes")
+    cli("forget", "--matching", "wombat", "--yes")
+    cli("forget", "--undo", "--matching", "quokka", status=1)
+    cli("forget", "--undo", "--matching", WORD.upper())
+    assert cli.found(WORD) == [ref]
+
+
+@pytest.mark.parametrize("text", ["", "x", " \n ", "long " * 1000])
+def test_a_text_of_no_use_is_refused(home, cli, text):
+    assert "from 2 to 4,000" in cli("forget", "--matching", text, "--yes", status=2)
+    assert not (home.data / "rules.json").exists()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fingerprint_finds_what_the_text_would(seed):
+    rng = random.Random(seed)
+    for _ in range(300):
+        text, phrase = ("".join(rng.choices("eEzß я\n", k=rng.randint(2, most))) for most in (60, 4))
+        data, needle = folded(text), folded(phrase)
+        if len(needle) >= 2:
+            starts = [at for at in range(len(data)) if data.startswith(needle, at)]
+            assert [start for start, _ in phrase_places(data, [phrase_print(phrase)])] == starts

@@ -1,0 +1,78 @@
+import pytest
+
+VALUE = "hT7qLm2Zx9Rv4Kp"
+GENERATED = "q8ZrT2xVb7LmK4wNc9YdH3sPf6JgA1eU5iOt"
+
+
+def places(entry):
+    return {(place["ref"], place["file"], place["line"]) for place in entry["places"]}
+
+
+def test_copies_of_one_value_are_one_entry(home, cli, s, clean_up):
+    old = home.session("other", days=-9)
+    archived = old.claude(f"It failed with {VALUE} as the login.")
+    ref = s.user(f"DB_PASSWORD={VALUE}")
+    clean_up(old)
+    again = s.run("psql", f"wrong: {VALUE}")
+    note = home.memory_file("n.md", f"# Logins\n\nuse {VALUE}\n")
+    s.user("API_TOKEN=Zk3vB8nQw5Xc1LrT9y")
+    for _ in home.rebuilt_too():
+        entries = {entry["kind"]: entry for entry in cli.json("secrets")["secrets"]}
+        assert entries.keys() == {"DB_PASSWORD", "API_TOKEN"}
+        assert places(entries["DB_PASSWORD"]) == {
+            (archived, None, 1),
+            (ref, str(s.path), 3),
+            (again, str(s.path), 5),
+            (f"{note}:3", str(note), 3),
+        }
+    said = cli("secrets")
+    assert f"{s.path.name}:3, 5" in said and VALUE not in said and not home.holds(VALUE)
+    (entry,) = cli.json("secrets", "--project", "other")["secrets"]
+    assert entry["kind"] == "DB_PASSWORD" and places(entry) == {(archived, None, 1)}
+    assert archived not in cli("secrets", "--since", "2026-03-01")
+
+
+def test_the_log_of_prompts_is_named_with_its_own_line(home, cli, s):
+    home.log_prompt(home.session(), "an earlier prompt")
+    home.log_prompt(s, f"try {VALUE} for it")
+    cli("index")
+    s.claude(f"DB_PASSWORD={VALUE}")
+    for _ in home.rebuilt_too():
+        (entry,) = cli.json("secrets")["secrets"]
+        assert (None, str(home.claude / "history.jsonl"), 2) in places(entry)
+
+
+def test_what_only_looks_generated_is_kept_apart(cli, s):
+    s.user(f"DB_PASSWORD={VALUE}")
+    for number in range(8):
+        s.claude(f"it printed {GENERATED}{number}")
+    assert [entry["labelled"] for entry in cli.json("secrets")["secrets"]] == [True] + [False] * 8
+    said = cli("secrets")
+    assert said.index("DB_PASSWORD") < said.index("8 values") and "3 more" in said
+    assert cli("secrets", "--all").count("1 place") == 9
+
+
+def test_no_secret_is_no_promise(cli, s):
+    assert "does not recognise every secret" in cli("secrets", status=1)
+    cli("ignore", "/code/nda", "--yes")
+    assert "not looked at" in cli("secrets", status=1)
+
+
+@pytest.mark.parametrize("text", [VALUE, f"DB_PASSWORD={VALUE}", GENERATED])
+def test_forgetting_a_redacted_value_tells_where_it_still_stands(home, cli, s, text):
+    first, second = home.session(), home.session()
+    first.user(f"DB_PASSWORD={VALUE} and then {GENERATED}")
+    second.claude(f"with {VALUE} and then {GENERATED}")
+    note = home.memory("n", f"{VALUE} and then {GENERATED}")
+    said = cli("forget", "--matching", text, "--yes")
+    assert "was redacted" in said and VALUE not in said and GENERATED not in said
+    assert all(str(path) in said for path in (first.path, second.path, note)) and str(s.path) not in said
+    assert not home.holds(VALUE) and not home.holds(GENERATED)
+
+
+def test_a_secret_that_redaction_missed_is_not_echoed(home, cli, s):
+    s.user("it is purple monkey dishwasher, as ever")
+    s.title("Purple Monkey Dishwasher")
+    said = cli("forget", "--matching", "purple monkey dishwasher", "--yes")
+    assert "as ever" in said and "monkey" not in said.lower() and "was redacted" not in said
+    assert not home.holds("monkey")
