@@ -30,7 +30,8 @@ class Commands:
 
     def found(self, *words):
         """The refs of all that has these very words."""
-        return sorted(hit["ref"] for hit in self.json("search", "--exact", "--group", "none", *words)["hits"])
+        searches = (self.json("search", "--exact", *flags, *words) for flags in (["--group", "none"], ["--memory"]))
+        return sorted({hit["ref"] for answer in searches for hit in answer["hits"]})
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -128,7 +129,7 @@ def test_a_session_stays_forgotten_with_its_subagents_and_later_lines(home, cli,
 
 
 def test_a_session_takes_nothing_that_another_only_happens_to_share(home, cli):
-    gone, other = home.session(), home.session()
+    gone, other = home.session(), home.session(days=0.01)
     for session in (gone, other):
         session.user(f"this is {session.handle}")
         session.title("Fix the flaky test")

@@ -5,6 +5,7 @@ import unicodedata
 
 import pytest
 
+from klodmem._disk import projects
 from tests.support import slug
 
 WORD = "zyxomorph"
@@ -57,17 +58,18 @@ def test_what_was_kept_is_deleted_by_a_second_ignore_and_from_a_restored_backup(
 
 
 @pytest.mark.parametrize("begun", ["before", "after"])
-def test_a_worktree_stays_out_once_it_is_removed(home, begun):
+def test_a_worktree_stays_out_once_it_is_removed(home, cli, monkeypatch, begun):
+    monkeypatch.setattr(projects, "_REMEMBERED_SECONDS", 1e-6)  # as if each command were a new process
     (home.path / "nda" / ".git" / "worktrees" / "hotfix").mkdir(parents=True)
     home.session(home.path / "nda").user("in the main checkout")
     if begun == "after":
-        home.run("ignore", "~/nda", "--yes")
+        cli("ignore", "~/nda", "--yes")
     home.write("nda-hotfix/.git", f"gitdir: {home.path / 'nda' / '.git' / 'worktrees' / 'hotfix'}\n")
     home.session(home.path / "nda-hotfix").user(WORD)
-    home.run(*["index"] if begun == "after" else ["ignore", "~/nda", "--yes"])
+    cli(*["index"] if begun == "after" else ["ignore", "~/nda", "--yes"])
     shutil.rmtree(home.path / "nda-hotfix")
     home.delete_index()
-    assert home.found(WORD) == [] and home.holds(TRACE) == []  # in a new process, which has not seen the folder
+    assert cli.found(WORD) == [] and home.holds(TRACE) == []
 
 
 def test_its_plans_go_and_what_stays_is_named(home, cli, s):

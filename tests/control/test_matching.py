@@ -22,7 +22,7 @@ def test_it_reaches_everything(home, cli, s, clean_up):
     home.memory("n", f"text\n\n{WORD}")
     cli("save", f"saved {WORD}")
     said = cli("forget", "--matching", WORD, "--yes")
-    assert [line.split()[0] for line in said.splitlines() if "only copy" in line][:2] == [old.handle, hidden.handle]
+    assert {line.split()[0] for line in said.splitlines() if "only copy" in line} > {old.handle, hidden.handle}
     assert WORD not in said
     for _ in home.rebuilt_too():
         assert cli.found(WORD) == cli.found("a long line") == [] and home.holds(TRACE) == []

@@ -19,8 +19,8 @@ _LISTED = 15
 def status(options: Namespace) -> int:
     engine = open_engine()
     terminal = open_terminal(engine)
-    (state, offer), notices = engine.view(lambda view: (gather(engine, view), engine.archive_offer(view)), caller())
-    notes = texts((*notices, *offer))
+    state, notices = engine.view(lambda view: gather(engine, view), caller())
+    notes = texts(notices)
     if options.json:
         projects = [project_data(overview) for overview in state.projects]
         weeks = [{"monday": monday, "sessions": count} for monday, count in state.weeks]
