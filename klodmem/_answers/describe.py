@@ -2,10 +2,10 @@
 
 from itertools import islice, takewhile
 
-from klodmem._answers.fixes import changes_in, find_fix, remarks_between
+from klodmem._answers.fixes import Aftermath, aftermath
 from klodmem._answers.reasons import request_behind
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message
-from klodmem._answers.sessions import View, gist_of, is_substantial
+from klodmem._answers.sessions import View, gist_of
 from klodmem._disk.files import printable
 from klodmem._index import rowids
 from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Note, Passage
@@ -13,11 +13,11 @@ from klodmem._search.projects import Project
 from klodmem._search.query.matcher import Span
 from klodmem._search.rank.matches import Match
 from klodmem._search.request import Request
-from klodmem._search.snippets import NO_MARKS, Marker, Quote
+from klodmem._search.snippets import LINE, NO_MARKS, Marker, Quote
 
-_RELATED_WIDTH = 160
 _QUESTION = 600  # characters; a longer prompt says enough by itself
 _REPEATS = 4  # of one failure, among which a fix is looked for
+_SAME_ERROR = 0.5  # the least fit
 _TURN = 60  # replies
 
 
@@ -26,8 +26,10 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
         return _memory_hit(view, match, marker, fit)
     passage, snapshot = match.row, view.snapshot
     transcript = snapshot.transcripts[passage.owner]
-    pairs = _related(view, passage, match, request)
-    related = tuple(related_message(view, other, relation) for relation, other in pairs if other)
+    if request.kind == "error":
+        related, was_fixed, remark = _aftermath(view, passage, match, request, fit)
+    else:
+        related, was_fixed, remark = _companion(view, passage, match, request), None, ""
     quote = _quote(passage, marker, match.spans)
     if (request.changed or not request.query) and passage.form not in COMMANDS:
         quote = quote._replace(text=gist_of(passage, transcript), spans=None)
@@ -41,10 +43,11 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
         fit=fit,
         alike=tuple(view.ref(other.id, other.row.line) for other in match.alike.values() if other.row),
         by_meaning=match.by_meaning,
-        related=related,
+        related=tuple(related_message(view, other, relation) for relation, other in related),
         is_rewound=transcript.was_rewound(passage.line),
         has_failed=result is not None and result.form in FAILURES,
-        was_fixed=any(m.relation == "worked" for m in related) if request.kind == "error" else None,
+        was_fixed=was_fixed,
+        remark=remark,
         made=match.made,
     )
 
@@ -57,45 +60,36 @@ def _quote(passage: Passage, marker: Marker, spans: list[Span] | None = None) ->
 
 def related_message(view: View, passage: Passage, relation: str, marker: Marker = NO_MARKS) -> Message:
     """A message to be shown with a hit. Of what was said, and of a command, more than a line may be given."""
-    message = view.message(passage, _RELATED_WIDTH, relation)
+    if passage.form is Form.EDIT:
+        passage = passage._replace(text=_additions(passage.text))
+    message = view.message(passage, LINE, relation)
     is_quoted = passage.form in COMMANDS or passage.form not in TOOL_TRAFFIC
     return message._replace(quote=_quote(passage, marker)) if is_quoted else message
 
 
-def _related(view: View, passage: Passage, match: Match, request: Request) -> list[tuple[str, Passage | None]]:
-    if request.kind == "error":
-        repeats = [other.row for other in islice(match.alike.values(), _REPEATS) if other.row]
-        return _what_worked(view, [passage, *repeats]) or _what_followed(view, passage)
+def _additions(edit: str) -> str:
+    """One line has no room for the code that an edit took out."""
+    first, *lines = edit.split("\n")
+    added = [line for line in lines if line.startswith("+")]
+    is_diff = all(line[:1] in "+- @" for line in lines)
+    return "\n".join([first, *added]) if added and is_diff else edit
+
+
+def _aftermath(view: View, failure: Passage, match: Match, request: Request, fit: float) -> Aftermath:
+    if fit < _SAME_ERROR:  # its fix would read as the answer
+        return Aftermath([], None, "may be another error")
+    repeats = [other.row for other in islice(match.alike.values(), _REPEATS) if other.row]
+    return aftermath(view, failure, repeats, request.query)
+
+
+def _companion(view: View, passage: Passage, match: Match, request: Request) -> list[tuple[str, Passage]]:
+    """The request behind a call, or the reply to a question."""
+    relation, other = "", None
     if match.made or (request.file and passage.form in CALLS):
-        return [("asked at", request_behind(view.snapshot, passage))]
-    if request.query and passage.form in PROMPTS and len(passage.text) <= _QUESTION:
-        return [("reply", _reply_to(view, passage))]
-    return []
-
-
-def _next(view: View, row: Passage, forms: frozenset[Form]) -> Passage | None:
-    end = view.asking.end_of(row.owner)
-    later = takewhile(lambda other: other.id < end, view.snapshot.after(row.id + 1, forms))
-    return next((other for other in later if not other.part), None)
-
-
-def _what_worked(view: View, failures: list[Passage]) -> list[tuple[str, Passage | None]]:
-    fixes = (find_fix(view.snapshot, failure, view.asking.end_of(failure.owner)) for failure in failures)
-    if (fix := next(filter(None, fixes), None)) is None:
-        return []
-    changes = next(filter(None, (changes_in(view.snapshot, attempt) for attempt in reversed(fix.attempts))), [])
-    remarks = remarks_between(view.snapshot, fix.failure.id, fix.worked.id)
-    # The last word before a run is mostly "now let me try again".
-    reason = next(filter(is_substantial, reversed(remarks[-4:])), remarks[-1] if remarks else None)
-    return [("said", reason), *(("changed", change) for change in changes[-2:]), ("worked", fix.worked)]
-
-
-def _what_followed(view: View, failure: Passage) -> list[tuple[str, Passage | None]]:
-    said, done = _next(view, failure, PROMPTS | {Form.REPLY}), _next(view, failure, CALLS)
-    # Words that come only after the next call are about that call, unless they come soon.
-    if said and done and said.id - done.id >= 4 * rowids.STEP:
-        said = None
-    return [("then", row) for row in sorted(filter(None, (said, done)), key=lambda row: row.id)]
+        relation, other = "asked at", request_behind(view.snapshot, passage)
+    elif request.query and passage.form in PROMPTS and len(passage.text) <= _QUESTION:
+        relation, other = "reply", _reply_to(view, passage)
+    return [(relation, other)] if other else []
 
 
 def _reply_to(view: View, question: Passage) -> Passage | None:

@@ -50,7 +50,8 @@ class HistoryHit(NamedTuple):
     repeated_in: str = ""  # of a thought: the ref of its reply, if that is a hit too
     is_rewound: bool = False
     has_failed: bool = False  # of a change to a file
-    was_fixed: bool | None = None  # of an error, where errors were asked for
+    was_fixed: bool | None = None  # of an error, where errors were asked for and the record tells
+    remark: str = ""  # what limits the truth of the related messages
     made: str = ""  # the commit or pull request that was asked for
 
     @property

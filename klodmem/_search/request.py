@@ -45,7 +45,7 @@ ARGUMENTS = (
     Argument("kind", "", _HISTORY, _one_of(*KINDS), is_filter=True),
     Argument("file", "Path or its ending", _HISTORY, is_filter=True),
     Argument("changed", "With file: only its changes", _HISTORY, _SWITCH, is_filter=True),
-    Argument("session", "Session id or handle", _HISTORY, is_filter=True),
+    Argument("session", "Session id or its start", _HISTORY, is_filter=True),
     Argument("branch", "Git branch", _HISTORY, is_filter=True),
     Argument("since", "2026-03-01, 7d, tuesday, last week", convert=dates.since, is_filter=True),
     Argument("until", "Inclusive", convert=dates.until, is_filter=True),

@@ -89,6 +89,7 @@ def hit_data(hit: Hit) -> Json:
         own |= {"role": hit.form.role, "kind": hit.kind, "related": [message_data(m) for m in hit.related]}
         own |= {"branch": hit.passage.branch or None, "tool": hit.passage.tool or None, "made": hit.made or None}
         own |= {"rewound": hit.is_rewound, "failed": hit.has_failed, "fixed": hit.was_fixed}
+        own |= {"remark": hit.remark or None, "excerpt_only": bool(hit.passage.is_excerpt)}
     else:
         own = {"source": "memory", **_note(hit.note, hit.project), "heading": hit.heading}
     snippet = hit.snippet

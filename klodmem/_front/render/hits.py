@@ -98,6 +98,8 @@ def _entry(hit: Hit, width: int) -> _Entry:
         return _Entry(hit, _text(hit.quote, Form.SECTION, width), [])
     text = _text(hit.quote, hit.form, width)
     left = (width - len(text.text)) // max(len(hit.related), 1)
+    if hit.kind == "error":  # the asker knows the error, and wants the fix
+        left = max(left, width // 2)
     related = [_text(other.quote or Quote(other.text), other.form, left) for other in hit.related]
     return _Entry(hit, text, list(zip(hit.related, related, strict=True)))
 
@@ -174,7 +176,7 @@ def _remark(hit: Hit, first: Hit, *, is_weak: bool) -> str:
             "rewound": hit.is_rewound,
             "failed": hit.has_failed,
             "only an excerpt is left": hit.passage.is_excerpt,
-            "no later run worked": hit.was_fixed is False,
+            hit.remark: hit.remark,
             one_line(hit.made, 100): hit.made,
         }
         remarks += [name for name, holds in states.items() if holds]
