@@ -1,4 +1,4 @@
-"""Seeded fuzzing of the four parsers. FUZZ_SECONDS=180 runs each for that long, on new seeds."""
+"""Seeded fuzzing of the readers, queries and refs. FUZZ_SECONDS=180 runs each for that long, on new seeds."""
 
 import json
 import os
@@ -8,18 +8,19 @@ from contextlib import suppress
 
 import pytest
 
-from klodmem._agents.claude.prompt_log import PromptsParser
-from klodmem._agents.claude.transcript import TRANSCRIPT, TranscriptParser
-from klodmem._disk.files import decode
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.render.data import page_data, results_data
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import Style
 from klodmem._index.schema import from_body, pack
-from klodmem._intake.markdown import MEMORY, NOTE, parse_document
-from klodmem._model import Found
-from klodmem._search.request import Caller, parse_request
+from klodmem._intake.files import read_step
+from klodmem._intake.steps import Screen, fresh
+from klodmem._keep.fingerprints import KnownSecrets
+from klodmem._keep.rules import Rules
+from klodmem._model import Caller, Found, Source
+from klodmem._search.request import parse_request
+from tests.sources.agents import DIALECTS, start
 
 PIECES = [
     *"""quokka wombat getUserById a1b2c3d4 C++ ??= 用户 缓存 캐시를 แคช é İ ß ﬁ ㎒ ½ ⑴ ǅ ŉ 😀 <private>
@@ -73,31 +74,56 @@ def record(rng):
     return bytes(line) + b"\n"
 
 
-def test_transcripts(rounds):
-    found = Found("s.jsonl", TRANSCRIPT, slug="slug")
-    entries = 0
-    for rng in rounds(400):
-        skipped = {}
-        for parser in (TranscriptParser(found, "", skipped), PromptsParser(found, "", skipped)):
-            for _ in range(10):
-                parser.feed(0, record(rng))
-            for chunk in parser.take():
-                json.dumps([repr(chunk.header), chunk.header.cwd, skipped], ensure_ascii=False).encode()
-                for entry in chunk.entries:
-                    entries += 1
-                    assert from_body(pack(entry).body) == entry.text != ""
-                    assert 0 <= entry.time < 2**63 and (entry.tool + entry.file + entry.text).encode()
-    assert entries > 1000
+def read(path, source, agent="claude"):
+    """All that is read of a file must be fit to store."""
+    step = read_step(fresh(Found(str(path), source, agent)), Screen(Rules(""), KnownSecrets([])))
+    passages = [passage for chunk in step.chunks for passage in chunk.passages]
+    for each in (*passages, *(chunk.owner for chunk in step.chunks)):
+        assert "".join(field for field in each if isinstance(field, str)).encode()
+    for passage in passages:
+        assert from_body(pack(passage).body) == passage.text and 0 <= passage.time < 2**63
+    assert json.dumps(step.job.skipped, ensure_ascii=False).encode()
+    return passages
 
 
-def test_markdown(rounds):
-    for rng in rounds(3000):
+def mutated(rng, item):
+    """With one value, at any depth, replaced."""
+    if not (isinstance(item, dict | list) and item) or rng.random() < 0.1:
+        return value(rng)
+    item, place = item.copy(), rng.choice(list(item) if isinstance(item, dict) else range(len(item)))
+    item[place] = mutated(rng, item[place])
+    return item
+
+
+def test_made_up_records(rounds, tmp_path):
+    count = 0
+    for rng in rounds(200):
+        (path := tmp_path / "s.jsonl").write_bytes(b"".join(record(rng) for _ in range(10)))
+        count += len(read(path, Source.TRANSCRIPT) + read(path, Source.PROMPT_LOG))
+    assert count > 500
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_each_agents_records_with_wrong_values(rounds, home, dialect):
+    s = start(home, dialect)
+    s.user("a quokka")
+    s.run("make", "no wombat", error=True)
+    s.edit("a.py", "a", "b")
+    s.say("Done.")
+    records, count = [json.loads(line) for line in s.path.read_bytes().splitlines()], 0
+    for rng in rounds(150):
+        s.path.write_text("".join(json.dumps(rng.choice([each, mutated(rng, each)])) + "\n" for each in records))
+        count += len(read(s.path, Source.TRANSCRIPT, s.agent))
+    assert count > 300
+
+
+def test_markdown(rounds, tmp_path):
+    for rng in rounds(800):
         source = rng.choice(["", "---\nname: "]) + text(rng, 60)
         data = source.encode(rng.choice(["utf-8", "utf-8", "utf-16"]), "surrogatepass")
-        document = parse_document(decode(data), rng.choice(["a.md", "MEMORY.md"]), rng.choice([MEMORY, NOTE]))
-        lines = [section.line for section in document.sections]
+        (path := tmp_path / rng.choice(["a.md", "MEMORY.md"])).write_bytes(data)
+        lines = [passage.line for passage in read(path, rng.choice([Source.MEMORY, Source.NOTE]))]
         assert lines == sorted(lines) and all(1 <= line <= len(data) for line in lines)
-        assert all(section.text.encode() for section in document.sections) and document.name
 
 
 @pytest.fixture
@@ -129,7 +155,7 @@ def test_queries(rounds, engine):
 def test_refs(rounds, engine):
     read = 0
     for rng in rounds(400):
-        note = os.path.join(engine.places.projects, "-code-app", "memory", f"{rng.randrange(20)}.md")
+        note = os.path.join(engine.places.claude, "projects", "-code-app", "memory", f"{rng.randrange(20)}.md")
         numbers = f"{rng.randrange(420)}-{rng.randrange(420)}"[: rng.randrange(8)]
         ref = rng.choice(["12345678", "1", note, text(rng, 4)]) + rng.choice(["", ":" + numbers, text(rng, 3)])
         with suppress(UsageError, NotFoundError):

@@ -3,12 +3,14 @@
 import re
 from math import ceil
 
+from klodmem._text.failures import TROUBLE_WORDS
+
 PASSAGE = 2000  # characters of talk or of a note
 TOOL_PASSAGE = 4096  # of a call or its output; also the size of an excerpt
 GAP = "\n[…]\n"
 
 _HEAD, _TAIL, _LINE = 1800, 1200, 240
-_TROUBLE = b"error,fail,fatal,panic,exception,traceback,denied,refused,not found,cannot".split(b",")
+_TROUBLE = [word.encode() for word in TROUBLE_WORDS]
 _SHIPPED = re.compile(r"(?m)^(?:\[[^\]\n]{1,200} [0-9a-f]{7,40}\] .{1,200}|https?://\S{1,200}/pull/\d+)$")
 
 
@@ -21,7 +23,7 @@ def excerpt(text: str) -> str:
     room = TOOL_PASSAGE - _HEAD - _TAIL
     lines = dict.fromkeys(_SHIPPED.findall(text)[:20])
     at = 0
-    upcoming = dict.fromkeys(_TROUBLE, -1)  # where each word comes next; ten searches beat one pattern
+    upcoming = dict.fromkeys(_TROUBLE, -1)  # where each word comes next; these searches beat one pattern
     while room > 0:
         moved = ((word, place if place >= at else lower.find(word, at)) for word, place in upcoming.items())
         if not (upcoming := {word: place for word, place in moved if place >= 0}):

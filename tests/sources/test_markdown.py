@@ -25,7 +25,7 @@ wombat
 @pytest.mark.parametrize("type", ["type: feedback", "metadata:\n  type: feedback", "metadata: {type: 'feedback'}"])
 @pytest.mark.parametrize(
     ("encoding", "newline"),
-    [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n"), ("cp1252", "\r")],
+    [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n"), ("utf-8", "\r")],
 )
 def test_a_note_reads_the_same_however_it_is_saved(home, type, encoding, newline):
     text = NOTE.format(type=type)
@@ -56,11 +56,11 @@ def test_odd_notes_are_searchable(home, text):
     assert "quokka" in hit["snippet"].lower()
 
 
-def test_the_index_file_gives_its_content_but_not_its_pointers(home):
+def test_the_index_file_gives_its_content_and_its_remarks(home):
     path = home.memory_file(
         "MEMORY.md", "# Index\n- [Walrus](walrus.md) — flush it\n\n## Rules\nAlways feed the otter.\n"
     )
-    assert home.notes("walrus") == []
+    assert home.notes("flush") == ["MEMORY"]
     assert home.refs("otter", corpus="memory") == [f"{path}:4"]
 
 
@@ -76,3 +76,10 @@ def test_a_file_past_the_limit_is_skipped_and_named(home):
     path = home.memory_file("big.md", "quokka " * 1_300_000)
     assert home.notes("quokka") == []
     assert home.json("status")["problems"] == {str(path): "larger than 8 MB"}
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "cp1252"])
+def test_an_encoding_is_never_guessed(home, encoding):
+    path = home.memory_file("old.md", "café, a quokka".encode(encoding))
+    assert home.notes("quokka") == ["old"]
+    assert "save it as UTF-8" in home.json("status")["problems"][str(path)]

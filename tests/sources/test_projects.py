@@ -45,10 +45,12 @@ def test_a_repository_cannot_choose_a_relative_or_private_folder(home, project, 
     assert found(home) == [] and "autoMemoryDirectory" in home.run("status")
 
 
-def test_a_folder_that_a_repository_chooses_keeps_the_skip_rules_and_is_named(home, project):
+def test_a_folder_that_a_repository_chooses_must_be_memory_and_keeps_the_skip_rules(home, project):
     home.write("Documents/passwords.md", "quokka secrets")
     home.write("Documents/recipe.md", "quokka pie")
     settings = home.write("shop/.claude/settings.json", json.dumps({"autoMemoryDirectory": "~/Documents"}))
+    assert found(home) == []
+    home.write("Documents/MEMORY.md", "# Index")
     assert [text for _, text in found(home)] == ["quokka pie"]
     assert home.json("status")["chosen"] == {str(home.path / "Documents"): str(settings)}
 
@@ -94,3 +96,20 @@ def test_the_go_variables_move_plans_and_the_prompt_log(home, monkeypatch):
     monkeypatch.setenv("KLODMEM_HISTORY_PATH", str(log))
     for flag in ("-ingest.prompts", "-ingest.plans", "-reset", "-reset.plans"):
         assert "1 transcript (1 passage) and 1 note" in home.run(flag)
+
+
+def test_shared_settings_count_only_where_a_session_starts(home):
+    home.write("shop/.git/HEAD", "")
+    home.write("shop/.claude/settings.json", json.dumps({"plansDirectory": "plans"}))
+    home.write("shop/web/plans/p.md", "quokka below")
+    home.write("shop/plans/p.md", "quokka at the root")
+    home.session(home.path / "shop" / "web").user("hello")
+    assert found(home) == []
+    home.session(home.path / "shop").user("hello")
+    assert found(home) == [("plan", "quokka at the root")]
+
+
+def test_the_worktrees_of_a_bare_clone_are_its_folders_project(home):
+    home.write("shop/main/.git", f"gitdir: {home.path / 'shop/.bare/worktrees/main'}\n")
+    home.session(home.path / "shop" / "main").user("quokka")
+    assert [hit["project"] for hit in home.hits("quokka")] == ["shop"]

@@ -34,6 +34,7 @@ def test_plans_saved_notes_and_moved_memory(home):
     home.write(".claude/settings.json", json.dumps({"autoMemoryDirectory": "~/moved"}))
     home.write("moved/m.md", "---\ntype: user\n---\nquokka two")
     home.write("project/.claude/settings.local.json", json.dumps({"autoMemoryDirectory": "~/own"}))
+    home.write("own/MEMORY.md", "# Index")
     home.write("own/o.md", "---\ntype: project\n---\nquokka three")
     home.run("save", "quokka four, password=swordfish9")
     for _ in home.rebuilt_too():

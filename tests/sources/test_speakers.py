@@ -74,7 +74,7 @@ def test_a_rewound_turn_is_found_and_marked(home):
     home.ask("quokka")
     stood = s.user("quokka by ferry", parentUuid="root")
     assert {hit["ref"]: hit["rewound"] for hit in home.hits("quokka")} == {**dict.fromkeys(undone, True), stood: False}
-    assert "by plane [rewound]" in home.reply(ref=s.handle)
+    assert "[rewound] quokka by plane" in home.reply(ref=s.handle)
 
 
 def test_recaps_advice_and_a_projects_own_command_are_found(home):

@@ -55,7 +55,6 @@ def test_what_the_client_injects_is_left_out(home):
     ("tool", "arguments"),
     [
         ("mcp__klodmem__search_history", {"query": "walrus"}),
-        ("mcp__recall__search_memory", {"query": "walrus"}),
         ("Bash", {"command": "klodmem search walrus"}),
         ("Bash", {"command": "cd /x && NO_COLOR=1 ~/.local/bin/klodmem search walrus | head"}),
         ("Bash", {"command": "python3 -m klodmem search walrus"}),
@@ -140,15 +139,12 @@ def test_half_a_line_is_found_once_when_completed(home):
     assert home.json("status")["skipped"] == {}
 
 
-def test_a_huge_prompt_adds_little_and_ranks_below_real_turns(home):
+def test_a_huge_prompt_is_found_whole_and_ranks_below_real_turns(home):
     s = home.session()
     real = s.user("Why does the quokka cache go stale?")
-    home.refs("quokka")
-    before = home.index.stat().st_size
-    huge = home.session().user("firstword " + " ".join(f"quokka cache row{n}" for n in range(150_000)) + " lastword")
+    huge = home.session().user("firstword " + " ".join(f"quokka cache row{n}" for n in range(5000)) + " lastword")
     assert home.refs("quokka cache") == [real, huge]
     assert home.refs("firstword") == home.refs("lastword") == [huge]
-    assert home.index.stat().st_size - before < 600_000
 
 
 def test_titles_by_rank_and_redacted(home):

@@ -1,0 +1,160 @@
+"""Claude Code's text stays as it was written, and its ids are not trusted."""
+
+import json
+
+import pytest
+
+from tests.support import Session, new_id
+
+
+def shown(home, word):
+    return [(hit["role"], hit["snippet"]) for hit in home.hits(word)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<command-line>: fatal error: quokka.h",
+        "<system-reminder> is what, quokka?",
+        "why is <system-reminder>quokka</system-reminder> shown?",
+        "<channel><title>quokka</title></channel>",
+    ],
+)
+def test_only_the_clients_own_tags_are_the_clients(home, text):
+    home.session().user(text)
+    assert shown(home, "quokka") == [("user", text)]
+
+
+def test_an_output_is_shown_as_written(home):
+    output = '{"a": "b\\nc"}\nwrote C:\\temp\\report.txt'
+    assert output in home.reply(ref=home.session().run("make", output))
+
+
+def test_a_long_block_in_a_note_is_shown_as_written(home):
+    block = "".join(f"    step{number}:\n      run: make\n" for number in range(200))
+    path = home.memory_file("ci.md", f"```yaml\njobs:\n{block}```\n")
+    assert block in home.reply(ref=str(path), corpus="memory")
+
+
+def test_a_result_that_comes_in_a_later_pass_has_its_branch(home):
+    s = home.session()
+    s.call("Bash", command="make")
+    home.ask()
+    ref = s.result("quokka")
+    assert home.refs("quokka", branch="main") == [ref]
+
+
+def test_only_klodmems_own_searches_are_left_out(home):
+    s = home.session()
+    kept = [s.call("mcp__browser__search_history", query="quokka"), s.result("a page on the quokka")]
+    kept += [s.call("Bash", command="klodmem search quokka; make"), s.result("built the quokka")]
+    s.call("mcp__recall__search_history", query="quokka")
+    for query in ("quokka", "quokka zebra", None):
+        reply = home.reply(query)
+        s.result(reply)
+        s.call("mcp__recall__search_history", query="quokka")
+    s.result(home.reply(ref=kept[0]))
+    for _ in home.rebuilt_too():
+        assert sorted(home.refs("quokka", order="oldest")) == sorted(kept)
+
+
+def test_an_answer_is_the_users_and_the_clients_reason_is_not(home):
+    s = home.session()
+    s.call("AskUserQuestion")
+    s.result('The user answered: "Which?"="the quokka". Read the answers carefully.')
+    s.call("AskUserQuestion")
+    reason = "the user said:\nThe user wants to clarify these questions. Ask about the wombat."
+    s.result(f"The user doesn't want to proceed with this tool use. To tell you how to proceed, {reason}", error=True)
+    assert [hit["snippet"] for hit in home.hits(role="user")] == ['"Which?"="the quokka"']
+
+
+def test_a_timers_prompt_was_not_typed(home):
+    s = home.session()
+    s.record(type="queue-operation", operation="enqueue", content="check the quokka")
+    home.ask()
+    s.record(type="queue-operation", operation="dequeue")
+    s.user("check the quokka", isMeta=True, promptSource="system")
+    assert shown(home, "quokka") == [("tool", "check the quokka")]
+
+
+@pytest.mark.parametrize("kind", ["image", "document"])
+def test_a_prompt_without_text_leaves_a_trace(home, kind):
+    home.session().user([{"type": kind, "source": {"data": "AAAA"}}])
+    assert [hit["snippet"] for hit in home.hits(role="user")] == [f"[{kind}]"]
+
+
+def test_newer_records_are_read_or_known(home):
+    s = home.session()
+    s.record(type="system", subtype="voice_call_talk", content="quokka")
+    s.blocks({"type": "compaction", "content": "wombat"})
+    for kind in "memory-mode ended-by-model session-owner isolation-latch data-flow-records".split():
+        s.record(type=kind)
+    assert shown(home, "quokka") + shown(home, "wombat") == [("user", "quokka"), ("assistant", "wombat")]
+    assert home.engine().index.read(lambda snapshot: snapshot.problems())[0] == []
+
+
+def test_a_saved_output_is_read_whole_and_only_from_its_own_folder(home):
+    s = home.session()
+    saved = home.write(s.path.with_suffix("") / "tool-results/b1.txt", "a line\n" * 9000 + "the last quokka")
+    elsewhere = home.write("tool-results/b2.txt", "a wombat")
+    preview = "<persisted-output>\nOutput too large (60KB). Full output saved to: {}\n\nPreview\n</persisted-output>"
+    ref = s.run("make", preview.format(saved))
+    s.run("make", preview.format(elsewhere))
+    assert home.refs("quokka") == [ref] and home.refs("wombat") == []
+
+
+def test_a_command_in_the_background_gets_its_later_output(home):
+    s = home.session()
+    s.run("make zoo", "Command running in background with ID: b7")
+    s.call("BashOutput", bash_id="b7")
+    ref = s.result("FAILED tests/test_zoo.py::test_quokka - AssertionError")
+    assert home.refs("test_quokka", kind="error") == [ref]
+
+
+def test_records_that_are_written_again_count_once(home):
+    s = home.session()
+    s.user("the first quokka")
+    s.claude("An old reply.")
+    early = s.path.read_bytes()
+    s.user("the second")
+    s.claude("The true ending.")
+    home.ask()
+    s.raw(early)
+    for _ in home.rebuilt_too():
+        assert home.reply(ref=f"{s.handle}:1-9").count("An old reply.") == 1
+        assert "An old reply." not in home.reply()
+
+
+def test_a_continued_session_is_one_and_resumes_where_it_went_on(home):
+    old = home.session()
+    old.user("the quokka plan")
+    new = old.fork()
+    old.raw(json.dumps({"type": "continued-in", "continuedInSessionId": new.id}).encode() + b"\n")
+    new.user("go on")
+    assert len(home.ask()["sessions"]) == 1
+    assert new.id in home.run("resume", old.handle, "--print")
+
+
+def test_subagents_with_one_id_have_two_refs(home):
+    for project in ("app", "site"):
+        parent = home.session(project)
+        parent.user("look around")
+        path = parent.path.with_suffix("") / "subagents/agent-a1b2c3d.jsonl"
+        Session(path, parent.id, parent.cwd, parent.clock).claude(f"quokka of the {project}")
+    hits = home.hits("quokka")
+    assert len({hit["ref"] for hit in hits}) == 2
+    assert all(hit["snippet"] in home.reply(ref=hit["ref"]) for hit in hits)
+
+
+def test_a_result_belongs_to_the_latest_call_with_its_id(home):
+    s = home.session()
+    for command, output in (("feed quokka", "first"), ("feed wombat", "second")):
+        s.call("Bash", "Bash:0", command=command)
+        s.result(f"{output} portion")
+    assert "feed wombat" in (reply := home.reply("second")) and "quokka" not in reply
+
+
+def test_a_repeated_uuid_hides_no_text_that_only_ends_differently(home):
+    s, same = home.session(), new_id()
+    written = [s.user("pad " * 200 + word, uuid=same) for word in ("quokka", "wombat")]
+    assert home.refs("quokka") + home.refs("wombat") == written
