@@ -126,7 +126,22 @@ def test_a_busy_week_fits_one_reply_and_says_what_is_left(home):
     reply = home.reply(since="2026-03")
     assert reply.startswith("60 of 70 sessions") and "offset=60" in reply and len(reply) <= 8000
     assert "Step 5 in rounding" in reply and not re.search(r"\ba\d{6}(;|$)", reply, re.MULTILINE)
-    assert markdown(home).endswith("Only 60 sessions of 70 shown.")
+    assert markdown(home).endswith("Only 60 of the sessions are shown.")
+    whole = markdown(home, limit=100)
+    assert whole.count("to whole cents") >= 210 and not re.search(r"\ba\d{6}", whole)
+
+
+@pytest.mark.parametrize(
+    ("subject", "written"),
+    [
+        ("Keep `a<b>` in snake_case (#24)", "Keep `a<b>` in snake_case (#24)"),
+        ("1. ``<img> ![x](y) _a_ &lt;", r"1\. \`\`\<img> !\[x](y) \_a\_ \&lt;"),
+        ("# \x1b[31mRed", r"\# Red"),
+    ],
+)
+def test_a_subject_stays_text_in_markdown(home, s, subject, written):
+    commit(s, "1111111", subject)
+    assert markdown(home).endswith(f"1111111 {written}")
 
 
 def test_markdown_is_by_day_and_project(home, s):
