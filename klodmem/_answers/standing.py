@@ -53,7 +53,8 @@ def last_turn(snapshot: Snapshot, transcript: Transcript, end: int, period: Peri
     """As it stood at the end of a period, and before the id `end`."""
     if not (rows := _back_to_request(snapshot, transcript, end, period)):
         return None
-    state = _state(snapshot, transcript, rows, is_whole=period.last >= transcript.last)
+    is_whole = period.last >= transcript.last and not next(snapshot.after(end), None)
+    state = _state(snapshot, transcript, rows, is_whole=is_whole)
     is_answered = state in (State.ANSWERED, State.WAITING)
     # Of an answer, only the words after the last call count. Earlier ones are about work that then went on.
     said = takewhile(lambda row: row.form not in CALLS, rows) if is_answered else rows
@@ -85,8 +86,8 @@ def _back_to_request(snapshot: Snapshot, transcript: Transcript, end: int, perio
 def _state(snapshot: Snapshot, transcript: Transcript, rows: list[Passage], *, is_whole: bool) -> State:
     if transcript.source is Source.PROMPT_LOG:
         return State.UNKNOWN
-    if is_whole and transcript.turn is Turn.INTERRUPTED:
-        return State.INTERRUPTED
+    if is_whole and transcript.turn is not Turn.ANSWERED:
+        return State.INTERRUPTED if transcript.turn is Turn.INTERRUPTED else State.OPEN
     last = next((row for row in rows if row.form is not Form.RECAP), rows[0])
     if last.form is not Form.REPLY or _leads_on(last.text):
         return State.OPEN
