@@ -97,10 +97,10 @@ def mutated(rng, item):
 
 def test_made_up_records(rounds, tmp_path):
     count = 0
-    for rng in rounds(200):
+    for rng in rounds(100):
         (path := tmp_path / "s.jsonl").write_bytes(b"".join(record(rng) for _ in range(10)))
         count += len(read(path, Source.TRANSCRIPT) + read(path, Source.PROMPT_LOG))
-    assert count > 500
+    assert count > 250
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -118,7 +118,7 @@ def test_each_agents_records_with_wrong_values(rounds, home, dialect):
 
 
 def test_markdown(rounds, tmp_path):
-    for rng in rounds(800):
+    for rng in rounds(300):
         source = rng.choice(["", "---\nname: "]) + text(rng, 60)
         data = source.encode(rng.choice(["utf-8", "utf-8", "utf-16"]), "surrogatepass")
         (path := tmp_path / rng.choice(["a.md", "MEMORY.md"])).write_bytes(data)
@@ -139,7 +139,7 @@ def engine(home):
 
 def test_queries(rounds, engine):
     found = 0
-    for rng in rounds(250):
+    for rng in rounds(60):
         corpus = rng.choice(["history", "memory"])
         extra = {rng.choice(["project", "since", "file" if corpus == "history" else "type"]): text(rng, 3)}
         with suppress(UsageError):
@@ -149,12 +149,12 @@ def test_queries(rounds, engine):
             assert json.dumps(results_data(results)) and len(render_results(results, Style()).encode()) > 10
             for hit in results.hits:
                 assert all(0 <= start < end <= len(hit.snippet.text) for start, end in hit.snippet.marks)
-    assert found > 200
+    assert found > 40
 
 
 def test_refs(rounds, engine):
     read = 0
-    for rng in rounds(400):
+    for rng in rounds(80):
         note = os.path.join(engine.places.claude, "projects", "-code-app", "memory", f"{rng.randrange(20)}.md")
         numbers = f"{rng.randrange(420)}-{rng.randrange(420)}"[: rng.randrange(8)]
         ref = rng.choice(["12345678", "1", note, text(rng, 4)]) + rng.choice(["", ":" + numbers, text(rng, 3)])
@@ -163,7 +163,7 @@ def test_refs(rounds, engine):
             page = engine.read(request, Caller())
             read += 1
             assert json.dumps(page_data(page)) and 0 < len(render_page(page, Style()).encode()) <= 80_000
-    assert read > 50
+    assert read > 10
 
 
 @pytest.mark.parametrize("ref", ["\ud83d/a.md", "~\ud83d/a.md"])

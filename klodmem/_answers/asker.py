@@ -32,7 +32,7 @@ def _members(snapshot: Snapshot, session: str) -> list[Transcript]:
 
 def _recent_asker(snapshot: Snapshot, caller: Caller) -> Transcript | None:
     """For a caller whose session is unknown, or out of date."""
-    since = (time.time() - _ABANDONED_AFTER) * 10**9
+    since = (time.time() - _ABANDONED_AFTER) * 1000
     recent = [
         t
         for t in snapshot.transcripts.recent(_RECENT)

@@ -19,7 +19,8 @@ _OUTPUT_OF: dict[int, Form] = {
     Form.DELEGATE: Form.REPORT,
 }
 _OWN_REPLY = re.compile(
-    r"\d+ (?:of \d+ )?(?:hit|session|note)s?(?: for: |\. )|Nothing found(?: for: |\n)|# .*\n(?:Session|File): "
+    r"[\d,]+ (?:of [\d,]+ )?(?:hit|session|note)s?(?: for: |\. )|Nothing found(?: for: |\n)"
+    r"|# (?:.*\n){1,200}?(?:Session|File): "
 )
 
 
@@ -115,6 +116,8 @@ def _judged(output: Event, call: Call) -> Event:
         return output._replace(form=Form.ERROR)
     if output.call == TYPED_COMMAND:
         return output._replace(form=Form.SHIPPED) if call.form == Form.SHIP else output
-    if call.form in COMMANDS and not (output.process or output.text.strip()):
+    if output.process:  # it has no outcome yet
+        return output._replace(form=Form.DUMP)
+    if call.form in COMMANDS and not output.text.strip():
         return output._replace(text="[no output]")
     return output._replace(form=_OUTPUT_OF[call.form]) if call.form in _OUTPUT_OF else output

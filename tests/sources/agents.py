@@ -293,3 +293,13 @@ def start(home, dialect, cwd="/code/app", *, root=None, **header):
     if not (home.data / "config.toml").exists():
         home.configure(agents=OTHERS)
     return dialect.start(root or home.path / FOLDERS[dialect.agent], str(cwd), START, **header)
+
+
+def called(home, word):
+    """The text of the call whose result has this word."""
+
+    def read(snapshot):
+        rows = (row for transcript in snapshot.transcripts.all() for row in snapshot.rows_from(transcript))
+        return snapshot.partner(next(row for row in rows if row.form.role == "tool" and word in row.text)).text
+
+    return home.engine().index.read(read)[0]

@@ -10,7 +10,7 @@ from klodmem._agents import find_caller
 from klodmem._config import Places
 from klodmem._model import Caller
 from klodmem._search.request import parse_request
-from tests.sources.agents import DIALECTS, FOLDERS, OTHERS, Claude, Codex, Copilot, OldCodex, Pi, start
+from tests.sources.agents import DIALECTS, FOLDERS, OTHERS, Claude, Codex, Copilot, OldCodex, Pi, called, start
 from tests.support import refs
 
 every_dialect = pytest.mark.parametrize("dialect", DIALECTS)
@@ -213,7 +213,7 @@ def test_a_codex_command_that_runs_on_fails_once(home):
     new.script('text(await tools.exec_command({cmd:"make park", yield_time_ms: 10}))')
     new.printed(json.dumps({"session_id": 8, "output": ""}))
     told = new.ran("make park", "no wombat", 2, process_id="8")
-    assert home.refs("quokka", kind="error") == [polled] and "make zoo" in home.reply("quokka")
+    assert home.refs("quokka", kind="error") == [polled] and called(home, "quokka") == "exec_command make zoo"
     assert home.refs("wombat", kind="error") == [told]
     assert [hit["count"] for hit in home.hits("park", kind="call")] == [1]
 
@@ -302,7 +302,7 @@ def test_a_copilot_command_that_runs_on_gets_its_later_output(home):
     s.result("<command with shellId: 4 is still running after 30 seconds.>")
     s.call("read_bash", shellId="4")
     ref = s.result("no quokka\n<shellId: 4 completed with exit code 2>")
-    assert home.refs("quokka", kind="error") == [ref] and "make zoo" in home.reply("quokka")
+    assert home.refs("quokka", kind="error") == [ref] and called(home, "quokka") == "bash make zoo"
 
 
 def test_pi_leaves_out_skills_and_what_the_user_kept_from_the_model(home):

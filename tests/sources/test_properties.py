@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from klodmem._model import CALLS, Form
 from tests.sources.agents import DIALECTS, OTHERS, start
 from tests.support import mostly_slow
 
@@ -61,7 +62,7 @@ def test_every_message_is_kept_as_written(home, seed):
     written = [message for dialect in DIALECTS for message in converse(start(home, dialect), rng)]
     kept = {}
     for name, (_, passages) in stored(home).items():
-        for passage in (passage for passage in passages if passage.form.kind != "call"):
+        for passage in (passage for passage in passages if passage.form not in (*CALLS, Form.DUMP)):
             ref = f"{name[:8]}:{passage.line}"
             kept[ref] = kept.get(ref, "") + passage.text
     assert len(written) > 20

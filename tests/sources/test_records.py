@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.sources.agents import called
 from tests.support import Session, new_id
 
 
@@ -27,13 +28,13 @@ def test_only_the_clients_own_tags_are_the_clients(home, text):
 
 def test_an_output_is_shown_as_written(home):
     output = '{"a": "b\\nc"}\nwrote C:\\temp\\report.txt'
-    assert output in home.reply(ref=home.session().run("make", output))
+    assert output in home.reply(ref=home.session().run("make", output)).replace("\n| ", "\n")
 
 
 def test_a_long_block_in_a_note_is_shown_as_written(home):
     block = "".join(f"    step{number}:\n      run: make\n" for number in range(200))
     path = home.memory_file("ci.md", f"```yaml\njobs:\n{block}```\n")
-    assert block in home.reply(ref=str(path), corpus="memory")
+    assert block in home.reply(ref=str(path), corpus="memory").replace("\n| ", "\n")
 
 
 def test_a_result_that_comes_in_a_later_pass_has_its_branch(home):
@@ -151,7 +152,7 @@ def test_a_result_belongs_to_the_latest_call_with_its_id(home):
     for command, output in (("feed quokka", "first"), ("feed wombat", "second")):
         s.call("Bash", "Bash:0", command=command)
         s.result(f"{output} portion")
-    assert "feed wombat" in (reply := home.reply("second")) and "quokka" not in reply
+    assert (called(home, "first"), called(home, "second")) == ("Bash feed quokka", "Bash feed wombat")
 
 
 def test_a_repeated_uuid_hides_no_text_that_only_ends_differently(home):

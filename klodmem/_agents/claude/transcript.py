@@ -40,7 +40,8 @@ _TEXTLESS_BLOCKS = ("image", "document", "redacted_thinking", "web_search_tool_r
 _TITLES = {"summary": (1, "summary"), "ai-title": (2, "aiTitle"), "custom-title": (3, "customTitle")}
 _ASKING = (Form.PROMPT, Form.PLAN, Form.SCRIPTED)
 _SAVED_OUTPUT = re.compile(r"[^\n]{0,200}saved to:? [^\n]{0,1000}?tool-results[/\\]([\w-]+\.\w+)")
-_IN_BACKGROUND = re.compile(r"Command (?:running in|was [\w ]{0,40})background\w* (?:by user )?with ID: (\w+)")
+_IN_BACKGROUND = re.compile(r"Command [^\n]{0,100}?background[^\n]{0,20}?\bID: (\w+)")
+_POLLED = re.compile(r"(?m)^<(?:status>running|exit_code>([1-9]\d*))<")
 _PIECE = 1024 * 1024
 
 
@@ -139,6 +140,8 @@ class Records(Reader):
             self.interrupt()
         if started := _IN_BACKGROUND.match(event.text):
             return event._replace(process=started[1])
+        if event.text.startswith(("<status>", "<retrieval_status>")) and (polled := _POLLED.search(event.text[:400])):
+            return event._replace(form=Form.ERROR) if polled[1] else event._replace(process=call)
         if "tool-results" in event.text[:1300] and (saved := self._saved_output(event.text)):
             return event._replace(text=saved)
         return event
