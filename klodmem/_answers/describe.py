@@ -2,7 +2,7 @@
 
 from itertools import islice, takewhile
 
-from klodmem._answers.fixes import Aftermath, aftermath
+from klodmem._answers.fixes import aftermath
 from klodmem._answers.reasons import request_behind
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message
 from klodmem._answers.sessions import View, gist_of
@@ -17,7 +17,6 @@ from klodmem._search.snippets import LINE, NO_MARKS, Marker, Quote
 
 _QUESTION = 600  # characters; a longer prompt says enough by itself
 _REPEATS = 4  # of one failure, among which a fix is looked for
-_SAME_ERROR = 0.5  # the least fit
 _TURN = 60  # replies
 
 
@@ -27,7 +26,8 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
     passage, snapshot = match.row, view.snapshot
     transcript = snapshot.transcripts[passage.owner]
     if request.kind == "error":
-        related, was_fixed, remark = _aftermath(view, passage, match, request, fit)
+        repeats = [other.row for other in islice(match.alike.values(), _REPEATS) if other.row]
+        related, was_fixed, remark = aftermath(view, passage, repeats, request.query)
     else:
         related, was_fixed, remark = _companion(view, passage, match, request), None, ""
     quote = _quote(passage, marker, match.spans)
@@ -73,13 +73,6 @@ def _additions(edit: str) -> str:
     added = [line for line in lines if line.startswith("+")]
     is_diff = all(line[:1] in "+- @" for line in lines)
     return "\n".join([first, *added]) if added and is_diff else edit
-
-
-def _aftermath(view: View, failure: Passage, match: Match, request: Request, fit: float) -> Aftermath:
-    if fit < _SAME_ERROR:  # its fix would read as the answer
-        return Aftermath([], None, "may be another error")
-    repeats = [other.row for other in islice(match.alike.values(), _REPEATS) if other.row]
-    return aftermath(view, failure, repeats, request.query)
 
 
 def _companion(view: View, passage: Passage, match: Match, request: Request) -> list[tuple[str, Passage]]:

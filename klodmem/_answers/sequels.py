@@ -19,12 +19,14 @@ _SUBJECT_WORDS = 4
 _SAME_SUBJECT = 0.55  # of the weight of those words
 _REPEATED = 0.2  # of a thought's words; a reply is shorter, and puts things otherwise
 _LONG_WORD = re.compile(r"\w{4,}")
+_SAME_ERROR = 0.55  # of the best hit's fit, or of a full one
 _SAID = frozenset({Form.REPLY, Form.RECAP, Form.PROMPT, Form.ASIDE, Form.CORRECTION, Form.REFUSAL})
 
 
 def with_sequels(view: View, request: Request, results: Results) -> Results:
     replies = [hit for hit in results.hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY]
     is_about_talk = not (request.role or request.kind or request.file or request.without or request.offset)
+    least_fit = _SAME_ERROR * max([1, *(hit.fit for hit in results.hits)])
     hits = []
     for rank, hit in enumerate(results.hits):
         if isinstance(hit, HistoryHit):
@@ -32,6 +34,8 @@ def with_sequels(view: View, request: Request, results: Results) -> Results:
                 hit = _with_next_part(view, hit)
             if hit.form is Form.THINKING:
                 hit = hit._replace(repeated_in=next((reply.ref for reply in replies if _repeats(reply, hit)), ""))
+            if request.kind == "error" and hit.fit < least_fit:  # its fix would read as the answer
+                hit = hit._replace(related=(), was_fixed=None, remark="may be another error")
             if rank == 0 and is_about_talk and not (results.is_weak or hit.made):
                 hit = _with_last_word(view, hit, request)
         hits.append(hit)

@@ -7,7 +7,7 @@ from klodmem._search.query.expand import Terms
 from klodmem._search.query.matcher import Matcher, Span
 from klodmem._text.clean import visible
 
-_BOLD = re.compile(r"(?<![\w*])\*\*([^\s*/][^*\n]{0,200}?)\*\*(?![\w*])")
+_BOLD = re.compile(r"(?<![\w*])\*\*([^\s*/][^*]{0,200}?)\*\*(?![\w*])")
 _RULE = re.compile(r"([-=─━_*#.~^])\1{7,}")
 _LAYOUT = re.compile(r"[-:| ]*")  # a line that is blank, a rule, or the one under a table's head
 _SENTENCE_GAP = re.compile(r"\n|(?<=\D[.!?]) (?![a-z])|(?<=\d\d\d[.!?]) (?![a-z])|(?<=[。！？])")

@@ -1,7 +1,7 @@
 """Hits as text. The room goes to the best: they are excerpts, and the later ones taper to a line."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, repeat, takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message, Results
@@ -20,7 +20,8 @@ class _Layout(NamedTuple):
 _USUAL = _Layout((700, 500, 400, 400, 300, 300), 3_300)
 _BRIEF = _Layout((400, 300), 1_400)
 _HEADING = 100  # characters, about
-_LEAST = 0.4  # of the best hit's fit; below it a hit is marked as weak
+_USED = 0.5
+_LEAST_FIT = 0.4  # of the best hit's fit; below it a hit is marked as weak
 
 
 class _Entry(NamedTuple):
@@ -45,17 +46,17 @@ def hit_blocks(results: Results, style: Style, room: int) -> tuple[list[str], in
     """Also returns how far into the list of hits they reach."""
     layout = _BRIEF if results.is_brief else _USUAL
     if results.is_short:
-        entries = _fitted(_without_repeats(results.hits), layout)
+        entries = _within(_tapered(_without_repeats(results.hits), layout.widths), layout.room)
     else:
-        widths = chain(layout.widths if results.query else (), repeat(0))
-        entries = list(map(_entry, results.hits, widths))
+        entries = list(_tapered(results.hits, layout.widths if results.query else ()))
     if results.is_short and results.is_ranked:
         sources = [_source(entry.hit) for entry in entries]
         entries.sort(key=lambda entry: sources.index(_source(entry.hit)))
     blocks = fitting(_blocks(entries, style), room)
     shown = {entry.hit.ref for entry in entries[: len(blocks)]}
-    covered = takewhile(lambda hit: shown & {hit.ref, _stand_in(hit) if results.is_short else ""}, results.hits)
-    return blocks, len(list(covered))
+    if results.is_short:
+        shown |= {hit.ref for hit in results.hits if _stand_in(hit) in shown}
+    return blocks, len(list(takewhile(lambda hit: hit.ref in shown, results.hits)))
 
 
 # Choosing what to show
@@ -76,20 +77,32 @@ def _without_repeats(hits: Sequence[Hit]) -> list[Hit]:
     return list({id(hit): hit for hit in kept}.values())
 
 
-def _fitted(hits: list[Hit], layout: _Layout) -> list[_Entry]:
-    entries: list[_Entry] = []
-    room = layout.room
-    for hit, width in zip(hits, chain(layout.widths, repeat(0)), strict=False):
-        if all(_source(entry.hit) != _source(hit) for entry in entries):
+def _tapered(hits: Sequence[Hit], widths: Sequence[int]) -> Iterator[_Entry]:
+    """A hit that needs little of its width leaves it to the next. A weak one gets none."""
+    left = list(widths)
+    for hit in hits:
+        width = left[0] if left and not _is_weak(hit, hits) else 0
+        entry = _entry(hit, width)
+        if width and entry.size > width * _USED:
+            del left[0]
+        yield entry
+
+
+def _within(entries: Iterable[_Entry], room: int) -> list[_Entry]:
+    taken: list[_Entry] = []
+    for entry in entries:
+        if all(_source(other.hit) != _source(entry.hit) for other in taken):
             room -= _HEADING
-        entry = _entry(hit, min(width, room))
-        if entries and entry.size > room:
-            entry = _entry(hit, min(width, room // 2))
-        if entries and entry.size > room:
-            break
+        if taken and entry.size > room:
+            entry = _entry(entry.hit, room * 3 // 4)
+            return [*taken, entry] if entry.size <= room else taken
         room -= entry.size
-        entries.append(entry)
-    return entries
+        taken.append(entry)
+    return taken
+
+
+def _is_weak(hit: Hit, hits: Iterable[Hit]) -> bool:
+    return hit.fit < min(max(other.fit for other in hits), 1) * _LEAST_FIT
 
 
 def _entry(hit: Hit, width: int) -> _Entry:
@@ -106,7 +119,7 @@ def _entry(hit: Hit, width: int) -> _Entry:
 
 def _text(quote: Quote, form: Form, width: int) -> Snippet:
     """Half a command is of no use, so one gets far more room. Output and thoughts are wordy, and get less."""
-    if form in COMMANDS and len(quote.text) <= 4 * max(width, LINE):
+    if form in COMMANDS and len(quote.text) <= max(4 * width, 2 * LINE):
         return quote.whole()
     if quote.is_code or form is Form.THINKING:
         width = width * 7 // 10
@@ -117,8 +130,8 @@ def _text(quote: Quote, form: Form, width: int) -> Snippet:
 
 
 def _blocks(entries: list[_Entry], style: Style) -> Iterator[str]:
-    best = min(max(entry.hit.fit for entry in entries), 1)
-    shown = {entry.hit.ref for entry in entries}
+    hits = [entry.hit for entry in entries]
+    shown = {hit.ref for hit in hits}
     introduced: dict[int | str, Hit] = {}
     previous = None
     for entry in entries:
@@ -128,9 +141,9 @@ def _blocks(entries: list[_Entry], style: Style) -> Iterator[str]:
         if source != previous:
             lines.append(style.heading(_heading(hit, style, is_first=first is hit)))
         previous = source
-        remark = _remark(hit, first, is_weak=hit.fit < best * _LEAST)
+        remark = _remark(hit, first, is_weak=_is_weak(hit, hits))
         if isinstance(hit, MemoryHit):
-            section = style.cut(hit.heading, 80) and f"({style.cut(hit.heading, 80)})"
+            section = hit.heading and f"({style.cut(hit.heading, 80)})"
             lines.append(style.hit(style.note_ref(hit.ref), section, entry.text, remark))
         else:
             lines.append(style.hit(hit.ref, label(hit.form, hit.kind), entry.text, remark))
