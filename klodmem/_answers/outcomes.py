@@ -13,9 +13,9 @@ from klodmem._text import shell
 _COMMITTED = re.compile(r"(?m)^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)")
 _LOGGED = re.compile(r"(?m)^\W{0,4}([0-9a-f]{7,40}) (?:\([^)\n]{1,200}\) )?(.+)")
 _MESSAGE = re.compile(
-    r"""(?x) \bcommit\b [^\n|&;]{0,200}?
+    r"""(?x) \bgit\b [^\n|&;]{0,200}? [ ]commit\b [^\n|&;]{0,200}?
     (?: <<-?\s?['"]?\w+['"]? [^\n]*\n\s* (.+)  # the first line of a here-document
-      | (?:m|--message)[ =]? (?: "(?!\$\()((?:[^"\\\n]|\\.)+) | '([^'\n]+) | (?<=[ =])(\w[^\s;&|]*) ) )"""
+      | [ ](?:-[aqnsv]*m|--message)[ =]? (?: "(?!\$\()((?:[^"\\\n]|\\.)+) | '([^'\n]+) | (?<=[ =])(\w[^\s;&|]*) ) )"""
 )
 _IN_TEMPORARY_FOLDER = re.compile(r"[ =]/tmp\b|\bmktemp\b")
 _NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added to commit")

@@ -89,9 +89,10 @@ class View:
 
         return Standing(
             turn.state,
-            *quoted(turn.request, 300),
-            *quoted(turn.last_call, 120),
-            *quoted(turn.failed_run, 120),
+            *quoted(turn.request, 240),
+            *quoted(turn.follow_up, 80),
+            *quoted(turn.last_call, 100),
+            *quoted(turn.failed_run, 100),
             uncommitted=work.uncommitted(),
             branch=turn.branch,
             open_pull_requests=work.open_pulls(),

@@ -29,6 +29,8 @@ class Standing(NamedTuple):
     state: State
     request: str
     request_ref: str
+    follow_up: str  # the last prompt, if it only steered that request
+    follow_up_ref: str
     last_call: str  # of a request that was not answered
     last_call_ref: str
     failed_run: str  # the last command of that request, if it failed
@@ -43,6 +45,7 @@ class LastTurn(NamedTuple):
 
     state: State
     request: Passage | None
+    follow_up: Passage | None
     ending: Passage | None
     last_call: Passage | None
     failed_run: Passage | None
@@ -63,6 +66,7 @@ def last_turn(snapshot: Snapshot, transcript: Transcript, end: int, period: Peri
     return LastTurn(
         state=state,
         request=requests[-1] if requests else None,
+        follow_up=requests[0] if requests[1:] else None,
         ending=next(filter(is_substantial, replies), replies[0] if is_answered else None),
         last_call=None if is_answered else next((row for row in rows if row.form in CALLS), None),
         failed_run=_failed_run(snapshot, rows),

@@ -80,6 +80,7 @@ def test_the_ending_is_what_was_said_after_the_work(home, s):
     s.edit("cart.py", "float", "Decimal")
     s.claude("Done.")
     assert (standing(home)["request"], listed(home)["ending"]["text"]) == ("Round the total", "Done.")
+    assert standing(home)["follow_up"] == "yes"
 
 
 def test_a_failed_last_run_is_told_until_one_passes(home, s):
@@ -96,7 +97,7 @@ def test_changes_since_the_last_commit(home, s):
     s.user("Round the total")
     s.edit("cart.py", "a", "b")
     s.run("git commit -am Round", "[main 9fceb02] Round")
-    assert "Nothing was changed after its last commit." in home.reply(ref=s.handle)
+    assert "No edits seen since its last commit." in home.reply(ref=s.handle)
     s.edit("failed.py", "a", "b", error=True)
     s.run("sed -i s/a/b/ tax.py && make > /tmp/make.log", "")
     s.run("rm declined.py", "The user doesn't want to proceed with this tool use.", error=True)

@@ -38,7 +38,7 @@ def markdown(home, **arguments):
         ("git commit -qm Round && git push", "error: failed to push some refs", True, [(None, "Round")]),
         ("git commit -qm Round && git log --oneline -1", "9fceb02 Round", False, [("9fceb02", "Round")]),
         ('git commit --message "Round \\"up\\"" | tail -1', " 1 file changed", False, [(None, 'Round "up"')]),
-        ("git commit -q -F - <<'EOF'\nRound\n\nWhy.\nEOF", "", False, [(None, "Round")]),
+        ("git commit -q -F - <<'EOF'\nRound\n\nA commit from before.\nEOF", "", False, [(None, "Round")]),
         ("git commit -m Round", "checking\n" * 900 + "[main 9fceb02] Round", False, [("9fceb02", "Round")]),
         ("git commit -m Round || true", "nothing to commit, working tree clean", False, []),
         ("git commit -qm Round", "Exit code 1\nhook failed", True, []),

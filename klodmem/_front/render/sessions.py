@@ -133,21 +133,22 @@ def _relative(paths: Sequence[str], overview: Overview) -> list[str]:
 
 
 def _hand_over(overview: Overview, standing: Standing) -> Iterator[str]:
-    """At most 1,700 characters."""
     if standing.request:
         yield f"Last request, {_STATES[standing.state]}: {standing.request_ref} {standing.request}"
     elif standing.state in UNFINISHED:
         yield f"Its work is {_STATES[standing.state]}."
+    if standing.follow_up:
+        yield f"Followed at {standing.follow_up_ref} by: {standing.follow_up}"
     if ending := overview.ending:
         yield f"{'Last said' if standing.state in UNFINISHED else 'Ended'} at {ending.ref}: {ending.text}"
     if standing.last_call:
         yield f"Last call at {standing.last_call_ref}: {standing.last_call}"
     if standing.failed_run:
         yield f"Last run failed at {standing.failed_run_ref}: {standing.failed_run}"
-    if files := one_line(_some(_relative(standing.uncommitted, overview), 5), 330):
+    if files := one_line(_some(_relative(standing.uncommitted, overview), 5), 250):
         yield f"Changed since its last commit: {files}" if overview.commits else f"Changed, with no commit: {files}"
     elif overview.commits:
-        yield "Nothing was changed after its last commit."
+        yield "No edits seen since its last commit."
     if standing.branch:
         yield f"Branch: {one_line(standing.branch, 80)}"
     if standing.open_pull_requests:
