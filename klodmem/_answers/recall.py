@@ -21,7 +21,7 @@ _MOST_CHANGES = 4  # among more, there is no telling which one helped
 _QUOTED_WORDS = 6  # of a cause that a note must hold in a row
 _LABEL = re.compile(r"\A[\w.]*(?:error|exception|fatal): ")  # which a note may well leave out
 _SILENCING = re.compile(r"(?m)^\+.*(?:nolint|noqa|nosec|: ?ignore\b|-ignore\b|lint[-:]disable|#\[allow\()")
-_FORMATTING = re.compile(r"fmt\b|format|prettier|--fix")
+_ROUTINE = re.compile(r"\bgit |fmt\b|format|prettier|--fix")
 
 
 class Cure(NamedTuple):
@@ -64,25 +64,30 @@ def _cure(view: View, cause: str, until: int) -> Cure | None:
 
 
 def _steps(view: View, trail: Trail, run: Passage) -> list[Passage]:
-    """None if the failure went by itself, was only silenced, or is one that a model mends unaided."""
-    changes = likely_changes(view, trail)
-    if trail.retry is Retry.CORRECTED and not any(change.file for change in changes):
-        return [*(change for change in changes[:1] if change != run), run]
+    """Empty if the failure went by itself, was only silenced, or is one that a model mends unaided."""
+    changes, symptom = likely_changes(view, trail), trail.symptom
+    was_hard = trail.vain_tries > 0 or any(row.form in PROMPTS for row in trail.between)
+    if trail.retry is Retry.CORRECTED and not changes:
+        return [run] if was_hard or _only_adds(run, view.snapshot.partner(trail.failure) or run) else []
     if not changes or _SILENCING.search(changes[0].text):
         return []
-    if trail.symptom.file and not _was_hard(trail, changes):
+    if is_in_named_file(changes[0], symptom):
+        return changes[:1] if was_hard else []
+    if len(changes) > _MOST_CHANGES:
         return []
-    if is_in_named_file(changes[0], trail.symptom):
-        return changes[:1]
-    return sorted(changes[:2], key=lambda row: row.id) if len(changes) <= _MOST_CHANGES else []
+    if symptom.file:
+        changes = [change for change in changes if _is_outside_the_code(change) or (was_hard and change.file)]
+    return sorted(changes[:2], key=lambda row: row.id)
 
 
-def _was_hard(trail: Trail, changes: list[Passage]) -> bool:
-    """It took several tries, the user's help, or a step outside the code."""
-    commands = [shell.command_of(change) for change in changes if change.form in COMMANDS]
-    is_outside = any(not (shell.changed_files(command) or _FORMATTING.search(command)) for command in commands)
-    was_helped = any(row.form in PROMPTS and row.id < changes[0].id for row in trail.between)
-    return trail.vain_tries > 0 or was_helped or is_outside
+def _only_adds(corrected: Passage, failed: Passage) -> bool:
+    """A missing flag or variable is worth telling. A slip in the command is not."""
+    return set(shell.command_of(failed).split()) < set(shell.command_of(corrected).split())
+
+
+def _is_outside_the_code(change: Passage) -> bool:
+    command = shell.command_of(change)
+    return change.form in COMMANDS and not (shell.changed_files(command) or _ROUTINE.search(command))
 
 
 def _note(snapshot: Snapshot, cause: str, until: int) -> tuple[Note | None, int]:

@@ -26,6 +26,10 @@ def retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: i
         return Retry.SAME if is_same and later.form is failed.form else None
     suspects, again = _suspects(_work(failed), symptom), _work(later)
     pairs = [(suspect, step) for suspect in suspects for step in again]
+    if (symptom.file or symptom.is_test) and any(step.operands[:1] == ["stash"] for step in again):
+        return None  # it ran on other code
+    if any(step.words == suspect.words and _settings(step) - _settings(suspect) for suspect, step in pairs):
+        return Retry.CORRECTED
     if any(step.words == suspect.words or _continues(step, suspect) for suspect, step in pairs):
         return Retry.LIKELY if _sieves(later) - _sieves(failed) else Retry.SAME
     if symptom.file or symptom.is_test:
@@ -40,6 +44,10 @@ def _work(call: Passage) -> list[Step]:
     """Without what only filters the output, or looks around."""
     steps = shell.steps(shell.command_of(call))
     return [step for step in steps if not step.only_looks] or [step for step in steps if not step.is_piped]
+
+
+def _settings(step: Step) -> set[str]:
+    return {word for word in step.launchers if "=" in word or word == "sudo"}
 
 
 def _sieves(call: Passage) -> set[str]:

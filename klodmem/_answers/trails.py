@@ -61,8 +61,8 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
         has_passed = result.form is not Form.ERROR
         output = "" if has_passed else text_of(view, result)
         if symptom.gist in gists(output):
-            tries = trail.vain_tries + any(is_change(view, other) for other in between)
-            trail, between = Trail(failure, symptom, result, tries), []
+            was_tried = any(is_change(view, other) and _may_bear_on(other, symptom) for other in between)
+            trail, between = Trail(failure, symptom, result, trail.vain_tries + was_tried), []
             continue
         is_masked = not has_passed and not symptom.file and bool(symptom_of(output).file)  # it did not compile
         if trail.retry is None and not is_masked:
@@ -105,6 +105,10 @@ def _new_work(run: Passage, failed: Passage) -> bool:
         return False
     known = [step.words for step in shell.steps(shell.command_of(failed))]
     return any(step.may_change and step.words not in known for step in shell.steps(shell.command_of(run))[:-1])
+
+
+def _may_bear_on(change: Passage, symptom: Symptom) -> bool:
+    return not (symptom.file and change.file) or is_in_named_file(change, symptom)
 
 
 def is_in_named_file(change: Passage, symptom: Symptom) -> bool:

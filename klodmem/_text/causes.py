@@ -27,7 +27,11 @@ _SAYS_NOTHING = re.compile(
     | \bexit(?:ed)?(?:\ with)?\ (?:code|status) | make(?:\[\d+\])?:\ \*\*\*
     | \A(?:npm\ )?err(?:or|!)\W+(?:code|a\ complete\ log)
     | \A(?:found\ )?\d+\ (?:errors?|issues?|problems?) | too\ many\ errors
+    | failed\ to\ push\ some
+    # A conflict, each of which is settled in its own way
+    | merge\ failed | could\ not\ apply
     # The frame around a cause
+    | for\ more\ (?:information|details)
     | \A(?:traceback|at|file)\  | \A(?:hint|usage|warning|note):
     # Something is missing
     | no\ such\ file | enoent | does\ not\ exist\W*\Z | is\ a\ directory | cannot\ find\ (?:the\ )?(?:path|file)

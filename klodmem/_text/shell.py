@@ -23,7 +23,7 @@ _LAUNCHER = re.compile(
     r"|xargs(?: -\S+)*|\S*python[\d.]*(?:\.exe)? -m) )*"
 )
 _STRUCTURE = frozenset(
-    "cd pushd popd echo printf export set true exit source sleep for while read done fi [ [[ test }".split()
+    "cd pushd popd echo printf export set true exit source sleep for while read break continue done fi [ [[ test }".split()
 )
 _LOOKERS = frozenset(
     """ls cat pwd grep egrep rg find fd head tail wc which type command sort uniq cut tr awk sed jq less nl tee diff cmp
@@ -55,6 +55,7 @@ class Step(NamedTuple):
     words: list[str]
     is_piped: bool  # whether it reads the output of the step before
     targets: list[str]  # where its output is redirected
+    launchers: tuple[str, ...] = ()  # what stood before the program, such as `sudo` or `CC=clang`
 
     @property
     def program(self) -> str:
@@ -96,8 +97,9 @@ class Step(NamedTuple):
         """Whether it does more than look, check, and record what is there already."""
         if any(not _SCRATCH.search(name) for name in _changed_by(self)):
             return True
-        is_recording = self.program == "git" and self.operands[:1] in (["add"], ["push"])
-        return not (self.only_looks or is_recording or self.is_piped or self.check) or "--fix" in self.words
+        is_recording = self.program == "git" and not {"add", "push", "-b"}.isdisjoint(self.words)
+        is_trial = not {"--check", "--dry-run"}.isdisjoint(self.words) or self.words[:2] == ["gofmt", "-l"]
+        return not (self.only_looks or is_recording or is_trial or self.is_piped or self.check) or "--fix" in self.words
 
 
 def command_of(call: Passage) -> str:
@@ -118,7 +120,7 @@ def steps(command: str) -> list[Step]:
 def _all_steps(command: str) -> list[Step]:
     found = [Step([], False, [])]
     _split(command, found)
-    return [step._replace(words=_without_launchers(step.words)) for step in found if step.words]
+    return [_with_launchers_apart(step) for step in found if step.words]
 
 
 def _split(text: str, found: list[Step]) -> None:
@@ -133,11 +135,12 @@ def _split(text: str, found: list[Step]) -> None:
         is_target = bool(token["redirect"])
 
 
-def _without_launchers(words: list[str]) -> list[str]:
+def _with_launchers_apart(step: Step) -> Step:
     """A line that only sets a variable is left as `true`."""
-    launchers = _LAUNCHER.match("".join(word.replace(" ", "_") + " " for word in words[:12]))
+    launchers = _LAUNCHER.match("".join(word.replace(" ", "_") + " " for word in step.words[:12]))
     assert launchers  # it matches the empty string
-    return words[launchers[0].count(" ") :] or ["true"]
+    count = launchers[0].count(" ")
+    return step._replace(words=step.words[count:] or ["true"], launchers=tuple(step.words[:count]))
 
 
 def only_looks(command: str) -> bool:
