@@ -13,7 +13,6 @@ from klodmem._text import shell
 from klodmem._text.causes import Symptom, gists, symptom_of, telling_words
 
 _AHEAD = 400  # calls and messages that are read after a failure
-_NO_OUTCOME = (Form.NOTICE, Form.REFUSAL)  # the call did not run
 _FOLLOWED = CALLS | PROMPTS | {Form.REPLY}
 
 
@@ -45,6 +44,15 @@ def later(view: View, start: Passage) -> Iterator[Passage]:
     return islice((row for row in past if not row.part), _AHEAD)
 
 
+def _outcome(view: View, call: Passage) -> Passage | None:
+    """None if it never ran, or never ended. A command in the background first gives only a receipt."""
+    result = view.snapshot.partner(call)
+    if result and result.form is Form.DUMP and call.form in COMMANDS:
+        results = islice(view.snapshot.after(result.id, (Form.OUTPUT, Form.ERROR)), _AHEAD)
+        return next((row for row in results if row.link == call.link), None)
+    return None if result is None or result.form in (Form.NOTICE, Form.REFUSAL) else result
+
+
 def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
     """Only the same command passing is final. Any other sign is withdrawn if the symptom comes back."""
     trail, failed = Trail(failure, symptom, failure), view.snapshot.partner(failure)
@@ -54,8 +62,8 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
     for row in later(view, failure):
         calls = sum(other.form in CALLS for other in between)
         retry = retry_of(failed, symptom, row, calls) if row.form in CALLS else None
-        result = view.snapshot.partner(row) if retry else None
-        if result is None or result.form in _NO_OUTCOME or (row.form in COMMANDS and result.form is Form.DUMP):
+        result = _outcome(view, row) if retry else None
+        if result is None:
             between.append(row)
             continue
         has_passed = result.form is not Form.ERROR
