@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import Form, Passage, Period
+from klodmem._model import FAILURES, Form, Passage, Period
 from klodmem._search.changes import whole_command
 from klodmem._text import shell
 
@@ -123,7 +123,7 @@ def _silent_commits(subjects: list[str], results: list[Passage]) -> list[Outcome
     """Git's line is missing after `-q`, behind a pipe and in the background, though a `git log` may follow."""
     output = "\n".join(result.text for result in results)
     logged = {subject.strip(): hash for hash, subject in reversed(_LOGGED.findall(output))}
-    has_failed = any(result.form is not Form.OUTPUT for result in results) and not _PUSH_FAILED.search(output)
+    has_failed = any(result.form in FAILURES for result in results) and not _PUSH_FAILED.search(output)
     went_well = not (has_failed or _NO_COMMIT.search(output))
     return [_at(results[0], logged.get(each, ""), each) for each in subjects if went_well or each in logged]
 

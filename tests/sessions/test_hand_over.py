@@ -105,6 +105,8 @@ def test_changes_since_the_last_commit(home, s):
     s.subagent().edit("docs/tax.md", "a", "b")
     s.run("git commit -am Tax", "Exit code 1\nhook failed", error=True)
     assert "Changed since its last commit: docs/tax.md, tax.py\n" in home.reply(ref=s.handle)
+    s.run("git add . && GIT_EDITOR=true git rebase --continue", "Successfully rebased")
+    assert not standing(home)["uncommitted"]
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,9 @@ def _hand_over(overview: Overview, standing: Standing) -> Iterator[str]:
     if standing.failed_run:
         yield f"Last run failed at {standing.failed_run_ref}: {standing.failed_run}"
     if files := one_line(_some(_relative(standing.uncommitted, overview), 5), 250):
-        yield f"Changed since its last commit: {files}" if overview.commits else f"Changed, with no commit: {files}"
+        yield (
+            f"Changed since its last commit: {files}" if overview.commits else f"Changed, with no commit seen: {files}"
+        )
     elif overview.commits:
         yield "No edits seen since its last commit."
     if standing.branch:
