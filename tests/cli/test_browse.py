@@ -5,11 +5,13 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
-from klodmem._front.browser.app import Browser, Reader
+from klodmem._front.browser.app import Browser
 from klodmem._front.browser.finder import Finder, ref_of
+from klodmem._front.browser.widgets import Reader
 from tests.client import KLODMEM
 from tests.support import eventually
 
@@ -79,6 +81,9 @@ def test_it_opens_on_this_project_and_follows_the_keys(home):
         await visit.press("tab")
         assert visit.refs[0].startswith(str(note))
         await visit.until(lambda: visit.preview == "A quokka eats leaves." and "Resume" not in visit.screen)
+        await visit.pilot.click(Reader)
+        await visit.press("enter")
+        await visit.until(lambda: visit.screen.count("eats leaves") == 1)  # the list has made way
 
     assert browse(home, steps) is None
 
@@ -219,10 +224,8 @@ def test_in_a_real_terminal_from_the_first_build_to_the_agent(home):
     output = bytearray()
 
     def shows(text):
-        try:
+        with suppress(BlockingIOError):
             output.extend(os.read(keyboard, 65536))
-        except BlockingIOError:
-            pass
         return text in re.sub(r"\x1b\[[\d;]*m", "", output.decode(errors="replace"))
 
     with subprocess.Popen([*KLODMEM, "browse"], stdin=screen, stdout=screen, stderr=screen, env=env) as process:
@@ -235,6 +238,7 @@ def test_in_a_real_terminal_from_the_first_build_to_the_agent(home):
             assert process.wait(30) == 0
         finally:
             process.kill()
-    assert b"Traceback" not in output and termios.tcgetattr(screen)[3] & termios.ECHO
+    assert output.partition(b"Traceback")[2].decode() == ""
+    assert termios.tcgetattr(screen)[3] & termios.ECHO
     os.close(keyboard)
     os.close(screen)

@@ -41,7 +41,8 @@ def top_headings(tokens):
 
 
 def assert_inert(tokens):
-    for token in [*tokens, *(child for token in tokens for child in token.children or ())]:
+    for token in tokens:
+        assert_inert(token.children or ())
         assert token.type not in ("html_block", "html_inline", "image")
         assert not token.attrs.get("href", "").startswith("javascript")
 

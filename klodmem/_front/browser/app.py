@@ -3,26 +3,23 @@
 import asyncio
 import os
 import re
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 from rich.text import Text
 from textual import on, work
 from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal, Vertical
 from textual.geometry import Size
-from textual.scroll_view import ScrollView
-from textual.strip import Strip
 from textual.widgets import Footer, Input, OptionList, Static
 
 from klodmem._answers.results import HistoryHit, MemoryHit, Overview, Results, Resume
 from klodmem._errors import BusyError, IndexLostError, KlodmemError
 from klodmem._front.browser import looks
 from klodmem._front.browser.finder import PAGE, Finder, Item, Wish, ref_of
+from klodmem._front.browser.widgets import Query, Reader, Rows
 from klodmem._model import Notice, Topic
 from klodmem._text.clean import one_line, visible
 
@@ -34,28 +31,6 @@ _PREVIEW_DELAY = 0.04  # seconds, in which the list is drawn and another key may
 _RETRY = 1.0
 
 
-class Reader(ScrollView, can_focus=False):
-    """Lines that are already wrapped. Only those in sight are drawn."""
-
-    lines: tuple[Text, ...] = ()
-
-    def show(self, preview: looks.Preview) -> None:
-        self.lines = tuple(preview.lines)
-        self.virtual_size = Size(0, len(self.lines))
-        self.scroll_to(y=preview.top, animate=False)
-        self.refresh()
-
-    def render_line(self, y: int) -> Strip:
-        y += self.scroll_offset.y
-        line = Text.assemble(self.lines[y]) if y < len(self.lines) else Text()
-        strip = Strip(line.render(looks.CONSOLE)).apply_style(self.rich_style)
-        return strip.adjust_cell_length(self.size.width, self.rich_style)
-
-
-class Rows(OptionList, can_focus=False):
-    """The keyboard stays with the query."""
-
-
 class Browser(App[Resume]):
     """Ends with the session to resume, if one was chosen."""
 
@@ -63,24 +38,10 @@ class Browser(App[Resume]):
     ENABLE_COMMAND_PALETTE = False
     CSS_PATH = "app.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (_WIDE, "wide")]  # noqa: RUF012
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "resume", "Resume", key_display="enter", priority=True),
-        Binding("ctrl+o", "read", "Read"),
-        Binding("ctrl+y", "copy_ref", "Copy ref"),
-        Binding("ctrl+r", "copy_command", "Copy command"),
-        Binding("ctrl+s", "export", "Export"),
-        Binding("escape", "close", "Close"),
-        Binding("ctrl+c", "quit", show=False, priority=True),
-        Binding("tab,shift+tab", "corpus", show=False, priority=True),
-        Binding("ctrl+t", "scope", show=False),
-        Binding("up,ctrl+p", "move(-1)", show=False),
-        Binding("down,ctrl+n", "move(1)", show=False),
-        Binding("pageup", "page(-1)", show=False, priority=True),
-        Binding("pagedown", "page(1)", show=False, priority=True),
-    ]
 
     def __init__(self, finder: Finder, query: str = "") -> None:
-        super().__init__()
+        # Under NO_COLOR, Textual would else paint in greys rather than leave the terminal's own colours.
+        super().__init__(ansi_color="NO_COLOR" in os.environ or None)
         self.wish = Wish(query, is_everywhere=bool(query))
         self.shown: Wish | None = None  # the one that the list answers
         self.items: list[Item] = []
@@ -88,12 +49,13 @@ class Browser(App[Resume]):
         self._may_widen = True  # until a key is pressed, an empty project gives way to all
         # One thread for each job, so that a job that was overtaken while it waited is never run.
         self._searching, self._reading = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._query = Query(placeholder="Type to search", compact=True, select_on_focus=False)
         self._rows, self._reader = Rows(compact=True), Reader()
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="query"):
             yield Static("›", id="prompt")
-            yield Input(self.wish.query, "Type to search", compact=True, select_on_focus=False)
+            yield self._query
         with Horizontal(id="bar"):
             yield Static(id="switches")
             yield Static(id="count")
@@ -106,8 +68,7 @@ class Browser(App[Resume]):
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        # Textual's stand-in for standard error has no descriptor, which the indexer's workers need.
-        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+        self._query.insert_text_at_cursor(self.wish.query)
         self._want(self.wish)
 
     @property
@@ -124,9 +85,9 @@ class Browser(App[Resume]):
     # The list
 
     @on(Input.Changed)
-    def _typed(self, event: Input.Changed) -> None:
-        if event.value != self.wish.query:
-            self._ask(self.wish._replace(query=event.value))
+    def _typed(self) -> None:
+        if self._query.value != self.wish.query:
+            self._ask(self.wish._replace(query=self._query.value))
 
     def action_corpus(self) -> None:
         self._ask(self.wish._replace(corpus="memory" if self.wish.corpus == "history" else "history"))
@@ -253,7 +214,7 @@ class Browser(App[Resume]):
 
     async def _settled(self) -> Item | None:
         """The selected row, once the list answers all that was typed."""
-        while self.shown != self.wish:
+        while self.shown != self.wish or self.wish.query != self._query.value:
             await asyncio.sleep(0.01)
         return self.selected
 
@@ -267,10 +228,6 @@ class Browser(App[Resume]):
     async def action_resume(self) -> None:
         if target := await self._with_session(self._finder.resume):
             self.exit(target)
-
-    @on(Input.Submitted)
-    def _enter_on_a_note(self) -> None:
-        self.action_read()
 
     @work
     async def action_copy_ref(self) -> None:
