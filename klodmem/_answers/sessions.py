@@ -90,7 +90,7 @@ class View:
         return Standing(
             turn.state,
             *quoted(turn.request, 240),
-            *quoted(turn.follow_up, 80),
+            *quoted(turn.follow_up, 160),
             *quoted(turn.last_call, 100),
             *quoted(turn.failed_run, 100),
             uncommitted=work.uncommitted(),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from klodmem._answers.reasons import ASKING, is_request, only_steers
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import CALLS, COMMANDS, Form, Passage, Period, Source, Transcript, Turn
+from klodmem._model import CALLS, COMMANDS, TURN_OPENERS, Form, Passage, Period, Source, Transcript, Turn
 from klodmem._search.changes import whole_command, whole_text
 from klodmem._text import shell
 
@@ -29,7 +29,7 @@ class Standing(NamedTuple):
     state: State
     request: str
     request_ref: str
-    follow_up: str  # the last prompt, if it only steered that request
+    follow_up: str  # the last thing typed after it, such as "yes" or a remark while the agent was busy
     follow_up_ref: str
     last_call: str  # of a request that was not answered
     last_call_ref: str
@@ -82,7 +82,7 @@ def _back_to_request(snapshot: Snapshot, transcript: Transcript, end: int, perio
             continue
         if row.form not in ASKING or is_request(row):
             rows.append(row)
-        if is_request(row) and not only_steers(row.text):
+        if row.form in TURN_OPENERS and is_request(row) and not only_steers(row.text):
             break
     return rows
 

@@ -21,9 +21,10 @@ _ENOUGH_WORDS = 4
 _CHORES = frozenset(
     """address branch build changes ci code comments commit conflict conflicts current diff error errors fail failing
     failures feedback following help issue issues lint local main merge need parent plan pr problem pull push question
-    rebase request respond review reviewing start test tests think way work working""".split()
+    rebase request respond review reviewing start test tests think way working""".split()
 )
-_NOT_PROSE = re.compile(r"\A\s*/[\w:-]+(?=\s|\Z)|https?://\S+|\[[Ii]mage[^\]\n]{0,20}\]")  # a slash command, a link
+# A slash command, a link, a picture or a rule.
+_NOT_PROSE = re.compile(r"\A\s*/[\w:-]+(?=\s|\Z)|https?://\S+|\[[Ii]mage[^\]\n]{0,20}\]|[-_=*]{4,}")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _HEADING = re.compile(r"(?m)^#{1,3} +(?:(?:\w+ )?[Pp]lan: *)?(.+)")
 _LEAD_IN = re.compile(

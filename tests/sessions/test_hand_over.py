@@ -83,6 +83,14 @@ def test_the_ending_is_what_was_said_after_the_work(home, s):
     assert standing(home)["follow_up"] == "yes"
 
 
+def test_a_remark_that_was_never_taken_up_leaves_the_request_open(home, s):
+    s.user("Round the total")
+    s.claude(REPORT)
+    s.record(type="queue-operation", operation="enqueue", content="and the tax too")
+    told = standing(home)
+    assert (told["state"], told["request"], told["follow_up"]) == ("open", "Round the total", "and the tax too")
+
+
 def test_a_failed_last_run_is_told_until_one_passes(home, s):
     s.user("Round the total")
     s.run("pytest", "Exit code 1\n1 failed", error=True)
@@ -97,7 +105,7 @@ def test_changes_since_the_last_commit(home, s):
     s.user("Round the total")
     s.edit("cart.py", "a", "b")
     s.run("git commit -am Round", "[main 9fceb02] Round")
-    assert "No edits seen since its last commit." in home.reply(ref=s.handle)
+    assert "No edits to the project seen since its last commit." in home.reply(ref=s.handle)
     s.edit("failed.py", "a", "b", error=True)
     s.run("sed -i s/a/b/ tax.py && make > /tmp/make.log", "")
     s.run("rm declined.py", "The user doesn't want to proceed with this tool use.", error=True)

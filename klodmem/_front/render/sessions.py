@@ -145,12 +145,13 @@ def _hand_over(overview: Overview, standing: Standing) -> Iterator[str]:
         yield f"Last call at {standing.last_call_ref}: {standing.last_call}"
     if standing.failed_run:
         yield f"Last run failed at {standing.failed_run_ref}: {standing.failed_run}"
-    if files := one_line(_some(_relative(standing.uncommitted, overview), 5), 250):
+    if names := _relative(standing.uncommitted, overview):
+        files = _some(names, 5 if sum(map(len, names[:5])) < 220 else 2)
         yield (
             f"Changed since its last commit: {files}" if overview.commits else f"Changed, with no commit seen: {files}"
         )
     elif overview.commits:
-        yield "No edits seen since its last commit."
+        yield "No edits to the project seen since its last commit."
     if standing.branch:
         yield f"Branch: {one_line(standing.branch, 80)}"
     if standing.open_pull_requests:
