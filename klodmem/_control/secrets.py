@@ -8,8 +8,7 @@ from klodmem._answers.sessions import View
 from klodmem._disk.files import printable
 from klodmem._model import Launch, Period, Redaction, Source
 from klodmem._search.refs import handle_of
-
-GENERATED = "looks generated"
+from klodmem._text.redact import GENERATED
 
 
 class Place(NamedTuple):

@@ -57,11 +57,7 @@ def test_no_word_lingers_in_any_table(home, cli, s, table):
     s.fill(0.05)
     s.run("ls", "many files")
     home.memory("other", "a wombat")
-    write = {
-        "history": s.claude,
-        "tools": lambda text: s.run("ls", text),
-        "memory": lambda text: home.memory("n", text),
-    }
+    write = {"history": s.claude, "tools": partial(s.run, "ls"), "memory": partial(home.memory, "n")}
     ref = write[table](f"the {WORD}")
     cli("index")
     assert "index.db" in home.holds(TRACE)
