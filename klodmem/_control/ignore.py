@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -36,7 +37,6 @@ class IgnorePlan(NamedTuple):
     losses: Losses
     holdings: list[Holding]
     archived: int  # transcripts, whether or not they are spared
-    unplaced: list[str]  # folders of the archive of which the project cannot be told
     visitors: list[Transcript]  # sessions that began elsewhere, worked on its files, and stay
     shared: list[str]  # notes that its sessions wrote with those of other projects, which stay too
 
@@ -45,20 +45,22 @@ def plan_ignore(view: View, policy: Policy, name: str, *, keep: bool) -> IgnoreP
     """A folder may be ignored before an agent has ever worked in it, or again, to delete what was kept."""
     snapshot, rule = view.snapshot, _rule_for(view, policy.rules, name)._replace(keep=keep)
     area, archive = rule.area, policy.places.archive
-    held, unplaced = _in_archive(policy, area)
+    held = [folder for folder, launch in _archived(policy) if area.holds(launch)]
     archives = () if keep else tuple(sorted({*rule.archives, *(place_of(archive, folder) for folder in held)}))
     others = [other for other in policy.rules.ignore if other.project != rule.project]
     rule = rule._replace(archives=archives)
     trial = Policy(policy.places, policy.settings, Rules(policy.rules.root, (), [*others, rule]))
+    losses = Losses(snapshot, trial)
+    for folder in held:
+        losses.add_archived(trial, folder)
     notes = snapshot.notes.all()
     hidden = {note for note in notes if trial.hides_note(as_found(note))}
     staying = [note for note in notes if note not in hidden]
     return IgnorePlan(
         rule=rule._replace(notes=tuple(sorted({*rule.notes, *_own_contents(hidden, staying)}))),
-        losses=Losses(snapshot, trial, held),
+        losses=losses,
         holdings=_holdings(view, area, list(hidden)),
         archived=len(held),
-        unplaced=[] if keep else unplaced,
         visitors=_visitors(snapshot, area),
         shared=[note.path for note in staying if any(map(area.holds, policy.ties.launches_behind(as_found(note))))],
     )
@@ -107,17 +109,18 @@ def _place(view: View, launch: Launch) -> str:
     return launch.folder or view.projects.of(launch).path or launch.slug
 
 
-def _in_archive(policy: Policy, area: Area) -> tuple[list[str], list[str]]:
-    held, unplaced = [], []
-    for folder in folders(policy.places.archive):
+def _archived(policy: Policy) -> Iterator[tuple[str, Launch]]:
+    for folder in filter(os.listdir, folders(policy.places.archive)):
         launch = Launch("")
         with suppress(NewerError):
             launch = policy.ties.placed((read_manifest(folder) or read_folder(folder).manifest).transcript).launch
-        if area.holds(launch):
-            held.append(folder)
-        elif not (launch.slug or launch.folder) and os.listdir(folder):
-            unplaced.append(folder)
-    return held, unplaced
+        yield folder, launch
+
+
+def left_in_archive(policy: Policy, rule: Ignore) -> list[str]:
+    """Folders that were made after the preview, and those of which the project cannot be told."""
+    area = rule.area
+    return [folder for folder, launch in _archived(policy) if area.holds(launch) or not any(launch)]
 
 
 def _visitors(snapshot: Snapshot, area: Area) -> list[Transcript]:

@@ -51,19 +51,17 @@ class NoteLoss(NamedTuple):
 
 
 class Losses:
-    """`policy` has the new rule, and `archived` are the folders of the archive that it may touch."""
+    """What the index would lose under a policy, and then the archive."""
 
-    def __init__(self, snapshot: Snapshot, policy: Policy, archived: Iterable[str]) -> None:
-        self._policy = policy
+    def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
         self._by_family: dict[str, SessionLoss] = {}
         self.files: set[str] = set()  # the agents' and the user's, which will still hold the text
         self.damaged: list[str] = []  # folders of the archive
         self.places: set[str] = set()  # the paths that the archive records
-        self.excerpted: set[int] = set()  # the keys of messages whose excerpt in the archive would lack the phrase
+        self.excerpted: set[int] = set()  # the keys of messages whose excerpt in the archive lacks the phrase
         for transcript in sorted(snapshot.transcripts.all(hidden_too=True), key=lambda each: each.precedence):
-            self._add(transcript, snapshot.rows_from(transcript))
-        for folder in archived:
-            self._add_archived(folder)
+            gone = self._add(policy.rules, transcript, snapshot.rows_from(transcript))
+            self.excerpted.update(_excerpted(policy.rules, gone))
         self.notes = [*_saved_notes(policy), *_other_notes(snapshot, policy)]
         self.files.update(note.path for note in self.notes if not note.is_only_copy)
 
@@ -72,22 +70,21 @@ class Losses:
         """Only copies come last, next to the question."""
         return sorted(self._by_family.values(), key=lambda loss: (loss.is_only_copy, loss.transcript.last))
 
-    def _add_archived(self, folder: str) -> None:
+    def add_archived(self, policy: Policy, folder: str) -> None:
         contents, unreadable = _read(folder)
         if unreadable:
             self.damaged.append(folder)
         if contents is None:
             return
-        transcript, rules = self._policy.ties.placed(contents.manifest.transcript), self._policy.rules
+        transcript, rules = policy.ties.placed(contents.manifest.transcript), policy.rules
         self.places |= {transcript.cwd, transcript.path, transcript.repository}
-        is_deleted = rules.deletes_archive(transcript, place_of(self._policy.places.archive, folder))
-        gone = self._add(transcript, contents.passages)
+        is_deleted = rules.deletes_archive(transcript, place_of(policy.places.archive, folder))
+        gone = self._add(rules, transcript, contents.passages)
         if gone and (is_deleted or not rules.ignores(transcript.launch)):
             self._by_family[transcript.family].deleted.update(map(_identity, gone))
 
-    def _add(self, transcript: Transcript, stored: Iterable[Passage]) -> list[Passage]:
+    def _add(self, rules: Rules, transcript: Transcript, stored: Iterable[Passage]) -> list[Passage]:
         """Returns the passages that go."""
-        rules = self._policy.rules
         is_hidden = rules.forgets_session(transcript) or rules.ignores(transcript.launch)
         if not (is_hidden or rules.keys or rules.phrases):
             return []
@@ -103,29 +100,30 @@ class Losses:
             loss.is_whole |= is_hidden and not transcript.parent
             loss.loses_label |= loses_label
             _count(loss, transcript, gone)
-            self._note_excerpts(gone)
             if transcript.source is not Source.ARCHIVE:
                 self.files.add(transcript.path)
         return gone
-
-    def _note_excerpts(self, gone: list[Passage]) -> None:
-        rules = self._policy.rules
-        for message in joined(gone) if rules.phrases else ():
-            if message.form in TOOL_TRAFFIC and not rules.forgets_text(cut.excerpt(message.text)):
-                self.excerpted.add(message.key)
 
 
 def losses_of(snapshot: Snapshot, policy: Policy, rule: Forget) -> tuple[Forget, Losses]:
     """A phrase's rule also gets the keys that it needs to take all copies of the messages that have it now."""
 
-    def trial(rule: Forget) -> Losses:
-        alone = Policy(policy.places, policy.settings, Rules(policy.rules.root, [rule]))
-        return Losses(snapshot, alone, folders(policy.places.archive))
+    def alone(rule: Forget) -> Policy:
+        return Policy(policy.places, policy.settings, Rules(policy.rules.root, [rule]))
 
-    losses = trial(rule)
-    keys = {*rule.keys, *(key for old in policy.rules.forget if old.id == rule.id for key in old.keys)}
-    rule = rule._replace(keys=tuple(sorted(keys | set(map(to_hex, losses.excerpted)))))
-    return rule, trial(rule) if losses.excerpted else losses
+    losses = Losses(snapshot, alone(rule))
+    earlier = (key for old in policy.rules.forget if old.id == rule.id for key in old.keys)
+    rule = rule._replace(keys=tuple(sorted({*rule.keys, *earlier, *map(to_hex, losses.excerpted)})))
+    trial = alone(rule)
+    for folder in folders(policy.places.archive):
+        losses.add_archived(trial, folder)
+    return rule, losses
+
+
+def _excerpted(rules: Rules, gone: list[Passage]) -> Iterator[int]:
+    for message in joined(gone) if rules.phrases else ():
+        if message.form in TOOL_TRAFFIC and not rules.forgets_text(cut.excerpt(message.text)):
+            yield message.key
 
 
 def _place(passage: Passage) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 from klodmem._disk.files import is_within
@@ -70,3 +70,13 @@ def paths_holding(snapshot: Snapshot, policy: Policy, rule: Forget, archived: It
         folders = (path[: end.start()] for end in re.finditer(r"[/\\]|\Z", path))
         starts.add(next(filter(rules.forgets_text, folders)))
     return sorted(starts)
+
+
+def pointers_to(snapshot: Snapshot, gone: Collection[str]) -> Iterator[str]:
+    """The refs of the lines in an index of notes that link to one of these. They usually tell what it is about."""
+    folders = {os.path.dirname(path) for path in gone}
+    for note in snapshot.notes.all():
+        folder = os.path.dirname(note.path)
+        for passage in snapshot.notes.passages(note.id) if folder in folders and note.path not in gone else ():
+            if passage.file and os.path.normpath(os.path.join(folder, passage.file)) in gone:
+                yield f"{note.path}:{passage.line}"

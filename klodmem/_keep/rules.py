@@ -10,7 +10,7 @@ from typing import NamedTuple
 from klodmem._disk.files import is_within
 from klodmem._disk.projects import Area, real_path
 from klodmem._keep.fingerprints import Fingerprint, folded, phrase_places
-from klodmem._model import CALLS, COMMANDS, PROMPTS, TURN_OPENERS, Launch, Passage, Transcript
+from klodmem._model import CALLS, COMMANDS, PROMPTS, TURN_OPENERS, Launch, Passage, Source, Transcript
 from klodmem._text.clean import squeeze
 from klodmem._text.keys import from_hex, key
 
@@ -139,6 +139,8 @@ class Rules:
 
     def apply(self, transcript: Transcript, passages: Sequence[Passage]) -> tuple[Transcript, list[Passage]]:
         """A session, or the next part of one, without the messages, title and branches that are forgotten."""
+        if transcript.source is Source.PROMPT_LOG and self.ignore and self.ignores(transcript.launch):
+            return transcript, []  # each logged prompt names its own folder, and its session may have begun elsewhere
         if not (self.keys or self.phrases):
             return transcript, list(passages)
         kept: list[Passage] = []

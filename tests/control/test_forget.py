@@ -171,7 +171,9 @@ def test_a_later_fork_named_after_a_forgotten_prompt(home, cli, s):
 
 def test_a_note_stays_forgotten_when_edited_or_copied(home, cli, s):
     path = home.memory("n", WORD)
-    cli("forget", f"{path}:1", "--yes")
+    index = home.memory_file("MEMORY.md", "- [Other](other.md)\n- [N](n.md) — what it is about\n")
+    said = cli("forget", f"{path}:1", "--yes")
+    assert f"{index}:2" in said and f"{index}:1" not in said
     shutil.copy(path, path.with_name("copy.md"))
     home.memory("n", f"{WORD} edited")
     for _ in home.rebuilt_too():

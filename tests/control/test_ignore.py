@@ -6,6 +6,7 @@ import unicodedata
 import pytest
 
 from klodmem._disk import projects
+from klodmem._front.cli.terminal import Terminal
 from tests.support import slug
 
 WORD = "zyxomorph"
@@ -160,3 +161,31 @@ def test_sub_folders_go_and_the_preview_shows_them(home, cli):
     assert f"{inner.cwd}: 1 session" in cli("ignore", "~/client", "--yes")
     assert cli.found("quokka") == [beside]
     assert "matches nothing" in cli("ignore", "~/nowhere", "--yes")
+
+
+def test_a_session_that_moved_in_takes_its_logged_prompts_along(home, cli, s):
+    session = home.session("app")
+    session.user("an early prompt")
+    home.log_prompt(session, "an early prompt")
+    move(session, home, "/code/nda")
+    session.user(WORD)
+    home.log_prompt(session, WORD)
+    cli("ignore", "nda", "--yes")
+    assert cli.found(WORD) == [] and home.holds(TRACE) == []
+    session.path.unlink()
+    for _ in home.rebuilt_too():
+        assert cli.found(WORD) == [] and home.holds(TRACE) == []
+
+
+def test_what_was_archived_after_the_preview_is_named(home, cli, monkeypatch):
+    home.session("nda").user("a wombat")
+    late = home.session("nda")
+
+    def confirm(*_):
+        late.user(WORD)
+        home.engine().index.sync()
+        return True
+
+    monkeypatch.setattr(Terminal, "confirm", confirm)
+    assert str(home.data / "archive" / "local" / late.id) in cli("ignore", "nda", status=2)
+    assert cli.found(WORD) == []

@@ -10,10 +10,9 @@ from klodmem._answers.engine import Engine
 from klodmem._answers.sessions import View
 from klodmem._control import changes, traces
 from klodmem._control.forget import rule_for_ref, rule_for_text
-from klodmem._control.ignore import IgnorePlan, plan_ignore, rules_for
+from klodmem._control.ignore import IgnorePlan, left_in_archive, plan_ignore, rules_for
 from klodmem._control.losses import Losses, SessionLoss, losses_of, unreadable_in
 from klodmem._disk.files import printable
-from klodmem._disk.projects import base_name
 from klodmem._errors import NotFoundError, StorageError, UsageError
 from klodmem._front.cli.command import JSON, Command, Flag
 from klodmem._front.cli.context import caller, open_engine
@@ -39,6 +38,7 @@ class _Plan(NamedTuple):
     losses: Losses
     preview: list[str]
     files: set[str]  # that will still hold the text
+    pointers: list[str]
     was_redacted: bool
 
 
@@ -89,7 +89,11 @@ def _masked(text: str, phrase: str, width: int = 100) -> str:
 def _session_lines(view: View, losses: Losses, phrase: str = "", *, samples: bool = False) -> Iterator[str]:
     for loss in losses.sessions:
         transcript = loss.transcript
-        about = [base_name(transcript.cwd), day(transcript.last) if transcript.last else "", transcript.title]
+        about = [
+            view.projects.of(transcript.launch).name,
+            day(transcript.last) if transcript.last else "",
+            transcript.title,
+        ]
         name = _masked(" · ".join(filter(None, about)), phrase, 200)
         yield f"  {handle_of(view.snapshot, transcript.family)} {name}: {_lost(loss)}"
         for owner, message in loss.samples.values() if samples else ():
@@ -138,6 +142,7 @@ def forget(options: Namespace) -> int:
     lines = [f"Forgot {plan.rule.what}." + ("" if leftovers else " It is gone from klodmem's data folder.")]
     heading = "The agent's own file, or your note, still has it. klodmem never changes these:"
     lines += _listed(heading, plan.files)
+    lines += _listed("These lines link to it, and stay until you remove them:", plan.pointers)
     if plan.was_redacted:
         lines.append("It was redacted as a secret. If a session holds it, a model has seen it, so replace it.")
     lines.append(f"To undo: klodmem forget --undo {plan.rule.id}. {_NO_WAY_BACK}")
@@ -165,7 +170,8 @@ def _plan(view: View, policy: Policy, ref: str | None, phrase: str) -> _Plan:
         preview.append("No message or note that klodmem shows has that text now.")
     if phrase:
         preview.append("Any trace of it is purged, and later messages that have it, in any letter case, stay out.")
-    return _Plan(rule, losses, preview, files, redacted is not None)
+    pointers = traces.pointers_to(snapshot, {note.path for note in losses.notes if not (note.lines or phrase)})
+    return _Plan(rule, losses, preview, files, list(pointers), redacted is not None)
 
 
 def _amounts(losses: Losses) -> str:
@@ -230,10 +236,10 @@ def ignore(options: Namespace) -> int:
     lines += _listed(heading, {os.path.dirname(path) for path in plan.losses.files}) + staying
     lines.append("To keep it out, klodmem remembers its folders' paths, in rules.json and ties.jsonl.")
     lines.append(f"To undo: klodmem ignore --undo PROJECT. {_NO_WAY_BACK}")
-    unplaced = ", ".join(map(printable, plan.unplaced))
-    leftovers = [f"These folders of the archive cannot be read, and may be its: {unplaced}. Delete them."]
+    left = "" if options.keep else ", ".join(map(printable, left_in_archive(engine.policy, plan.rule)))
+    leftovers = [f"These folders of the archive are new or unreadable, and may hold its text: {left}. Delete them."]
     data = _ignore_data(plan.rule) | _loss_data(plan.losses, plan.losses.files)
-    return _close(options, data, lines, leftovers if unplaced else [])
+    return _close(options, data, lines, leftovers if left else [])
 
 
 def _ignore_preview(view: View, plan: IgnorePlan) -> list[str]:
