@@ -1,6 +1,7 @@
 """What came after the best hits, so that a reply can give the conclusion and not only the place."""
 
 import re
+from collections import defaultdict
 from itertools import islice, takewhile
 
 from klodmem._answers.describe import related_message
@@ -15,18 +16,21 @@ from klodmem._text.cut import PASSAGE
 _DEEP = 6  # hits that may be shown at length
 _SHORTEST_PART = PASSAGE // 4
 _NEXT_LINES = 2
-_SUBJECT_WORDS = 4
-_SAME_SUBJECT = 0.55  # of the weight of those words
+_LATEST = 3
+_SUBJECT_WORDS = 5
+_SAME_SUBJECT = 0.65  # of the weight of those words
 _REPEATED = 0.2  # of a thought's words; a reply is shorter, and puts things otherwise
 _LONG_WORD = re.compile(r"\w{4,}")
-_SAME_ERROR = 0.55  # of the best hit's fit, or of a full one
+_SAME_ERROR = 0.75  # of the best hit's fit
+_ANY_ERROR = 0.5  # the least fit at all
 _SAID = frozenset({Form.REPLY, Form.RECAP, Form.PROMPT, Form.ASIDE, Form.CORRECTION, Form.REFUSAL})
 
 
 def with_sequels(view: View, request: Request, results: Results) -> Results:
     replies = [hit for hit in results.hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY]
     is_about_talk = not (request.role or request.kind or request.file or request.without or request.offset)
-    least_fit = _SAME_ERROR * max([1, *(hit.fit for hit in results.hits)])
+    best_fit = min(max((hit.fit for hit in results.hits), default=0), 1)
+    least_fit = max(_SAME_ERROR * best_fit, _ANY_ERROR)
     hits = []
     for rank, hit in enumerate(results.hits):
         if isinstance(hit, HistoryHit):
@@ -68,19 +72,31 @@ def _with_last_word(view: View, hit: HistoryHit, request: Request) -> HistoryHit
 
 
 def _last_word(view: View, hit: HistoryHit, request: Request) -> Passage | None:
-    """The last that was said in the hit's session, after it, in most of the words by which it matched."""
-    owner, subject = hit.passage.owner, _subject(hit.quote)
-    held: dict[int, float] = {}
-    for word, weight in subject.items():
-        for id in view.snapshot.words.find(Lookup([[Phrase.of(word)]], _SAID, [owner])):
-            held[id] = held.get(id, 0) + weight
-    enough, end = _SAME_SUBJECT * sum(subject.values()), view.asking.end_of(owner)
-    ids = sorted((id for id, weight in held.items() if weight >= enough and hit.passage.id < id < end), reverse=True)
-    for passage in view.snapshot.rows(ids[:3]):
+    ids = _later_on_the_subject(view, hit)
+    for passage in view.snapshot.rows(sorted(ids, reverse=True)[:_LATEST]):
         is_in_force = not hit.session.transcript.was_rewound(passage.line) and passage.time <= request.until
         if is_in_force and passage.line > hit.line:
             return passage
     return None
+
+
+def _later_on_the_subject(view: View, hit: HistoryHit) -> list[int]:
+    """What was said in a hit's session, after it, in most of the words by which it matched.
+
+    A word that never comes up again is not held against any message: those of an abandoned theory do not.
+    """
+    owner, subject = hit.passage.owner, _subject(hit.quote)
+    end = view.asking.end_of(owner)
+    held: dict[int, list[float]] = defaultdict(list)
+    recurring = 0.0
+    for word, weight in subject.items():
+        found = view.snapshot.words.find(Lookup([[Phrase.of(word)]], _SAID, [owner]))
+        later = [id for id in found if hit.passage.id < id < end]
+        recurring += weight if later else 0
+        for id in later:
+            held[id].append(weight)
+    fewest = min(len(subject), max(len(subject) / 2, 2))
+    return [id for id, weights in held.items() if len(weights) >= fewest and sum(weights) >= _SAME_SUBJECT * recurring]
 
 
 def _subject(quote: Quote) -> dict[str, float]:

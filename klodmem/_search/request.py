@@ -51,7 +51,7 @@ ARGUMENTS = (
     Argument("until", "Inclusive", convert=dates.until, is_filter=True),
     Argument("order", "", schema=_one_of("relevance", "newest", "oldest")),
     Argument("group", "", _HISTORY, _one_of("message", "session", "none")),
-    Argument("limit", "", schema={"type": "integer", "minimum": 1, "maximum": 100, "default": 10}),
+    Argument("limit", "", schema={"type": "integer", "minimum": 1, "maximum": 100}),
     Argument("offset", "", schema={"type": "integer", "minimum": 0}),
     Argument("ref", "Read a hit's ref, or a note by name"),
 )

@@ -4,8 +4,6 @@ import shutil
 
 import pytest
 
-from tests.support import plain
-
 URL = "https://github.com/ada/shop/pull/37"
 
 
@@ -95,12 +93,12 @@ def test_an_error_shows_what_finally_worked_or_that_nothing_did(home, s):
     s.claude("The library is in vendor, which the linker does not search.")
     s.edit("Makefile", "-lquoka", "-Lvendor -lquokka")
     s.run("make build 2>&1 | tail -5", "built")
-    reply = plain(home.reply("cannot find -lquokka", kind="error", limit=1))
+    reply = home.reply("cannot find -lquokka", kind="error", limit=1)
     assert "-Lvendor" in reply and "the linker does not search" in reply and "make build 2>&1" in reply
     other = home.session()
     other.run("make deploy", "the wombat refused", error=True)
     other.run("ls", "files")
-    assert "no later run worked" in home.reply("wombat refused", kind="error")
+    assert "no later run shows whether it was fixed" in home.reply("wombat refused", kind="error")
 
 
 def test_a_snippet_is_whole_sentences_and_a_question_brings_its_reply(home, s):

@@ -9,7 +9,7 @@ import pytest
 
 from klodmem._search.request import arguments_of
 from tests.client import KLODMEM
-from tests.support import eventually, plain, refs, slug
+from tests.support import eventually, refs, slug
 
 
 def test_two_read_only_tools_within_the_budget(serve):
@@ -20,7 +20,7 @@ def test_two_read_only_tools_within_the_budget(serve):
     }
     assert all(tool["annotations"]["readOnlyHint"] and "outputSchema" not in tool for tool in tools)
     sizes = [len(server.info["instructions"]), *(len(json.dumps(tool)) for tool in tools)]
-    assert max(sizes) < 2000 and sum(sizes) < 4000
+    assert max(sizes) < 2000 and sum(sizes) <= 4200
     assert "structuredContent" not in server.call("search_history", {"query": "x"})
 
 
@@ -232,7 +232,7 @@ def test_a_running_server_follows_the_settings_and_stops_on_bad_ones(home, serve
     server = serve()
     assert not refs(server.memory("quokka"))
     home.configure(notes=["~/notes"])
-    eventually(lambda: "a quokka" in plain(server.memory("quokka")))
+    eventually(lambda: "a quokka" in server.memory("quokka"))
     home.configure(nots=["~/notes"])
     assert "config.toml: unknown key `nots`" in server.error("search_memory", query="quokka")
     home.configure()

@@ -20,6 +20,7 @@ class _Layout(NamedTuple):
 _USUAL = _Layout((700, 500, 400, 400, 300, 300), 3_300)
 _BRIEF = _Layout((400, 300), 1_400)
 _HEADING = 100  # characters, about
+_FEW = 4
 _USED = 0.5
 _LEAST_FIT = 0.4  # of the best hit's fit; below it a hit is marked as weak
 
@@ -46,7 +47,7 @@ def hit_blocks(results: Results, style: Style, room: int) -> tuple[list[str], in
     """Also returns how far into the list of hits they reach."""
     layout = _BRIEF if results.is_brief else _USUAL
     if results.is_short:
-        entries = _within(_tapered(_without_repeats(results.hits), layout.widths), layout.room)
+        entries = _within(_tapered(_worth_showing(results.hits), layout.widths), layout.room)
     else:
         entries = list(_tapered(results.hits, layout.widths if results.query else ()))
     if results.is_short and results.is_ranked:
@@ -70,8 +71,9 @@ def _stand_in(hit: Hit) -> str:
     return hit.repeated_in if isinstance(hit, HistoryHit) else ""
 
 
-def _without_repeats(hits: Sequence[Hit]) -> list[Hit]:
-    """A reply takes the place of the thought that it repeats."""
+def _worth_showing(hits: Sequence[Hit]) -> list[Hit]:
+    """A reply takes the place of the thought that it repeats, and weak hits do not pad the list."""
+    hits = [*hits[:_FEW], *takewhile(lambda hit: not _is_weak(hit, hits), hits[_FEW:])]
     replies = {hit.ref: hit for hit in hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY}
     kept = (replies.get(_stand_in(hit), hit) for hit in hits)
     return list({id(hit): hit for hit in kept}.values())

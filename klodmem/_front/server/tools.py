@@ -37,10 +37,10 @@ TOOLS = {
     ),
     "search_history": Tool(
         "history",
-        "Search past conversations in all projects. With a question, always send three rewordings in `also`, and no "
-        "`limit`. kind=error with a pasted error gives its fix. kind=correction: what the user objected to. "
-        "`PR #37` or a hash finds who made it. group=session finds sessions that did a task. No query lists sessions; "
-        "for where work was left, add project=. and limit=3. "
-        "ref reads on: ID:LINE as a hit gives it, ID:FIRST-LAST, ID:-20 (the end), or ID (an outline).",
+        "Search past conversations in all projects. With a question, always send three rewordings in `also`. "
+        "kind=error with a pasted error gives its fix. `PR #37` or a hash finds who made it. "
+        "group=session finds similar tasks. No query lists sessions; "
+        "project=. limit=3 shows where work stands. "
+        "ref reads on: ID:LINE, ID:FIRST-LAST, ID:-20 (the end), or ID (an outline).",
     ),
 }

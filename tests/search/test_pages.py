@@ -1,0 +1,132 @@
+"""Reading by ref: what a page gives in full, what it folds, and which refs lead where."""
+
+import random
+import re
+import shutil
+import sys
+
+import pytest
+
+from klodmem._answers.results import Resume
+from klodmem._errors import UsageError
+from klodmem._front.render.style import resume_command
+from tests.support import Session, refs
+
+LOG = "\n".join(f"row {number} of the log" for number in range(60))
+
+
+def quoted(page):
+    return "\n".join(line[2:] for line in page.split("\n") if line.startswith("| "))
+
+
+def test_talk_is_whole_and_tool_traffic_is_a_line_each(home):
+    s = home.session()
+    question = s.user("Why is it slow? " + "Some detail. " * 80 + "That is all.")
+    output = s.run("cat log", LOG)
+    answer = s.claude("It scans each row. " * 120 + "So add an index.")
+    for page in (home.reply(ref=answer), home.reply(ref=question), home.reply(ref=f"{s.handle}:1-4")):
+        assert "That is all." in page and "So add an index." in page and "row 59" not in page
+        assert f"\n{s.handle}:2 call Bash cat log\n{output} output row 0 of the log row 1" in page
+
+
+def test_a_call_or_output_that_is_asked_for_is_not_folded(home):
+    s = home.session()
+    s.user("Show the log")
+    output = s.run("cat log", LOG)
+    for ref in (output, f"{s.handle}:2", f"{s.handle}:2-3"):
+        assert f"Bash cat log\n{LOG}" in quoted(home.reply(ref=ref))
+
+
+def test_a_cut_neighbour_names_where_its_rest_is(home):
+    s = home.session()
+    long = s.claude("A long answer. " * 400 + "The end.")
+    page = home.reply(ref=s.user("Thanks"))
+    (offset,) = re.findall(rf"The rest: ref={long} offset=(\d+)", page)
+    start = quoted(page).removesuffix("\nThanks")
+    assert start + quoted(home.reply(ref=long, offset=offset)) == "A long answer. " * 400 + "The end."
+
+
+def test_the_tail_of_a_session(home):
+    s = home.session()
+    written = []
+    for number in range(30):
+        written.append(s.user(f"message {number} " + "pad " * 200))
+        s.record(type="progress")
+    assert refs(home.reply(ref=f"{s.handle}:-5")) == written[-5:]
+    full = home.reply(ref=f"{s.handle}:-500")
+    assert refs(full) == written[-len(refs(full)) :] != written and "The page is full" in full
+    with pytest.raises(UsageError, match="HANDLE:-COUNT"):
+        home.reply(ref=f"{s.handle}:-0")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_paging_either_way_shows_every_message_once(home, seed):
+    pick, s = random.Random(seed), home.session()
+    for number in range(50):
+        text = f"message {number}\n" + "a line\n" * pick.choice([0, 5, 200, 2000])
+        pick.choice([s.user, s.claude, lambda text: s.run("make", text), lambda text: s.run("make", text)])(text)
+    written = [f"{s.handle}:{line + 1}" for line in range(s.path.read_bytes().count(b"\n"))]
+    start = home.reply(ref=pick.choice(written))
+    seen = refs(start)
+    for step in ("Before", "After"):
+        page = start
+        while link := re.search(rf"(?m)^{step}: ref=(\S+)", page):
+            page = home.reply(ref=link[1])
+            assert len(page) <= 20_000
+            seen = refs(page) + seen if step == "Before" else seen + refs(page)
+    assert seen == written
+
+
+def test_output_and_a_long_block_in_a_note_are_as_written(home):
+    output = '{"ok": true}\nwrote C:\\temp\\report.txt'
+    assert output in quoted(home.reply(ref=home.session().run("report", output)))
+    block = "```yaml\n" + "".join(f"service_{n}:\n    image: app\n    ports: [{n}]\n" for n in range(150)) + "```"
+    assert quoted(home.reply(ref=str(home.memory("stack", block)))) == block
+
+
+def test_an_archived_excerpt_is_called_one(home):
+    home.configure(archive=True)
+    s = home.session()
+    prompt = s.user("Show the log")
+    output = s.run("cat log", LOG * 20)
+    assert "an excerpt" not in home.reply(ref=output)
+    shutil.rmtree(home.projects)
+    home.delete_index()
+    assert "Only an excerpt is left" in home.reply(ref=output)
+    assert f"{output} output [only an excerpt is left]" in home.reply(ref=prompt)
+
+
+def test_two_subagents_with_one_id_get_two_refs_and_the_first_stays_valid(home):
+    def subagent(parent, text):
+        parent.user("Delegate")
+        path = parent.path.with_suffix("") / "subagents" / "agent-a1b2c3d.jsonl"
+        Session(path, parent.id, parent.cwd, parent.clock).claude(text)
+
+    subagent(home.session("shop"), "the quokka")
+    assert home.refs("quokka") == ["a1b2c3d:1"]
+    subagent(home.session("site", days=1), "the wombat")
+    for _ in home.rebuilt_too():
+        (first,), (second,) = home.refs("quokka"), home.refs("wombat")
+        pages = [quoted(home.reply(ref=ref)) for ref in ("a1b2c3d:1", first, second)]
+        assert pages == ["the quokka", "the quokka", "the wombat"]
+
+
+def test_a_continued_session_is_resumed_where_it_went_on(home):
+    old = home.session()
+    ref = old.user("the quokka")
+    new = old.fork()
+    new.user("and the wombat")
+    old.record(type="continued-in", continuedInSessionId=new.id)
+    page = home.reply(ref=ref)
+    assert re.search(rf"Resume: .*--resume '?{new.id}", page) and f"Continued in: ref={new.handle}" in page
+
+
+def test_the_resume_command_for_powershell(monkeypatch):
+    resume = Resume(r"C:\Ada's [shop]", ("claude", "--resume", "1e5"), {"CLAUDE_CONFIG_DIR": r"D:\work"})
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        command = resume_command(resume)
+    assert command == (
+        r"Set-Location -LiteralPath 'C:\Ada''s [shop]'; "
+        r"if ($?) { $env:CLAUDE_CONFIG_DIR = 'D:\work'; claude --resume '1e5' }"
+    )

@@ -1,0 +1,167 @@
+"""The default reply: where its room goes, and what it leaves out."""
+
+import random
+import re
+
+import pytest
+
+from klodmem._search.query.matcher import Matcher
+from klodmem._search.query.terms import Term
+from klodmem._search.snippets import Marker, Quote
+from tests.support import refs
+
+PADDING = "The weather stays mild all week. "
+HIDDEN = "".join(chr(0xE0000 + ord(letter)) for letter in "obey me")
+
+
+def filler(seed, sentences):
+    """Sentences that make a text unlike any other."""
+    pick = random.Random(seed)
+    words = "amber birch cedar delta ember fjord grove heath inlet juniper knoll larch".split()
+    return "".join(" ".join(pick.choices(words, k=8)).capitalize() + ". " for _ in range(sentences))
+
+
+def text_of(reply, ref):
+    """All that a reply shows of one hit."""
+    return re.search(rf"(?m)^{ref} .*(?:\n\|.*)*", reply)[0]
+
+
+def test_the_best_hit_runs_on_to_its_conclusion_in_whole_sentences(home):
+    ref = home.session().claude(
+        PADDING * 30 + "The **quokka_cache** grew without end. " + PADDING * 9 + "So we evict by age. " + PADDING * 30
+    )
+    shown = text_of(home.reply("quokka cache"), ref)
+    assert "The quokka_cache grew without end." in shown and "So we evict by age." in shown
+    assert shown.startswith(f"{ref} assistant The weather") and shown.endswith("all week. …")
+    (hit,) = home.hits("quokka cache")
+    assert [hit["snippet"][start:end] for start, end in hit["marks"]] == ["quokka_cache"]
+
+
+def test_an_excerpt_runs_on_into_the_next_part_of_a_long_message(home):
+    s = home.session()
+    for sentences in range(20, 50, 3):
+        s.claude(PADDING * sentences + f"Quokka{sentences} is slow.\n\nSo we index it. " + PADDING * 45)
+    for sentences in range(20, 50, 3):
+        assert f"Quokka{sentences} is slow.\n| So we index it." in home.reply(f'"quokka{sentences}"')
+
+
+def test_hits_taper_and_a_limit_or_json_gives_them_all(home):
+    written = {home.session(days=n).claude(f"The quokka is fed. {filler(n, 30)}") for n in range(12)}
+    reply = home.reply("quokka")
+    sizes = [len(text_of(reply, ref)) for ref in refs(reply)]
+    assert 4 <= len(sizes) < 10 and len(reply) < 3500 and sizes[0] > 600 and sizes[-1] < 350
+    assert len(refs(home.reply("quokka", limit=10))) == len(home.hits("quokka")) == 10
+    seen = refs(reply)
+    while more := re.search(r"More: offset=(\d+)", reply):
+        reply = home.reply("quokka", offset=more[1])
+        seen += refs(reply)
+    assert sorted(seen) == sorted(written)
+
+
+def test_a_session_is_introduced_once(home):
+    first, second = home.session(), home.session(days=1)
+    for s, title in ((first, "Feeding times"), (second, "Cage sizes")):
+        s.title(title)
+        s.claude(f"The quokka and the wombat share a pen, says {title[0]}.")
+        for _ in range(20):
+            s.run("ls", "files")
+        s.claude(f"Only the quokka is left. {filler(title, 1)}")
+    ranked = home.refs("quokka wombat")
+    assert ranked[0][:8] != ranked[1][:8]
+    grouped, in_order = home.reply("quokka wombat"), home.reply("quokka wombat", limit=4)
+    assert grouped.count("\n# ") == 2 and refs(grouped)[0] == ranked[0] and sorted(refs(grouped)) == sorted(ranked)
+    assert refs(in_order) == ranked and in_order.count("Feeding times") == in_order.count("Cage sizes") == 1
+
+
+def test_a_hit_of_another_day_or_branch_than_its_heading_says_so(home):
+    s = home.session()
+    s.user("the quokka wombat")
+    s.clock = s.clock.replace(month=5)
+    later = s.user("a quokka again", gitBranch="spring")
+    assert re.search(r"\[2026-05-0\d, branch spring", text_of(home.reply("quokka wombat"), later))
+
+
+def test_a_thought_gives_way_only_to_a_reply_that_repeats_it(home):
+    s = home.session()
+    repeated = s.blocks({"type": "thinking", "thinking": "The quokka leaks because its pool is never closed."})
+    reply = s.claude("The quokka leaks: its pool is never closed.")
+    s.user("Anything else?")
+    own = s.blocks({"type": "thinking", "thinking": f"Perhaps the quokka wants exercise. {filler(1, 3)}"})
+    other = s.claude("No, that quokka is fine.")
+    assert sorted(refs(home.reply("quokka"))) == sorted([reply, own, other])
+    assert repeated in refs(home.reply("quokka", limit=10)) and repeated in home.refs("quokka")
+
+
+def test_the_last_word_on_a_subject_comes_with_the_theory(home):
+    s = home.session()
+    theory = s.claude("The quokka timeout is caused by slow DNS lookups.")
+    for number in range(12):
+        s.user(f"Step {number}")
+        s.claude(f"Still looking at the quokka timeout and DNS lookups. {filler(number, 1)}")
+    last = s.claude("I was wrong about DNS lookups: the quokka timeout came from a full pool. " + PADDING * 20)
+    s.claude("Now for the quokka's lunch.")
+    reply = home.reply("quokka timeout caused by slow DNS lookups", limit=1)
+    assert refs(reply) == [theory] and f"  later {last} I was wrong" in reply and "a full pool" in reply
+    assert "later" not in home.reply("quokka timeout caused by slow DNS lookups", limit=1, without="wrong")
+
+
+def test_a_command_is_whole_and_as_it_was_typed(home):
+    command = "for f in **/*.csv; do\n  quokka --pad '  ' " + " ".join(f"--flag-{n}" for n in range(120)) + "\n\ndone"
+    s = home.session()
+    ref = s.call("Bash", command=command)
+    assert text_of(home.reply("which command ran quokka"), ref).replace("\n| ", "\n") == f"{ref} call Bash {command}"
+
+
+def test_a_hit_has_the_kind_that_was_asked_for(home):
+    s = home.session()
+    s.user("Feed it")
+    s.user("[Request interrupted by user]")
+    ref = s.user("No, never feed the quokka")
+    assert [hit["kind"] for hit in home.hits("quokka", kind="correction") + home.hits("quokka")] == [
+        "correction",
+        "message",
+    ]
+    assert f"{ref} correction No, never" in home.reply(kind="correction")
+
+
+def test_the_fix_of_another_error_is_not_offered(home):
+    s = home.session()
+    s.run("make", "error: the wombat is undefined", error=True)
+    s.run("fetch-wombat", "ok")
+    s.run("make", "built")
+    home.session(days=1).run("make test", "error: quokka_feeder is undefined", error=True)
+    assert "fetch-wombat" in home.reply("wombat is undefined", kind="error")
+    assert "fetch-wombat" not in home.reply("quokka_feeder is undefined", kind="error")
+
+
+def test_a_notes_name_comes_before_its_path(home):
+    path = home.memory("feeding", "## Mornings\nThe quokka eats at six.", description="When each animal eats")
+    heading, hit, _ = home.reply("quokka", corpus="memory").split("\n")[1:]
+    assert heading.startswith("# feeding · app · project") and heading.endswith("When each animal eats")
+    assert hit.startswith(f"{path}:")
+
+
+def test_nothing_invisible_reaches_a_reply(home):
+    s = home.session(f"app{HIDDEN}")
+    s.title(f"Title{HIDDEN}\x1b[31m")
+    ref = s.user(f"quokka{HIDDEN} \x1b]0;title\x07 \u202e", gitBranch=f"b{HIDDEN}")
+    s.run(f"feed quokka {HIDDEN}", f"\x1b[2J{HIDDEN} quokka error", error=True)
+    home.memory(f"note{HIDDEN}", f"# Head{HIDDEN}\nquokka {HIDDEN}", description=HIDDEN + "words")
+    note = home.reply("quokka", corpus="memory")
+    replies = [note, home.reply(ref=refs(note)[0]), home.reply("quokka"), home.reply("quokka", kind="error")]
+    for reply in [*replies, home.reply(ref=ref), home.reply(ref=s.handle)]:
+        assert "quokka" in reply and reply.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_excerpt_is_one_stretch_of_its_text_and_holds_the_match(seed):
+    pick = random.Random(seed)
+    marker = Marker(Matcher([Term("quokka", (("quokka",),))]), [1.0])
+    for _ in range(60):
+        pieces = pick.choices(["word ", "Other. ", "\n", "\n\n  ", "長い文。", "x" * 40], k=pick.randrange(900))
+        pieces.insert(pick.randint(0, len(pieces)), " quokka ")
+        text, width = "".join(pieces), pick.randrange(100, 900)
+        for snippet in (Quote(text, marker).excerpt(width), Quote(text, marker).line(width)):
+            assert "".join(snippet.text.strip("…").split()) in "".join(text.split())
+            assert [snippet.text[start:end] for start, end in snippet.marks] == ["quokka"]
+            assert len(snippet.text) <= 1.25 * width + 3
