@@ -13,6 +13,7 @@ _LAYOUT = re.compile(r"[-:| ]*")  # a line that is blank, a rule, or the one und
 _SENTENCE_GAP = re.compile(r"\n|(?<=\D[.!?]) (?![a-z])|(?<=\d\d\d[.!?]) (?![a-z])|(?<=[。！？])")
 _OPENER = re.compile(r"(?m)^#+ .*$|^```\w+$|:$")
 LINE = 190  # characters
+_LONG_WORD = 30
 _NEARLY = 1.25
 _LEAD_IN = 0.3  # of the width, for the sentences before a match
 
@@ -155,4 +156,6 @@ def _start(text: str, first: int, last: int, width: int) -> tuple[int, bool]:
         wanted = min(first - lead_in, len(text) - width)  # no room is left unused at the end of the text
         return next((start for start in starts if start >= wanted), starts[-1]), True
     start = max(min(first - (width - (last - first)) * 2 // 5, len(text) - width), 0)
-    return text.find(" ", start, min(start + 15, first)) + 1 or start, False
+    next_word = text.find(" ", start, min(start + _LONG_WORD, first)) + 1
+    this_word = text.rfind(" ", max(start - _LONG_WORD, earliest), start) + 1
+    return next_word or this_word or start, False

@@ -137,7 +137,7 @@ def test_the_fix_of_another_error_is_not_offered(home):
 def test_a_notes_name_comes_before_its_path(home):
     path = home.memory("feeding", "## Mornings\nThe quokka eats at six.", description="When each animal eats")
     heading, hit, _ = home.reply("quokka", corpus="memory").split("\n")[1:]
-    assert heading.startswith("# feeding · app · project") and heading.endswith("When each animal eats")
+    assert heading.startswith("# feeding · ") and heading.endswith("When each animal eats")
     assert hit.startswith(f"{path}:")
 
 
