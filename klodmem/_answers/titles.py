@@ -85,6 +85,7 @@ def _without_lead_in(sentence: str) -> str:
     """Turns "ok, can you fix the cart?" into "Fix the cart", for example."""
     text = _NOT_PROSE.sub(lambda found: found[0] if "://" in found[0] else "", sentence[:_READ])
     rest = _LEAD_IN.sub("", text, count=1)
-    if rest != sentence.lstrip() and rest.partition(" ")[0].isalpha():
+    first = rest.partition(" ")[0]
+    if rest != sentence.lstrip() and first.isalpha() and first[1:] == first[1:].lower():  # and no name from code
         rest = rest[0].upper() + rest[1:].rstrip("?")
     return one_line(rest or sentence, _WIDTH)

@@ -4,6 +4,9 @@ import shutil
 
 import pytest
 
+from klodmem._model import Caller
+from klodmem._search.request import parse_request
+
 URL = "https://github.com/ada/app/pull/37"
 REPORT = "The total is now rounded to whole cents, and all tests pass."
 
@@ -147,6 +150,20 @@ def test_a_session_with_only_its_prompts_left_is_not_called_open(home, s):
     home.log_prompt(s, "Round the total")
     shutil.rmtree(home.projects)
     assert standing(home)["state"] == "unknown"
+
+
+def test_the_session_that_asks_is_no_answer_and_its_question_no_request(home, s):
+    s.user("Round the total")
+    s.claude(REPORT)
+    new = home.session(days=1)
+    for asker in (new, s):
+        asker.user("where did we leave off?")
+        asker.call("mcp__klodmem__search_history", project=".")
+        caller = Caller(asker.cwd, asker.id, asker.last_call, "claude")
+        sessions = home.engine().search(["history"], parse_request({}, "history"), caller).sessions
+        told = {each.session.handle: each.standing[:2] for each in sessions}
+        assert told[s.handle] == ("answered", "Round the total")
+        assert (new.handle in told) == (asker is s)
 
 
 def test_the_hand_over_comes_first_and_is_short(home, s):

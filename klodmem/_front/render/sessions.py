@@ -66,7 +66,7 @@ def _full(overview: Overview, before: Overview | None, made: list[str], style: S
         match = f"match {best.ref} {label(best.form)} {one_line(best.made or best.snippet.text, 160)}"
         details = [match, *made, *files, *_end_line(overview)]
     elif before is None and standing:
-        details = [*_hand_over(overview, standing), *made, *files]
+        details = [*_hand_over(overview, standing), *made, *(files if overview.changed != standing.uncommitted else [])]
     else:
         details = [*_end_line(overview), *made, *files]
     return [*style.gap(), style.hit(session.handle, "", Snippet(heading)), *map(style.detail, details)]
