@@ -37,12 +37,18 @@ def normalize(text: str) -> str:
 def without_secrets(
     text: str, *, by_person: bool = True, keep_lines: bool = False, names_only: bool = False
 ) -> tuple[str, list[Secret]]:
-    """The text as it was written if it holds no secret. A colour code must not hide one, so the rest is tidied."""
+    """The text as it was written, less its secrets. It is tidied only if a colour code or the like hides one."""
+    options = {"by_person": by_person, "keep_lines": keep_lines, "names_only": names_only}
     tidy = normalize(text)
-    redacted, secrets = find_and_redact(tidy, by_person=by_person, keep_lines=keep_lines, names_only=names_only)
-    if redacted is tidy and tidy is not text:
-        return encodable(text), []
-    return redacted, secrets
+    redacted, secrets = find_and_redact(tidy, **options)
+    if tidy is text:
+        return redacted, secrets
+    as_written = encodable(text)
+    if redacted is tidy:
+        return as_written, secrets
+    as_written, _ = find_and_redact(as_written, **options)
+    is_as_safe = normalize(as_written) == redacted and not any(secret.value in as_written for secret in secrets)
+    return (as_written if is_as_safe else redacted), secrets
 
 
 def clean(text: str, *, by_person: bool = True) -> str:

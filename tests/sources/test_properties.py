@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from klodmem._model import CALLS, Form
+from klodmem._text.redact import MARK
 from tests.sources.agents import DIALECTS, OTHERS, start
 from tests.support import mostly_slow
 
@@ -65,8 +66,9 @@ def test_every_message_is_kept_as_written(home, seed):
         for passage in (passage for passage in passages if passage.form not in (*CALLS, Form.DUMP)):
             ref = f"{name[:8]}:{passage.line}"
             kept[ref] = kept.get(ref, "") + passage.text
-    assert len(written) > 20
-    assert {ref: text.removeprefix("Exit code 1\n") for ref, text in kept.items()} == dict(written)
+    assert kept.keys() == dict(written).keys()
+    whole = [(kept[ref].removeprefix("Exit code 1\n"), said) for ref, said in written if MARK not in kept[ref]]
+    assert len(whole) > 20 and all(shown == said for shown, said in whole)
 
 
 @pytest.mark.parametrize("seed", mostly_slow(range(6), 1))

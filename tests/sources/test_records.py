@@ -159,3 +159,10 @@ def test_a_repeated_uuid_hides_no_text_that_only_ends_differently(home):
     s, same = home.session(), new_id()
     written = [s.user("pad " * 200 + word, uuid=same) for word in ("quokka", "wombat")]
     assert home.refs("quokka") + home.refs("wombat") == written
+
+
+def test_a_secret_changes_nothing_around_it_unless_a_colour_code_hides_it(home):
+    s, secret = home.session(), "ghp_" + "Zq7Kd2Lm9Xw4Tb6Rn8Vc3Hs5Jf1Gp0Ya2Ue4"
+    ref = s.user(f"ｶﾅ e\u0301 {secret}")
+    s.run("make", f"\x1b[31m{secret[:9]}\x1b[0m{secret[9:20]}a{secret[21:]}")
+    assert "ｶﾅ e\u0301 [REDACTED]" in home.reply(ref=ref) and not home.holds(secret[21:])
