@@ -68,11 +68,11 @@ def outcomes_told_by(snapshot: Snapshot, result: Passage) -> list[Outcome]:
 
 def _in_place_of_original(commit: Outcome, found: list[Outcome]) -> Outcome:
     """Takes the commit that it redoes out of `found`. If none is there, another session may have made it."""
-    originals = [other for other in found if not other.url and commit.redoes in ("", other.subject)]
-    if not originals:
-        return commit._replace(redoes=commit.subject)
-    found.remove(original := originals[-1])
-    return commit._replace(subject=commit.subject or original.subject, redoes=original.redoes)
+    for at in reversed(range(len(found))):
+        if not found[at].url and commit.redoes in ("", found[at].subject):
+            original = found.pop(at)
+            return commit._replace(subject=commit.subject or original.subject, redoes=original.redoes)
+    return commit._replace(redoes=commit.subject)
 
 
 def distinct(outcomes: Iterable[Outcome]) -> list[Outcome]:
