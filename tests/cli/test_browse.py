@@ -117,7 +117,8 @@ def test_indexed_text_is_never_markup_and_no_colour_is_needed(home, monkeypatch)
         await visit.until(lambda: "Copied" in visit.screen and visit.screen.count("[red]Zoo[/nope]") == 2)
         assert visit.screen.count(hostile) == 3  # the list, the preview and the message
         assert visit.screen.replace("\n", "").isprintable()
-        assert visit.style_of("2026-03-03 12").reverse is not True and visit.style_of("app · 2026").reverse
+        assert "\n▌[red]Zoo" in visit.screen  # the selected row
+        assert visit.style_of("quokka").underline and visit.style_of("quokka").color.is_default
 
     browse(home, steps, "quokka", size=(160, 30))
 

@@ -145,7 +145,7 @@ class Browser(App[Resume]):
 
     def _fill(self, selected: int) -> None:
         width = self._rows.scrollable_content_region.width or self.size.width
-        height = 2 if self.size.height >= 35 else 1
+        height = 2 if self.size.width >= _WIDE else 1
         rows = [looks.row(item, width - 2, height) for item in self.items]
         self._rows.set_options([line for row in rows for line in (row, None)])  # None draws a line between
         self._rows.highlighted = selected if rows else None

@@ -17,7 +17,7 @@ from klodmem._text.clean import one_line, visible
 
 CONSOLE = Console(color_system=None)  # for wrapping; it prints nothing
 
-_MATCH = "bold underline yellow"  # the line is for a screen without colour
+_MATCH = "bold underline not dim yellow"  # the line is for a screen without colour
 _SPEAKERS = {"user": "green", "assistant": "blue", "error": "red", "call": "magenta"}
 _SAID = (Topic.BEHIND, Topic.UNWRITABLE, Topic.ABSENT_WORDS, Topic.PARTIAL)
 _HIT_SIZE, _PROSE_SIZE = 8000, 3000  # characters of a message that a preview shows
@@ -120,9 +120,10 @@ def _lit(snippet: Snippet, room: int) -> Text:
     for start, end in snippet.marks:
         text.stylize(_MATCH, start, end)
     first = snippet.marks[0][0] if snippet.marks else 0
-    if first < room // 2:
+    earliest = min(first - room // 4, len(text) - room * 2 // 3)
+    if first < room // 2 or earliest <= 0:
         return text
-    start = snippet.text.find(" ", first - room // 5, first) + 1 or first
+    start = snippet.text.find(" ", earliest, first) + 1 or earliest
     return Text.assemble("…", text[start:])
 
 

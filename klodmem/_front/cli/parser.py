@@ -31,19 +31,7 @@ examples:
 Exit status: 0 done or found, 1 nothing found or a check failed, 2 an error."""
 
 _EVERYDAY = ("search", "browse", "sessions", "show", "resume", "export", "projects", "demo", "status", "doctor")
-_MODULES = (
-    "finding",
-    "browse",
-    "resume",
-    "forget",
-    "secrets",
-    "control",
-    "status",
-    "upkeep",
-    "scoring",
-    "serve",
-    "hook",
-)
+_MODULES = "finding resume forget secrets control status upkeep scoring browse serve hook".split()
 
 _GO_INGESTS = {"ingest", "ingest.memory", "ingest.history", "ingest.prompts", "ingest.plans"}
 _GO_FLAGS = {"stat", "version", *_GO_INGESTS, *(flag.replace("ingest", "reset") for flag in _GO_INGESTS)}
