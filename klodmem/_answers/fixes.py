@@ -33,9 +33,11 @@ def aftermath(view: View, failure: Passage, repeats: Sequence[Passage] = (), que
     symptom = symptom_of(text_of(view, failure), query)
     if failure.form is not Form.ERROR or view.snapshot.partner(failure) is None:
         return _answer_to(view, failure, symptom)
-    own = follow(view, failure, symptom)
-    same = (other for other in repeats if symptom.gist in gists(text_of(view, other)))
-    trail = own if own.retry else next((t for other in same if (t := follow(view, other, symptom)).has_passed), own)
+    trail = follow(view, failure, symptom)
+    if not trail.retry:
+        same = [other for other in repeats if symptom.gist in gists(text_of(view, other))]
+        trails = [trail, *(follow(view, other, symptom) for other in same)]
+        trail = max(trails, key=lambda each: (each.has_passed, each.last_seen == trail.last_seen and each.vain_tries))
     return _fixed(view, trail) if trail.retry else _unsettled(view, trail)
 
 
@@ -43,7 +45,7 @@ def _fixed(view: View, trail: Trail) -> Aftermath:
     changes = likely_changes(view, trail)
     shown = sorted(changes[:_SHOWN], key=lambda row: row.id)
     related = [
-        ("said", explanation(view, trail)),
+        ("said", explanation(view, trail, shown)),
         *(("changed", change) for change in shown if change != trail.run),
         ("worked" if trail.has_passed else "then", trail.run),
     ]
@@ -80,8 +82,10 @@ def _answer_to(view: View, pasted: Passage, symptom: Symptom) -> Aftermath:
     turn = list(takewhile(lambda row: row.form not in TURN_OPENERS, later(view, pasted)))
     replies = [row for row in turn if row.form is Form.REPLY]
     answer = next(filter(is_substantial, reversed(replies)), replies[-1] if replies else None)
-    changes = likely_changes(view, Trail(pasted, symptom, pasted, between=turn))[:1]
-    related = [*([("reply", answer)] if answer else []), *(("changed", change) for change in changes)]
+    trail = Trail(pasted, symptom, pasted, between=turn)
+    changes = likely_changes(view, trail)[:1]
+    told = {explanation(view, trail, changes): "said", answer: "reply", next(iter(changes), None): "changed"}
+    related = [(told[row], row) for row in turn if row in told]
     again = next((row for row in later(view, pasted) if row.form in TURN_OPENERS), None)
     if again and symptom.gist in gists(again.text):
         return Aftermath([*related, ("then", again)], None, "the user met it again after this reply")

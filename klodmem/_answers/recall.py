@@ -59,7 +59,7 @@ def _cure(view: View, cause: str, until: int) -> Cure | None:
     for failure in islice(same, _FOLLOWED):
         trail = follow(view, failure, symptom_of(text_of(view, failure), cause))
         if trail.run and trail.has_passed and trail.run.time < until and (steps := _steps(view, trail, trail.run)):
-            return Cure(failure, steps, explanation(view, trail))
+            return Cure(failure, steps, explanation(view, trail, steps))
     return None
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from klodmem._answers.retries import Retry, retry_of
 from klodmem._answers.sessions import View, is_substantial
 from klodmem._disk.projects import base_name
-from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, Form, Passage
+from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, TURN_OPENERS, Form, Passage
 from klodmem._search.query.language import FILLER
 from klodmem._text import shell
 from klodmem._text.causes import Symptom, gists, symptom_of, telling_words
@@ -124,10 +124,12 @@ def is_in_named_file(change: Passage, symptom: Symptom) -> bool:
     return bool(symptom.file) and symptom.file in map(base_name, files)
 
 
-def explanation(view: View, trail: Trail) -> Passage | None:
-    """The reply, on the way or right after the run, that says most about the symptom."""
+def explanation(view: View, trail: Trail, changes: Sequence[Passage]) -> Passage | None:
+    """The reply, in the turn of the first change or right after the run, that says most about the symptom."""
+    first = min((change.id for change in changes), default=0)
+    turn = max((row.id for row in trail.between if row.form in TURN_OPENERS and row.id < first), default=0)
     after = islice(later(view, trail.run), 1) if trail.run and trail.has_passed else ()
-    replies = [row for row in (*trail.between, *after) if row.form is Form.REPLY]
+    replies = [row for row in (*trail.between, *after) if row.form is Form.REPLY and row.id > turn]
     wanted = telling_words(trail.symptom.context) - FILLER
 
     def worth(reply: Passage) -> tuple[int, bool]:

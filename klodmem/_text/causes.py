@@ -62,9 +62,12 @@ class Symptom(NamedTuple):
 
 def gist(line: str) -> str:
     """Without the place, folders, numbers and hashes that differ from one time to the next."""
-    if position := _POSITION.match(line):
-        line = line[position.end() :]
-    return " ".join(_VOLATILE.sub(" ", line).lower().split())
+    return " ".join(_VOLATILE.sub(" ", _unplaced(line)).lower().split())
+
+
+def _unplaced(line: str) -> str:
+    position = _POSITION.match(line)
+    return line[position.end() :] if position else line
 
 
 def gists(text: str) -> set[str]:
@@ -92,7 +95,7 @@ def _cause_lines(text: str) -> list[str]:
 
 def causes(text: str) -> list[str]:
     """The gists of the lines that say what went wrong. A wrapper, a failing test or a missing file has none."""
-    found = (gist(line) for line in _cause_lines(text) if not _SAYS_NOTHING.search(line))
+    found = (gist(line) for line in _cause_lines(text) if not _SAYS_NOTHING.search(_unplaced(line)))
     return [cause for cause in dict.fromkeys(found) if len(set(words(cause)) - _GENERIC) >= 2]
 
 

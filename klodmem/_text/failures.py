@@ -13,19 +13,21 @@ _LAST_LINES = 12
 _COLOUR = r"\x1b\[[\d;]*[A-Za-z]"
 # What a test runner, compiler or linter says when it rejects the code.
 _VERDICT = rf"""(?x) \n {PREFIX} (?:
-      [ ]*(?:---[ ])?FAIL(?:ED|URES?)?\b(?!:?[ ]0) | not[ ]ok[ ]\d | (?:BUILD|Build|\[INFO\][ ]BUILD)[ ]FAIL
+      [ ]* (?:---[ ]|test[ ]result:[ ])? (?:FAIL(?:ED|URES?)?\b|Failed!) (?!:?[ ]0) | not[ ]ok[ ]\d
+    | (?:\[INFO\][ ]|\*\*[ ])? (?:BUILD|Build)[ ]FAIL
     | {POSITION} (?![- ]*(?:warning|note|info)|.*━)
-    | [\W]{{0,80}} (?:(?:Found|Tests?|test[ ]result|FAILED|Failed)\W+)* (?:\d+[ ]\w+,[ ])*
+    # A count, as in "3 passed, 1 failed"
+    | [^\w\n]{{0,80}} (?:(?:Found|Tests?|Files|Suites)\W{{1,20}}){{0,2}} (?:\d+[ ]\w+,[ ]){{0,4}}
       [1-9]\d*[ ] (?: failed | failing | problems?[ ]\([1-9]
                     | (?:failure|error|issue|offense)s? (?=[,.:\r\n]|[ ](?:in|generated|detected)\b) )
-    | error\[\w+\]: | panic:[ ] | CONFLICT[ ]\( | npm[ ](?:ERR!|error) | g?make\S*[ ]\*\*\*
+    | error\[\w+\]: | panic:[ ] | CONFLICT[ ]\( | npm[ ](?:ERR!|error) | g?make\S{{1,9}}[ ]\*\*\*
 )"""
 # What any program may say as it gives up.
 _COMPLAINT = rf"""(?x) \n {PREFIX} (?:
-      (?:[\w./-]+:?[ ])? (?:(?:parse[ ]|[Ff]atal[ ])?(?:[Ee]rror|[Ff]atal):[ ]|(?:ERROR|FATAL)[: ])
-    | [\w.]*(?:Error|Exception)(?:[ ]\[\w+\])?:[ ] | Traceback[ ]\( | Exception[ ]in[ ]thread | exit[ ]status[ ][1-9]
-    | [\w./()-]+:[ ]?.{{0,200}}(?i:command[ ]not[ ]found|permission[ ]denied|no[ ]such[ ]file)
-    | Segmentation[ ]fault | curl:[ ]\(\d
+      (?:[\w./│-]+:?[ ])? (?: (?:parse[ ]|[Ff]atal[ ])? (?:[Ee]rror|[Ff]atal):[ ] | (?:ERROR|FATAL)[: ] )
+    | [\w.]*(?:Error|Exception)(?:[ ]\[\w+\])?:[ ] | Traceback[ ]\( | Exception[ ]in[ ]thread
+    | [\w./()-]+: .{{0,200}} (?i:command[ ]not[ ]found|permission[ ]denied|no[ ]such[ ]file)
+    | exit[ ]status[ ][1-9] | Segmentation[ ]fault | curl:[ ]\(\d
 )"""
 # Anywhere in a prompt, but not in source code that would print it.
 _QUOTED = r"(?:[Ee]rror|Exception|fatal|failed(?: to [^:\n]{1,80})?):\s+[^%{\s]|ERROR[]: ]|Traceback \("
@@ -50,5 +52,6 @@ def shows_failure(output: str) -> bool:
 
 def quotes_failure(prompt: str) -> bool:
     """Whether a person has pasted an error. It may be indented, or follow their own words and a colon."""
-    text = "\n" + re.sub(r"(?m)^[ \t>`]+|: +|`", "\n", plain(prompt)) + "\n"
-    return bool(re.search(_QUOTED, plain(prompt)) or re.search(_VERDICT, text) or shows_failure(prompt))
+    text = plain(prompt)
+    unframed = re.sub(r"(?m)^[ \t>`]+|(?<=[a-z]): +|`", "\n", text)
+    return bool(re.search(_QUOTED, text) or re.search(_VERDICT, f"\n{unframed}\n")) or shows_failure(text)

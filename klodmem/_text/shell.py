@@ -23,7 +23,8 @@ _LAUNCHER = re.compile(
     r"|xargs(?: -\S+)*|\S*python[\d.]*(?:\.exe)? -m) )*"
 )
 _STRUCTURE = frozenset(
-    "cd pushd popd echo printf export set true exit source sleep for while read break continue done fi [ [[ test }".split()
+    """cd pushd popd echo printf export set true exit source sleep for while read break
+    continue done fi [ [[ test }""".split()
 )
 _LOOKERS = frozenset(
     """ls cat pwd grep egrep rg find fd head tail wc which type command sort uniq cut tr awk sed jq less nl tee diff cmp
@@ -75,7 +76,9 @@ class Step(NamedTuple):
         if self.program in _LOOKERS or self.program in _STRUCTURE:
             return True
         if self.program == "git":
-            return _GIT_ACTIONS.isdisjoint(self.operands[:1]) or not _LOOKING_VERBS.isdisjoint(self.operands[1:2])
+            verb, *rest = self.operands or [""]
+            reads_a_setting = verb == "config" and len(rest) < 2 and "--unset" not in self.words
+            return verb not in _GIT_ACTIONS or reads_a_setting or not _LOOKING_VERBS.isdisjoint(rest[:1])
         return not _LOOKING_VERBS.isdisjoint(self.words[1:3])
 
     @property

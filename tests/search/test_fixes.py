@@ -1,0 +1,133 @@
+"""What a search for an error says of its fix."""
+
+import pytest
+
+from tests.sources.agents import DIALECTS, start
+from tests.support import plain
+
+TEST_FAILURE = "--- FAIL: TestQuokka (0.01s)\n    cart_test.go:9: wanted 3\nFAIL\nFAIL\tshop/cart\t0.2s"
+BUILD_FAILURE = "cart/total.go:12:3: undefined: quokka"
+
+
+@pytest.fixture
+def s(home):
+    return home.session()
+
+
+def verdict(home, query="quokka"):
+    """Whether it was fixed, the remark, and the related texts by their relation."""
+    hit = home.hits(query, kind="error", limit=1)[0]
+    related = {}
+    for message in hit["related"]:
+        related[message["relation"]] = related.get(message["relation"], "") + message["text"]
+    return hit["fixed"], hit["remark"], related
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_piped_failure_is_an_error_and_never_what_worked(home, dialect):
+    s = start(home, dialect)
+    s.run("go test ./... 2>&1 | tail", TEST_FAILURE)
+    s.edit("cart/total.go", "old", "a vain try")
+    s.run("go test ./... 2>&1 | tail", TEST_FAILURE)
+    assert verdict(home, "TestQuokka")[:2] == (False, "still failed at the last try")
+    s.edit("cart/total.go", "old", "the real cure")
+    s.run("go test ./... 2>&1 | tail", "ok  \tshop/cart\t0.2s")
+    fixed, remark, related = verdict(home, "TestQuokka")
+    assert fixed and not remark and "real cure" in related["changed"] and "vain" not in related["changed"]
+
+
+def test_a_quoted_failure_and_an_echo_are_no_errors(home, s):
+    s.run("tail ci.log", TEST_FAILURE)
+    s.run("make quokka", "<tool_use_error>Sibling tool call errored</tool_use_error>", error=True)
+    assert home.hits("TestQuokka") and not home.hits(kind="error")
+
+
+def test_a_wider_check_shows_the_fix_and_a_look_is_no_change(home, s):
+    s.run("go build ./...", BUILD_FAILURE, error=True)
+    s.edit("cart/total.go", "quokka", "wombat")
+    s.run("git count-objects -v", "count: 3")
+    s.run("make lint && make test", "ok")
+    fixed, remark, related = verdict(home)
+    assert fixed and "probably" in remark and "make lint" in related["worked"]
+    assert "wombat" in related["changed"] and "count-objects" not in related["changed"]
+
+
+@pytest.mark.parametrize(
+    ("failed", "passed"),
+    [
+        ("go test ./...", "go build ./..."),
+        ("go test ./...", "go test -run TestOther ./..."),
+        ("go test ./...", "go test ./billing/"),
+        ("go test ./...", "git stash && go test ./... && git stash pop"),
+        ("go test -tags=integration ./...", "make test"),
+        ("npm test", "npm run lint"),
+    ],
+)
+def test_a_check_that_leaves_the_failure_out_shows_nothing(home, s, failed, passed):
+    s.run(failed, TEST_FAILURE, error=True)
+    s.edit("cart/total.go", "old", "new")
+    s.run(passed, "ok")
+    fixed, remark, related = verdict(home, "TestQuokka")
+    assert (fixed, remark) == (None, "no later run shows whether it was fixed") and "worked" not in related
+
+
+def test_a_wider_check_is_withdrawn_if_the_failure_comes_back(home, s):
+    s.run("go test ./cart", TEST_FAILURE, error=True)
+    s.edit("cart/total.go", "old", "new")
+    s.run("make test", "ok")
+    s.run("go test ./cart", TEST_FAILURE, error=True)
+    assert verdict(home, "TestQuokka")[0] is False
+
+
+def test_a_continuation_shows_the_fix(home, s):
+    s.run("git rebase main", "CONFLICT (content): Merge conflict in quokka.py", error=True)
+    s.edit("quokka.py", "<<<<<<<", "both sides")
+    s.run("git add . && git rebase --continue", "Successfully rebased")
+    fixed, _, related = verdict(home)
+    assert fixed and "both sides" in related["changed"]
+
+
+def test_each_error_of_one_run_gets_its_own_fix(home, s):
+    other = "cart/total.go:30:1: unused variable numbat"
+    s.run("make lint", f"{BUILD_FAILURE}\n{other}", error=True)
+    s.edit("cart/total.go", "a", "first cure")
+    s.run("make lint", other, error=True)
+    s.edit("cart/total.go", "b", "second cure")
+    s.run("make lint", "0 issues.")
+    first, second = (verdict(home, query)[2]["changed"] for query in ("undefined quokka", "unused numbat"))
+    assert "first" in first and "second" not in first and "second" in second and "first" not in second
+
+
+def test_a_run_that_did_not_compile_does_not_show_a_test_fixed(home, s):
+    s.run("go test ./...", TEST_FAILURE, error=True)
+    s.edit("cart/total.go", "a", "debug print")
+    s.run("go test ./...", "cart/total.go:1:1: undefined: fmt", error=True)
+    assert verdict(home, "TestQuokka")[:2] == (None, "no later run shows whether it was fixed")
+
+
+def test_doubts_are_told(home, s):
+    s.run("make deploy", "error: the quokka refused", error=True)
+    s.run("make deploy", "done")
+    s.run("make ship", "error: the numbat refused", error=True)
+    for name in "abcde":
+        s.edit(f"{name}.py", "old", "new")
+    s.run("make ship", "done")
+    assert verdict(home)[1] == "passed later, with no change on record"
+    assert verdict(home, "numbat")[1] == "2 of 5 changes; the fix may be another"
+
+
+def test_a_run_in_the_background_counts_only_once_it_ends(home, s):
+    s.run("make", BUILD_FAILURE, error=True)
+    s.edit("cart/total.go", "quokka", "wombat")
+    s.run("make", "Command running in background with ID: b1")
+    assert verdict(home, "undefined quokka")[0] is None
+
+
+def test_a_pasted_error_comes_with_its_answer(home, s):
+    s.user("help\n\nfatal: bad quokka object 1a2b3c4d")
+    s.claude("The quokka object is missing from the index of another worktree; rebuild that index.")
+    assert "rebuild that index" in plain(home.reply("bad quokka object", kind="error"))
+    assert verdict(home)[:2] == (None, "no run on record confirms the reply")
+    s.user("fatal: bad quokka object 5e6f7a8b")
+    remarks = {hit["remark"] for hit in home.hits("quokka", kind="error", group="none")}
+    assert remarks == {"the user met it again after this reply", "no reply on record"}

@@ -1,0 +1,67 @@
+"""What a command line does."""
+
+import random
+
+import pytest
+
+from klodmem._text import shell
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("sed -i '' 's/a/b/' a.py b.py", ["a.py", "b.py"]),
+        ("sed -i -e s/a/b/ -e s/c/d/ a.py", ["a.py"]),
+        ("sed -n 1,5p a.py", []),
+        ("cd src && echo x >>'my notes.txt'", ["src/my notes.txt"]),
+        ("cat > a.py <<'EOF'\nrm b.py > c\nEOF", ["a.py"]),
+        ("git mv a b; cp c d; rm -f e *.o $TMP/f", ["a", "b", "d", "e"]),
+        ("make 2>&1 >/dev/null | grep '>' x", []),
+    ],
+)
+def test_changed_files(command, files):
+    assert shell.changed_files(command) == files
+
+
+@pytest.mark.parametrize(
+    ("command", "ships"),
+    [
+        ("git --no-pager commit -m x", True),
+        ('git add . && git -C "a b" -c user.name=x commit', True),
+        ("gh pr create --fill", True),
+        ('grep "git commit" a.sh', False),
+        ("git log --grep commit", False),
+        ('gh pr edit --body "$(cat <<\'EOF\'\nSay "hi"\ngit commit\nEOF\n)"', False),
+    ],
+)
+def test_ships(command, ships):
+    assert shell.ships(command) is ships
+
+
+@pytest.mark.parametrize(
+    ("command", "looks", "changes"),
+    [
+        ("git count-objects -v", True, False),
+        ("cd x && git stash list | head", True, False),
+        ("git config user.name", True, False),
+        ("docker logs web 2>&1 | tail", True, False),
+        ("uv run pytest -q 2>&1 | tail -5", False, False),
+        ("cargo fmt --check", False, False),
+        ("ruff check --fix .", False, True),
+        ("pip install pytest", False, True),
+        ("git config user.name Ada", False, True),
+        ("sh renew.sh", False, True),
+        ("echo 1 > .version", True, True),
+    ],
+)
+def test_looking_checking_and_changing(command, looks, changes):
+    assert (shell.only_looks(command), shell.may_change(command)) == (looks, changes)
+
+
+def test_any_line_can_be_read():
+    rng = random.Random(1)
+    pieces = [*"'\"\\|&;<>()`#\n ", "<<", "$(", "EOF", "git", "-C", "sed", "-i", "cd", "sudo", "A=1", "x", " ", " "]
+    for _ in range(2000):
+        command = "".join(rng.choices(pieces, k=rng.randrange(14)))
+        assert all(step.words for step in shell.steps(command))
+        assert shell.may_change(command) or not shell.changed_files(command), command
