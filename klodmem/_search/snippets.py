@@ -10,7 +10,12 @@ from klodmem._text.clean import visible
 _BOLD = re.compile(r"(?<![\w*])\*\*([^\s*/][^*]{0,200}?)\*\*(?![\w*])")
 _RULE = re.compile(r"([-=─━_*#.~^])\1{7,}")
 _LAYOUT = re.compile(r"[-:| ]*")  # a line that is blank, a rule, or the one under a table's head
-_SENTENCE_GAP = re.compile(r"\n|(?<=\D[.!?]) (?![a-z])|(?<=\d\d\d[.!?]) (?![a-z])|(?<=[。！？])")
+_LINE_GAP = re.compile(r"\n")
+_SENTENCE_GAP = re.compile(
+    r"\n(?!(?<=[^\n]{50}[^.!?:\n]\n) *(?:[a-z(\[]|`[^`]))"  # not where a paragraph was wrapped
+    r"| (?:(?<=\D[.!?] )|(?<=\d{3}[.!?] ))(?![a-z])"  # not after "e.g." or a list's number
+    r"|(?<=[。！？])"
+)
 _OPENER = re.compile(r"(?m)^#+ .*$|^```\w+$|:$")
 LINE = 190  # characters
 _LONG_WORD = 30
@@ -88,7 +93,7 @@ class Quote(NamedTuple):
         text, spans = visible(self.text), self.spans or []
         if len(text) > width and not (spans and len(text) == len(self.text)):
             spans = self.marker.matcher.find(text)
-        bounds = _bounds(text, spans, self.marker.emphasis, width)
+        bounds = _bounds(text, spans, self.marker.emphasis, width, _LINE_GAP if self.is_code else _SENTENCE_GAP)
         opening = closing = ""
         if bounds.start or self.is_cut_before:
             if self.lead:
@@ -106,7 +111,9 @@ def unbold(text: str) -> str:
 
 def window(text: str, terms: Terms, width: int) -> str:
     marker = Marker.of(terms)
-    bounds = _bounds(text, marker.matcher.find(text) if len(text) > width else [], marker.emphasis, width)
+    bounds = _bounds(
+        text, marker.matcher.find(text) if len(text) > width else [], marker.emphasis, width, _SENTENCE_GAP
+    )
     return text[bounds.start : bounds.end]
 
 
@@ -129,28 +136,28 @@ def _densest(spans: list[Span], emphasis: list[float], width: int) -> tuple[int,
     return found
 
 
-def _bounds(text: str, spans: list[Span], emphasis: list[float], width: int) -> _Bounds:
+def _bounds(text: str, spans: list[Span], emphasis: list[float], width: int, gap: re.Pattern[str]) -> _Bounds:
     """Whole sentences where they fit, and else whole words. What follows a match tends to be the answer."""
     if len(text) <= width:
         return _Bounds(0, len(text))
     first, last = _densest(spans, emphasis, width * 4 // 5)
-    start, starts_whole = _start(text, first, last, width)
+    start, starts_whole = _start(text, first, last, width, gap)
     if len(text) <= start + width:
         return _Bounds(start, len(text), starts_whole)
-    gaps = [gap.start() for gap in _SENTENCE_GAP.finditer(text, max(last, start + width // 3), start + width + 1)]
-    if gaps:
+    ends = [found.start() for found in gap.finditer(text, max(last, start + width // 3), start + width + 1)]
+    if ends:
         # A heading, or a line that announces the next, ends nothing.
-        closing = [gap for gap in gaps if not _OPENER.search(text, text.rfind("\n", 0, gap) + 1, gap)]
-        return _Bounds(start, (closing or gaps)[-1], starts_whole)
+        closing = [end for end in ends if not _OPENER.search(text, text.rfind("\n", 0, end) + 1, end)]
+        return _Bounds(start, (closing or ends)[-1], starts_whole)
     space = text.rfind(" ", max(start + width - 15, last), start + width)
     return _Bounds(start, space if space >= 0 else start + width, starts_whole, ends_whole=False)
 
 
-def _start(text: str, first: int, last: int, width: int) -> tuple[int, bool]:
+def _start(text: str, first: int, last: int, width: int, gap: re.Pattern[str]) -> tuple[int, bool]:
     """Where to start so as to show `first` to `last`, and whether a sentence starts there."""
     earliest = max(last - width, 0)
     starts = [0] if earliest == 0 else []
-    starts += [gap.end() for gap in _SENTENCE_GAP.finditer(text, max(earliest - 2, 0), first) if gap.end() >= earliest]
+    starts += [found.end() for found in gap.finditer(text, earliest - 1, first + 2) if found.end() <= first]
     if starts:
         lead_in = int(width * _LEAD_IN) if width > LINE else 0
         wanted = min(first - lead_in, len(text) - width)  # no room is left unused at the end of the text

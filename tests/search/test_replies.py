@@ -2,12 +2,14 @@
 
 import random
 import re
+import textwrap
 
 import pytest
 
 from klodmem._search.query.matcher import Matcher
 from klodmem._search.query.terms import Term
 from klodmem._search.snippets import Marker, Quote
+from tests.sources.agents import Codex, start
 from tests.support import refs
 
 PADDING = "The weather stays mild all week. "
@@ -34,7 +36,7 @@ def test_the_best_hit_runs_on_to_its_conclusion_in_whole_sentences(home):
     assert "The quokka_cache grew without end." in shown and "So we evict by age." in shown
     assert shown.startswith(f"{ref} assistant The weather") and shown.endswith("all week. …")
     (hit,) = home.hits("quokka cache")
-    assert [hit["snippet"][start:end] for start, end in hit["marks"]] == ["quokka_cache"]
+    assert [hit["snippet"][first:end] for first, end in hit["marks"]] == ["quokka_cache"]
 
 
 def test_an_excerpt_runs_on_into_the_next_part_of_a_long_message(home):
@@ -43,6 +45,19 @@ def test_an_excerpt_runs_on_into_the_next_part_of_a_long_message(home):
         s.claude(PADDING * sentences + f"Quokka{sentences} is slow.\n\nSo we index it. " + PADDING * 45)
     for sentences in range(20, 50, 3):
         assert f"Quokka{sentences} is slow.\n| So we index it." in home.reply(f'"quokka{sentences}"')
+
+
+def test_a_wrapped_line_ends_no_sentence(home):
+    sentence = "The keeper who opens the pens in the morning also brings fresh leaves for the {} and sweeps the path. "
+    home.memory("pens", textwrap.fill(sentence.format("wombat") * 8 + sentence.format("quokka") * 8, 72))
+    (hit,) = home.hits("quokka", corpus="memory")
+    assert hit["snippet"] == sentence.format("quokka") + "…"
+
+
+def test_a_hit_names_its_agent_unless_that_is_claude(home):
+    start(home, Codex).user("the quokka")
+    home.session().user("the wombat")
+    assert "· codex\n" in home.reply("quokka") and "· branch main\n" in home.reply("wombat")
 
 
 def test_hits_taper_and_a_limit_or_json_gives_them_all(home):
@@ -163,5 +178,5 @@ def test_an_excerpt_is_one_stretch_of_its_text_and_holds_the_match(seed):
         text, width = "".join(pieces), pick.randrange(100, 900)
         for snippet in (Quote(text, marker).excerpt(width), Quote(text, marker).line(width)):
             assert "".join(snippet.text.strip("…").split()) in "".join(text.split())
-            assert [snippet.text[start:end] for start, end in snippet.marks] == ["quokka"]
+            assert [snippet.text[first:end] for first, end in snippet.marks] == ["quokka"]
             assert len(snippet.text) <= 1.25 * width + 3

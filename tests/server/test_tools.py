@@ -245,6 +245,12 @@ def test_both_tools_ask_to_be_in_view_and_for_rewordings(serve):
         assert tool["_meta"]["anthropic/alwaysLoad"] is True and "`also`" in tool["description"]
 
 
+def test_an_error_message_holds_nothing_invisible(home, serve):
+    home.session("shop\U000e0041\x1b[2J").user("a quokka")
+    error = serve().error("search_history", project="sho")
+    assert "shop" in error and error.isprintable()
+
+
 def test_an_unknown_tool_is_a_protocol_error(serve):
     assert serve().exchange("tools/call", name="search_everything", arguments={})["error"]["code"] == -32602
 

@@ -153,7 +153,7 @@ def _blocks(entries: list[_Entry], style: Style) -> Iterator[str]:
             if message.ref not in shown or message.relation not in ("reply", "later"):
                 lines.append(style.related(message.relation, message.ref, text))
             elif message.relation == "later":
-                lines.append(style.related(message.relation, message.ref, Snippet("is the last word on this")))
+                lines.append(style.related(message.relation, message.ref, Snippet("(see that hit)")))
         yield "\n".join(lines)
 
 
@@ -163,7 +163,7 @@ def _heading(hit: Hit, style: Style, *, is_first: bool) -> str:
         note = hit.note
         if not is_first:
             return heading_of(style.cut(note.name, 60), "as above")
-        description = "" if hit.quote.text == note.description else style.cut(note.description, 120)
+        description = "" if hit.quote.text == note.description else style.cut(note.description, 160)
         return heading_of(note_heading(note, hit.project, style), description)
     session, branch = hit.session, hit.passage.branch
     project = style.cut(session.project.name, 40)
