@@ -5,7 +5,8 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from klodmem._answers.retries import Retry
-from klodmem._answers.sessions import View, is_substantial
+from klodmem._answers.sessions import View
+from klodmem._answers.standing import is_substantial
 from klodmem._answers.trails import (
     Trail,
     explanation,

@@ -5,7 +5,8 @@ from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from klodmem._answers.retries import Retry, retry_of
-from klodmem._answers.sessions import View, is_substantial
+from klodmem._answers.sessions import View
+from klodmem._answers.standing import is_substantial
 from klodmem._disk.projects import base_name
 from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, TURN_OPENERS, Form, Passage
 from klodmem._search.query.language import FILLER
@@ -63,26 +64,42 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
         calls = sum(other.form in CALLS for other in between)
         retry = retry_of(failed, symptom, row, calls) if row.form in CALLS else None
         result = _outcome(view, row) if retry else None
-        if result is None:
+        if retry is None or result is None:
             between.append(row)
             continue
-        has_passed = result.form is not Form.ERROR
-        output = "" if has_passed else text_of(view, result)
-        if symptom.gist in gists(output):
+        if result.form is not Form.ERROR:
+            trail = _passed(view, trail, between, row, retry)
+            if retry is not Retry.LIKELY:
+                return trail
+        elif symptom.gist in gists(output := text_of(view, result)):
             was_tried = any(is_change(view, other) and _may_bear_on(other, symptom) for other in between)
             trail, between = Trail(failure, symptom, result, trail.vain_tries + was_tried), []
             continue
-        is_masked = not has_passed and not symptom.file and bool(symptom_of(output).file)  # it did not compile
-        if trail.retry is None and not is_masked:
-            is_gone = has_passed and retry is not Retry.LIKELY
-            if is_gone or any(is_change(view, other) for other in (*between, row)):
-                trail = trail._replace(between=tuple(between), retry=retry, run=row, has_passed=has_passed)
-        if has_passed and trail.retry and not trail.has_passed:
-            trail = trail._replace(retry=retry, run=row, has_passed=True)
-        if has_passed and retry is not Retry.LIKELY:
-            return trail._replace(retry=retry) if trail.retry is Retry.LIKELY else trail
+        elif not trail.retry and any(is_change(view, other) for other in (*between, row)):
+            is_hidden = not symptom.file and symptom_of(output).file  # by code that does not compile
+            trail = trail if is_hidden else trail._replace(between=tuple(between), retry=retry, run=row)
         between.append(row)
     return trail if trail.retry else trail._replace(between=tuple(between))
+
+
+def _passed(view: View, trail: Trail, between: list[Passage], run: Passage, retry: Retry) -> Trail:
+    if trail.has_passed:
+        return trail if retry is Retry.LIKELY else trail._replace(retry=Retry.SAME)
+    if retry is Retry.LIKELY and not any(is_change(view, row) for row in (*between, run)):
+        return trail
+    if trail.run and not _was_taken_up_again(view, trail, trail.run, between[len(trail.between) + 1 :]):
+        return trail._replace(retry=retry, run=run, has_passed=True)
+    return trail._replace(between=tuple(between), retry=retry, run=run, has_passed=True)
+
+
+def _was_taken_up_again(view: View, trail: Trail, run: Passage, since: list[Passage]) -> bool:
+    """A change may only swap one error for another. Then a later one names what the first error was about."""
+    own_words = telling_words(trail.symptom.gist) - telling_words(text_of(view, _outcome(view, run) or run))
+    return any(own_words & telling_words(_put_in(row)) for row in since if is_change(view, row))
+
+
+def _put_in(change: Passage) -> str:
+    return "\n".join(line for line in change.text.split("\n") if not line.startswith(("- ", "  ")))
 
 
 def is_change(view: View, row: Passage) -> bool:

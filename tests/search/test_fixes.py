@@ -98,6 +98,14 @@ def test_each_error_of_one_run_gets_its_own_fix(home, s):
     assert "first" in first and "second" not in first and "second" in second and "first" not in second
 
 
+def test_the_next_missing_module_is_another_error(home, s):
+    for name in ("quokka", "numbat"):
+        s.run("python run.py", f"ModuleNotFoundError: No module named '{name}'", error=True)
+        s.run(f"pip install {name}", "done")
+    s.run("python run.py", "ok")
+    assert verdict(home, "No module named quokka")[2]["changed"] == "Bash pip install quokka"
+
+
 def test_a_run_that_did_not_compile_does_not_show_a_test_fixed(home, s):
     s.run("go test ./...", TEST_FAILURE, error=True)
     s.edit("cart/total.go", "a", "debug print")
