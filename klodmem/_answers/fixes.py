@@ -46,7 +46,7 @@ def _fixed(view: View, trail: Trail) -> Aftermath:
     changes = likely_changes(view, trail)
     shown = sorted(changes[:_SHOWN], key=lambda row: row.id)
     related = [
-        ("said", explanation(view, trail, shown)),
+        ("said", explanation(view, trail, shown) if changes or trail.retry is Retry.CORRECTED else None),
         *(("changed", change) for change in shown if change != trail.run),
         ("worked" if trail.has_passed else "then", trail.run),
     ]
@@ -68,8 +68,9 @@ def _fixed(view: View, trail: Trail) -> Aftermath:
 
 
 def _unsettled(view: View, trail: Trail) -> Aftermath:
-    """No run shows that it went away, so only what came straight after it is told."""
-    following = list(islice(later(view, trail.last_seen), 4))
+    """No run shows that it went away, so only what came straight after it, and before the next error, is told."""
+    soon = islice(later(view, trail.last_seen), 4)
+    following = list(takewhile(lambda row: (view.snapshot.partner(row) or row).form is not Form.ERROR, soon))
     said = next((row for row in following if row.form not in CALLS), None)
     done = next((row for row in following if is_change(view, row)), None)
     related = [("then", row) for row in following if row in (said, done)]

@@ -36,7 +36,7 @@ def retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: i
         if any(_includes(step, suspect, symptom) for suspect, step in pairs):
             return Retry.LIKELY
         return None
-    is_similar = any(_is_similar(step, suspect) for suspect, step in pairs)
+    is_similar = any(_corrects(step, suspect, symptom) for suspect, step in pairs)
     return Retry.CORRECTED if is_similar and calls_between < _SOON else None
 
 
@@ -88,6 +88,10 @@ def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
     return all(not group or any(name.strip("./") in about for name in group) for group in (paths, names))
 
 
-def _is_similar(later: Step, failed: Step) -> bool:
+def _corrects(later: Step, failed: Step, symptom: Symptom) -> bool:
+    """It is much the same, or drops the option that the error complains of."""
     before, after = (set(re.findall(r"[^\s'\"=]+", " ".join(step.words))) for step in (failed, later))
+    blamed = [word for word in before - after if word.startswith("--") and word[2:] in symptom.line]
+    if blamed and later.words[:2] == failed.words[:2]:
+        return True
     return len(before & after) >= _SIMILAR * max(len(before), len(after))

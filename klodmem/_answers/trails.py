@@ -113,15 +113,23 @@ def likely_changes(view: View, trail: Trail) -> list[Passage]:
     failed = view.snapshot.partner(trail.failure)
     if failed and trail.run and _new_work(trail.run, failed):
         changes.append(trail.run)
-    if trail.symptom.file or trail.symptom.is_test:  # a commit mends no code
-        changes = [row for row in changes if row.form is not Form.SHIP]
+    if trail.symptom.file or trail.symptom.is_test or any(row.form is Form.EDIT for row in changes):
+        changes = [row for row in changes if not _only_publishes(row)]
     wanted = telling_words(trail.symptom.context)
     in_file = [row for row in changes if is_in_named_file(row, trail.symptom)]
 
-    def likelihood(change: Passage) -> tuple[bool, int, int]:
-        return not change.file.endswith(".md"), len(wanted & telling_words(change.text[:1500])), change.id
+    def likelihood(change: Passage) -> tuple[bool, bool, int, int]:
+        is_mentioned = bool(change.file) and base_name(change.file) in trail.symptom.line
+        shared = wanted & telling_words(change.text[:1500])
+        return is_mentioned, not change.file.endswith(".md"), len(shared), change.id
 
     return sorted(in_file or changes, key=likelihood, reverse=True)
+
+
+def _only_publishes(change: Passage) -> bool:
+    """A commit or a push mends no code."""
+    steps = shell.steps(shell.command_of(change)) if change.form in COMMANDS else []
+    return change.form is Form.SHIP or [step.operands[:1] for step in steps if step.may_change] == [["push"]]
 
 
 def _new_work(run: Passage, failed: Passage) -> bool:

@@ -100,7 +100,7 @@ class Step(NamedTuple):
         """Whether it does more than look, check, and record what is there already."""
         if any(not _SCRATCH.search(name) for name in _changed_by(self)):
             return True
-        is_recording = self.program == "git" and not {"add", "push", "-b"}.isdisjoint(self.words)
+        is_recording = self.program == "git" and not {"add", "-b"}.isdisjoint(self.words)
         is_trial = not {"--check", "--dry-run"}.isdisjoint(self.words) or self.words[:2] == ["gofmt", "-l"]
         return not (self.only_looks or is_recording or is_trial or self.is_piped or self.check) or "--fix" in self.words
 

@@ -113,6 +113,23 @@ def test_a_run_that_did_not_compile_does_not_show_a_test_fixed(home, s):
     assert verdict(home, "TestQuokka")[:2] == (None, "no later run shows whether it was fixed")
 
 
+def test_a_push_may_be_the_fix_but_not_of_code(home, s):
+    s.run("gh pr create --fill", "error: no quokka commits on the remote", error=True)
+    s.run("git push", "pushed")
+    s.run("gh pr create --fill", "created")
+    s.run("make test", TEST_FAILURE.replace("Quokka", "Numbat"), error=True)
+    s.run("git push", "pushed")
+    s.run("make test", "ok")
+    assert verdict(home)[2]["changed"] == "Bash git push" and "changed" not in verdict(home, "TestNumbat")[2]
+
+
+def test_what_follows_the_next_error_is_not_told_of_this_one(home, s):
+    s.run("make deploy", "error: the quokka refused", error=True)
+    s.run("make lint", BUILD_FAILURE.replace("quokka", "tax"), error=True)
+    s.edit("cart/total.go", "tax", "rate")
+    assert verdict(home) == (None, "no later run shows whether it was fixed", {})
+
+
 def test_doubts_are_told(home, s):
     s.run("make deploy", "error: the quokka refused", error=True)
     s.run("make deploy", "done")
