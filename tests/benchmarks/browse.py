@@ -36,8 +36,8 @@ OURS = """
 from klodmem._front.browser.app import Browser
 from klodmem._front.cli import main
 show = Browser._show
-def show_and_report(self, wish, results):
-    show(self, wish, results)
+def show_and_report(self, wish, *answer):
+    show(self, wish, *answer)
     self.call_after_refresh(drawn, wish.query)
 Browser._show = show_and_report
 sys.argv[1:] = ["browse"]

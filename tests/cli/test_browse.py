@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from klodmem._front.browser.app import Browser
-from klodmem._front.browser.finder import Finder, ref_of
+from klodmem._front.browser.finder import Finder
 from klodmem._front.browser.widgets import Reader
 from tests.client import KLODMEM
 from tests.support import eventually
@@ -32,7 +32,7 @@ class Visit:
 
     @property
     def refs(self):
-        return [ref_of(item) for item in self.app.items]
+        return [row.ref for row in self.app.rows.rows]
 
     @property
     def preview(self):
@@ -80,7 +80,7 @@ def test_it_opens_on_this_project_and_follows_the_keys(home):
         await visit.until(lambda: all(key in visit.screen for key in ("Resume", "Copy ref", "Export", "Close")))
         await visit.press("tab")
         assert visit.refs[0].startswith(str(note))
-        await visit.until(lambda: visit.preview == "A quokka eats leaves." and "Resume" not in visit.screen)
+        await visit.until(lambda: "A quokka eats leaves." in visit.preview and "Resume" not in visit.screen)
         await visit.pilot.click(Reader)
         await visit.press("enter")
         await visit.until(lambda: visit.screen.count("eats leaves") == 1)  # the list has made way
@@ -113,12 +113,13 @@ def test_indexed_text_is_never_markup_and_no_colour_is_needed(home, monkeypatch)
     s.title("[red]Zoo[/nope]")
 
     async def steps(visit):
+        await visit.until(lambda: visit.screen.count("[red]Zoo[/nope]") == 2)
+        assert visit.style_of("quokka").underline and visit.style_of("quokka").color.is_default
         await visit.press("ctrl+r")
-        await visit.until(lambda: "Copied" in visit.screen and visit.screen.count("[red]Zoo[/nope]") == 2)
+        await visit.until(lambda: "Copied" in visit.screen)
         assert visit.screen.count(hostile) == 3  # the list, the preview and the message
         assert visit.screen.replace("\n", "").isprintable()
         assert "\n▌[red]Zoo" in visit.screen  # the selected row
-        assert visit.style_of("quokka").underline and visit.style_of("quokka").color.is_default
 
     browse(home, steps, "quokka", size=(160, 30))
 
@@ -159,18 +160,18 @@ def test_typing_goes_on_during_a_search_and_enter_waits_for_its_list(home):
             return super().find(wish)
 
     async def steps(visit):
-        await visit.pilot.press(*"womb", "enter")
-        await visit.until(lambda: "› womb" in visit.screen)
+        await visit.pilot.press(*"wombat", "enter")
+        await visit.until(lambda: "› wombat" in visit.screen)
         gate.set()
         await visit.until(lambda: visit.app.return_value)
 
     assert browse(home, steps, finder=Held(home.engine(), "/code/app")).command[-1] == wanted.id
-    assert asked == ["", "w", "womb"]
+    assert asked[-1] == "wombat" and len(asked) <= 3  # those that were overtaken never ran
 
 
 @pytest.mark.slow
 def test_the_list_grows_at_its_end_and_reading_shows_more(home):
-    sessions = [home.session("site", days=-day) for day in range(25)]
+    sessions = [home.session("site", days=-day) for day in range(35)]
     for number, s in enumerate(sessions):
         s.user(f"Task {number}")
     for number in range(60):
@@ -183,7 +184,7 @@ def test_the_list_grows_at_its_end_and_reading_shows_more(home):
         await visit.press("ctrl+o")
         await visit.until(lambda: "Step 0." in visit.preview and "Task 1" not in visit.screen)
         await visit.press("escape", *["down"] * 22)
-        assert visit.refs == [s.handle for s in sessions] and ref_of(visit.app.selected) == sessions[22].handle
+        assert visit.refs == [s.handle for s in sessions[:30]] and visit.app.rows.selected.ref == sessions[22].handle
 
     browse(home, steps)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,12 +12,12 @@ from textual import on, work
 from textual.app import App, ComposeResult
 from textual.containers import Container, Horizontal, Vertical
 from textual.geometry import Size
-from textual.widgets import Footer, Input, OptionList, Static
+from textual.widgets import Footer, Input, Static
 
-from klodmem._answers.results import HistoryHit, MemoryHit, Overview, Results, Resume
+from klodmem._answers.results import Resume
 from klodmem._errors import BusyError, IndexLostError, KlodmemError
 from klodmem._front.browser import looks
-from klodmem._front.browser.finder import PAGE, Finder, Item, Wish, ref_of
+from klodmem._front.browser.finder import PAGE, Finder, Found, Row, Wish
 from klodmem._front.browser.widgets import Query, Reader, Rows
 from klodmem._model import Notice, Topic
 from klodmem._text.clean import one_line, visible
@@ -26,8 +25,8 @@ from klodmem._text.clean import one_line, visible
 T = TypeVar("T")
 
 _WIDE = 120  # columns from which the preview stands beside the list
-_NEAR, _FAR = 15, 300  # messages on either side of a hit: in the preview, and when reading
-_PREVIEW_DELAY = 0.04  # seconds, in which the list is drawn and another key may come
+_NEAR, _FAR = 20, 400  # lines of a transcript on either side of a hit: in the preview, and when reading
+_PREVIEW_DELAY = 0.05  # seconds, in which the list is drawn and another key may come
 _RETRY = 1.0
 
 
@@ -44,24 +43,25 @@ class Browser(App[Resume]):
         super().__init__(ansi_color="NO_COLOR" in os.environ or None)
         self.wish = Wish(query, is_everywhere=bool(query))
         self.shown: Wish | None = None  # the one that the list answers
-        self.items: list[Item] = []
-        self._finder, self._results = finder, Results()
+        self._finder, self._has_more = finder, False
+        self._latest = Wish(limit=0), Found()  # the last search, as it was meant
+        self._previewed: object = None
         self._may_widen = True  # until a key is pressed, an empty project gives way to all
         # One thread for each job, so that a job that was overtaken while it waited is never run.
         self._searching, self._reading = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._query = Query(placeholder="Type to search", compact=True, select_on_focus=False)
-        self._rows, self._reader = Rows(compact=True), Reader()
+        self.rows, self._reader = Rows(), Reader()
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="query"):
             yield Static("›", id="prompt")
             yield self._query
         with Horizontal(id="bar"):
-            yield Static(id="switches")
+            yield Static(looks.switches(self.wish), id="switches")
             yield Static(id="count")
         yield Static(id="notices")
         with Container(id="panes"):
-            yield self._rows
+            yield self.rows
             with Vertical(id="preview"):
                 yield Static(id="source")
                 yield self._reader
@@ -70,10 +70,6 @@ class Browser(App[Resume]):
     def on_mount(self) -> None:
         self._query.insert_text_at_cursor(self.wish.query)
         self._want(self.wish)
-
-    @property
-    def selected(self) -> Item | None:
-        return None if self._rows.highlighted is None else self.items[self._rows.highlighted]
 
     @property
     def _is_reading(self) -> bool:
@@ -91,7 +87,6 @@ class Browser(App[Resume]):
 
     def action_corpus(self) -> None:
         self._ask(self.wish._replace(corpus="memory" if self.wish.corpus == "history" else "history"))
-        self.refresh_bindings()
 
     def action_scope(self) -> None:
         self._ask(self.wish._replace(is_everywhere=not self.wish.is_everywhere))
@@ -102,69 +97,59 @@ class Browser(App[Resume]):
         self._want(wish._replace(limit=PAGE))
 
     def _want(self, wish: Wish) -> None:
+        if (wish.corpus, wish.is_everywhere) != (self.wish.corpus, self.wish.is_everywhere):
+            self._say("switches", looks.switches(wish))
+            self.refresh_bindings()
         self.wish = wish
         self.workers.cancel_group(self, "preview")
         self._search(wish)
-        self._say("switches", looks.switches(wish))
 
     @work(exclusive=True, group="search")
     async def _search(self, wish: Wish) -> None:
         """While the index is being built, the search is made again and again."""
         while True:
-            results = await asyncio.wrap_future(self._searching.submit(self._find, wish))
-            is_behind = any(notice.topic is Topic.BEHIND for notice in results.notices)
-            if self._may_widen and not (results.size or is_behind or wish.is_everywhere):
-                return self._want(wish._replace(is_everywhere=True))
-            self._show(wish, results)
-            if not is_behind:
-                return None
+            meant, found = await asyncio.wrap_future(self._searching.submit(self._find, wish))
+            if self._may_widen and not (found.rows or found.is_behind or wish.is_everywhere):
+                self._want(wish._replace(is_everywhere=True))
+                return
+            self._show(wish, meant, found)
+            if not found.is_behind:
+                return
             await asyncio.sleep(_RETRY)
 
-    def _find(self, wish: Wish) -> Results:
+    def _find(self, wish: Wish) -> tuple[Wish, Found]:
+        """Many a key, such as a space, changes nothing of what is meant."""
         try:
-            return self._finder.find(wish)
-        except (BusyError, IndexLostError) as error:
-            return Results(notices=(Notice(Topic.BEHIND, str(error)),))
+            meant = self._finder.understood(wish)
+            if meant != self._latest[0] or self._latest[1].is_behind:
+                self._latest = meant, self._finder.find(meant)
+            return self._latest
         except (KlodmemError, OSError) as error:
-            return Results(notices=(Notice(Topic.UNWRITABLE, str(error)),))
+            topic = Topic.BEHIND if isinstance(error, BusyError | IndexLostError) else Topic.UNWRITABLE
+            return wish, Found(notices=(Notice(topic, str(error)),))
 
-    def _show(self, wish: Wish, results: Results) -> None:
-        items: list[Item] = [*results.hits, *results.sessions]
+    def _show(self, wish: Wish, meant: Wish, found: Found) -> None:
         is_same_search = self.shown is not None and self.shown._replace(limit=wish.limit) == wish
-        kept = ref_of(self.selected) if is_same_search and self.selected else ""
-        self.shown, self._results = wish, results
-        self._say("count", looks.count(wish, results))
-        notices = self.query_one("#notices", Static)
-        text = looks.notices(wish, results)
+        selected = self.rows.selected if is_same_search else None
+        refs = [row.ref for row in found.rows]
+        self.shown, self._has_more = wish, found.more
+        self.rows.show(found.rows, refs.index(selected.ref) if selected and selected.ref in refs else 0)
+        self._say("count", looks.count(meant, found))
+        notices, text = self.query_one("#notices", Static), looks.notices(meant, found)
         if text != notices.content:
             notices.update(text)
             notices.display = bool(text)
-        if items != self.items or not is_same_search:
-            self.items = items
-            self._fill(next((at for at, item in enumerate(items) if ref_of(item) == kept), 0))
-
-    def _fill(self, selected: int) -> None:
-        width = self._rows.scrollable_content_region.width or self.size.width
-        height = 2 if self.size.width >= _WIDE else 1
-        rows = [looks.row(item, width - 2, height) for item in self.items]
-        self._rows.set_options([line for row in rows for line in (row, None)])  # None draws a line between
-        self._rows.highlighted = selected if rows else None
-        if not rows:
-            self._preview()
-
-    def on_resize(self) -> None:
-        self.call_after_refresh(lambda: self._fill(self._rows.highlighted or 0))
 
     def action_move(self, step: int) -> None:
         if self._is_reading:
             self._reader.scroll_relative(y=step, animate=False)
-        elif self._rows.highlighted is not None:
-            self._rows.highlighted += step
+        else:
+            self.rows.select(self.rows.at + step)
 
-    @on(OptionList.OptionHighlighted)
-    def _moved(self, event: OptionList.OptionHighlighted) -> None:
-        is_near_the_end = event.option_index >= len(self.items) - 3
-        if is_near_the_end and self._results.more and self.shown == self.wish:
+    @on(Rows.Moved)
+    def _moved(self) -> None:
+        is_near_the_end = self.rows.at >= len(self.rows.rows) - 3
+        if is_near_the_end and self._has_more and self.shown == self.wish:
             self._want(self.wish._replace(limit=self.wish.limit + PAGE))
         self._preview()
 
@@ -173,18 +158,20 @@ class Browser(App[Resume]):
     @work(exclusive=True, group="preview")
     async def _preview(self) -> None:
         await asyncio.sleep(_PREVIEW_DELAY)
-        item, preview = self.selected, looks.Preview([], 0)
-        if item:
-            reach = _FAR if self._is_reading else _NEAR
-            size, matches = self._reader.scrollable_content_region.size, looks.matches_in(self.items)
-            preview = await self._fetch(partial(self._lay_out, item, reach, matches, size)) or preview
-        self._say("source", looks.source(item, is_tall=self.size.width >= _WIDE) if item else Text())
-        self._reader.show(preview)
+        row, size = self.rows.selected, self._reader.scrollable_content_region.size
+        if (row, size) == self._previewed:  # it stays as it was scrolled
+            return
+        reach = _FAR if self._is_reading else _NEAR
+        preview = await self._fetch(partial(self._lay_out, row, size, reach)) if row else None
+        self._previewed = row, size
+        self._say("source", looks.source(row, is_tall=self.screen.has_class("wide")) if row else Text())
+        self._reader.show(preview or looks.Preview([], 0))
 
-    def _lay_out(self, item: Item, reach: int, matches: re.Pattern[str], size: Size) -> looks.Preview:
-        if isinstance(item, MemoryHit):
-            return looks.note_preview(self._finder.note(item), item, matches, size.width)
-        return looks.conversation_preview(self._finder.conversation(item, reach), item, matches, *size)
+    def _lay_out(self, row: Row, size: Size, reach: int) -> looks.Preview:
+        matches = looks.matches_in(self.rows.rows)
+        if row.session:
+            return looks.conversation_preview(self._finder.conversation(row, reach), row, row.session, matches, *size)
+        return looks.note_preview(self._finder.note(row), row, matches, size.width)
 
     async def _fetch(self, job: Callable[[], T]) -> T | None:
         """None if it fails, which is then said."""
@@ -212,17 +199,15 @@ class Browser(App[Resume]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self.wish.corpus == "history" or action not in ("resume", "copy_command", "export")
 
-    async def _settled(self) -> Item | None:
+    async def _settled(self) -> Row | None:
         """The selected row, once the list answers all that was typed."""
         while self.shown != self.wish or self.wish.query != self._query.value:
             await asyncio.sleep(0.01)
-        return self.selected
+        return self.rows.selected
 
-    async def _with_session(self, job: Callable[[HistoryHit | Overview], T]) -> T | None:
-        item = await self._settled()
-        if isinstance(item, HistoryHit | Overview):
-            return await self._fetch(partial(job, item))
-        return None
+    async def _with_session(self, job: Callable[[Row], T]) -> T | None:
+        row = await self._settled()
+        return await self._fetch(partial(job, row)) if row and row.session else None
 
     @work
     async def action_resume(self) -> None:
@@ -231,8 +216,8 @@ class Browser(App[Resume]):
 
     @work
     async def action_copy_ref(self) -> None:
-        if item := await self._settled():
-            self._copy(ref_of(item))
+        if row := await self._settled():
+            self._copy(row.ref)
 
     @work
     async def action_copy_command(self) -> None:

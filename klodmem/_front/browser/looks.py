@@ -7,12 +7,11 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from klodmem._answers.results import HistoryHit, MemoryHit, Message, Overview, Results, Session
-from klodmem._front.browser.finder import Item, Wish
+from klodmem._answers.results import Message, Session
+from klodmem._front.browser.finder import Found, Row, Wish
 from klodmem._front.cli.terminal import DIFF_COLOURS
-from klodmem._front.render.style import counted, day, label, minute, provenance, short_path
+from klodmem._front.render.style import counted, day, label, minute
 from klodmem._model import TOOL_TRAFFIC, Form, Topic, texts
-from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line, visible
 
 CONSOLE = Console(color_system=None)  # for wrapping; it prints nothing
@@ -22,24 +21,11 @@ _SPEAKERS = {"user": "green", "assistant": "blue", "error": "red", "call": "mage
 _SAID = (Topic.BEHIND, Topic.UNWRITABLE, Topic.ABSENT_WORDS, Topic.PARTIAL)
 _HIT_SIZE, _PROSE_SIZE = 8000, 3000  # characters of a message that a preview shows
 _SIZES = dict.fromkeys(TOOL_TRAFFIC, 200) | {Form.EDIT: 1200}
-_NOTHING = re.compile("(?!)")
 
 
 class Preview(NamedTuple):
     lines: list[Text]
     top: int  # the line to scroll to
-
-
-def matches_in(items: Iterable[Item]) -> re.Pattern[str]:
-    """The words that the engine marked in any hit, with the endings and spellings that it found."""
-    words: set[str] = set()
-    for item in items:
-        if not isinstance(item, Overview):
-            text, marks = item.snippet.text, item.snippet.marks
-            words.update(word for start, end in marks for word in text[start:end].lower().split())
-    # A short word would light up inside many others.
-    patterns = [rf"\b{re.escape(w)}\b" if w.isascii() and len(w) < 4 else re.escape(w) for w in words]
-    return re.compile("|".join(sorted(patterns, key=len, reverse=True)), re.IGNORECASE) if words else _NOTHING
 
 
 def switches(wish: Wish) -> Text:
@@ -56,100 +42,86 @@ def switches(wish: Wish) -> Text:
     return text
 
 
-def count(wish: Wish, results: Results) -> Text:
-    noun = "hit" if wish.query.strip() else "note" if wish.corpus == "memory" else "session"
-    amount = f"{results.size}+ {noun}s" if results.more else counted(results.size, noun)
-    return Text.assemble(("weak match · " if results.is_weak and results.size else "", "yellow"), (amount, "dim"))
+def count(wish: Wish, found: Found) -> Text:
+    listed = "note" if wish.corpus == "memory" else "session"
+    noun = "hit" if wish.query else listed
+    amount = f"{len(found.rows)}+ {noun}s" if found.more else counted(len(found.rows), noun)
+    return Text.assemble(("weak match · " if found.is_weak and found.rows else "", "yellow"), (amount, "dim"))
 
 
-def notices(wish: Wish, results: Results) -> Text:
+def notices(wish: Wish, found: Found) -> Text:
     """What limits the list. Advice about a tool's arguments is of no use here."""
-    said = texts([notice for notice in results.notices if notice.topic in _SAID])
-    if not (results.size or said):
-        said = ["Nothing was found." if wish.is_everywhere else "Nothing in this project. Ctrl+T shows all projects."]
+    said = texts([notice for notice in found.notices if notice.topic in _SAID])
+    if not (found.rows or wish.is_everywhere):
+        said.append("Ctrl+T looks in all projects.")
     return Text(one_line(" ".join(said), 1000))
 
 
-def source(item: Item, *, is_tall: bool) -> Text:
-    """Where the preview is from."""
-    if isinstance(item, MemoryHit):
-        facts = [item.note.description, short_path(item.note.path)]
-    else:
-        facts = [item.session.project.name, item.session.transcript.branch, *provenance(item.session)]
-    known = one_line(" · ".join(filter(None, facts)), 1000)
-    return Text.assemble(_title(item), "\n" if is_tall else "  ", (known, "dim"))
+def source(row: Row, *, is_tall: bool) -> Text:
+    """The heading of a preview."""
+    facts = one_line(" · ".join(filter(None, row.facts)), 1000)
+    return Text.assemble((one_line(row.title, 300), "bold"), "\n" if is_tall else "  ", (facts, "dim"))
 
 
-def _title(item: Item) -> Text:
-    name = item.note.name if isinstance(item, MemoryHit) else item.session.title
-    return Text(one_line(name, 300), "bold")
+def row_lines(row: Row, width: int, height: int) -> list[Text]:
+    """A line that names it, and then its text."""
+    place = Text("  " + " · ".join(filter(None, (one_line(row.project, 20), day(row.time)))), "dim")
+    title = Text(one_line(row.title, 300), "bold")
+    title.truncate(max(width - place.cell_len, 1), overflow="ellipsis", pad=True)
+    lines = [Text.assemble(title, place)]
+    rest = Text.assemble(
+        (one_line(row.kind, 20) + " ", _SPEAKERS.get(row.kind, "cyan")), _lit(row, width * (height - 1))
+    )
+    while len(lines) < height - 1:
+        lines.append(rest.wrap(CONSOLE, width)[0])
+        rest = rest[len(rest) - len(rest.plain[len(lines[-1]) :].lstrip()) :]
+    rest.truncate(width, overflow="ellipsis")
+    return [*lines, rest]
 
 
-def row(item: Item, width: int, height: int) -> Text:
-    """A line that names it, and up to `height` lines of its text."""
-    project = item.project if isinstance(item, MemoryHit) else item.session.project
-    when = day(item.active.last if isinstance(item, Overview) else item.time)
-    place = Text(f"  {one_line(project.name, 20)} · {when}" if project else f"  {when}", "dim")
-    name = _title(item)
-    name.truncate(max(width - place.cell_len, 1), overflow="ellipsis", pad=True)
-    if isinstance(item, Overview):
-        gist = Text.assemble((counted(item.prompts, "prompt") + " ", "cyan"), _ending(item))
-    else:
-        kind = item.note.type or "note" if isinstance(item, MemoryHit) else label(item.form)
-        gist = Text.assemble(
-            (one_line(kind, 20) + " ", _SPEAKERS.get(kind, "cyan")), _lit(item.snippet, width * height)
-        )
-    lines = list(gist.wrap(CONSOLE, width)) if height > 1 else [gist]
-    last = Text(" ").join(_stripped(line) for line in lines[height - 1 :])
-    last.truncate(width, overflow="ellipsis")
-    return Text("\n").join([Text.assemble(name, place), *lines[: height - 1], *([last] if last else [])])
-
-
-def _stripped(line: Text) -> Text:
-    line.rstrip()
-    return line
-
-
-def _ending(overview: Overview) -> str:
-    return one_line(overview.ending.text, 400) if overview.ending else ""
-
-
-def _lit(snippet: Snippet, room: int) -> Text:
-    """It starts later if its first match would else be out of sight."""
-    text = Text(snippet.text)
-    for start, end in snippet.marks:
+def _lit(row: Row, room: int) -> Text:
+    """Its text starts later if the first match would else be out of sight."""
+    text = Text(row.text.replace("\n", " ").replace("\t", " "))
+    for start, end in row.marks:
         text.stylize(_MATCH, start, end)
-    first = snippet.marks[0][0] if snippet.marks else 0
+    first = row.marks[0][0] if row.marks else 0
     earliest = min(first - room // 4, len(text) - room * 2 // 3)
     if first < room // 2 or earliest <= 0:
         return text
-    start = snippet.text.find(" ", earliest, first) + 1 or earliest
+    start = row.text.find(" ", earliest, first) + 1 or earliest
     return Text.assemble("…", text[start:])
 
 
-def note_preview(text: str, hit: MemoryHit, matches: re.Pattern[str], width: int) -> Preview:
+def matches_in(rows: Iterable[Row]) -> re.Pattern[str]:
+    """The words that the engine marked in any hit, and so with the endings and spellings that it found."""
+    words = {word for row in rows for start, end in row.marks for word in row.text[start:end].lower().split()}
+    patterns = []
+    for word in sorted(words, key=len, reverse=True):
+        is_short = word.isascii() and len(word) < 4  # it would light up inside many others
+        patterns.append(rf"\b{re.escape(word)}\b" if is_short else re.escape(word))
+    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+
+
+def note_preview(text: str, row: Row, matches: re.Pattern[str], width: int) -> Preview:
     lines = []
     for line in text.split("\n"):
-        lines += _wrapped(Text(line, "bold" if line.startswith("#") else ""), matches, width)
-    return Preview(lines, max(_best_line(lines, hit.snippet) - 3, 0))
+        lines += _wrapped(Text(line, "bold" if line.startswith("#") else ""), matches, width - 2)
+    return Preview([Text.assemble("  ", line) for line in lines], max(_best_line(lines, row) - 3, 0))
 
 
 def conversation_preview(
-    messages: list[Message], item: HistoryHit | Overview, matches: re.Pattern[str], width: int, height: int
+    messages: list[Message], row: Row, session: Session, matches: re.Pattern[str], width: int, height: int
 ) -> Preview:
-    """It opens at the hit, with what led up to it if there is room, or else at the last thing that was said."""
+    """It opens a little before the row's own message, unless that would leave its match out of sight."""
     lines: list[Text] = []
     top = 0
     for message in messages:
-        is_hit = isinstance(item, HistoryHit) and message.ref == item.ref
+        is_hit = message.ref == f"{session.handle}:{row.line}"
         if not is_hit and message.form in (Form.THINKING, Form.DUMP):
             continue
-        block = list(_message(message, item.session, matches, width - 2, is_hit=is_hit))
-        if isinstance(item, Overview):
-            if message.form.kind == "message":
-                top = len(lines)
-        elif is_hit:
-            match = len(lines) + _best_line(block, item.snippet)
+        block = list(_message(message, session, matches, width - 2, is_hit=is_hit))
+        if is_hit:
+            match = len(lines) + _best_line(block, row)
             top = len(lines) - height // 5
             if match > top + height - 3:
                 top = match - height // 3
@@ -202,8 +174,8 @@ def _wrapped(line: Text, matches: re.Pattern[str], width: int) -> list[Text]:
     return list(line.wrap(CONSOLE, max(width, 10), tab_size=4))
 
 
-def _best_line(lines: list[Text], snippet: Snippet) -> int:
-    """The first of the lines with a match that share the most words with the snippet."""
-    words = set(snippet.text.split())
+def _best_line(lines: list[Text], row: Row) -> int:
+    """The first of the lines with a match that share the most words with the row's text."""
+    words = set(row.text.split())
     lit = [at for at, line in enumerate(lines) if any(span.style == _MATCH for span in line.spans)]
     return max(lit, key=lambda at: len(words.intersection(lines[at].plain.split())), default=0)
