@@ -2,7 +2,6 @@
 
 from klodmem._answers.results import HistoryHit, Made, Message, Overview, Session
 from klodmem._answers.standing import LastTurn, Standing, last_turn
-from klodmem._answers.standing import is_substantial as is_substantial
 from klodmem._answers.titles import title_of
 from klodmem._answers.work import Work
 from klodmem._index.snapshot import Snapshot
