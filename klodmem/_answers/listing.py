@@ -21,7 +21,7 @@ def list_sessions(view: View, request: Request) -> Results:
     """All sessions of a period are counted. Without one, only as many are looked at as the page needs."""
     is_bounded = request.period != ALWAYS
     end = request.offset + (request.limit or (_SESSIONS_OF_A_PERIOD if is_bounded else 10))
-    found = list(islice(_sessions(view, request), None if is_bounded else end + 1))
+    found = list(islice(listed_sessions(view, request), None if is_bounded else end + 1))
     return Results(
         sessions=_each_commit_once([view.overview(main, request.period) for main in found[request.offset : end]]),
         projects=_named_projects(view, request),
@@ -30,7 +30,7 @@ def list_sessions(view: View, request: Request) -> Results:
     )
 
 
-def _sessions(view: View, request: Request) -> Iterator[Transcript]:
+def listed_sessions(view: View, request: Request) -> Iterator[Transcript]:
     snapshot, scope = view.snapshot, HistoryScope(view.snapshot, view.projects, request, view.asking)
     seen = set() if request.session else set(snapshot.transcripts.successors)
     for transcript in snapshot.transcripts.by_time(request.period, oldest=request.order == "oldest"):

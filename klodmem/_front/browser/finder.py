@@ -6,7 +6,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from klodmem._answers.engine import KEYWORD_ONLY, Engine
-from klodmem._answers.listing import _sessions as listed_sessions
+from klodmem._answers.listing import listed_sessions
 from klodmem._answers.pages import whole_messages
 from klodmem._answers.results import Hit, MemoryHit, Message, NotePage, Resume, Session
 from klodmem._answers.sessions import View
