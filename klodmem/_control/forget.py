@@ -14,7 +14,7 @@ from klodmem._keep.archive import aside_name, joined
 from klodmem._keep.fingerprints import folded, phrase_print
 from klodmem._keep.notes import now
 from klodmem._keep.rules import ASKING, Forget, path_keys, queued_key, sent_key, title_key, without_fork_suffix
-from klodmem._model import Form, Passage, Source, Transcript
+from klodmem._model import Form, Note, Passage, Source, Transcript
 from klodmem._search.refs import HistoryRef, NoteRef, copies_of, notes_at, resolve
 from klodmem._text.clean import one_line
 from klodmem._text.keys import key, to_hex
@@ -48,8 +48,13 @@ def _for_note(snapshot: Snapshot, ref: NoteRef, root: str) -> Forget:
     notes = notes_at(snapshot, ref)
     if len(distinct_notes(notes)) > 1:
         raise UsageError(f"Several notes have that name: {', '.join(printable(note.path) for note in notes[:10])}")
-    places = {place for note in notes for place in path_keys(note.path, note.origin or root)}
-    return _rule([*places, *(note.key for note in notes)], notes=places)
+    contents = {note.key for note in notes}
+    copies = [note for note in snapshot.notes.all() if note.key in contents]
+    return _rule([*contents, *_places(notes, root)], notes=_places(copies, root))
+
+
+def _places(notes: list[Note], root: str) -> set[int]:
+    return {place for note in notes for place in path_keys(note.path, note.origin or root)}
 
 
 def _for_messages(snapshot: Snapshot, ref: HistoryRef) -> Forget:

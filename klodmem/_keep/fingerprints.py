@@ -6,7 +6,7 @@ A fingerprint is a hash of the text, with its length and a small clue to where a
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 from zlib import crc32
 
@@ -16,9 +16,9 @@ from klodmem._text.keys import key, secret_key
 from klodmem._text.redact import MARK
 
 _COMMON = b" etaoinsrlcdhupm"  # the commonest first
-_ONLY_WORDS = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
-_ESCAPED_SPACE = re.compile(rb"\\[nrt]")
-_CLUE = 0xFFFFF  # the bits that are kept of a word's checksum
+_WORD_MASK = bytes(ord("x") if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
+_CHECKSUM_BITS = 20
+_GLUED = 2  # letters that may stand before a value with no gap, as in \n, -p and %3D
 
 
 class Fingerprint(NamedTuple):
@@ -54,10 +54,15 @@ def phrase_places(data: bytes, phrases: Iterable[Fingerprint]) -> Iterator[tuple
 
 
 def secret_print(value: str) -> Fingerprint:
-    """The clue is a checksum of its longest word, so that one look at a text serves for any number of secrets."""
+    """The clue tells of its longest word, so that one look at a text serves for any number of secrets."""
     data = value.encode()
-    word = max(data.translate(_ONLY_WORDS).split(), key=len, default=b"")
-    return Fingerprint(crc32(word) & _CLUE, data.find(word), len(data), secret_key(value))
+    word = max(re.findall(rb"[A-Za-z0-9]+", data), key=len, default=b"")
+    return Fingerprint(_clue(word), data.find(word), len(data), secret_key(value))
+
+
+def _clue(word: bytes) -> int:
+    """Its length, and a part of its checksum."""
+    return len(word) << _CHECKSUM_BITS | crc32(word) % (1 << _CHECKSUM_BITS)
 
 
 class KnownSecrets:
@@ -65,23 +70,29 @@ class KnownSecrets:
         self._by_clue: dict[int, list[Fingerprint]] = defaultdict(list)
         for values in prints:
             self._by_clue[values[0]].append(Fingerprint(*values))
+        lengths = {clue >> _CHECKSUM_BITS for clue in self._by_clue} - {0}
+        self._glued: dict[int, list[int]] = defaultdict(list)  # a word's length -> where in it a clue may start
+        for length, glued in product(lengths, range(_GLUED + 1)):
+            self._glued[length + glued].append(glued)
+        # Most words are too short to be a clue. A literal passes over them several times faster than `split` does.
+        self._long_word = re.compile(b"x" * min(lengths, default=1) + b"x*")
 
     def values_in(self, text: str) -> set[str]:
-        if not self._by_clue:
+        if not self._glued:
             return set()
-        data = normalize(text).encode()
-        words = set(data.translate(_ONLY_WORDS).split())
-        if b"\\" in data:
-            words.update(_ESCAPED_SPACE.sub(b" ", data).translate(_ONLY_WORDS).split())
-        suspects = [word for word in words if crc32(word) & _CLUE in self._by_clue]
-        return {value for word in suspects for value in self._values_around(word, data)}
+        data, values = normalize(text).encode(), set[str]()
+        for word in self._long_word.finditer(data.translate(_WORD_MASK)):
+            start, end = word.span()
+            for glued in self._glued.get(end - start, ()):
+                if (clue := _clue(data[start + glued : end])) in self._by_clue:
+                    values.update(self._values_at(clue, data, start + glued))
+        return values
 
-    def _values_around(self, word: bytes, data: bytes) -> Iterator[str]:
-        for found in re.finditer(re.escape(word), data):
-            for _, before, length, digest in self._by_clue[crc32(word) & _CLUE]:
-                start = max(found.start() - before, 0)
-                if secret_key(value := data[start : start + length].decode("utf-8", "replace")) == digest:
-                    yield value
+    def _values_at(self, clue: int, data: bytes, at: int) -> Iterator[str]:
+        for _, before, length, digest in self._by_clue[clue]:
+            start = max(at - before, 0)
+            if secret_key(value := data[start : start + length].decode("utf-8", "replace")) == digest:
+                yield value
 
     def remove_from(self, text: str) -> str:
         for value in sorted(self.values_in(text), key=len, reverse=True):

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def test_a_message_goes_from_every_copy_and_every_byte(home, cli, s, clean_up):
     assert home.holds(TRACE)
     said = cli("forget", ref, "--yes")
     assert all(str(path) in said for path in (s.path, fork.path, home.claude / "history.jsonl"))
-    assert "only copy" not in said and home.holds(TRACE) == []
+    assert "only copy" not in said and WORD not in said and home.holds(TRACE) == []
     later = s.fork()
     for _ in home.rebuilt_too():
         assert cli.found(WORD) == [] and cli.found("quokka") and home.holds(TRACE) == []
@@ -90,6 +91,7 @@ def test_a_rule_follows_a_prompt_out_of_the_queue_and_into_forks(home, cli, s):
     s.fork()
     assert cli.found(WORD) == []
     enqueue(s, "", "dequeue")
+    s.clock += timedelta(hours=2)
     s.user(f"first the {WORD}\nthen lunch\nand one more thing")
     s.fork()
     for _ in home.rebuilt_too():
@@ -136,6 +138,22 @@ def test_a_session_takes_nothing_that_another_only_happens_to_share(home, cli):
     for _ in home.rebuilt_too():
         assert [each["title"] for each in cli.json("sessions")["sessions"]] == ["Fix the flaky test"]
         assert cli.found("go on") == [kept]
+
+
+def test_a_sessions_queued_prompt_stays_out_of_a_later_fork(home, cli):
+    gone = home.session()
+    gone.user("a first prompt")
+    enqueue(gone, WORD)
+    cli("forget", gone.handle, "--yes")
+    gone.fork()
+    assert cli.found(WORD) == [] and home.holds(TRACE) == []
+
+
+def test_an_earlier_release_named_a_subagent_by_its_own_id(home, cli, s):
+    (agent := s.subagent()).claude(WORD)
+    rule = {"id": "1", "made": "", "what": "", "keys": [], "sessions": [agent.path.stem.removeprefix("agent-")]}
+    home.write(home.data / "rules.json", json.dumps({"format": 2, "forget": [rule], "ignore": []}))
+    assert cli.found(WORD) == [] and cli.found("quokka")
 
 
 def test_a_subagent_goes_alone(home, cli, s):
@@ -194,10 +212,11 @@ def test_a_note_takes_the_calls_that_carried_it(home, cli, s):
             s.run(command, f"the {WORD}")
 
     carry()
+    s.call("Write", file_path=str(home.memory("n", f"the {WORD}", project="twin")), content=f"the {WORD}")
     s.call("Read", file_path="/code/app/docs/n.md")
     kept = s.result("a wombat")
     said = cli("forget", path, "--yes")
-    assert "10 messages" in line_about(said, s) and str(s.path) in said
+    assert "11 messages" in line_about(said, s) and str(s.path) in said
     carry()
     for _ in home.rebuilt_too():
         assert cli.found(WORD) == [] and home.holds(TRACE) == [] and cli.found("wombat") == [kept]

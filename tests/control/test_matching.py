@@ -1,8 +1,12 @@
 import random
+import re
+from collections import Counter
 
 import pytest
 
 from klodmem._keep.fingerprints import folded, phrase_places, phrase_print
+from klodmem._text import cut
+from tests.support import mostly_slow
 
 WORD = "zyxomorph"
 TRACE = WORD[2:]  # FTS5 stores a word without the start that it shares with the one before
@@ -40,6 +44,38 @@ def test_it_holds_in_any_case_and_for_later_text(home, cli, s, spelling):
     for _ in home.rebuilt_too():
         assert cli.found("wombat") == [kept] and not home.holds("projekt größe")
     assert "forgotten" in cli("save", spelling, status=2)
+
+
+def test_it_is_found_where_a_long_message_is_cut_in_two(home, cli, s):
+    text = " ".join(f"w{number}" for number in range(2000))
+    s.claude(text)
+    first, second, *_ = cut.passages(text)
+    assert "1 message" in cli("forget", "--matching", first[-20:] + second[:20], "--yes")
+    assert cli.found("w1999") == [] and not home.holds("w1999")
+
+
+@pytest.mark.parametrize("seed", mostly_slow(range(20), quick=3))
+def test_the_preview_tells_exactly_what_goes(home, cli, clean_up, seed):
+    rng, words = random.Random(seed), ["quokka", "wombat", "numbat", "bilby"]
+    sessions, said = [home.session()], []
+    for number in range(30):
+        session = rng.choice(sessions)
+        if rng.random() < 0.2:
+            sessions.append(session.fork() if said and rng.random() < 0.6 else home.session(rng.choice(["app", "b"])))
+        else:
+            said.append(rng.choice([session.user, session.claude])(f"{rng.choice(words)} number {number}"))
+    archived = rng.sample(sessions, len(sessions) // 2)
+    clean_up(*archived)
+
+    def counts():
+        shown = {each.id: cli("show", f"{each.handle}:1-99", status=(0, 1)) for each in sessions}
+        return Counter({id: len(set(re.findall(r"number \d+", text))) for id, text in shown.items()})
+
+    before, ref = counts(), rng.choice(said)
+    target = rng.choice([[ref], [ref.partition(":")[0]], ["--matching", rng.choice(words).upper()]])
+    told = cli.json("forget", *target, "--yes")["sessions"]
+    assert {each["session"]: each["messages"] for each in told} == before - counts()
+    assert all(each["only_copy"] == (each["session"] in [old.id for old in archived]) for each in told)
 
 
 def test_text_that_left_its_file_leaves_the_index(home, cli, s):

@@ -1,5 +1,7 @@
 import pytest
 
+from klodmem._keep.fingerprints import KnownSecrets, secret_print
+
 VALUE = "hT7qLm2Zx9Rv4Kp"
 GENERATED = "q8ZrT2xVb7LmK4wNc9YdH3sPf6JgA1eU5iOt"
 
@@ -73,6 +75,14 @@ def test_forgetting_a_redacted_value_tells_where_it_still_stands(home, cli, s, t
 def test_a_secret_that_redaction_missed_is_not_echoed(home, cli, s):
     s.user("it is purple monkey dishwasher, as ever")
     s.title("Purple Monkey Dishwasher")
-    said = cli("forget", "--matching", "purple monkey dishwasher", "--yes")
+    said = cli("forget", "--matching", "purple monkey dishwasher", stdin="y\n")
     assert "as ever" in said and "monkey" not in said.lower() and "was redacted" not in said
     assert not home.holds("monkey")
+
+
+@pytest.mark.parametrize("before", ["", "密码是", "a ", "line\\n", "-p", "x%3D", "\x1b[1m"])
+@pytest.mark.parametrize("value", [VALUE, f"ab-{VALUE}!x", "a1b2-c3d4-e5f6"])
+def test_a_known_value_is_found_whatever_stands_before_it(value, before):
+    known = KnownSecrets(map(secret_print, [value, "another-Qw7eR9tY2uI4oP6aS8dF"]))
+    assert known.values_in(f"{before}{value}, and more") == {value}
+    assert known.values_in(f"{value[:-1]} {value[1:]}") == set()

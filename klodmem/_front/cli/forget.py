@@ -86,19 +86,18 @@ def _masked(text: str, phrase: str, width: int = 100) -> str:
     return one_line(text, width)
 
 
-def _session_lines(view: View, losses: Losses, phrase: str = "", *, samples: bool = False) -> Iterator[str]:
-    for loss in losses.sessions:
+def _session_lines(view: View, losses: Losses, options: Namespace, phrase: str = "") -> Iterator[str]:
+    """If an agent runs the command, its transcript gets the output. So only someone who must decide sees any text."""
+    sessions = losses.sessions
+    for loss in sessions:
         transcript = loss.transcript
-        about = [
-            view.projects.of(transcript.launch).name,
-            day(transcript.last) if transcript.last else "",
-            transcript.title,
-        ]
-        name = _masked(" · ".join(filter(None, about)), phrase, 200)
-        yield f"  {handle_of(view.snapshot, transcript.family)} {name}: {_lost(loss)}"
-        for owner, message in loss.samples.values() if samples else ():
-            ref = f"{handle_of(view.snapshot, owner)}:{message.line}"
-            yield f"    {ref} {message.form.role} {_masked(message.text, phrase)}"
+        about = [view.projects.of(transcript.launch).name, day(transcript.last) if transcript.last else ""]
+        name = " · ".join(filter(None, [*about, "" if options.yes else transcript.title]))
+        yield f"  {handle_of(view.snapshot, transcript.family)} {_masked(name, phrase, 400)}: {_lost(loss)}"
+        if not options.yes and len(sessions) <= _SAMPLED:
+            for owner, message in loss.samples.values():
+                ref = f"{handle_of(view.snapshot, owner)}:{message.line}"
+                yield f"    {ref} {message.form.role} {_masked(message.text, phrase)}"
 
 
 def _lost(loss: SessionLoss) -> str:
@@ -134,7 +133,7 @@ def forget(options: Namespace) -> int:
     if (options.ref is None) == (options.matching is None):
         raise UsageError("Give either a REF or --matching TEXT.")
     engine.index.sync()  # what is not indexed yet would be missed, so here being behind is an error and not a notice
-    plan, _ = engine.view(lambda view: _plan(view, engine.policy, options.ref, options.matching or ""), Caller())
+    plan, _ = engine.view(lambda view: _plan(view, engine.policy, options), Caller())
     if not _agreed(engine, options, "Forget it for good?", plan.preview):
         return 1
     changes.add_rule(engine, plan.rule)
@@ -150,17 +149,17 @@ def forget(options: Namespace) -> int:
     return _close(options, data, lines, leftovers)
 
 
-def _plan(view: View, policy: Policy, ref: str | None, phrase: str) -> _Plan:
-    snapshot, root = view.snapshot, policy.rules.root
-    rule = rule_for_text(phrase) if ref is None else rule_for_ref(snapshot, ref, root)
+def _plan(view: View, policy: Policy, options: Namespace) -> _Plan:
+    snapshot, phrase = view.snapshot, options.matching or ""
+    rule = rule_for_text(phrase) if options.ref is None else rule_for_ref(snapshot, options.ref, policy.rules.root)
     rule, losses = losses_of(snapshot, policy, rule)
     amounts, files, redacted = _amounts(losses), losses.files, None
     if phrase:
         redacted = traces.redacted_in(snapshot, policy, phrase)
         files = files | (redacted or set()) | traces.files_holding(snapshot, policy, phrase)
-    rule = rule._replace(what=f"a text, now in {amounts or 'nothing'}" if phrase else amounts)
+    rule = rule._replace(what=" in ".join(filter(None, ["a text" if phrase else "", amounts])))
     preview = [f"To be forgotten, with every copy: {amounts}."] if amounts else []
-    preview += _session_lines(view, losses, phrase, samples=len(losses.sessions) <= _SAMPLED)
+    preview += _session_lines(view, losses, options, phrase)
     for note in losses.notes:
         lost = counted(note.lines, "line") if note.lines else "the whole note"
         preview.append(f"  {printable(note.path)}: {lost}{_ONLY_COPY if note.is_only_copy else ''}")
@@ -223,7 +222,7 @@ def ignore(options: Namespace) -> int:
 
     def work(view: View) -> tuple[IgnorePlan, list[str], list[str]]:
         plan = plan_ignore(view, engine.policy, options.project, keep=options.keep)
-        return plan, _ignore_preview(view, plan), _staying(view, plan)
+        return plan, _ignore_preview(view, plan, options), _staying(view, plan)
 
     engine.index.sync()
     (plan, preview, staying), _ = engine.view(work, caller())
@@ -242,13 +241,13 @@ def ignore(options: Namespace) -> int:
     return _close(options, data, lines, leftovers if left else [])
 
 
-def _ignore_preview(view: View, plan: IgnorePlan) -> list[str]:
+def _ignore_preview(view: View, plan: IgnorePlan, options: Namespace) -> list[str]:
     lines = [f"To be ignored, with its worktrees and sub-folders: {plan.rule.project}"]
     lines += [f"  {h.folder}: {counted(h.sessions, 'session')}, {counted(h.notes, 'note')}" for h in plan.holdings]
     if not plan.holdings:
         lines.append("  Nothing that is indexed is from there. `klodmem projects` lists what is.")
     lines += [f"  {printable(note.path)}" for note in plan.losses.notes]
-    lines += _session_lines(view, plan.losses)
+    lines += _session_lines(view, plan.losses, options)
     if plan.archived:
         fate = "kept" if plan.rule.keep else "deleted too"
         lines.append(f"Its archive of {counted(plan.archived, 'transcript')} is {fate}.")
