@@ -124,9 +124,9 @@ class Listing:
                     continue
                 if entry.name.lower().endswith(endings) and not entry.is_dir(follow_symlinks=False):
                     self.add(entry.path, like)
-                elif not entry.is_symlink():
-                    pending += [entry.path] if entry.is_dir() else []
-                elif (target := os.path.realpath(entry.path)) not in linked:
+                elif entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                elif entry.is_symlink() and (target := os.path.realpath(entry.path)) not in linked:
                     linked.add(target)
                     if not is_within(os.path.realpath(like.path), target) and self.follow(entry):
                         pending.append(entry.path)
@@ -173,12 +173,13 @@ class Listing:
                 # No link is followed: what one may lead to inside the allow-list is listed on its own.
                 if entry.name.startswith(".") or entry.name in _DEPENDENCIES or entry.is_symlink():
                     continue
-                stem, ending = (entry.name, "") if entry.is_dir() else os.path.splitext(entry.name)
-                if not (deep if entry.is_dir() else ending.lower() in MARKDOWN):
+                stem, ending = os.path.splitext(entry.name)
+                is_note = not entry.is_dir() and ending.lower() in MARKDOWN
+                if not (is_note or (deep and entry.is_dir())):
                     continue
-                if suggests_secrets(stem):
+                if suggests_secrets(stem if is_note else entry.name):
                     self.refused[entry.path] = "its name suggests secrets"
-                elif ending:
+                elif is_note:
                     self.add(entry.path, like)
                 elif is_within(os.path.realpath(entry.path), os.path.realpath(like.path)):  # not a junction
                     pending.append(entry.path)

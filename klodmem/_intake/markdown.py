@@ -6,7 +6,6 @@ import time
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
 
 from klodmem._disk.files import decode, printable
 from klodmem._intake.steps import UNCLOSED_PRIVATE, Chunk, Cursor, Job, Screen, Step, count_skip, fresh
@@ -25,7 +24,8 @@ _UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*")
 _POINTER = re.compile(
     r"\s{0,8}(?:[-*+]|\d{1,4}\.)?\s{0,4}[*_]{0,2}\[.{0,300}?\]\((?!\w+://)([^()]{1,300}\.md)(?:#[^()]*)?\)"
 )
-_BOOKKEEPING = frozenset({"name", "description", "type", "metadata", "node_type", "originsessionid", "modified"})
+_ON_THE_CARD = ("name", "description")
+_BOOKKEEPING = frozenset({"type", "metadata", "node_type", "originsessionid", "modified"})
 
 
 def read_note(found: Found, screen: Screen) -> Step:
@@ -117,7 +117,7 @@ def _split_fields(lines: list[str]) -> tuple[dict[str, list[str]], list[str]]:
     current, indent = "", 0
     for line in lines:
         match = _FIELD.match(line)
-        continues = current in ("name", "description") and len(line) - len(line.lstrip()) > indent
+        continues = current in _ON_THE_CARD and len(line) - len(line.lstrip()) > indent
         if match and not continues:
             current, indent = match[2].lower(), len(match[1])
             if current in values and indent:
@@ -126,9 +126,10 @@ def _split_fields(lines: list[str]) -> tuple[dict[str, list[str]], list[str]]:
                 values[current] = [match[3]]
             if current == "metadata" and (inline := _INLINE_TYPE.search(line)):
                 values["type"] = [inline[1]]
-        elif current in ("name", "description"):
+        elif current in _ON_THE_CARD:
             values[current].append(line)
-        rest.append("" if current in _BOOKKEEPING and (match or current in ("name", "description")) else line)
+        is_bookkeeping = current in _ON_THE_CARD or (match and current in _BOOKKEEPING)
+        rest.append("" if is_bookkeeping else line)
     return values, rest
 
 
@@ -158,21 +159,18 @@ def _sections(lines: list[str], start: int, *, is_index: bool) -> Iterator[Passa
 
 def _index_lines(lines: list[str], start: int, heading: str) -> Iterator[Passage]:
     """Each line that points to another note is a passage of its own."""
-    targets, target = [], (-1, "")
-    for number, line in enumerate(lines):
-        if pointer := _POINTER.match(line):
-            target = number, pointer[1]
-        elif line.strip():
-            target = -1, ""
-        targets.append(target)
-    for (_, file), group in groupby(range(len(lines)), key=targets.__getitem__):
-        first, *rest = group
-        own = lines[first : first + 1 + len(rest)]
+    first, file = 0, ""
+    for number, line in enumerate([*lines, ""]):
+        pointer = _POINTER.match(line)
+        if not (pointer or (file and line.strip()) or number == len(lines)):
+            continue
+        own = lines[first:number]
         if file:
             yield from (passage._replace(file=file) for passage in _passages(own, start + first, "", Form.POINTER))
         else:
             is_bare = all(_HEADING.match(line) for line in own if line.strip())
             yield from _passages(own, start + first, heading, Form.HEADING if is_bare else Form.SECTION)
+        first, file = number, pointer[1] if pointer else ""
 
 
 def _headings(lines: list[str], start: int) -> Iterator[tuple[int, int, str]]:

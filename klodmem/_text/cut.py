@@ -1,6 +1,7 @@
 """Cutting long text into passages for the index, and down to an excerpt for the archive."""
 
 import re
+from collections.abc import Iterator
 from math import ceil
 
 from klodmem._text.failures import TROUBLE_WORDS
@@ -18,28 +19,32 @@ def excerpt(text: str) -> str:
     """The start and end of a tool call or output, and the lines between that tell of trouble, or of a commit."""
     if len(text) <= TOOL_PASSAGE:
         return text
-    middle = text[_HEAD:-_TAIL]
-    lower = middle.encode("ascii", "replace").lower()
-    room = TOOL_PASSAGE - _HEAD - _TAIL
     lines = dict.fromkeys(_SHIPPED.findall(text)[:20])
-    at = 0
-    upcoming = dict.fromkeys(_TROUBLE, -1)  # where each word comes next; these searches beat one pattern
-    while room > 0:
-        moved = ((word, place if place >= at else lower.find(word, at)) for word, place in upcoming.items())
-        if not (upcoming := {word: place for word, place in moved if place >= 0}):
+    room = TOOL_PASSAGE - _HEAD - _TAIL
+    for line in _troubled_lines(text[_HEAD:-_TAIL]):
+        if room <= 0:
             break
-        found = min(upcoming.values())
-        earliest = max(found - _LINE // 2, at)
-        start = max(lower.rfind(b"\n", earliest, found) + 1, earliest)
-        end = lower.find(b"\n", start, start + _LINE)
-        at = start + _LINE if end < 0 else end
-        if (line := middle[start:at].strip()) not in lines:
+        if line not in lines:
             lines[line] = None
             room -= len(line) + 1
     head = text[: _break_before(text, _HEAD + max(room, 0), 200)]
     tail = text[_break_before(text, len(text) - _TAIL, 200) :]
     kept = "\n".join(line for line in lines if line not in head)
     return GAP.join((head, kept, tail) if kept else (head, tail))
+
+
+def _troubled_lines(text: str) -> Iterator[str]:
+    """Of a long line, only the part around the word."""
+    lower, done = text.encode("ascii", "replace").lower(), 0
+    upcoming = {word: lower.find(word) for word in _TROUBLE}  # these searches are faster than one pattern
+    while upcoming := {word: place for word, place in upcoming.items() if place >= 0}:
+        found = min(upcoming.values())
+        earliest = max(found - _LINE // 2, done)
+        start = max(lower.rfind(b"\n", earliest, found) + 1, earliest)
+        end = lower.find(b"\n", start, start + _LINE)
+        done = start + _LINE if end < 0 else end
+        yield text[start:done].strip()
+        upcoming |= {word: lower.find(word, done) for word, place in upcoming.items() if place < done}
 
 
 def passages(text: str, most: int = PASSAGE) -> list[str]:

@@ -270,6 +270,17 @@ def test_a_codex_turn_that_was_rolled_back_is_marked(home):
     assert {hit["ref"]: hit["rewound"] for hit in home.hits("quokka")} == {stood: False, undone: True}
 
 
+def test_what_was_forgotten_stays_out_when_codex_converts_its_file(home):
+    s = start(home, OldCodex)
+    ref = s.user("a quokka")
+    s.say("a wombat")
+    home.run("forget", ref, "--yes")
+    old = json.dumps({"type": "user_message", "message": "a quokka", "images": []})
+    item = {"type": "UserMessage", "id": "1", "content": [{"type": "text", "text": "a quokka"}]}
+    s.path.write_text(s.path.read_text().replace(old, json.dumps({"type": "item_completed", "item": item})))
+    assert "UserMessage" in s.path.read_text() and home.refs("quokka") == [] and home.refs("wombat")
+
+
 def test_codex_may_archive_or_compress_a_file(home):
     s = start(home, Codex)
     ref = s.user("a quokka")

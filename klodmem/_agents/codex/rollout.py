@@ -24,7 +24,7 @@ from klodmem._model import Form, Transcript, Turn
 
 _FILE_PREFIX = re.compile(r"\Arollout-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-")
 _TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")  # these sort by time
-_CONTENT = ("type", "call_id", "message", "item", "summary", "content", "arguments", "input", "output", "action")
+_CONTENT = ("call_id", "message", "content", "text", "summary", "arguments", "input", "output")
 _REQUEST = re.compile(r"(?m)^## My request(?: for Codex)?:\s*")
 # Of records, events, items and response items alike: those that are bookkeeping, or repeat another.
 _PASSED_OVER = frozenset(
@@ -51,10 +51,12 @@ class Rollout(Reader):
         return Transcript(spread_name(own), own.partition("_")[0])
 
     def identify(self, record: Record) -> str:
-        """Records have no ids. In a fork's copy, only the turn's id and the content are the same."""
-        payload = record["payload"]
-        content = [payload.get(name) for name in _CONTENT]
-        return f"{self.state.get('turn')} {self.state.get('prompts_in_turn')} {content}"
+        """Records have no ids. The turn and the content stay the same in a fork, and in the other dialect."""
+        item = record["payload"].get("item") or record["payload"]
+        is_users = item.get("type") in ("user_message", "UserMessage")
+        content = [text_of(item[name]) for name in _CONTENT if item.get(name)]
+        place = f"{self.state.get('turn')} {self.state.get('prompts_in_turn')} {is_users}"
+        return f"{place} {' '.join(content) or item.get('id') or item.get('action')}"
 
     def read(self, record: Record) -> list[Event]:
         kind, payload = record["type"], record.get("payload")
