@@ -17,8 +17,8 @@ def test_an_excerpt_keeps_the_start_the_end_and_the_trouble():
     lines[2500] = "ERROR: the widget broke"
     excerpt = cut.excerpt("\n".join(lines))
     assert {"step 0 went well", "ERROR: the widget broke", "step 4999 went well"} <= set(excerpt.split("\n"))
-    assert len(excerpt) < 1.2 * cut.TOOL_LIMIT
+    assert len(excerpt) < 1.2 * cut.TOOL_PASSAGE
 
 
 def test_an_excerpt_of_nothing_but_trouble_is_still_short():
-    assert len(cut.excerpt("".join(f"error {n} " for n in range(10**5)))) < 1.2 * cut.TOOL_LIMIT
+    assert len(cut.excerpt("".join(f"error {n} " for n in range(10**5)))) < 1.2 * cut.TOOL_PASSAGE
