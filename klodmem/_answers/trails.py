@@ -93,9 +93,12 @@ def _passed(view: View, trail: Trail, between: list[Passage], run: Passage, retr
 
 
 def _was_taken_up_again(view: View, trail: Trail, run: Passage, since: list[Passage]) -> bool:
-    """A change may only swap one error for another. Then a later one names what the first error was about."""
-    own_words = telling_words(trail.symptom.gist) - telling_words(text_of(view, _outcome(view, run) or run))
-    return any(own_words & telling_words(_put_in(row)) for row in since if is_change(view, row))
+    """A change may only swap an error for its twin. Then a later change names what set the first apart."""
+    gist = trail.symptom.gist
+    words = telling_words(gist)
+    apart = words - telling_words(symptom_of(text_of(view, _outcome(view, run) or run), gist).gist)
+    is_twin = len(apart) <= len(words) / 2
+    return is_twin and any(apart & telling_words(_put_in(row)) for row in since if is_change(view, row))
 
 
 def _put_in(change: Passage) -> str:
@@ -145,8 +148,10 @@ def _may_bear_on(change: Passage, symptom: Symptom) -> bool:
 
 
 def is_in_named_file(change: Passage, symptom: Symptom) -> bool:
-    files = [change.file] if change.file else shell.changed_files(shell.command_of(change))
-    return bool(symptom.file) and symptom.file in map(base_name, files)
+    """A command counts if it names the file, since a script may change it."""
+    if change.file or not symptom.file:
+        return bool(symptom.file) and base_name(change.file) == symptom.file
+    return symptom.file in shell.command_of(change)
 
 
 def explanation(view: View, trail: Trail, changes: Sequence[Passage]) -> Passage | None:
