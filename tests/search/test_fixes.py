@@ -130,6 +130,12 @@ def test_what_follows_the_next_error_is_not_told_of_this_one(home, s):
     assert verdict(home) == (None, "no later run shows whether it was fixed", {})
 
 
+def test_dropping_a_bad_flag_counts_even_if_the_run_then_finds_faults(home, s):
+    s.run("lint run --quokka --fast --all", "Error: unknown flag: --quokka", error=True)
+    s.run("lint run", "cart/total.go:1:1: undefined: tax", error=True)
+    assert verdict(home) == (None, "probably fixed: a later run failed on something else", {"then": "Bash lint run"})
+
+
 def test_doubts_are_told(home, s):
     s.run("make deploy", "error: the quokka refused", error=True)
     s.run("make deploy", "done")
