@@ -11,7 +11,7 @@ from klodmem._disk.files import is_within
 from klodmem._disk.projects import Area, real_path
 from klodmem._keep.fingerprints import Fingerprint, folded, phrase_places
 from klodmem._model import CALLS, COMMANDS, PROMPTS, TURN_OPENERS, Launch, Passage, Source, Transcript
-from klodmem._text.clean import squeeze
+from klodmem._text.clean import normalize, squeeze
 from klodmem._text.keys import from_hex, key
 
 ASKING = PROMPTS | TURN_OPENERS  # what may also stand in a queue, a log of prompts or a title
@@ -73,7 +73,7 @@ def title_key(title: str) -> int:
 
 def queued_key(prompt: Passage) -> int:
     """A queued prompt's own key holds its session's id. This one is the same in a fork."""
-    return key("queued", str(prompt.time), prompt.text.strip()[:200])
+    return key("queued", str(prompt.time), normalize(prompt.text).strip()[:200])
 
 
 def sent_key(line: str, time: int, folder: str) -> int:

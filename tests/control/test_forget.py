@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from klodmem._text.keys import key, to_hex
 from tests.support import Home, eventually, refs
 
 WORD = "zyxomorph"
@@ -154,6 +155,14 @@ def test_an_earlier_release_named_a_subagent_by_its_own_id(home, cli, s):
     rule = {"id": "1", "made": "", "what": "", "keys": [], "sessions": [agent.path.stem.removeprefix("agent-")]}
     home.write(home.data / "rules.json", json.dumps({"format": 2, "forget": [rule], "ignore": []}))
     assert cli.found(WORD) == [] and cli.found("quokka")
+
+
+def test_an_earlier_release_knew_a_queued_prompt_by_its_tidied_text(home, cli, s):
+    enqueue(s, f" \x1b[1m{WORD} cafe\u0301")
+    queued = key("queued", str(int(s.clock.timestamp() * 1000)), f"{WORD} café")
+    rule = {"id": "1", "made": "", "what": "", "keys": [to_hex(queued)], "sessions": []}
+    home.write(home.data / "rules.json", json.dumps({"format": 2, "forget": [rule], "ignore": []}))
+    assert cli.found("quokka") and home.holds(TRACE) == []
 
 
 def test_a_subagent_goes_alone(home, cli, s):
