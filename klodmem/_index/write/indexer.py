@@ -122,6 +122,8 @@ class _Pass:
             if is_new_policy or db.execute("PRAGMA data_version").fetchone() != (version,):
                 plan = self._plan(None if self._is_whole or is_new_policy else paths)
             self._apply_roots(plan)
+            if self._writer.has_learnt:  # which may call for reading the log of prompts again
+                self._apply_roots(self._plan(None))
             if not self._is_whole:
                 self._archive(self._archiver.changed())
             if self._is_whole or self._archiver.has_surplus or read_state(db).scrub:

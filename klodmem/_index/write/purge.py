@@ -27,6 +27,8 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
     has_new_rules = bool(rules.marks - applied)
     writer.begin()
     db.execute(_READ_AGAIN + "withheld AND (source = 'archive' OR ?)", (bool(applied - rules.marks),))
+    if has_new_rules and rules.ignore:  # each logged prompt has a folder of its own, which the index does not keep
+        db.execute(_READ_AGAIN + "source = 'prompt_log'")
     with stored_files(policy.places):
         if has_new_rules:
             purge_saved_notes(policy)

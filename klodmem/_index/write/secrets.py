@@ -50,12 +50,12 @@ def _cleaned(
 
 
 def _clean_transcript(db: sqlite3.Connection, history: HistoryWriter, owner: int, first: Passage) -> None:
-    """Its folder in the archive holds the value too, so it must be looked at again."""
+    """Its folder in the archive holds the value too. A log of prompts alone knows the line that held it."""
     if first.form is Form.TITLE:
         update(db, "transcripts", owner, title=first.text)
     file, source = db.execute("SELECT file, source FROM transcripts WHERE id = ?", (owner,)).fetchone()
-    if source == Source.ARCHIVE:
-        update(db, "files", file, complete=False)
-    elif source == Source.TRANSCRIPT:
+    if source == Source.TRANSCRIPT:
         update(db, "transcripts", owner, archived=None)
         history.mark_unarchived(owner, first.line)
+    else:
+        update(db, "files", file, signature="", complete=False)

@@ -30,6 +30,10 @@ class Writer:
     def pending_bytes(self) -> int:
         return self.history.rows.pending_bytes + self._memory.pending_bytes
 
+    @property
+    def has_learnt(self) -> bool:
+        return bool(self._secrets)
+
     def begin(self) -> None:
         if not self._db.in_transaction:
             self._db.execute("BEGIN IMMEDIATE")
