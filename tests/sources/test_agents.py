@@ -11,7 +11,7 @@ from klodmem._config import Places
 from klodmem._model import Caller
 from klodmem._search.request import parse_request
 from tests.sources.agents import DIALECTS, FOLDERS, OTHERS, Claude, Codex, Copilot, OldCodex, Pi, called, start
-from tests.support import refs
+from tests.support import eventually, refs
 
 every_dialect = pytest.mark.parametrize("dialect", DIALECTS)
 other_agents = pytest.mark.parametrize("dialect", [Codex, Copilot, Pi])
@@ -192,6 +192,16 @@ def test_the_commands_work_on_every_agent(home, dialect):
     assert home.refs("wombat") == []
 
 
+@pytest.mark.slow
+def test_a_running_server_notices_an_agents_first_session(home, serve):
+    home.configure(agents=OTHERS)
+    serve()
+    eventually(home.is_watched)
+    for dialect in (Codex, Copilot, Pi):
+        start(home, dialect).user(f"quokka of {dialect.agent}")
+    eventually(lambda: all("a row" in home.holds(f"quokka of {agent}") for agent in OTHERS))
+
+
 @pytest.mark.parametrize(
     ("dialect", "variable"), [(Codex, "CODEX_HOME"), (Copilot, "COPILOT_HOME"), (Pi, "PI_CODING_AGENT_DIR")]
 )
@@ -253,9 +263,15 @@ def test_a_codex_subagents_own_prompt_is_not_the_users(home):
 
 def test_a_new_codex_subagents_inherited_context_is_passed_over(home):
     child = start(home, Codex, source={"subagent": "review"}, session_id="top", subagent_history_start_ordinal=5)
+    child.write(ordinal=1, type="session_meta", payload={"id": "top"})
     for ordinal, word in ((4, "quokka"), (5, "wombat")):
         child.write(ordinal=ordinal, type="response_item", payload={"type": "reasoning", "summary": [{"text": word}]})
     assert home.refs("quokka") == [] and [hit["session"] for hit in home.hits("wombat")] == ["top"]
+
+
+def test_a_converted_codex_subagent_is_read_though_all_of_it_is_marked_inherited(home):
+    ref = start(home, Codex, source={"subagent": "review"}, subagent_history_start_ordinal=99).say("a wombat")
+    assert home.refs("wombat") == [ref]
 
 
 def test_what_codex_puts_before_a_request_is_left_out(home):
@@ -305,6 +321,16 @@ def test_copilot_tells_the_user_from_the_system(home):
     typed.append(s.event("tool.user_requested", toolCallId="1", arguments={"command": "ls numbat"}))
     assert home.refs(role="user", order="oldest") == typed
     assert [hit["role"] for hit in home.hits("walrus")] == ["tool"]
+
+
+def test_a_copilot_title_goes_with_the_prompt_that_it_repeats(home):
+    s = start(home, Copilot)
+    ref = s.user("Feed the quokka")
+    s.title("Feed the quokka")
+    s.say("Done.")
+    home.run("forget", ref, "--yes")
+    for _ in home.rebuilt_too():
+        assert home.refs("quokka") == [] and "quokka" not in home.reply()
 
 
 def test_a_copilot_command_that_runs_on_gets_its_later_output(home):

@@ -64,8 +64,8 @@ class Rollout(Reader):
             return self.unknown("type", kind)
         if kind == "session_meta":
             return self._meta(payload)
-        if record.get("ordinal", 0) < self.state.get("own_from", 0):
-            return []  # a subagent's copy of its parent's context, without the items that tell what happened
+        if self.state.get("has_copy") and record.get("ordinal", 0) < self.state.get("own_from", 0):
+            return []  # a new subagent's copy lacks the items that tell what happened
         if kind == "event_msg":
             return self._event(payload["item"] if payload["type"] == "item_completed" else payload)
         if kind == "response_item":
@@ -80,10 +80,10 @@ class Rollout(Reader):
         return [] if kind in _PASSED_OVER else self.unknown(what, kind)
 
     def _meta(self, meta: Record) -> list[Event]:
-        """An old fork has its parent's header second, and then its parent's history."""
+        """A fork may have its parent's header second, and then its parent's history."""
         own, source, is_first = text_of(meta.get("id"))[:200], meta.get("source"), "turn" not in self.state
         is_subagent = isinstance(source, dict) and "custom" not in source
-        self.state |= {"turn": own, "prompts_in_turn": 0, "is_by_agent": is_subagent}
+        self.state |= {"turn": own, "prompts_in_turn": 0, "is_by_agent": is_subagent, "has_copy": not is_first}
         if not is_first:
             return []
         self.began_in(meta.get("cwd"), (meta.get("git") or {}).get("branch"))
