@@ -75,9 +75,11 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
             was_tried = any(is_change(view, other) and _may_bear_on(other, symptom) for other in between)
             trail, between = Trail(failure, symptom, result, trail.vain_tries + was_tried), []
             continue
-        elif not trail.retry and (retry is Retry.CORRECTED or any(is_change(view, one) for one in (*between, row))):
+        elif not trail.retry:
+            was_changed = any(is_change(view, other) for other in (*between, row))
             is_hidden = not symptom.file and symptom_of(output).file  # by code that does not compile
-            trail = trail if is_hidden else trail._replace(between=tuple(between), retry=retry, run=row)
+            if retry is Retry.CORRECTED or (was_changed and not is_hidden):
+                trail = trail._replace(between=tuple(between), retry=retry, run=row)
         between.append(row)
     return trail if trail.retry else trail._replace(between=tuple(between))
 
