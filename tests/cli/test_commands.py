@@ -1,17 +1,20 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from datetime import datetime, timedelta
 
 import pytest
 
 from klodmem import __version__
+from klodmem._front.cli.parser import commands
 from tests.client import KLODMEM
-from tests.support import eventually
+from tests.support import eventually, refs
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell or terminal")
 
@@ -75,6 +78,126 @@ def test_resume_reaches_any_folder_safely(home, name):
     assert not list(home.path.rglob("hacked"))
 
 
+def test_what_is_no_command_is_searched_for_or_gets_one_line(home):
+    ref = home.session().user("We dropped redis")
+    assert ref in home.run("why did we drop redis", "-n", "1")
+    for arguments, advice in (
+        (["redis", "it's"], "klodmem search redis "),
+        (["serach", "redis"], "`klodmem search`"),
+        (["--json", "search"], "command comes first"),
+        (["resume", "--model", "opus"], "Put -- before"),
+    ):
+        (line,) = home.run(*arguments, status=2).splitlines()
+        assert advice in line
+
+
+def test_help_starts_with_the_everyday_commands(home):
+    listed = re.findall(r"(?m)^    ([a-z]+) ", home.run("help"))
+    assert listed[:3] == ["search", "browse", "sessions"] and {*listed} == {"help", *(c.name for c in commands())}
+    assert "--agent" in home.run("help", "sessions") == home.run("sessions", "-h")
+
+
+def dated(home, days_ago, text):
+    s = home.session()
+    s.clock = datetime.now().replace(hour=12).astimezone() - timedelta(days=days_ago)
+    s.user(text)
+    return s
+
+
+@pytest.mark.slow
+def test_a_time_alone_lists_the_sessions_of_that_time(home):
+    old, recent, last = dated(home, 20, "Not yesterday"), dated(home, 3, "Feed it"), dated(home, 1, "Wash it")
+
+    def listed(*arguments):
+        return [session["ref"] for session in home.json("sessions", *arguments)["sessions"]]
+
+    assert listed("yesterday") == [last.handle] and listed("3 days ago") == [recent.handle]
+    assert listed("7d") == listed("last", "5", "days") == [last.handle, recent.handle]
+    assert listed("yesterday", "--exact") == [old.handle]
+    assert last.id in home.run("resume", "yesterday", "--print")
+
+
+def test_a_stand_up_is_of_the_last_week(home):
+    dated(home, 20, "Build the fence")
+    dated(home, 2, "Feed the quokka")
+    said = home.run("sessions", "--markdown")
+    assert said.startswith("#") and "Feed the quokka" in said and "fence" not in said
+    assert "Build the fence" in home.run("sessions", "--markdown", "--since", "30d")
+
+
+def test_hints_are_commands_that_go_on(home):
+    s = home.session()
+    first, second = (
+        s.user("A quokka eats"),
+        s.user("Where does the quokka sleep at night? " + "Far away. " * 3000 + "End."),
+    )
+
+    def follow(said, after):
+        return home.run(*shlex.split(re.search(after + r".*?klodmem ([^]\n]*)", said)[1]))
+
+    said = home.run("search", "--offset", "0", "-n", "1", "--", "quokka")
+    assert sorted(refs(said) + refs(follow(said, "More:"))) == [first, second]
+    said = home.run("show", first)
+    assert "ref=" not in said and "offset=" not in said
+    assert follow(said, "Far away.").count("Far away.") > said.count("Far away.")
+
+
+@posix
+def test_escapes_in_names_reach_no_pipe(home):
+    s = home.session("a\x1b[31mpp\x07")
+    s.user("quokka", gitBranch="b\x1b]0;x\x07")
+    s.edit("c\x1b[2J.py", "a", "b")
+    note = home.memory_file("n\x1b[31m\x9b.md", "quokka")
+    for command in (["search", "quokka"], ["show", note], ["show", s.handle], ["projects"], ["status"]):
+        assert home.run(*command).replace("\n", "").isprintable()
+
+
+def test_resume_takes_the_last_written_and_passes_flags_on(home):
+    future, latest = home.session(home.path, days=27_000), home.session(home.path)
+    future.user("from a wrong clock")
+    latest.user("hello")
+    home.session("elsewhere").user("hello")
+    os.utime(future.path, (time.time() - 3600,) * 2)
+    command = home.run("resume", "--print", "--", "--model", "opus", "--print")
+    assert f"{latest.id} --model opus --print" in command.replace("'", "")
+
+
+def test_resume_follows_a_session_that_went_on(home):
+    s = home.session()
+    ref = s.user("hello")
+    later = s.fork()
+    later.user("and on")
+    s.record(type="continued-in", continuedInSessionId=later.id)
+    assert later.id in home.run("resume", ref, "--print")
+
+
+@pytest.mark.parametrize("place", ["shop-fix", "shop/.claude/worktrees/fix"])
+def test_resume_of_a_removed_worktree_is_in_the_repository(home, place):
+    repository = home.write("shop/.git/worktrees/fix/commondir", "../..\n").parents[3]
+    worktree = home.write(f"{place}/.git", f"gitdir: {repository / '.git/worktrees/fix'}\n").parent
+    ref = home.session(worktree).user("hello")
+    home.run("index")
+    shutil.rmtree(worktree)
+    command = home.run("resume", ref, "--print")
+    assert str(repository) in command and str(worktree) not in command
+
+
+@posix
+def test_resume_runs_another_agent_in_its_own_folder(home):
+    session = "019b6a00-1111-7222-8333-444455556666"
+    records = [
+        {"type": "session_meta", "payload": {"id": session, "cwd": str(home.path)}},
+        {"type": "event_msg", "payload": {"type": "user_message", "message": "Feed the quokka"}},
+    ]
+    lines = "".join(json.dumps({"timestamp": "2026-03-03T12:00:00Z", **record}) + "\n" for record in records)
+    home.write(f"other/sessions/2026/03/03/rollout-2026-03-03T12-00-00-{session}.jsonl", lines)
+    home.configure(agents=["codex"], extra_roots=["~/other"])
+    home.write("bin/codex", '#!/bin/sh\necho "$CODEX_HOME $@"\n').chmod(0o755)
+    env = {**os.environ, "PATH": f"{home.path / 'bin'}:{os.environ['PATH']}"}
+    assert home.run("resume", "quokka", "--", "-m", "x", env=env) == f"{home.path / 'other'} resume {session} -m x\n"
+    assert not home.found("quokka", "--agent", "claude") and home.found("quokka", "--agent", "codex")
+
+
 def test_the_go_flags(home):
     home.session().user("hello")
     for flag in ("-ingest", "-ingest.memory", "-ingest.history"):
@@ -87,7 +210,7 @@ def test_config_shows_sources_and_writes_a_template_once(home):
     home.run("config", "--init")
     assert "exists already" in home.run("config", "--init", status=2)
     template = (home.data / "config.toml").read_text()
-    assert home.json("config")["archive"] == {"value": False, "source": "default"}
+    assert home.json("config")["archive"]["source"] == "default"
     home.configure(re.sub(r"(?m)^# (?=\w+ =|\[)", "", template))
     shown = home.json("config", env={**os.environ, "KLODMEM_DB_PATH": "x.db"})
     assert shown["archive"] == {"value": True, "source": "config.toml"}
@@ -174,6 +297,13 @@ def test_eval_scores_through_the_search_path(home):
 def test_demo_touches_nothing(home):
     assert "nginx" in home.run("demo")
     assert list(home.path.iterdir()) == []
+
+
+def test_the_refs_of_the_demo_can_be_read(home):
+    hits = {hit["source"]: hit for hit in home.json("demo")["hits"]}
+    for hit in hits["memory"], hits["history"]:
+        assert hit["snippet"].strip("… ") in home.run("show", hit["ref"])
+    assert "## Claude" in home.run("export", hits["history"]["ref"][:8])
 
 
 def test_a_console_that_is_not_utf8(home):

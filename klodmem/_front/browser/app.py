@@ -12,7 +12,7 @@ from textual import on, work
 from textual.app import App, ComposeResult
 from textual.containers import Container, Horizontal, Vertical
 from textual.geometry import Size
-from textual.widgets import Footer, Input, Static
+from textual.widgets import Input, Static
 
 from klodmem._answers.results import Resume
 from klodmem._errors import BusyError, IndexLostError, KlodmemError
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _WIDE = 120  # columns from which the preview stands beside the list
 _NEAR, _FAR = 20, 400  # lines of a transcript on either side of a hit: in the preview, and when reading
-_PREVIEW_DELAY = 0.05  # seconds, in which the list is drawn and another key may come
+_TYPING_PAUSE = 0.15  # seconds after which a new list gets its preview, unless another key comes first
 _RETRY = 1.0
 
 
@@ -65,7 +65,7 @@ class Browser(App[Resume]):
             with Vertical(id="preview"):
                 yield Static(id="source")
                 yield self._reader
-        yield Footer(compact=True)
+        yield Static(looks.keys(self.wish), id="keys")
 
     def on_mount(self) -> None:
         self._query.insert_text_at_cursor(self.wish.query)
@@ -99,7 +99,7 @@ class Browser(App[Resume]):
     def _want(self, wish: Wish) -> None:
         if (wish.corpus, wish.is_everywhere) != (self.wish.corpus, self.wish.is_everywhere):
             self._say("switches", looks.switches(wish))
-            self.refresh_bindings()
+            self._say("keys", looks.keys(wish))
         self.wish = wish
         self.workers.cancel_group(self, "preview")
         self._search(wish)
@@ -133,12 +133,14 @@ class Browser(App[Resume]):
         selected = self.rows.selected if is_same_search else None
         refs = [row.ref for row in found.rows]
         self.shown, self._has_more = wish, found.more
-        self.rows.show(found.rows, refs.index(selected.ref) if selected and selected.ref in refs else 0)
+        if found.rows != self.rows.rows:
+            self.rows.show(found.rows, refs.index(selected.ref) if selected and selected.ref in refs else 0)
         self._say("count", looks.count(meant, found))
         notices, text = self.query_one("#notices", Static), looks.notices(meant, found)
         if text != notices.content:
             notices.update(text)
             notices.display = bool(text)
+        self._preview(_TYPING_PAUSE)
 
     def action_move(self, step: int) -> None:
         if self._is_reading:
@@ -153,11 +155,14 @@ class Browser(App[Resume]):
             self._want(self.wish._replace(limit=self.wish.limit + PAGE))
         self._preview()
 
+    def on_resize(self) -> None:
+        self._preview(_TYPING_PAUSE)
+
     # The preview
 
     @work(exclusive=True, group="preview")
-    async def _preview(self) -> None:
-        await asyncio.sleep(_PREVIEW_DELAY)
+    async def _preview(self, delay: float = 0) -> None:
+        await asyncio.sleep(delay)
         row, size = self.rows.selected, self._reader.scrollable_content_region.size
         if (row, size) == self._previewed:  # it stays as it was scrolled
             return
@@ -196,9 +201,6 @@ class Browser(App[Resume]):
 
     # What can be done with the selected row
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self.wish.corpus == "history" or action not in ("resume", "copy_command", "export")
-
     async def _settled(self) -> Row | None:
         """The selected row, once the list answers all that was typed."""
         while self.shown != self.wish or self.wish.query != self._query.value:
@@ -210,8 +212,10 @@ class Browser(App[Resume]):
         return await self._fetch(partial(job, row)) if row and row.session else None
 
     @work
-    async def action_resume(self) -> None:
-        if target := await self._with_session(self._finder.resume):
+    async def action_enter(self) -> None:
+        if self.wish.corpus == "memory":
+            self.action_read()
+        elif target := await self._with_session(self._finder.resume):
             self.exit(target)
 
     @work

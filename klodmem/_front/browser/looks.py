@@ -42,6 +42,15 @@ def switches(wish: Wish) -> Text:
     return text
 
 
+def keys(wish: Wish) -> Text:
+    if wish.corpus == "memory":
+        offered = {"enter": "Read", "^y": "Copy ref"}
+    else:
+        offered = {"enter": "Resume", "^o": "Read", "^y": "Copy ref", "^r": "Copy command", "^s": "Export"}
+    pairs = {**offered, "esc": "Close"}.items()
+    return Text("  ").join(Text.assemble((key, "bold yellow"), f" {action}") for key, action in pairs)
+
+
 def count(wish: Wish, found: Found) -> Text:
     listed = "note" if wish.corpus == "memory" else "session"
     noun = "hit" if wish.query else listed

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from functools import cache
 from typing import ClassVar
 
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.events import Click, Key
 from textual.geometry import Region, Size
 from textual.message import Message
+from textual.reactive import Reactive
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widgets import Input
@@ -19,21 +21,22 @@ from klodmem._front.browser.looks import CONSOLE, Preview, row_lines
 
 
 class Query(Input):
+    virtual_size = Reactive(Size(0, 0))  # Textual's own has the whole screen laid out and drawn again at each key
+
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "app.resume", "Resume", key_display="enter"),
-        Binding("enter", "app.read", show=False),  # for a note, which has no session
-        Binding("ctrl+o", "app.read", "Read"),
-        Binding("ctrl+y", "app.copy_ref", "Copy ref"),
-        Binding("ctrl+r", "app.copy_command", "Copy command"),
-        Binding("ctrl+s", "app.export", "Export"),
-        Binding("escape", "app.close", "Close"),
-        Binding("ctrl+c", "app.quit", show=False),
-        Binding("tab,shift+tab", "app.corpus", show=False),
-        Binding("ctrl+t", "app.scope", show=False),
-        Binding("up,ctrl+p", "app.move(-1)", show=False),
-        Binding("down,ctrl+n", "app.move(1)", show=False),
-        Binding("pageup", "app.page(-1)", show=False),
-        Binding("pagedown", "app.page(1)", show=False),
+        ("enter", "app.enter"),
+        ("ctrl+o", "app.read"),
+        ("ctrl+y", "app.copy_ref"),
+        ("ctrl+r", "app.copy_command"),
+        ("ctrl+s", "app.export"),
+        ("escape", "app.close"),
+        ("ctrl+c", "app.quit"),
+        ("tab,shift+tab", "app.corpus"),
+        ("ctrl+t", "app.scope"),
+        ("up,ctrl+p", "app.move(-1)"),
+        ("down,ctrl+n", "app.move(1)"),
+        ("pageup", "app.page(-1)"),
+        ("pagedown", "app.page(1)"),
     ]
 
     async def on_key(self, event: Key) -> None:
@@ -47,8 +50,8 @@ class _Lines(ScrollView, can_focus=False):
     """Only the lines in sight are drawn."""
 
     def _strip(self, line: Text, style: Style) -> Strip:
-        strip = Strip(Text.assemble(line).render(CONSOLE)).apply_style(style)
-        return strip.adjust_cell_length(self.size.width, style)
+        segments = Segment.apply_style(Text.assemble(line).render(CONSOLE), style)
+        return Strip(segments).adjust_cell_length(self.size.width, style)
 
 
 class Rows(_Lines):
@@ -74,16 +77,19 @@ class Rows(_Lines):
     def show(self, rows: Sequence[Row], at: int) -> None:
         self.rows, self._laid_out = rows, cache(lambda at, *size: row_lines(rows[at], *size))
         self.virtual_size = Size(0, len(rows) * self._height - 1)
-        self.select(at)
+        self._go_to(at)
 
     def on_resize(self) -> None:
         self.show(self.rows, self.at)
 
     def select(self, at: int) -> None:
+        self._go_to(at)
+        self.post_message(self.Moved())
+
+    def _go_to(self, at: int) -> None:
         self.at = max(min(at, len(self.rows) - 1), 0)
         self.scroll_to_region(Region(0, self.at * self._height, 1, self._height - 1), animate=False, immediate=True)
         self.refresh()
-        self.post_message(self.Moved())
 
     def on_click(self, event: Click) -> None:
         self.select((event.y + self.scroll_offset.y) // self._height)
@@ -94,7 +100,7 @@ class Rows(_Lines):
         if at >= len(self.rows):
             return self._strip(Text(), self.rich_style)
         if line == self._height - 1:
-            return self._strip(Text("─" * width), self.get_component_rich_style("rule"))
+            return self._strip(Text("─" * width, "dim"), self.get_component_rich_style("rule"))
         text = self._laid_out(at, max(width - 2, 10), self._height - 1)[line]
         if at == self.at:  # the bar is for a screen without colour
             return self._strip(Text.assemble("▌", text), self.get_component_rich_style("selected"))
