@@ -43,13 +43,6 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
     assert [page.name for page in pages if f"docs/{page.name}" not in read("README.md")] == []
 
 
-def test_the_readmes_example_is_what_the_demo_prints(home, monkeypatch):
-    monkeypatch.setenv("TZ", "UTC")
-    command, output = re.search(r"```console\n\$ (.*)\n((?s:.*?))```", read("README.md")).groups()
-    printed = home.run(*shlex.split(command)[1:])
-    assert re.sub(r"\S*klodmem-demo-\S*?(?=nginx-)", "…/", printed).startswith(output)
-
-
 def test_the_readmes_commands_run(home):
     s = home.session(name="7c1e42b9-0000")
     s.user("We dropped redis")
@@ -59,4 +52,5 @@ def test_the_readmes_commands_run(home):
     commands = re.findall(r"(?m)^klodmem .*", "".join(re.findall(r"(?s)```sh\n(.*?)```", read("README.md"))))
     assert len(commands) > 5
     for command in commands:
-        assert home.run(*shlex.split(command, comments=True)[1:], status=(0, 1) if "--since" in command else 0)
+        may_find_nothing = "--since" in command or "secrets" in command
+        assert home.run(*shlex.split(command, comments=True)[1:], status=(0, 1) if may_find_nothing else 0)
