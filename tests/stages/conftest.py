@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -67,5 +68,5 @@ def plugins(tmp_path, monkeypatch, numpy_works):
     (info.parent / "topics.py").write_text(PLUGINS)
     if not numpy_works:
         (info.parent / "numpy.py").write_text("raise ImportError")
-    monkeypatch.setenv("PYTHONPATH", str(info.parent))
+    monkeypatch.setenv("PYTHONPATH", str(info.parent), prepend=os.pathsep)
     return info.parent
