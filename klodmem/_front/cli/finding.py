@@ -58,6 +58,8 @@ def _print_results(terminal: Terminal, results: Results, *, as_json: bool) -> in
     if as_json:
         terminal.json(data.results_data(results))
     else:
+        if terminal.width:
+            results = results._replace(projects=())  # a person has `klodmem projects`
         summary, _, rest = render_results(results, terminal).partition("\n")
         terminal.say(summary.rstrip())
         if rest:

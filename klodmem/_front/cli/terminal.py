@@ -144,8 +144,10 @@ class Terminal(Style):
             column += size
 
         def painted(line: list[int]) -> str:
+            while line and text[line[-1]].isspace():
+                line.pop()
             runs = groupby(line, key=colours.__getitem__)
-            return "".join(self.paint("".join(text[at] for at in run), colour) for colour, run in runs).rstrip()
+            return "".join(self.paint("".join(text[at] for at in run), colour) for colour, run in runs)
 
         return f"\n{indent}".join(map(painted, lines))
 
@@ -157,7 +159,8 @@ class Terminal(Style):
     def hit(self, ref: str, label: str, snippet: Snippet, remark: str = "") -> str:
         if not self.width:
             return super().hit(ref, label, snippet, remark)
-        lead = [(one_line(ref, 2000) + " ", "cyan")]
+        is_path = len(ref) > self.width // 3  # which gets a line to itself
+        lead = [(visible(ref).replace("\n", " ") + ("\n" if is_path else " "), "cyan")]
         if label:
             lead.append((f"{label} ", "red" if label.startswith("error") else "green"))
         if remark:
@@ -178,7 +181,7 @@ class Terminal(Style):
         pieces.append((snippet.text[done:], ""))
         if not snippet.is_code:
             return self._flow(lead + pieces, indent)
-        return self._flow(lead, indent) + "\n" + "".join(self.paint(visible(text), colour) for text, colour in pieces)
+        return self._flow(lead, indent).rstrip() + "\n" + "".join(self.paint(visible(text), colour) for text, colour in pieces)
 
     def cut(self, text: str, width: int) -> str:
         """At least a line of the screen, since what is longer is wrapped."""
