@@ -48,7 +48,7 @@ def session_blocks(overviews: Sequence[Overview], style: Style) -> list[str]:
     for layout in [_BESIDE_A_MATCH] if is_search else _LAYOUTS:
         blocks = []
         for before, overview in zip([None, *overviews], overviews, strict=False):
-            made = list(_made_lines(overview, layout, foreign))
+            made = list(_made_lines(overview, layout, foreign, style))
             lines = _tight(overview, before, made, style) if layout.is_tight else _full(overview, before, made, style)
             blocks.append("\n".join(lines))
         if sum(map(len, blocks)) <= style.listing_budget:
@@ -63,12 +63,12 @@ def _full(overview: Overview, before: Overview | None, made: list[str], style: S
     heading = heading_of(*names, period(*overview.active), branch, _size(overview), *provenance(session))
     files = [f"changed {_some(list(map(base_name, overview.changed)), 6 if best else 3)}"] if overview.changed else []
     if best:
-        match = f"match {best.ref} {label(best.form)} {one_line(best.made or best.snippet.text, 160)}"
-        details = [match, *made, *files, *_end_line(overview)]
+        match = f"match {best.ref} {label(best.form)} {style.cut(best.made or best.snippet.text, 160)}"
+        details = [match, *made, *files, *_end_line(overview, style)]
     elif before is None and standing:
         details = [*_hand_over(overview, standing), *made, *(files if overview.changed != standing.uncommitted else [])]
     else:
-        details = [*_end_line(overview), *made, *files]
+        details = [*_end_line(overview, style), *made, *files]
     return [*style.gap(), style.hit(session.handle, "", Snippet(heading)), *map(style.detail, details)]
 
 
@@ -82,27 +82,34 @@ def _tight(overview: Overview, before: Overview | None, made: list[str], style: 
     return [*headings, style.hit(session.handle, "", Snippet(title)), *map(style.detail, made)]
 
 
-def _end_line(overview: Overview) -> list[str]:
+def _end_line(overview: Overview, style: Style) -> list[str]:
     standing, ending = overview.standing, overview.ending
     if standing and standing.state in UNFINISHED:
-        return [f"open {standing.request_ref} {one_line(standing.request, 140)}".rstrip()]
-    return [f"ended {ending.ref} {one_line(ending.text, 140)}"] if ending else []
+        return [f"open {standing.request_ref} {style.cut(standing.request, 140)}".rstrip()]
+    return [f"ended {ending.ref} {style.cut(ending.text, 140)}"] if ending else []
 
 
-def _made_lines(overview: Overview, layout: _Layout, foreign: set[str]) -> Iterator[str]:
+def _made_lines(overview: Overview, layout: _Layout, foreign: set[str], style: Style) -> Iterator[str]:
     def named(name: str, outcome: Outcome) -> str:
-        return f"{name} {one_line(outcome.subject, layout.subject)}".strip() or NO_SUBJECT
+        return f"{name} {style.cut(outcome.subject, layout.subject)}".strip() or NO_SUBJECT
 
     for verb, is_only_linked in (("opened", False), ("linked", True)):
         if pulls := [made.outcome for made in overview.pulls if made.outcome.is_only_linked == is_only_linked]:
-            yield f"{verb} PR " + "; ".join(named(pull_name(pull, foreign), pull) for pull in pulls)
+            yield from _listed(f"{verb} PR", [named(pull_name(pull, foreign), pull) for pull in pulls], style)
     commits = [made.outcome for made in overview.commits]
     left_out = max(len(commits) - layout.commits, 0)
     shown = [named(commit.id[:SHORT_HASH] if layout.has_hashes else "", commit) for commit in commits[left_out:]]
     if shown:
-        yield f"commits {'; '.join(shown)}" + (f"; and {left_out} earlier" if left_out else "")
+        yield from _listed("commits", [*shown, f"and {left_out} earlier"] if left_out else shown, style)
     elif commits:
         yield counted(len(commits), "commit")
+
+
+def _listed(name: str, items: list[str], style: Style) -> list[str]:
+    """A person, whose style has gaps, gets a line for each."""
+    if style.gap() and len(items) > 1:
+        return [f"{name}:", *(f"- {item}" for item in items)]
+    return [f"{name} {'; '.join(items)}"]
 
 
 def foreign_repositories(overviews: Sequence[Overview]) -> set[str]:
