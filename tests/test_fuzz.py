@@ -87,9 +87,11 @@ def read(path, source, agent="claude"):
 
 
 def mutated(rng, item):
-    """With one value, at any depth, replaced."""
+    """With one value, at any depth, replaced or added."""
     if not (isinstance(item, dict | list) and item) or rng.random() < 0.1:
         return value(rng)
+    if isinstance(item, dict) and rng.random() < 0.2:
+        return {rng.choice(["item", "error", "result", "source", "ordinal", *KEYS]): value(rng), **item}
     item, place = item.copy(), rng.choice(list(item) if isinstance(item, dict) else range(len(item)))
     item[place] = mutated(rng, item[place])
     return item
@@ -109,6 +111,8 @@ def test_each_agents_records_with_wrong_values(rounds, home, dialect):
     s.user("a quokka")
     s.run("make", "no wombat", error=True)
     s.edit("a.py", "a", "b")
+    s.search("quokka")
+    s.interrupt()
     s.say("Done.")
     records, count = [json.loads(line) for line in s.path.read_bytes().splitlines()], 0
     for rng in rounds(150):

@@ -20,6 +20,7 @@ from klodmem._text.redact import MARK, has_unclosed_private
 STEP_SIZE = 3 * 1024 * 1024  # bytes of the file, or characters of text
 
 _CUT_AS_TALK = frozenset(Form) - TOOL_TRAFFIC | {Form.SCRIPTED, Form.PROPOSAL, Form.REPORT}
+_PART_BITS = 20  # of a digest, which tell the parts of a message apart
 _WRITING = frozenset({Form.EDIT, Form.PROPOSAL})
 _SHAPE_FAULTS = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
@@ -92,11 +93,12 @@ class _Intake:
         for record in records:
             try:
                 events = reader.read(record)
+                record_id = reader.identify(record) if events else ""
             except _SHAPE_FAULTS:
                 reader.skipped.append(DAMAGED)
                 continue
             if events:
-                self._take(record, events)
+                self._take(record, record_id, events)
             if self._is_log:
                 self._close_logged(is_whole)
         while reader.skipped:
@@ -138,9 +140,8 @@ class _Intake:
         self._passages, self._digests = [], []
         return allowed
 
-    def _take(self, record: Record, events: list[Event]) -> None:
+    def _take(self, record: Record, record_id: str, events: list[Event]) -> None:
         self._time = milliseconds(record.get("timestamp")) or self._time
-        record_id = self.reader.identify(record)
         for number, told in enumerate(events):
             event, call = self._turns.follow(told, record_id or str(self._time))
             if event.text and not (call.is_own or event.text.isspace()):
@@ -153,8 +154,8 @@ class _Intake:
         text, redactions = self._redact(event, call)
         self.size += len(text)
         # A record that is written again has the same id and text. A prompt with no id may well be typed twice.
-        is_new = event.key or not reader.replays
-        digest = identity ^ (crc32(text.encode(), number + (reader.line << 8 if is_new else 0)) << 20)
+        line = 0 if reader.replays and not event.key else reader.line
+        digest = identity ^ crc32(f"{line} {number} {text}".encode()) << _PART_BITS
         link, branch = self._link(event, call), label(reader.transcript.branch)
         file = self._file(event.file, text) if event.file else ""
         shared = self._time, identity, link, call.tool, file, branch
