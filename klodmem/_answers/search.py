@@ -6,7 +6,7 @@ Each corpus gives a stream of matches, best first, which is scored only as far a
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 
-from klodmem._answers import listing
+from klodmem._answers import absence, listing
 from klodmem._answers.describe import describe
 from klodmem._answers.origins import find_origins
 from klodmem._answers.results import HistoryHit, Hit, Results
@@ -14,32 +14,32 @@ from klodmem._answers.sessions import View
 from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
 from klodmem._keep.policy import Policy
-from klodmem._model import Corpus, Notice, Topic
+from klodmem._model import ALWAYS, Corpus, Notice, Topic
 from klodmem._search import verdict
-from klodmem._search.query.expand import Terms, expand
+from klodmem._search.corrections import MOST_COMPARED, near_repeats
+from klodmem._search.query.dates import named_period
 from klodmem._search.query.matcher import Matcher
-from klodmem._search.query.parse import parse_excluded, parse_query
+from klodmem._search.query.parse import is_only_filler, parse_excluded, parse_query
 from klodmem._search.query.terms import Query
-from klodmem._search.rank.candidates import HistoryStatistics
-from klodmem._search.rank.history import HistoryRanking
-from klodmem._search.rank.matches import Match, Ranking, Repeats
-from klodmem._search.rank.memory import MemoryRanking, NoteStatistics
+from klodmem._search.rank.corpora import History, Notes
+from klodmem._search.rank.matches import Match, Repeats
+from klodmem._search.rank.ranking import Ranking
 from klodmem._search.rank.timeline import timeline
+from klodmem._search.redacted import RedactedValues
 from klodmem._search.request import Request
-from klodmem._search.scope import HistoryScope, NoteScope
 from klodmem._search.snippets import Marker
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean, one_line
 
-Refine = Callable[[Snapshot, Corpus, Ranking, Repeats], Iterator[Match]]  # the optional stages
+Refine = Callable[[Snapshot, Ranking, Repeats], Iterator[Match]]  # the optional stages
 _GROUPED = 80  # matches that decide the order of sessions
 _JUDGED = 3  # hits that the header speaks of
+_LOOSENED = Notice(Topic.QUERY, "Nothing has that exact phrase or prefix, so its words were searched one by one.")
 
 
 class _Stream:
-    def __init__(self, corpus: Corpus, ranking: Ranking, matches: Iterator[Match]) -> None:
-        self.corpus, self.ranking, self.terms = corpus, ranking, ranking.terms
-        self._matches = matches
+    def __init__(self, ranking: Ranking, matches: Iterator[Match]) -> None:
+        self.ranking, self.terms, self._matches = ranking, ranking.terms, matches
         self.ahead = list(islice(matches, 2))
 
     def take(self) -> Match:
@@ -49,18 +49,35 @@ class _Stream:
 
 class Search:
     def __init__(
-        self, view: View, request: Request, weights: Weights, refine: Refine | None = None, policy: Policy | None = None
+        self, view: View, request: Request, weights: Weights, refine: Refine | None = None, *, policy: Policy
     ) -> None:
-        self._view, self._snapshot = view, view.snapshot
+        self._view, self._snapshot, self._policy = view, view.snapshot, policy
         self._request, self._weights, self._refine = request, weights, refine
 
     def run(self, corpora: Sequence[Corpus]) -> Results:
         request = self._request
+        named = named_period(request.query) if "history" in corpora and request.period == ALWAYS else None
+        if named and request._replace(query="").lists_sessions and _asks_only_when(request, named.words):
+            listed = request._replace(query="", since=named.period.first, until=named.period.last)
+            results = Search(self._view, listed, self._weights, policy=self._policy).run(["history"])
+            notice = Notice(Topic.QUERY, f'The question names only a time, so `since` and `until` are "{named.words}".')
+            return results._replace(notices=(notice, *results.notices))
         results = self._search(corpora) if request.query else self._browse(corpora[0])
-        if not results.size:
-            reasons = [notice for corpus in corpora for notice in verdict.why_empty(self._view, corpus, request)]
-            results = results._replace(notices=(*results.notices, *reasons))
-        return results._replace(offset=request.offset)
+        notices = [*results.notices, *self._limits(corpora, results)]
+        if named and "\n" not in request.query and not request.exact:
+            notices.append(Notice(Topic.ADVICE, f'To keep to that time, set `since` and `until` to "{named.words}".'))
+        return results._replace(notices=tuple(notices), offset=request.offset)
+
+    def _limits(self, corpora: Sequence[Corpus], results: Results) -> list[Notice]:
+        """A reply may deny something only if it has looked everywhere."""
+        request, is_poor = self._request, results.is_weak or not results.size
+        notices = [] if results.size else absence.why_empty(self._snapshot, self._policy, corpora, request)
+        denies = is_poor or any(n.topic is Topic.ABSENT_WORDS or n is _LOOSENED for n in results.notices)
+        if "history" in corpora and request.query and denies:
+            notices += absence.unread_excerpts(self._view, request)
+        if "history" in corpora and (is_poor or request.lists_sessions):
+            notices += absence.deleted_sessions(self._snapshot, self._policy)
+        return notices
 
     def _browse(self, corpus: Corpus) -> Results:
         view, request = self._view, self._request
@@ -69,72 +86,85 @@ class Search:
         if request.lists_sessions:
             unused = (Notice(Topic.QUERY, "`without` is not used in a list of sessions."),) if request.without else ()
             return listing.list_sessions(view, request)._replace(notices=unused)
-        scope = HistoryScope(self._snapshot, view.projects, request, view.asking)
-        named = () if request.changed else parse_excluded(base_name(request.file))
+        scope = History(self._snapshot, view.projects, request, view.asking)
+        named = [] if request.changed else parse_excluded(base_name(request.file))
         marker = Marker(Matcher(named), [1.0] * len(named))
         page, more = self._page(Repeats().distinct(timeline(self._snapshot, scope, request)))
         return self._results([describe(view, match, marker, request, 1.0) for match in page], more)
 
     def _search(self, corpora: Sequence[Corpus]) -> Results:
         request = self._request
-        query = parse_query(request, self._weights)
-        notices = verdict.syntax_notices(query)
-        streams = [self._stream(corpus, query) for corpus in corpora]
+        secrets = RedactedValues(self._snapshot, self._policy.known_secrets(), request)
+        wordings = [secrets.replaced(text, " ") for text in (request.query, *request.also)]
+        query = parse_query(wordings, exact=request.exact)
+        notices = secrets.notices() + verdict.syntax_notices(query)
+        streams = [self._stream(corpus, query, secrets) for corpus in corpora]
         if query.has_demands and not query.is_exact and not any(stream.ahead for stream in streams):
-            query = parse_query(request, self._weights, strict=False)
-            streams = [self._stream(corpus, query) for corpus in corpora]
-            loosened = "Nothing has that exact phrase or prefix, so its words were searched one by one."
-            notices.append(Notice(Topic.QUERY, loosened))
+            streams = [self._stream(corpus, parse_query(wordings, strict=False), secrets) for corpus in corpora]
+            notices.append(_LOOSENED)
         page, more = self._page(self._merge(streams))
-        terms = {stream.corpus: stream.terms for stream in streams}
-        paired = [(terms["history" if match.row else "memory"], match) for match in page]
+        terms = {stream.ranking.corpus.name: stream.terms for stream in streams}
+        paired = [(terms[match.corpus], match) for match in page]
         judged = verdict.judge(paired[:_JUDGED], self._weights)
-        notices += self._stream_notices(streams, page, more) + self._pointers(paired, judged)
-        return self._results([self._hit(*pair) for pair in paired], more)._replace(
-            query=one_line(clean(request.query), 100),
+        notices += _stream_notices(streams, page, more)
+        if judged.is_weak:
+            notices.append(absence.advice(request))
+        hits = [describe(self._view, m, Marker.of(own), request, verdict.fit_of(own, m)) for own, m in paired]
+        return self._results(hits, more)._replace(
+            query=one_line(clean(secrets.replaced(request.query)), 100),
             strength=judged.text,
             notices=tuple(notices),
             is_weak=judged.is_weak,
             is_brief=not request.limit and (judged.is_weak or any(match.made for match in page)),
-            is_medium=not request.limit and request.kind == "error",
         )
 
-    def _stream(self, corpus: Corpus, query: Query) -> _Stream:
-        view, snapshot, request, weights = self._view, self._snapshot, self._request, self._weights
-        ranking: Ranking
-        repeats, origins = Repeats(), []
-        if corpus == "memory":
-            notes, statistics = NoteScope(snapshot, view.projects, request), NoteStatistics(snapshot)
-            terms = expand(query, statistics, weights)
-            ranking = MemoryRanking(snapshot, notes, statistics, terms, request, view.projects.current, weights)
+    def _stream(self, name: Corpus, query: Query, secrets: RedactedValues) -> _Stream:
+        """What the query names outright comes before what its words find."""
+        view, snapshot, request = self._view, self._snapshot, self._request
+        corpus: History | Notes
+        if name == "memory":
+            corpus, named = Notes(snapshot, view.projects, request), []
         else:
-            scope = HistoryScope(snapshot, view.projects, request, view.asking)
-            terms = expand(query, HistoryStatistics(snapshot, scope), weights)
-            current = snapshot.filters.launched_in(view.projects.current)
-            ranking = HistoryRanking(snapshot, scope, terms, request, current, weights)
-            origins = list(repeats.distinct([find_origins(snapshot, scope, request)]))
-        ranked = (
-            self._refine(snapshot, corpus, ranking, repeats) if self._refine else repeats.distinct(ranking.blocks())
-        )
-        return _Stream(corpus, ranking, chain(origins, ranked))
+            corpus = History(snapshot, view.projects, request, view.asking)
+            named = find_origins(snapshot, corpus, request)
+        for passage in corpus.read(corpus.admit(secrets.places(name))) if secrets.values else ():
+            named.append(match := corpus.match(passage))
+            match.is_redacted = True
+        ranking, repeats = Ranking(snapshot, corpus, query, request, self._weights), Repeats()
+        first = list(repeats.distinct([named]))
+        ranked = self._refine(snapshot, ranking, repeats) if self._refine else repeats.distinct(ranking.blocks())
+        return _Stream(ranking, chain(first, ranked))
 
     def _merge(self, streams: list[_Stream]) -> Iterator[Match]:
         while waiting := [stream for stream in streams if stream.ahead]:
-            yield max(waiting, key=self._promise).take()
+            yield (max(waiting, key=self._promise) if waiting[1:] else waiting[0]).take()
 
     def _promise(self, stream: _Stream) -> float:
         if self._request.order != "relevance":
             return stream.ahead[0].time if self._request.order == "newest" else -stream.ahead[0].time
         fit = max(verdict.fit_of(stream.terms, match) for match in stream.ahead)
-        return fit * (self._weights.note_first if stream.corpus == "memory" else 1)
+        return fit * (self._weights.note_first if stream.ranking.corpus.name == "memory" else 1)
 
     def _page(self, matches: Iterator[Match]) -> tuple[list[Match], bool]:
         """Also says whether there are more."""
         request = self._request
         if request.group == "session":
             matches = self._best_of_each_session(matches)
+        elif request.group == "message" and request.kind == "correction":
+            matches = self._without_near_repeats(matches)
         found = list(islice(matches, request.end + 1))
         return found[request.offset : request.end], len(found) > request.end
+
+    def _without_near_repeats(self, matches: Iterator[Match]) -> Iterator[Match]:
+        """With no query, what was said most often comes first."""
+        firsts = []
+        for first, *others in near_repeats(list(islice(matches, MOST_COMPARED)), lambda match: match.text):
+            firsts.append(first)
+            for other in others:
+                first.alike |= {other.record: other, **other.alike}
+        if not self._request.query and self._request.order == "relevance":
+            firsts.sort(key=lambda match: len(match.alike), reverse=True)
+        return chain(firsts, matches)
 
     def _best_of_each_session(self, matches: Iterator[Match]) -> Iterator[Match]:
         """A session that did the task matches in many places, and one that only mentions it in few."""
@@ -143,7 +173,7 @@ class Search:
         is_ranked = self._request.query and self._request.order == "relevance"
         for rank, match in enumerate(islice(matches, _GROUPED if is_ranked else 0)):
             best.setdefault(session := self._session_of(match), match)
-            scores.setdefault(session, []).append(100 if match.made else 1 / (self._weights.session_rank + rank))
+            scores.setdefault(session, []).append(100 if match.made else 1 / (2 + rank))
         yield from (best[session] for session in sorted(best, key=lambda session: -sum(scores[session][:4])))
         for match in matches:
             if best.setdefault(self._session_of(match), match) is match:
@@ -151,9 +181,6 @@ class Search:
 
     def _session_of(self, match: Match) -> str:
         return self._snapshot.transcripts[match.row.owner].family if match.row else ""
-
-    def _hit(self, terms: Terms, match: Match) -> Hit:
-        return describe(self._view, match, Marker.of(terms), self._request, verdict.fit_of(terms, match))
 
     def _results(self, hits: list[Hit], more: bool) -> Results:
         if self._request.group != "session":
@@ -166,27 +193,19 @@ class Search:
         ]
         return Results(sessions=tuple(sessions), more=more)
 
-    def _stream_notices(self, streams: list[_Stream], page: list[Match], more: bool) -> list[Notice]:
-        """Words that are absent from one corpus matter only if that is where the best hit is from."""
-        shown = ["history" if match.row else "memory" for match in page]
-        notices = []
-        for stream in streams:
-            if stream.corpus in shown or not page:
-                own = verdict.term_notices(stream.corpus, stream.terms) + stream.ranking.left_out(not more)
-                notices += [n for n in own if n.topic is not Topic.ABSENT_WORDS or shown[:1] == [stream.corpus]]
-        return notices
 
-    def _pointers(self, paired: list[tuple[Terms, Match]], judged: verdict.Verdict) -> list[Notice]:
-        """What to try next."""
-        request = self._request
-        notices = [verdict.advice(request)] if judged.is_weak else []
-        fit = max((verdict.fit_of(*pair) for pair in paired[:_JUDGED]), default=0)
-        if request.kind == "error" and fit < 1.5 and not request.offset:
-            # An error is often pasted into a prompt, or printed by a command that did not fail.
-            anywhere = Search(self._view, request._replace(kind="", role="", group="message"), self._weights)
-            stream = anywhere._stream("history", parse_query(request, self._weights))
-            better = max(stream.ahead, key=lambda match: verdict.fit_of(stream.terms, match), default=None)
-            if better and better.row and verdict.fit_of(stream.terms, better) > fit + 0.15:
-                ref = self._view.ref(better.id, better.row.line)
-                notices.append(Notice(Topic.ADVICE, f"A better match is at {ref}, which is not marked as an error."))
-        return notices
+def _asks_only_when(request: Request, time: str) -> bool:
+    """As "what did I do last week" does. The time alone may well be a word to look for."""
+    rest = request.query.lower().replace(time, "").strip()
+    return bool(rest) and is_only_filler(rest) and not request.exact and '"' not in rest
+
+
+def _stream_notices(streams: list[_Stream], page: list[Match], more: bool) -> list[Notice]:
+    """Words that are absent from one corpus matter only if that is where the best hit is from."""
+    shown = [match.corpus for match in page]
+    notices = []
+    for stream in streams:
+        if (corpus := stream.ranking.corpus.name) in shown or not page:
+            own = verdict.term_notices(corpus, stream.terms) + stream.ranking.left_out(not more)
+            notices += [notice for notice in own if notice.topic is not Topic.ABSENT_WORDS or shown[:1] == [corpus]]
+    return notices

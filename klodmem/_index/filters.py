@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable
 
 from klodmem._index.reader import LISTED, Reader, all_of, listed
+from klodmem._index.rowids import OWNER_SHIFT
 from klodmem._index.transcripts import SHADOWED
-from klodmem._model import Launch, Period
+from klodmem._model import Launch, Passage, Period
 
 _IDS = "SELECT group_concat(id) FROM transcripts t WHERE "
+_ITS_ROWS = f"h.id >= t.id << {OWNER_SHIFT} AND h.id < (t.id + 1) << {OWNER_SHIFT}"
 
 
 class FilterReader(Reader):
@@ -33,10 +35,25 @@ class FilterReader(Reader):
     def branches(self) -> list[str]:
         return self._column("SELECT name FROM branches GROUP BY name ORDER BY max(owner) DESC")
 
-    def in_order(self, ids: Iterable[int]) -> dict[int, int]:
-        """Each transcript's place from the oldest on, in an order that no rebuild changes."""
+    def in_order(self, ids: Iterable[int]) -> list[int]:
+        """Transcripts from the oldest on, in an order that no rebuild changes."""
         sql = f"SELECT id FROM transcripts WHERE id {LISTED} ORDER BY last, name, origin DESC, slug, source"
-        return {id: place for place, id in enumerate(self._column(sql, listed(ids)))}
+        return self._column(sql, listed(ids))
+
+    def has_excerpts(self, owners: Collection[int] | None) -> bool:
+        """Whether any of these transcripts, or of all, has a text of which the archive kept only part."""
+        sql = (
+            f"SELECT 1 FROM transcripts t CROSS JOIN history h WHERE source = 'archive' AND {_ITS_ROWS} AND is_excerpt"
+        )
+        if owners is None:
+            return bool(self._column(f"{sql} LIMIT 1"))
+        return bool(self._column(f"{sql} AND t.id {LISTED} LIMIT 1", listed(owners)))
+
+    def has_original(self, session: str, logged: Passage) -> bool:
+        """Whether a prompt from the log is also in a fuller copy of its session."""
+        copies = "session = ? AND source != 'prompt_log'"
+        sql = f"SELECT 1 FROM transcripts t CROSS JOIN history h WHERE {copies} AND {_ITS_ROWS} AND link = ? LIMIT 1"
+        return bool(self._column(sql, session, logged.link))
 
     def times(self, rows: Collection[int]) -> dict[int, int]:
         return all_of(rows, dict(self._db.execute(f"SELECT id, time FROM history WHERE id {LISTED}", (listed(rows),))))

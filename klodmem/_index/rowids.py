@@ -6,6 +6,7 @@ session, and how to weigh them; and all rows of an owner are one range of ids. P
 title or a note's card. Transcripts are numbered by the day on which they began, so a higher id is a later one.
 """
 
+from bisect import bisect_left
 from collections.abc import Container, Iterable
 from math import log2
 
@@ -15,7 +16,6 @@ OWNER_SHIFT = 32
 _PLACE_SHIFT = 9
 STEP = 1 << _PLACE_SHIFT  # from one position to the next; `id % STEP` is a row's form and length, its traits
 MAX_POSITION = (1 << OWNER_SHIFT) // STEP - 1
-STRETCH = 16  # positions in a row
 STRETCH_SHIFT = _PLACE_SHIFT + 4
 OWNERS_A_DAY = 1024
 FORM_IN_SQL = "(id >> 4 & 31)"
@@ -70,29 +70,20 @@ def last_id(owner: int) -> int:
     return first_id(owner + 1) - 1
 
 
-def all_traits() -> list[int]:
-    """Every value of `id % STEP`. `form_of` and `length_of` read these as they read ids."""
-    return [form << 4 | size for form in Form for size in range(16)]
+def all_traits() -> range:
+    """`form_of` and `length_of` read these as they read ids."""
+    return range(STEP)
 
 
 # Whole lists at a time, since a call for each id would take three times as long.
 
 
+def traits_of(ids: Iterable[int]) -> list[int]:
+    return [id % STEP for id in ids]
+
+
 def owners_of(ids: Iterable[int]) -> set[int]:
     return {id >> OWNER_SHIFT for id in ids}
-
-
-def places_of(ids: Iterable[int]) -> list[int]:
-    """Ids without their traits, so that neighbours are one apart."""
-    return [id >> _PLACE_SHIFT for id in ids]
-
-
-def stretches_of(ids: Iterable[int]) -> list[int]:
-    return [id >> STRETCH_SHIFT for id in ids]
-
-
-def in_stretches(ids: Iterable[int], stretches: Container[int]) -> list[int]:
-    return [id for id in ids if id >> STRETCH_SHIFT in stretches]
 
 
 def with_owner(ids: Iterable[int], owners: Container[int]) -> list[int]:
@@ -101,3 +92,21 @@ def with_owner(ids: Iterable[int], owners: Container[int]) -> list[int]:
 
 def with_form(ids: Iterable[int], forms: Container[int]) -> list[int]:
     return [id for id in ids if id >> 4 & 31 in forms]
+
+
+def stretches_around(ids: Iterable[int]) -> set[int]:
+    """The stretches of 16 positions that cover their `Surroundings`."""
+    return {(id >> STRETCH_SHIFT) + step for id in ids for step in (-2, -1, 0, 1)}
+
+
+class Surroundings:
+    """Tells which of some passages lie around another of the same owner."""
+
+    def __init__(self, ids: Iterable[int]) -> None:
+        self._ids = sorted(ids)
+
+    def within(self, id: int, before: int, after: int) -> list[int]:
+        """At most 32 positions before it, and 16 after. It is itself among them."""
+        start = id - id % STEP
+        first = bisect_left(self._ids, start - before * STEP)
+        return self._ids[first : bisect_left(self._ids, start + (after + 1) * STEP, first)]

@@ -2,25 +2,26 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
-from functools import cached_property
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from klodmem._disk.projects import base_name, file_identity, ignores_case, is_on_windows, spelling
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index import rowids
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.words import Within
-from klodmem._model import ALWAYS, Form, Note, Passage, Source
+from klodmem._index.words import Lookup, Phrase
+from klodmem._model import ALWAYS, HISTORY_FORMS, NOTE_FORMS, Form, Note, Passage, Source
+from klodmem._search.changes import changed_by
 from klodmem._search.projects import Projects
 from klodmem._search.query.matcher import Matcher
 from klodmem._search.query.parse import parse_excluded
 from klodmem._search.refs import copies_of
 from klodmem._search.request import Request
 from klodmem._text import tokens
+from klodmem._text.cut import PASSAGE
 
-_NAMING = frozenset(form for form in Form if form.role != "tool")
+_NAMING = frozenset(form for form in HISTORY_FORMS if form.role != "tool")
 # Their calls speak of files at length, and touch none.
 _TALKING = (Form.DELEGATE, Form.TO_DO)
 _PATH_BEFORE = re.compile(r"[\w./\\:@+~-]*\Z")
@@ -46,19 +47,19 @@ class AskingTurn(NamedTuple):
 
 class NoteScope:
     def __init__(self, snapshot: Snapshot, projects: Projects, request: Request) -> None:
-        self._request = request
+        self._snapshot, self._request = snapshot, request
         self._launches = projects.named(request.project) if request.project else None
-        self._excluded: set[int] = set()
-        for term in parse_excluded(request.without):
-            self._excluded |= rowids.owners_of(snapshot.words.postings("memory", term.expression))
+        excluded = [phrase for term in parse_excluded(request.without) for phrase in term.phrases]
+        self._excluded = rowids.owners_of(snapshot.words.find(Lookup([excluded], NOTE_FORMS)) if excluded else ())
 
     def admits(self, note: Note) -> bool:
         request = self._request
         # What is kept for no project in particular, such as the user's CLAUDE.md, is every project's.
-        is_everywhere = not note.slug and (note.source is Source.MEMORY or note.type == "instructions")
+        is_everywhere = not note.slug and note.source in (Source.MEMORY, Source.INSTRUCTIONS)
         return (
             (self._launches is None or note.launch in self._launches or is_everywhere)
             and request.type.lower() in ("", note.type)
+            and request.agent in ("", note.agent)
             and request.since <= note.time <= request.until
             and note.id not in self._excluded
         )
@@ -66,35 +67,34 @@ class NoteScope:
 
 class HistoryScope:
     def __init__(self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn) -> None:
-        self._snapshot, self._request = snapshot, request
-        self.asking = asking
-        self.forms = request.forms & _NAMING if request.file else request.forms
+        self._snapshot, self._request, self.asking = snapshot, request, asking
+        self.forms = request.forms & (_NAMING if request.file else HISTORY_FORMS)
         self.excluded = parse_excluded(request.without)
-        self._excluded_matcher = Matcher(self.excluded)
         self._file = _File(request.file) if request.file else None
-        transcripts = snapshot.filters
-        sets = []
-        if request.project:
-            sets.append(transcripts.launched_in(projects.named(request.project)))
-        if request.session:
-            sets.append(_session_owners(snapshot, request.session))
-        if request.branch:
-            sets.append(transcripts.on_branch(request.branch))
-        if request.period != ALWAYS:
-            sets.append(transcripts.active_in(request.period))
-        if self._file:
-            sets.append(rowids.owners_of(self._naming))
+        self._messages: dict[int, list[Passage]] = {}
+        self._is_excluded = cache(self._holds_excluded)
+        sets = list(self._passing_transcripts(projects))
         self.owners = set.intersection(*sets) if sets else None  # the transcripts that may hold a hit
+
+    def _passing_transcripts(self, projects: Projects) -> Iterator[set[int]]:
+        request, filters = self._request, self._snapshot.filters
+        if request.project:
+            yield filters.launched_in(projects.named(request.project))
+        if request.agent:
+            yield filters.of_agent(request.agent)
+        if request.session:
+            yield _session_owners(self._snapshot, request.session)
+        if request.branch:
+            yield filters.on_branch(request.branch)
+        if request.period != ALWAYS:
+            yield filters.active_in(request.period)
+        if request.file:
+            yield rowids.owners_of(self._naming)
 
     @cached_property
     def _naming(self) -> set[int]:
-        """The rows that hold the file's name."""
-        phrase = '"' + " ".join(tokens.words(base_name(self._request.file))) + '"'
-        within = Within(forms=self.forms)
-        return {
-            *self._snapshot.words.postings("history", phrase, within),
-            *self._snapshot.words.postings("tools", phrase, within),
-        }
+        """The passages that hold the file's name."""
+        return set(self._snapshot.words.find(Lookup([[Phrase.of(base_name(self._request.file))]], self.forms)))
 
     @cached_property
     def _unsure(self) -> set[int]:
@@ -104,37 +104,49 @@ class HistoryScope:
         period = self._request.period
         return set() if period == ALWAYS else self._snapshot.filters.straddling(period)
 
-    def visible(self, ids: list[int]) -> list[int]:
-        """Without the asking turn, and without logged prompts that a transcript holds too."""
-        ids = self.asking.cut_from(ids)
-        if logs := rowids.owners_of(rowids.with_form(ids, {Form.LOGGED})):
-            shadowed = self._snapshot.filters.shadowed(logs)
-            return rowids.with_owner(ids, rowids.owners_of(ids) - shadowed)
-        return ids
-
     def admit(self, ids: Iterable[int]) -> list[int]:
         """Those that pass, as far as can be told without their text."""
+        filters = self._snapshot.filters
         kept = list(self._naming.intersection(ids) if self._file else ids)
         if self.owners is not None:
             kept = rowids.with_owner(kept, self.owners)
-        if len(self.forms) < len(Form):
+        if self.forms != HISTORY_FORMS:
             kept = rowids.with_form(kept, self.forms)
         if self._unsure and (unsure := rowids.with_owner(kept, self._unsure)):
-            passing = self._snapshot.filters.written_in(unsure, self._request.period, self._request.branch)
+            passing = filters.written_in(unsure, self._request.period, self._request.branch)
             kept = list(set(kept).difference(unsure).union(passing))
-        return self.visible(kept)
+        if logs := rowids.owners_of(rowids.with_form(kept, {Form.LOGGED})):
+            kept = rowids.with_owner(kept, rowids.owners_of(kept) - filters.shadowed(logs))
+        return self.asking.cut_from(kept)
 
-    def confirms(self, row: Passage) -> bool:
-        if self._file and not self._file.is_named_by(row, self._snapshot.transcripts[row.owner].cwd):
+    def confirms(self, passage: Passage) -> bool:
+        """Whether one that was admitted passes by its text too."""
+        snapshot, transcript = self._snapshot, self._snapshot.transcripts[passage.owner]
+        if passage.form is Form.LOGGED and snapshot.filters.has_original(transcript.session, passage):
             return False
-        return not self.excluded or not self._excluded_matcher.find(self._whole_text(row))
+        if self._file and self._request.changed:
+            if not any(self._file.is_at(path, transcript.cwd) for path in changed_by(snapshot, passage)):
+                return False
+        elif self._file and not self._file.is_named_by(passage, transcript.cwd):
+            return False
+        return not (self.excluded and self._is_excluded(self.parts(passage)[0]))
 
-    def _whole_text(self, row: Passage) -> str:
-        """A long message is several rows."""
-        if not row.part and len(row.text) < 500:
-            return row.text
-        rows = self._snapshot.rows_from(self._snapshot.transcripts[row.owner], row.line)
-        return "".join(other.text for other in takewhile(lambda other: other.line == row.line, rows))
+    def _holds_excluded(self, first: Passage) -> bool:
+        return bool(Matcher(self.excluded).find("".join(part.text for part in self.parts(first))))
+
+    def parts(self, passage: Passage) -> list[Passage]:
+        """All of its message."""
+        if is_whole(passage):
+            return [passage]
+        if passage.id not in self._messages:
+            parts = self._snapshot.whole(passage)
+            self._messages.update((part.id, parts) for part in parts)
+        return self._messages[passage.id]
+
+
+def is_whole(passage: Passage) -> bool:
+    """Whether it is too short to be only the first part of a message."""
+    return not passage.part and len(passage.text) < PASSAGE // 4
 
 
 class _File:
@@ -145,21 +157,21 @@ class _File:
             raise UsageError("`file` must be a path or its ending, such as src/app.py.")
         self._mention = re.compile(re.escape(name) + r"(?![\w-]|\.\w)", re.IGNORECASE)
 
-    def is_named_by(self, row: Passage, cwd: str) -> bool:
+    def is_named_by(self, passage: Passage, cwd: str) -> bool:
         """A call is about its own file. Other text may name a file by any ending of its path."""
-        if row.file:
-            return self._is(row.file, cwd)
-        if row.form in _TALKING:
+        if passage.file:
+            return self.is_at(passage.file, cwd)
+        if passage.form in _TALKING:
             return False
-        text = row.text
+        text = passage.text
         for match in self._mention.finditer(text):
             before = _PATH_BEFORE.search(text[max(match.start() - 300, 0) : match.start()])
             written = ((before[0] if before else "") + match[0]).lstrip("@").removeprefix("./")
-            if self._is(written, cwd) or (not _is_absolute(written) and _ends_with(self._path, written, cwd)):
+            if self.is_at(written, cwd) or (not _is_absolute(written) and _ends_with(self._path, written, cwd)):
                 return True
         return False
 
-    def _is(self, path: str, cwd: str) -> bool:
+    def is_at(self, path: str, cwd: str) -> bool:
         if self._identity:
             return _is_absolute(path) and file_identity(path) == self._identity
         return _ends_with(path, self._path, cwd)

@@ -112,7 +112,7 @@ def searchable(text: str) -> bytes:
 
 
 def _behind_escapes(text: str) -> str:
-    """In JSON, `\\n` is glued to the next word and `\\u8ba2` is no word at all. In a Windows path both are as they seem."""
+    """In JSON, `\\n` is glued to the next word and `\\u8ba2` is no word at all. In a Windows path they are text."""
     words = _ESCAPED_WORD.findall(text)
     if "\\u" in text:
         words += (normalize(json.loads(f'"{run}"')) for run in _ESCAPED_LETTERS.findall(text))

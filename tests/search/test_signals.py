@@ -1,4 +1,4 @@
-"""Each ranking signal decides between two rows, and with its weight switched off the other row wins.
+"""Each ranking signal decides between two rows, and where it has a weight, the other row wins without it.
 
 The loser is always the newer one, which would win a tie.
 """
@@ -7,7 +7,8 @@ import os
 
 import pytest
 
-from klodmem._search.request import Caller, parse_request
+from klodmem._model import Caller
+from klodmem._search.request import parse_request
 from klodmem._search.weights import Weights
 
 PAD = "and then some rather long padding that keeps the two of them well apart from one another in this text here"
@@ -32,27 +33,22 @@ def chat(s, messages=3):
         s.claude(f"idle remark {number}")
 
 
-@signal(filler=False)
+@signal()
 def filler(home, good, bad):
     return "what did we do with the quokka", said(good, bad, "quokka", "what did we do with it")
 
 
-@signal(inflection=0)
-def inflection(home, good, bad):
-    return "build break", said(good, bad, "build broke", "build works")
-
-
-@signal(compound=0)
+@signal()
 def compound(home, good, bad):
     return "fix max_retry now", said(good, bad, "max retry", "retry max")
 
 
-@signal(part=0)
+@signal()
 def part(home, good, bad):
     return "quokka feedingTime", said(good, bad, "quokka feeding", "quokka resting")
 
 
-@signal(volatile=1)
+@signal()
 def volatile(home, good, bad):
     return "it could not open /home/ada/wombat/numbat/cart", said(
         good, bad, f"cart {PAD} open", f"numbat {PAD} wombat {PAD} ada {PAD} home"
@@ -71,7 +67,7 @@ def a_synonym_for_a_phrase(home, good, bad):
     )
 
 
-@signal(synonym_rarity=0)
+@signal()
 def a_common_synonym_counts_for_less(home, good, bad):
     for number in range(20):
         home.session().claude(f"remove {number}")
@@ -91,22 +87,12 @@ def rarity(home, good, bad):
     return "quokka wombat", said(good, bad, "my old quokka", "my old wombat")
 
 
-@signal(topical=0)
-def a_word_that_is_in_output_too_names_a_thing(home, good, bad):
-    tools = home.session()
-    tools.call("Read")
-    for _ in range(3):
-        tools.result("quokka")
-    chat(tools, 40)
-    return {"query": "quokka wombat", "role": "assistant"}, said(good, bad, "quokka", "wombat")
-
-
 @signal(asked=1)
 def a_rewording_has_more_say_than_the_question(home, good, bad):
     return {"query": "wombat", "also": ["quokka"]}, said(good, bad, "quokka", "wombat")
 
 
-@signal(phrase=0)
+@signal()
 def phrase(home, good, bad):
     return "green turtle", said(good, bad, "green turtle", "turtle green")
 
@@ -131,7 +117,7 @@ def current_project(home, good, bad):
     return "quokka", said(home.session("here"), bad, "my quokka", "an quokka")
 
 
-@signal(current_session=1)
+@signal(session=1)
 def current_session(home, good, bad):
     ref = said(home.session(name="asking"), bad, "my quokka", "an quokka")
     return "quokka", ref
@@ -142,14 +128,9 @@ def repetition(home, good, bad):
     return "quokka", said(good, bad, "quokka quokka", "quokka indeed")
 
 
-@signal(length=0)
+@signal()
 def length(home, good, bad):
     return "quokka", said(good, bad, f"quokka {PAD * 6}", f"quokka {PAD * 9}")
-
-
-@signal(fullness=0)
-def fullness(home, good, bad):
-    return "quokka", said(good, bad, f"quokka {PAD}", "quokka")
 
 
 def lent(good, bad, gap, *, is_before=True):
@@ -162,12 +143,12 @@ def lent(good, bad, gap, *, is_before=True):
     return {"query": "quokka wombat", "role": "assistant"}, results[-1 if is_before else 0]
 
 
-@signal(before=0, stretch=0)
+@signal(neighbour=0, stretch=0)
 def the_message_before(home, good, bad):
     return lent(good, bad, 0)
 
 
-@signal(after=0, stretch=0)
+@signal(neighbour=0, stretch=0)
 def the_message_after(home, good, bad):
     return lent(good, bad, 0, is_before=False)
 
@@ -177,41 +158,16 @@ def the_stretch_before(home, good, bad):
     return lent(good, bad, 6)
 
 
-@signal(stretch_held=0)
-def a_word_that_keeps_coming_up(home, good, bad):
-    good.user("quokka")
-    return {"query": "quokka", "role": "assistant"}, said(good, bad, "my quokka", "an quokka")
-
-
-@signal(partner=0)
-def a_result_belongs_with_its_call(home, good, bad):
-    good.call("Bash", "first", command="terraform plan")
-    for number in range(6):
-        good.call("Bash", f"other{number}", command=f"ls {number}")
-    own = good.result("quota exceeded at us", call_id="first")
-    for number in range(3):
-        good.result("none", call_id=f"other{number}")
-    good.result("quota exceeded in eu", call_id="other5")
-    good.result("quota exceeded to me", call_id="other4")
-    return {"query": "terraform exceeded", "kind": "output"}, own
-
-
-@signal(command=0)
+@signal(command=0.75)
 def a_command_is_asked_for(home, good, bad):
     bad.claude("I will rebase quokka.")
     return "which command rebased the quokka branch", good.call("Bash", command="git rebase quokka")
 
 
-@signal(how=0)
+@signal(command=0.75)
 def how_a_thing_was_done(home, good, bad):
     bad.claude("I will rebase quokka.")
     return "how did we rebase the quokka branch", good.call("Bash", command="git rebase quokka")
-
-
-@signal(described=0)
-def what_a_command_was_for(home, good, bad):
-    bad.call("Bash", command="feed quokka", description="run it")
-    return "quokka", good.call("Bash", command="run it", description="feed quokka")
 
 
 @signal(period=1)
@@ -233,7 +189,7 @@ def rewound(home, good, bad):
     return "quokka", ref
 
 
-@signal(to_do=1)
+@signal(form=0)
 def a_to_do_list(home, good, bad):
     bad.call("TodoWrite", todos=[{"content": "feed the quokka"}])
     return "quokka", good.call("Bash", command="quokka")
@@ -244,7 +200,7 @@ def kind_case(name, write):
         write(bad, f"quokka {PAD}")
         return "quokka", good.claude(f"quokka {PAD}")
 
-    CASES[f"a_reply_before_{name}"] = build, {name: 1.05}
+    CASES[f"a_reply_before_{name}"] = build, {"form": -0.1}
 
 
 kind_case("thinking", lambda s, text: s.blocks({"type": "thinking", "thinking": text}))
@@ -268,24 +224,9 @@ def a_notes_description(home, good, bad):
     return "quokka", noted(home, "Nothing.", "quokka", description="quokka")
 
 
-@signal(heading=0)
-def a_heading(home, good, bad):
-    return "quokka", noted(home, "# quokka\nwombat", "# wombat\nquokka")
-
-
-@signal(section=0)
-def one_section(home, good, bad):
-    return "green turtle", noted(home, f"# A\nturtle {PAD} green\n# B\nx", f"# A\nturtle {PAD}\n# B\ngreen x")
-
-
-@signal(note_saturation=0)
+@signal(saturation=0)
 def repetition_in_a_note(home, good, bad):
     return "quokka", noted(home, "quokka quokka", "quokka indeed")
-
-
-@signal(note_length=0)
-def a_notes_length(home, good, bad):
-    return "quokka", noted(home, "quokka", f"quokka\n# More\n{PAD * 60}")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -301,7 +242,8 @@ def test_a_signal_decides(home, name):
         (best, *_) = engine.search([corpus], request, Caller("/code/here", "asking")).hits
         return expected in best.ref
 
-    assert is_first(Weights()) and not is_first(Weights()._replace(**switched_off))
+    assert is_first(Weights())
+    assert not switched_off or not is_first(Weights()._replace(**switched_off))
 
 
 def test_a_note_goes_ahead_of_a_message_that_fits_a_little_better(home):

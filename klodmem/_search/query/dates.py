@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from typing import NamedTuple
 
 from klodmem._errors import UsageError
 from klodmem._model import Period
@@ -13,10 +14,14 @@ _SECONDS |= {"mo": 30 * 86400, "y": 365 * 86400}
 _MONTHS = "january february march april may june july august september october november december".split()
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()
 _DAY = timedelta(days=1)
-_DAY_IN_MS = 86_400_000
-_DATED = re.compile(
-    rf"(?<![\w.])(?:\d\d?(?:st|nd|rd|th)? (?:of )?)?(?:{'|'.join(_MONTHS)})(?: \d\d?(?:st|nd|rd|th)?)?,? 20\d\d\b"
-)
+_ORDINAL = r"(?:st|nd|rd|th)?"
+_DATED = rf"(?:\d\d?{_ORDINAL} (?:of )?)?(?:{'|'.join(_MONTHS)})(?: \d\d?{_ORDINAL})?,? 20\d\d"
+_RECENT = rf"today|yesterday|(?:this|last) (?:week|month|year)|(?:last |(?<=on ))(?:{'|'.join(_WEEKDAYS)})|\d+ days ago"
+
+
+class NamedPeriod(NamedTuple):
+    words: str
+    period: Period
 
 
 def since(text: str) -> int:
@@ -44,12 +49,11 @@ def _period(name: str, text: str) -> Period:
     )
 
 
-def named_period(query: str) -> Period | None:
-    """A month or day that a question names with its year, drawn out by the days in which people still talk of it."""
-    if named := _DATED.search(query.lower()):
+def named_period(query: str) -> NamedPeriod | None:
+    """A time that a question names, such as "last week" or "March 2026"."""
+    if named := re.search(rf"(?<![\w.-])(?:{_DATED}|{_RECENT})(?![\w-])", query.lower()):
         with suppress(UsageError):
-            first, last = _period("query", named[0])
-            return Period(first - _DAY_IN_MS, last + 4 * _DAY_IN_MS)
+            return NamedPeriod(named[0], _period("query", named[0]))
     return None
 
 
@@ -126,7 +130,6 @@ def _iso(match: re.Match[str]) -> Period:
     return Period(moment, moment + {5: 59_999, 8: 999}.get(len(clock[0]) if clock else 0, 0))
 
 
-_ORDINAL = r"(?:st|nd|rd|th)?"
 _FORMS: tuple[tuple[str, Callable[[re.Match[str]], Period]], ...] = (
     (r"(\d{1,6}) ?(mo|m|h|d|w|y|min|minute|hour)(?:(?<=[nre])s)?(?: ago)?", _age),
     (r"(\d{1,6}|an?|one) ?(day|week|month|year)s?(?: ago)?", _days_ago),

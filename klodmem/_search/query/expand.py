@@ -1,50 +1,46 @@
 """The second step of a search: its terms against one corpus.
 
-Each term gets a weight by how rare it is, and each word gets its stand-ins: irregular forms, corrections and
-synonyms. All wordings share one list of terms, so a word that several have is looked up once. A term is known by its
-place in that list, and a set of terms is a mask, with one bit for each.
+Each term gets a weight by how rare it is, and each word gets its stand-ins: other forms, corrections and synonyms.
+All wordings share one list of terms, so a word that several have is looked up once.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from math import log
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from klodmem._search.query import spelling, thesaurus
-from klodmem._search.query.language import FILLER, INFLECTIONS
+from klodmem._index.schema import Table
+from klodmem._search.query import thesaurus
 from klodmem._search.query.matcher import Matcher
 from klodmem._search.query.terms import Query, Term, Use, Wording, Words
+from klodmem._search.query.vocabulary import Vocabulary, is_surely_a_slip
 from klodmem._search.weights import Weights
 from klodmem._text.stems import stem
 from klodmem._text.tokens import is_unspaced
 
+Mask = int  # a set of terms, with one bit for each by its number
+Rows = dict[Table, int]  # how many passages of each table hold a term
+
 _MOST_TERMS = 24  # of one wording
 _MOST_CORRECTIONS = 3
 _RARE = 2  # rows; a word with no more may be a slip
+_TOOL_ROW = 0.05  # how much a row of tool traffic counts towards a word's being common
 
 
-class Frequency(NamedTuple):
-    main: int  # in notes, or in what was said
-    tools: int = 0
-
-    @property
-    def total(self) -> int:
-        return self.main + self.tools
+def mask_of(numbers: Iterable[int]) -> Mask:
+    return sum({1 << number for number in numbers})
 
 
-class Statistics(Protocol):
-    """What expanding needs to know of a corpus."""
-
-    size: int
-    vocabulary: spelling.Vocabulary
-
-    def frequency(self, term: Term) -> Frequency: ...
+def members(mask: Mask) -> list[int]:
+    return [number for number in range(mask.bit_length()) if mask >> number & 1]
 
 
 class Known(NamedTuple):
     """A term that the corpus holds, or a word that has a stand-in there."""
 
     term: Term
-    frequency: Frequency
+    rows: Rows
     head: int  # its own number, or that of the word it stands in for
     strength: float = 1.0  # beside that word
     trust: float = 1.0  # how far a text that holds it can be said to hold that word
@@ -55,165 +51,155 @@ class Shares(NamedTuple):
 
     wording: Wording
     words: dict[int, float]  # each word's share of its weight; those that the corpus lacks have the rest
-    size: int  # how many words it has
-    required: int
-    is_possible: bool  # whether the corpus has all that is required
+    absent: list[str]
+    required: Mask | None  # None if the corpus lacks some of it
+    is_cut: bool
 
-
-def members(mask: int) -> Iterator[int]:
-    while mask:
-        yield (lowest := mask & -mask).bit_length() - 1
-        mask ^= lowest
+    @property
+    def size(self) -> int:
+        return len(self.words) + len(self.absent)
 
 
 class Terms:
     def __init__(self, query: Query, known: list[Known], weight: list[float], shares: list[Shares]) -> None:
         self.query, self.known, self.shares = query, known, shares
         self.weight = weight  # of each term; those of the words add up to about 1
-        self.matcher = Matcher([k.term for k in known])
-        self.absent: list[str] = []  # words of the query itself
-        self.corrections: dict[str, list[str]] = {}
-        self.is_cut = False
-        self.nominating = self.mask_of(*set(Use) - {Use.SYNONYM})
-        self.heads = [k.head for k in known]
-        self._families = [sum(1 << n for n, other in enumerate(self.heads) if other == head) for head in self.heads]
-        self._worth = {0: 0.0}
-        self._coverage: dict[int, float] = {}
+        self.matcher = Matcher([each.term for each in known])
+        self.nominating = self.where(lambda term: term.use is not Use.SYNONYM)
+        self._families = [mask_of(n for n, other in enumerate(known) if other.head == each.head) for each in known]
+        self.worth, self.fits = cache(self._worth), cache(self._fits)
 
-    def mask_of(self, *uses: Use) -> int:
-        return sum(1 << number for number, known in enumerate(self.known) if known.term.use in uses)
+    def where(self, condition: Callable[[Term], bool]) -> Mask:
+        return mask_of(number for number, each in enumerate(self.known) if condition(each.term))
 
-    def score(self, strengths: dict[int, float]) -> float:
-        """The worth of terms that a text holds this strongly. Of a word and its stand-ins, the best counts."""
-        best: dict[int, float] = {}
-        for number, strength in strengths.items():
-            if (worth := strength * self.weight[number]) > best.get(self.heads[number], 0):
-                best[self.heads[number]] = worth
-        return sum(best.values())
+    def _worth(self, mask: Mask) -> float:
+        """The weight of these terms. Of a word and its stand-ins, the best counts."""
+        if not mask:
+            return 0
+        last = mask.bit_length() - 1
+        family = mask & self._families[last]
+        best = self.weight[last] if family.bit_count() == 1 else max(self.weight[n] for n in members(family))
+        return best + self.worth(mask ^ family)
 
-    def worth(self, mask: int) -> float:
-        if (worth := self._worth.get(mask)) is None:
-            last = mask.bit_length() - 1
-            family = mask & self._families[last]
-            best = self.weight[last] if family == 1 << last else max(self.weight[n] for n in members(family))
-            worth = self._worth[mask] = best + self.worth(mask ^ family)
-        return worth
-
-    def fits(self, mask: int) -> list[float]:
+    def _fits(self, mask: Mask) -> list[float]:
         """How much of each wording these terms hold, from 0 to 1."""
-        held: dict[int, float] = {}
-        for number in members(mask):
-            known = self.known[number]
-            held[known.head] = max(held.get(known.head, 0), known.trust)
-        return [sum(shares.words.get(head, 0) * trust for head, trust in held.items()) for shares in self.shares]
+        trusts: dict[int, float] = defaultdict(float)
+        for known in map(self.known.__getitem__, members(mask)):
+            trusts[known.head] = max(trusts[known.head], known.trust)
+        return [sum(share * trusts[word] for word, share in shares.words.items()) for shares in self.shares]
 
-    def fit(self, mask: int) -> float:
+    def fit(self, mask: Mask) -> float:
         """For the wording that does best."""
-        if (fit := self._coverage.get(mask)) is None:
-            fit = self._coverage[mask] = max(self.fits(mask))
-        return fit
+        return max(self.fits(mask))
 
-    def meets_demands(self, mask: int) -> bool:
+    def holds_all(self, mask: Mask) -> bool:
+        return self.fit(mask) > 0.999
+
+    def meets_demands(self, mask: Mask) -> bool:
         """Those of any one wording."""
-        return any(shares.is_possible and mask & shares.required == shares.required for shares in self.shares)
+        return any(shares.required is not None and not shares.required & ~mask for shares in self.shares)
 
 
-def expand(query: Query, statistics: Statistics, weights: Weights) -> Terms:
-    return _Expansion(query, statistics, weights).run()
+def rarity(rows: float, size: int, w: Weights) -> float:
+    """BM25's inverse document frequency, flattened."""
+    return float(log(1 + (max(size - rows, 0) + 0.5) / (rows + 0.5)) ** w.rarity)
 
 
-class _Expansion:
-    def __init__(self, query: Query, statistics: Statistics, weights: Weights) -> None:
-        self._query, self._statistics, self._weights = query, statistics, weights
+def grammar_discount(word: str, rows: float, fewest: float) -> float:
+    """In any language, filler is far commoner than the subject of a sentence, and short."""
+    return float(max((fewest / rows) ** min(3 / len(word), 1), 0.1))
+
+
+def _commonness(known: Iterable[Known]) -> float:
+    return sum(rows * _TOOL_ROW if table == "tools" else rows for each in known for table, rows in each.rows.items())
+
+
+class Expansion:
+    def __init__(self, query: Query, vocabulary: Vocabulary, count: Callable[[Term], Rows], w: Weights) -> None:
+        self._query, self._vocabulary, self._count, self._w = query, vocabulary, count, w
+        self._size = max(rows // 10 if table == "tools" else rows for table, rows in vocabulary.sizes.items())
         self._known: list[Known] = []
         self._numbers: dict[object, int | None] = {}  # by a term's identity; None if the corpus lacks it
-        self._importance: dict[int, float] = {}
-        self._corrections: dict[str, list[str]] = {}
+        self._rows: dict[int, float] = {}  # how common each word is, in all its forms
+        self._slips = 0
         self._taken = {_stems(form) for wording in query.wordings for term in wording.terms for form in term.forms}
 
-    def run(self) -> Terms:
+    def terms(self) -> Terms:
         wordings = self._query.wordings
-        says = [self._weights.asked, *[1.0] * (len(wordings) - 1)]
-        head_weights: dict[int, float] = {}
-        shares, absent, is_cut = [], [], False
+        says = [self._w.asked] + [1.0] * (len(wordings) - 1)
+        by_head: dict[int, float] = defaultdict(float)
+        shares = []
         for wording, say in zip(wordings, says, strict=True):
-            weighed, missing = self._weigh(wording)
-            is_cut |= wording.is_cut or len(weighed) > _MOST_TERMS
-            kept = sorted(weighed, key=lambda pair: (not pair[0].required, -pair[1]))[:_MOST_TERMS]
-            total = sum(weight for term, weight in kept if term.use is Use.WORD) or sum(w for _, w in kept)
-            for term, weight in kept:
-                number = self._numbers[term.identity] or 0
-                head_weights[number] = head_weights.get(number, 0) + weight / total * say / sum(says)
-            shares.append(self._shares(wording, kept, missing))
-            absent.append([term.label for term in missing])
-        weights = [head_weights.get(known.head, 0) * known.strength for known in self._known]
-        terms = Terms(self._query, self._known, weights, shares)
-        terms.absent, terms.corrections, terms.is_cut = absent[0], self._corrections, is_cut
-        return terms
+            weights, own = self._weigh(wording)
+            total = sum(weights[word] for word in own.words) or sum(weights.values())
+            for number, weight in weights.items():
+                by_head[number] += weight / total * say / sum(says)
+            shares.append(own)
+        return Terms(self._query, self._known, [by_head[known.head] * known.strength for known in self._known], shares)
 
-    def _weigh(self, wording: Wording) -> tuple[list[tuple[Term, float]], list[Term]]:
-        """The terms that the corpus holds, with their weights, and the words that it lacks."""
-        numbered = [(term, self._number(term, wording)) for term in wording.terms]
-        weighed = [(term, term.share * self._importance[number]) for term, number in numbered if number is not None]
+    def _weigh(self, wording: Wording) -> tuple[dict[int, float], Shares]:
+        """The weights of its most telling terms."""
+        numbered = [(self._number(term, wording), term) for term in wording.terms]
+        present = {number: term for number, term in numbered if number is not None}
+        weights = {n: term.share * rarity(self._rows[n], self._size, self._w) for n, term in present.items()}
+        if wording.is_foreign and wording.is_sentence:
+            plain = {number: term.word for number, term in present.items() if term.word}
+            for number, word in plain.items():
+                weights[number] *= grammar_discount(word, self._rows[number], min(self._rows[n] for n in plain))
+        kept = sorted(present, key=lambda number: (not present[number].required, -weights[number]))[:_MOST_TERMS]
+        words = [number for number in kept if present[number].use is Use.WORD]
         # A pair of characters that straddles two words is absent by nature, and says nothing.
-        held = {c for term, _ in weighed if term.use is Use.WORD for c in term.label if is_unspaced(c)}
-        missing = [term for term, number in numbered if number is None and term.use is Use.WORD]
-        return weighed, [term for term in missing if not held.issuperset(term.label)]
-
-    def _shares(self, wording: Wording, kept: list[tuple[Term, float]], missing: list[Term]) -> Shares:
-        words = {self._numbers[term.identity] or 0: weight for term, weight in kept if term.use is Use.WORD}
-        total = sum(words.values()) + len(missing) * self._rarity(0)
-        required = [self._numbers[term.identity] for term in wording.terms if term.required]
-        mask = sum(1 << number for number in required if number is not None)
-        shares = {number: weight / total for number, weight in words.items()}
-        return Shares(wording, shares, len(words) + len(missing), mask, None not in required)
+        characters = {c for number in words for c in present[number].label if is_unspaced(c)}
+        missing = [term for number, term in numbered if number is None]
+        absent = [term.label for term in missing if term.use is Use.WORD and not characters.issuperset(term.label)]
+        total = sum(weights[word] for word in words) + len(absent) * rarity(0, self._size, self._w)
+        required = mask_of(number for number, term in present.items() if term.required)
+        return {number: weights[number] for number in kept}, Shares(
+            wording,
+            words={word: weights[word] / total for word in words},
+            absent=absent,
+            required=None if any(term.required for term in missing) else required,
+            is_cut=wording.is_cut or len(kept) < len(present),
+        )
 
     def _number(self, term: Term, wording: Wording) -> int | None:
-        if term.identity not in self._numbers:
-            head, frequency = len(self._known), self._statistics.frequency(term)
-            family = [Known(term, frequency, head), *self._stand_ins(term, frequency, head, wording)]
-            if found := [known for known in family if known.frequency.total]:
+        identity = term.identity
+        if identity not in self._numbers:
+            own = Known(term, self._count(term), head=len(self._known))
+            stand_ins = [known for known in self._stand_ins(own, wording) if _commonness([known])] if term.word else []
+            family = [own, *stand_ins]
+            # A slip is as telling as the word that was meant, and no more.
+            rows = _commonness(known for known in family if known.term.use is not Use.SYNONYM) or _commonness(family)
+            self._numbers[identity] = own.head if rows else None
+            if rows:
                 self._known += family
-                # A slip is as telling as the word that was meant, and no more.
-                meant = [known.frequency for known in found if known.term.use is not Use.SYNONYM] or [
-                    found[0].frequency
-                ]
-                self._importance[head] = self._importance_of(Frequency(*map(sum, zip(*meant, strict=True))))
-            self._numbers[term.identity] = head if found else None
-        return self._numbers[term.identity]
+                self._rows[own.head] = rows
+        return self._numbers[identity]
 
-    def _rarity(self, count: float) -> float:
-        size = self._statistics.size
-        return float(log(1 + (max(size - count, 0) + 0.5) / (count + 0.5)) ** self._weights.rarity)
-
-    def _importance_of(self, frequency: Frequency) -> float:
-        """A word that is also in code and output names a thing. One that is only in talk seldom does."""
-        w = self._weights
-        topicality = min((frequency.total + 3) / (frequency.main + 3), 10) ** w.topical
-        return float(self._rarity(frequency.main + w.tool_rarity * frequency.tools) * topicality)
-
-    def _stand_ins(self, term: Term, frequency: Frequency, head: int, wording: Wording) -> Iterator[Known]:
-        word, w = term.word, self._weights
-        if not word:
-            return
+    def _stand_ins(self, own: Known, wording: Wording) -> Iterator[Known]:
+        word, w, rows = own.term.word, self._w, sum(own.rows.values())
         is_asked = wording is self._query.wordings[0]
-        if forms := self._untaken([(form,) for form in INFLECTIONS.get(word, ())] if w.inflection else []):
-            yield self._stand_in(Term(term.label, forms, use=Use.INFLECTION), head, w.inflection)
-        if is_asked and self._may_be_a_slip(word, frequency, wording):
-            yield from self._corrected(term, frequency, head, wording)
+        if w.correction and is_asked and self._may_be_a_slip(word, rows, wording):
+            self._slips += 1
+            # A word that is there at all gives way only to one that is far more common.
+            # In a sentence, a word two edits from any other is far more often real than misspelt.
+            if others := self._vocabulary.corrections(word, 8 * rows or 1, bold=len(wording.text.split()) <= 5):
+                term = Term(own.term.label, tuple(tuple(other.split()) for other in others), use=Use.CORRECTION)
+                trust = 0.8 if is_surely_a_slip(word, others[0]) else 0
+                yield Known(term, self._count(term), own.head, w.correction, trust)
+        if w.relative and _may_inflect(own.term, wording):
+            forms = self._vocabulary.relatives(word, is_rare=rows <= _RARE)
+            yield self._commoner(own, Term(word, forms, use=Use.RELATIVE, prefix=True), w.relative, trust=0.8)
         # Other wordings are synonyms already, and better ones.
-        if w.synonym and wording.is_sentence and len(self._query.wordings) == 1:
-            yield from self._synonyms(term, frequency, head, wording)
+        wants_synonyms = w.synonym and wording.is_sentence and len(self._query.wordings) == 1
+        if wants_synonyms and (forms := self._untaken(thesaurus.synonyms(word, wording.text))):
+            yield self._commoner(own, Term(word, forms, use=Use.SYNONYM), w.synonym, trust=0.5)
 
-    def _synonyms(self, term: Term, frequency: Frequency, head: int, wording: Wording) -> Iterator[Known]:
-        w = self._weights
-        if forms := self._untaken(thesaurus.synonyms(term.word, wording.text)):
-            known = self._stand_in(Term(term.label, forms, use=Use.SYNONYM), head, w.synonym)
-            rarer = self._rarity(frequency.main + known.frequency.main) / self._rarity(frequency.main)
-            yield known._replace(strength=w.synonym * rarer**w.synonym_rarity, trust=0.5)
-
-    def _stand_in(self, term: Term, head: int, strength: float) -> Known:
-        return Known(term, self._statistics.frequency(term), head, strength)
+    def _commoner(self, own: Known, term: Term, strength: float, trust: float) -> Known:
+        """A stand-in counts for less, the commoner it is than its word."""
+        known = Known(term, self._count(term), own.head, trust=trust)
+        both, alone = (rarity(_commonness(some), self._size, self._w) for some in ([own, known], [own]))
+        return known._replace(strength=strength * (both / alone) ** 0.7)
 
     def _untaken(self, forms: Iterable[Words]) -> tuple[Words, ...]:
         """No word of a text may count twice, so each stands in for one term at most."""
@@ -221,25 +207,21 @@ class _Expansion:
         self._taken.update(free)
         return tuple(free.values())
 
-    def _may_be_a_slip(self, word: str, frequency: Frequency, wording: Wording) -> bool:
-        if not self._weights.correction or frequency.total > (0 if wording.is_pasted else _RARE):
+    def _may_be_a_slip(self, word: str, rows: int, wording: Wording) -> bool:
+        most_rows, most_slips = (0, 1) if wording.is_pasted else (_RARE, _MOST_CORRECTIONS)
+        if rows > most_rows or self._slips >= most_slips:
             return False
-        if len(self._corrections) >= (1 if wording.is_pasted else _MOST_CORRECTIONS):
-            return False
-        is_known = word in FILLER or word in INFLECTIONS or thesaurus.synonyms(word)
-        return word.isalpha() and (5 if frequency.total else 4) <= len(word) <= 30 and not is_known
+        return word.isalpha() and (5 if rows else 4) <= len(word) <= 30 and not thesaurus.is_english(word)
 
-    def _corrected(self, term: Term, frequency: Frequency, head: int, wording: Wording) -> Iterator[Known]:
-        # A word that is there at all gives way only to one that is far more common.
-        # In a sentence, a word two edits from any other is far more often real than misspelt.
-        least, bold = 8 * frequency.total or 1, len(wording.text.split()) <= 5
-        others = self._corrections[term.label] = spelling.nearest(
-            self._statistics.vocabulary, term.word, least, bold=bold
-        )
-        if others:
-            forms = tuple(tuple(other.split()) for other in others)
-            known = self._stand_in(Term(term.label, forms, use=Use.CORRECTION), head, self._weights.correction)
-            yield known._replace(trust=0.8 if spelling.is_surely_a_slip(term.word, others[0]) else 0)
+
+def _may_inflect(term: Term, wording: Wording) -> bool:
+    """The stemmer knows only English. In ASCII, a short word is more often a name or an abbreviation."""
+    word = term.word
+    if len(term.forms) > 1 or is_unspaced(word[0]) or any(map(str.isdigit, word)) or len(word) > 40:
+        return False
+    if word.isascii():
+        return wording.is_foreign and len(word) >= 5 and not thesaurus.is_english(word)
+    return len(word) >= 3
 
 
 def _stems(form: Words) -> Words:

@@ -13,7 +13,7 @@ from klodmem._text.stems import stem
 _WORD = re.compile(r"[aA0]+")
 _PART = re.compile(r"A+a(?!a)(?<=AAa)|A+(?!a)|A?a+|0+")
 _PLAIN_WORD = re.compile(r"(?<![aA0])[aA]a{0,20}+(?![aA0])")
-_GAP = re.compile(" {0,12}")
+_GAP = re.compile(" *")
 _FOLDED = tokens.CharacterMap(tokens.fold)
 _SHAPE = tokens.CharacterMap(
     lambda c: chr(tokens.SHAPES[ord(c)]) if c.isascii() else "u" if tokens.is_unspaced(c) else "a"

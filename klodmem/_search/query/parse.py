@@ -4,84 +4,116 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
+from klodmem._errors import UsageError
+from klodmem._index.words import Phrase
 from klodmem._search.query.dates import named_period
 from klodmem._search.query.language import FILLER, PARTICLES
-from klodmem._search.query.terms import Query, Term, Use, Wording, Words, squeeze
-from klodmem._search.request import Request
-from klodmem._search.weights import Weights
+from klodmem._search.query.terms import Query, Term, Use, Wording, Words
+from klodmem._search.query.thesaurus import is_english
 from klodmem._text import tokens
+from klodmem._text.clean import squeeze
 from klodmem._text.stems import learn_stems
 
 PULL_REQUEST = re.compile(r"(?i)(?:\bPR|\bpull request|\A(?=#\d+\Z)) ?#?(\d{1,7})\b|\bhttps?://\S+/pull/(\d{1,7})\b\S*")
-HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{6,64}")
-_QUOTED = re.compile(r'(?<!\S)["“]([^"“”\n]{1,300})["”](?![\w"])')
+_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{6,64}")
+_QUOTED = re.compile(r'(?<!\S)["“]([^"“”\n]+)["”](?![\w"])')
 _TROUBLE = re.compile(r"error|exception|fail|fatal|panic|denied|cannot", re.IGNORECASE)
 _ASKS_FOR_COMMAND = re.compile(
-    r"\b(?:(?:what|which|the|that|\A)\s?(?:\w+ )?(?:command|cmd|one-liner|invocation)s?\b(?! line| not found)"
-    r"|(?:command|cmd|one-liner|invocation) (?:to|that|for|which|i|we)\b"
-    r"|(?:what|how) (?:did|do|to|can|should) (?:(?:i|we|you|claude) )?(?:run|execute|invoke|type)\b)",
-    re.IGNORECASE,
+    r"""(?ix)
+    (?:what|which)\ (?:was\ the\ |is\ the\ )?(?:\w+\ )?(?:command|one-liner)s?\b(?!\ line)
+    | (?!why\b)(?:\w+\ ){0,2}(?:command|one-liner)\ (?:to|that|for|which|i|we)\b
+    | what\ (?:did|do)\ (?:i|we|you)\ run\b
+    | how\ (?:to|(?:did|do|can)\ (?:i|we|you))\b"""
 )
-_ASKS_HOW = re.compile(r"how (?:to|(?:did|do|can) (?:i|we|you|claude))\b", re.IGNORECASE)
-_COMMAND_WORDS = frozenset({"command", "commands", "cmd", "run", "ran", "used", "use"})
-_VERSION = re.compile(r"v?\d+\.\d")
+_COMMAND_WORDS = frozenset({"command", "commands", "run", "ran", "used", "use"})
+
 _TYPED_WORDS = 14  # past this, or on several lines, a query is taken to be pasted
 _MOST_TERMS = 100
+_MOST_EXCLUDED = 200
+_PHRASE_WORDS = 24  # that are looked up of an exact text
+_SHORT = 5  # words; few passages hold all of more
+
+# Shares of a plain word's weight
+_COMPOUND = 0.7  # `a.b_c` whole, beside its words
+_SLIGHT = 0.35  # a part of `camelCase`, or what was probably different last time
 
 
-def parse_query(request: Request, weights: Weights, *, strict: bool = True) -> Query:
+def parse_query(given: list[str], *, exact: bool = False, strict: bool = True) -> Query:
     """`strict` honours quotes and stars."""
-    texts = list(dict.fromkeys(filter(None, (request.query, *request.also))))
-    learn_stems(word.lower() for text in texts for word in tokens.words(text[:2000]))
-    excluded = parse_excluded(request.without)
-    if request.exact:
-        return Query(tuple(map(_exact_wording, texts)), excluded, is_exact=True)
-    wants_command = "\n" not in texts[0] and len(texts[0].split()) > 3 and bool(_ASKS_FOR_COMMAND.search(texts[0]))
-    wordings = tuple(parse_wording(text, weights, strict=strict, wants_command=wants_command) for text in texts)
-    period = None if wordings[0].is_pasted else named_period(texts[0])
-    command_weight = weights.command if wants_command else weights.how if _ASKS_HOW.match(texts[0]) else 0
-    return Query(wordings, excluded, command_weight=command_weight, period=period)
+    texts = list(dict.fromkeys(filter(None, given))) or [""]
+    learn_stems(word for text in texts for word in _words(text[:2000]))
+    if exact:
+        return Query(tuple(map(_exact_wording, texts)), is_exact=True)
+    wants_command = "\n" not in texts[0] and bool(_ASKS_FOR_COMMAND.match(texts[0]))
+    wordings = tuple(_wording(text, strict, wants_command) for text in texts)
+    named = named_period(texts[0]) if "\n" not in texts[0] else None
+    return Query(wordings, wants_command=wants_command, period=named.period if named else None)
 
 
-def parse_excluded(text: str) -> tuple[Term, ...]:
+def parse_excluded(text: str) -> list[Term]:
     """Each word, or quoted phrase."""
-    terms = []
-    for chunk in [*_QUOTED.findall(text), *_QUOTED.sub("", text).replace(",", " ").split()][:_MOST_TERMS]:
-        if symbols := [term for term in _symbol_terms(chunk, 0) if term.use is Use.WORD]:
-            terms += symbols
-        elif words := _lower(tokens.words(chunk)):
-            terms.append(Term(chunk, (words,)))
-    return tuple(terms)
+    chunks = [*_QUOTED.findall(text), *_QUOTED.sub("", text).replace(",", " ").split()]
+    if len(chunks) > _MOST_EXCLUDED:
+        raise UsageError(f"`without` may have at most {_MOST_EXCLUDED} words or phrases; not {len(chunks)}.")
+    return [term for chunk in chunks for term in _symbol_words(chunk) or _phrase_term(chunk)]
 
 
-def parse_wording(text: str, weights: Weights, *, strict: bool = False, wants_command: bool = False) -> Wording:
-    is_pasted = "\n" in text or len(text.split()) > _TYPED_WORDS
-    strict = strict and not is_pasted
-    # In a long trace, the lines that name the trouble must be among those that are used.
-    lines = sorted(text.split("\n"), key=lambda line: not _TROUBLE.search(line))
-    chunks = list(dict.fromkeys(chunk for line in lines for chunk in line.split()))
-    plain: list[Term] = []
-    for chunk in chunks[: 4 * _MOST_TERMS]:
-        starred = _starred_term(chunk) if strict else None
-        plain += [starred] if starred else _chunk_terms(chunk, weights, is_pasted or len(chunks) > 4)
-    terms = _distinct([*_phrase_terms(text, strict), *_telling(plain, weights, wants_command)])
-    is_cut = len(terms) > _MOST_TERMS or len(chunks) > 4 * _MOST_TERMS
-    phrase = squeeze(text.strip('"“”?.!')) if 1 < len(tokens.words(text)) <= 40 else ""
-    return Wording(text, tuple(terms[:_MOST_TERMS]), phrase, is_pasted, is_cut)
+def is_only_filler(text: str) -> bool:
+    return FILLER.issuperset(_words(text))
+
+
+def _words(text: str) -> Words:
+    return Phrase.of(text).words
+
+
+def _is_pasted(text: str) -> bool:
+    return "\n" in text or len(text.split()) > _TYPED_WORDS
+
+
+def _phrase_term(text: str) -> list[Term]:
+    return [Term(text, (words,))] if (words := _words(text)) else []
 
 
 def _exact_wording(text: str) -> Wording:
-    """FTS5 finds the words in order, and the text of each row decides."""
-    terms = [term._replace(required=True) for term in _symbol_terms(text, 0) if term.use is Use.WORD]
-    if words := _lower(tokens.words(text)[:_MOST_TERMS]):
-        terms = [Term(text, (words,), required=True)]
-    return Wording(text, tuple(terms), squeeze(text))
+    """The index finds its first words in their order, and the text of each passage decides."""
+    words = _words(text)[:_PHRASE_WORDS]
+    terms = [Term(text, (words,))] if words else _symbol_words(text)
+    return Wording(text, tuple(term._replace(required=True) for term in terms), squeeze(text))
 
 
-def _phrase_terms(text: str, strict: bool) -> Iterator[Term]:
+def _wording(text: str, strict: bool, wants_command: bool) -> Wording:
+    is_pasted, words = _is_pasted(text), _words(text)
+    # In a long trace, the lines that name the trouble must be among those that are used.
+    lines = sorted(text.split("\n"), key=lambda line: not _TROUBLE.search(line))
+    chunks = list(dict.fromkeys(chunk for line in lines for chunk in line.split()))
+    strict = strict and not is_pasted
+    terms: list[Term] = []
+    for chunk in chunks[: 4 * _MOST_TERMS]:
+        starred = _starred_term(chunk) if strict else []
+        terms += starred or _chunk_terms(chunk, is_long=is_pasted or len(chunks) > 4)
+    terms = _distinct([*_demanded_terms(text, strict), *_telling(terms, wants_command)])
+    if 1 < len(chunks) <= len(words) <= _SHORT:
+        # Among many passages that hold every word, those with the phrase would else be found only by luck.
+        terms = _distinct([*terms, Term(text, (words,), _COMPOUND, Use.HELP)])
+    return Wording(
+        text,
+        tuple(terms[:_MOST_TERMS]),
+        phrase=squeeze(text.strip('"“”?.!')) if 1 < len(words) <= 40 else "",
+        is_pasted=is_pasted,
+        is_cut=len(terms) > _MOST_TERMS or len(chunks) > 4 * _MOST_TERMS,
+        is_foreign=not is_pasted and _is_foreign(chunks),
+    )
+
+
+def _is_foreign(chunks: list[str]) -> bool:
+    """Identifiers and paths are of no language."""
+    plain = [words[0] for words in map(_words, chunks) if len(words) == 1 and not tokens.is_unspaced(words[0][0])]
+    return 3 * sum(map(is_english, plain)) < len(plain)
+
+
+def _demanded_terms(text: str, strict: bool) -> Iterator[Term]:
     for quoted in _QUOTED.findall(text) if strict else ():
-        if words := _lower(tokens.words(quoted)):
-            yield Term(f'"{quoted}"', (words,), use=Use.HELP, required=True)
+        yield from (term._replace(use=Use.HELP, required=True) for term in _phrase_term(quoted))
     # By itself the number of a pull request is that of a line in every file.
     if pull := PULL_REQUEST.search(text):
         number = pull[1] or pull[2]
@@ -89,86 +121,84 @@ def _phrase_terms(text: str, strict: bool) -> Iterator[Term]:
         yield Term(pull[0], forms, use=Use.HELP, required=strict and pull[0] == text and not text.startswith("#"))
 
 
-def _starred_term(chunk: str) -> Term | None:
-    starred = re.fullmatch(r"(\w{2,})\*", chunk)
-    words = _lower(tokens.words(starred[1])) if starred else ()
-    return Term(chunk, (words,), prefix=True, required=True) if len(words) == 1 else None
+def _starred_term(chunk: str) -> list[Term]:
+    words = _words(chunk) if re.fullmatch(r"\w{2,}\*", chunk) else ()
+    return [Term(chunk, (words,), prefix=True, required=True)] if len(words) == 1 else []
 
 
-def _telling(terms: list[Term], weights: Weights, wants_command: bool) -> list[Term]:
+def _telling(terms: list[Term], wants_command: bool) -> list[Term]:
     """Without filler, unless that is all there is."""
-    telling = [term for term in terms if not (weights.filler and _is_filler(term))]
+    telling = [term for term in terms if not _is_filler(term.label)]
     if wants_command:  # these words then say what kind of thing is wanted, and a command does not hold them
-        slight = [term.label.lower() in _COMMAND_WORDS for term in telling]
-        telling = [
-            t._replace(share=weights.part, use=Use.HELP) if s else t for t, s in zip(telling, slight, strict=True)
-        ]
+        telling = [_slight(term) if term.label.lower() in _COMMAND_WORDS else term for term in telling]
     return telling if any(term.use is Use.WORD for term in telling) else terms
+
+
+def _is_filler(word: str) -> bool:
+    is_acronym = len(word) > 1 and word.isupper()  # IT, US, WHO
+    return word.lower() in FILLER and not is_acronym
+
+
+def _slight(term: Term) -> Term:
+    return term._replace(share=term.share * _SLIGHT, use=Use.HELP)
 
 
 def _distinct(terms: list[Term]) -> list[Term]:
     best: dict[object, Term] = {}
     for term in terms:
-        rival = best.get(term.identity)
-        if term.share and (not rival or (term.use is Use.WORD, term.share) > (rival.use is Use.WORD, rival.share)):
-            best[term.identity] = term
+        rival = best.setdefault(identity := term.identity, term)
+        best[identity] = max(rival, term, key=lambda each: (each.use is Use.WORD, each.share))
     return list(best.values())
 
 
-def _lower(words: list[str]) -> Words:
-    return tuple(word.lower() for word in words)
-
-
-def _is_filler(term: Term) -> bool:
-    # An acronym is no filler: IT, US, WHO.
-    return term.label.lower() in FILLER and not (len(term.label) > 1 and term.label.isupper())
-
-
-def _symbol_terms(chunk: str, share_beside_words: float) -> Iterator[Term]:
+def _symbol_terms(chunk: str) -> Iterator[Term]:
+    """Names such as C++, and operators. Beside a word, an operator only helps."""
     names, has_words = tokens.symbol_names(chunk.encode()), bool(tokens.words(chunk))
     for symbols in names + tokens.operators(chunk):
         if made_up := tokens.symbol_word(symbols).decode().strip():
             term = Term(symbols.decode(), ((made_up,),), literal=symbols.decode())
-            yield term if symbols in names or not has_words else term._replace(share=share_beside_words, use=Use.HELP)
+            yield term if symbols in names or not has_words else _slight(term)
 
 
-def _chunk_terms(chunk: str, weights: Weights, long: bool) -> Iterator[Term]:
+def _symbol_words(chunk: str) -> list[Term]:
+    return [term for term in _symbol_terms(chunk) if term.use is Use.WORD]
+
+
+def _chunk_terms(chunk: str, *, is_long: bool) -> Iterator[Term]:
     """The terms of one run of characters between spaces."""
     words = tokens.words(chunk)
-    symbols = [] if chunk.isalnum() else list(_symbol_terms(chunk, weights.part))
+    symbols = [] if chunk.isalnum() else list(_symbol_terms(chunk))
     yield from symbols
     if len(words) == 1 and any(term.use is Use.WORD for term in symbols):
         return  # C++ is not C
     for unspaced, group in groupby(words, key=lambda word: tokens.is_unspaced(word[0])):
         run = list(group)
-        yield from _unspaced_terms(run) if unspaced else _spaced_terms(chunk, run, weights, long)
+        yield from _unspaced_terms(run) if unspaced else _spaced_terms(chunk, run, is_long)
 
 
-def _spaced_terms(chunk: str, words: list[str], weights: Weights, long: bool) -> Iterator[Term]:
+def _spaced_terms(chunk: str, words: list[str], is_long: bool) -> Iterator[Term]:
     """In a long query, folders, hashes and numbers are likely to have been others last time."""
-    is_path = long and chunk.count("/") + chunk.count("\\") > 1
-    folders = len(tokens.words(re.split(r"[/\\](?=[^/\\]*$)", chunk)[0])) if is_path else 0
+    *folder_names, _ = re.split(r"[/\\]", chunk)
+    folders = len(tokens.words(" ".join(folder_names))) if is_long and len(folder_names) > 1 else 0
     for place, word in enumerate(words):
         term = Term(word, ((word.lower(),),))
-        if place == 0 and len(words) > 1 and _VERSION.match(chunk):
-            term = term._replace(forms=_compound_forms((word.lower(),)))
-        if long and (place < folders or HASH.fullmatch(word.lower()) or (word.isdigit() and len(words) > 1)):
-            term = term._replace(share=weights.volatile, use=Use.HELP)
-        yield from _word_terms(term, weights)
+        if place == 0 and re.match(r"v?\d+\.\d", chunk):
+            term = term._replace(forms=_compound_forms(term.forms[0]))
+        is_volatile = place < folders or _HASH.fullmatch(word.lower()) or (word.isdigit() and len(words) > 1)
+        yield from _word_terms(_slight(term) if is_long and is_volatile else term)
     if 1 < len(words) - folders <= 12 and not re.search(r"\w['’]\w", chunk):
-        yield Term(chunk, _compound_forms(_lower(words[folders:])), weights.compound, Use.HELP)
+        yield Term(chunk, _compound_forms(_words(" ".join(words[folders:]))), _COMPOUND, Use.HELP)
 
 
-def _word_terms(term: Term, weights: Weights) -> Iterator[Term]:
+def _word_terms(term: Term) -> Iterator[Term]:
     word, pieces = term.label.lower(), tokens.parts(term.label)
-    if HASH.fullmatch(word):
+    if _HASH.fullmatch(word):
         shorter = tuple((word[:end],) for end in range(7, min(len(word), 13)))
         yield term._replace(forms=term.forms + shorter, prefix=True)
-    elif len(pieces) > 1 and len(word) <= 80 and weights.part:
-        yield term._replace(forms=(*term.forms, _lower(pieces)))
-        for piece in pieces:
-            if len(piece) > 2 and piece.isalpha():
-                yield Term(piece, ((piece.lower(),),), term.share * weights.part, Use.HELP)
+    elif len(pieces) > 1 and len(word) <= 80:
+        yield term._replace(forms=(*term.forms, _words(" ".join(pieces))))
+        telling = (piece for piece in pieces if len(piece) > 2 and piece.isalpha())
+        yield from (_slight(Term(piece, ((piece.lower(),),), term.share)) for piece in telling)
     else:
         yield term
 

@@ -3,17 +3,19 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+from klodmem._index.words import Phrase
 from klodmem._model import Period
 from klodmem._text.stems import stem
 from klodmem._text.tokens import is_unspaced
 
 Words = tuple[str, ...]
+_OPENING = 5  # words
 
 
 class Use(Enum):
     WORD = auto()  # one of the query's own
     HELP = auto()  # a part of one, several together, or one that is likely to differ
-    INFLECTION = auto()  # these three stand in for a word
+    RELATIVE = auto()  # these three stand in for a word
     CORRECTION = auto()
     SYNONYM = auto()  # it never makes a hit alone
 
@@ -21,7 +23,7 @@ class Use(Enum):
 class Term(NamedTuple):
     label: str
     forms: tuple[Words, ...]  # alternatives, each a run of adjacent words
-    share: float = 1.0
+    share: float = 1.0  # of a plain word's weight
     use: Use = Use.WORD
     prefix: bool = False  # whether the first form may be the start of a word
     required: bool = False
@@ -38,21 +40,12 @@ class Term(NamedTuple):
         return self.forms[0][0] if is_plain and len(self.forms[0]) == 1 else ""
 
     @property
-    def expression(self) -> str:
-        """For FTS5. Nothing that a user types reaches it unquoted, so nothing is a syntax error."""
-        phrases = ['"' + " ".join(form) + '"' for form in self.forms]
-        if self.prefix:
-            phrases += _prefix_phrases(self.forms[0][0])
-        return "(" + " OR ".join(phrases) + ")"
-
-
-def _prefix_phrases(start: str) -> list[str]:
-    """FTS5 stems a prefix, and compares it with stems: `deploy*` would miss deployment, `runni*` running."""
-    shortest = max(len(start) - 5, 3)
-    phrases = [f'"{start}"*', *(f'"{start[:end]}"' for end in range(shortest, len(start)) if start.isalpha())]
-    if not start.startswith(stem(start)):
-        phrases.append(f'"{start[:-1]}"*')
-    return phrases
+    def phrases(self) -> list[Phrase]:
+        """What to look up. Where a required phrase is cut between two parts, the second opens with the rest of it."""
+        first, *others = self.forms
+        cuts = range(1, len(first)) if self.required else ()
+        rests = [Phrase(first[cut : cut + _OPENING], opens=True) for cut in cuts]
+        return [Phrase(first, self.prefix), *map(Phrase, others), *rests]
 
 
 class Wording(NamedTuple):
@@ -60,18 +53,17 @@ class Wording(NamedTuple):
 
     text: str
     terms: tuple[Term, ...]
-    phrase: str = ""  # in lower case and with single spaces; empty for a lone word or an endless text
+    phrase: str = ""  # after `squeeze`; empty for a lone word or an endless text
     is_pasted: bool = False
     is_cut: bool = False  # whether it had too many words to use them all
+    is_foreign: bool = False  # whether few of its words are known to be English
 
     def is_in(self, squeezed: str) -> bool:
-        """Whether a text holds it as typed. The text must have been through `squeeze`."""
+        """Whether a text holds it as typed, and not as part of longer words."""
         phrase, at = self.phrase, -1
         while phrase and (at := squeezed.find(phrase, at + 1)) >= 0:
-            end = at + len(phrase)
-            if not (
-                _is_one_word(squeezed[at - 1 : at] + phrase[0]) or _is_one_word(phrase[-1] + squeezed[end : end + 1])
-            ):
+            before, after = squeezed[at - 1 : at], squeezed[at + len(phrase) : at + len(phrase) + 1]
+            if not (_is_one_word(before + phrase[0]) or _is_one_word(phrase[-1] + after)):
                 return True
         return False
 
@@ -80,19 +72,14 @@ class Wording(NamedTuple):
         return not self.is_pasted and sum(term.use is Use.WORD for term in self.terms) >= 3
 
 
-def squeeze(text: str) -> str:
-    return " ".join(text.lower().split())
-
-
 def _is_one_word(pair: str) -> bool:
     return len(pair) == 2 and pair.isalnum() and not any(map(is_unspaced, pair))
 
 
 class Query(NamedTuple):
     wordings: tuple[Wording, ...]
-    excluded: tuple[Term, ...] = ()
     is_exact: bool = False
-    command_weight: float = 0  # for a shell call, if the question asks for one or how a thing was done
+    wants_command: bool = False
     period: Period | None = None  # that it names
 
     @property

@@ -7,6 +7,7 @@ belongs there if any programmer would accept it, whatever they work on.
 import os
 from functools import cache
 
+from klodmem._search.query.language import FILLER
 from klodmem._search.query.terms import Words
 from klodmem._text import tokens
 from klodmem._text.stems import learn_stems, stem
@@ -15,8 +16,8 @@ _LONGEST = 4  # words of a phrase
 
 
 @cache
-def _lines() -> dict[Words, list[str]]:
-    """By the stems of each word or phrase on them."""
+def _thesaurus() -> dict[Words, list[str]]:
+    """Its lines, by the stems of each word or phrase on them."""
     with open(os.path.join(os.path.dirname(__file__), "thesaurus.txt"), encoding="ascii") as file:
         text = file.read()
     learn_stems(text.replace("_", " ").split())
@@ -27,14 +28,13 @@ def _lines() -> dict[Words, list[str]]:
     return lines
 
 
-def _others(roots: Words) -> list[Words]:
-    members = {tuple(member.split("_")) for line in _lines().get(roots, ()) for member in line.split()}
-    return sorted(member for member in members if tuple(map(stem, member)) != roots)
+def is_english(word: str) -> bool:
+    return word.isascii() and (word in FILLER or (stem(word),) in _thesaurus())
 
 
-def synonyms(word: str, sentence: str = "") -> list[Words]:
-    """Those of a word, after those of any phrase that it is part of, as `give` is of "why did it give up"."""
+def synonyms(word: str, sentence: str) -> list[Words]:
+    """Those of a word, and of any phrase that it is part of, as `give` is of "why did it give up"."""
     root, roots = stem(word), tuple(map(stem, tokens.words(sentence.lower())))
-    runs = (roots[start : start + size] for size in range(2, _LONGEST + 1) for start in range(len(roots) - size + 1))
-    phrases = [run for run in runs if root in run and run in _lines()]
-    return [other for listed in (*phrases, (root,)) for other in _others(listed)]
+    runs = {roots[start : start + size] for size in range(1, _LONGEST + 1) for start in range(len(roots))}
+    lines = (line for run in runs if root in run for line in _thesaurus().get(run, ()))
+    return sorted({tuple(member.split("_")) for line in lines for member in line.split()})

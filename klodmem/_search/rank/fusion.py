@@ -6,11 +6,12 @@ from concurrent.futures import Future
 from itertools import chain, islice
 from math import inf
 
-from klodmem._index import vectors
+from klodmem._index import rowids, vectors
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import Corpus, Notice, Topic
-from klodmem._search.rank.matches import Match, Ranking, Repeats
+from klodmem._model import Form, Notice, Topic
+from klodmem._search.rank.matches import Match, Repeats
 from klodmem._search.rank.nearest import FIRST_LIST, VectorTable, mean_of
+from klodmem._search.rank.ranking import Ranking
 from klodmem._search.snippets import window
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean
@@ -18,7 +19,7 @@ from klodmem.stages._runner import Stage, StageError, result
 
 _FUSED = 40  # from each ranking
 _RERANKED = 25
-_PASSAGE = 700
+_PASSAGE = 700  # characters
 
 
 class Fusion:
@@ -47,10 +48,10 @@ class Fusion:
         if self._reranker:
             self._reranker.load()
 
-    def apply(self, snapshot: Snapshot, corpus: Corpus, ranking: Ranking, repeats: Repeats) -> Iterator[Match]:
+    def apply(self, snapshot: Snapshot, ranking: Ranking, repeats: Repeats) -> Iterator[Match]:
         keyword = repeats.distinct(ranking.blocks() if self._keyword else ())
         head = list(islice(keyword, _FUSED))
-        lists = [self._similar(snapshot, corpus, ranking, repeats, *asked) for asked in list(self._asked)]
+        lists = [self._similar(snapshot, ranking, repeats, *asked) for asked in list(self._asked)]
         if any(lists):
             head = self._fuse(ranking, head, lists)
         if self._reranker and len(head) > 1:
@@ -58,13 +59,7 @@ class Fusion:
         return chain(head, keyword)
 
     def _similar(
-        self,
-        snapshot: Snapshot,
-        corpus: Corpus,
-        ranking: Ranking,
-        repeats: Repeats,
-        stage: Stage,
-        asked: Future[list[bytes]],
+        self, snapshot: Snapshot, ranking: Ranking, repeats: Repeats, stage: Stage, asked: Future[list[bytes]]
     ) -> dict[Match, float]:
         """The nearest rows that pass the filters, best first, with their scores."""
         try:
@@ -75,13 +70,10 @@ class Fusion:
             self._asked.remove((stage, asked))
             self.notices.append(Notice(Topic.STAGE_SKIPPED, f"Skipped the embedder {stage.label}: {error}."))
             return {}
-        model = vectors.model_of(stage.fingerprint)
+        model, corpus = vectors.model_of(stage.fingerprint), ranking.corpus.name
         if any(snapshot.vectors.backlog(model, corpus)):
-            self.notices.append(
-                Notice(
-                    Topic.BEHIND, f"The embedder {stage.label} has not seen all {corpus} yet; keywords cover the rest."
-                )
-            )
+            text = f"The embedder {stage.label} has not seen all {corpus} yet; keywords cover the rest."
+            self.notices.append(Notice(Topic.BEHIND, text))
         table = self._tables.setdefault((model, corpus), VectorTable(model, corpus))
         found: dict[Match, float] = {}
         ceiling = inf  # a later list is spread on its own, and must not score above an earlier one
@@ -91,8 +83,8 @@ class Fusion:
             # Each model has its own scale, so similarities are spread from 0 to 1.
             low = min(similarity.values()) if len(near) >= FIRST_LIST else stage.floor
             spread = max(similarity.values(), default=low) - low or 1.0
-            admitted = ranking.admit(list(rows))
-            rows = ranking.weigh_similar({row: (rows[row] - low) / spread for row in admitted})
+            admitted = ranking.corpus.admit(list(rows))
+            rows = _weighed({row: (rows[row] - low) / spread for row in admitted}, ranking)
             ids = sorted(rows, key=lambda row: (-rows[row], row))
             for start in range(0, len(ids), _FUSED):
                 for match in ranking.load(ids[start : start + _FUSED]):
@@ -103,25 +95,20 @@ class Fusion:
         return found
 
     def _fuse(self, ranking: Ranking, keyword: list[Match], lists: list[dict[Match, float]]) -> list[Match]:
-        """Reciprocal rank fusion. Vectors get more say the less of the query the keywords could find."""
-        w, terms = self._weights, ranking.terms
-        fit = max((terms.fit(match.around) for match in keyword[:5]), default=0)
-        short = len(terms.query.text.split()) <= 3 or any(match.is_exact for match in keyword[:1])
-        weight = w.vector_least + (w.vector_most - w.vector_least) * (1 - fit)
-        weight = w.vector_exact if short and fit > 0.99 else weight
-        share = weight / sum(map(bool, lists))
+        """Reciprocal rank fusion."""
+        share = _say_of_vectors(ranking, keyword) / sum(map(bool, lists))
         scores: dict[Match, float] = {}
         for say, ranked in [(1.0, {match: match.score for match in keyword}), *((share, near) for near in lists)]:
             best = max(ranked.values(), default=0)
             for rank, (match, score) in enumerate(ranked.items(), 1):
                 # A rank alone would not tell a close second from a distant one.
                 nearness = max(score, 0) / best if best > 0 else 1
-                scores[match] = scores.get(match, 0) + say * nearness / (w.fusion_k + rank)
+                scores[match] = scores.get(match, 0) + say * nearness / (self._weights.fusion_k + rank)
         return sorted(scores, key=lambda match: -scores[match])
 
     def _rerank(self, stage: Stage, ranking: Ranking, matches: list[Match]) -> list[Match]:
         started = time.monotonic()
-        texts = [window(ranking.passage(match), ranking.terms, _PASSAGE) for match in matches]
+        texts = [window(ranking.corpus.reranked_text(match), ranking.terms, _PASSAGE) for match in matches]
         try:
             stage.await_loaded(self._started + self._loading)
             scores = result(stage.score(self._query, texts), started + self._answering)
@@ -134,3 +121,26 @@ class Fusion:
         share = self._weights.rerank
         blended = [share * (score - low) / spread + (1 - share) * 4 / (4 + rank) for rank, score in enumerate(scores)]
         return [matches[place] for place in sorted(range(len(matches)), key=lambda place: -blended[place])]
+
+
+def _say_of_vectors(ranking: Ranking, keyword: list[Match]) -> float:
+    """Beside the keywords' 1. It grows with the share of the query that those could not find."""
+    fit = max((ranking.terms.fit(match.around) for match in keyword[:5]), default=0)
+    is_literal = len(ranking.terms.query.text.split()) <= 3 or any(match.is_exact for match in keyword[:1])
+    return 0.2 if is_literal and fit > 0.99 else 0.35 + 1.15 * (1 - fit)
+
+
+def _weighed(similarity: dict[int, float], ranking: Ranking) -> dict[int, float]:
+    """Scores from similarities of 0 to 1, and from what a vector does not tell."""
+    if ranking.corpus.name == "memory":
+        cards = {rowids.owner_of(id): similarity[id] for id in rowids.with_form(similarity, {Form.CARD})}
+        return {id: 1.3 + own + 0.3 * cards.get(rowids.owner_of(id), 0) for id, own in similarity.items()}
+    best_of_owner = {rowids.owner_of(id): similarity[id] for id in sorted(similarity, key=similarity.__getitem__)}
+    surroundings, scores = rowids.Surroundings(similarity), {}
+    for id, own in similarity.items():
+        fullness = min(rowids.length_of(id) / 300, 1) ** 0.15  # a short remark lies near many a question
+        is_unwanted_call = rowids.form_of(id).kind == "call" and not ranking.terms.query.wants_command
+        *earlier, _ = surroundings.within(id, 2, 0)  # a reply often names its subject only in the request
+        context = 0.5 * best_of_owner[rowids.owner_of(id)] + (0.3 * similarity[earlier[-1]] if earlier else 0)
+        scores[id] = (1.3 + own) * fullness * (0.85 if is_unwanted_call else 1) + context
+    return scores

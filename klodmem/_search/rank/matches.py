@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Container, Hashable, Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any
 
 from klodmem._disk.projects import file_identity
-from klodmem._model import TOOL_TRAFFIC, Launch, Note, Notice, Passage, Transcript
-from klodmem._search.query.expand import Terms
+from klodmem._model import TOOL_TRAFFIC, Corpus, Launch, Note, Passage, Transcript
 from klodmem._search.query.matcher import Span
 from klodmem._search.request import Request
+from klodmem._search.scope import is_whole
 
 # In a failure or a log, a number is a line, a time or an id. But a status or an error's code is what it is about.
 _CODE = re.compile(
@@ -30,52 +30,33 @@ class Match:
         self.likeness: Hashable = None  # only matches that share this may be folded, and none that has None
         self.score = 0.0
         self.evidence = 0.0  # the part of its score that comes from words, which tells whether it is any answer at all
-        self.mask = 0  # the terms that it holds itself
-        self.around = 0  # with those that its neighbours or the rest of its note hold
+        self.mask = 0  # the terms that it holds itself, or on its note's card
+        self.around = 0  # with those that its neighbours hold
+        self.headed = 0  # those of its heading and card
         self.spans: list[Span] = []  # where those are in its text
         self.is_exact = False  # whether it holds a wording as it was typed
         self.by_meaning = False
         self.made = ""  # what it did, if it made the commit or pull request that was asked for
+        self.is_redacted = False  # whether a secret that was asked for was removed from it
         self.alike: dict[Hashable, Match] = {}  # by record
 
-
-class Ranking(Protocol):
-    """Either corpus, ranked for one query."""
-
-    terms: Terms
-
-    def blocks(self) -> Iterator[list[Match]]:
-        """All keyword matches, best first, scored a block at a time."""
-
-    def left_out(self, is_exhausted: bool) -> list[Notice]:
-        """What must be said of matches that `blocks` passed over."""
-
-    def admit(self, ids: list[int]) -> list[int]:
-        """The rows that pass the filters."""
-
-    def weigh_similar(self, similarity: dict[int, float]) -> dict[int, float]:
-        """Scores for an embedder's nearest rows, from similarities of 0 to 1 and what a vector does not tell."""
-
-    def load(self, ids: list[int]) -> list[Match]:
-        """Matches, in this order, for those rows of another stage that meet the query's demands."""
-
-    def passage(self, match: Match) -> str:
-        """What a reranker should read."""
+    @property
+    def corpus(self) -> Corpus:
+        return "history" if self.row else "memory"
 
 
-def match_of(row: Passage, transcript: Transcript, request: Request, mask: int = 0) -> Match:
-    # A uuid may repeat on other text, so the text counts too, unless it is one of a message's passages.
-    text = row.text if len(row.text) < 300 and not row.part else ""
-    record = row.key, row.time, row.form.kind, row.link if row.form in TOOL_TRAFFIC else text
+def match_of(row: Passage, transcript: Transcript, request: Request) -> Match:
+    # An id may be used again for other text. So the text counts too, unless it is only one part of a message.
+    content = row.link if row.form in TOOL_TRAFFIC else row.text if is_whole(row) else ""
+    record = row.key, row.time if row.is_queued else 0, row.form.kind, content
     match = Match(row.id, row.text, row.time, record, (True, transcript.precedence), row)
-    match.mask = match.around = mask
     if request.group != "none" and not request.changed:
         # Where the question is which sessions did something, their repeats must not be folded together.
         session = transcript.session if request.file or request.group == "session" else ""
-        # The opening words tell most rows apart, and cost far less than a gist.
-        opening = filter(str.isalpha, row.text.split(maxsplit=12)[:12])
-        kind = row.form.role, row.form.kind, transcript.is_scripted
-        match.likeness = kind, mask, session, row.text.count(" ") // 20, " ".join(opening).lower()
+        # The opening words tell most passages apart, and cost far less than their essence.
+        opening = " ".join(filter(str.isalpha, row.text.split(maxsplit=12)[:12])).lower()
+        length = row.text.count(" ") // 20
+        match.likeness = row.form.role, row.form.kind, transcript.is_scripted, session, length, opening
     return match
 
 
@@ -95,7 +76,7 @@ class Repeats:
     def __init__(self) -> None:
         self._by_record: dict[Hashable, Match] = {}
         self._by_likeness: dict[Hashable, dict[Hashable, Match]] = {}
-        self._alone: dict[Hashable, Match] = {}  # the first of a likeness, whose gist is not needed yet
+        self._alone: dict[Hashable, Match] = {}  # the first of a likeness, whose essence is not needed yet
 
     def fold(self, match: Match) -> Match:
         """The match that stands for this one; itself if it is the first of its kind."""
@@ -111,21 +92,20 @@ class Repeats:
         if match.likeness is None or (first := self._alone.setdefault(match.likeness, match)) is match:
             return match
         if match.likeness not in self._by_likeness:
-            self._by_likeness[match.likeness] = {_gist(first): first}
-        return self._by_likeness[match.likeness].setdefault(_gist(match), match)
+            self._by_likeness[match.likeness] = {_essence(first): first}
+        return self._by_likeness[match.likeness].setdefault(_essence(match), match)
 
     def distinct(self, blocks: Iterable[list[Match]]) -> Iterator[Match]:
         for block in blocks:
             yield from [match for match in block if self.fold(match) is match]
 
 
-def _gist(match: Match) -> Hashable:
+def _essence(match: Match) -> Hashable:
+    """What is left of a text without its numbers, hashes and spacing."""
     if match.row is None:
         return None  # a note's likeness says all
     words = match.text.split()
     if match.row.form not in TOOL_TRAFFIC and len(match.text) <= _SHORT:
         return " ".join(words).lower()
     ends = " ".join(words if len(words) <= 90 else words[:60] + words[-30:])
-    if not any(digit in ends for digit in "0123456789/"):
-        return ends.lower()
-    return _VOLATILE.sub("0", ends.lower()), *_CODE.findall(ends)
+    return match.mask, _VOLATILE.sub("0", ends.lower()), *_CODE.findall(ends)
