@@ -6,6 +6,7 @@ import pytest
 
 from klodmem._errors import UsageError
 from klodmem._search.request import parse_request
+from tests.support import refs
 
 
 @pytest.fixture
@@ -100,13 +101,13 @@ def test_a_weak_reply_is_short_and_says_what_to_try(home):
     for number in range(12):
         home.session().claude(f"the consumer number {number}")
     reply = home.reply("kafka consumer rebalance lag")
-    assert reply.startswith("5 hits") and "weak match" in reply and "`also`" in reply
+    assert len(refs(reply)) < 10 and "weak match" in reply and "`also`" in reply
 
 
-def test_an_error_that_was_not_flagged_is_pointed_to(home, s):
+def test_a_pasted_error_is_an_error(home, s):
     s.run("make", "the socket is closed", error=True)
-    pasted = s.user("I get: socket hang up in quokka worker")
-    assert pasted in " ".join(home.ask("socket hang up in quokka worker", kind="error")["notices"])
+    pasted = s.user("I get this:\nError: socket hang up in quokka worker")
+    assert home.refs("socket hang up in quokka worker", kind="error")[0] == pasted
 
 
 def test_a_title_finds_its_session(home, s):

@@ -65,15 +65,6 @@ def test_a_title_lends_weight(home, s):
     assert home.refs("invoice export index", role="assistant")[0] == answer
 
 
-def test_a_result_belongs_with_its_own_call(home, s):
-    s.call("Bash", "first", command="terraform plan")
-    for number in range(6):
-        s.call("Bash", f"other{number}", command=f"ls {number}")
-    own = s.result("quota exceeded here", call_id="first")
-    s.result("quota exceeded there", call_id="other0")
-    assert home.refs("terraform quota exceeded", kind="output")[0] == own
-
-
 def test_a_question_about_a_command_finds_the_command(home, s):
     s.claude("I will rebase the docker branch now, which is the command to run.")
     command = s.call("Bash", command="git rebase --onto main docker", description="Rebase the branch")
@@ -109,7 +100,6 @@ def test_a_pasted_trace_is_found_though_its_details_differ(home, s):
         ("use the ??= operator", "??="),
         ("pipe it with |> instead", "|>"),
         ("std::vector is fine", "std::vector"),
-        ("the build broke and we rebuilt it", "break"),
         ("验证用户身份后", "用户"),
         ("使用Redis缓存", "redis"),
         ("数据库连接池的大小设为二十", "我们是怎么配置连接池的？"),

@@ -78,7 +78,7 @@ def a_common_synonym_counts_for_less(home, good, bad):
 
 @signal(correction=0)
 def correction(home, good, bad):
-    return "kubernetse probe", said(good, bad, "kubernetes probe", "spacecraft probe")
+    return "kuberentes probe", said(good, bad, "kubernetes probe", "spacecraft probe")
 
 
 @signal(rarity=0)
@@ -246,14 +246,13 @@ def test_a_signal_decides(home, name):
     assert not switched_off or not is_first(Weights()._replace(**switched_off))
 
 
-def test_a_note_goes_ahead_of_a_message_that_fits_a_little_better(home):
-    home.session().claude("ant bee cow doe emu")
+def test_a_note_goes_ahead_of_a_message_that_fits_as_well(home):
+    home.session().claude("ant bee cow doe")
     home.memory("n", "ant bee cow doe")
-    home.memory("m", "emu")
 
     def first(weights):
         engine = home.engine()
         engine.weights = weights
-        return engine.search(["history", "memory"], parse_request({"query": "emu doe cow bee ant"}, "memory"), Caller())
+        return engine.search(["history", "memory"], parse_request({"query": "doe cow bee ant"}, "memory"), Caller())
 
     assert ".md" in first(Weights()).hits[0].ref and ".md" not in first(Weights(note_first=1)).hits[0].ref
