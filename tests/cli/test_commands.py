@@ -139,7 +139,7 @@ def test_hints_are_commands_that_go_on(home):
     assert sorted(refs(said) + refs(follow(said, "More:"))) == [first, second]
     said = home.run("show", first)
     assert "ref=" not in said and "offset=" not in said
-    assert follow(said, "Far away.").count("Far away.") > said.count("Far away.")
+    assert follow(said, "The rest:").count("Far away.") > said.count("Far away.")
 
 
 @posix
@@ -171,12 +171,13 @@ def test_resume_follows_a_session_that_went_on(home):
     assert later.id in home.run("resume", ref, "--print")
 
 
-@pytest.mark.parametrize("place", ["shop-fix", "shop/.claude/worktrees/fix"])
-def test_resume_of_a_removed_worktree_is_in_the_repository(home, place):
+@pytest.mark.parametrize(("place", "is_seen_first"), [("shop-fix", True), ("shop/.claude/worktrees/fix", False)])
+def test_resume_of_a_removed_worktree_is_in_the_repository(home, place, is_seen_first):
     repository = home.write("shop/.git/worktrees/fix/commondir", "../..\n").parents[3]
     worktree = home.write(f"{place}/.git", f"gitdir: {repository / '.git/worktrees/fix'}\n").parent
     ref = home.session(worktree).user("hello")
-    home.run("index")
+    if is_seen_first:
+        home.run("index")
     shutil.rmtree(worktree)
     command = home.run("resume", ref, "--print")
     assert str(repository) in command and str(worktree) not in command
@@ -239,6 +240,7 @@ def test_doctor_finds_and_gives_fixes(home):
     s.user("hello")
     s.record(type="telepathy")
     os.utime(s.path, (time.time() - 27 * 86400,) * 2)
+    home.configure(archive=False)
     said = home.run("doctor", status=1)
     for expected in (
         "claude mcp add --scope user klodmem -- ",
