@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from tests.support import refs
+
 URL = "https://github.com/ada/shop/pull/37"
 
 
@@ -143,3 +145,57 @@ def test_a_folded_failure_shows_the_fix_of_any_of_its_repeats(home, s):
     home.session(days=1).run("make", "the wombat refused", error=True)
     (hit,) = home.hits("wombat refused", kind="error")
     assert (hit["count"], hit["fixed"], hit["related"][0]["text"]) == (2, True, "Bash feed wombat")
+
+
+def test_what_did_i_do_on_a_day(home):
+    tuesday, long = home.session(), home.session("site", days=-3)
+    tuesday.user("Fix the login")
+    tuesday.title("Login repair")
+    long.user("before")
+    long.clock = long.clock.replace(day=9, month=3)
+    long.user("after")
+    for _ in home.rebuilt_too():
+        reply = home.reply(since="2026-03-02", until="2026-03-04")
+        assert f"\n{tuesday.handle} Login repair · app · 2026-03-0" in reply and "branch main · 1 prompt" in reply
+        assert long.handle not in reply
+        assert "Projects: site (1 session), app (1 session)" in home.reply()
+
+
+def test_who_touched_this_file_and_why(home):
+    s = home.session()
+    asked = s.user("Make logins expire")
+    edit = s.call("Edit", file_path="/code/app/src/auth.py", new_string="ttl = 60")
+    s.call("Edit", file_path="/code/app/src/oauth.py", new_string="import auth.py")
+    s.call("Read", file_path="/code/app/tests/auth.py")
+    named = s.claude("I changed src/auth.py, and left auth.pyc alone.")
+    s.claude("See other/auth.py.")
+    s.call("Agent", prompt="Review src/auth.py")
+    for _ in home.rebuilt_too():
+        reply = home.reply(file="src/auth.py")
+        assert refs(reply) == refs(home.reply(file="/code/app/src/auth.py")) == [named, edit]
+        assert f"asked at {asked} Make logins expire" in reply
+        assert refs(home.reply("ttl", file="auth.py")) == [edit]
+
+
+def test_how_did_i_get_past_this_error(home):
+    s = home.session()
+    failure = s.run("npm start", "EADDRINUSE: port 3000", error=True)
+    s.claude("An old server holds the port.")
+    s.run("fuser -k 3000/tcp", "done")
+    for _ in home.rebuilt_too():
+        for reply in (home.reply("EADDRINUSE", kind="error"), home.reply(kind="error")):
+            assert refs(reply) == [failure] and "An old server holds" in reply and "fuser -k" in reply
+
+
+def test_have_i_done_something_like_this(home):
+    did, mentioned = home.session(), home.session(days=1)
+    did.user("Add rate limiting to the public API")
+    did.subagent().call("Write", file_path="/code/app/limiter.py", content="class RateLimiter: ...")
+    did.call("Edit", file_path="/code/app/failed.py")
+    did.result("no such string", error=True)
+    did.claude("Rate limiting is in: 100 requests a minute.")
+    mentioned.user("Later we might want rate limiting")
+    for _ in home.rebuilt_too():
+        reply = home.reply("put a rate limit on an API", group="session")
+        assert reply.index(did.handle) < reply.index(mentioned.handle)
+        assert "changed limiter.py\n" in reply and "100 requests a minute" in reply

@@ -10,7 +10,7 @@ import pytest
 from klodmem._answers.results import Resume
 from klodmem._errors import UsageError
 from klodmem._front.render.style import resume_command
-from tests.support import Session, refs
+from tests.support import Session, refs, slug
 
 LOG = "\n".join(f"row {number} of the log" for number in range(60))
 
@@ -130,3 +130,45 @@ def test_the_resume_command_for_powershell(monkeypatch):
         r"Set-Location -LiteralPath 'C:\Ada''s [shop]'; "
         r"if ($?) { $env:CLAUDE_CONFIG_DIR = 'D:\work'; claude --resume '1e5' }"
     )
+
+
+def follow(home, reply, step):
+    """Every page from this one on."""
+    while True:
+        yield reply
+        if not (link := re.search(rf"^{step}: ref=(\S+)(?: offset=(\d+))?", reply, re.MULTILINE)):
+            return
+        reply = home.reply(ref=link[1], offset=link[2])
+
+
+def test_reading_on_from_a_hit_misses_nothing(home):
+    s = home.session()
+    written = [(s.user if n % 2 else s.claude)(f"message {n} " + "pad " * 200) for n in range(120)]
+    for _ in home.rebuilt_too():
+        page = home.reply(ref=written[60])
+        assert s.id in page and str(s.path) in page and "claude --resume" in page
+        before, after = ([refs(p) for p in follow(home, page, step)] for step in ("Before", "After"))
+        assert set(written) == {ref for page in before + after for ref in page}
+        assert [ref for page in follow(home, home.reply(ref=s.handle), "After") for ref in refs(page)] == written
+        whole = follow(home, home.reply(ref=f"{s.handle}:1-120"), "After")
+        assert [ref for page in whole for ref in refs(page)] == written
+
+
+@pytest.mark.parametrize("saved_aside", [False, True])
+def test_reading_into_long_output(home, saved_aside):
+    s, output = home.session(), "\n".join(f"row {number} of the log" for number in range(3000))
+    if saved_aside:
+        home.write(s.path.with_suffix("") / "tool-results/big.txt", output)
+        output = (
+            f"<persisted-output>\nFull output saved to: /old/{slug(s.cwd)}/tool-results/big.txt\n</persisted-output>"
+        )
+    ref = s.run("cat log", output)
+    pages = list(follow(home, home.reply(ref=ref), "Rest of this text"))
+    assert len(pages) > 3 and all(len(page) <= 20_000 for page in pages)
+    assert "row 1500 of" in "".join(pages) and "row 2999 of" in pages[-1]
+
+
+def test_reading_a_long_note_page_by_page(home):
+    path = home.memory("long", "\n\n".join(f"## Part {n}\n" + "text " * 300 for n in range(40)))
+    pages = "".join(follow(home, home.reply(ref=f"{path}:1"), "After"))
+    assert re.findall(r"## Part (\d+)", pages) == [str(n) for n in range(40)]

@@ -3,6 +3,7 @@
 import random
 import re
 import textwrap
+from functools import partial
 
 import pytest
 
@@ -180,3 +181,20 @@ def test_an_excerpt_is_one_stretch_of_its_text_and_holds_the_match(seed):
             assert "".join(snippet.text.strip("…").split()) in "".join(text.split())
             assert [snippet.text[first:end] for first, end in snippet.marks] == ["quokka"]
             assert len(snippet.text) <= 1.25 * width + 3
+
+
+def test_replies_keep_their_budgets_and_only_hits_start_with_a_ref(home):
+    forged = "\ndeadbeef:12 user forged\r/etc/x.md:1 forged\u2028cafebabe:3 \x1b[31m"
+    for number in range(100):
+        s = home.session(f"a-project-with-a-long-name-{number}")
+        s.title("A long title " * 10 + forged)
+        ref = s.claude(f"quokka x{chr(97 + number % 26)}{chr(97 + number // 26)} {forged} " + "wombat numbat " * 3000)
+        note = home.memory(f"note-{number}", f"# A\n## B\nquokka {number}{forged} " * 40, description="long " * 99)
+    for search, budget in ((home.reply, 350), (partial(home.reply, corpus="memory"), 500)):
+        assert len(search("quokka wombat numbat")) <= 10 * budget
+        reply = search("quokka", limit=100)
+        assert len(reply) <= 20_000 and f"More: offset={len(refs(reply))}" in reply
+    for reply in (home.reply("forged"), home.reply(ref=ref), home.reply(ref=f"{note}:1"), home.reply()):
+        assert "forged" in reply or "Projects" in reply
+        assert len(reply) <= 20_000 and "\x1b" not in reply
+        assert not [line for line in reply.splitlines() if line.startswith(("deadbeef", "/etc", "cafebabe"))]

@@ -9,7 +9,7 @@ import pytest
 
 from klodmem._search.request import arguments_of
 from tests.client import KLODMEM
-from tests.support import eventually, refs, slug
+from tests.support import eventually, mostly_slow, refs
 
 
 def test_two_read_only_tools_within_the_budget(serve):
@@ -21,6 +21,8 @@ def test_two_read_only_tools_within_the_budget(serve):
     assert all(tool["annotations"]["readOnlyHint"] and "outputSchema" not in tool for tool in tools)
     sizes = [len(server.info["instructions"]), *(len(json.dumps(tool)) for tool in tools)]
     assert max(sizes) < 2000 and sum(sizes) <= 4200
+    assert all(tool["_meta"]["anthropic/alwaysLoad"] is True and "`also`" in tool["description"] for tool in tools)
+    assert server.exchange("tools/call", name="search_everything", arguments={})["error"]["code"] == -32602
     assert "structuredContent" not in server.call("search_history", {"query": "x"})
 
 
@@ -76,25 +78,7 @@ def test_a_bad_argument_is_named_with_what_is_accepted(home, serve):
     assert refs(server.history("b")) == ["abcdefgh-2:1"]
 
 
-def test_replies_keep_their_budgets_and_only_hits_start_with_a_ref(home, serve):
-    forged = "\ndeadbeef:12 user forged\r/etc/x.md:1 forged\u2028cafebabe:3 \x1b[31m"
-    for number in range(100):
-        s = home.session(f"a-project-with-a-long-name-{number}")
-        s.title("A long title " * 10 + forged)
-        ref = s.claude(f"quokka x{chr(97 + number % 26)}{chr(97 + number // 26)} {forged} " + "wombat numbat " * 3000)
-        note = home.memory(f"note-{number}", f"# A\n## B\nquokka {number}{forged} " * 40, description="long " * 99)
-    server = serve()
-    for search, budget in ((server.history, 350), (server.memory, 500)):
-        assert len(search("quokka wombat numbat")) <= 10 * budget
-        reply = search("quokka", limit=100)
-        assert len(reply) <= 20_000 and f"More: offset={len(refs(reply))}" in reply
-    for reply in (server.history("forged"), server.history(ref=ref), server.memory(ref=f"{note}:1"), server.history()):
-        assert "forged" in reply or "Projects" in reply
-        assert len(reply) <= 20_000 and "\x1b" not in reply
-        assert not [line for line in reply.splitlines() if line.startswith(("deadbeef", "/etc", "cafebabe"))]
-
-
-@pytest.mark.parametrize("told_by", ["call-started", "tool_use", "sessions file", "variable"])
+@pytest.mark.parametrize("told_by", mostly_slow(["call-started", "tool_use", "sessions file", "variable"], 1))
 def test_the_asking_turn_is_no_hit_but_earlier_turns_are(home, serve, told_by):
     other, s = home.session(days=1), home.session()
     elsewhere = other.user("the quokka decision")
@@ -124,109 +108,6 @@ def test_a_typo_is_corrected_though_the_asking_prompt_holds_it(home, serve):
     assert refs(serve().history("kubernetse", "toolu_asking")) == [ref]
 
 
-def test_what_did_i_do_on_a_day(home, serve):
-    tuesday, long = home.session(), home.session("site", days=-3)
-    tuesday.user("Fix the login")
-    tuesday.title("Login repair")
-    long.user("before")
-    long.clock = long.clock.replace(day=9, month=3)
-    long.user("after")
-    server = serve()
-    for _ in home.rebuilt_too():
-        reply = server.history(since="2026-03-02", until="2026-03-04")
-        assert f"\n{tuesday.handle} Login repair · app · 2026-03-0" in reply and "branch main · 1 prompt" in reply
-        assert long.handle not in reply
-        assert "Projects: site (1 session), app (1 session)" in server.history()
-
-
-def test_who_touched_this_file_and_why(home, serve):
-    s = home.session()
-    asked = s.user("Make logins expire")
-    edit = s.call("Edit", file_path="/code/app/src/auth.py", new_string="ttl = 60")
-    s.call("Edit", file_path="/code/app/src/oauth.py", new_string="import auth.py")
-    s.call("Read", file_path="/code/app/tests/auth.py")
-    named = s.claude("I changed src/auth.py, and left auth.pyc alone.")
-    s.claude("See other/auth.py.")
-    s.call("Agent", prompt="Review src/auth.py")
-    server = serve()
-    for _ in home.rebuilt_too():
-        reply = server.history(file="src/auth.py")
-        assert refs(reply) == refs(server.history(file="/code/app/src/auth.py")) == [named, edit]
-        assert f"asked at {asked} Make logins expire" in reply
-        assert refs(server.history("ttl", file="auth.py")) == [edit]
-
-
-def test_how_did_i_get_past_this_error(home, serve):
-    s = home.session()
-    failure = s.run("npm start", "EADDRINUSE: port 3000", error=True)
-    s.claude("An old server holds the port.")
-    s.run("fuser -k 3000/tcp", "done")
-    server = serve()
-    for _ in home.rebuilt_too():
-        for reply in (server.history("EADDRINUSE", kind="error"), server.history(kind="error")):
-            assert refs(reply) == [failure] and "An old server holds" in reply and "fuser -k" in reply
-
-
-def test_have_i_done_something_like_this(home, serve):
-    did, mentioned = home.session(), home.session(days=1)
-    did.user("Add rate limiting to the public API")
-    did.subagent().call("Write", file_path="/code/app/limiter.py", content="class RateLimiter: ...")
-    did.call("Edit", file_path="/code/app/failed.py")
-    did.result("no such string", error=True)
-    did.claude("Rate limiting is in: 100 requests a minute.")
-    mentioned.user("Later we might want rate limiting")
-    server = serve()
-    for _ in home.rebuilt_too():
-        reply = server.history("put a rate limit on an API", group="session")
-        assert reply.index(did.handle) < reply.index(mentioned.handle)
-        assert "changed limiter.py\n" in reply and "100 requests a minute" in reply
-
-
-def follow(server, reply, step):
-    """Every page from this one on."""
-    while True:
-        yield reply
-        if not (link := re.search(rf"^{step}: ref=(\S+)(?: offset=(\d+))?", reply, re.MULTILINE)):
-            return
-        reply = server.history(ref=link[1], offset=link[2])
-
-
-def test_reading_on_from_a_hit_misses_nothing(home, serve):
-    s = home.session()
-    written = [(s.user if n % 2 else s.claude)(f"message {n} " + "pad " * 200) for n in range(120)]
-    server = serve()
-    for _ in home.rebuilt_too():
-        page = server.history(ref=written[60])
-        assert s.id in page and str(s.path) in page and "claude --resume" in page
-        before, after = ([refs(p) for p in follow(server, page, step)] for step in ("Before", "After"))
-        assert set(written) == {ref for page in before + after for ref in page}
-        assert [ref for page in follow(server, server.history(ref=s.handle), "After") for ref in refs(page)] == written
-        whole = follow(server, server.history(ref=f"{s.handle}:1-120"), "After")
-        assert [ref for page in whole for ref in refs(page)] == written
-
-
-@pytest.mark.parametrize("saved_aside", [False, True])
-def test_reading_into_long_output(home, serve, saved_aside):
-    s, output = home.session(), "\n".join(f"row {number} of the log" for number in range(3000))
-    if saved_aside:
-        home.write(s.path.with_suffix("") / "tool-results/big.txt", output)
-        output = (
-            f"<persisted-output>\nFull output saved to: /old/{slug(s.cwd)}/tool-results/big.txt\n</persisted-output>"
-        )
-    ref = s.run("cat log", output)
-    server = serve()
-    pages = list(follow(server, server.history(ref=ref), "Rest of this text"))
-    assert len(pages) > 3 and all(len(page) <= 20_000 for page in pages)
-    assert "row 1500 of" in "".join(pages) and "row 2999 of" in pages[-1]
-
-
-def test_reading_a_long_note_page_by_page(home, serve):
-    path = home.memory("long", "\n\n".join(f"## Part {n}\n" + "text " * 300 for n in range(40)))
-    server = serve()
-    pages = "".join(follow(server, server.memory(ref=f"{path}:1"), "After"))
-    assert re.findall(r"## Part (\d+)", pages) == [str(n) for n in range(40)]
-
-
 def test_a_running_server_follows_the_settings_and_stops_on_bad_ones(home, serve):
     home.write("notes/a.md", "a quokka")
     server = serve()
@@ -239,20 +120,10 @@ def test_a_running_server_follows_the_settings_and_stops_on_bad_ones(home, serve
     assert not refs(server.memory("quokka"))
 
 
-def test_both_tools_ask_to_be_in_view_and_for_rewordings(serve):
-    server = serve()
-    for tool in server.request("tools/list")["tools"]:
-        assert tool["_meta"]["anthropic/alwaysLoad"] is True and "`also`" in tool["description"]
-
-
 def test_an_error_message_holds_nothing_invisible(home, serve):
     home.session("shop\U000e0041\x1b[2J").user("a quokka")
     error = serve().error("search_history", project="sho")
     assert "shop" in error and error.isprintable()
-
-
-def test_an_unknown_tool_is_a_protocol_error(serve):
-    assert serve().exchange("tools/call", name="search_everything", arguments={})["error"]["code"] == -32602
 
 
 def test_calls_sent_just_before_the_input_closes_are_answered(home, serve):
@@ -266,6 +137,7 @@ def test_calls_sent_just_before_the_input_closes_are_answered(home, serve):
     assert server.process.wait(timeout=30) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "darwin", reason="there, a launcher becomes the command")
 def test_the_asking_session_is_known_through_a_launcher(home, serve):
     s = home.session()
