@@ -7,7 +7,7 @@ from itertools import groupby, islice, pairwise, takewhile
 from klodmem._agents import AGENTS
 from klodmem._answers.results import Message, Page, Resume, Session, Step
 from klodmem._answers.sessions import View
-from klodmem._disk.projects import folder_with_slug, has_slug
+from klodmem._disk.projects import folder_with_slug, has_slug, repository_of
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Notice, Passage, Source, Topic, Transcript
@@ -111,7 +111,7 @@ def _folder_of(snapshot: Snapshot, transcript: Transcript) -> str:
         known = (launch.folder for launch in snapshot.transcripts.launches() if launch.slug == transcript.slug)
         own = next((other for other in known if has_slug(other, transcript.slug)), "")
         folder = own or folder_with_slug(transcript.slug, os.path.abspath(os.sep)) or folder
-    return next(filter(os.path.isdir, (folder, transcript.repository)), folder)
+    return next(filter(os.path.isdir, (folder, transcript.repository, repository_of(folder))), folder)
 
 
 class SessionReader:
