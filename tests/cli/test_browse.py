@@ -8,10 +8,12 @@ import time
 from contextlib import suppress
 
 import pytest
+from textual.events import Paste
 
 from klodmem._front.browser.app import Browser
 from klodmem._front.browser.finder import Finder
 from klodmem._front.browser.widgets import Reader
+from klodmem._model import Notice, Topic
 from tests.client import KLODMEM
 from tests.support import eventually
 
@@ -135,7 +137,10 @@ def test_copy_export_and_resume(home):
         await visit.until(lambda: visit.app.clipboard == asked)
         await visit.press("ctrl+r")
         await visit.until(lambda: s.id in visit.app.clipboard)
-        await visit.press("ctrl+u", *"wom", "ctrl+r")
+        await visit.press("ctrl+u")
+        visit.app.post_message(Paste("zoo\nwomb"))
+        await visit.until(lambda: "› zoo womb" in visit.screen)
+        await visit.press("ctrl+r")
         await visit.until(lambda: visit.app.clipboard == "zoo count --wombat")
         await visit.press("ctrl+s")
         await visit.until(exported.with_stem(f"session-{s.handle}-2").exists)
@@ -187,6 +192,26 @@ def test_the_list_grows_at_its_end_and_reading_shows_more(home):
         assert visit.refs == [s.handle for s in sessions[:30]] and visit.app.rows.selected.ref == sessions[22].handle
 
     browse(home, steps)
+
+
+@pytest.mark.slow
+def test_during_a_build_other_projects_stand_in_until_this_one_is_read(home):
+    other = home.session("site", days=1)
+    other.user("Read first")
+
+    class Building(Finder):
+        def find(self, wish):
+            return super().find(wish)._replace(notices=(Notice(Topic.BEHIND, "Still indexing."),))
+
+    async def steps(visit):
+        await visit.until(lambda: "Still indexing." in visit.screen)
+        assert visit.refs == [other.handle]
+        own = home.session()
+        own.user("Read later")
+        await visit.until(lambda: visit.refs == [own.handle])
+        assert not visit.app.wish.is_everywhere
+
+    browse(home, steps, finder=Building(home.engine(), "/code/app"))
 
 
 def test_trouble_is_said_on_the_screen(home):

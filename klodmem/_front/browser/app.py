@@ -20,6 +20,7 @@ from klodmem._front.browser import looks
 from klodmem._front.browser.finder import PAGE, Finder, Found, Row, Wish
 from klodmem._front.browser.widgets import Query, Reader, Rows
 from klodmem._model import Notice, Topic
+from klodmem._search.request import QUERY_LIMIT
 from klodmem._text.clean import one_line, visible
 
 T = TypeVar("T")
@@ -41,12 +42,13 @@ class Browser(App[Resume]):
     def __init__(self, finder: Finder, query: str = "") -> None:
         # Under NO_COLOR, Textual would else paint in greys rather than leave the terminal's own colours.
         super().__init__(ansi_color="NO_COLOR" in os.environ or None)
-        self.wish = Wish(query, is_everywhere=bool(query))
+        self.wish = Wish(one_line(query, QUERY_LIMIT), is_everywhere=bool(query))
         self.shown: Wish | None = None  # the one that the list answers
         self._finder, self._has_more = finder, False
         self._latest = Wish(limit=0), Found()  # the last search, as it was meant
         self._previewed: object = None
-        self._may_widen = True  # until a key is pressed, an empty project gives way to all
+        # Until a key is pressed, the list shows the first of these that has anything.
+        self._openings = [] if query else [self.wish, self.wish._replace(is_everywhere=True)]
         # One thread for each job, so that a job that was overtaken while it waited is never run.
         self._searching, self._reading = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._query = Query(placeholder="Type to search", compact=True, select_on_focus=False)
@@ -92,26 +94,30 @@ class Browser(App[Resume]):
         self._ask(self.wish._replace(is_everywhere=not self.wish.is_everywhere))
 
     def _ask(self, wish: Wish) -> None:
-        self._may_widen = False
+        self._openings = []
         self.screen.remove_class("reading")
         self._want(wish._replace(limit=PAGE))
 
     def _want(self, wish: Wish) -> None:
+        self._adopt(wish)
+        self.workers.cancel_group(self, "preview")
+        self._search()
+
+    def _adopt(self, wish: Wish) -> None:
         if (wish.corpus, wish.is_everywhere) != (self.wish.corpus, self.wish.is_everywhere):
             self._say("switches", looks.switches(wish))
             self._say("keys", looks.keys(wish))
         self.wish = wish
-        self.workers.cancel_group(self, "preview")
-        self._search(wish)
 
     @work(exclusive=True, group="search")
-    async def _search(self, wish: Wish) -> None:
+    async def _search(self) -> None:
         """While the index is being built, the search is made again and again."""
         while True:
-            meant, found = await asyncio.wrap_future(self._searching.submit(self._find, wish))
-            if self._may_widen and not (found.rows or found.is_behind or wish.is_everywhere):
-                self._want(wish._replace(is_everywhere=True))
-                return
+            for wish in self._openings or [self.wish]:
+                meant, found = await asyncio.wrap_future(self._searching.submit(self._find, wish))
+                if found.rows:
+                    break
+            self._adopt(wish)
             self._show(wish, meant, found)
             if not found.is_behind:
                 return
@@ -150,6 +156,7 @@ class Browser(App[Resume]):
 
     @on(Rows.Moved)
     def _moved(self) -> None:
+        self._openings = []
         is_near_the_end = self.rows.at >= len(self.rows.rows) - 3
         if is_near_the_end and self._has_more and self.shown == self.wish:
             self._want(self.wish._replace(limit=self.wish.limit + PAGE))

@@ -8,7 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual.binding import BindingType
-from textual.events import Click, Key
+from textual.events import Click, Key, Paste
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.reactive import Reactive
@@ -18,6 +18,7 @@ from textual.widgets import Input
 
 from klodmem._front.browser.finder import Row
 from klodmem._front.browser.looks import CONSOLE, Preview, row_lines
+from klodmem._text.clean import one_line
 
 
 class Query(Input):
@@ -38,6 +39,10 @@ class Query(Input):
         ("pageup", "app.page(-1)"),
         ("pagedown", "app.page(1)"),
     ]
+
+    def on_paste(self, event: Paste) -> None:
+        """Textual would keep only the first line of a pasted error."""
+        event.text = one_line(event.text, len(event.text))
 
     async def on_key(self, event: Key) -> None:
         """Textual acts on letters at once and on bound keys later, which would shuffle keys that come in a burst."""

@@ -181,7 +181,11 @@ class Terminal(Style):
         pieces.append((snippet.text[done:], ""))
         if not snippet.is_code:
             return self._flow(lead + pieces, indent)
-        return self._flow(lead, indent).rstrip() + "\n" + "".join(self.paint(visible(text), colour) for text, colour in pieces)
+        return (
+            self._flow(lead, indent).rstrip()
+            + "\n"
+            + "".join(self.paint(visible(text), colour) for text, colour in pieces)
+        )
 
     def cut(self, text: str, width: int) -> str:
         """At least a line of the screen, since what is longer is wrapped."""
