@@ -137,7 +137,6 @@ class Results(NamedTuple):
     is_short: bool = False  # nobody asked for a number of hits, so the best few get the room
     is_ranked: bool = False  # rather than in the order of time
     is_brief: bool = False  # whether a few hits say all there is to say
-    is_medium: bool = False  # its hits take several lines each, and the first few are what matters
 
     @property
     def size(self) -> int:

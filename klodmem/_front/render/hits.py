@@ -18,7 +18,7 @@ class _Layout(NamedTuple):
 
 
 _USUAL = _Layout((700, 500, 400, 400, 300, 300), 3_300)
-_BRIEF = _Layout((400, 300), 1_400)
+_BRIEF = _Layout((500, 400, 300), 1_800)  # a match that is judged weak is sometimes the answer all the same
 _HEADING = 100  # characters, about
 _FEW = 4
 _USED = 0.5
