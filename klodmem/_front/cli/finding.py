@@ -22,7 +22,15 @@ from klodmem._search.request import ARGUMENTS, BOTH, Request, arguments_of, pars
 T = TypeVar("T")
 
 KEYWORD_ONLY_FLAG = Flag("keyword-only", "skip the optional search by meaning and reranking")
-_NUMBERS = {"limit": "at most this many, up to 100; also -n N", "offset": "go on from where an earlier list stopped"}
+_FLAG_HELP = {  # where the tools' few words would not do for a person
+    "also": "another wording of the question; up to 8 times",
+    "since": "from this time on: 2026-03-01, 7d, tuesday, 'last week'",
+    "until": "up to and including this time",
+    "changed": "with --file, only the changes to it",
+    "group": "message folds alike hits, none shows each, session lists sessions",
+    "limit": "at most this many, up to 100; also -n N",
+    "offset": "go on from where an earlier list stopped",
+}
 _ALL_SESSIONS = 10_000
 
 
@@ -32,8 +40,8 @@ def _flags(*, but: tuple[str, ...] = ()) -> Iterator[Flag]:
         if argument.name not in ("query", *but):
             schema = argument.schema
             value = {"integer": "N", "boolean": ""}.get(schema["type"], argument.name.upper())
-            meaning = ". ".join(filter(None, (", ".join(schema.get("enum", ())), argument.help)))
-            yield Flag(argument.name, _NUMBERS.get(argument.name, meaning), value, repeats=schema["type"] == "array")
+            meaning = _FLAG_HELP.get(argument.name) or argument.help or ", ".join(schema["enum"])
+            yield Flag(argument.name, meaning[0].lower() + meaning[1:], value, repeats=schema["type"] == "array")
 
 
 def _request(options: Namespace, **fixed: str) -> Request:
