@@ -94,7 +94,7 @@ def _lit(row: Row, room: int) -> Text:
     for start, end in row.marks:
         text.stylize(_MATCH, start, end)
     first = row.marks[0][0] if row.marks else 0
-    earliest = min(first - room // 4, len(text) - room * 2 // 3)
+    earliest = min(first - room // 4, len(text) - room * 4 // 5)
     if first < room // 2 or earliest <= 0:
         return text
     start = row.text.find(" ", earliest, first) + 1 or earliest

@@ -16,7 +16,7 @@ from klodmem._text.fences import fenced_blocks
 
 _MARKUP = re.compile(r"[\\`*_<>\[\]!&#~]")
 # A block that every parser ends at the same line, in a list or not: all its lines have the margin of its fences.
-_PLAIN_BLOCK = re.compile(r"( {0,3})(`{3,}|~{3,}).*\n(?:(?:\1.*)?\n)*+")
+_PLAIN_BLOCK = re.compile(r"( {0,3})(`{3,}+|~{3,}+).*\n(?:(?:\1.*)?\n)*+")
 _CODE_SPAN = re.compile(r"""(?<!\S)([(\[*_"']*+)`[^`|\n]++`(?!`)""")
 _TOP_HEADING = re.compile(r"(?m)^(?=#{1,2} )")
 _REACHES_OUT = re.compile(
