@@ -1,5 +1,6 @@
 """Turning what the user wants to forget into a rule. It holds only hashes, and `losses` tells what it takes."""
 
+import os
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -13,8 +14,17 @@ from klodmem._index.snapshot import Snapshot
 from klodmem._keep.archive import aside_name, joined
 from klodmem._keep.fingerprints import folded, phrase_print
 from klodmem._keep.notes import now
-from klodmem._keep.rules import ASKING, Forget, path_keys, queued_key, sent_key, title_key, without_fork_suffix
-from klodmem._model import Form, Note, Passage, Source, Transcript
+from klodmem._keep.rules import (
+    ASKING,
+    Forget,
+    path_keys,
+    queued_key,
+    sent_key,
+    title_key,
+    whole_text,
+    without_fork_suffix,
+)
+from klodmem._model import CALLS, Form, Note, Passage, Source, Transcript
 from klodmem._search.refs import HistoryRef, NoteRef, copies_of, notes_at, resolve
 from klodmem._text.clean import one_line
 from klodmem._text.keys import key, to_hex
@@ -22,6 +32,7 @@ from klodmem._text.keys import key, to_hex
 _LONGEST_PHRASE = 4000  # characters
 _TELLING = 10  # characters; shorter texts are alike by chance
 _SAME_MOMENT = 60_000  # between a prompt's two timestamps, in its transcript and in the log of prompts
+_PATH_REACH = 1000  # characters at the start of a call
 _PLACEHOLDER = re.compile(r"\[[^\[\]]{1,60}\]")
 
 
@@ -50,7 +61,22 @@ def _for_note(snapshot: Snapshot, ref: NoteRef, root: str) -> Forget:
         raise UsageError(f"Several notes have that name: {', '.join(printable(note.path) for note in notes[:10])}")
     contents = {note.key for note in notes}
     copies = [note for note in snapshot.notes.all() if note.key in contents]
-    return _rule([*contents, *_places(notes, root)], notes=_places(copies, root))
+    return _rule([*contents, *_places(notes, root), *_quoting_calls(snapshot, notes[0])], notes=_places(copies, root))
+
+
+def _quoting_calls(snapshot: Snapshot, note: Note) -> Iterator[int]:
+    """Those that hint at its path, as `cat memory/*` does, and that carry most of its lines. Their results go too."""
+    hints = note.file_name, os.path.basename(os.path.dirname(note.path))
+    text = "".join(passage.text for passage in snapshot.notes.passages(note.id)[1:])
+    lines = {line for line in map(str.strip, text.split("\n")) if len(line) > 2 * _TELLING}
+    for transcript in snapshot.transcripts.all():
+        for call in snapshot.rows_from(transcript, forms=CALLS):
+            if not call.part and any(hint in call.text[:_PATH_REACH] for hint in hints):
+                result = snapshot.partner(call)
+                parts = snapshot.whole(call) + (snapshot.whole(result) if result else [])
+                carried = whole_text(parts)
+                if sum(len(line) for line in lines if line in carried) * 2 > sum(map(len, lines)):
+                    yield from (part.key for part in parts)
 
 
 def _places(notes: list[Note], root: str) -> set[int]:

@@ -18,6 +18,7 @@ from klodmem._keep.notes import now
 from klodmem._keep.policy import Policy
 from klodmem._keep.rules import Ignore, Rules
 from klodmem._keep.segments import NewerError
+from klodmem._keep.ties import birthmark
 from klodmem._model import CALLS, COMMANDS, Launch, Note, Passage, Source, Transcript
 from klodmem._text.keys import to_hex
 
@@ -48,7 +49,7 @@ def plan_ignore(view: View, policy: Policy, name: str, *, keep: bool) -> IgnoreP
     held = [folder for folder, launch in _archived(policy) if area.holds(launch)]
     archives = () if keep else tuple(sorted({*rule.archives, *(place_of(archive, folder) for folder in held)}))
     others = [other for other in policy.rules.ignore if other.project != rule.project]
-    rule = rule._replace(archives=archives)
+    rule = rule._replace(archives=archives, repositories=_repositories(snapshot, rule))
     trial = Policy(policy.places, policy.settings, Rules(policy.rules.root, (), [*others, rule]))
     losses = Losses(snapshot, trial)
     for folder in held:
@@ -79,7 +80,16 @@ def _rule_for(view: View, rules: Rules, name: str) -> Ignore:
         if old.project == rule.project:
             area = Area([*area.folders, *old.folders], [*area.slugs, *old.slugs], [*area.bare_slugs, *old.bare_slugs])
             rule = rule._replace(archives=(*rule.archives, *old.archives), notes=(*rule.notes, *old.notes))
+            rule = rule._replace(repositories=(*rule.repositories, *old.repositories))
     return rule._replace(slugs=tuple(area.slugs), folders=tuple(area.folders), bare_slugs=tuple(area.bare_slugs))
+
+
+def _repositories(snapshot: Snapshot, rule: Ignore) -> tuple[str, ...]:
+    """Those that lie wholly in the project, so that they stay out if they move."""
+    area = rule.area
+    used = {*rule.folders, *(launch.folder for launch in snapshot.transcripts.launches() if launch.folder)}
+    marks = {birthmark(repository) for repository in map(repository_of, used) if area.holds_path(repository)}
+    return tuple(sorted({*rule.repositories, *marks} - {""}))
 
 
 def _own_contents(hidden: set[Note], staying: list[Note]) -> set[str]:

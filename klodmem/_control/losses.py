@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from klodmem._disk.files import is_within
 from klodmem._index.snapshot import Snapshot
-from klodmem._keep.archive import joined
-from klodmem._keep.archive_files import Contents, folders, place_of, read_folder
+from klodmem._keep.archive import folders_at_stake, joined
+from klodmem._keep.archive_files import Contents, place_of, read_folder
 from klodmem._keep.notes import forgotten_lines, saved_notes
 from klodmem._keep.policy import Policy
 from klodmem._keep.rules import Forget, Rules, messages, whole_text
@@ -115,7 +115,8 @@ def losses_of(snapshot: Snapshot, policy: Policy, rule: Forget) -> tuple[Forget,
     earlier = (key for old in policy.rules.forget if old.id == rule.id for key in old.keys)
     rule = rule._replace(keys=tuple(sorted({*rule.keys, *earlier, *map(to_hex, losses.excerpted)})))
     trial = alone(rule)
-    for folder in folders(policy.places.archive):
+    touched = {loss.transcript.family for loss in losses.sessions}
+    for folder in folders_at_stake(policy.places.archive, snapshot.transcripts.all(hidden_too=True), touched):
         losses.add_archived(trial, folder)
     return rule, losses
 

@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from klodmem._keep.fingerprints import secret_print
 from klodmem._keep.policy import Policy
 from klodmem._keep.rules import messages, whole_text
 from klodmem._keep.segments import NewerError
-from klodmem._model import TOOL_TRAFFIC, Form, Passage, Transcript
+from klodmem._model import TOOL_TRAFFIC, Form, Passage, Source, Transcript
 from klodmem._text import cut
 from klodmem._text.keys import key, to_hex
 
@@ -217,6 +217,30 @@ def obey(policy: Policy, folder: str) -> set[str]:
     if passages and transcript.subagent == os.path.basename(folder) != transcript.name:
         _move(folder, os.path.join(os.path.dirname(folder), files.folder_name(transcript.name)))
     return old.secrets
+
+
+def folders_at_stake(archive: str, indexed: list[Transcript], touched: Container[str]) -> Iterator[str]:
+    """The folders that a rule may change: all but those that merely repeat a transcript which it leaves alone.
+
+    `touched` names the sessions that the rule takes something from.
+    """
+    surplus = {each.name for each in indexed if each.source is Source.ARCHIVE}
+    repeated = {
+        (each.name, each.path, each.modified)
+        for each in indexed
+        if each.rows and each.name not in surplus and each.family not in touched
+    }
+    for folder in files.folders(archive):
+        if _followed_by(folder) not in repeated:
+            yield folder
+
+
+def _followed_by(folder: str) -> tuple[str, str, int] | None:
+    """The name, path and time of its transcript. None if it has other files than its manifest lists."""
+    with suppress(NewerError, OSError):
+        if (manifest := read_manifest(folder)) and set(os.listdir(folder)) == {MANIFEST, *manifest.segments}:
+            return manifest.transcript.name, manifest.transcript.path, manifest.transcript.modified
+    return None
 
 
 def _move(folder: str, target: str) -> None:

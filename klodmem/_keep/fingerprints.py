@@ -17,6 +17,7 @@ from klodmem._text.redact import MARK
 
 _COMMON = b" etaoinsrlcdhupm"  # the commonest first
 _WORD_MASK = bytes(ord("x") if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
+_TURKISH_I = re.compile("i\u0307|\u0131".encode())  # what casefold makes of a dotted capital, and the dotless letter
 _CHECKSUM_BITS = 20
 _GLUED = 2  # letters that may stand before a value with no gap, as in \n, -p and %3D
 
@@ -30,7 +31,8 @@ class Fingerprint(NamedTuple):
 
 def folded(text: str) -> bytes:
     """What a phrase is compared with: any case, spacing or Unicode form is the same."""
-    return squeeze(normalize(text)).encode()
+    data = squeeze(normalize(text)).encode()
+    return data if data.isascii() else _TURKISH_I.sub(b"i", data)
 
 
 def phrase_print(phrase: str) -> Fingerprint:

@@ -78,9 +78,10 @@ def saved_notes(policy: Policy) -> Iterator[tuple[str, str, str]]:
 
 
 def purge_saved_notes(policy: Policy) -> None:
-    """These files are klodmem's own, so what is forgotten must leave them too."""
+    """These files are klodmem's own, so what is forgotten or known to be secret must leave them too."""
     remove_unfinished(policy.places.saved)
-    for path, text, left in saved_notes(policy):
+    for path, text, allowed in saved_notes(policy):
+        left = policy.known_secrets().remove_from(allowed)
         if left and left != text:
             write_whole(path, left.encode())
         elif left != text:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from klodmem._disk.files import is_within
 from klodmem._disk.projects import Area, real_path
 from klodmem._keep.fingerprints import Fingerprint, folded, phrase_places
-from klodmem._model import CALLS, COMMANDS, PROMPTS, TURN_OPENERS, Launch, Passage, Source, Transcript
+from klodmem._model import CALLS, COMMANDS, PROMPTS, TURN_OPENERS, Form, Launch, Passage, Source, Transcript
 from klodmem._text.clean import normalize, squeeze
 from klodmem._text.keys import from_hex, key
 
@@ -19,6 +19,7 @@ ASKING = PROMPTS | TURN_OPENERS  # what may also stand in a queue, a log of prom
 _FORK_SUFFIX = re.compile(r"(?: \((?:Branch|Fork)(?: \d+)?\))+\Z", re.IGNORECASE)
 _MARKDOWN_PATH = re.compile(r"""(?<![^\s"'<>=])[^\s"'<>=]{1,500}\.(?:md|markdown)\b""")
 _HOME_VARIABLE = re.compile(r"\A\$\{?HOME\b\}?")
+_NAMING = COMMANDS | {Form.CALL}  # calls whose files are known only from their text
 _HOUR = 3_600_000
 _QUEUE_HOURS = 3  # for which a prompt may wait in a queue
 
@@ -43,6 +44,7 @@ class Ignore(NamedTuple):
     deep: bool = True  # whether sub-folders count
     archives: tuple[str, ...] = ()  # the archive's folders that its preview showed, and no others, are deleted
     notes: tuple[str, ...] = ()  # the keys of its memory's contents, which hold wherever that is moved
+    repositories: tuple[str, ...] = ()  # their birthmarks, which do too
 
     @property
     def area(self) -> Area:
@@ -123,14 +125,16 @@ class Rules:
 
     def deletes_archive(self, transcript: Transcript, place: str) -> bool:
         """A folder that a preview showed is safe again once its session has moved out of that project."""
-        shown = (area for rule, area in zip(self.ignore, self.areas, strict=True) if place in rule.archives)
+        # An extra root's rule calls `local` what is filed here under that root.
+        places = {place, "local/" + place.partition("/")[2]}
+        shown = (area for rule, area in zip(self.ignore, self.areas, strict=True) if places & {*rule.archives})
         return self.forgets_session(transcript) or any(area.holds(transcript.launch) for area in shown)
 
     def carries_note(self, call: Passage, folder: str) -> bool:
         """Whether a call reads or writes a note that is forgotten."""
         if not self._carried or call.form not in CALLS:
             return False
-        named = _MARKDOWN_PATH.findall(call.text) if call.form in COMMANDS else [call.file]
+        named = _MARKDOWN_PATH.findall(call.text) if call.form in _NAMING and not call.file else [call.file]
         for name in filter(None, named):
             path = os.path.normpath(os.path.join(folder, os.path.expanduser(_HOME_VARIABLE.sub("~", name))))
             if not self._carried.isdisjoint([*path_keys(path, self.root), *_keys_on_another_machine(path)]):

@@ -2,9 +2,10 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from klodmem._disk.files import stamp
 from klodmem._disk.projects import repository_of, slug_key
 from klodmem._keep.ledger import Fact, Ledger
 from klodmem._model import Found, Launch, Source, Transcript
@@ -20,6 +21,12 @@ def _plan_name(path: str) -> str:
     return _name("plan", "/".join(path.replace("\\", "/").split("/")[-2:]))
 
 
+def birthmark(repository: str) -> str:
+    """Knows a repository again after a move, by a file that git writes once. A clone or a copy has another."""
+    made = stamp(os.path.join(repository, ".git", "description"))
+    return _name("repository", repr(tuple(made))) if made else ""
+
+
 @lru_cache(maxsize=2)
 def _by_name(facts: frozenset[Fact]) -> dict[str, list[str]]:
     folders = defaultdict(list)
@@ -29,8 +36,10 @@ def _by_name(facts: frozenset[Fact]) -> dict[str, list[str]]:
 
 
 class Ties:
-    def __init__(self, path: str) -> None:
-        self._ledger = Ledger(path, str, str)
+    """`ignored` has a folder of each ignored project, by the birthmarks of its repositories."""
+
+    def __init__(self, path: str, ignored: Mapping[str, str]) -> None:
+        self._ledger, self._ignored = Ledger(path, str, str), ignored
 
     def _folders(self, name: str) -> list[str]:
         return _by_name(self._ledger.facts()).get(name, [])
@@ -42,7 +51,10 @@ class Ties:
         """The one that a worktree or sub-folder is part of, or was while it existed; else empty."""
         if not os.path.isdir(folder):
             return next(iter(self._folders(_name("folder", folder))), "")
-        return "" if repository_of(folder) == folder else repository_of(folder)
+        repository = repository_of(folder)
+        if self._ignored:
+            repository = self._ignored.get(birthmark(repository), repository)
+        return "" if repository == folder else repository
 
     def placed(self, transcript: Transcript) -> Transcript:
         if transcript.repository or not transcript.cwd:

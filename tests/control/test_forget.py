@@ -231,6 +231,19 @@ def test_a_note_takes_the_calls_that_carried_it(home, cli, s):
         assert cli.found(WORD) == [] and home.holds(TRACE) == [] and cli.found("wombat") == [kept]
 
 
+def test_a_note_takes_the_calls_that_only_hint_at_its_path(home, cli, s):
+    line = f"the {WORD} is worth a line of its own"
+    path = home.memory("n", line)
+    s.run(f"cd {path.parent} && cat n.md", line)
+    s.run(f"cat {path.parent}/*", f"another note\n{line}")
+    kept = s.run(f"ls {path.parent}", "n.md wombat.md")
+    cli("forget", path, "--yes")
+    s.call("Grep", pattern="worth", path=str(path))
+    s.result(line)
+    for _ in home.rebuilt_too():
+        assert cli.found(WORD) == [] and home.holds(TRACE) == [] and cli.found("wombat") == [kept]
+
+
 def test_a_rule_of_an_earlier_release_takes_no_calls(home, cli, s):
     path = home.memory("n", WORD)
     ref = s.call("Write", file_path=str(path), content=WORD)

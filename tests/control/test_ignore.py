@@ -189,3 +189,36 @@ def test_what_was_archived_after_the_preview_is_named(home, cli, monkeypatch):
     monkeypatch.setattr(Terminal, "confirm", confirm)
     assert str(home.data / "archive" / "local" / late.id) in cli("ignore", "nda", status=2)
     assert cli.found(WORD) == []
+
+
+@pytest.mark.parametrize("ignored", ["clients/nda", "clients"])
+def test_a_repository_stays_out_when_it_moves(home, cli, s, ignored):
+    old, new, other = home.path / "clients/nda", home.path / "renamed", home.path / "other"
+    home.write(old / ".git/description", "Unnamed")
+    home.write(old / "CLAUDE.md", "a wombat")
+    home.session(old).user("hello")
+    cli("ignore", home.path / ignored, "--yes")
+    shutil.copytree(old, other, ignore=shutil.ignore_patterns("*.md"))
+    old.rename(new)
+    moved = home.session(new)
+    moved.user("a wombat")
+    home.log_prompt(moved, "a wombat")
+    home.write(moved.path.parent / "memory/n.md", "a wombat")
+    kept = home.session(other).user("a wombat")
+    assert cli.found("wombat") == [kept]
+    shutil.rmtree(new)
+    home.delete_index()
+    assert cli.found("wombat") == [kept]
+    cli("ignore", "--undo")
+    assert len(cli.found("wombat")) == 3
+
+
+def test_an_extra_roots_ignore_deletes_what_its_preview_showed_here_too(home, cli, s, monkeypatch):
+    root = home.path / "laptop"
+    home.session("nda", root=root).user("a wombat")
+    home.configure(extra_roots=[root])
+    assert cli.found("wombat")
+    with monkeypatch.context() as laptop:
+        laptop.setenv("CLAUDE_CONFIG_DIR", str(root))
+        cli("ignore", "nda", "--yes")
+    assert cli.found("wombat") == [] and home.holds("wombat") == []

@@ -153,3 +153,20 @@ def test_a_fingerprint_finds_what_the_text_would(seed):
         if len(needle) >= 2:
             starts = [at for at in range(len(data)) if data.startswith(needle, at)]
             assert [start for start, _ in phrase_places(data, [phrase_print(phrase)])] == starts
+
+
+@pytest.mark.parametrize("typed, written", [("izmir", "\u0130zmir"), ("ISPARTA", "\u0131sparta")])
+def test_turkish_letters_have_cases_too(cli, s, typed, written):
+    s.user(f"a wombat in {written}")
+    cli("forget", "--matching", typed, "--yes")
+    assert cli.found("wombat") == []
+
+
+@pytest.mark.parametrize("change", ["edited", "cut short"])
+def test_text_that_only_the_archive_of_a_live_session_has_goes(home, cli, s, change):
+    before = s.path.read_bytes()
+    s.claude("a wombat")
+    cli("index")
+    cli("archive", "off")
+    s.path.write_bytes(before if change == "cut short" else s.path.read_bytes().replace(b"wombat", b"kiwi"))
+    assert "1 message" in cli("forget", "--matching", "wombat", "--yes") and home.holds("wombat") == []

@@ -86,3 +86,13 @@ def test_a_known_value_is_found_whatever_stands_before_it(value, before):
     known = KnownSecrets(map(secret_print, [value, "another-Qw7eR9tY2uI4oP6aS8dF"]))
     assert known.values_in(f"{before}{value}, and more") == {value}
     assert known.values_in(f"{value[:-1]} {value[1:]}") == set()
+
+
+def test_a_new_secret_leaves_saved_notes_and_an_archive_that_is_hidden(home, cli, s):
+    home.session("nda").user("a wombat with plum7Harbor")
+    cli("ignore", "nda", "--keep", "--yes")
+    cli("save", "a numbat with plum7Harbor")
+    cli("index")
+    s.user("DB_PASSWORD=plum7Harbor")
+    cli("index")
+    assert home.holds("plum7Harbor") == [] and home.holds("wombat") and cli.found("numbat")

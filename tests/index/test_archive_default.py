@@ -6,6 +6,8 @@ from datetime import timedelta
 
 import pytest
 
+from tests.sources import agents
+
 
 def set_clean_up(home, days, name="settings.json"):
     home.write(home.claude / name, json.dumps({"cleanupPeriodDays": days}))
@@ -149,3 +151,64 @@ def test_a_value_that_turns_out_to_be_secret_leaves_the_archive_and_the_index(ho
     for _ in home.rebuilt_too():
         assert home.refs("quokka") and home.refs("worked") and home.notes("again")
         assert not home.holds("plum7Harbor")
+
+
+@pytest.mark.parametrize("dialect", [agents.Codex, agents.Copilot, agents.Pi])
+def test_another_agents_session_leaves_when_it_is_deleted(home, dialect):
+    agents.start(home, dialect).user("hello")
+    s = agents.start(home, dialect)
+    s.user("the quokka")
+    s.age(90)
+    assert home.refs("quokka") and len(list(home.data.rglob("*.gz"))) == 2
+    s.path.unlink()
+    assert home.refs("quokka") == [] and not home.holds("quokka")
+
+
+def test_claude_desktops_session_has_no_clean_up_date(home):
+    s, _ = seen(home)
+    s.user("more", entrypoint="claude-desktop")
+    s.age(90)
+    home.ask()
+    s.path.unlink()
+    assert home.refs("quokka") == []
+
+
+def test_a_projects_longer_period_does_not_stop_the_users_clean_up(home):
+    home.write("slow/.claude/settings.json", '{"cleanupPeriodDays": 365}')
+    s = home.session(home.path / "slow")
+    ref = s.user("the quokka")
+    s.age(31)
+    home.ask()
+    s.path.unlink()
+    assert home.refs("quokka") == [ref]
+
+
+@pytest.mark.parametrize(
+    ("root", "projects", "is_kept"), [("other", 1, True), (".claude", 2, True), (".claude", 1, False)]
+)
+def test_a_root_that_was_swapped_for_a_new_one_is_no_deletion(home, root, projects, is_kept):
+    home.configure(extra_roots=["~/other"])
+    for number in range(projects):
+        home.session(f"p{number}", root=home.path / root).user(f"quokka {number}")
+    assert home.refs("quokka")
+    shutil.rmtree(home.path / root / "projects")
+    home.session("new", root=home.path / root).user("hello")
+    assert bool(home.refs("quokka")) == is_kept
+
+
+def test_one_project_among_several_is_purged(home):
+    seen(home)
+    home.session("other").user("hello")
+    home.ask()
+    shutil.rmtree(home.projects / "-code-app")
+    assert home.refs("quokka") == []
+
+
+@pytest.mark.parametrize("before", ["7z x -p", "password%3D", "one\\n"])
+@pytest.mark.parametrize("value", ["plum7Harbor", "pl-um7!Harbor"])
+def test_an_earlier_copy_of_a_secret_goes_where_it_ends_a_word(home, before, value):
+    home.session().claude(f"{before}{value}")
+    home.ask()
+    home.session().user(f'DB_PASSWORD="{value}"')
+    home.ask()
+    assert not home.holds(value)

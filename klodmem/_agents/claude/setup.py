@@ -76,4 +76,4 @@ def check_desktop_tasks(read: Collection[str], settings_file: str) -> Iterator[F
 
 def is_from_desktop(transcript: Transcript) -> bool:
     """The clean-up spares Claude Desktop's sessions, also where they lie among the others."""
-    return _FROM_DESKTOP.search(read_text(transcript.path, 1024 * 1024)) is not None
+    return _FROM_DESKTOP.search(read_text(transcript.path, 256 * 1024)) is not None

@@ -3,11 +3,13 @@
 import os
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 
-from klodmem._disk.files import is_within, printable
+from klodmem._agents.claude.setup import is_from_desktop
+from klodmem._disk.files import is_within, printable, stamp
 from klodmem._disk.listing import Listing
 from klodmem._errors import BusyError, StorageError
 from klodmem._index.snapshot import Snapshot
@@ -16,6 +18,7 @@ from klodmem._index.transcripts import TranscriptReader
 from klodmem._index.write.rows import update
 from klodmem._keep import archive
 from klodmem._keep.archive_files import folder_of, list_folders, look_at
+from klodmem._keep.notes import purge_saved_notes
 from klodmem._keep.policy import Policy
 from klodmem._keep.rule_files import stored_files
 from klodmem._keep.segments import NewerError
@@ -23,6 +26,7 @@ from klodmem._model import ALWAYS, Found, Source, Transcript
 
 _LIVE = "FROM transcripts t CROSS JOIN files f ON f.id = file WHERE t.source = 'transcript' AND rows"
 _DAY = 86_400_000
+_NEVER = ALWAYS.last
 
 
 def signature(found: Found) -> str:
@@ -78,7 +82,15 @@ class Archiver:
             elif covers:
                 covered.add(folder)
         listing.files.update((found.path, found) for folder, found in folders.items() if folder not in covered)
+        self._date_hidden_folders(listing)
         return ([], set()) if self.error else (list(dict.fromkeys(stale)), awaited)
+
+    def _date_hidden_folders(self, listing: Listing) -> None:
+        """The index has no rows in which to look for a new secret, so these change whenever the known secrets do."""
+        if learnt := stamp(self._policy.places.secrets):
+            for (path,) in self._db.execute("SELECT path FROM files WHERE source = 'archive' AND withheld"):
+                if found := listing.files.get(os.fsdecode(path)):
+                    listing.files[found.path] = found._replace(mtime=found.mtime + learnt.size)
 
     def _folders(self, listing: Listing) -> Iterator[tuple[str, Found]]:
         for folder in list_folders(self._root, listing):
@@ -100,13 +112,17 @@ class Archiver:
             self.error = str(error)
 
     def obey(self, files: Iterable[Found]) -> bool:
-        """Bring the folders among these files up to the rules before they are read. Says whether any changed."""
+        """Bring saved notes, and the folders among these files, up to the rules. Says whether a folder changed."""
+        if os.path.isdir(self._policy.places.saved):
+            with self._writing():
+                purge_saved_notes(self._policy)
         has_changed = False
         for found in files:
             if found.source is Source.ARCHIVE:
                 with self._writing():
-                    self.secrets |= archive.obey(self._policy, folder := os.path.dirname(found.path))
-                    has_changed |= _folder_signature(folder) != signature(found)
+                    before = _folder_signature(folder := os.path.dirname(found.path))
+                    self.secrets |= archive.obey(self._policy, folder)
+                    has_changed |= _folder_signature(folder) != before
         return has_changed
 
     def export(self, owner: int, *, mend: bool = False) -> bool:
@@ -125,7 +141,8 @@ class Archiver:
         with self._writing():
             covers = self._export(copy, folder, *stored, may_write=is_on or mend)
             self.has_surplus |= not covers
-            facts = {"archived": _folder_signature(folder), "covers": covers, "expires": self._expiry(transcript)}
+            expires = _NEVER if is_from_desktop(transcript) else self._expiry(transcript)
+            facts = {"archived": _folder_signature(folder), "covers": covers, "expires": expires}
             update(self._db, "transcripts", owner, **facts, unarchived=None if is_on else stored[0])
             return True
         return False
@@ -166,25 +183,47 @@ class Archiver:
             return set()
         reader, sql = TranscriptReader(self._db), f"SELECT t.id, expires {_LIVE} AND file = ?"
         gone = {file: (reader[id], expires) for file in files for id, expires in self._db.execute(sql, (file,))}
-        listed = {(os.path.basename(path), found.origin) for path, found in listing.files.items()}
         early = {(t.name, t.origin): self._went_early(t, expires) for t, expires in gone.values()}
+        lost_roots = self._lost_roots([transcript for transcript, _ in gone.values()], listing)
+        by_name = defaultdict(list)
+        for path, found in listing.files.items():
+            by_name[os.path.basename(path), found.origin].append(path)
         deleted = set()
         for file, (transcript, _) in gone.items():
             # A subagent's file goes when its session's does, whatever its own age.
             went_early = early.get((transcript.family, transcript.origin), early[transcript.name, transcript.origin])
-            has_moved = (os.path.basename(transcript.path), transcript.origin) in listed
-            if went_early and not has_moved and _has_vanished(transcript.path, listing):
+            namesakes = by_name[os.path.basename(transcript.path), transcript.origin]
+            has_left = _has_moved(transcript, namesakes) or (transcript.agent, transcript.origin) in lost_roots
+            if went_early and not has_left and _has_vanished(transcript.path, listing):
                 self._drop_deleted(transcript, reader)
                 deleted.add(file)
         return deleted
 
+    def _lost_roots(self, gone: list[Transcript], listing: Listing) -> set[tuple[str, str]]:
+        """Each agent and origin whose folder was swapped for an empty one, as by a sync tool or a new set-up.
+
+        All that was known there went at once, with its folders. A user's only project may have been purged, though.
+        """
+        folders = defaultdict(set)
+        for transcript in gone:
+            if not transcript.parent:
+                folders[transcript.agent, transcript.origin].add(os.path.dirname(transcript.path))
+        lost = set()
+        for (agent, origin), own in folders.items():
+            known = self._db.execute(f"SELECT path {_LIVE} AND t.agent = ? AND t.origin = ?", (agent, origin))
+            has_survivors = any(os.fsdecode(path) in listing.files for (path,) in known.fetchall())
+            if (origin or len(own) > 1) and not (has_survivors or any(map(os.path.isdir, own))):
+                lost.add((agent, origin))
+        return lost
+
     def _went_early(self, transcript: Transcript, expires: int | None) -> bool:
         """The clean-up may have run under the setting of then, or under that of now."""
-        return time.time() * 1000 < min(self._expiry(transcript), expires or ALWAYS.last) - _DAY
+        return expires == _NEVER or time.time() * 1000 < min(self._expiry(transcript), expires or _NEVER) - _DAY
 
     def _expiry(self, transcript: Transcript) -> int:
-        days = self._retention(transcript.agent, transcript.origin, transcript.cwd).days
-        return ALWAYS.last if days is None else int(min(transcript.modified + days * _DAY, ALWAYS.last))
+        """A project may keep its sessions longer than the user does, but a session begun elsewhere cleans them up."""
+        periods = (self._retention(transcript.agent, transcript.origin, place).days for place in (transcript.cwd, ""))
+        return int(min([_NEVER, *(transcript.modified + days * _DAY for days in periods if days is not None)]))
 
     def _drop_deleted(self, transcript: Transcript, reader: TranscriptReader) -> None:
         """Unless another copy of it lives. Its subagents that were cleaned up earlier go with it."""
@@ -197,6 +236,11 @@ class Archiver:
         with stored_files(self._policy.places):
             for member in (*subagents, transcript):
                 archive.drop_deleted(self._policy, member)
+
+
+def _has_moved(transcript: Transcript, namesakes: list[str]) -> bool:
+    """Where a folder tells the session, many files have the same name."""
+    return any(transcript.session in path or transcript.session not in transcript.path for path in namesakes)
 
 
 def _has_vanished(path: str, listing: Listing) -> bool:

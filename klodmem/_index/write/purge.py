@@ -8,7 +8,7 @@ from klodmem._index import rowids, schema, vectors
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.state import change_state, read_state
 from klodmem._index.write.writer import Writer
-from klodmem._keep import archive, archive_files
+from klodmem._keep import archive
 from klodmem._keep.notes import purge_saved_notes
 from klodmem._keep.policy import Policy
 from klodmem._keep.rule_files import stored_files
@@ -29,14 +29,16 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
     db.execute(_READ_AGAIN + "withheld AND (source = 'archive' OR ?)", (bool(applied - rules.marks),))
     if has_new_rules and rules.ignore:  # each logged prompt has a folder of its own, which the index does not keep
         db.execute(_READ_AGAIN + "source = 'prompt_log'")
+    touched = _purge_history(db, writer, rules, rows_too=has_new_rules and bool(rules.keys or rules.phrases))
     with stored_files(policy.places):
         if has_new_rules:
             purge_saved_notes(policy)
         # A new index looks at every folder anyway, as it comes to it.
         if state.policy and (has_new_rules or policy.settings.archive):
-            for folder in archive_files.folders(policy.places.archive):
+            # Under `archive = true`, each folder must be marked as kept.
+            indexed = [] if policy.settings.archive else Snapshot(db).transcripts.all(hidden_too=True)
+            for folder in archive.folders_at_stake(policy.places.archive, indexed, touched):
                 writer.learn(archive.obey(policy, folder))
-    _purge_history(db, writer, rules, rows_too=has_new_rules and bool(rules.keys or rules.phrases))
     if has_new_rules and state.policy:
         for (file,) in db.execute("SELECT file FROM notes").fetchall():
             writer.drop(file)  # to be read again under the rules
@@ -46,15 +48,18 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
     return True
 
 
-def _purge_history(db: sqlite3.Connection, writer: Writer, rules: Rules, *, rows_too: bool) -> None:
-    snapshot = Snapshot(db)
+def _purge_history(db: sqlite3.Connection, writer: Writer, rules: Rules, *, rows_too: bool) -> set[str]:
+    """Returns the sessions that lose something."""
+    snapshot, touched = Snapshot(db), set()
     for owner, file in db.execute("SELECT id, file FROM transcripts").fetchall():
         transcript = snapshot.transcripts[owner]
         if writer.history.is_hidden(transcript):
             writer.history.hide(transcript)
-            writer.mark_withheld(file)
-        elif rows_too and _purge_rows(db, writer, rules, transcript):
-            writer.mark_withheld(file)
+        elif not (rows_too and _purge_rows(db, writer, rules, transcript)):
+            continue
+        writer.mark_withheld(file)
+        touched.add(transcript.family)
+    return touched
 
 
 def _purge_rows(db: sqlite3.Connection, writer: Writer, rules: Rules, transcript: Transcript) -> bool:

@@ -7,7 +7,7 @@ from itertools import groupby
 from klodmem._index import schema
 from klodmem._index.schema import Table
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.state import change_state
+from klodmem._index.state import change_state, read_state
 from klodmem._index.write.history_writer import HistoryWriter
 from klodmem._index.write.rows import RowWriter, update
 from klodmem._keep.fingerprints import KnownSecrets, secret_print
@@ -15,6 +15,7 @@ from klodmem._model import Corpus, Form, Passage, Source
 from klodmem._text.tokens import words
 
 _AT_ONCE = 200  # phrases in a query
+_GLUE = ("", "-p", "\\n", "\\r", "\\t", "%20", "%22", "%3A", "%3D")  # makes one word with the start of a value
 
 
 def remove_copies(db: sqlite3.Connection, history: HistoryWriter, memory: RowWriter, values: Collection[str]) -> None:
@@ -36,7 +37,8 @@ def _cleaned(
     db: sqlite3.Connection, table: Table, values: Collection[str], known: KnownSecrets
 ) -> Iterator[tuple[int, list[Passage]]]:
     """Each owner that has copies, with those of its passages, less the copies."""
-    phrases = [f'"{phrase}"' for value in values if (phrase := " ".join(words(value)))]
+    glues = _GLUE[:1] if read_state(db).backlog else _GLUE  # a long build comes here at each commit, and at its end
+    phrases = [f'"{phrase}"' for value in values for glue in glues if (phrase := " ".join(words(glue + value)))]
     ids: set[int] = set()
     for start in range(0, len(phrases), _AT_ONCE):
         any_phrase = " OR ".join(phrases[start : start + _AT_ONCE])
