@@ -4,6 +4,7 @@ Each corpus gives a stream of matches, best first, which is scored only as far a
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from heapq import merge
 from itertools import chain, islice
 
 from klodmem._answers import absence, listing
@@ -32,19 +33,10 @@ from klodmem._search.weights import Weights
 from klodmem._text.clean import clean, one_line
 
 Refine = Callable[[Snapshot, Ranking, Repeats], Iterator[Match]]  # the optional stages
+_Stream = tuple[Ranking, Iterator[Match]]
 _GROUPED = 80  # matches that decide the order of sessions
 _JUDGED = 3  # hits that the header speaks of
 _LOOSENED = Notice(Topic.QUERY, "Nothing has that exact phrase or prefix, so its words were searched one by one.")
-
-
-class _Stream:
-    def __init__(self, ranking: Ranking, matches: Iterator[Match]) -> None:
-        self.ranking, self.terms, self._matches = ranking, ranking.terms, matches
-        self.ahead = list(islice(matches, 2))
-
-    def take(self) -> Match:
-        self.ahead += islice(self._matches, 1)
-        return self.ahead.pop(0)
 
 
 class Search:
@@ -64,7 +56,7 @@ class Search:
             return results._replace(notices=(notice, *results.notices))
         results = self._search(corpora) if request.query else self._browse(corpora[0])
         notices = [*results.notices, *self._limits(corpora, results)]
-        if named and "\n" not in request.query and not request.exact:
+        if named and not request.exact:
             notices.append(Notice(Topic.ADVICE, f'To keep to that time, set `since` and `until` to "{named.words}".'))
         return results._replace(notices=tuple(notices), offset=request.offset)
 
@@ -99,11 +91,14 @@ class Search:
         query = parse_query(wordings, exact=request.exact)
         notices = secrets.notices() + verdict.syntax_notices(query)
         streams = [self._stream(corpus, query, secrets) for corpus in corpora]
-        if query.has_demands and not query.is_exact and not any(stream.ahead for stream in streams):
+        matches = self._merged(streams)
+        first = list(islice(matches, 1))
+        if query.has_demands and not query.is_exact and not first:
             streams = [self._stream(corpus, parse_query(wordings, strict=False), secrets) for corpus in corpora]
+            matches = self._merged(streams)
             notices.append(_LOOSENED)
-        page, more = self._page(self._merge(streams))
-        terms = {stream.ranking.corpus.name: stream.terms for stream in streams}
+        page, more = self._page(chain(first, matches))
+        terms = {ranking.corpus.name: ranking.terms for ranking, _ in streams}
         paired = [(terms[match.corpus], match) for match in page]
         judged = verdict.judge(paired[:_JUDGED], self._weights)
         notices += _stream_notices(streams, page, more)
@@ -133,17 +128,18 @@ class Search:
         ranking, repeats = Ranking(snapshot, corpus, query, request, self._weights), Repeats()
         first = list(repeats.distinct([named]))
         ranked = self._refine(snapshot, ranking, repeats) if self._refine else repeats.distinct(ranking.blocks())
-        return _Stream(ranking, chain(first, ranked))
+        return ranking, chain(first, ranked)
 
-    def _merge(self, streams: list[_Stream]) -> Iterator[Match]:
-        while waiting := [stream for stream in streams if stream.ahead]:
-            yield (max(waiting, key=self._promise) if waiting[1:] else waiting[0]).take()
+    def _merged(self, streams: list[_Stream]) -> Iterator[Match]:
+        """Scores do not compare between the corpora, so the hit that holds more of the query goes first."""
+        terms = {ranking.corpus.name: ranking.terms for ranking, _ in streams}
 
-    def _promise(self, stream: _Stream) -> float:
-        if self._request.order != "relevance":
-            return stream.ahead[0].time if self._request.order == "newest" else -stream.ahead[0].time
-        fit = max(verdict.fit_of(stream.terms, match) for match in stream.ahead)
-        return fit * (self._weights.note_first if stream.ranking.corpus.name == "memory" else 1)
+        def promise(match: Match) -> float:
+            if self._request.order != "relevance":
+                return match.time if self._request.order == "newest" else -match.time
+            return verdict.fit_of(terms[match.corpus], match) * (1 if match.row else self._weights.note_first)
+
+        return merge(*(matches for _, matches in streams), key=promise, reverse=True)
 
     def _page(self, matches: Iterator[Match]) -> tuple[list[Match], bool]:
         """Also says whether there are more."""
@@ -204,8 +200,8 @@ def _stream_notices(streams: list[_Stream], page: list[Match], more: bool) -> li
     """Words that are absent from one corpus matter only if that is where the best hit is from."""
     shown = [match.corpus for match in page]
     notices = []
-    for stream in streams:
-        if (corpus := stream.ranking.corpus.name) in shown or not page:
-            own = verdict.term_notices(corpus, stream.terms) + stream.ranking.left_out(not more)
+    for ranking, _ in streams:
+        if (corpus := ranking.corpus.name) in shown or not page:
+            own = verdict.term_notices(corpus, ranking.terms) + ranking.left_out(not more)
             notices += [notice for notice in own if notice.topic is not Topic.ABSENT_WORDS or shown[:1] == [corpus]]
     return notices

@@ -12,6 +12,9 @@ _ITS_ROWS = f"h.id >= t.id << {OWNER_SHIFT} AND h.id < (t.id + 1) << {OWNER_SHIF
 
 
 class FilterReader(Reader):
+    def transcript_count(self) -> int:
+        return int(self._column("SELECT count(*) FROM transcripts")[0])
+
     def shadowed(self, ids: Iterable[int]) -> set[int]:
         return set(self._numbers(f"{_IDS} id {LISTED} AND {SHADOWED}", listed(ids)))
 

@@ -17,6 +17,7 @@ class Phrase(NamedTuple):
 
     words: tuple[str, ...]
     is_prefix: bool = False  # whether the last may be only the start of a word; some other words then match too
+    is_root: bool = False  # whether it may be the start of a stem, which is stricter
     opens: bool = False  # whether only a passage that starts with it is wanted
 
     @classmethod
@@ -105,11 +106,11 @@ def _in_fts5(table: Table, phrase: Phrase) -> Iterator[str]:
     """Words hold no punctuation and are quoted, so nothing that a user types is a syntax error."""
     text = " ".join(phrase.words)
     # The words of a note's passage start with its heading, so there it cannot be told how the text starts.
-    yield f'^"{text}"' if phrase.opens and table != "memory" else f'"{text}"'
-    if phrase.is_prefix and text:
+    start = "^" if phrase.opens and table != "memory" else ""
+    end = "*" if text and (phrase.is_prefix or phrase.is_root) else ""
+    yield f'{start}"{text}"{end}'
+    if phrase.is_prefix and text.isalpha() and text.isascii():
         # FTS5 stems a prefix, and compares it with stems: `runni*` would miss running, and `deploy*` deployment.
-        yield f'"{text}"*'
-        if text.isalpha() and text.isascii():
-            yield from (f'"{text[:end]}"' for end in range(max(len(text) - 5, 3), len(text)))
-            if not text.startswith(stem(text)):
-                yield f'"{text[:-1]}"*'
+        yield from (f'"{text[:end]}"' for end in range(max(len(text) - 5, 3), len(text)))
+        if not text.startswith(stem(text)):
+            yield f'"{text[:-1]}"*'

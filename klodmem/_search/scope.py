@@ -195,4 +195,5 @@ def _session_owners(snapshot: Snapshot, session: str) -> set[int]:
     except NotFoundError as error:
         if not (copies := snapshot.transcripts.in_session(handle)):  # only its subagents are left
             raise UsageError(f"{error} Give a session id, or the handle from a hit.") from None
-    return {transcript.id for transcript in copies + snapshot.transcripts.in_session(copies[0].name)}
+    members = snapshot.transcripts.in_session(copies[0].session)
+    return {each.id for each in copies} | {each.id for each in members if each.family == copies[0].name}

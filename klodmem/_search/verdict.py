@@ -23,7 +23,10 @@ class Verdict(NamedTuple):
 def together(terms: Terms, match: Match) -> Mask:
     """The best set of its terms that lie near each other. Those of a heading or a card are near all its text."""
     reach = _NEAR * max(shares.size for shares in terms.shares)
-    everywhere = match.mask & ~mask_of(span.term for span in match.spans) | match.headed
+    unplaced = match.mask & ~mask_of(span.term for span in match.spans)
+    everywhere = unplaced | match.headed
+    if not match.spans or match.spans[-1].start - match.spans[0].end <= reach:
+        return match.mask
     best, window = everywhere, dict[int, int]()
     for span in match.spans:
         window = {term: end for term, end in window.items() if span.start - end <= reach} | {span.term: span.end}
@@ -39,26 +42,24 @@ def fit_of(terms: Terms, match: Match) -> float:
 
 
 def _familiarity(terms: Terms) -> float:
-    """A question about something that never happened has words that occur nowhere."""
-    present = [sum(shares.words.values()) for shares in terms.shares]
-    return (sum(present) / len(present)) ** 3
+    """A question about something that never happened has words that occur nowhere. Each of them counts heavily."""
+    present = sum(sum(shares.words.values()) for shares in terms.shares) / len(terms.shares)
+    return present**3
 
 
-def _breadth(terms: Terms) -> float:
-    """Half the words of a long question are less likely to meet by chance than half of a short one."""
-    return float((sum(shares.size for shares in terms.shares) / len(terms.shares)) ** 0.8)
-
-
-def confidence(terms: Terms, match: Match) -> float:
-    return match.evidence * _familiarity(terms) * _breadth(terms)
+def _words_matched(terms: Terms, match: Match) -> float:
+    """Its evidence is a share of the query. Half of a long question meets by chance less often than half of a short."""
+    return match.evidence * sum(shares.size for shares in terms.shares) / len(terms.shares)
 
 
 def _is_convincing(terms: Terms, match: Match, w: Weights) -> bool:
     fits = terms.fits(match.mask)
     # A rewording is only a guess, so more is asked of it.
     holds_a_wording = any(fit > 0.999 and shares.size > 2 for fit, shares in zip(fits, terms.shares, strict=True))
-    bar = w.weak if len(terms.shares) == 1 else w.weak_reworded
-    return fits[0] >= w.sure or holds_a_wording or confidence(terms, match) >= (bar if match.row else w.weak_note)
+    bar = w.weak if match.row else w.weak_note
+    if len(terms.shares) > 1:
+        bar *= w.reworded
+    return fits[0] >= w.sure or holds_a_wording or _words_matched(terms, match) * _familiarity(terms) >= bar
 
 
 class _Held(NamedTuple):
@@ -104,8 +105,8 @@ def judge(best: list[tuple[Terms, Match]], w: Weights) -> Verdict:
     if first.by_meaning:
         return Verdict("by meaning, not by words: check it")
     text = f"at best {held.words} of {held.size} words{of_wording}"
-    if held.share == 1 and not held.are_together:
-        text += ", far apart"
+    if held.share == 1:
+        text = f"only the words{of_wording}" if held.are_together else f"the words{of_wording} are far apart"
     return Verdict(f"weak match: {text}" if is_weak else text, is_weak)
 
 

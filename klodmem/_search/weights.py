@@ -13,16 +13,18 @@ class Weights(NamedTuple):
 
     # What a passage holds, on a scale where all the query's words are worth about 1.
     saturation: float = 0.6  # BM25's k1
+    presence: float = 0.35  # the share of a word's worth that a text has however long it is
     phrase: float = 0.6
-    closeness: float = 0.35
-    neighbour: float = 0.5
-    stretch: float = 0.24
-    card: float = 0.8
+    closeness: float = 0.3
+    neighbour: float = 0.35
+    stretch: float = 0.2
+    card: float = 0.6
 
     # Factors.
     coverage: float = 0.65  # added to 1 for holding all of one wording
     form: float = 1.0  # the power to which the weight of its form is raised
     command: float = 1.6  # in place of that weight, for a shell call, if the question asks for one
+    later_part: float = 0.8
     project: float = 1.5
     session: float = 1.2
     period: float = 2.0
@@ -32,8 +34,8 @@ class Weights(NamedTuple):
 
     # A reply is weak unless one of its first hits has this much confidence, or holds the `sure` share of the query.
     weak: float = 4.1
-    weak_reworded: float = 3.2
-    weak_note: float = 2.85
+    weak_note: float = 3.7
+    reworded: float = 0.8  # of either, with `also`
     sure: float = 0.66
 
     # Optional stages.

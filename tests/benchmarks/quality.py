@@ -11,6 +11,7 @@ import random
 import re
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -28,23 +29,20 @@ from klodmem._search.weights import Weights
 from tests.benchmarks.generate import generate
 
 ABLATIONS = {
-    "dropping filler words": {"filler": False},
-    "irregular forms": {"inflection": 0},
     "synonyms": {"synonym": 0},
     "spelling correction": {"correction": 0},
-    "compounds and identifier parts": {"compound": 0, "part": 0},
-    "words that are in code too": {"topical": 0},
-    "asking for a command, or how": {"command": 0, "how": 0},
-    "a command's description": {"described": 0},
+    "other forms of a word": {"relative": 0},
     "exact phrase and closeness": {"phrase": 0, "closeness": 0},
     "more of one wording": {"coverage": 0},
-    "neighbours and the paired call": {"before": 0, "after": 0, "partner": 0},
-    "the stretch before": {"stretch": 0, "stretch_held": 0},
-    "a named month": {"period": 1},
-    "fuller messages": {"fullness": 0},
-    "weights by kind": dict.fromkeys(("prompt", "call", "edit", "output", "dump", "error", "thinking"), 1),
-    "name, description and headings": {"card": 1, "heading": 1},
+    "neighbours": {"neighbour": 0},
+    "the stretch around": {"stretch": 0},
+    "a note's name and description": {"card": 0},
+    "weights by form": {"form": 0},
+    "asking for a command": {"command": 0.7},
+    "later parts count for less": {"later_part": 1},
+    "a named time": {"period": 1},
 }
+UNANSWERED = Path(__file__).with_name("unanswered.jsonl")  # model-written, about things that never happened
 
 
 class AtRest:
@@ -133,8 +131,18 @@ def report_sets(sets):
                 row(f"{name}, with `also`" if reworded else name, group, *cells)
     row("LoCoMo by session, hit@1", fmean(is_first_session(*pair) for pair in sets["LoCoMo"]))
     if "large, large" in sets:
+        report_unanswered(sets)
         report_replies(sets)
         report_exact(sets)
+
+
+def report_unanswered(sets):
+    for name, corpus in (("large, large", "history"), ("memory", "memory")):
+        pairs = [(sets[name][0][0], replace(q, corpus=corpus)) for q in evaluate.load_questions(str(UNANSWERED))]
+        reworded = [(engine, question) for engine, question in pairs if question.also]
+        asked, with_also = run(pairs, Weights()), run(reworded, Weights(), reworded=True)
+        for label, outcomes in (("as asked", asked), ("with `also`", with_also)):
+            row(f"No answer in {corpus}, {label}", len(outcomes), "called weak", evaluate.doubts(outcomes)["no_answer"])
 
 
 def default_reply(engine, question):

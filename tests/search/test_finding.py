@@ -95,7 +95,7 @@ def test_all_words_is_said_only_of_words_that_are_near_each_other(home, s):
     s.claude(far_apart())
     home.memory("n", far_apart())
     for corpus in ("history", "memory"):
-        assert home.ask("deploy staging", corpus=corpus)["match"] == "at best 2 of 2 words, far apart"
+        assert home.ask("deploy staging", corpus=corpus)["match"] == "the words are far apart"
         assert home.ask("deploy docs", corpus=corpus)["match"] == "all words"
 
 
@@ -106,7 +106,8 @@ def test_a_question_about_a_time_gets_its_sessions_or_a_pointer(home, s):
     recent.user("tidy the importer")
     listed = home.ask("what did I do yesterday")
     assert [each["session"] for each in listed["sessions"]] == [recent.id] and "`since`" in listed["notices"][0]
-    assert "`since`" in home.ask("what did the quokka do last week")["notices"][-1]
+    assert "`since`" in home.ask("what did the quokka do last week?")["notices"][-1]
+    assert home.ask("the quokka of last week and of yesterday too")["notices"] == []
     assert home.refs("yesterday") == [f"{s.handle}:1"]
 
 
@@ -219,3 +220,16 @@ def test_a_reply_mentions_the_clean_up_only_while_the_archive_is_off(home, s):
     assert "deletes sessions" not in home.reply("zebra")
     home.configure(archive=False)
     assert "deletes sessions after 30 days" in home.reply("zebra") and "deletes" not in home.reply("quokka")
+
+
+@pytest.mark.parametrize("query", ["stripe", "curry", "elasticsearch"])
+def test_a_name_is_not_taken_for_a_form_of_an_english_word(home, s, query):
+    s.claude("The current string is a search for elastic.")
+    assert home.refs(query) == []
+
+
+def test_the_agent_filter_applies_to_both_corpora(home, s):
+    ref = s.user("quokka")
+    home.memory("n", "quokka")
+    assert (home.refs("quokka", agent="claude"), home.notes("quokka", agent="claude")) == ([ref], ["n"])
+    assert home.refs("quokka", agent="codex") == home.notes("quokka", agent="codex") == []

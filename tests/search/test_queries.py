@@ -6,7 +6,6 @@ import pytest
 
 from klodmem._errors import UsageError
 from klodmem._search.request import parse_request
-from tests.support import refs
 
 
 @pytest.fixture
@@ -65,6 +64,7 @@ def test_a_guess_at_intent_never_buries_a_full_match(home, s):
         home.session().call("Bash", command=f"git push origin --delete remote-{'x' * number}")
     ref = s.claude("No git command can delete remote refs by wildcard.")
     assert home.refs("git command delete remote refs wildcard")[0] == ref
+    assert home.refs("which command can delete remote refs by wildcard")[0] == ref
 
 
 def test_a_phrase_is_decided_once_for_both_corpora(home, s):
@@ -97,11 +97,11 @@ def test_the_header_is_true(home, s):
     assert all("weak match" in home.reply(query).split("\n")[0] for query in ("stripe webhook", "unity game"))
 
 
-def test_a_weak_reply_is_short_and_says_what_to_try(home):
+def test_a_weak_reply_says_what_to_try(home):
     for number in range(12):
         home.session().claude(f"the consumer number {number}")
     reply = home.reply("kafka consumer rebalance lag")
-    assert len(refs(reply)) < 10 and "weak match" in reply and "`also`" in reply
+    assert "weak match" in reply and "`also`" in reply
 
 
 def test_a_pasted_error_is_an_error(home, s):

@@ -175,6 +175,12 @@ def named_month(home, good, bad):
     return "quokka in March 2026", said(good, home.session(days=90), "my quokka", "an quokka")
 
 
+@signal(later_part=1)
+def the_start_of_a_long_message(home, good, bad):
+    half = f"{PAD}. " * 11
+    return "quokka", said(good, bad, f"quokka {half}\n\n{half}", f"{half}\n\nquokka {half}")
+
+
 @signal(scripted=1)
 def scripted(home, good, bad):
     bad.user("go", entrypoint="sdk-ts")

@@ -50,8 +50,9 @@ def _period(name: str, text: str) -> Period:
 
 
 def named_period(query: str) -> NamedPeriod | None:
-    """A time that a question names, such as "last week" or "March 2026"."""
-    if named := re.search(rf"(?<![\w.-])(?:{_DATED}|{_RECENT})(?![\w-])", query.lower()):
+    """A time that a question names. One such as "last week" counts only at either end, where it is no subject."""
+    pattern = rf"(?<![\w.-]){_DATED}\b|\A(?:{_RECENT})(?=[ ,])|(?<!from )\b(?:{_RECENT})(?=\W*\Z)"
+    if "\n" not in query and (named := re.search(pattern, query.lower()[:300])):
         with suppress(UsageError):
             return NamedPeriod(named[0], _period("query", named[0]))
     return None

@@ -179,14 +179,10 @@ class Expansion:
     def _stand_ins(self, own: Known, wording: Wording) -> Iterator[Known]:
         word, w, rows = own.term.word, self._w, sum(own.rows.values())
         is_asked = wording is self._query.wordings[0]
-        if w.correction and is_asked and self._may_be_a_slip(word, rows, wording):
-            self._slips += 1
-            # A word that is there at all gives way only to one that is far more common.
-            # In a sentence, a word two edits from any other is far more often real than misspelt.
-            if others := self._vocabulary.corrections(word, 8 * rows or 1, bold=len(wording.text.split()) <= 5):
-                term = Term(own.term.label, tuple(tuple(other.split()) for other in others), use=Use.CORRECTION)
-                trust = 0.8 if is_surely_a_slip(word, others[0]) else 0
-                yield Known(term, self._count(term), own.head, w.correction, trust)
+        if w.correction and is_asked and (others := self._corrections(word, rows, wording)):
+            term = Term(own.term.label, tuple(tuple(other.split()) for other in others), use=Use.CORRECTION)
+            trust = 0.8 if is_surely_a_slip(word, others[0]) else 0
+            yield Known(term, self._count(term), own.head, w.correction, trust)
         if w.relative and _may_inflect(own.term, wording):
             forms = self._vocabulary.relatives(word, is_rare=rows <= _RARE)
             yield self._commoner(own, Term(word, forms, use=Use.RELATIVE, prefix=True), w.relative, trust=0.8)
@@ -207,11 +203,16 @@ class Expansion:
         self._taken.update(free)
         return tuple(free.values())
 
-    def _may_be_a_slip(self, word: str, rows: int, wording: Wording) -> bool:
-        most_rows, most_slips = (0, 1) if wording.is_pasted else (_RARE, _MOST_CORRECTIONS)
-        if rows > most_rows or self._slips >= most_slips:
-            return False
-        return word.isalpha() and (5 if rows else 4) <= len(word) <= 30 and not thesaurus.is_english(word)
+    def _corrections(self, word: str, rows: int, wording: Wording) -> list[str]:
+        """In a sentence, a word that is rare, or two edits from any other, is far more often real than misspelt."""
+        most_slips = 1 if wording.is_pasted else _MOST_CORRECTIONS
+        if rows > (_RARE if wording.is_short else 0) or self._slips >= most_slips:
+            return []
+        if not word.isalpha() or not (5 if rows else 4) <= len(word) <= 30 or thesaurus.is_english(word):
+            return []
+        self._slips += 1
+        # A word that is there at all gives way only to one that is far more common.
+        return self._vocabulary.corrections(word, least=8 * rows or 1, bold=wording.is_short)
 
 
 def _may_inflect(term: Term, wording: Wording) -> bool:

@@ -43,11 +43,12 @@ def parse_query(given: list[str], *, exact: bool = False, strict: bool = True) -
     texts = list(dict.fromkeys(filter(None, given))) or [""]
     learn_stems(word for text in texts for word in _words(text[:2000]))
     if exact:
-        return Query(tuple(map(_exact_wording, texts)), is_exact=True)
+        return Query(tuple(map(_exact_wording, texts)), has_demands=True, is_exact=True)
     wants_command = "\n" not in texts[0] and bool(_ASKS_FOR_COMMAND.match(texts[0]))
     wordings = tuple(_wording(text, strict, wants_command) for text in texts)
-    named = named_period(texts[0]) if "\n" not in texts[0] else None
-    return Query(wordings, wants_command=wants_command, period=named.period if named else None)
+    named = named_period(texts[0])
+    has_demands = any(term.required for wording in wordings for term in wording.terms)
+    return Query(wordings, has_demands, wants_command=wants_command, period=named.period if named else None)
 
 
 def parse_excluded(text: str) -> list[Term]:

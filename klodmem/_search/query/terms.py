@@ -45,7 +45,11 @@ class Term(NamedTuple):
         first, *others = self.forms
         cuts = range(1, len(first)) if self.required else ()
         rests = [Phrase(first[cut : cut + _OPENING], opens=True) for cut in cuts]
-        return [Phrase(first, self.prefix), *map(Phrase, others), *rests]
+        return [
+            Phrase(first, is_prefix=self.prefix and self.required, is_root=self.prefix),
+            *map(Phrase, others),
+            *rests,
+        ]
 
 
 class Wording(NamedTuple):
@@ -68,6 +72,10 @@ class Wording(NamedTuple):
         return False
 
     @property
+    def is_short(self) -> bool:
+        return len(self.text.split()) <= 5
+
+    @property
     def is_sentence(self) -> bool:
         return not self.is_pasted and sum(term.use is Use.WORD for term in self.terms) >= 3
 
@@ -78,6 +86,7 @@ def _is_one_word(pair: str) -> bool:
 
 class Query(NamedTuple):
     wordings: tuple[Wording, ...]
+    has_demands: bool  # whether any term is required
     is_exact: bool = False
     wants_command: bool = False
     period: Period | None = None  # that it names
@@ -85,7 +94,3 @@ class Query(NamedTuple):
     @property
     def text(self) -> str:
         return self.wordings[0].text
-
-    @property
-    def has_demands(self) -> bool:
-        return any(term.required for wording in self.wordings for term in wording.terms)

@@ -16,11 +16,13 @@ from klodmem._index.words import Lookup, Phrase, forms_by_table
 from klodmem._model import Form
 from klodmem._search.query.matcher import Matcher
 from klodmem._search.query.terms import Term, Words
+from klodmem._search.query.thesaurus import is_english
 from klodmem._text.stems import stem, stems
 
 _COUNTED = 1000  # rows that are always counted
 _LONG = 7  # letters; a shorter word lies near many another
 _SHORTEST = 3  # letters of a word inside another
+_SHORTEST_ROOT = 6  # in ASCII, where a shorter one is the start of some English word too
 _SCANNED = 60  # stems, in looking for a word with two slips
 _LONGER_WORDS = 12
 
@@ -44,8 +46,8 @@ class Vocabulary:
 
     def relatives(self, word: str, *, is_rare: bool) -> tuple[Words, ...]:
         """The start that it shares with its other endings and its compounds, and then whole words."""
-        ending = min(max(len(word) - _SHORTEST, 0), 3 if len(word) > _LONG else 2)
-        start = word[: len(word) - ending]
+        ending = 3 if len(word) > _LONG else 2
+        start = word[: max(len(word) - ending, _SHORTEST_ROOT if word.isascii() else _SHORTEST)]
         # Scripts that run from right to left join articles and prepositions to the start of a word.
         joins = unicodedata.bidirectional(word[0]) in ("R", "AL")
         shorter = [word[cut:] for cut in (1, 2, 3) if joins and len(word) - cut >= _SHORTEST]
@@ -60,7 +62,8 @@ class Vocabulary:
     def _halves(self, word: str) -> list[str]:
         """The two words of which it is a compound."""
         splits = ([word[:at], word[at:]] for at in range(5, len(word) - 4))
-        return next((halves for halves in splits if all(map(self._frequency, halves))), [])
+        indexed = (halves for halves in splits if all(map(self._frequency, halves)))
+        return next((halves for halves in indexed if not any(map(is_english, halves))), [])
 
     # Spelling
 

@@ -43,6 +43,7 @@ class Candidates:
         self._wanted = forms_by_table(frozenset(corpus.lookup.forms))
         self._main = next(iter(self._wanted))
         self._effort = min(1 + (len(terms.shares) - 1) / 2, 2.5)  # the budgets grow by half for each further wording
+        self._is_narrow = corpus.share < 0.3  # only then does it pay to filter a whole list inside the index
         self._common: list[_Posting] = []  # the most telling first
         self._nominate_rare()
         self._nominate_together()
@@ -57,18 +58,20 @@ class Candidates:
         used = [posting for posting in postings if posting.size and terms.weight[posting.number]]
         return sorted(used, key=lambda posting: self._cost(posting) / terms.weight[posting.number])
 
-    def _cost(self, posting: _Posting) -> int:
-        return posting.size if posting.table == self._main else posting.size * _TOOL_COST
+    def _cost(self, posting: _Posting) -> float:
+        size = posting.size * self._corpus.share if self._is_narrow else posting.size
+        return size if posting.table == self._main else size * _TOOL_COST
 
     def _nominate_rare(self) -> None:
         room = _BUDGET * self._effort
+        lookup = self._corpus.lookup if self._is_narrow else self._corpus.lookup._replace(owners=None)
         for posting in self._postings():
             if self._terms.known[posting.number].term.required:
                 self.is_pruned |= self._nominate([posting], _DEMANDED) == _DEMANDED
             elif self._cost(posting) <= min(room, _RARE * self._effort):
                 room -= self._cost(posting)
                 # Whatever their form, since one that is filtered out still lends its words to its neighbours.
-                self._mark([posting], self._corpus.lookup._replace(forms=forms_by_table()[posting.table]))
+                self._mark([posting], lookup._replace(forms=forms_by_table()[posting.table]))
             else:
                 self._common.append(posting)
 
@@ -110,7 +113,7 @@ class Candidates:
         groups = [self._terms.known[posting.number].term.phrases for posting in postings]
         ids = self._words.find(lookup._replace(groups=groups), most, oldest=self._oldest)
         held, known, mask = self.held, self.held.get, mask_of(posting.number for posting in postings)
-        for id in ids:
+        for id in self._corpus.asking.cut_from(ids):
             held[id] = known(id, 0) | mask
         return len(ids)
 

@@ -28,6 +28,8 @@ class History(HistoryScope):
         self.vocabulary = Vocabulary(snapshot, HISTORY_FORMS)
         without = [phrase for term in self.excluded for phrase in term.phrases]
         self.lookup = Lookup([], self.forms, self.owners, without)
+        # How much of the corpus passes the filters.
+        self.share = 1.0 if self.owners is None else len(self.owners) / max(snapshot.filters.transcript_count(), 1)
 
     def favours(self, period: Period | None, w: Weights) -> list[Favour]:
         snapshot = self._snapshot
@@ -77,6 +79,8 @@ class History(HistoryScope):
 
 class Notes(NoteScope):
     name: Corpus = "memory"
+    asking = AskingTurn("", {})
+    share = 1.0
 
     def __init__(self, snapshot: Snapshot, projects: Projects, request: Request) -> None:
         super().__init__(snapshot, projects, request)

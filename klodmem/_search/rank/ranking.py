@@ -6,16 +6,16 @@ a pool of the best is sorted again with their surroundings, and a block of the b
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import groupby, islice
 from math import prod
-from operator import mul
+from operator import mul, or_
 from typing import NamedTuple
 
 from klodmem._index import rowids
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup
-from klodmem._model import COMMANDS, Form, Notice, Passage, Topic
+from klodmem._model import Form, Notice, Passage, Topic
 from klodmem._search.query.expand import Expansion, Mask, Rows, Terms, mask_of, members
 from klodmem._search.query.matcher import Span
 from klodmem._search.query.terms import Query, Term, Use
@@ -27,11 +27,11 @@ from klodmem._search.request import Request
 from klodmem._search.weights import Weights
 from klodmem._text.clean import normalize, squeeze
 
-_POOL = 80
-_BLOCK = 20
+_POOL = 56
+_BLOCK = 18
 _PER_SESSION = 4  # matches that count, where sessions are what is asked for
 _NEIGHBOURS = 2, 1  # passages before, and after
-_STRETCH = 24, 8
+_STRETCH = 24, 4
 _FEW = 6  # passages
 
 
@@ -68,7 +68,7 @@ class Ranking:
         self._candidates = Candidates(snapshot, corpus, self.terms, oldest=request.order == "oldest")
         self._favours = corpus.favours(query.period, w)
         self._words = self.terms.where(lambda term: term.use is not Use.HELP)
-        self._demands = self.terms.where(lambda term: term.required or term.prefix)
+        self._certain = self.terms.where(lambda term: not (term.required or term.prefix))
         self._contexts: dict[int, _Context] = {}
         self._taken: Counter[int] = Counter()  # matches by owner
         self._has_dropped_weak = False
@@ -77,7 +77,7 @@ class Ranking:
         vocabulary, phrases = self.corpus.vocabulary, term.phrases
         tables = [table for table in vocabulary.sizes if table != "tools" or term.use is not Use.SYNONYM]
         rows = {table: vocabulary.rows_with(table, phrases) for table in tables}
-        if isinstance(self.corpus, History) and self.corpus.asking.starts and 0 < sum(rows.values()) <= _FEW:
+        if self.corpus.asking.starts and 0 < sum(rows.values()) <= _FEW:
             # A slip is often indexed already, in the very prompt that is asking.
             return rows if self.corpus.asking.cut_from(self._snapshot.words.find(Lookup([phrases]))) else {}
         return rows
@@ -151,7 +151,7 @@ class Ranking:
         self._candidates.look_around(pool)
         held = self._candidates.held
         surroundings = rowids.Surroundings(held)
-        cards = rowids.with_form(held, {Form.CARD}) if isinstance(self.corpus, Notes) else ()
+        cards = rowids.with_form(held, {Form.CARD}) if self.corpus.name == "memory" else ()
         on_card = {rowids.owner_of(id): held[id] for id in cards}
         for id in pool:
             self._contexts[id] = self._context(id, surroundings, on_card.get(rowids.owner_of(id), 0))
@@ -159,27 +159,19 @@ class Ranking:
 
     def _context(self, id: int, surroundings: rowids.Surroundings, on_card: Mask) -> _Context:
         terms, held, w = self.terms, self._candidates.held, self._w
-        near = once = twice = 0
-        for other in surroundings.within(id, *_NEIGHBOURS):
-            near |= held[other]
-        for other in surroundings.within(id, *_STRETCH):
-            twice |= once & held[other]
-            once |= held[other]
-        worth = signals.neighbours(terms, held[id], near, w) + signals.stretch(terms, held[id], once, twice, w)
+        near = reduce(or_, map(held.__getitem__, surroundings.within(id, *_NEIGHBOURS)))
+        around = reduce(or_, map(held.__getitem__, surroundings.within(id, *_STRETCH)))
+        worth = signals.neighbours(terms, held[id], near, w) + signals.stretch(terms, held[id], around, w)
         return _Context(worth + signals.card(terms, on_card, w), near, on_card)
 
     def _estimate(self, id: int) -> float:
-        mask = self._candidates.held[id]
-        own = self.terms.worth(mask) * signals.unread_saturation(rowids.length_of(id), self._w)
-        return (own + self._contexts[id].worth) * self._standing(id, mask)
+        own = self.terms.worth(self._candidates.held[id]) * signals.unread_saturation(rowids.length_of(id), self._w)
+        return (own + self._contexts[id].worth) * self._standing(id)
 
-    def _standing(self, id: int, mask: Mask) -> float:
-        """That a command is wanted is only a guess, so whatever holds every word keeps up with the commands."""
-        wants_command, form = self.terms.query.wants_command, rowids.form_of(id)
-        weight = signals.form_weight(form, wants_command, self._w)
-        if wants_command and form not in COMMANDS and self.terms.holds_all(mask):
-            weight *= self._w.command
-        return weight * prod(factor for owners, factor in self._favours if rowids.owner_of(id) in owners)
+    def _standing(self, id: int) -> float:
+        """What its form and its owner make of a passage."""
+        favour = prod(factor for owners, factor in self._favours if rowids.owner_of(id) in owners)
+        return favour * signals.form_weight(rowids.form_of(id), self.terms.query.wants_command, self._w)
 
     # By the text
 
@@ -195,9 +187,9 @@ class Ranking:
         matches = []
         for passage in self.corpus.read(ids):
             reading = self._read(passage, f"{passage.heading}\n" if passage.heading else "")
-            if not self._meets_demands(reading):
+            if self.terms.query.has_demands and not self._is_a_match(passage, reading):
                 reading = self._read(passage, *self._seams(passage))
-            if self._meets_demands(reading):
+            if self._is_a_match(passage, reading):
                 matches.append(self._scored(passage, reading))
         return matches
 
@@ -205,9 +197,10 @@ class Ranking:
         """The index can only narrow a prefix or a phrase down, so for those the text decides."""
         terms, text = self.terms, before + passage.text + after
         listed = self._candidates.held.get(passage.id, 0)
-        possible = listed | self._candidates.common & terms.nominating if listed else terms.nominating
-        spans = terms.matcher.find(text, members(possible))
-        mask = mask_of(span.term for span in spans) | listed & ~self._demands
+        unlisted = self._candidates.common if listed else terms.nominating  # what the index was not asked
+        spans = terms.matcher.find(text, members(listed | (unlisted & terms.nominating)))
+        found, certain = mask_of(span.term for span in spans), listed & self._certain
+        mask = found | certain
         is_exact = False
         if terms.query.has_demands or terms.holds_all(mask):
             squeezed = squeeze(normalize(text))
@@ -216,10 +209,12 @@ class Ranking:
             spans = [Span(start - len(before), end - len(before), term) for start, end, term in spans]
         return _Reading(mask | listed if is_exact else mask, spans, is_exact)
 
-    def _meets_demands(self, reading: _Reading) -> bool:
+    def _is_a_match(self, passage: Passage, reading: _Reading) -> bool:
+        """One that an embedder has found need hold no word."""
         if self.terms.query.is_exact:
             return reading.is_exact
-        return self.terms.meets_demands(reading.mask)
+        is_mistaken = not reading.mask and passage.id in self._candidates.held
+        return self.terms.meets_demands(reading.mask) and not is_mistaken
 
     def _seams(self, passage: Passage) -> tuple[str, str]:
         """As much of the text before and after it as a phrase could run into."""
@@ -240,5 +235,6 @@ class Ranking:
         match.headed = mask_of(span.term for span in spans if span.start < 0) | context.on_card
         match.spans = [span for span in spans if span.start >= 0 and span.end <= len(passage.text)]
         match.evidence = worth * signals.coverage(terms, match.mask, w)
-        match.score = match.evidence * self._standing(passage.id, mask) * self.corpus.discount(passage, w)
+        discount = signals.later_part(passage, w) * self.corpus.discount(passage, w)
+        match.score = match.evidence * self._standing(passage.id) * discount
         return match

@@ -6,21 +6,21 @@ Some add to the worth of its words, on a scale where all the query's words are w
 from collections import Counter
 from itertools import chain, pairwise
 
-from klodmem._model import COMMANDS, Form
+from klodmem._model import COMMANDS, Form, Passage
 from klodmem._search.query.expand import Mask, Terms, members
 from klodmem._search.query.matcher import Span
 from klodmem._search.weights import Weights
 
 _USUAL_LENGTH = 300  # of a message, in characters
+_REPEATED_EVERY = 1000  # characters
 _NEAR = 100  # characters
 
 # What was said, or written in a note, has a weight of 1.
-_BY_KIND = {"error": 0.9, "thinking": 0.85, "call": 0.75, "summary": 0.7, "output": 0.6}
+_BY_KIND = {"error": 0.75, "call": 0.7, "summary": 0.7, "thinking": 0.6, "output": 0.6}
 _BY_FORM = {
-    Form.REPORT: 0.85,
     Form.PLAN: 0.85,
     Form.RECAP: 0.85,
-    Form.EDIT: 0.65,
+    Form.EDIT: 0.55,
     Form.TO_DO: 0.45,  # names every matter of its session, again at each step, and settles none
     Form.POINTER: 0.4,  # the note that it points to says more
     Form.DUMP: 0.35,
@@ -28,14 +28,15 @@ _BY_FORM = {
 }
 
 
-def saturation(occurrences: int, length: float, w: Weights) -> float:
-    """BM25's term frequency. A word counts for less in a long text, and for more if it is repeated."""
-    return occurrences * (w.saturation + 1) / (occurrences + w.saturation * max(length / _USUAL_LENGTH, 1))
+def saturation(occurrences: float, length: float, w: Weights) -> float:
+    """The term frequency of BM25+. A word counts for more if it is repeated, and for less in a long text."""
+    frequency = occurrences * (w.saturation + 1) / (occurrences + w.saturation * max(length / _USUAL_LENGTH, 1))
+    return w.presence + (1 - w.presence) * frequency
 
 
 def unread_saturation(length: float, w: Weights) -> float:
     """A guess at that before the text is read. A long text that matches tends to repeat the words."""
-    return float(saturation(1, length, w) ** 0.3)
+    return saturation(1 + length / _REPEATED_EVERY, length, w)
 
 
 def own_words(terms: Terms, mask: Mask, spans: list[Span], length: int, w: Weights) -> float:
@@ -70,9 +71,9 @@ def neighbours(terms: Terms, own: Mask, near: Mask, w: Weights) -> float:
     return w.neighbour * (terms.worth(own | near) - terms.worth(own))
 
 
-def stretch(terms: Terms, own: Mask, once: Mask, twice: Mask, w: Weights) -> float:
-    """Where a matter is dealt with, its words keep coming up. This counts those that the passage lacks."""
-    return w.stretch * (terms.worth(own | once) + terms.worth(own | twice) - 2 * terms.worth(own))
+def stretch(terms: Terms, own: Mask, around: Mask, w: Weights) -> float:
+    """Where a matter is dealt with, its words have been coming up for a dozen messages or more."""
+    return w.stretch * (terms.worth(own | around) - terms.worth(own))
 
 
 def card(terms: Terms, on_card: Mask, w: Weights) -> float:
@@ -90,3 +91,8 @@ def form_weight(form: Form, wants_command: bool, w: Weights) -> float:
     if wants_command and form in COMMANDS:
         return w.command
     return float(_BY_FORM.get(form, _BY_KIND.get(form.kind, 1)) ** w.form)
+
+
+def later_part(passage: Passage, w: Weights) -> float:
+    """A long text says what it is about at its start. Each further part is one more chance to match by accident."""
+    return w.later_part if passage.part else 1
