@@ -1,10 +1,13 @@
 """tests/stored has a data folder for each format, as users have it. Add one for a new format; never edit these."""
 
 import gzip
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+
+from klodmem._model import Found, Source
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -64,3 +67,36 @@ def test_what_was_archived_on_request_outlives_a_deletion_under_the_default(home
     s.path.unlink()
     for _ in home.rebuilt_too():
         assert len(home.refs("numbat", group="none")) == before > 1
+
+
+def test_what_version_3_stored_still_opens(home):
+    shutil.copytree(STORED / "3", home.data)
+    hits = home.hits("numbat", group="none")
+    assert {(hit["ref"], hit["agent"], hit["kind"]) for hit in hits} == {
+        ("11111111:1", "claude", "message"),
+        ("11111111:3", "claude", "error"),
+        ("a4444444:1", "claude", "message"),
+        ("20da2a4b:4", "codex", "message"),
+    }
+    (session,) = home.ask(branch="fix/numbat")["sessions"]
+    assert (session["title"], session["archived"]) == ("Numbat hunt", True)
+    assert home.notes("dunnart")
+    (secret,) = home.json("secrets")["secrets"]
+    assert (secret["kind"], [place["ref"] for place in secret["places"]]) == ("DB_PASSWORD", ["11111111:1"])
+    assert {json.loads(path.read_text())["format"] for path in home.data.rglob("*.json")} == {3}
+
+
+def test_version_3s_rules_secrets_and_ties_still_hold(home):
+    shutil.copytree(STORED / "3", home.data)
+    s = home.session()
+    s.user("the forgotten bilby", uuid="bilby-record")
+    s.claude("a bilby in PROJECT  OSPREY")
+    s.call("Read", file_path=str(home.memory("forgotten", "a bilby, written later")))
+    s.result("a bilby, read later")
+    kept = s.user("the remembered bilby has plum7Harbor")
+    home.session("ignored/web").user("a bilby in a sub-folder of an ignored project")
+    home.memory("n", "a bilby under a name that the ignored project had", project="renamed")
+    assert home.refs("bilby", group="none") == [kept] and home.notes("bilby") == []
+    assert not home.holds("plum7Harbor")
+    (launch,) = home.engine().policy.ties.launches_behind(Found("n.md", Source.MEMORY, slug="-code-renamed"))
+    assert launch.folder == "/code/ignored"
