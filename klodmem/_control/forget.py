@@ -1,6 +1,5 @@
 """Turning what the user wants to forget into a rule. It holds only hashes, and `losses` tells what it takes."""
 
-import os
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -21,10 +20,9 @@ from klodmem._keep.rules import (
     queued_key,
     sent_key,
     title_key,
-    whole_text,
     without_fork_suffix,
 )
-from klodmem._model import CALLS, Form, Note, Passage, Source, Transcript
+from klodmem._model import TOOL_TRAFFIC, Form, Note, Passage, Source, Transcript
 from klodmem._search.refs import HistoryRef, NoteRef, copies_of, notes_at, resolve
 from klodmem._text.clean import one_line
 from klodmem._text.keys import key, to_hex
@@ -32,7 +30,7 @@ from klodmem._text.keys import key, to_hex
 _LONGEST_PHRASE = 4000  # characters
 _TELLING = 10  # characters; shorter texts are alike by chance
 _SAME_MOMENT = 60_000  # between a prompt's two timestamps, in its transcript and in the log of prompts
-_PATH_REACH = 1000  # characters at the start of a call
+_SAMPLED_LINES = 20  # of a note, by which a copy of it is known
 _PLACEHOLDER = re.compile(r"\[[^\[\]]{1,60}\]")
 
 
@@ -65,18 +63,15 @@ def _for_note(snapshot: Snapshot, ref: NoteRef, root: str) -> Forget:
 
 
 def _quoting_calls(snapshot: Snapshot, note: Note) -> Iterator[int]:
-    """Those that hint at its path, as `cat memory/*` does, and that carry most of its lines. Their results go too."""
-    hints = note.file_name, os.path.basename(os.path.dirname(note.path))
+    """The calls and results that carry it without naming its path, as `cat memory/*` and `grep -r` do."""
     text = "".join(passage.text for passage in snapshot.notes.passages(note.id)[1:])
     lines = {line for line in map(str.strip, text.split("\n")) if len(line) > 2 * _TELLING}
+    longest = sorted(lines, key=lambda line: (-len(line), line))[:_SAMPLED_LINES]
     for transcript in snapshot.transcripts.all():
-        for call in snapshot.rows_from(transcript, forms=CALLS):
-            if not call.part and any(hint in call.text[:_PATH_REACH] for hint in hints):
-                result = snapshot.partner(call)
-                parts = snapshot.whole(call) + (snapshot.whole(result) if result else [])
-                carried = whole_text(parts)
-                if sum(len(line) for line in lines if line in carried) * 2 > sum(map(len, lines)):
-                    yield from (part.key for part in parts)
+        for message in joined(snapshot.rows_from(transcript, forms=TOOL_TRAFFIC | {Form.PLAN})):
+            has_most = 2 * sum(line in message.text for line in longest) > len(longest)
+            if has_most or (note.file_name in message.text and any(line in message.text for line in lines)):
+                yield from (each.key for each in (message, snapshot.partner(message)) if each)
 
 
 def _places(notes: list[Note], root: str) -> set[int]:

@@ -49,7 +49,7 @@ def plan_ignore(view: View, policy: Policy, name: str, *, keep: bool) -> IgnoreP
     held = [folder for folder, launch in _archived(policy) if area.holds(launch)]
     archives = () if keep else tuple(sorted({*rule.archives, *(place_of(archive, folder) for folder in held)}))
     others = [other for other in policy.rules.ignore if other.project != rule.project]
-    rule = rule._replace(archives=archives, repositories=_repositories(snapshot, rule))
+    rule = rule._replace(archives=archives, birthmarks=_birthmarks(snapshot, rule))
     trial = Policy(policy.places, policy.settings, Rules(policy.rules.root, (), [*others, rule]))
     losses = Losses(snapshot, trial)
     for folder in held:
@@ -80,16 +80,16 @@ def _rule_for(view: View, rules: Rules, name: str) -> Ignore:
         if old.project == rule.project:
             area = Area([*area.folders, *old.folders], [*area.slugs, *old.slugs], [*area.bare_slugs, *old.bare_slugs])
             rule = rule._replace(archives=(*rule.archives, *old.archives), notes=(*rule.notes, *old.notes))
-            rule = rule._replace(repositories=(*rule.repositories, *old.repositories))
+            rule = rule._replace(birthmarks=(*rule.birthmarks, *old.birthmarks))
     return rule._replace(slugs=tuple(area.slugs), folders=tuple(area.folders), bare_slugs=tuple(area.bare_slugs))
 
 
-def _repositories(snapshot: Snapshot, rule: Ignore) -> tuple[str, ...]:
-    """Those that lie wholly in the project, so that they stay out if they move."""
+def _birthmarks(snapshot: Snapshot, rule: Ignore) -> tuple[str, ...]:
+    """Of the folders and repositories that lie wholly in the project, so that they stay out if they move."""
     area = rule.area
     used = {*rule.folders, *(launch.folder for launch in snapshot.transcripts.launches() if launch.folder)}
     marks = {birthmark(repository) for repository in map(repository_of, used) if area.holds_path(repository)}
-    return tuple(sorted({*rule.repositories, *marks} - {""}))
+    return tuple(sorted({*rule.birthmarks, *marks} - {""}))
 
 
 def _own_contents(hidden: set[Note], staying: list[Note]) -> set[str]:

@@ -5,15 +5,20 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from klodmem._answers.sessions import View
-from klodmem._disk.files import printable
+from klodmem._control.traces import side_files
+from klodmem._disk.files import printable, read_text
+from klodmem._keep.policy import Policy
 from klodmem._model import Launch, Period, Redaction, Source
 from klodmem._search.refs import handle_of
+from klodmem._text.keys import secret_key
 from klodmem._text.redact import GENERATED
+
+_SIDE_FILE_LIMIT = 32 * 1024 * 1024
 
 
 class Place(NamedTuple):
     time: int
-    ref: str  # empty for a logged prompt that a transcript has too
+    ref: str  # empty for a logged prompt that a transcript has too, and for a side file
     file: str  # empty if only klodmem's redacted copy is left
     line: int
     launch: Launch
@@ -31,7 +36,7 @@ class Secret(NamedTuple):
         return self.kind != GENERATED
 
 
-def find_secrets(view: View, period: Period, launches: Collection[Launch] | None) -> list[Secret]:
+def find_secrets(view: View, policy: Policy, period: Period, launches: Collection[Launch] | None) -> list[Secret]:
     """The labelled first, and then the last seen first."""
     kinds: dict[int, Counter[str]] = defaultdict(Counter)
     places: dict[int, set[Place]] = defaultdict(set)
@@ -39,6 +44,9 @@ def find_secrets(view: View, period: Period, launches: Collection[Launch] | None
         kinds[redaction.digest][redaction.kind] += 1
         if period.first <= place.time <= period.last and (launches is None or place.launch in launches):
             places[redaction.digest].add(place)
+    for digest, file, line in _in_side_files(policy) if places else ():
+        if digest in places:
+            places[digest].add(max(places[digest])._replace(ref="", file=file, line=line))
     secrets = [Secret(_best(kinds[digest]), _distinct(found)) for digest, found in places.items()]
     return sorted(secrets, key=lambda secret: (not secret.is_labelled, -secret.places[-1].time, secret))
 
@@ -69,6 +77,15 @@ def _in_history(view: View) -> Iterator[tuple[Redaction, Place]]:
         file = "" if transcript.source is Source.ARCHIVE else printable(transcript.path)
         for redaction in found[passage.id]:
             yield redaction, Place(passage.time or transcript.last, ref, file, redaction.line, transcript.launch)
+
+
+def _in_side_files(policy: Policy) -> Iterator[tuple[int, str, int]]:
+    """A long output or a paste is indexed as a part of its message, but stands in a file of its own."""
+    known = policy.known_secrets()
+    for path in side_files(policy):
+        text = read_text(path, _SIDE_FILE_LIMIT)
+        for value in known.values_in(text):
+            yield secret_key(value), printable(path), text.partition(value)[0].count("\n") + 1
 
 
 def _in_notes(view: View) -> Iterator[tuple[Redaction, Place]]:

@@ -38,11 +38,11 @@ def files_holding(snapshot: Snapshot, policy: Policy, text: str) -> set[str]:
     text = text.strip()
     spellings = (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])
     needles = {spelling.encode("utf-8", "replace").lower() for spelling in spellings}
-    paths = {*list_roots(policy).files, *snapshot.paths(), *_side_files(policy)}
+    paths = {*list_roots(policy).files, *snapshot.paths(), *side_files(policy)}
     return {path for path in paths if not is_within(path, policy.places.data) and _holds(path, needles)}
 
 
-def _side_files(policy: Policy) -> Iterator[str]:
+def side_files(policy: Policy) -> Iterator[str]:
     extra_roots = [root for pattern in policy.settings.extra_roots for root in roots_matching(pattern)]
     for agent in policy.agents:
         for root in (agent.folder(policy.places), *extra_roots):

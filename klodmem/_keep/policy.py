@@ -23,7 +23,7 @@ from klodmem._text.keys import key
 class Policy:
     def __init__(self, places: Places, settings: Settings, rules: Rules) -> None:
         self.places, self.settings, self.rules = places, settings, rules
-        self.ties = Ties(places.ties, {mark: rule.folders[0] for rule in rules.ignore for mark in rule.repositories})
+        self.ties = Ties(places.ties, {mark: rule.folders[0] for rule in rules.ignore for mark in rule.birthmarks})
         self.secrets = Ledger(places.secrets, int, int, int, int)  # the fingerprints of values known to be secret
         if unknown := [name for name in settings.agents if name not in AGENTS]:
             raise SettingsError(f"{places.settings}: `agents` may hold {', '.join(AGENTS)}; not {unknown[0][:40]!r}.")

@@ -60,9 +60,9 @@ def _ignore(table: dict[str, Any]) -> Ignore:
     rule = Ignore(str(table["project"]), str(table["made"]), _strings(table["slugs"]), bool(table["keep"]))
     if "folders" in table:
         folders, bare, archives = (_strings(table[name]) for name in ("folders", "bare_slugs", "archives"))
-        notes, repositories = (_strings(table.get(name, [])) for name in ("notes", "repositories"))
+        notes, birthmarks = (_strings(table.get(name, [])) for name in ("notes", "birthmarks"))
         rule = rule._replace(folders=folders, bare_slugs=bare, deep=bool(table["deep"]), archives=archives)
-        return rule._replace(notes=notes, repositories=repositories if folders else ())
+        return rule._replace(notes=notes, birthmarks=birthmarks if folders else ())
     # Version 1 knew only slugs, and no sub-folders. Where it also names a slug's folder, that decides.
     folders = tuple(name for name in rule.project.split(", ") if slug_of(name) in rule.slugs and name not in rule.slugs)
     bare = tuple(slug for slug in rule.slugs if slug not in map(slug_of, folders))

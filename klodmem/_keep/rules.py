@@ -44,7 +44,7 @@ class Ignore(NamedTuple):
     deep: bool = True  # whether sub-folders count
     archives: tuple[str, ...] = ()  # the archive's folders that its preview showed, and no others, are deleted
     notes: tuple[str, ...] = ()  # the keys of its memory's contents, which hold wherever that is moved
-    repositories: tuple[str, ...] = ()  # their birthmarks, which do too
+    birthmarks: tuple[str, ...] = ()  # of its folders, which do too
 
     @property
     def area(self) -> Area:

@@ -1,5 +1,6 @@
 """Which project a folder, slug or plan was seen to belong to. Worktrees go and projects move, but `ignore` holds."""
 
+import glob
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -21,10 +22,13 @@ def _plan_name(path: str) -> str:
     return _name("plan", "/".join(path.replace("\\", "/").split("/")[-2:]))
 
 
-def birthmark(repository: str) -> str:
-    """Knows a repository again after a move, by a file that git writes once. A clone or a copy has another."""
-    made = stamp(os.path.join(repository, ".git", "description"))
-    return _name("repository", repr(tuple(made))) if made else ""
+def birthmark(project: str) -> str:
+    """Knows a project again after a move, by a file that git writes once, or else by its oldest. A copy has another."""
+    steady = glob.glob(os.path.join(glob.escape(project), ".git", "description"))
+    files = steady or filter(os.path.isfile, glob.glob(os.path.join(glob.escape(project), "*")))
+    oldest = min(filter(None, map(stamp, files)), key=lambda each: (each.mtime, each.inode), default=None)
+    folder = stamp(project)  # alone, its inode may well be given to the next folder that is made
+    return _name("project", repr((folder.inode, *oldest))) if folder and oldest else ""
 
 
 @lru_cache(maxsize=2)
@@ -36,7 +40,7 @@ def _by_name(facts: frozenset[Fact]) -> dict[str, list[str]]:
 
 
 class Ties:
-    """`ignored` has a folder of each ignored project, by the birthmarks of its repositories."""
+    """`ignored` has a folder of each ignored project, by the birthmarks of its folders."""
 
     def __init__(self, path: str, ignored: Mapping[str, str]) -> None:
         self._ledger, self._ignored = Ledger(path, str, str), ignored
@@ -49,9 +53,10 @@ class Ties:
 
     def repository(self, folder: str) -> str:
         """The one that a worktree or sub-folder is part of, or was while it existed; else empty."""
-        if not os.path.isdir(folder):
-            return next(iter(self._folders(_name("folder", folder))), "")
         repository = repository_of(folder)
+        is_left_behind = repository == folder and not os.path.exists(os.path.join(folder, ".git"))
+        if is_left_behind or not os.path.isdir(folder):
+            repository = next(iter(self._folders(_name("folder", folder))), folder)
         if self._ignored:
             repository = self._ignored.get(birthmark(repository), repository)
         return "" if repository == folder else repository

@@ -231,12 +231,13 @@ def test_a_note_takes_the_calls_that_carried_it(home, cli, s):
         assert cli.found(WORD) == [] and home.holds(TRACE) == [] and cli.found("wombat") == [kept]
 
 
-def test_a_note_takes_the_calls_that_only_hint_at_its_path(home, cli, s):
+def test_a_note_takes_the_calls_that_do_not_name_its_path(home, cli, s):
     line = f"the {WORD} is worth a line of its own"
-    path = home.memory("n", line)
-    s.run(f"cd {path.parent} && cat n.md", line)
-    s.run(f"cat {path.parent}/*", f"another note\n{line}")
-    kept = s.run(f"ls {path.parent}", "n.md wombat.md")
+    common = "run the wombat suite before each commit"
+    path = home.memory("n", f"{line}\n{common}\nand a third line that is long")
+    s.run(f"cat {path.parent}/*", f"another note\n{path.read_text()}")
+    s.run(f"grep -r {WORD} {path.parent}", f"n.md:{line}")
+    kept = s.run("cat README.md", common)
     cli("forget", path, "--yes")
     s.call("Grep", pattern="worth", path=str(path))
     s.result(line)

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sys
 import unicodedata
@@ -69,6 +70,8 @@ def test_a_worktree_stays_out_once_it_is_removed(home, cli, monkeypatch, begun):
     home.session(home.path / "nda-hotfix").user(WORD)
     cli(*["index"] if begun == "after" else ["ignore", "~/nda", "--yes"])
     shutil.rmtree(home.path / "nda-hotfix")
+    if begun == "after":
+        home.write("nda-hotfix/.idea/left-behind.xml", "")
     home.delete_index()
     assert cli.found(WORD) == [] and home.holds(TRACE) == []
 
@@ -191,10 +194,10 @@ def test_what_was_archived_after_the_preview_is_named(home, cli, monkeypatch):
     assert cli.found(WORD) == []
 
 
-@pytest.mark.parametrize("ignored", ["clients/nda", "clients"])
-def test_a_repository_stays_out_when_it_moves(home, cli, s, ignored):
+@pytest.mark.parametrize("ignored, file", [("clients/nda", ".git/description"), ("clients", "LICENSE")])
+def test_a_project_stays_out_when_it_moves(home, cli, s, ignored, file):
     old, new, other = home.path / "clients/nda", home.path / "renamed", home.path / "other"
-    home.write(old / ".git/description", "Unnamed")
+    os.utime(home.write(old / file, "Unnamed"), (1, 1))
     home.write(old / "CLAUDE.md", "a wombat")
     home.session(old).user("hello")
     cli("ignore", home.path / ignored, "--yes")

@@ -96,3 +96,10 @@ def test_a_new_secret_leaves_saved_notes_and_an_archive_that_is_hidden(home, cli
     s.user("DB_PASSWORD=plum7Harbor")
     cli("index")
     assert home.holds("plum7Harbor") == [] and home.holds("wombat") and cli.found("numbat")
+
+
+def test_a_long_outputs_own_file_is_named(home, cli, s):
+    file = home.write(s.path.with_suffix("") / "tool-results/long.txt", "noise\n" * 3000 + "DB_PASSWORD=plum7Harbor\n")
+    s.run("make", f"<persisted-output>\nOutput too large. Full output saved to: {file}\n</persisted-output>")
+    (secret,) = cli.json("secrets")["secrets"]
+    assert (str(file), 3001) in [(place["file"], place["line"]) for place in secret["places"]]

@@ -31,7 +31,8 @@ def test_the_same_refs_are_found_and_read_after_everything_else_is_deleted(archi
     for _ in home.rebuilt_too():
         hits = home.json("search", "quokka")["hits"]
         assert all(hit["archived"] for hit in hits) and len(hits) == 4
-        assert [{**hit, "archived": False, "path": ""} for hit in hits] == [{**hit, "path": ""} for hit in live]
+        differing = dict.fromkeys(("archived", "path", "excerpt_only"))
+        assert [hit | differing for hit in hits] == [hit | differing for hit in live]
         page = home.run("show", ref)
         assert "quokka failed" in page and "archived" in page and "Only an excerpt" in page
         assert "no longer has" in home.run("resume", ref, "--print", status=2)

@@ -173,11 +173,13 @@ def test_claude_desktops_session_has_no_clean_up_date(home):
     assert home.refs("quokka") == []
 
 
-def test_a_projects_longer_period_does_not_stop_the_users_clean_up(home):
-    home.write("slow/.claude/settings.json", '{"cleanupPeriodDays": 365}')
-    s = home.session(home.path / "slow")
+@pytest.mark.parametrize(("period", "project", "days"), [(365, "chooser", 31), (7, "other", 8)])
+def test_a_clean_up_that_ran_under_another_projects_period_is_no_deletion(home, period, project, days):
+    home.write("chooser/.claude/settings.json", json.dumps({"cleanupPeriodDays": period}))
+    home.session(home.path / "chooser").user("hello")
+    s = home.session(home.path / project)
     ref = s.user("the quokka")
-    s.age(31)
+    s.age(days)
     home.ask()
     s.path.unlink()
     assert home.refs("quokka") == [ref]

@@ -22,7 +22,8 @@ def secrets(options: Namespace) -> int:
     request = parse_request({"project": options.project, "since": options.since}, "history")
 
     def work(view: View) -> list[Secret]:
-        return find_secrets(view, request.period, view.projects.named(request.project) if request.project else None)
+        launches = view.projects.named(request.project) if request.project else None
+        return find_secrets(view, engine.policy, request.period, launches)
 
     found, limits = engine.view(work, caller())
     notices = texts(limits)

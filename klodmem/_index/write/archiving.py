@@ -141,7 +141,7 @@ class Archiver:
         with self._writing():
             covers = self._export(copy, folder, *stored, may_write=is_on or mend)
             self.has_surplus |= not covers
-            expires = _NEVER if is_from_desktop(transcript) else self._expiry(transcript)
+            expires = _NEVER if is_from_desktop(transcript) else self._expiry(transcript, transcript.cwd)
             facts = {"archived": _folder_signature(folder), "covers": covers, "expires": expires}
             update(self._db, "transcripts", owner, **facts, unarchived=None if is_on else stored[0])
             return True
@@ -183,7 +183,8 @@ class Archiver:
             return set()
         reader, sql = TranscriptReader(self._db), f"SELECT t.id, expires {_LIVE} AND file = ?"
         gone = {file: (reader[id], expires) for file in files for id, expires in self._db.execute(sql, (file,))}
-        early = {(t.name, t.origin): self._went_early(t, expires) for t, expires in gone.values()}
+        projects = {"", *(launch.folder for launch in reader.launches())}
+        early = {(t.name, t.origin): self._went_early(t, expires, projects) for t, expires in gone.values()}
         lost_roots = self._lost_roots([transcript for transcript, _ in gone.values()], listing)
         by_name = defaultdict(list)
         for path, found in listing.files.items():
@@ -216,14 +217,14 @@ class Archiver:
                 lost.add((agent, origin))
         return lost
 
-    def _went_early(self, transcript: Transcript, expires: int | None) -> bool:
-        """The clean-up may have run under the setting of then, or under that of now."""
-        return expires == _NEVER or time.time() * 1000 < min(self._expiry(transcript), expires or _NEVER) - _DAY
+    def _went_early(self, transcript: Transcript, expires: int | None, projects: Iterable[str]) -> bool:
+        """The clean-up may have run under the setting of then or of now, and under that of any project."""
+        dates = [expires or _NEVER, *(self._expiry(transcript, project) for project in projects)]
+        return expires == _NEVER or time.time() * 1000 < min(dates) - _DAY
 
-    def _expiry(self, transcript: Transcript) -> int:
-        """A project may keep its sessions longer than the user does, but a session begun elsewhere cleans them up."""
-        periods = (self._retention(transcript.agent, transcript.origin, place).days for place in (transcript.cwd, ""))
-        return int(min([_NEVER, *(transcript.modified + days * _DAY for days in periods if days is not None)]))
+    def _expiry(self, transcript: Transcript, project: str) -> int:
+        days = self._retention(transcript.agent, transcript.origin, project).days
+        return _NEVER if days is None else int(min(transcript.modified + days * _DAY, _NEVER))
 
     def _drop_deleted(self, transcript: Transcript, reader: TranscriptReader) -> None:
         """Unless another copy of it lives. Its subagents that were cleaned up earlier go with it."""
