@@ -7,17 +7,9 @@ from typing import NamedTuple
 from klodmem._answers.retries import Retry
 from klodmem._answers.sessions import View
 from klodmem._answers.standing import is_substantial
-from klodmem._answers.trails import (
-    Trail,
-    explanation,
-    follow,
-    is_change,
-    is_in_named_file,
-    later,
-    likely_changes,
-    text_of,
-)
+from klodmem._answers.trails import Trail, explanation, follow, is_change, is_in_named_file, later, likely_changes
 from klodmem._model import CALLS, TURN_OPENERS, Form, Passage
+from klodmem._search.changes import whole_text
 from klodmem._text.causes import Symptom, gists, symptom_of
 
 _SHOWN = 2  # changes
@@ -31,12 +23,12 @@ class Aftermath(NamedTuple):
 
 def aftermath(view: View, failure: Passage, repeats: Sequence[Passage] = (), query: str = "") -> Aftermath:
     """For the line of a failure that the query is about. A repeat's fix counts only if it had that very line."""
-    symptom = symptom_of(text_of(view, failure), query)
+    symptom = symptom_of(whole_text(view.snapshot, failure), query)
     if failure.form is not Form.ERROR or view.snapshot.partner(failure) is None:
         return _answer_to(view, failure, symptom)
     trail = follow(view, failure, symptom)
     if not trail.retry:
-        same = [other for other in repeats if symptom.gist in gists(text_of(view, other))]
+        same = [other for other in repeats if symptom.gist in gists(whole_text(view.snapshot, other))]
         trails = [trail, *(follow(view, other, symptom) for other in same)]
         trail = max(trails, key=lambda each: (each.has_passed, each.last_seen == trail.last_seen and each.vain_tries))
     return _fixed(view, trail) if trail.retry else _unsettled(view, trail)
@@ -47,6 +39,7 @@ def _fixed(view: View, trail: Trail) -> Aftermath:
     shown = sorted(changes[:_SHOWN], key=lambda row: row.id)
     related = [
         ("said", explanation(view, trail, shown) if changes or trail.retry is Retry.CORRECTED else None),
+        ("then", None if changes else trail.advice),
         *(("changed", change) for change in shown if change != trail.run),
         ("worked" if trail.has_passed else "then", trail.run),
     ]

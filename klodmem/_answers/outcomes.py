@@ -21,7 +21,7 @@ _IN_TEMPORARY_FOLDER = re.compile(r"[ =]/tmp\b|\bmktemp\b")
 _NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added to commit")
 _PUSH_FAILED = re.compile(r"failed to push|Could not read from remote|has no upstream branch|unable to access")
 _PULL_URL = re.compile(r"https?://[\w./:-]{1,200}/(?:pull|merge_requests)/(\d+)")
-_TITLE = re.compile(r"""(?:--title|-t|title:)[ =](?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)')""")
+_TITLE = re.compile(r"""(?:--title|-t|title:)[ =](?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|(\w[^\s;&|]*))""")
 _ESCAPED = re.compile(r"""\\(["`$\\])""")
 
 
@@ -102,7 +102,7 @@ def _outcomes(command: str, results: list[Passage]) -> list[Outcome]:
     commits = _printed_commits(results)
     if not commits and "commit" in git_words and "--dry-run" not in git_words:
         commits = _silent_commits(_quoted(_MESSAGE, command) or [""], results)
-    if "--amend" in git_words and _MESSAGE.search(command):
+    if "--amend" in git_words and (_MESSAGE.search(command) or git_words & {"-F", "--file"}):
         commits = [commit._replace(redoes="") for commit in commits]
     elif git_words & {"--amend", "cherry-pick"}:
         commits = [commit._replace(redoes=commit.subject) for commit in commits]

@@ -11,10 +11,9 @@ from klodmem._search.topics import clauses, topic_words
 ASKING = PROMPTS | TURN_OPENERS
 _LOOKED_BACK = 12  # prompts
 _SHORT = 200  # characters; a longer prompt says something, whatever its words
-_GO_ON = re.compile(
-    r"(?i)(?:(?:can you|let'?s|please|just|ok|okay|yes|so|now) )*"
-    r"(?:continue|resume|proceed|go on|go ahead|carry on|keep going|try again|retry)(?: please| now)?"
-)
+_EXCUSE = 3  # words that may stand beside "go on", as in "the wifi dropped"
+_GO_ON = re.compile(r"(?i)(?<!then )\b(?:continue|resume|proceed|go on|go ahead|carry on|keep going|try again|retry)\b")
+_WHERE_IT_WAS = frozenset("left off stopped task previous last ignore rest".split())  # as in "go on with the task"
 
 
 def is_request(row: Passage) -> bool:
@@ -28,8 +27,12 @@ def only_steers(prompt: str) -> bool:
     """Whether it leaves the task as it was: "yes", "do 1 and 2", "sorry, wrong window, continue"."""
     if len(prompt) > _SHORT:
         return False
-    says_go_on = any(_GO_ON.fullmatch(clause.strip()) for clause in clauses(prompt))
-    return len(topic_words(prompt)) <= (3 if says_go_on else 0)
+    excuse = _EXCUSE if any(map(_says_go_on, clauses(prompt))) else 0
+    return len(topic_words(prompt)) <= excuse
+
+
+def _says_go_on(clause: str) -> bool:
+    return bool(_GO_ON.search(clause)) and _WHERE_IT_WAS.issuperset(topic_words(clause))
 
 
 def request_behind(snapshot: Snapshot, call: Passage) -> Passage | None:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from klodmem._answers.retries import Retry
 from klodmem._answers.sessions import View
-from klodmem._answers.trails import Trail, explanation, follow, is_in_named_file, likely_changes, text_of
+from klodmem._answers.trails import Trail, explanation, follow, is_in_named_file, likely_changes
+from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase
-from klodmem._model import ALWAYS, COMMANDS, NOTE_FORMS, PROMPTS, Form, Note, Passage
+from klodmem._model import ALWAYS, COMMANDS, NOTE_FORMS, Form, Note, Passage
+from klodmem._search.changes import whole_text
 from klodmem._text import shell, tokens
 from klodmem._text.causes import causes, symptom_of
 from klodmem._text.clean import clean
@@ -21,12 +23,15 @@ _MOST_CHANGES = 4  # among more, there is no telling which one helped
 _QUOTED_WORDS = 6  # of a cause that a note must hold in a row
 _LABEL = re.compile(r"\A[\w.]*(?:error|exception|fatal): ")  # which a note may well leave out
 _SILENCING = re.compile(r"(?m)^\+.*(?:nolint|noqa|nosec|: ?ignore\b|-ignore\b|lint[-:]disable|#\[allow\()")
-_ROUTINE = re.compile(r"\bgit |fmt\b|format|prettier|--fix")
+_STATEMENT = re.compile(r"(?i)\b(?:I|is|was|\w+'s|\w{3,}ed)\b")  # "I have started Docker", rather than "run it again"
+_ROUTINE = re.compile(r"\bgit (?!submodule|lfs|config)|fmt\b|format|prettier|--fix")
+# A file's name, unless it holds settings or is left over from a run. A linter's settings only silence it.
+_CODE = re.compile(r"lint|\w\.(?!(?:toml|ya?ml|json|ini|cfg|conf|env|example|local|xml|properties|lock|pid|db)\Z)\w+\Z")
 
 
 class Cure(NamedTuple):
     failure: Passage
-    steps: list[Passage]  # the calls after which the cause was gone
+    steps: list[Passage]  # the calls, or the user's words, after which the cause was gone
     said: Passage | None
 
 
@@ -54,10 +59,10 @@ def _cure(view: View, cause: str, until: int) -> Cure | None:
         row
         for row in sorted(snapshot.rows(snapshot.words.find(lookup, _FAILURES)), key=lambda row: -row.time)
         if row.time < until and snapshot.transcripts[row.owner].session != view.asking.session
-        if cause in causes(text_of(view, row)) and (snapshot.partner(row) or row).form in COMMANDS
+        if cause in causes(whole_text(snapshot, row)) and (snapshot.partner(row) or row).form in COMMANDS
     )
     for failure in islice(same, _FOLLOWED):
-        trail = follow(view, failure, symptom_of(text_of(view, failure), cause))
+        trail = follow(view, failure, symptom_of(whole_text(snapshot, failure), cause))
         if trail.run and trail.has_passed and trail.run.time < until and (steps := _steps(view, trail, trail.run)):
             return Cure(failure, steps, explanation(view, trail, steps))
     return None
@@ -66,18 +71,25 @@ def _cure(view: View, cause: str, until: int) -> Cure | None:
 def _steps(view: View, trail: Trail, run: Passage) -> list[Passage]:
     """Empty if the failure went by itself, was only silenced, or is one that a model mends unaided."""
     changes, symptom = likely_changes(view, trail), trail.symptom
-    was_hard = trail.vain_tries > 0 or any(row.form in PROMPTS for row in trail.between)
+    was_hard = bool(trail.vain_tries or trail.advice)
     if trail.retry is Retry.CORRECTED and not changes:
         return [run] if was_hard or _only_adds(run, view.snapshot.partner(trail.failure) or run) else []
-    if not changes or _SILENCING.search(changes[0].text):
+    if not changes:
+        return [row for row in trail.between[-2:] if row == trail.advice and _STATEMENT.search(row.text)]
+    if _SILENCING.search(changes[0].text):
         return []
     if is_in_named_file(changes[0], symptom):
         return changes[:1] if was_hard else []
     if len(changes) > _MOST_CHANGES:
         return []
-    if symptom.file:
+    if symptom.file or symptom.is_test or _names_a_line(whole_text(view.snapshot, trail.failure), changes[0]):
         changes = [change for change in changes if _is_outside_the_code(change) or (was_hard and change.file)]
     return sorted(changes[:2], key=lambda row: row.id)
+
+
+def _names_a_line(output: str, edit: Passage) -> bool:
+    """In the edited file, in whatever way the tool writes that."""
+    return bool(edit.file and re.search(re.escape(base_name(edit.file)) + r"\W{1,4}(?:line )?\d", output))
 
 
 def _only_adds(corrected: Passage, failed: Passage) -> bool:
@@ -86,8 +98,9 @@ def _only_adds(corrected: Passage, failed: Passage) -> bool:
 
 
 def _is_outside_the_code(change: Passage) -> bool:
-    command = shell.command_of(change)
-    return change.form in COMMANDS and not (shell.changed_files(command) or _ROUTINE.search(command))
+    command = "" if change.file else shell.command_of(change)
+    files = [change.file] if change.file else shell.changed_files(command)
+    return not (_ROUTINE.search(command) or any(_CODE.search(base_name(file)) for file in files))
 
 
 def _note(snapshot: Snapshot, cause: str, until: int) -> tuple[Note | None, int]:

@@ -6,9 +6,11 @@ from enum import Enum, auto
 from klodmem._model import COMMANDS, Passage
 from klodmem._text import shell
 from klodmem._text.causes import Symptom
+from klodmem._text.failures import SYSTEM_ERROR
 from klodmem._text.shell import Step
 
 _SOON = 3  # calls within which a similar command counts as the same one, corrected
+_NEAR = 8  # and within which another check tells of an error that names no test and no line
 _SIMILAR = 0.6  # the share of words that it has in common
 _SUITE = re.compile(r"integration|e2e|acceptance|bench")  # which a plain test run leaves out
 _EVERYTHING = re.compile(r"\b(?:all|ci)\b")
@@ -28,26 +30,24 @@ def retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: i
     pairs = [(suspect, step) for suspect in suspects for step in again]
     if (symptom.file or symptom.is_test) and any(step.operands[:1] == ["stash"] for step in again):
         return None  # it ran on other code
-    if any(step.words == suspect.words and _settings(step) - _settings(suspect) for suspect, step in pairs):
+    is_repeated = any(step.words == suspect.words for suspect, step in pairs)
+    if is_repeated and shell.settings(shell.command_of(later)) - shell.settings(shell.command_of(failed)):
         return Retry.CORRECTED
-    if any(step.words == suspect.words or _continues(step, suspect) for suspect, step in pairs):
+    if is_repeated or any(_continues(step, suspect) for suspect, step in pairs):
         return Retry.LIKELY if _sieves(later) - _sieves(failed) else Retry.SAME
+    is_included = any(_includes(step, suspect, symptom) for suspect, step in pairs)
     if symptom.file or symptom.is_test:
-        if any(_includes(step, suspect, symptom) for suspect, step in pairs):
-            return Retry.LIKELY
-        return None
-    is_similar = any(_corrects(step, suspect, symptom) for suspect, step in pairs)
-    return Retry.CORRECTED if is_similar and calls_between < _SOON else None
+        return Retry.LIKELY if is_included else None
+    if calls_between < _SOON and any(_corrects(step, suspect, symptom) for suspect, step in pairs):
+        return Retry.CORRECTED
+    is_of_the_code = not re.search(SYSTEM_ERROR, symptom.line)
+    return Retry.LIKELY if is_included and is_of_the_code and calls_between < _NEAR else None
 
 
 def _work(call: Passage) -> list[Step]:
     """Without what only filters the output, or looks around."""
     steps = shell.steps(shell.command_of(call))
     return [step for step in steps if not step.only_looks] or [step for step in steps if not step.is_piped]
-
-
-def _settings(step: Step) -> set[str]:
-    return {word for word in step.launchers if "=" in word or word == "sudo"}
 
 
 def _sieves(call: Passage) -> set[str]:
@@ -60,7 +60,7 @@ def _suspects(steps: list[Step], symptom: Symptom) -> list[Step]:
     """Which steps of a command line may have been the one that failed."""
     checks = [step for step in steps if step.check]
     if symptom.is_test:
-        return [step for step in checks if step.check == "test"] or steps[-1:]
+        return [step for step in checks if step.check in ("test", "all")] or steps[-1:]
     if symptom.file:
         return [step for step in checks if step.check == "lint"] or checks or steps[-1:]
     return steps[-1:]
@@ -76,8 +76,10 @@ def _continues(later: Step, failed: Step) -> bool:
 
 def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
     """Tests and linters need code that compiles. A check that is narrowed must name what failed."""
-    is_compile_error = bool(symptom.file) and failed.check != "lint"
-    if later.check != failed.check and not (is_compile_error and later.check in ("test", "lint")):
+    is_compile_error = failed.check != "lint" if symptom.file else failed.check == "build" and not symptom.is_test
+    if not (failed.check or is_compile_error) or (later.program == "docker") != (failed.program == "docker"):
+        return False
+    if later.check not in (failed.check, "all") and not (is_compile_error and later.check in ("test", "lint")):
         return False
     suites, later_suites = (set(_SUITE.findall(" ".join(step.words))) for step in (failed, later))
     if not later.check or not (suites <= later_suites or _EVERYTHING.search(" ".join(later.operands))):

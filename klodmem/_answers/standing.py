@@ -1,5 +1,6 @@
 """Where a session stands: what someone who takes it over must know first."""
 
+import re
 from enum import StrEnum, auto
 from itertools import takewhile
 from typing import NamedTuple
@@ -11,6 +12,10 @@ from klodmem._search.changes import whole_command, whole_text
 from klodmem._text import shell
 
 _SUBSTANTIAL = 40  # characters
+# A word on the way to the next call
+_LEADS_ON = re.compile(
+    r"Let me (?!know)|Now let|Now I'll|\AI(?:['’]ll| will|['’]m going to) [^.!]*\.?\Z|(?::|…|\.\.\.)\Z"
+)
 
 
 class State(StrEnum):
@@ -106,11 +111,7 @@ def _failed_run(snapshot: Snapshot, rows: list[Passage]) -> Passage | None:
 
 
 def _leads_on(reply: str) -> bool:
-    """Whether it is a word on the way to the next call."""
-    if len(reply) > 300:
-        return False
-    announces = any(words in reply.replace("Let me know", "") for words in ("Let me ", "Now let", "Now I'll"))
-    return announces or reply.rstrip().endswith((":", "…", "..."))
+    return len(reply) <= 300 and _LEADS_ON.search(reply.strip()) is not None
 
 
 def is_substantial(reply: Passage) -> bool:

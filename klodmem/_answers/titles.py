@@ -21,7 +21,7 @@ _ENOUGH_WORDS = 4
 _CHORES = frozenset(
     """address branch build changes ci code comments commit conflict conflicts current diff error errors fail failing
     failures feedback following help issue issues lint local main merge need parent plan pr problem pull push question
-    rebase request respond review reviewing start test tests think way working""".split()
+    quick rebase request respond review reviewing start test tests think way working list one task todo todos""".split()
 )
 # A slash command, a link, a picture or a rule.
 _NOT_PROSE = re.compile(r"\A\s*/[\w:-]+(?=\s|\Z)|https?://\S+|\[[Ii]mage[^\]\n]{0,20}\]|[-_=*]{4,}")
@@ -49,13 +49,16 @@ def title_of(snapshot: Snapshot, transcript: Transcript, end: int) -> str:
     for text in chain([first], _made(snapshot, transcript, end), requests):
         if subject := _subject(text):
             return subject
-    edits = filter(is_past, snapshot.rows_from(transcript, 0, [Form.EDIT]))
-    if first and (edit := next(edits, None)):
+    edit = next(filter(is_past, snapshot.rows_from(transcript, 0, [Form.EDIT])), None)
+    if edit and topic_words(_NOT_PROSE.sub("", first)):
         return one_line(f"{_without_lead_in(first)} ({base_name(edit.file)})", _WIDTH)
     replies = (row for row in snapshot.before(end, [Form.REPLY]) if not row.part and is_substantial(row))
-    answer = next((row.text for row in replies), "")
+    if subject := _subject(next((row.text for row in replies), "")):
+        return subject
+    if edit:
+        return one_line(f"Work on {base_name(edit.file)}", _WIDTH)
     typed = next((row.text for row in snapshot.rows_from(transcript, 0, ASKING) if is_past(row)), "")
-    return _subject(answer) or _without_lead_in(first or typed) or "(untitled)"
+    return _without_lead_in(first or typed) or "(untitled)"
 
 
 def _made(snapshot: Snapshot, transcript: Transcript, end: int) -> Iterator[str]:

@@ -9,7 +9,9 @@ from klodmem._answers.sessions import View
 from klodmem._answers.standing import is_substantial
 from klodmem._disk.projects import base_name
 from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, TURN_OPENERS, Form, Passage
+from klodmem._search.changes import whole_text
 from klodmem._search.query.language import FILLER
+from klodmem._search.topics import topic_words
 from klodmem._text import shell
 from klodmem._text.causes import Symptom, gists, symptom_of, telling_words
 
@@ -29,9 +31,10 @@ class Trail(NamedTuple):
     run: Passage | None = None
     has_passed: bool = False  # whether that run went well, rather than fail on something else
 
-
-def text_of(view: View, passage: Passage) -> str:
-    return "".join(part.text for part in view.snapshot.whole(passage))
+    @property
+    def advice(self) -> Passage | None:
+        """The last thing that the user said meanwhile, beyond "go on"."""
+        return next((row for row in reversed(self.between) if row.form in PROMPTS and topic_words(row.text)), None)
 
 
 def later(view: View, start: Passage) -> Iterator[Passage]:
@@ -71,7 +74,7 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
             trail = _passed(view, trail, between, row, retry)
             if retry is not Retry.LIKELY:
                 return trail
-        elif symptom.gist in gists(output := text_of(view, result)):
+        elif symptom.gist in gists(output := whole_text(view.snapshot, result)):
             was_tried = any(is_change(view, other) and _may_bear_on(other, symptom) for other in between)
             trail, between = Trail(failure, symptom, result, trail.vain_tries + was_tried), []
             continue
@@ -98,7 +101,7 @@ def _was_taken_up_again(view: View, trail: Trail, run: Passage, since: list[Pass
     """A change may only swap an error for its twin. Then a later change names what set the first apart."""
     gist = trail.symptom.gist
     words = telling_words(gist)
-    apart = words - telling_words(symptom_of(text_of(view, _outcome(view, run) or run), gist).gist)
+    apart = words - telling_words(symptom_of(whole_text(view.snapshot, _outcome(view, run) or run), gist).gist)
     is_twin = len(apart) <= len(words) / 2
     return is_twin and any(apart & telling_words(_put_in(row)) for row in since if is_change(view, row))
 

@@ -8,8 +8,8 @@ from klodmem._text import tokens
 STEERING = frozenset(
     """actually agreed ah ahead alright always apologies approved awesome carry cheers claude continue cool correct done
     exactly excellent fine first go going good great ha hello hey hi hm hmm idea instead job keep lets lgtm like looks
-    lol maybe mean meant nah never next nice nope oh ok okay oops option options perfect pls proceed resume retry right
-    sorry sounds still stop sure thank thanks thx told try typo ugh um wait want well work
+    lol maybe mean meant mind nah never next nice nope oh ok okay oops option options perfect pls proceed resume retry
+    right sorry sounds still stop sure thank thanks thx told try typo ugh um wait want well work
     works yea yeah yep yes yup""".split()
 )
 # Alone, these point back at something: "can you fix it?"

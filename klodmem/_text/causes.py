@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from klodmem._text.failures import POSITION, PREFIX, TROUBLE_WORDS, plain, shows_failure
+from klodmem._text.failures import POSITION, PREFIX, SYSTEM_ERROR, TROUBLE_WORDS, plain, shows_failure
 from klodmem._text.tokens import words
 
 _GENERIC = set("error fatal failed failure fail message status not found to the a and for with that this".split())
@@ -13,12 +13,29 @@ _VOLATILE = re.compile(
     r"(?<!\S)['\"(]?(?:[A-Za-z]:)?[\w.@~-]*[/\\]\S*[/\\]|\b(?=[a-f]*\d)[0-9a-f]{7,}\b"
     r"|(?<![A-Za-z\d])(?![45]\d\d\b)\d+(?:[.:]\d+)*[a-z]{0,2}\b"
 )
-_TROUBLE = re.compile("|".join([*TROUBLE_WORDS, "can't", "unknown", "invalid"]), re.IGNORECASE)
-_PASSING = re.compile(r"=== |--- PASS|ok\s|PASS")
-_EXCEPTION = re.compile(r"[\w.]+(?<!Assertion)(?:Error|Exception)\b.{0,20}: ")
+_PLACE = re.compile(rf"\A(?:{POSITION}|\S+\.\w+:\d+: )")
+# What some tools spread over several lines, as one line that starts with its position.
+_ON_ONE_LINE = (
+    (re.compile(r"(?m)^(.+)\n *--> (\S+)"), r"\2: \1"),  # cargo, ruff
+    (re.compile(r'File "(.+)", line (\d+)\n(?:.*\n){0,3}(?=Syntax|Indentation)'), r"\1:\2:1: "),
+)
+_FILE_HEADING = re.compile(r"(?m)^(\S+\.\w+)\n((?: *\d+:\d+ .*\n)+)")  # eslint
+_TEST_SUMMARY = re.compile(r"(?m)^((?:FAILED|ERROR) \S+) - ")  # pytest
+
+_TROUBLE = re.compile(
+    "|".join([*TROUBLE_WORDS, "n't ", "(?:does|did|is) not", "unknown", "invalid", "unsupported", "missing", "locked"]),
+    re.IGNORECASE,
+)
+_PASSING = re.compile(r"=== |--- PASS|ok\s|PASS|[✓✔√]")
+_PLAIN_CAUSE = re.compile(rf"\A[\w.:]+(?:Error|Exception)\b.{{0,20}}: |{SYSTEM_ERROR}")
 _TEST_RUN = re.compile(
-    r"(?m)--- FAIL|(?:^|\] )(?:FAIL|FAILED|PASS|=== RUN|ok +\t)"
-    r"|\b\d+ (?:failed|failing)\b|result: FAILED|AssertionError"
+    r"(?m)--- FAIL|(?:^ ?|\] )(?:FAIL(?:ED)?\b|Failed!|PASS|=== RUN|ok +\t|Tests run: )"
+    r"|\b\d+ (?:failed|failing|failures?)\b(?!:)|result: FAILED|AssertionError"
+)
+_TEST_REPORT = re.compile(r"\A(?:--- )?FAIL|\A\d+\) |\A●|\A\w+_test\.go:")
+# A test's name, its verdict, and how its result differed from the one that it wanted
+_OF_THE_TEST = re.compile(
+    r"(?i)assert|expect|\b(?:want|got|should)\b|\A[●>]|panicked at|fail(?!ed to \w+ )|error (?:trace|message)"
 )
 _SAYS_NOTHING = re.compile(
     r"""(?ix)
@@ -27,15 +44,15 @@ _SAYS_NOTHING = re.compile(
     | \bexit(?:ed)?(?:\ with)?\ (?:code|status) | make(?:\[\d+\])?:\ \*\*\*
     | \A(?:npm\ )?err(?:or|!)\W+(?:code|a\ complete\ log)
     | \A(?:found\ )?\d+\ (?:errors?|issues?|problems?) | too\ many\ errors
-    | failed\ to\ push\ some
+    | failed\ to\ push\ some | build\ failed\ (?:with|in)
     # A conflict, each of which is settled in its own way
     | merge\ failed | could\ not\ apply
     # The frame around a cause
     | for\ more\ (?:information|details)
-    | \A(?:traceback|at|file)\  | \A(?:hint|usage|warning|note):
-    # Something is missing
-    | no\ such\ file | enoent | does\ not\ exist\W*\Z | is\ a\ directory | cannot\ find\ (?:the\ )?(?:path|file)
-    | \b404\b
+    | \A(?:traceback|at|file)\  | \A-> | \A(?:hint|usage|warning|note):
+    # A file is missing, and it is no library's header
+    | (?<!\.h:\ )no\ such\ file | enoent | is\ a\ directory | cannot\ find\ (?:the\ )?(?:path|file)
+    | (?:file|path|directory)\b.*does\ not\ exist | \b404\b
     # The client ended it
     | timed\ out\ after | interrupted
     """
@@ -62,12 +79,7 @@ class Symptom(NamedTuple):
 
 def gist(line: str) -> str:
     """Without the place, folders, numbers and hashes that differ from one time to the next."""
-    return " ".join(_VOLATILE.sub(" ", _unplaced(line)).lower().split())
-
-
-def _unplaced(line: str) -> str:
-    position = _POSITION.match(line)
-    return line[position.end() :] if position else line
+    return " ".join(_VOLATILE.sub(" ", _PLACE.sub("", line)).lower().split())
 
 
 def gists(text: str) -> set[str]:
@@ -79,23 +91,39 @@ def telling_words(text: str) -> set[str]:
 
 
 def _lines(text: str) -> list[str]:
-    lines = (_PREFIX.sub("", line[:400].strip()).strip() for line in plain(text).split("\n"))
+    text = plain(text).replace("\r\n", "\n") + "\n"
+    for pattern, one_line in _ON_ONE_LINE:
+        text = pattern.sub(one_line, text)
+    text = _FILE_HEADING.sub(_under_each_line, text)
+    text = _TEST_SUMMARY.sub(r"\1\n", text)
+    lines = (_PREFIX.sub("", line[:400].strip()).strip() for line in text.split("\n"))
     return [line for line in lines if line and not line.startswith("Exit code")]
 
 
+def _under_each_line(heading: re.Match[str]) -> str:
+    return "".join(f"{heading[1][:300]}:{line.strip()}\n" for line in heading[2].splitlines())
+
+
 def _cause_lines(text: str) -> list[str]:
-    lines = _lines(text)
+    lines = [line for line in _lines(text) if not _PASSING.match(line)]
     if positioned := list(filter(_POSITION.match, lines)):
         return positioned
-    if _TEST_RUN.search(text):  # its log is full of errors that it provoked on purpose
-        return list(filter(_EXCEPTION.match, lines))
+    if _TEST_RUN.search(plain(text)):
+        return _test_causes(lines)
     ending = lines if len(lines) <= 40 else lines[-12:]  # it lived through an error in the middle of a long log
     return list(filter(_TROUBLE.search, ending)) or (lines if len(lines) <= 2 else [])
 
 
+def _test_causes(lines: list[str]) -> list[str]:
+    """What kept a test from running properly. Away from a failure's report, the log has errors that tests provoke."""
+    reports = [line for at, start in enumerate(lines) if _TEST_REPORT.search(start) for line in lines[at : at + 3]]
+    troubles = [line for line in reports if _TROUBLE.search(line) and not _OF_THE_TEST.search(line)]
+    return [line for line in lines if _PLAIN_CAUSE.search(line) and "Assertion" not in line] + troubles
+
+
 def causes(text: str) -> list[str]:
-    """The gists of the lines that say what went wrong. A wrapper, a failing test or a missing file has none."""
-    found = (gist(line) for line in _cause_lines(text) if not _SAYS_NOTHING.search(_unplaced(line)))
+    """The gists of the lines that say what went wrong. A wrapper, a failed assertion or a missing file has none."""
+    found = (gist(line) for line in _cause_lines(text) if not _SAYS_NOTHING.search(_PLACE.sub("", line)))
     return [cause for cause in dict.fromkeys(found) if len(set(words(cause)) - _GENERIC) >= 2]
 
 

@@ -17,35 +17,49 @@ _TOKEN = re.compile(
     | (?P<word> (?: '[^']*' | "(?: <<'?(?P<inner>\w+)'?\n .*? (?:\n(?P=inner)\b|\Z) | \\. | [^"\\] )*+"
                   | \\[^\n] | (?!<<|\$\()[^\s;|&()`>] )++ )"""
 )
+_SHELL = re.compile(r"\S*\b(?:ba|z)?sh -l?c")  # its next word is a command line
 # What may stand before the program that does the work.
 _LAUNCHER = re.compile(
     r"(?:(?:\w+=\S*|sudo|env|time|exec|nohup|do|then|else|if|!|\{|uvx|npx|timeout \S+|(?:uv|uv tool|pipx|poetry) run"
-    r"|xargs(?: -\S+)*|\S*python[\d.]*(?:\.exe)? -m) )*"
+    r"|(?:bundle|mise|pnpm|npm) exec(?: --)?|xargs(?: -\S+)*|\S*python[\d.]*(?:\.exe)? -m) )*"
 )
 _STRUCTURE = frozenset(
-    """cd pushd popd echo printf export set true exit source sleep for while read break
-    continue done fi [ [[ test }""".split()
+    """cd pushd popd echo printf export set unset true exit source . sleep for while read break
+    continue do done if then else fi time ! { [ [[ test }""".split()
 )
 _LOOKERS = frozenset(
     """ls cat pwd grep egrep rg find fd head tail wc which type command sort uniq cut tr awk sed jq less nl tee diff cmp
     tree stat file du df ps lsof date basename dirname xxd od strings seq pgrep printenv whoami uname journalctl
+    yq bat man column whereis realpath readlink md5sum sha256sum shasum id hostname uptime nproc free top netstat ss
     dir get-content get-childitem select-string select-object""".split()
 )
 # As in `docker logs`, `gh pr view` or `go version`.
 _LOOKING_VERBS = frozenset(
     """status diff log logs show view list ls get describe inspect info search grep ps env doc checks api help version
-    --help --version""".split()
+    images freeze outdated tree graph why top stats tasks --help --version -version""".split()
+)
+_CHANGING_VERBS = frozenset(
+    "install add i upgrade update sync rm start stop restart kill up migrate prepare setup".split()
+)
+# These change nothing, but their errors are their own and no quotation.
+_PROBE = re.compile(
+    r"""(?xs) (?:ping|dig|nc|ldd|pg_isready|gofmt[ ]-l)\b | \S+[ ]-[vV]\Z | .*[ ](?:--check|--dry-run|plan|is-active)\b
+    | curl\b (?!.*[ ](?:-[a-zA-Z]*[XdFToO]|--(?:data|json|output|request)))
+    | (?i:\w*sql.*[ ]['"]select[ ])
+    | (?:python[\d.]*[ ]-c|node[ ]-[ep]) (?!.*(?:write|dump|remove|unlink|rename|shutil|subprocess))"""
 )
 _GIT_ACTIONS = frozenset(
     """add am apply checkout cherry-pick clean clone commit config fetch gc init lfs merge mv pull push rebase reset
-    restore revert rm stash submodule switch tag update-ref worktree""".split()
+    restore revert rm stash submodule switch update-ref worktree prune repack update-index sparse-checkout""".split()
 )
 _CHECKS = {
     "test": re.compile(r"(?:\b|_|py|vi|unit|next)tests?(?:\b|_)|\b(?:jest|rspec|phpunit|tox|mocha)\b"),
-    "lint": re.compile(r"lint\b|\b(?:clippy|ruff check|flake8|rubocop)\b"),
+    "lint": re.compile(r"lint\b|\b(?:clippy|ruff check|flake8|rubocop|shellcheck|pre-commit)\b"),
+    "all": re.compile(r"\A(?:make|just|task|rake|mise run|\w+ run|yarn|pnpm|mvnw?|gradlew?) (?:all|ci|check|verify)\Z"),
     "build": re.compile(r"\b(?:build|compile|vet|tsc|mypy|pyright|(?:type)?check|gcc|clang|javac|rustc)\b|\Amake\Z"),
 }
-_FILE_TOOLS = frozenset("git rm mv cp touch mkdir chmod ln".split())
+_NO_CHECKS = frozenset("git rm mv cp touch mkdir chmod ln pkill killall createdb dropdb".split())
+_RUNS_ITS_INPUT = frozenset("xargs sh bash psql mysql sqlite3".split())
 _SCRATCH = re.compile(r"\A/tmp/|\.log\Z")
 _NO_FILE = re.compile(r"[$*?{]|\A\Z")
 
@@ -72,20 +86,26 @@ class Step(NamedTuple):
         return [word for word in words if not word.startswith("-")]
 
     @property
+    def has_changing_verb(self) -> bool:
+        """As in `docker restart api` or `rails db:test:prepare`, which neither look nor test."""
+        return not _CHANGING_VERBS.isdisjoint(":".join(self.operands[:2]).split(":"))
+
+    @property
     def only_looks(self) -> bool:
         if self.program in _LOOKERS or self.program in _STRUCTURE:
-            return True
+            return "-delete" not in self.words
         if self.program == "git":
             verb, *rest = self.operands or [""]
-            reads_a_setting = verb == "config" and len(rest) < 2 and "--unset" not in self.words
-            return verb not in _GIT_ACTIONS or reads_a_setting or not _LOOKING_VERBS.isdisjoint(rest[:1])
-        return not _LOOKING_VERBS.isdisjoint(self.words[1:3])
+            if verb in ("config", "remote", "tag"):  # with few operands, these only read
+                return len(rest) < 2 and "--unset" not in self.words
+            return verb not in _GIT_ACTIONS or not _LOOKING_VERBS.isdisjoint(rest[:1])
+        return not (_LOOKING_VERBS.isdisjoint(self.words[1:3] + self.operands[:2]) or self.has_changing_verb)
 
     @property
     def check(self) -> str:
         """Which of `_CHECKS` it is; else empty."""
         named = " ".join([self.program, *(word for word in self.operands[:2] if word.replace(":", "").isalpha())])
-        if self.only_looks or self.program in _FILE_TOOLS or not {"install", "add"}.isdisjoint(self.words):
+        if self.only_looks or self.program in _NO_CHECKS or self.has_changing_verb:
             return ""
         return next((kind for kind, pattern in _CHECKS.items() if pattern.search(named)), "")
 
@@ -100,9 +120,11 @@ class Step(NamedTuple):
         """Whether it does more than look, check, and record what is there already."""
         if any(not _SCRATCH.search(name) for name in _changed_by(self)):
             return True
-        is_recording = self.program == "git" and not {"add", "-b"}.isdisjoint(self.words)
-        is_trial = not {"--check", "--dry-run"}.isdisjoint(self.words) or self.words[:2] == ["gofmt", "-l"]
-        return not (self.only_looks or is_recording or is_trial or self.is_piped or self.check) or "--fix" in self.words
+        is_recording = self.program == "git" and (self.operands[:1] == ["add"] or "-b" in self.words)
+        is_filter = self.is_piped and _RUNS_ITS_INPUT.isdisjoint([self.program, *self.launchers])
+        if self.only_looks or is_recording or is_filter or _PROBE.match(" ".join(self.words)):
+            return False
+        return "--fix" in self.words or not self.check
 
 
 def command_of(call: Passage) -> str:
@@ -111,7 +133,7 @@ def command_of(call: Passage) -> str:
 
 
 def _unquoted(word: str) -> str:
-    return word.strip("\"'")
+    return word.strip("\"'").replace("\\ ", " ")
 
 
 def steps(command: str) -> list[Step]:
@@ -129,7 +151,10 @@ def _all_steps(command: str) -> list[Step]:
 def _split(text: str, found: list[Step]) -> None:
     is_target = False
     for token in _TOKEN.finditer(text):
-        if token["separator"]:
+        if token["word"] and _SHELL.fullmatch(" ".join(found[-1].words[:3])):
+            found[-1].words.clear()
+            _split(token["word"][1:-1], found)
+        elif token["separator"]:
             found.append(Step([], token["separator"] == "|", []))
         elif token["word"]:
             (found[-1].targets if is_target else found[-1].words).append(token["word"])
@@ -152,7 +177,17 @@ def only_looks(command: str) -> bool:
 
 
 def may_change(command: str) -> bool:
-    return any(step.may_change for step in _all_steps(command[:_LONGEST]))
+    only_sets_up = not steps(command) and bool(settings(command))
+    return only_sets_up or any(step.may_change for step in _all_steps(command[:_LONGEST]))
+
+
+def settings(command: str) -> set[str]:
+    """What it sets up for its programs: variables, a sourced file, or a launcher such as `sudo` or `uv run`."""
+    found = set()
+    for step in _all_steps(command[:_LONGEST]):
+        found |= set(step.launchers) - _STRUCTURE
+        found |= set(step.operands if step.program in ("export", "unset", "source", ".") else ())
+    return found
 
 
 def changed_files(command: str) -> list[str]:
@@ -171,10 +206,13 @@ def _changed_by(step: Step) -> Iterator[str]:
     yield from (_unquoted(target) for target in step.targets if not target.startswith("/dev/"))
     if program == "git" and operands[:1] in (["mv"], ["rm"]):
         program, *operands = operands
-    if program in ("rm", "mv", "tee", "touch"):
+    if program in ("rm", "tee", "touch"):
         yield from operands
-    elif program == "cp":
-        yield from operands[-1:]
+    elif program in ("mv", "cp") and operands:
+        *sources, target = operands
+        yield from sources if program == "mv" else ()
+        is_folder = target.endswith("/") or target == "." or len(sources) > 1
+        yield from (posixpath.join(target, posixpath.basename(name)) for name in sources) if is_folder else [target]
     elif program in ("sed", "perl") and any(re.match(r"-[Enpr0]*i|--in-place", word) for word in step.words):
         scripts = max(step.words.count("-e"), 1)
         yield from operands[scripts:]

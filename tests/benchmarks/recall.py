@@ -18,11 +18,11 @@ from statistics import median
 from klodmem._answers.engine import Engine
 from klodmem._answers.recall import recall
 from klodmem._answers.sessions import View
-from klodmem._answers.trails import text_of
 from klodmem._config import Places
 from klodmem._front.render.recall import tell
 from klodmem._index.write.indexer import SyncOptions
 from klodmem._model import COMMANDS, Form
+from klodmem._search.changes import whole_text
 from klodmem._search.scope import AskingTurn
 from klodmem._text.shell import command_of
 
@@ -39,7 +39,7 @@ def replay(snapshot):
     for failure, call in failures:
         session = snapshot.transcripts[failure.owner].session
         view, news = View(snapshot, "", AskingTurn(session, {})), []
-        for found in recall(view, text_of(view, failure), until=failure.time):
+        for found in recall(view, whole_text(snapshot, failure), until=failure.time):
             things = {(session, found.cause), (session, found.cure.failure.id if found.cure else found.note.id)}
             news += [found] if told.isdisjoint(things) else []
             told |= things

@@ -141,11 +141,71 @@ def test_of_a_message_that_names_its_line_it_speaks_only_if_that_was_hard(home, 
     assert expected in context if expected else not context
 
 
+@pytest.mark.parametrize("tries", [1, 2])
+@pytest.mark.parametrize(
+    ("file", "error"),
+    [
+        ("cart.rs", "error[E0425]: cannot find value `quokka` in this scope\n --> src/cart.rs:4:9\n  |"),
+        ("cart.js", "/code/app/cart.js\n  12:7  error  'quokka' is never used  no-unused-vars\n\n✖ 1 problem"),
+        ("Cart.java", "[ERROR] /code/app/Cart.java:[12,9] cannot find symbol\n[INFO] BUILD FAILURE"),
+        ("cart.py", "F821 Undefined name `quokka`\n --> cart.py:1:8\n\nFound 1 error."),
+        ("cart.py", '  File "/code/app/cart.py", line 3\n    def total(\nSyntaxError: the bracket was never closed'),
+        ("run.sh", "In run.sh line 3:\n^-- SC2086 (error): Double quote to prevent globbing."),
+    ],
+)
+def test_each_tool_names_its_line_in_its_own_way(home, file, error, tries):
+    s = home.session()
+    for _ in range(tries):
+        s.run("make", error, error=True)
+        s.edit(file, "old", "the cure")
+    s.run("make", "done")
+    index(home)
+    assert ("the cure" in told(error=error)) is (tries > 1)
+
+
+@pytest.mark.parametrize(
+    ("output", "cure"),
+    [
+        ("--- FAIL: TestStore\n    store_test.go:21: dial tcp :5432: connection refused\nFAIL", "docker compose up -d"),
+        ('--- FAIL: TestStore\n    store_test.go:21: pq: relation "carts" does not exist\nFAIL', "make migrate"),
+        ("FAILED tests/test_db.py::test_cart - KeyError: 'SHOP_URL'\n1 failed", "cp .env.example .env"),
+        ("FAIL src/db.test.js\n  ● db\n\n    Cannot find module 'quokka'\n\nTests: 1 failed, 1 total", "npm ci"),
+    ],
+)
+@pytest.mark.parametrize("was_hard", [False, True])
+def test_of_a_failing_test_it_speaks_if_that_names_a_cause_and_was_hard(home, output, cure, was_hard):
+    command, s = "make test 2>&1 | tail", home.session()
+    s.run(command, output)
+    if was_hard:
+        s.run(cure, "done")
+    else:
+        s.edit("store.src", "old", "new")
+    s.run(command, "ok")
+    index(home)
+    context = hook(success(output.replace("Store", "Mail").replace("store", "mail").replace("_cart", "_mail"), command))
+    assert cure in context if was_hard else not context
+
+
+@pytest.mark.parametrize(
+    ("words", "speaks"), [("I have switched the VPN on, try again", True), ("retry the deploy", False)]
+)
+def test_it_tells_what_the_user_did(home, words, speaks):
+    error, s = "Exit code 1\nerror: could not reach the staging cluster", home.session()
+    s.run("make deploy", error, error=True)
+    s.user(words)
+    s.run("make deploy", "done")
+    index(home)
+    assert (words in told(error=error)) is speaks
+    assert home.hits("staging cluster", kind="error")[0]["related"][0]["text"] == words
+
+
 @pytest.mark.parametrize(
     ("failed", "corrected", "speaks"),
     [
         ("npm install left-pad", "npm install left-pad --legacy-peer-deps", True),
         ("npm install left-pad", "NODE_ENV=test npm install left-pad", True),
+        ("npm install left-pad", "source .nvm && npm install left-pad", True),
+        ("pytest -q", "uv run pytest -q", True),
         ("npm install left-pad --save --dve", "npm install left-pad --save --dev", False),
     ],
 )

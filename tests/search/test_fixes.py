@@ -53,6 +53,24 @@ def test_a_wider_check_shows_the_fix_and_a_look_is_no_change(home, s):
 
 
 @pytest.mark.parametrize(
+    ("failed", "output", "passed"),
+    [
+        ("cargo build", "error[E0425]: cannot find value `quokka`\n --> src/cart.rs:4:9", "cargo test"),
+        ("go build ./...", "undefined: quokka", "make lint && make test"),
+        ("npx eslint .", "/code/app/cart.js\n  12:7  error  'quokka' is never used\n\n✖ 1 problem", "npm run lint"),
+        ("bundle exec rspec", "  1) Cart adds a quokka\n\n5 examples, 1 failure", "make check"),
+        ("mvn test", "[ERROR] CartTest.quokka:12 expected: <3>\n[ERROR] Tests run: 4, Failures: 1", "mvn verify"),
+    ],
+)
+def test_a_wider_check_of_any_toolchain_shows_the_fix(home, s, failed, output, passed):
+    s.run(failed, output, error=True)
+    s.edit("cart", "old", "the cure")
+    s.run(passed, "done")
+    fixed, _, related = verdict(home)
+    assert fixed and "the cure" in related["changed"]
+
+
+@pytest.mark.parametrize(
     ("failed", "passed"),
     [
         ("go test ./...", "go build ./..."),

@@ -51,6 +51,7 @@ def test_every_open_session_of_a_list_is_marked(home, s):
         ("Shall I round **half up?**", "waiting"),
         ("Now the tests:", "open"),
         ("Let me look at the cart.", "open"),
+        ("I'll look at the cart.", "open"),
     ],
 )
 def test_the_last_reply_tells_the_state(home, s, reply, state):
@@ -226,10 +227,10 @@ def test_a_routine_request_gives_way_to_what_was_made_and_all_to_a_real_title(ho
 
 def test_a_routine_request_with_no_commit_is_told_by_its_answer_or_its_file(home, s):
     s.user("/review")
+    s.edit("coupon.py", "a", "b")
+    assert listed(home)["title"] == "Work on coupon.py"
     s.claude("## The coupon field accepts negative amounts\n\nSee line 3.")
     assert listed(home)["title"] == "The coupon field accepts negative amounts"
-    s.edit("coupon.py", "a", "b")
-    assert listed(home)["title"] == "/review (coupon.py)"
 
 
 def test_a_long_answer_keeps_its_last_words(home, s):

@@ -34,7 +34,10 @@ def test_a_files_story_has_changes_through_the_shell(home, s):
 
 @pytest.mark.parametrize(
     "steering",
-    ["sorry, I misstyped, continue", "yes please", "ok, do 1 and 2", "can you fix it?", "the wifi dropped. Go on"],
+    [
+        *("sorry, I misstyped, continue", "yes please", "ok, do 1 and 2", "can you fix it?", "the wifi dropped. Go on"),
+        *("Continue from where you left off.", "please go on with the task", "a typo, ignore that and carry on"),
+    ],
 )
 def test_the_reason_is_the_request_that_is_continued(home, s, steering):
     s.user("Round the total")

@@ -8,7 +8,7 @@ from klodmem._answers.sessions import View
 from klodmem._disk.files import printable
 from klodmem._disk.projects import base_name
 from klodmem._front.render.style import day, short_path
-from klodmem._model import Form, Passage
+from klodmem._model import PROMPTS, Form, Passage
 from klodmem._text.clean import one_line
 
 LIMIT = 550
@@ -52,7 +52,8 @@ def _tell_cure(view: View, cure: Cure, note: str) -> Told:
     ref = _as_ref(view.ref(failure.id, failure.line)[-60:])
     where = f"on {day(failure.time)} in {_quoted(project, 30)}"
     head, tail = f"{_OPENING} It was fixed {where} by", f". Read on: search_history ref={ref}.{note}"
-    parts = [(" ", cure.steps[0]), *((" and ", step) for step in cure.steps[1:])]
+    first, *others = cure.steps
+    parts = [(" the user, who said " if first.form in PROMPTS else " ", first), *((" and ", step) for step in others)]
     if cure.said:
         parts.append((". The agent said ", cure.said))
     room, body = LIMIT - len(head) - len(tail), ""
