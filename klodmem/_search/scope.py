@@ -20,10 +20,12 @@ from klodmem._search.refs import copies_of
 from klodmem._search.request import Request
 from klodmem._text import tokens
 from klodmem._text.cut import PASSAGE
+from klodmem._text.failures import quotes_failure
 
 _NAMING = frozenset(form for form in HISTORY_FORMS if form.role != "tool")
 # Their calls speak of files at length, and touch none.
 _TALKING = (Form.DELEGATE, Form.TO_DO)
+_MAY_QUOTE = frozenset({Form.CORRECTION, Form.ASIDE, Form.BULK})  # prompts whose form hides a pasted error
 _PATH_BEFORE = re.compile(r"[\w./\\:@+~-]*\Z")
 
 
@@ -69,6 +71,8 @@ class HistoryScope:
     def __init__(self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn) -> None:
         self._snapshot, self._request, self.asking = snapshot, request, asking
         self.forms = request.forms & (_NAMING if request.file else HISTORY_FORMS)
+        if request.kind == "error" and Form.PASTED in self.forms:
+            self.forms |= _MAY_QUOTE
         self.excluded = parse_excluded(request.without)
         self._file = _File(request.file) if request.file else None
         self._messages: dict[int, list[Passage]] = {}
@@ -123,6 +127,8 @@ class HistoryScope:
         """Whether one that was admitted passes by its text too."""
         snapshot, transcript = self._snapshot, self._snapshot.transcripts[passage.owner]
         if passage.form is Form.LOGGED and snapshot.filters.has_original(transcript.session, passage):
+            return False
+        if self._request.kind == "error" and passage.form in _MAY_QUOTE and not quotes_failure(passage.text):
             return False
         if self._file and self._request.changed:
             if not any(self._file.is_at(path, transcript.cwd) for path in changed_by(snapshot, passage)):

@@ -105,9 +105,12 @@ def rarity(rows: float, size: int, w: Weights) -> float:
     return float(log(1 + (max(size - rows, 0) + 0.5) / (rows + 0.5)) ** w.rarity)
 
 
-def grammar_discount(word: str, rows: float, fewest: float) -> float:
-    """In any language, filler is far commoner than the subject of a sentence, and short."""
-    return float(max((fewest / rows) ** min(3 / len(word), 1), 0.1))
+def filler_discounted(weights: dict[int, float], rows: dict[int, float]) -> dict[int, float]:
+    """In any language, filler is far commoner than the subject. All of it together may weigh half as much."""
+    fewest = min(rows[word] for word in weights)
+    filler = {word: weight for word, weight in weights.items() if rows[word] >= 3 * fewest}
+    subject = sum(weights.values()) - sum(filler.values())
+    return {word: weight * min(subject / 2 / sum(filler.values()), 1) for word, weight in filler.items()}
 
 
 def _commonness(known: Iterable[Known]) -> float:
@@ -142,10 +145,9 @@ class Expansion:
         numbered = [(self._number(term, wording), term) for term in wording.terms]
         present = {number: term for number, term in numbered if number is not None}
         weights = {n: term.share * rarity(self._rows[n], self._size, self._w) for n, term in present.items()}
-        if wording.is_foreign and wording.is_sentence:
-            plain = {number: term.word for number, term in present.items() if term.word}
-            for number, word in plain.items():
-                weights[number] *= grammar_discount(word, self._rows[number], min(self._rows[n] for n in plain))
+        plain = {number: weights[number] for number, term in present.items() if term.word}
+        if wording.is_foreign and len(plain) > 2:
+            weights |= filler_discounted(plain, self._rows)
         kept = sorted(present, key=lambda number: (not present[number].required, -weights[number]))[:_MOST_TERMS]
         words = [number for number in kept if present[number].use is Use.WORD]
         # A pair of characters that straddles two words is absent by nature, and says nothing.
@@ -169,7 +171,8 @@ class Expansion:
             stand_ins = [known for known in self._stand_ins(own, wording) if _commonness([known])] if term.word else []
             family = [own, *stand_ins]
             # A slip is as telling as the word that was meant, and no more.
-            rows = _commonness(known for known in family if known.term.use is not Use.SYNONYM) or _commonness(family)
+            meant = [known for known in family if known.term.use is not Use.SYNONYM]
+            rows = max(_commonness([known]) for known in meant) or _commonness(family)
             self._numbers[identity] = own.head if rows else None
             if rows:
                 self._known += family
