@@ -14,10 +14,13 @@ from klodmem._search.query.matcher import Span
 from klodmem._search.rank.matches import Match
 from klodmem._search.request import Request
 from klodmem._search.snippets import LINE, NO_MARKS, Marker, Quote
+from klodmem._text.cut import PASSAGE
 
 _QUESTION = 600  # characters; a longer prompt says enough by itself
 _REPEATS = 4  # of one failure, among which a fix is looked for
 _TURN = 60  # replies
+_SHORTEST_PART = PASSAGE // 4
+_PARTS_BEFORE = 4
 
 
 def describe(view: View, match: Match, marker: Marker, request: Request, fit: float) -> Hit:
@@ -58,13 +61,29 @@ def _quote(passage: Passage, marker: Marker, spans: list[Span] | None = None) ->
     return Quote(passage.text, marker, spans, lead, is_code, is_cut_before=passage.part > 0)
 
 
+def widened(view: View, passage: Passage, quote: Quote) -> Quote:
+    """A long message is indexed in parts. An excerpt may start in an earlier one, and run on into the next."""
+    if not passage.part and len(passage.text) <= _SHORTEST_PART:
+        return quote
+    reach = min(passage.part, 1 if quote.is_code else _PARTS_BEFORE)
+    earlier = "".join(part.text for part in reversed(list(islice(view.snapshot.before(passage.id), reach))))
+    later = list(takewhile(lambda part: part.part, islice(view.snapshot.after(passage.id + 1), 2)))
+    shift, spans = len(earlier), quote.spans or quote.marker.matcher.find(quote.text)
+    return quote._replace(
+        text=earlier + quote.text + (later[0].text if later else ""),
+        spans=[Span(start + shift, end + shift, term) for start, end, term in spans],
+        is_cut_before=reach < passage.part,
+        is_cut_after=len(later) > 1,
+    )
+
+
 def related_message(view: View, passage: Passage, relation: str, marker: Marker = NO_MARKS) -> Message:
     """A message to be shown with a hit. Of what was said, and of a command, more than a line may be given."""
     if passage.form is Form.EDIT:
         passage = passage._replace(text=_additions(passage.text))
     message = view.message(passage, LINE, relation)
     is_quoted = passage.form in COMMANDS or passage.form not in TOOL_TRAFFIC
-    return message._replace(quote=_quote(passage, marker)) if is_quoted else message
+    return message._replace(quote=widened(view, passage, _quote(passage, marker))) if is_quoted else message
 
 
 def _additions(edit: str) -> str:
@@ -81,12 +100,12 @@ def _companion(view: View, passage: Passage, match: Match, request: Request) -> 
     if match.made or (request.file and passage.form in CALLS):
         relation, other = "asked at", request_behind(view.snapshot, passage)
     elif request.query and passage.form in PROMPTS and len(passage.text) <= _QUESTION:
-        relation, other = "reply", _reply_to(view, passage)
+        relation, other = "reply", closing_reply(view, passage)
     return [(relation, other)] if other else []
 
 
-def _reply_to(view: View, question: Passage) -> Passage | None:
-    """The last of its turn, which is the conclusion."""
+def closing_reply(view: View, question: Passage) -> Passage | None:
+    """The last reply of the turn, which is the conclusion."""
     end = view.asking.end_of(question.owner)
     later = islice(view.snapshot.after(question.id + 1, TURN_OPENERS | {Form.REPLY}), _TURN)
     turn = takewhile(lambda row: row.id < end and row.form is Form.REPLY, later)

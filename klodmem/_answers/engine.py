@@ -113,7 +113,7 @@ class Engine:
         def work(view: View) -> Page | NotePage | Results:
             ref = resolve(view.snapshot, request.ref, prefer_notes=prefer_notes)
             if isinstance(ref, HistoryRef):
-                return SessionReader(view, ref).read(request.offset)
+                return SessionReader(view, ref).read(request.offset, request.query)
             first, *others = notes = distinct_notes(notes_at(view.snapshot, ref))
             if not others:
                 return read_note(view, first, ref.line, request.offset)
@@ -121,6 +121,7 @@ class Engine:
             return Results(hits=tuple(listed_note(view, note) for note in reversed(notes)), notices=(several,))
 
         page, notices = self.view(work, Caller(caller.folder))
-        if unused := ["query", *request.filters] if request.query else request.filters:
+        is_unused = request.query and not (isinstance(page, Page) and page.is_at_match)
+        if unused := ["query", *request.filters] if is_unused else request.filters:
             notices += (Notice(Topic.QUERY, f"With `ref`, these are not used: {', '.join(unused)}."),)
         return page._replace(notices=(*notices, *page.notices))

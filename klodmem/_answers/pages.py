@@ -11,16 +11,22 @@ from klodmem._disk.projects import folder_with_slug, has_slug, repository_of
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Notice, Passage, Source, Topic, Transcript
+from klodmem._search.query.matcher import Matcher
+from klodmem._search.query.parse import parse_excluded
 from klodmem._search.refs import END, HistoryRef, copies_of
+from klodmem._search.snippets import place_of
 from klodmem._text.clean import visible
 
 PAGE = 14_000  # characters as they will be printed
 _FOCUS = 10_000  # of those, for one text
-_EARLIER, _LATER = 2_000, 4_000  # for the messages around it
-_EARLIER_LINES, _LATER_LINES = 3, 8
+_GLANCE = 4_000  # for the first page of a longer call or output, or the part of a text that matches a query
+_CLOSE = 450  # for the messages on each side, beyond the nearest thing that was said
+_ANSWER = 4_000  # for those after a prompt, and for any one of them
+_REACH = 8  # messages on each side
 _PARTNER = 1_500  # for the output of the call that is read, or the call of the output
 _TOOL_TEXT = 2_500
 _ONE_LINE = 130
+_QUERY_WORDS = 50
 _SPAN = 40  # lines in a suggested range
 _OUTLINE = 20  # messages
 _FOLDED = TOOL_TRAFFIC - {Form.REPORT, Form.SCRIPTED, Form.PROPOSAL} | {Form.THINKING}
@@ -73,6 +79,7 @@ def _as_message(view: View, passage: Passage) -> Message:
         text=visible(passage.text),
         is_rewound=transcript.was_rewound(passage.line),
         is_excerpt=bool(passage.is_excerpt),
+        branch=passage.branch,
     )
 
 
@@ -121,11 +128,11 @@ class SessionReader:
         self._handle = view.handle(transcript.name)
         self._page = Page(view.session(transcript), (), resume_of(view, transcript))
 
-    def read(self, offset: int) -> Page:
+    def read(self, offset: int, query: str) -> Page:
         if self._ref.last:
             page = self._range()
         elif self._ref.first:
-            page = self._one(offset)
+            page = self._one(offset, query)
         else:
             page = self._outline(offset)
         continuation = _continuation(self._snapshot, self._transcript)
@@ -147,14 +154,16 @@ class SessionReader:
         return self._unfolded(passage, _TOOL_TEXT)._replace(folded=self._view.message(passage, _ONE_LINE).text)
 
     def _neighbours(self, passages: Iterable[Passage], focus: Passage, room: int) -> list[Message]:
-        """A call and its output belong together, so neither is folded beside the other."""
+        """On one side, the nearest first: what fits, and at least up to the next thing that was said."""
 
-        def shown(passage: Passage) -> Message:
-            if passage.link and passage.link == focus.link and passage.form in _FOLDED:
-                return self._unfolded(passage, _PARTNER)
-            return self._shown(passage, room)
+        def is_partner(passage: Passage) -> bool:
+            return bool(passage.link) and passage.link == focus.link and passage.form in _FOLDED
 
-        return _within(map(shown, passages), room)
+        near = list(islice(passages, _REACH))
+        messages = [self._unfolded(each, _PARTNER) if is_partner(each) else self._shown(each, _ANSWER) for each in near]
+        needed = next((message.ref for message in messages if not message.folded), None)
+        least = max((place + 1 for place, message in enumerate(messages) if message.ref == needed), default=0)
+        return messages[: max(len(_within(messages, room)), least)]
 
     def _filled(self, passages: Iterable[Passage]) -> list[Message]:
         """As many as fit on a page. If nothing was said there, the calls are what is asked for."""
@@ -165,21 +174,26 @@ class SessionReader:
 
     # The kinds of page
 
-    def _one(self, offset: int) -> Page:
+    def _one(self, offset: int, query: str) -> Page:
         focus, notices = self._at_line(self._ref.first)
-        message = self._unfolded(focus, _FOCUS, offset)
+        text = visible(focus.text)
+        if offset and offset >= len(text):
+            raise UsageError(f"`offset` must be below {len(text)}, the length of this message.")
+        room = _GLANCE if len(text) > _FOCUS and not offset and (query or focus.form in _FOLDED) else _FOCUS
+        if is_at_match := bool(query) and room == _GLANCE:
+            offset = place_of(text, Matcher(parse_excluded(" ".join(query.split()[:_QUERY_WORDS]))), room // 2)
+        message = self._unfolded(focus, room, offset)
         if offset or message.rest:
-            length = len(visible(focus.text))
-            if offset >= length:
-                raise UsageError(f"`offset` must be below {length}, the length of this message.")
-            notices.append(f"Characters {offset} to {offset + len(message.text)} of {length}.")
+            advice = "" if offset or query else " With `query`, the page starts where that matches."
+            notices.append(f"Characters {offset} to {offset + len(message.text)} of {len(text)}.{advice}")
         messages = [message._replace(rest=None)]
         if not offset:
-            earlier = self._neighbours(islice(self._before(focus.line), _EARLIER_LINES), focus, _EARLIER)
-            later = entries_in(self._snapshot, self._transcript, focus.line + 1)
-            messages = [*reversed(earlier), *messages, *self._neighbours(islice(later, _LATER_LINES), focus, _LATER)]
+            earlier = self._neighbours(self._before(focus.line), focus, _CLOSE)
+            following = entries_in(self._snapshot, self._transcript, focus.line + 1)
+            later = self._neighbours(following, focus, _ANSWER if focus.form in PROMPTS else _CLOSE)
+            messages = [*reversed(earlier), *messages, *later]
         page = self._page_of(messages)
-        return page._replace(focus=message.ref, rest=message.rest, notices=_partial(*notices))
+        return page._replace(focus=message.ref, is_at_match=is_at_match, rest=message.rest, notices=_partial(*notices))
 
     def _at_line(self, line: int) -> tuple[Passage, list[str]]:
         """All that stands on a line, as one text. Copies of a session may have gone their own ways."""
@@ -210,17 +224,14 @@ class SessionReader:
         if not messages:
             raise self._nothing(first, last)
         if self._ref.is_tail:
-            return self._tail(messages[::-1])
+            start = _line_of(messages[-1])
+            notices = _partial(f"The page is full, so it starts at line {start}.") if start > first else ()
+            return self._page_of(messages[::-1])._replace(notices=notices)
         page, shown = self._page_of(messages), _line_of(messages[-1])
         if next(entries_in(self._snapshot, self._transcript, shown + 1, last), None) is None:
             return page
         rest = Step(f"{self._handle}:{shown + 1}-{last}")
         return page._replace(after=rest, notices=_partial(f"The page is full at line {shown}."))
-
-    def _tail(self, messages: list[Message]) -> Page:
-        start = _line_of(messages[0])
-        notices = _partial(f"The page is full, so it starts at line {start}.") if start > self._ref.first else ()
-        return self._page_of(messages)._replace(notices=notices)
 
     def _outline(self, offset: int) -> Page:
         """What was asked, and the replies; in a long session, only the last reply of each turn."""
@@ -290,7 +301,7 @@ def _partial(*texts: str) -> tuple[Notice, ...]:
 
 def _cost(message: Message) -> int:
     text = message.folded or message.text
-    return len(text) + 2 * text.count("\n") + len(message.ref) + 40
+    return len(text) + 2 * text.count("\n") + len(message.ref) + 20
 
 
 def _line_of(message: Message) -> int:

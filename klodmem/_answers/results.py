@@ -32,6 +32,7 @@ class Message(NamedTuple):
     relation: str = ""  # to the hit that it is shown with, such as "asked at"
     is_rewound: bool = False
     is_excerpt: bool = False  # whether the archive kept only part of it
+    branch: str = ""
     rest: Step | None = None  # if the text is cut
     folded: str = ""  # one line, if a page shows that in place of the text
     quote: Quote | None = None  # if it is shown with a hit, and more of it may be given than one line
@@ -156,6 +157,7 @@ class Page(NamedTuple):
     messages: tuple[Message, ...]
     resume: Resume | None
     focus: str = ""  # the ref that was asked for
+    is_at_match: bool = False  # whether a query chose the part of its text
     overview: Overview | None = None
     subagents: tuple[str, ...] = ()
     before: Step | None = None

@@ -2,25 +2,24 @@
 
 import re
 from collections import defaultdict
-from itertools import islice, takewhile
 
-from klodmem._answers.describe import related_message
+from klodmem._answers.describe import closing_reply, related_message, widened
 from klodmem._answers.results import HistoryHit, Results
 from klodmem._answers.sessions import View
 from klodmem._index.words import Lookup, Phrase
-from klodmem._model import Form, Passage
+from klodmem._model import PROMPTS, Form, Passage
 from klodmem._search.request import Request
 from klodmem._search.snippets import Quote
-from klodmem._text.cut import PASSAGE
 
-_DEEP = 6  # hits that may be shown at length
-_SHORTEST_PART = PASSAGE // 4
+_DEEP = 3  # hits that may be shown at length
 _NEXT_LINES = 2
 _LATEST = 3
 _SUBJECT_WORDS = 5
 _SAME_SUBJECT = 0.65  # of the weight of those words
-_REPEATED = 0.2  # of a thought's words; a reply is shorter, and puts things otherwise
-_LONG_WORD = re.compile(r"\w{4,}")
+_MAIN_WORD = 0.25  # of the weight of those words, for one that alone names the subject
+_REPEATED = 0.2  # of a thought's words; the reply that follows it is shorter, and puts things otherwise
+_REPEATED_LATER = 0.6  # for a reply further on
+_LONG_WORD = re.compile(r"(?=([\u2e80-\ud7af]{2}))|([^\W\u2e80-\ud7af]{4,})")  # or a pair of CJK characters
 _SAME_ERROR = 0.75  # of the best hit's fit
 _ANY_ERROR = 0.5  # the least fit at all
 _SAID = frozenset({Form.REPLY, Form.RECAP, Form.PROMPT, Form.ASIDE, Form.CORRECTION, Form.REFUSAL})
@@ -28,75 +27,90 @@ _SAID = frozenset({Form.REPLY, Form.RECAP, Form.PROMPT, Form.ASIDE, Form.CORRECT
 
 def with_sequels(view: View, request: Request, results: Results) -> Results:
     replies = [hit for hit in results.hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY]
-    is_about_talk = not (request.role or request.kind or request.file or request.without or request.offset)
     best_fit = min(max((hit.fit for hit in results.hits), default=0), 1)
     least_fit = max(_SAME_ERROR * best_fit, _ANY_ERROR)
     hits = []
     for rank, hit in enumerate(results.hits):
         if isinstance(hit, HistoryHit):
-            if rank < _DEEP and len(hit.quote.text) > _SHORTEST_PART:
-                hit = _with_next_part(view, hit)
+            if rank < _DEEP:
+                hit = hit._replace(quote=widened(view, hit.passage, hit.quote))
             if hit.form is Form.THINKING:
                 hit = hit._replace(repeated_in=next((reply.ref for reply in replies if _repeats(reply, hit)), ""))
             if request.kind == "error" and hit.fit < least_fit:  # its fix would read as the answer
                 hit = hit._replace(related=(), was_fixed=None, remark="may be another error")
-            if rank == 0 and is_about_talk and not (results.is_weak or hit.made):
-                hit = _with_last_word(view, hit, request)
         hits.append(hit)
+    if hits and isinstance(best := hits[0], HistoryHit) and not (results.is_weak or request.offset):
+        place = next((n for n, hit in enumerate(hits) if n and hit.ref == best.repeated_in and not request.limit), 0)
+        if isinstance(shown := hits[place], HistoryHit) and not (
+            best.made or request.file or request.without or request.kind == "error"
+        ):
+            hits[place] = _with_last_word(view, shown, request)
     return results._replace(hits=tuple(hits))
 
 
-def _with_next_part(view: View, hit: HistoryHit) -> HistoryHit:
-    """A long message is indexed in parts, and an excerpt may run on into the next."""
-    parts = list(takewhile(lambda passage: passage.part, islice(view.snapshot.after(hit.passage.id + 1), 2)))
-    if not parts:
-        return hit
-    return hit._replace(quote=hit.quote._replace(text=hit.quote.text + parts[0].text, is_cut_after=len(parts) > 1))
-
-
 def _repeats(reply: HistoryHit, thought: HistoryHit) -> bool:
-    if reply.passage.owner != thought.passage.owner or not 0 <= reply.line - thought.line <= _NEXT_LINES:
+    """The query's words are in both anyway, so they do not count."""
+    if reply.passage.owner != thought.passage.owner or reply.line < thought.line:
         return False
-    said, meant = (set(_LONG_WORD.findall(hit.passage.text.lower())) for hit in (reply, thought))
-    return len(said & meant) > _REPEATED * len(meant)
+    asked = _words(" ".join(_subject(thought.quote)))
+    said, meant = _words(reply.passage.text), _words(thought.passage.text) - asked
+    return len(said & meant) >= (_REPEATED if reply.line - thought.line <= _NEXT_LINES else _REPEATED_LATER) * len(
+        meant
+    )
+
+
+def _words(text: str) -> set[tuple[str, str]]:
+    return set(_LONG_WORD.findall(text.lower()))
 
 
 def _with_last_word(view: View, hit: HistoryHit, request: Request) -> HistoryHit:
     passage = _last_word(view, hit, request)
     if passage is None:
         return hit
-    later = related_message(view, passage, "later", hit.quote.marker)
-    if later.ref in (hit.repeated_in, *(message.ref for message in hit.related)):
-        return hit
-    return hit._replace(related=(*hit.related, later))
+    sequels = [related_message(view, passage, "later", hit.quote.marker)]
+    if (outcome := _outcome(view, passage)) and _is_in_force(view, hit, outcome, request):
+        sequels.append(related_message(view, outcome, "after that"))
+    known = (hit.repeated_in, *(message.ref for message in hit.related))
+    return hit._replace(related=(*hit.related, *(message for message in sequels if message.ref not in known)))
 
 
-def _last_word(view: View, hit: HistoryHit, request: Request) -> Passage | None:
-    ids = _later_on_the_subject(view, hit)
-    for passage in view.snapshot.rows(sorted(ids, reverse=True)[:_LATEST]):
-        is_in_force = not hit.session.transcript.was_rewound(passage.line) and passage.time <= request.until
-        if is_in_force and passage.line > hit.line:
-            return passage
+def _outcome(view: View, passage: Passage) -> Passage | None:
+    """A remark in the midst of work is settled by the end of its turn, and a proposal by the user's answer."""
+    if closing := closing_reply(view, passage):
+        return closing
+    if passage.form is Form.REPLY and view.snapshot.whole(passage)[-1].text.rstrip().endswith(("?", "？")):
+        return next(view.snapshot.after(passage.id, PROMPTS), None)
     return None
 
 
-def _later_on_the_subject(view: View, hit: HistoryHit) -> list[int]:
+def _is_in_force(view: View, hit: HistoryHit, passage: Passage, request: Request) -> bool:
+    is_past = passage.time <= request.until and passage.id < view.asking.end_of(passage.owner)
+    return is_past and passage.form in request.forms and not hit.session.transcript.was_rewound(passage.line)
+
+
+def _last_word(view: View, hit: HistoryHit, request: Request) -> Passage | None:
+    latest = sorted(_later_on_the_subject(view, hit, _SAID & request.forms), reverse=True)[:_LATEST]
+    later = (passage for passage in view.snapshot.rows(latest) if passage.line > hit.line)
+    return next((passage for passage in later if _is_in_force(view, hit, passage, request)), None)
+
+
+def _later_on_the_subject(view: View, hit: HistoryHit, forms: frozenset[Form]) -> list[int]:
     """What was said in a hit's session, after it, in most of the words by which it matched.
 
     A word that never comes up again is not held against any message: those of an abandoned theory do not.
     """
-    owner, subject = hit.passage.owner, _subject(hit.quote)
+    owner, subject = hit.passage.owner, _subject(hit.quote) if forms else {}
     end = view.asking.end_of(owner)
-    held: dict[int, list[float]] = defaultdict(list)
+    held: dict[int, float] = defaultdict(float)
     recurring = 0.0
     for word, weight in subject.items():
-        found = view.snapshot.words.find(Lookup([[Phrase.of(word)]], _SAID, [owner]))
+        found = view.snapshot.words.find(Lookup([[Phrase.of(word)]], forms, [owner]))
         later = [id for id in found if hit.passage.id < id < end]
         recurring += weight if later else 0
         for id in later:
-            held[id].append(weight)
-    fewest = min(len(subject), max(len(subject) / 2, 2))
-    return [id for id, weights in held.items() if len(weights) >= fewest and sum(weights) >= _SAME_SUBJECT * recurring]
+            held[id] += weight
+    least = max(_SAME_SUBJECT * recurring, _MAIN_WORD * sum(subject.values()))
+    return [id for id, weight in held.items() if weight >= least]
 
 
 def _subject(quote: Quote) -> dict[str, float]:

@@ -1,11 +1,13 @@
 """The part of a text that shows best why it matched: as one line, or as an excerpt of several."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from klodmem._search.query.expand import Terms
 from klodmem._search.query.matcher import Matcher, Span
 from klodmem._text.clean import visible
+from klodmem._text.fences import Block, fenced_blocks
 
 _BOLD = re.compile(r"(?<![\w*])\*\*([^\s*/][^*]{0,200}?)\*\*(?![\w*])")
 _RULE = re.compile(r"([-=─━_*#.~^])\1{7,}")
@@ -16,10 +18,10 @@ _SENTENCE_GAP = re.compile(
     r"| (?:(?<=\D[.!?] )|(?<=\d{3}[.!?] ))(?![a-z])"  # not after "e.g." or a list's number
     r"|(?<=[。！？])"
 )
-_OPENER = re.compile(r"(?m)^#+ .*$|^```\w+$|:$")
+_OPENER = re.compile(r"#+ |.*:\**$")  # a heading, or a line that announces the next
 LINE = 190  # characters
 _LONG_WORD = 30
-_NEARLY = 1.25
+_SLACK = 0.3  # of the width: how far an excerpt goes out of its way for a better place to start or end
 _LEAD_IN = 0.3  # of the width, for the sentences before a match
 
 
@@ -55,13 +57,6 @@ class Snippet(NamedTuple):
         return tuple(marks)
 
 
-class _Bounds(NamedTuple):
-    start: int
-    end: int
-    starts_whole: bool = True  # at the start of a sentence or line
-    ends_whole: bool = True
-
-
 class Quote(NamedTuple):
     """A text that matched. Whoever shows it decides how much room it gets."""
 
@@ -74,35 +69,101 @@ class Quote(NamedTuple):
     is_cut_after: bool = False
 
     def line(self, width: int = LINE) -> Snippet:
-        words = unbold(self._part(width)).split()
+        text = visible(self.text)
+        start, end, opening, closing = self.stretch(text, width, [])
+        words = unbold(opening + text[start:end].rstrip() + closing).split()
         return Snippet(_RULE.sub(r"\1\1\1", " ".join(words)), self.marker)
 
     def excerpt(self, width: int) -> Snippet:
-        """One continuous stretch, with its lines and their indents. A text that nearly fits is given whole."""
-        text = self._part(len(self.text) if len(self.text) <= width * _NEARLY else width)
-        lines = (text if self.is_code else unbold(text)).split("\n")
-        text = "\n".join(_unpadded(line) for line in lines if not _LAYOUT.fullmatch(line))
-        return Snippet(_RULE.sub(r"\1\1\1", text), self.marker, self.is_code)
+        """One continuous stretch, with its lines and indents. Fenced code stays as written, so it can be copied."""
+        text = visible(self.text)
+        blocks = list(fenced_blocks(text)) if "```" in text and not self.is_code else []
+        start, end, opening, closing = self.stretch(text, width, blocks)
+        pieces = []
+        for block in blocks:
+            if block.end > start and block.start < end:
+                pieces += [self._tidied(text[start : block.start]), text[max(start, block.start) : min(block.end, end)]]
+                start = block.end
+        pieces.append(self._tidied(text[start:end]))
+        return Snippet(opening + "\n".join(filter(None, pieces)) + closing, self.marker, self.is_code)
 
     def whole(self) -> Snippet:
         """As it was written."""
-        return Snippet(self._part(len(self.text)), self.marker, self.is_code)
+        text = visible(self.text)
+        _, _, opening, closing = self.stretch(text, len(text), [])
+        return Snippet(opening + text.rstrip() + closing, self.marker, self.is_code)
 
-    def _part(self, width: int) -> str:
-        """With signs of what is left out."""
-        text, spans = visible(self.text), self.spans or []
-        if len(text) > width and not (spans and len(text) == len(self.text)):
-            spans = self.marker.matcher.find(text)
-        bounds = _bounds(text, spans, self.marker.emphasis, width, _LINE_GAP if self.is_code else _SENTENCE_GAP)
+    def _tidied(self, text: str) -> str:
+        lines = (text if self.is_code else unbold(text)).split("\n")
+        return _RULE.sub(r"\1\1\1", "\n".join(_unpadded(line) for line in lines if not _LAYOUT.fullmatch(line)))
+
+    def stretch(self, text: str, width: int, blocks: list[Block]) -> tuple[int, int, str, str]:
+        """Where it starts and ends, and the signs of what is left out before and after."""
+        cutter = _Cutter(text, width, _LINE_GAP if self.is_code else _SENTENCE_GAP, blocks)
+        start, end, starts_whole, ends_whole = 0, len(text), True, True
+        if len(text) > cutter.most:
+            spans = self.spans if self.spans and len(text) == len(self.text) else self.marker.matcher.find(text)
+            first, last = _densest(spans, self.marker.emphasis, width * 4 // 5)
+            start, starts_whole = cutter.start(first, last)
+            end, ends_whole = cutter.end(start, last)
         opening = closing = ""
-        if bounds.start or self.is_cut_before:
-            if self.lead:
-                opening = f"{self.lead} …"
-            elif not bounds.starts_whole:
-                opening = "…"
-        if bounds.end < len(text) or self.is_cut_after:
-            closing = " …" if bounds.ends_whole else "…"
-        return opening + text[bounds.start : bounds.end].rstrip() + closing
+        if self.lead and (start or self.is_cut_before):
+            opening = f"{self.lead} …"
+        elif not starts_whole:
+            opening = "…"
+        if end < len(text) or self.is_cut_after:
+            closing = " …" if ends_whole else "…"
+        return start, end, opening, closing
+
+
+class _Cutter:
+    """Cuts between paragraphs where it can, else between sentences, else between words."""
+
+    def __init__(self, text: str, width: int, gap: re.Pattern[str], blocks: list[Block]) -> None:
+        self._text, self._width, self._gap, self._blocks = text, width, gap, blocks
+        self._slack = int(width * _SLACK)
+        self.most = width + self._slack if width > LINE else width
+
+    def start(self, first: int, last: int) -> tuple[int, bool]:
+        """Where to start so as to show `first` to `last`, and whether that is a clean start."""
+        text, width = self._text, self._width
+        earliest = max(last - width, 0)
+        starts = [0] if earliest == 0 else []
+        starts += [found.end() for found in self._gap.finditer(text, earliest - 1, first + 2) if found.end() <= first]
+        latest = len(text) - width  # no room is left unused at the end of the text
+        if starts and width <= LINE:
+            return next((start for start in starts if start >= latest), starts[-1]), True
+        if starts:
+            aim = min(first - int(width * _LEAD_IN), latest)
+            start = min(starts, key=lambda at: abs(at - aim) + self._flaws(at, not at or text.endswith("\n\n", 0, at)))
+            return start, not self._is_fenced(start)
+        start = max(min(first - (width - (last - first)) * 2 // 5, latest), 0)
+        next_word = text.find(" ", start, min(start + _LONG_WORD, first)) + 1
+        this_word = text.rfind(" ", max(start - _LONG_WORD, earliest), start) + 1
+        return next_word or this_word or start, False
+
+    def end(self, start: int, last: int) -> tuple[int, bool]:
+        """What follows a match tends to be the answer, so the rest of the width goes to that."""
+        text, aim = self._text, start + self._width
+        if len(text) <= start + self.most:
+            return len(text), True
+
+        def cost(at: int) -> int:
+            is_opener = _OPENER.match(text[text.rfind("\n", 0, at) + 1 : at].rstrip()) is not None
+            return abs(at - aim) + self._flaws(at, text.startswith("\n\n", at)) + 2 * self._slack * is_opener
+
+        gaps = self._gap.finditer(text, max(last, start + self._width // 3), start + self.most + 1)
+        if ends := [found.start() for found in gaps]:
+            return min(ends, key=cost), True
+        space = text.rfind(" ", max(aim - 15, last), aim)
+        return space if space >= 0 else aim, False
+
+    def _flaws(self, at: int, parts_paragraphs: bool) -> int:
+        """How bad a place to cut this is, in characters of detour."""
+        return self._slack * (3 * self._is_fenced(at) + (not parts_paragraphs))
+
+    def _is_fenced(self, at: int) -> bool:
+        return any(block.start < at < block.end for block in self._blocks)
 
 
 def unbold(text: str) -> str:
@@ -110,11 +171,16 @@ def unbold(text: str) -> str:
 
 
 def window(text: str, terms: Terms, width: int) -> str:
-    marker = Marker.of(terms)
-    bounds = _bounds(
-        text, marker.matcher.find(text) if len(text) > width else [], marker.emphasis, width, _SENTENCE_GAP
-    )
-    return text[bounds.start : bounds.end]
+    start, end, _, _ = Quote(text, Marker.of(terms)).stretch(text, width, [])
+    return text[start:end]
+
+
+def place_of(text: str, matcher: Matcher, width: int) -> int:
+    """Where to start reading so as to see the best match. The rarer a word is in the text, the more it counts."""
+    spans = matcher.find(text)
+    counts = Counter(span.term for span in spans)
+    emphasis = [1 / max(counts[term], 1) for term in range(max(counts, default=0) + 1)]
+    return _Cutter(text, width, _LINE_GAP, []).start(*_densest(spans, emphasis, width // 2))[0]
 
 
 def _unpadded(line: str) -> str:
@@ -134,35 +200,3 @@ def _densest(spans: list[Span], emphasis: list[float], width: int) -> tuple[int,
         if (worth := sum(emphasis[term] for term in ends)) > best:
             best, found = worth, (span.start, min(max(ends.values()), span.start + width))
     return found
-
-
-def _bounds(text: str, spans: list[Span], emphasis: list[float], width: int, gap: re.Pattern[str]) -> _Bounds:
-    """Whole sentences where they fit, and else whole words. What follows a match tends to be the answer."""
-    if len(text) <= width:
-        return _Bounds(0, len(text))
-    first, last = _densest(spans, emphasis, width * 4 // 5)
-    start, starts_whole = _start(text, first, last, width, gap)
-    if len(text) <= start + width:
-        return _Bounds(start, len(text), starts_whole)
-    ends = [found.start() for found in gap.finditer(text, max(last, start + width // 3), start + width + 1)]
-    if ends:
-        # A heading, or a line that announces the next, ends nothing.
-        closing = [end for end in ends if not _OPENER.search(text, text.rfind("\n", 0, end) + 1, end)]
-        return _Bounds(start, (closing or ends)[-1], starts_whole)
-    space = text.rfind(" ", max(start + width - 15, last), start + width)
-    return _Bounds(start, space if space >= 0 else start + width, starts_whole, ends_whole=False)
-
-
-def _start(text: str, first: int, last: int, width: int, gap: re.Pattern[str]) -> tuple[int, bool]:
-    """Where to start so as to show `first` to `last`, and whether a sentence starts there."""
-    earliest = max(last - width, 0)
-    starts = [0] if earliest == 0 else []
-    starts += [found.end() for found in gap.finditer(text, earliest - 1, first + 2) if found.end() <= first]
-    if starts:
-        lead_in = int(width * _LEAD_IN) if width > LINE else 0
-        wanted = min(first - lead_in, len(text) - width)  # no room is left unused at the end of the text
-        return next((start for start in starts if start >= wanted), starts[-1]), True
-    start = max(min(first - (width - (last - first)) * 2 // 5, len(text) - width), 0)
-    next_word = text.find(" ", start, min(start + _LONG_WORD, first)) + 1
-    this_word = text.rfind(" ", max(start - _LONG_WORD, earliest), start) + 1
-    return next_word or this_word or start, False

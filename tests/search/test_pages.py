@@ -172,3 +172,39 @@ def test_reading_a_long_note_page_by_page(home):
     path = home.memory("long", "\n\n".join(f"## Part {n}\n" + "text " * 300 for n in range(40)))
     pages = "".join(follow(home, home.reply(ref=f"{path}:1"), "After"))
     assert re.findall(r"## Part (\d+)", pages) == [str(n) for n in range(40)]
+
+
+def test_a_message_comes_with_what_was_said_next_to_it_and_no_more(home):
+    s = home.session()
+    written = []
+    for number in range(5):
+        written.append(s.user(f"Question {number}. " + "Some detail. " * 60))
+        s.run("cat log", LOG)
+        written.append(s.claude(f"Answer {number}. " + "Some reason. " * 60))
+    page = home.reply(ref=written[5])
+    assert [ref for ref in refs(page) if ref in written] == written[4:7] and len(refs(page)) == 5
+    assert page.count("Some detail.") == 120 and page.count("Some reason.") == 60
+
+
+def test_a_long_output_is_read_where_the_query_matches(home):
+    rows = [f"row {number} of the log" for number in range(3000)]
+    rows[2000] = "the quokka escaped"
+    ref = home.session().run("cat log", "\n".join(rows))
+    start, there = home.reply(ref=ref), home.reply("log of the quokka", ref=ref)
+    assert "row 0 of" in start and "With `query`" in start and len(start) < 5000
+    assert "row 1999 of the log\n| the quokka escaped\n| row 2001" in there and len(there) < 5000
+    assert "not used" not in there and "not used: query" in home.reply("quokka", ref=ref.partition(":")[0])
+
+
+def test_a_page_names_the_branch_of_its_message(home):
+    s = home.session()
+    first = s.user("the quokka", gitBranch="spring")
+    s.user("the wombat", gitBranch="autumn")
+    for page in (home.reply("quokka").split("\n")[1], home.reply(ref=first), home.reply(ref=f"{s.handle}:1-2")):
+        assert page.split("\n")[0].endswith("branch spring")
+
+
+def test_the_tail_on_the_command_line(home):
+    s = home.session()
+    written = [s.user(f"message {number}") for number in range(30)]
+    assert [message["ref"] for message in home.json("show", f"{s.handle}:-20")["messages"]] == written[-20:]

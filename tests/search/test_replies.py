@@ -198,3 +198,133 @@ def test_replies_keep_their_budgets_and_only_hits_start_with_a_ref(home):
         assert "forged" in reply or "Projects" in reply
         assert len(reply) <= 20_000 and "\x1b" not in reply
         assert not [line for line in reply.splitlines() if line.startswith(("deadbeef", "/etc", "cafebabe"))]
+
+
+def busy(session, steps=12):
+    for number in range(steps):
+        session.user(f"Step {number}")
+        session.claude(filler(number, 1))
+
+
+def test_the_best_hit_is_whole_if_it_nearly_fits_and_the_last_is_one_line(home):
+    for n in range(12):
+        home.session(days=n).claude(f"The quokka is ill.\n{filler(n, 12)}\n{filler(-n, 14)}\nVerdict {n}: rest.")
+    reply = home.reply("quokka")
+    first, *_, last = (text_of(reply, ref) for ref in refs(reply))
+    assert first.endswith(": rest.") and "\n" not in last and len(last) < 250 and len(reply) < 3700
+
+
+def test_short_hits_are_fewer_by_default_too(home):
+    for n in range(12):
+        home.session(days=n).claude(f"The quokka is fed. {filler(n, 1)}")
+    assert len(refs(home.reply("quokka"))) == 8 and len(refs(home.reply("quokka", limit=12))) == 12
+
+
+@pytest.mark.parametrize("sentences", [20, 45, 50, 55])
+def test_an_excerpt_neither_starts_nor_ends_inside_a_block_of_code(home, sentences):
+    code = "```go\n" + "".join(f"step_{n}(now)\n" for n in range(40)) + "```"
+    text = f"{PADDING * sentences}\n\n{code}\n\nThe quokka starves. {PADDING * 12}\n\n{code}\n\n{PADDING * 40}"
+    ref = home.session().claude(text)
+    shown = text_of(home.reply("quokka"), ref)
+    assert "The quokka starves." in shown and shown.count("step_") == 20 * shown.count("```")
+
+
+def test_a_fenced_command_is_as_it_was_written(home):
+    code = "```sh\nkubectl apply -f - <<EOF\nname: quokka\n\n---\nnote: **as is**\n| a   b\n==========\nEOF\n```"
+    ref = home.session().claude(f"Run **this**:\n\n{code}\n\nThat is all.")
+    assert (
+        text_of(home.reply("quokka"), ref).replace("\n| ", "\n") == f"{ref} assistant Run this:\n{code}\nThat is all."
+    )
+
+
+@pytest.mark.parametrize("lines", [5, 40, 120, 200])
+@pytest.mark.parametrize("limit", [None, 10])
+def test_a_heredoc_is_whole(home, lines, limit):
+    body = "".join(f"  key_{n}: **value {n}**\n" + "\n" * (n % 9 == 0) for n in range(lines))
+    command = f"feed quokka <<'EOF'\n{body}---\nEOF"
+    s = home.session()
+    s.run(command, "done")
+    assert command in home.reply("the command to feed the quokka", limit=limit).replace("\n| ", "\n")
+
+
+def test_a_command_is_whole_behind_the_talk_about_it(home):
+    command = "feed quokka " + " ".join(f"--flag-{n}" for n in range(90))
+    s = home.session()
+    for n in range(4):
+        s.user(f"How do I feed the quokka? {filler(n, 1)}")
+        s.claude(f"To feed the quokka, wait. {filler(-n, 8)}")
+    s.run(command, "done")
+    assert command in home.reply("what was the command to feed the quokka")
+
+
+@pytest.mark.parametrize(
+    ("theory", "decision", "query"),
+    [
+        ("Let us keep the login cache in Redis.", "We dropped Redis after all; Postgres will do.", "login cache redis"),
+        ("The export hangs because of a deadlock.", "Wrong: the export hung on a full disk.", "why does export hang"),
+        ("结账超时的原因是域名解析太慢。", "我错了，结账超时是因为连接池太小。", "结账超时的原因"),
+    ],
+)
+@pytest.mark.parametrize("filters", [{}, {"role": "assistant"}, {"limit": 1}])
+def test_an_abandoned_theory_comes_with_the_decision(home, theory, decision, query, filters):
+    s = home.session()
+    s.blocks({"type": "thinking", "thinking": theory})
+    s.claude(theory)
+    busy(s)
+    last = s.claude(decision)
+    busy(s, 2)
+    reply = home.reply(query, **filters)
+    assert decision in reply and (refs(reply)[0] == last or f"  later {last} " in reply)
+
+
+def test_a_last_word_that_settles_nothing_comes_with_what_followed(home):
+    asked, working = home.session(), home.session(days=1)
+    for s, animal in ((asked, "quokka"), (working, "wombat")):
+        s.claude(f"The {animal} pen is made of {animal}proof mesh.")
+        busy(s)
+    asked.claude("Shall I rebuild the quokka pen in wood?")
+    answer = asked.user("No, leave it")
+    working.claude("Perhaps the wombat pen has rusted. Let me look.")
+    working.run("inspect", "fine")
+    end = working.claude("Nothing is wrong with it.")
+    assert f"  after that {answer} No, leave it" in home.reply("quokka pen mesh")
+    assert f"  after that {end} Nothing is wrong" in home.reply("wombat pen mesh")
+
+
+@pytest.mark.parametrize(
+    ("thought", "said", "query", "is_skipped"),
+    [
+        ("The quokka feeder jams when pellets swell.", "The quokka feeder is mended.", "quokka feeder", False),
+        ("结账超时是因为连接池太小了。", "结账超时的原因是连接池太小。", "结账超时", True),
+        ("结账超时也许和防火墙规则有关。", "结账超时已经修好了。", "结账超时", False),
+    ],
+)
+def test_sharing_the_querys_words_is_not_repeating(home, thought, said, query, is_skipped):
+    s = home.session()
+    s.blocks({"type": "thinking", "thinking": thought})
+    s.claude(said)
+    reply = home.reply(query)
+    assert said in reply and (thought not in reply) == is_skipped
+
+
+def test_a_thought_gives_way_to_a_reply_after_some_calls(home):
+    s = home.session()
+    s.blocks({"type": "thinking", "thinking": "The quokka leaks because its pool is never closed."})
+    for _ in range(3):
+        s.run("ls", "files")
+    reply = s.claude("As I suspected, the quokka leaks because its pool is never closed. " + filler(1, 3))
+    assert refs(home.reply("quokka")) == [reply]
+
+
+def test_chinese_is_cut_between_sentences(home):
+    padding = "今天的天气很好，我们去公园散步。"
+    ref = home.session().claude(padding * 150 + "结账超时了。" + padding * 9 + "所以加大连接池。" + padding * 150)
+    shown = text_of(home.reply("结账超时"), ref)
+    assert shown.startswith(f"{ref} assistant 今天") and "所以加大连接池。" in shown and shown.endswith("散步。 …")
+
+
+def test_a_long_reply_to_a_question_is_never_cut_without_a_sign(home):
+    s = home.session()
+    s.user("Is the quokka fed?")
+    s.claude(PADDING * 63)
+    assert home.reply("quokka").split("\n")[3].endswith("week. …")

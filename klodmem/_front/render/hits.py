@@ -1,7 +1,8 @@
 """Hits as text. The room goes to the best: they are excerpts, and the later ones taper to a line."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message, Results
@@ -9,17 +10,20 @@ from klodmem._front.render.style import Style, agent_mark, day, fitting, heading
 from klodmem._model import COMMANDS, Form, Note
 from klodmem._search.projects import Project
 from klodmem._search.snippets import LINE, Quote, Snippet
-from klodmem._text.clean import one_line
 
 
 class _Layout(NamedTuple):
     widths: tuple[int, ...]  # of the excerpts, by rank
+    whole: tuple[int, ...]  # a message of up to this length is not cut at all, by rank
     room: int  # characters for all hits, where no number of them was asked for
 
 
-_USUAL = _Layout((700, 500, 400, 400, 300, 300), 3_300)
-_BRIEF = _Layout((500, 400, 300), 1_800)  # a match that is judged weak is sometimes the answer all the same
+_USUAL = _Layout((700, 500, 400, 400, 300, 300), (1_700, 900), 3_500)
+_BRIEF = _Layout((500, 400, 300), (), 1_800)  # a match that is judged weak is sometimes the answer all the same
+_MOST = 8  # hits, where no number of them was asked for
+_LATER = 350  # characters, at least
 _HEADING = 100  # characters, about
+_LAST_LINE = 300  # kept for a hit of one line
 _FEW = 4
 _USED = 0.5
 _LEAST_FIT = 0.4  # of the best hit's fit; below it a hit is marked as weak
@@ -46,10 +50,9 @@ def _size(ref: str, snippet: Snippet) -> int:
 def hit_blocks(results: Results, style: Style, room: int) -> tuple[list[str], int]:
     """Also returns how far into the list of hits they reach."""
     layout = _BRIEF if results.is_brief else _USUAL
-    if results.is_short:
-        entries = _within(_tapered(_worth_showing(results.hits), layout.widths), layout.room)
-    else:
-        entries = list(_tapered(results.hits, layout.widths if results.query else ()))
+    if not results.is_short:
+        layout = layout._replace(widths=layout.widths if results.query else (), room=sys.maxsize)
+    entries = list(_tapered(_worth_showing(results.hits) if results.is_short else results.hits, layout))
     if results.is_short and results.is_ranked:
         sources = [_source(entry.hit) for entry in entries]
         entries.sort(key=lambda entry: sources.index(_source(entry.hit)))
@@ -76,55 +79,56 @@ def _worth_showing(hits: Sequence[Hit]) -> list[Hit]:
     hits = [*hits[:_FEW], *takewhile(lambda hit: not _is_weak(hit, hits), hits[_FEW:])]
     replies = {hit.ref: hit for hit in hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY}
     kept = (replies.get(_stand_in(hit), hit) for hit in hits)
-    return list({id(hit): hit for hit in kept}.values())
+    return list({id(hit): hit for hit in kept}.values())[:_MOST]
 
 
-def _tapered(hits: Sequence[Hit], widths: Sequence[int]) -> Iterator[_Entry]:
-    """A hit that needs little of its width leaves it to the next. A weak one gets none."""
-    left = list(widths)
+def _tapered(hits: Sequence[Hit], layout: _Layout) -> Iterator[_Entry]:
+    """A hit that needs little of its width leaves it to the next. Weak ones get a line, as do the last that fit."""
+    sizes, room = list(zip_longest(layout.widths, layout.whole[: len(layout.widths)], fillvalue=0)), layout.room
+    sources: set[int | str] = set()
     for hit in hits:
-        width = left[0] if left and not _is_weak(hit, hits) else 0
-        entry = _entry(hit, width)
+        width, whole = sizes[0] if sizes and not _is_weak(hit, hits) else (0, 0)
+        entry = _entry(hit, width, whole)
+        room -= 0 if _source(hit) in sources else _HEADING
+        if sources and width and entry.size > room - _LAST_LINE:
+            entry, sizes = _entry(hit, min(width, (room - _LAST_LINE) * 2 // 3), 0), []
+        if sources and entry.size > room:
+            return
         if width and entry.size > width * _USED:
-            del left[0]
-        yield entry
-
-
-def _within(entries: Iterable[_Entry], room: int) -> list[_Entry]:
-    taken: list[_Entry] = []
-    for entry in entries:
-        if all(_source(other.hit) != _source(entry.hit) for other in taken):
-            room -= _HEADING
-        if taken and entry.size > room:
-            entry = _entry(entry.hit, room * 3 // 4)
-            return [*taken, entry] if entry.size <= room else taken
+            del sizes[:1]
         room -= entry.size
-        taken.append(entry)
-    return taken
+        sources.add(_source(hit))
+        yield entry
 
 
 def _is_weak(hit: Hit, hits: Iterable[Hit]) -> bool:
     return hit.fit < min(max(other.fit for other in hits), 1) * _LEAST_FIT
 
 
-def _entry(hit: Hit, width: int) -> _Entry:
+def _entry(hit: Hit, width: int, whole: int) -> _Entry:
     """What a short message leaves of its width goes to the reply to it, or to the later word."""
     if isinstance(hit, MemoryHit):
-        return _Entry(hit, _text(hit.quote, Form.SECTION, width), [])
-    text = _text(hit.quote, hit.form, width)
+        return _Entry(hit, _text(hit.quote, Form.SECTION, width, whole), [])
+    text = _text(hit.quote, hit.form, width, whole)
     left = (width - len(text.text)) // max(len(hit.related), 1)
     if hit.kind == "error":  # the asker knows the error, and wants the fix
         left = max(left, width // 2)
-    related = [_text(other.quote or Quote(other.text), other.form, left) for other in hit.related]
-    return _Entry(hit, text, list(zip(hit.related, related, strict=True)))
+    related = []
+    for other in hit.related:
+        own = max(left, _LATER) if other.relation == "later" else left
+        spare = whole * 2 // 3 - len(text.text) if other.relation == "reply" else 0
+        related.append((other, _text(other.quote or Quote(other.text), other.form, own, spare)))
+    return _Entry(hit, text, related)
 
 
-def _text(quote: Quote, form: Form, width: int) -> Snippet:
+def _text(quote: Quote, form: Form, width: int, whole: int) -> Snippet:
     """Half a command is of no use, so one gets far more room. Output and thoughts are wordy, and get less."""
-    if form in COMMANDS and len(quote.text) <= max(4 * width, 2 * LINE):
+    if form in COMMANDS and len(quote.text) <= max(6 * width, 2 * LINE):
         return quote.whole()
     if quote.is_code or form is Form.THINKING:
         width = width * 7 // 10
+    elif len(quote.text) <= whole:
+        width = whole
     return quote.excerpt(width) if width > LINE else quote.line()
 
 
@@ -143,16 +147,16 @@ def _blocks(entries: list[_Entry], style: Style) -> Iterator[str]:
         if source != previous:
             lines.append(style.heading(_heading(hit, style, is_first=first is hit)))
         previous = source
-        remark = _remark(hit, first, is_weak=_is_weak(hit, hits))
+        remark = _remark(hit, first, style, is_weak=_is_weak(hit, hits))
         if isinstance(hit, MemoryHit):
             section = hit.heading and f"({style.cut(hit.heading, 80)})"
             lines.append(style.hit(style.note_ref(hit.ref), section, entry.text, remark))
         else:
             lines.append(style.hit(hit.ref, label(hit.form, hit.kind), entry.text, remark))
         for message, text in entry.related:
-            if message.ref not in shown or message.relation not in ("reply", "later"):
+            if message.ref not in shown or message.relation not in ("reply", "later", "after that"):
                 lines.append(style.related(message.relation, message.ref, text))
-            elif message.relation == "later":
+            elif message.relation != "reply":
                 lines.append(style.related(message.relation, message.ref, Snippet("(see that hit)")))
         yield "\n".join(lines)
 
@@ -179,7 +183,7 @@ def note_heading(note: Note, project: Project | None, style: Style) -> str:
     return heading_of(style.cut(note.name, 60), where, note.type, day(note.time), agent_mark(note.agent), origin)
 
 
-def _remark(hit: Hit, first: Hit, *, is_weak: bool) -> str:
+def _remark(hit: Hit, first: Hit, style: Style, *, is_weak: bool) -> str:
     """`first` is the hit that the heading was written for."""
     remarks = [f"×{len(hit.alike) + 1} alike"] if hit.alike else []
     if day(hit.time) != day(first.time):
@@ -187,12 +191,12 @@ def _remark(hit: Hit, first: Hit, *, is_weak: bool) -> str:
     if isinstance(hit, HistoryHit) and isinstance(first, HistoryHit):
         branch = hit.passage.branch
         states = {
-            f"branch {one_line(branch, 24)}": branch and branch != first.passage.branch,
+            f"branch {style.cut(branch, 24)}": branch and branch != first.passage.branch,
             "rewound": hit.is_rewound,
             "failed": hit.has_failed,
             "only an excerpt is left": hit.passage.is_excerpt,
             hit.remark: hit.remark,
-            one_line(hit.made, 100): hit.made,
+            style.cut(hit.made, 100): hit.made,
         }
         remarks += [name for name, holds in states.items() if holds]
     if hit.by_meaning:

@@ -12,6 +12,8 @@ from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
 
 _LONGEST_COMMAND = 1500
+_WORDY = (Form.THINKING, Form.OUTPUT, Form.DUMP)
+_GLIMPSE = 60  # characters of those, when they are folded
 
 
 def render_page(page: Page | NotePage | Results, style: Style) -> str:
@@ -43,7 +45,9 @@ def _note(page: NotePage, style: Style) -> Iterator[str]:
 def _session(page: Page, style: Style) -> Iterator[str]:
     session, transcript = page.session, page.session.transcript
     project, title = style.cut(session.project.name, 80), style.cut(session.title, 200)
-    branch = transcript.branch and f"branch {style.cut(transcript.branch, 200)}"
+    asked_for = (message.branch for message in page.messages if page.focus in ("", message.ref))
+    branch = next(asked_for, "") or transcript.branch
+    branch = branch and f"branch {style.cut(branch, 200)}"
     when = period(transcript.first, transcript.last)
     yield style.heading(heading_of(project, when, title, branch, *provenance(session)))
     if page.overview:
@@ -65,7 +69,8 @@ def _messages(page: Page, style: Style) -> Iterator[str]:
         if page.overview or not message.folded:
             name += " " + minute(message.time).removeprefix(shown_day + " ")
             shown_day = day(message.time)
-        yield style.hit(message.ref, name, Snippet(message.folded), _remark(message, page.focus))
+        line = style.cut(message.folded, _GLIMPSE) if message.form in _WORDY else message.folded
+        yield style.hit(message.ref, name, Snippet(line), _remark(message, page.focus))
         if not message.folded:
             yield style.body(message.text, message.form)
             if message.rest:
