@@ -49,6 +49,7 @@ class HistoryHit(NamedTuple):
     by_meaning: bool = False
     related: tuple[Message, ...] = ()  # the reply to a question, the fix for a failure, the reason for an edit
     repeated_in: str = ""  # of a thought: the ref of its reply, if that is a hit too
+    is_sought: bool = False  # of a command: the question asks for one, and this is the best
     is_rewound: bool = False
     has_failed: bool = False  # of a change to a file
     was_fixed: bool | None = None  # of an error, where errors were asked for and the record tells

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 
 from klodmem._answers.describe import closing_reply, related_message, widened
-from klodmem._answers.results import HistoryHit, Results
+from klodmem._answers.results import HistoryHit, Hit, Results
 from klodmem._answers.sessions import View
 from klodmem._index.words import Lookup, Phrase
-from klodmem._model import PROMPTS, Form, Passage
+from klodmem._model import COMMANDS, PROMPTS, Form, Passage
+from klodmem._search.query.parse import parse_query
 from klodmem._search.request import Request
 from klodmem._search.snippets import Quote
 
@@ -26,26 +27,38 @@ _SAID = frozenset({Form.REPLY, Form.RECAP, Form.PROMPT, Form.ASIDE, Form.CORRECT
 
 
 def with_sequels(view: View, request: Request, results: Results) -> Results:
-    replies = [hit for hit in results.hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY]
-    best_fit = min(max((hit.fit for hit in results.hits), default=0), 1)
-    least_fit = max(_SAME_ERROR * best_fit, _ANY_ERROR)
-    hits = []
+    hits = [hit for hit in results.hits if isinstance(hit, HistoryHit)]
+    replies = [hit for hit in hits if hit.form is Form.REPLY]
+    least_fit = max(_SAME_ERROR * min(max((hit.fit for hit in results.hits), default=0), 1), _ANY_ERROR)
+    command = _command_sought(hits, request)
+    described = list(results.hits)
     for rank, hit in enumerate(results.hits):
         if isinstance(hit, HistoryHit):
-            if rank < _DEEP:
-                hit = hit._replace(quote=widened(view, hit.passage, hit.quote))
+            if rank < _DEEP or hit is command:
+                hit = hit._replace(quote=widened(view, hit.passage, hit.quote), is_sought=hit is command)
             if hit.form is Form.THINKING:
                 hit = hit._replace(repeated_in=next((reply.ref for reply in replies if _repeats(reply, hit)), ""))
             if request.kind == "error" and hit.fit < least_fit:  # its fix would read as the answer
                 hit = hit._replace(related=(), was_fixed=None, remark="may be another error")
-        hits.append(hit)
-    if hits and isinstance(best := hits[0], HistoryHit) and not (results.is_weak or request.offset):
-        place = next((n for n, hit in enumerate(hits) if n and hit.ref == best.repeated_in and not request.limit), 0)
-        if isinstance(shown := hits[place], HistoryHit) and not (
-            best.made or request.file or request.without or request.kind == "error"
-        ):
-            hits[place] = _with_last_word(view, shown, request)
-    return results._replace(hits=tuple(hits))
+            described[rank] = hit
+    is_about_talk = not (request.file or request.without or request.kind == "error")
+    if described and is_about_talk and not (results.is_weak or request.offset):
+        first = 0 if request.limit else _shown_first(described)
+        if isinstance(best := described[first], HistoryHit) and not best.made:
+            described[first] = _with_last_word(view, best, request)
+    return results._replace(hits=tuple(described))
+
+
+def _command_sought(hits: list[HistoryHit], request: Request) -> HistoryHit | None:
+    """The best command, if the question asks for one."""
+    command = next((hit for hit in hits if hit.form in COMMANDS), None)
+    return command if command and (request.kind == "call" or parse_query([request.query]).wants_command) else None
+
+
+def _shown_first(hits: list[Hit]) -> int:
+    """The rank of the best hit, or of the reply that takes its place."""
+    stand_in = hits[0].repeated_in if isinstance(hits[0], HistoryHit) else ""
+    return max((rank for rank, hit in enumerate(hits) if hit.ref == stand_in), default=0)
 
 
 def _repeats(reply: HistoryHit, thought: HistoryHit) -> bool:

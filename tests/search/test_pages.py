@@ -183,7 +183,7 @@ def test_a_message_comes_with_what_was_said_next_to_it_and_no_more(home):
         written.append(s.claude(f"Answer {number}. " + "Some reason. " * 60))
     page = home.reply(ref=written[5])
     assert [ref for ref in refs(page) if ref in written] == written[4:7] and len(refs(page)) == 5
-    assert page.count("Some detail.") == 120 and page.count("Some reason.") == 60
+    assert quoted(page).count("Some detail.") == 120 and page.count("Some reason.") == 60
 
 
 def test_a_long_output_is_read_where_the_query_matches(home):

@@ -18,9 +18,10 @@ class _Layout(NamedTuple):
     room: int  # characters for all hits, where no number of them was asked for
 
 
-_USUAL = _Layout((700, 500, 400, 400, 300, 300), (1_700, 900), 3_500)
+_USUAL = _Layout((700, 500, 400, 400, 300, 300), (1_700, 900), 3_400)
 _BRIEF = _Layout((500, 400, 300), (), 1_800)  # a match that is judged weak is sometimes the answer all the same
 _MOST = 8  # hits, where no number of them was asked for
+_LONGEST_COMMAND = 8_000
 _LATER = 350  # characters, at least
 _HEADING = 100  # characters, about
 _LAST_LINE = 300  # kept for a hit of one line
@@ -52,7 +53,10 @@ def hit_blocks(results: Results, style: Style, room: int) -> tuple[list[str], in
     layout = _BRIEF if results.is_brief else _USUAL
     if not results.is_short:
         layout = layout._replace(widths=layout.widths if results.query else (), room=sys.maxsize)
-    entries = list(_tapered(_worth_showing(results.hits) if results.is_short else results.hits, layout))
+    hits = _worth_showing(results.hits) if results.is_short else list(results.hits)
+    if results.is_short and results.is_ranked:
+        hits[1:] = sorted(hits[1:], key=lambda hit: not _is_sought(hit))
+    entries = list(_tapered(hits[:_MOST] if results.is_short else hits, layout))
     if results.is_short and results.is_ranked:
         sources = [_source(entry.hit) for entry in entries]
         entries.sort(key=lambda entry: sources.index(_source(entry.hit)))
@@ -74,12 +78,16 @@ def _stand_in(hit: Hit) -> str:
     return hit.repeated_in if isinstance(hit, HistoryHit) else ""
 
 
+def _is_sought(hit: Hit) -> bool:
+    return isinstance(hit, HistoryHit) and hit.is_sought
+
+
 def _worth_showing(hits: Sequence[Hit]) -> list[Hit]:
     """A reply takes the place of the thought that it repeats, and weak hits do not pad the list."""
     hits = [*hits[:_FEW], *takewhile(lambda hit: not _is_weak(hit, hits), hits[_FEW:])]
     replies = {hit.ref: hit for hit in hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY}
     kept = (replies.get(_stand_in(hit), hit) for hit in hits)
-    return list({id(hit): hit for hit in kept}.values())[:_MOST]
+    return list({id(hit): hit for hit in kept}.values())
 
 
 def _tapered(hits: Sequence[Hit], layout: _Layout) -> Iterator[_Entry]:
@@ -92,7 +100,7 @@ def _tapered(hits: Sequence[Hit], layout: _Layout) -> Iterator[_Entry]:
         room -= 0 if _source(hit) in sources else _HEADING
         if sources and width and entry.size > room - _LAST_LINE:
             entry, sizes = _entry(hit, min(width, (room - _LAST_LINE) * 2 // 3), 0), []
-        if sources and entry.size > room:
+        if sources and entry.size > room and not _is_sought(hit):
             return
         if width and entry.size > width * _USED:
             del sizes[:1]
@@ -109,7 +117,8 @@ def _entry(hit: Hit, width: int, whole: int) -> _Entry:
     """What a short message leaves of its width goes to the reply to it, or to the later word."""
     if isinstance(hit, MemoryHit):
         return _Entry(hit, _text(hit.quote, Form.SECTION, width, whole), [])
-    text = _text(hit.quote, hit.form, width, whole)
+    is_whole = hit.is_sought and len(hit.quote.text) <= _LONGEST_COMMAND
+    text = hit.quote.whole() if is_whole else _text(hit.quote, hit.form, width, whole)
     left = (width - len(text.text)) // max(len(hit.related), 1)
     if hit.kind == "error":  # the asker knows the error, and wants the fix
         left = max(left, width // 2)
@@ -123,7 +132,7 @@ def _entry(hit: Hit, width: int, whole: int) -> _Entry:
 
 def _text(quote: Quote, form: Form, width: int, whole: int) -> Snippet:
     """Half a command is of no use, so one gets far more room. Output and thoughts are wordy, and get less."""
-    if form in COMMANDS and len(quote.text) <= max(6 * width, 2 * LINE):
+    if form in COMMANDS and len(quote.text) <= max(4 * width, 2 * LINE):
         return quote.whole()
     if quote.is_code or form is Form.THINKING:
         width = width * 7 // 10

@@ -41,6 +41,6 @@ TOOLS = {
         "kind=error with a pasted error gives its fix. `PR #37` or a hash finds who made it. "
         "group=session finds similar tasks. No query lists sessions; "
         "project=. limit=3 shows where work stands. "
-        "ref reads on: ID:LINE (with query: at the match), ID:FIRST-LAST, ID:-20 (the end), or ID (an outline).",
+        "ref reads on: ID:LINE (+query: at the match), ID:FIRST-LAST, ID:-20 (the end), or ID (an outline).",
     ),
 }
