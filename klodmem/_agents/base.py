@@ -173,6 +173,10 @@ class Agent(ABC):
     def retention(self, root: str, project: str = "") -> Retention:
         return Retention()
 
+    def spares(self, transcript: Transcript) -> bool:
+        """Whether its clean-up makes an exception of this one."""
+        return False
+
     def caller(self, client: str, meta: Mapping[str, Any], places: Places) -> Caller | None:
         """Who is asking, if that is this agent."""
         is_client = self.name in re.split(r"[\W_]", client.lower())
@@ -207,9 +211,12 @@ def text_of(content: object) -> str:
 
 def typed_text(content: object) -> str:
     """As `text_of`, but a prompt that is only a picture or a document leaves a trace."""
-    if (text := text_of(content)).strip() or not isinstance(content, list):
-        return text
-    kinds = (str(block.get("type")).lower() for block in content if isinstance(block, dict))
+    text = text_of(content)
+    return traces(content) if isinstance(content, list) and not text.strip() else text
+
+
+def traces(blocks: list[Any]) -> str:
+    kinds = (str(block.get("type")).lower() for block in blocks if isinstance(block, dict))
     return " ".join(f"[{name}]" for kind in kinds for name in ("image", "document") if name in kind)
 
 

@@ -18,9 +18,16 @@ _TOOLS = {
     **dict.fromkeys(("view", "skill"), Form.READ),
     **dict.fromkeys(("task", "read_agent"), Form.DELEGATE),
 }
-# An event's type starts with one of these. Most events are bookkeeping.
-_FAMILIES = """assistant command elicitation exit_plan_mode external_tool hook mcp model permission session skill
-    subagent system tool tool_search user_input workflow""".split()
+# The types of the events that are bookkeeping start so.
+_PASSED_OVER = tuple(
+    """assistant.fusion assistant.intent assistant.turn assistant.usage command. elicitation. exit_plan_mode.
+    external_tool. hook. human_response. mcp. model. permission. session.auto session.background session.binary
+    session.canvas session.compaction session.completion session.context session.error session.fusion session.handoff
+    session.idle session.import session.info session.mode session.permission session.plan session.remote
+    session.request session.resume session.schedule session.session session.shutdown session.snapshot session.tools
+    session.truncation session.usage session.warning session.workspace skill. subagent. system. tool.execution_p
+    tool_search. user_input. workflow.""".split()
+)
 _SAID = {
     "assistant.reasoning": (Form.THINKING, "content"),
     "session.compaction_complete": (Form.SUMMARY, "summaryContent"),
@@ -28,7 +35,7 @@ _SAID = {
 }
 _RUNNING = re.compile(r"<command (?:with|started in [\w ]{1,30} with) \w+: ([\w-]+)")
 _ANSWER = re.compile(r"User (?:responded|selected): ")
-_EXIT = re.compile(r"\n?<[^<>\n]*exit code (-?\d{1,10})>\s*\Z")
+_EXIT = re.compile(r"(?:\n?<[^<>\n]{0,200})?exit code (-?\d{1,10})>?\s*\Z")
 _TITLE = re.compile(r"(?m)^(?:name|summary): +(?:[|>][-+]?\n +)?['\"]?(.+?)['\"]?$")
 
 
@@ -70,11 +77,11 @@ class _Events(Reader):
         return Transcript(session, session)
 
     def identify(self, record: Record) -> str:
-        return f"{record.get('id')} {record.get('timestamp')}"
+        return f"{record['id']} {record.get('timestamp')}" if "id" in record else ""
 
     def read(self, record: Record) -> list[Event]:
-        kind, data = record["type"], record.get("data") or {}
-        is_subagent = bool(record.get("agentId") or data.get("parentToolCallId"))
+        kind, data = record["type"], record | (record.get("data") or {})
+        is_subagent = bool(data.get("agentId") or data.get("parentToolCallId"))
         if kind == "user.message":
             is_injected = data.get("isAutopilotContinuation") or text_of(data.get("source")).startswith("skill")
             return [] if is_subagent or is_injected else [_prompt(data)]
@@ -104,7 +111,7 @@ class _Events(Reader):
             self.note(title=text_of(data.get("title")))
         elif kind == "abort":
             self.interrupt()
-        elif kind.partition(".")[0] not in _FAMILIES:
+        elif not kind.startswith(_PASSED_OVER):
             self.unknown("type", kind)
 
     def _result(self, data: Record) -> Event:
@@ -120,8 +127,8 @@ class _Events(Reader):
             return Event(Form.ASIDE, text[answer.end() :], call)
         # A command that failed still has `success`. Its last line tells.
         last_line = max(text.rstrip().rfind("\n"), 0)
-        if status := _EXIT.match(text, last_line):
-            return calls.exited(call, text[:last_line], int(status[1]))
+        if (not tool or tool.endswith(("bash", "shell"))) and (status := _EXIT.search(text, last_line)):
+            return calls.exited(call, text[: status.start()], int(status[1]))
         if status := (data.get("shellExecution") or {}).get("exitCode"):
             return calls.exited(call, text, status)
         running = _RUNNING.search(text, last_line)

@@ -54,12 +54,12 @@ class Pi(Agent):
 
 class _Entries(Reader):
     def start(self) -> Transcript:
-        session = file_stem(self.found.path).rpartition("_")[2]
+        session = file_stem(self.found.path).rpartition("_")[2]  # until the header tells
         return Transcript(spread_name(session), session)
 
     def identify(self, record: Record) -> str:
         """An entry's id is too short to be unique by itself."""
-        return f"{record.get('id')} {record.get('timestamp')}"
+        return f"{record['id']} {record.get('timestamp')}" if "id" in record else ""
 
     def read(self, record: Record) -> list[Event]:
         kind = record["type"]
@@ -69,6 +69,8 @@ class _Entries(Reader):
             return [Event(Form.SUMMARY, text_of(record.get("summary")))]
         if kind == "session":
             self.began_in(record.get("cwd"))
+            if session := text_of(record.get("id")):
+                self.note(name=spread_name(session), session=session)
         elif kind == "session_info":
             self.note(title=text_of(record.get("name")))
         elif kind not in _PASSED_OVER:

@@ -14,7 +14,7 @@ from klodmem._model import Launch
 _WORKTREE = re.compile(r"(?<=.)[/\\]\.(?:\w+[/\\])?worktrees[/\\][^/\\]*")
 _WORKTREE_SLUG = re.compile(r"(?<=.)--(?:[a-z]+-)?worktrees-.*")
 # Git's own folder is .git, or in a bare clone any other hidden one, such as .bare.
-_GIT_WORKTREE = re.compile(r"gitdir: (.+?)(?:[/\\]\.[\w-]+)?[/\\]worktrees[/\\][^/\\]+\s*\Z")
+_GIT_WORKTREE = re.compile(r"gitdir: (.+?)(?:[/\\]\.[\w.-]+)?[/\\]worktrees[/\\][^/\\]+\s*\Z")
 _HOME = re.compile(r"(?:/home/[^/]+|/Users/[^/]+|/root|[A-Za-z]:\\Users\\[^\\]+|/mnt/[a-z]/users/[^/]+)")
 _HOME_SLUG = re.compile(r"-(?:home|Users)-[A-Za-z0-9]+|-root|[A-Za-z]--Users-[A-Za-z0-9]+")
 _SLUG_LIMIT = 200

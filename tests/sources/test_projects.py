@@ -109,7 +109,8 @@ def test_shared_settings_count_only_where_a_session_starts(home):
     assert found(home) == [("plan", "quokka at the root")]
 
 
-def test_the_worktrees_of_a_bare_clone_are_its_folders_project(home):
-    home.write("shop/main/.git", f"gitdir: {home.path / 'shop/.bare/worktrees/main'}\n")
+@pytest.mark.parametrize("clone", [".bare", ".repo.git"])
+def test_the_worktrees_of_a_bare_clone_are_its_folders_project(home, clone):
+    home.write("shop/main/.git", f"gitdir: {home.path / 'shop' / clone / 'worktrees/main'}\n")
     home.session(home.path / "shop" / "main").user("quokka")
     assert [hit["project"] for hit in home.hits("quokka")] == ["shop"]

@@ -19,6 +19,13 @@ def shown(home, word):
         "<system-reminder> is what, quokka?",
         "why is <system-reminder>quokka</system-reminder> shown?",
         "<channel><title>quokka</title></channel>",
+        "<command-name> is a tag, quokka",
+        "<command-name>quokka</command-name> shows in my log",
+        "<bash-stdout> is empty, quokka",
+        "<task-notification> is what, quokka?",
+        "<scheduled-task-runner> fails, quokka",
+        "parse a <pasted_content> tag, quokka",
+        "Git hook error: no quokka",
     ],
 )
 def test_only_the_clients_own_tags_are_the_clients(home, text):
@@ -69,6 +76,15 @@ def test_an_answer_is_the_users_and_the_clients_reason_is_not(home):
     assert [hit["snippet"] for hit in home.hits(role="user")] == ['"Which?"="the quokka"']
 
 
+@pytest.mark.parametrize("after", ["", ".", '. Read the answers: they may say "no".', "\n\nGo on with that."])
+def test_an_answer_ends_where_the_clients_words_start(home, after):
+    s = home.session()
+    s.call("Bash", command="cat log")
+    s.result('The user answered: "Which?"="a quokka in a log"')
+    s.result(f'The user answered: "Which?"="Yes. The quokka"{after}', call_id="of a call that is not in the file")
+    assert [hit["snippet"] for hit in home.hits(role="user")] == ['"Which?"="Yes. The quokka"']
+
+
 def test_a_timers_prompt_was_not_typed(home):
     s = home.session()
     s.record(type="queue-operation", operation="enqueue", content="check the quokka")
@@ -79,8 +95,9 @@ def test_a_timers_prompt_was_not_typed(home):
 
 
 @pytest.mark.parametrize("kind", ["image", "document"])
-def test_a_prompt_without_text_leaves_a_trace(home, kind):
-    home.session().user([{"type": kind, "source": {"data": "AAAA"}}])
+@pytest.mark.parametrize("injected", ["", "<ide_opened_file>a.py</ide_opened_file>", "[Image: source: /a.png]"])
+def test_a_prompt_without_text_leaves_a_trace(home, kind, injected):
+    home.session().user([{"type": "text", "text": injected}, {"type": kind, "source": {"data": "AAAA"}}])
     assert [hit["snippet"] for hit in home.hits(role="user")] == [f"[{kind}]"]
 
 
@@ -88,6 +105,8 @@ def test_newer_records_are_read_or_known(home):
     s = home.session()
     s.record(type="system", subtype="voice_call_talk", content="quokka")
     s.blocks({"type": "compaction", "content": "wombat"})
+    s.user([{"type": "compaction", "content": "numbat"}])
+    assert shown(home, "numbat") == [("assistant", "numbat")]
     for kind in "memory-mode ended-by-model session-owner isolation-latch data-flow-records".split():
         s.record(type=kind)
     assert shown(home, "quokka") + shown(home, "wombat") == [("user", "quokka"), ("assistant", "wombat")]

@@ -1,6 +1,7 @@
 """Claude Code."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,11 +12,12 @@ from klodmem._agents.claude.prompt_log import PromptLog
 from klodmem._agents.claude.settings import ClaudeSettings
 from klodmem._agents.claude.transcript import Records
 from klodmem._config import Places
-from klodmem._disk.files import read_json
+from klodmem._disk.files import read_json, read_text
 from klodmem._disk.listing import Listing
 from klodmem._model import Caller, Found, Source, Transcript
 
 _USUAL_DAYS = 30
+_FROM_DESKTOP = re.compile(r'"entrypoint": ?"(?:claude-desktop|local-agent)')
 
 
 class Claude(Agent):
@@ -55,6 +57,10 @@ class Claude(Agent):
         if type(days.value) not in (int, float):
             return Retention(_USUAL_DAYS)
         return Retention(days.value, days.file if days.value <= _USUAL_DAYS or days.is_managed else "")
+
+    def spares(self, transcript: Transcript) -> bool:
+        """Claude Desktop's sessions, also where they lie among the others."""
+        return _FROM_DESKTOP.search(read_text(transcript.path, 256 * 1024)) is not None
 
     def caller(self, client: str, meta: Mapping[str, Any], places: Places) -> Caller | None:
         """The client's own note of its session is right even after /clear. The variable is not."""

@@ -23,7 +23,7 @@ _INJECTED_TEXTS = ("", "Warmup", "Tool loaded.")
 _SUMMARY_START = "This session is being continued from a previous conversation"
 
 _ANSWERED = ("User has answered your question", "Your questions have been answered", "The user answered:")
-_AFTER_ANSWER = re.compile(r'\. (?:You can now continue|Read the answers)[^"]*\Z|(?<=")\. [^"]*\Z')
+_AFTER_ANSWER = re.compile(r'\. (?:You can now continue|Read the answers)[^\n=]{0,400}\Z|(?<=")[.\n][^"]*\Z')
 _REFUSED = "The user doesn't want to"
 _REASON = re.compile(r"(?:the user said|reason for the rejection):\s*")
 _CLIENTS_REASONS = ("The user wants to clarify these questions", "The user has indicated")
@@ -34,8 +34,9 @@ _RELAYED = re.compile(
     r"<((?:teammate|cross-session|agent|peer|coordinator|bash|task)-(?:message|notification))\b[^<>]{0,400}>"
 )
 _NOTICE = re.compile(
-    r"[A-Z][A-Za-z]{2,30}(?::\S{1,80})? hook (?:feedback|blocking error|error|success|additional context)\b[^\n]{0,80}:"
-    r"|Operation stopped by hook|Unknown (?:skill|slash command): |<scheduled-task\b"
+    r"(?:Stop|Setup|Notification|(?:[A-Z][a-z]{1,20}){2,4})(?::\S{1,80})?"  # an event, such as PreToolUse:Bash
+    r" hook (?:feedback|blocking error|error|success|additional context)\b[^\n]{0,80}:"
+    r"|Operation stopped by hook|Unknown (?:skill|slash command): |<scheduled-task[ >]"
     r'|\{(?=[^{}]{0,2000}"task_id")(?=[^{}]{0,2000}"task_type")'
 )
 # These act on the client, and ask nothing of Claude.
@@ -113,7 +114,9 @@ def _inside(tag: str, text: str) -> str:
 
 def from_user(text: str, record: Record) -> Event | None:
     """What a `user` text block holds: most often a prompt, but also much that the client passes on."""
-    text = _PASTE_TAGS.sub("", without_injections(text))
+    text = without_injections(text)
+    if "</pasted_content" in text:
+        text = _PASTE_TAGS.sub("", text)
     start = text.strip()
     if start in _INJECTED_TEXTS or start.startswith(_INJECTED_STARTS):
         return None
@@ -122,7 +125,9 @@ def from_user(text: str, record: Record) -> Event | None:
 
 
 def _from_markup(text: str) -> Event | None:
-    """The client wraps slash commands, and shell commands with their output."""
+    """The client wraps slash commands, and shell commands with their output. It writes nothing outside its tags."""
+    if not (text.endswith(">") and "</" in text):
+        return None
     if text.startswith(("<command-name>", "<command-args>")):
         name, arguments = _inside("command-name", text), _inside("command-args", text)
         if name.lstrip("/") in _CLIENT_COMMANDS:
@@ -137,7 +142,7 @@ def _from_markup(text: str) -> Event | None:
 
 
 def _from_machine(text: str) -> Event | None:
-    if relayed := _RELAYED.match(text):
+    if (relayed := _RELAYED.match(text)) and f"</{relayed[1]}>" in text:
         if relayed[1] == "task-notification":
             return Event(Form.REPORT, f"{_inside('result', text)}\n{_inside('event', text)}".strip())
         return Event(Form.REPORT, text[relayed.end() :].replace(f"</{relayed[1]}>", "").strip())
@@ -148,10 +153,10 @@ def _from_machine(text: str) -> Event | None:
     return Event(Form.NOTICE, text) if _NOTICE.match(text) else None
 
 
-def from_result(text: str, call: str, *, is_error: bool, was_question: bool) -> Event:
+def from_result(text: str, call: str, *, tool: str, is_error: bool) -> Event:
     """A tool result may hold the user's own words: an answer, or the reason for a refusal."""
     text = without_injections(text, _RESULT_TAGS)
-    if was_question and text.startswith(_ANSWERED):
+    if tool in ("AskUserQuestion", "") and text.startswith(_ANSWERED):
         return Event(Form.ASIDE, _AFTER_ANSWER.sub("", text.partition(": ")[2]), call)
     if not is_error:
         return Event(Form.OUTPUT, "" if text.startswith("Async agent launched") else text, call)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from klodmem._agents import calls
-from klodmem._agents.base import DAMAGED, DECLINED, LINE_LIMIT, Event, Reader, Record, file_stem, text_of, typed_text
+from klodmem._agents.base import DECLINED, LINE_LIMIT, Event, Reader, Record, file_stem, text_of, traces, typed_text
 from klodmem._agents.claude import speech
 from klodmem._agents.claude.prompt_queue import PromptQueue
 from klodmem._disk.files import printable, read_text
@@ -102,7 +102,7 @@ class Records(Reader):
         is_interim = message.get("stop_reason") == "tool_use"
         return [event for block in _blocks(message) for event in self._written(block, is_interim)]
 
-    def _written(self, block: Record, is_interim: bool) -> list[Event]:
+    def _written(self, block: Record, is_interim: bool = False) -> list[Event]:
         kind = block.get("type")
         if kind in _SPOKEN:
             form, field = _SPOKEN[kind]
@@ -124,18 +124,18 @@ class Records(Reader):
                 events.append(self._result(block))
             elif kind == "text":
                 texts.append(text_of(block.get("text")))
-            elif kind not in _TEXTLESS_BLOCKS:
-                self.unknown("block", kind)
+            else:
+                events += self._written(block)
         if record.get("isCompactSummary"):
             return [*events, Event(Form.SUMMARY, speech.without_injections("\n".join(texts)))]
-        if not (events or "".join(texts).strip()):
-            texts = [typed_text(blocks)]
+        if not events and (trace := traces(blocks)) and not any(speech.from_user(text, record) for text in texts):
+            texts = [trace]
         return events + self._message(record, texts) if texts else events
 
     def _result(self, block: Record) -> Event:
         call = str(block.get("tool_use_id"))
-        is_error, was_question = block.get("is_error") is True, self.tool_of(call) == "AskUserQuestion"
-        event = speech.from_result(text_of(block.get("content")), call, is_error=is_error, was_question=was_question)
+        is_error = block.get("is_error") is True
+        event = speech.from_result(text_of(block.get("content")), call, tool=self.tool_of(call), is_error=is_error)
         if event.text == DECLINED:
             self.interrupt()
         if started := _IN_BACKGROUND.match(event.text):
@@ -293,7 +293,7 @@ def _blocks(message: Record) -> list[Record]:
     if isinstance(content := message["content"], str):
         return [{"type": "text", "text": content}]
     if not isinstance(content, list):
-        raise TypeError(DAMAGED)
+        raise TypeError(content)
     return [block for block in content if isinstance(block, dict)]
 
 

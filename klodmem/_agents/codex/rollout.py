@@ -56,7 +56,7 @@ class Rollout(Reader):
         is_users = item.get("type") in ("user_message", "UserMessage")
         content = [text_of(item[name]) for name in _CONTENT if item.get(name)]
         place = f"{self.state.get('turn')} {self.state.get('prompts_in_turn')} {is_users}"
-        return f"{place} {' '.join(content) or item.get('id') or item.get('action')}"
+        return f"{place} {' '.join(content) or item.get('id') or item}"
 
     def read(self, record: Record) -> list[Event]:
         kind, payload = record["type"], record.get("payload")
@@ -82,7 +82,7 @@ class Rollout(Reader):
     def _meta(self, meta: Record) -> list[Event]:
         """A fork may have its parent's header second, and then its parent's history."""
         own, source, is_first = text_of(meta.get("id"))[:200], meta.get("source"), "turn" not in self.state
-        is_subagent = isinstance(source, dict) and "custom" not in source
+        is_subagent = bool(meta.get("parent_thread_id")) or (isinstance(source, dict) and "custom" not in source)
         self.state |= {"turn": own, "prompts_in_turn": 0, "is_by_agent": is_subagent, "has_copy": not is_first}
         if not is_first:
             return []
@@ -221,6 +221,8 @@ def _parent_of(meta: Record) -> str:
     """The session at the top, where the header names it."""
     if meta.get("session_id", meta["id"]) != meta["id"]:
         return text_of(meta["session_id"])
-    kind = meta["source"].get("subagent")
-    spawn = kind.get("thread_spawn", {}) if isinstance(kind, dict) else {}
-    return text_of(meta.get("parent_thread_id") or spawn.get("parent_thread_id"))
+    table = meta
+    for name in ("source", "subagent", "thread_spawn"):
+        if not table.get("parent_thread_id") and isinstance(table.get(name), dict):
+            table = table[name]
+    return text_of(table.get("parent_thread_id"))

@@ -23,6 +23,7 @@ _HEAD = re.compile(
     r"((?:(?:Chunk ID|Wall time|Process|Exit code|Original token|Total output|Script).*\n)+)Output:\n?"
 )
 _STATUS = re.compile(r"(?:exited with code|Exit code:) (-?\d{1,10})")
+_STATUS_LINE = re.compile(r"(?m)^Process exited with code (-?\d{1,10})$")
 _RUNNING = re.compile(r"running with session ID (\d+)")
 _NOT_RUN = re.compile(r"(?i)(?:\w+ ){0,3}(?:failed|rejected|error:|denied|timed out|unsupported)")
 _SCRIPTED_COMMAND = re.compile(r'tools\.exec_command\(\{\s*"?cmd"?:\s*("(?:[^"\\\n]|\\.)*")\s*[,}]')
@@ -62,6 +63,8 @@ def result(id: str, output: object, tool: str) -> Event:
         running = _RUNNING.search(head[1])
         form = Form.ERROR if head[1].startswith("Script failed") else Form.OUTPUT
         return Event(form, body, id, process=running[1] if running else "")
+    if tool in _SHELLS and (status := _STATUS_LINE.search(text)):
+        return Event(Form.ERROR if int(status[1]) else Form.OUTPUT, text, id)
     if "rejected by user" in text[:200]:
         return Event(Form.NOTICE, DECLINED, id)
     return Event(Form.ERROR if _NOT_RUN.match(text) else Form.OUTPUT, text, id)
