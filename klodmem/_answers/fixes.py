@@ -61,8 +61,8 @@ def _fixed(view: View, trail: Trail) -> Aftermath:
 
 
 def _unsettled(view: View, trail: Trail) -> Aftermath:
-    """No run shows that it went away, so only what came straight after it, and before the next error, is told."""
-    soon = islice(later(view, trail.last_seen), 4)
+    """No run shows that it went away, so only what came next, before another error or request, is told."""
+    soon = takewhile(lambda row: row.form not in TURN_OPENERS, islice(later(view, trail.last_seen), 4))
     following = list(takewhile(lambda row: (view.snapshot.partner(row) or row).form is not Form.ERROR, soon))
     said = next((row for row in following if row.form not in CALLS), None)
     done = next((row for row in following if is_change(view, row)), None)

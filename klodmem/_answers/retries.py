@@ -3,6 +3,7 @@
 import re
 from enum import Enum, auto
 
+from klodmem._disk.projects import base_name
 from klodmem._model import COMMANDS, Passage
 from klodmem._text import shell
 from klodmem._text.causes import Symptom
@@ -13,6 +14,7 @@ _SOON = 3  # calls within which a similar command counts as the same one, correc
 _NEAR = 8  # and within which another check tells of an error that names no test and no line
 _SIMILAR = 0.6  # the share of words that it has in common
 _SUITE = re.compile(r"integration|e2e|acceptance|bench")  # which a plain test run leaves out
+_NO_TRIAL = frozenset({"--abort", "--collect-only", "-DskipTests"})
 _EVERYTHING = re.compile(r"\b(?:all|ci)\b")
 
 
@@ -28,8 +30,8 @@ def retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: i
         return Retry.SAME if is_same and later.form is failed.form else None
     suspects, again = _suspects(_work(failed), symptom), _work(later)
     pairs = [(suspect, step) for suspect in suspects for step in again]
-    if (symptom.file or symptom.is_test) and any(step.operands[:1] == ["stash"] for step in again):
-        return None  # it ran on other code
+    if (symptom.file or symptom.is_test) and _runs_on_other_code(later, failed):
+        return None
     is_repeated = any(step.words == suspect.words for suspect, step in pairs)
     if is_repeated and shell.settings(shell.command_of(later)) - shell.settings(shell.command_of(failed)):
         return Retry.CORRECTED
@@ -47,13 +49,20 @@ def retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: i
 def _work(call: Passage) -> list[Step]:
     """Without what only filters the output, or looks around."""
     steps = shell.steps(shell.command_of(call))
+    steps = [step for step in steps if _NO_TRIAL.isdisjoint(step.words)]
     return [step for step in steps if not step.only_looks] or [step for step in steps if not step.is_piped]
+
+
+def _runs_on_other_code(later: Passage, failed: Passage) -> bool:
+    folders = {base_name(shell.folder_of(shell.command_of(call))) for call in (later, failed)}
+    return len(folders - {""}) > 1 or any(step.operands[:1] == ["stash"] for step in _work(later))
 
 
 def _sieves(call: Passage) -> set[str]:
     """The filters that may drop the very line that tells of a failure."""
     steps = shell.steps(shell.command_of(call))
-    return {" ".join(step.words) for step in steps if step.is_piped and step.program not in ("head", "tail", "tee")}
+    filters = {" ".join(step.words) for step in steps if step.is_piped and step.program not in ("head", "tail", "tee")}
+    return filters | {"/dev/null" for step in steps if step.check and "/dev/null" in step.targets}
 
 
 def _suspects(steps: list[Step], symptom: Symptom) -> list[Step]:
@@ -84,7 +93,7 @@ def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
     suites, later_suites = (set(_SUITE.findall(" ".join(step.words))) for step in (failed, later))
     if not later.check or not (suites <= later_suites or _EVERYTHING.search(" ".join(later.operands))):
         return False
-    about = " ".join([symptom.line, *failed.words])
+    about = " ".join([symptom.context, *failed.words])
     paths = [name for name in later.selection if "/" in name]
     names = [] if is_compile_error else [name for name in later.selection if "/" not in name]
     return all(not group or any(name.strip("./") in about for name in group) for group in (paths, names))

@@ -16,6 +16,7 @@ from klodmem._text import shell
 from klodmem._text.causes import Symptom, gists, symptom_of, telling_words
 
 _AHEAD = 400  # calls and messages that are read after a failure
+_BEHIND = 4  # commands before it, which may have failed too
 _FOLLOWED = CALLS | PROMPTS | {Form.REPLY}
 
 
@@ -131,7 +132,27 @@ def likely_changes(view: View, trail: Trail) -> list[Passage]:
         shared = wanted & telling_words(change.text[:1500])
         return is_mentioned, not change.file.endswith(".md"), len(shared), change.id
 
-    return sorted(in_file or changes, key=likelihood, reverse=True)
+    return sorted(in_file or _not_for_other_errors(view, trail, changes), key=likelihood, reverse=True)
+
+
+def _not_for_other_errors(view: View, trail: Trail, changes: list[Passage]) -> list[Passage]:
+    """Leaves out what was done between another command's failure and its success, unless it names this symptom."""
+    earlier = list(islice(view.snapshot.before(trail.failure.id, COMMANDS), _BEHIND))
+    failed_at: dict[str, int] = {}
+    spans = []
+    for call in (row for row in (*reversed(earlier), *trail.between) if row.form in COMMANDS):
+        command = shell.command_of(call)
+        if (view.snapshot.partner(call) or call).form is Form.ERROR:
+            failed_at.setdefault(command, call.id)
+        elif command in failed_at:
+            spans.append(range(failed_at.pop(command), call.id + 1))
+    wanted = telling_words(trail.symptom.line)
+
+    def outside(spans: list[range]) -> list[Passage]:
+        return [row for row in changes if wanted & telling_words(row.text) or not any(row.id in span for span in spans)]
+
+    # One change may have cured both this failure and the one before it.
+    return outside(spans) or outside([span for span in spans if span.start > trail.failure.id])
 
 
 def _only_publishes(change: Passage) -> bool:

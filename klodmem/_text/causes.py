@@ -22,10 +22,8 @@ _ON_ONE_LINE = (
 _FILE_HEADING = re.compile(r"(?m)^(\S+\.\w+)\n((?: *\d+:\d+ .*\n)+)")  # eslint
 _TEST_SUMMARY = re.compile(r"(?m)^((?:FAILED|ERROR) \S+) - ")  # pytest
 
-_TROUBLE = re.compile(
-    "|".join([*TROUBLE_WORDS, "n't ", "(?:does|did|is) not", "unknown", "invalid", "unsupported", "missing", "locked"]),
-    re.IGNORECASE,
-)
+_MILDER_TROUBLE = "n't ,(?:does|did|is) not,unknown,invalid,unsupported,missing,locked,mismatch,timeout,timed out"
+_TROUBLE = re.compile("|".join(TROUBLE_WORDS + _MILDER_TROUBLE.split(",")), re.IGNORECASE)
 _PASSING = re.compile(r"=== |--- PASS|ok\s|PASS|[✓✔√]")
 _PLAIN_CAUSE = re.compile(rf"\A[\w.:]+(?:Error|Exception)\b.{{0,20}}: |{SYSTEM_ERROR}")
 _TEST_RUN = re.compile(
@@ -63,7 +61,7 @@ class Symptom(NamedTuple):
     """The line of a failure by which it is followed."""
 
     line: str
-    context: str  # with the lines after it, which often quote the code
+    context: str  # with the lines around it, which often name the test or quote the code
     is_test: bool  # whether it is from a test that ran, and failed
 
     @property
@@ -137,4 +135,4 @@ def symptom_of(text: str, query: str = "") -> Symptom:
 
     at = max((at for at, line in enumerate(lines) if not _PASSING.match(line)), key=worth, default=0)
     is_test = not any(map(_POSITION.match, lines)) and _TEST_RUN.search(plain(text)) is not None
-    return Symptom(lines[at], "\n".join(lines[at : at + 3]), is_test)
+    return Symptom(lines[at], "\n".join(lines[max(at - 1, 0) : at + 3]), is_test)

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from klodmem._model import DESCRIBED, Passage
@@ -58,6 +59,8 @@ _CHECKS = {
     "all": re.compile(r"\A(?:make|just|task|rake|mise run|\w+ run|yarn|pnpm|mvnw?|gradlew?) (?:all|ci|check|verify)\Z"),
     "build": re.compile(r"\b(?:build|compile|vet|tsc|mypy|pyright|(?:type)?check|gcc|clang|javac|rustc)\b|\Amake\Z"),
 }
+_SUBCOMMAND = re.compile(r"[a-z:]+")
+_SELECTING = frozenset({"-k", "-t", "-run", "--filter", "--"})  # options that name the tests to run
 _NO_CHECKS = frozenset("git rm mv cp touch mkdir chmod ln pkill killall createdb dropdb".split())
 _RUNS_ITS_INPUT = frozenset("xargs sh bash psql mysql sqlite3".split())
 _SCRATCH = re.compile(r"\A/tmp/|\.log\Z")
@@ -112,8 +115,9 @@ class Step(NamedTuple):
     @property
     def selection(self) -> list[str]:
         """The folders, files and tests to which a check is narrowed."""
-        names = [name for word in self.operands for name in _unquoted(word).strip("^$").split("|")]
-        return [name for name in names if not (name.replace(":", "").isalpha() and name.islower()) and name.strip("./")]
+        chosen = {word for option, word in pairwise(self.words) if option in _SELECTING}
+        words = [word for word in self.operands if word in chosen or not _SUBCOMMAND.fullmatch(word)]
+        return [name for word in words for name in _unquoted(word).strip("^$").split("|") if name.strip("./")]
 
     @property
     def may_change(self) -> bool:
@@ -138,13 +142,13 @@ def _unquoted(word: str) -> str:
 
 def steps(command: str) -> list[Step]:
     """Those that do some work: without `cd`, `echo` and the shell's own words."""
-    return [step for step in _all_steps(command[:_LONGEST]) if step.program not in _STRUCTURE]
+    return [step for step in _all_steps(command) if step.program not in _STRUCTURE]
 
 
 @lru_cache(maxsize=64)
 def _all_steps(command: str) -> list[Step]:
     found = [Step([], False, [])]
-    _split(command, found)
+    _split(command[:_LONGEST], found)
     return [_with_launchers_apart(step) for step in found if step.words]
 
 
@@ -178,22 +182,28 @@ def only_looks(command: str) -> bool:
 
 def may_change(command: str) -> bool:
     only_sets_up = not steps(command) and bool(settings(command))
-    return only_sets_up or any(step.may_change for step in _all_steps(command[:_LONGEST]))
+    return only_sets_up or any(step.may_change for step in _all_steps(command))
 
 
 def settings(command: str) -> set[str]:
     """What it sets up for its programs: variables, a sourced file, or a launcher such as `sudo` or `uv run`."""
     found = set()
-    for step in _all_steps(command[:_LONGEST]):
+    for step in _all_steps(command):
         found |= set(step.launchers) - _STRUCTURE
         found |= set(step.operands if step.program in ("export", "unset", "source", ".") else ())
     return found
 
 
+def folder_of(command: str) -> str:
+    """The last that it enters with `cd`; else empty."""
+    entered = [step.operands[0] for step in _all_steps(command) if step.program == "cd" and step.operands]
+    return _unquoted(entered[-1]) if entered else ""
+
+
 def changed_files(command: str) -> list[str]:
     """Those that it plainly writes, moves or removes, as it names them. A `cd` on the same line is followed."""
     folder, found = "", []
-    for step in _all_steps(command[:_LONGEST]):
+    for step in _all_steps(command):
         if step.program == "cd" and step.operands:
             folder = posixpath.join(folder, _unquoted(step.operands[0]))
         names = (name for name in _changed_by(step) if not _NO_FILE.search(name))

@@ -79,6 +79,9 @@ def test_a_wider_check_of_any_toolchain_shows_the_fix(home, s, failed, output, p
         ("go test ./...", "git stash && go test ./... && git stash pop"),
         ("go test -tags=integration ./...", "make test"),
         ("npm test", "npm run lint"),
+        ("pytest", "pytest -k other"),
+        ("pytest", "pytest --collect-only"),
+        ("cd web && npm test", "cd api && npm test"),
     ],
 )
 def test_a_check_that_leaves_the_failure_out_shows_nothing(home, s, failed, passed):
@@ -114,6 +117,25 @@ def test_each_error_of_one_run_gets_its_own_fix(home, s):
     s.run("make lint", "0 issues.")
     first, second = (verdict(home, query)[2]["changed"] for query in ("undefined quokka", "unused numbat"))
     assert "first" in first and "second" not in first and "second" in second and "first" not in second
+
+
+@pytest.mark.parametrize("names", [("quokka", "numbat"), ("numbat", "quokka")])
+def test_two_commands_that_fail_in_turn_each_get_their_own_fix(home, s, names):
+    for name in ("quokka", "numbat"):
+        s.run(f"./{name}.sh", f"error: the {name} is asleep", error=True)
+    for file, name in zip("ab", names, strict=True):
+        s.edit(file, "old", f"cure {file}")
+        s.run(f"./{name}.sh", "done")
+    first, second = (verdict(home, name)[2]["changed"] for name in names)
+    assert "cure a" in first and "cure b" in second and "cure a" not in second
+
+
+def test_neither_giving_up_nor_the_next_request_is_a_fix(home, s):
+    s.run("git rebase main", "CONFLICT (content): Merge conflict in quokka.py", error=True)
+    s.user("leave it, and update the manual")
+    s.edit("README.md", "old", "new")
+    s.run("git rebase --abort", "")
+    assert verdict(home) == (None, "no later run shows whether it was fixed", {})
 
 
 def test_the_next_missing_module_is_another_error(home, s):

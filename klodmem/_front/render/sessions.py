@@ -14,6 +14,7 @@ from klodmem._text.clean import one_line
 SHORT_HASH = 7
 NO_SUBJECT = "(a commit with no subject shown)"
 UNFINISHED = (State.OPEN, State.INTERRUPTED)
+_DETAILED = 3  # sessions that match a query
 _OUTLINED = 40  # commits, and as many pull requests
 _STATES = {
     State.ANSWERED: "answered",
@@ -44,8 +45,9 @@ _BESIDE_A_MATCH = _Layout(subject=72, commits=4)
 def session_blocks(overviews: Sequence[Overview], style: Style) -> list[str]:
     """With as much detail as lets them all fit."""
     foreign = foreign_repositories(overviews)
-    is_search = any(overview.best for overview in overviews)
-    for layout in [_BESIDE_A_MATCH] if is_search else _LAYOUTS:
+    if any(overview.best for overview in overviews):
+        return ["\n".join(_matched(overview, rank, foreign, style)) for rank, overview in enumerate(overviews)]
+    for layout in _LAYOUTS:
         blocks = []
         for before, overview in zip([None, *overviews], overviews, strict=False):
             made = list(_made_lines(overview, layout, foreign, style))
@@ -57,19 +59,36 @@ def session_blocks(overviews: Sequence[Overview], style: Style) -> list[str]:
 
 
 def _full(overview: Overview, before: Overview | None, made: list[str], style: Style) -> list[str]:
-    session, standing, best = overview.session, overview.standing, overview.best
-    branch = session.transcript.branch and f"branch {style.cut(session.transcript.branch, 30)}"
-    names = style.cut(session.title, 70), style.cut(session.project.name, 40)
-    heading = heading_of(*names, period(*overview.active), branch, _size(overview), *provenance(session))
-    files = [f"changed {_some(list(map(base_name, overview.changed)), 6 if best else 3)}"] if overview.changed else []
-    if best:
-        match = f"match {best.ref} {label(best.form)} {style.cut(best.made or best.snippet.text, 160)}"
-        details = [match, *made, *files, *_end_line(overview, style)]
-    elif before is None and standing:
+    standing, files = overview.standing, _files_line(overview, 3)
+    if before is None and standing:
         details = [*_hand_over(overview, standing), *made, *(files if overview.changed != standing.uncommitted else [])]
     else:
         details = [*_end_line(overview, style), *made, *files]
+    return _under_heading(overview, _size(overview), details, style)
+
+
+def _matched(overview: Overview, rank: int, foreign: set[str], style: Style) -> list[str]:
+    best = overview.best
+    assert best
+    details = [f"match {best.ref} {label(best.form)} {style.cut(best.made or best.quote.line(260).text, 260)}"]
+    if rank < _DETAILED:
+        details += _made_lines(overview, _BESIDE_A_MATCH, foreign, style)
+        details += _files_line(overview, 6) + _end_line(overview, style)
+    else:
+        details += _made_lines(overview._replace(commits=()), _BESIDE_A_MATCH, foreign, style)
+    return _under_heading(overview, "", details, style)
+
+
+def _under_heading(overview: Overview, size: str, details: list[str], style: Style) -> list[str]:
+    session = overview.session
+    branch = session.transcript.branch and f"branch {style.cut(session.transcript.branch, 30)}"
+    names = style.cut(session.title, 70), style.cut(session.project.name, 40)
+    heading = heading_of(*names, period(*overview.active), branch, size, *provenance(session))
     return [*style.gap(), style.hit(session.handle, "", Snippet(heading)), *map(style.detail, details)]
+
+
+def _files_line(overview: Overview, most: int) -> list[str]:
+    return [f"changed {_some(list(map(base_name, overview.changed)), most)}"] if overview.changed else []
 
 
 def _tight(overview: Overview, before: Overview | None, made: list[str], style: Style) -> list[str]:
