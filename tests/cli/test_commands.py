@@ -86,6 +86,8 @@ def test_what_is_no_command_is_searched_for_or_gets_one_line(home):
         (["serach", "redis"], "`klodmem search`"),
         (["--json", "search"], "command comes first"),
         (["resume", "--model", "opus"], "Put -- before"),
+        (["search", "x", "--projcet", "app"], "Did you mean --project?"),
+        (["config", "set", "archive"], "takes no words"),
     ):
         (line,) = home.run(*arguments, status=2).splitlines()
         assert advice in line
@@ -113,6 +115,7 @@ def test_a_time_alone_lists_the_sessions_of_that_time(home):
 
     assert listed("yesterday") == [last.handle] and listed("3 days ago") == [recent.handle]
     assert listed("7d") == listed("last", "5", "days") == [last.handle, recent.handle]
+    assert listed("--since", "2", "days", "ago") == listed("--since", "2d", "wash") == [last.handle]
     assert listed("yesterday", "--exact") == [old.handle]
     assert last.id in home.run("resume", "yesterday", "--print")
 

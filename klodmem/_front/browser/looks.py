@@ -47,7 +47,7 @@ def keys(wish: Wish) -> Text:
         offered = {"enter": "Read", "^y": "Copy ref"}
     else:
         offered = {"enter": "Resume", "^o": "Read", "^y": "Copy ref", "^r": "Copy command", "^s": "Export"}
-    pairs = {**offered, "esc": "Close"}.items()
+    pairs = {**offered, "esc": "Back"}.items()
     return Text("  ").join(Text.assemble((key, "bold yellow"), f" {action}") for key, action in pairs)
 
 

@@ -59,6 +59,8 @@ def _run_one(arguments: list[str]) -> int:
     name, *rest = arguments
     if name == "help":
         return _run_one([*(word for word in rest[:1] if word != "help"), "--help"])
+    if name in ("version", "-v", "-V"):
+        name = "--version"
     if name in ("-h", "--help", "--version"):
         listed = {command.name: command for command in commands()}
         everyday = [listed.pop(name) for name in _EVERYDAY]
@@ -130,16 +132,41 @@ def _untangled(command: Command, arguments: list[str]) -> list[str]:
             flags.append(f"--limit={rest.pop(0)}")
         elif "--limit" in known and re.fullmatch(r"-n\d+", argument):
             flags.append(f"--limit={argument[2:]}")
+        elif argument in ("--since", "--until") and argument in known and rest:
+            flags.append(f"{argument}={_take_time(rest)}")
         elif known.get(argument) and rest:
             flags.append(f"{argument}={rest.pop(0)}")
         elif name in known:
             flags.append(argument)
         elif re.fullmatch(r"--\S*", name):
-            other = "the agent's own flags" if command.passes_on else "text that starts with two dashes"
-            raise UsageError(f"{name} is not in `klodmem {command.name} --help`. Put -- before {other}.")
+            raise _not_a_flag(command, name, list(known))
         else:
             operands.append(argument)
+    if (operands or rest) and not command.operand:
+        raise UsageError(f"`klodmem {command.name}` takes no words, only flags. See: klodmem {command.name} --help")
     return [*flags, "--", *operands, *rest] if operands or rest else flags
+
+
+def _take_time(words: list[str]) -> str:
+    """People leave out the quotes around `last week`. One word is enough if it makes a time."""
+    from klodmem._front.cli.context import named_period
+
+    count = next((count for count in (1, 3, 2) if named_period(" ".join(words[:count]))), 1)
+    taken, words[:] = words[:count], words[count:]
+    return " ".join(taken)
+
+
+def _not_a_flag(command: Command, name: str, known: list[str]) -> UsageError:
+    from difflib import get_close_matches
+
+    advice = ""
+    if near := get_close_matches(name, known, n=1, cutoff=0.8):
+        advice = f" Did you mean {near[0]}?"
+    elif command.passes_on:
+        advice = " Put -- before the agent's own flags."
+    elif command.operand.endswith("*"):
+        advice = " Put -- before text that starts with two dashes."
+    return UsageError(f"{name} is not in `klodmem {command.name} --help`.{advice}")
 
 
 def _from_go_flags(arguments: list[str]) -> list[list[str]]:
