@@ -10,7 +10,7 @@ from klodmem._answers.standing import is_substantial
 from klodmem._answers.trails import Trail, explanation, follow, is_change, is_in_named_file, later, likely_changes
 from klodmem._model import CALLS, TURN_OPENERS, Form, Passage
 from klodmem._search.changes import whole_text
-from klodmem._text.causes import Symptom, gists, symptom_of
+from klodmem._text.causes import Symptom, signatures, symptom_of
 
 _SHOWN = 2  # changes
 
@@ -28,7 +28,7 @@ def aftermath(view: View, failure: Passage, repeats: Sequence[Passage] = (), que
         return _answer_to(view, failure, symptom)
     trail = follow(view, failure, symptom)
     if not trail.retry:
-        same = [other for other in repeats if symptom.gist in gists(whole_text(view.snapshot, other))]
+        same = [other for other in repeats if symptom.signature in signatures(whole_text(view.snapshot, other))]
         trails = [trail, *(follow(view, other, symptom) for other in same)]
         trail = max(trails, key=lambda each: (each.has_passed, each.last_seen == trail.last_seen and each.vain_tries))
     return _fixed(view, trail) if trail.retry else _unsettled(view, trail)
@@ -82,6 +82,6 @@ def _answer_to(view: View, pasted: Passage, symptom: Symptom) -> Aftermath:
     told = {explanation(view, trail, changes): "said", answer: "reply", next(iter(changes), None): "changed"}
     related = [(told[row], row) for row in turn if row in told]
     again = next((row for row in later(view, pasted) if row.form in TURN_OPENERS), None)
-    if again and symptom.gist in gists(again.text):
+    if again and symptom.signature in signatures(again.text):
         return Aftermath([*related, ("then", again)], None, "the user met it again after this reply")
     return Aftermath(related, None, "no run on record confirms the reply" if answer else "no reply on record")

@@ -15,7 +15,6 @@ _NEAR = 8  # and within which another check tells of an error that names no test
 _SIMILAR = 0.6  # the share of words that it has in common
 _SUITE = re.compile(r"integration|e2e|acceptance|bench")  # which a plain test run leaves out
 _NO_TRIAL = frozenset({"--abort", "--collect-only", "-DskipTests"})
-_EVERYTHING = re.compile(r"\b(?:all|ci)\b")
 
 
 class Retry(Enum):
@@ -28,15 +27,15 @@ def retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: i
     if failed.form not in COMMANDS or later.form not in COMMANDS:
         is_same = later.file == failed.file if failed.file else later.text == failed.text
         return Retry.SAME if is_same and later.form is failed.form else None
-    suspects, again = _suspects(_work(failed), symptom), _work(later)
+    suspects, again = _suspects(_working_steps(failed), symptom), _working_steps(later)
     pairs = [(suspect, step) for suspect in suspects for step in again]
-    if (symptom.file or symptom.is_test) and _runs_on_other_code(later, failed):
+    if (symptom.file or symptom.is_test) and _runs_on_other_code(again, suspects):
         return None
     is_repeated = any(step.words == suspect.words for suspect, step in pairs)
     if is_repeated and shell.settings(shell.command_of(later)) - shell.settings(shell.command_of(failed)):
         return Retry.CORRECTED
     if is_repeated or any(_continues(step, suspect) for suspect, step in pairs):
-        return Retry.LIKELY if _sieves(later) - _sieves(failed) else Retry.SAME
+        return Retry.LIKELY if _output_filters(later) - _output_filters(failed) else Retry.SAME
     is_included = any(_includes(step, suspect, symptom) for suspect, step in pairs)
     if symptom.file or symptom.is_test:
         return Retry.LIKELY if is_included else None
@@ -46,20 +45,20 @@ def retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: i
     return Retry.LIKELY if is_included and is_of_the_code and calls_between < _NEAR else None
 
 
-def _work(call: Passage) -> list[Step]:
+def _working_steps(call: Passage) -> list[Step]:
     """Without what only filters the output, or looks around."""
     steps = shell.steps(shell.command_of(call))
     steps = [step for step in steps if _NO_TRIAL.isdisjoint(step.words)]
     return [step for step in steps if not step.only_looks] or [step for step in steps if not step.is_piped]
 
 
-def _runs_on_other_code(later: Passage, failed: Passage) -> bool:
-    folders = {base_name(shell.folder_of(shell.command_of(call))) for call in (later, failed)}
-    return len(folders - {""}) > 1 or any(step.operands[:1] == ["stash"] for step in _work(later))
+def _runs_on_other_code(later: list[Step], failed: list[Step]) -> bool:
+    folders = {base_name(step.folder) for step in later[-1:] + failed[-1:] if step.folder}
+    return len(folders) > 1 or any(step.operands[:1] == ["stash"] for step in later)
 
 
-def _sieves(call: Passage) -> set[str]:
-    """The filters that may drop the very line that tells of a failure."""
+def _output_filters(call: Passage) -> set[str]:
+    """Those that may drop the very line that tells of a failure."""
     steps = shell.steps(shell.command_of(call))
     filters = {" ".join(step.words) for step in steps if step.is_piped and step.program not in ("head", "tail", "tee")}
     return filters | {"/dev/null" for step in steps if step.check and "/dev/null" in step.targets}
@@ -91,7 +90,7 @@ def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
     if later.check not in (failed.check, "all") and not (is_compile_error and later.check in ("test", "lint")):
         return False
     suites, later_suites = (set(_SUITE.findall(" ".join(step.words))) for step in (failed, later))
-    if not later.check or not (suites <= later_suites or _EVERYTHING.search(" ".join(later.operands))):
+    if not later.check or not (suites <= later_suites or later.check == "all"):
         return False
     about = " ".join([symptom.context, *failed.words])
     paths = [name for name in later.selection if "/" in name]

@@ -1,9 +1,9 @@
 """Naming a session, and telling at a glance what was done in it."""
 
+from klodmem._answers.outcomes import Work
 from klodmem._answers.results import HistoryHit, Made, Message, Overview, Session
 from klodmem._answers.standing import LastTurn, Standing, last_turn
 from klodmem._answers.titles import title_of
-from klodmem._answers.work import Work
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import ALWAYS, PROMPTS, Form, Passage, Period, Transcript
 from klodmem._search.changes import whole_text

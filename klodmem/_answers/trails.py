@@ -13,7 +13,7 @@ from klodmem._search.changes import whole_text
 from klodmem._search.query.language import FILLER
 from klodmem._search.topics import topic_words
 from klodmem._text import shell
-from klodmem._text.causes import Symptom, gists, symptom_of, telling_words
+from klodmem._text.causes import Symptom, signatures, symptom_of, telling_words
 
 _AHEAD = 400  # calls and messages that are read after a failure
 _BEHIND = 4  # commands before it, which may have failed too
@@ -49,7 +49,7 @@ def later(view: View, start: Passage) -> Iterator[Passage]:
     return islice((row for row in past if not row.part), _AHEAD)
 
 
-def _outcome(view: View, call: Passage) -> Passage | None:
+def _result_of(view: View, call: Passage) -> Passage | None:
     """None if it never ran, or never ended. A command in the background first gives only a receipt."""
     result = view.snapshot.partner(call)
     if result and result.form is Form.DUMP and call.form in COMMANDS:
@@ -67,7 +67,7 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
     for row in later(view, failure):
         calls = sum(other.form in CALLS for other in between)
         retry = retry_of(failed, symptom, row, calls) if row.form in CALLS else None
-        result = _outcome(view, row) if retry else None
+        result = _result_of(view, row) if retry else None
         if retry is None or result is None:
             between.append(row)
             continue
@@ -75,7 +75,7 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
             trail = _passed(view, trail, between, row, retry)
             if retry is not Retry.LIKELY:
                 return trail
-        elif symptom.gist in gists(output := whole_text(view.snapshot, result)):
+        elif symptom.signature in signatures(output := whole_text(view.snapshot, result)):
             was_tried = any(is_change(view, other) and _may_bear_on(other, symptom) for other in between)
             trail, between = Trail(failure, symptom, result, trail.vain_tries + was_tried), []
             continue
@@ -89,26 +89,12 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
 
 
 def _passed(view: View, trail: Trail, between: list[Passage], run: Passage, retry: Retry) -> Trail:
+    """If an earlier run was already free of the symptom, what changed since then is no part of the fix."""
     if trail.has_passed:
         return trail if retry is Retry.LIKELY else trail._replace(retry=Retry.SAME)
     if retry is Retry.LIKELY and not any(is_change(view, row) for row in (*between, run)):
         return trail
-    if trail.run and not _was_taken_up_again(view, trail, trail.run, between[len(trail.between) + 1 :]):
-        return trail._replace(retry=retry, run=run, has_passed=True)
-    return trail._replace(between=tuple(between), retry=retry, run=run, has_passed=True)
-
-
-def _was_taken_up_again(view: View, trail: Trail, run: Passage, since: list[Passage]) -> bool:
-    """A change may only swap an error for its twin. Then a later change names what set the first apart."""
-    gist = trail.symptom.gist
-    words = telling_words(gist)
-    apart = words - telling_words(symptom_of(whole_text(view.snapshot, _outcome(view, run) or run), gist).gist)
-    is_twin = len(apart) <= len(words) / 2
-    return is_twin and any(apart & telling_words(_put_in(row)) for row in since if is_change(view, row))
-
-
-def _put_in(change: Passage) -> str:
-    return "\n".join(line for line in change.text.split("\n") if not line.startswith(("- ", "  ")))
+    return trail._replace(between=trail.between if trail.run else tuple(between), retry=retry, run=run, has_passed=True)
 
 
 def is_change(view: View, row: Passage) -> bool:
@@ -120,7 +106,7 @@ def likely_changes(view: View, trail: Trail) -> list[Passage]:
     """Those that may have been the fix, the likeliest first. Where the symptom names a file, those made there."""
     changes = [row for row in trail.between if is_change(view, row)]
     failed = view.snapshot.partner(trail.failure)
-    if failed and trail.run and _new_work(trail.run, failed):
+    if failed and trail.run and _begins_with_a_change(trail.run, failed):
         changes.append(trail.run)
     if trail.symptom.file or trail.symptom.is_test or any(row.form is Form.EDIT for row in changes):
         changes = [row for row in changes if not _only_publishes(row)]
@@ -161,8 +147,8 @@ def _only_publishes(change: Passage) -> bool:
     return change.form is Form.SHIP or [step.operands[:1] for step in steps if step.may_change] == [["push"]]
 
 
-def _new_work(run: Passage, failed: Passage) -> bool:
-    """Whether the run itself began with a change, as in `sed -i … && make`."""
+def _begins_with_a_change(run: Passage, failed: Passage) -> bool:
+    """As in `sed -i … && make`."""
     if run.form not in COMMANDS:
         return False
     known = [step.words for step in shell.steps(shell.command_of(failed))]

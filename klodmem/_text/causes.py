@@ -14,18 +14,16 @@ _VOLATILE = re.compile(
     r"|(?<![A-Za-z\d])(?![45]\d\d\b)\d+(?:[.:]\d+)*[a-z]{0,2}\b"
 )
 _PLACE = re.compile(rf"\A(?:{POSITION}|\S+\.\w+:\d+: )")
-# What some tools spread over several lines, as one line that starts with its position.
-_ON_ONE_LINE = (
-    (re.compile(r"(?m)^(.+)\n *--> (\S+)"), r"\2: \1"),  # cargo, ruff
-    (re.compile(r'File "(.+)", line (\d+)\n(?:.*\n){0,3}(?=Syntax|Indentation)'), r"\1:\2:1: "),
-)
-_FILE_HEADING = re.compile(r"(?m)^(\S+\.\w+)\n((?: *\d+:\d+ .*\n)+)")  # eslint
-_TEST_SUMMARY = re.compile(r"(?m)^((?:FAILED|ERROR) \S+) - ")  # pytest
+# How some tools spread a position and its message over several lines
+_POSITION_BELOW = re.compile(r"(?m)^(.+)\n *--> (\S+)")  # cargo, ruff
+_POSITION_ABOVE = re.compile(r'File "(.{1,300})", line (\d+)\n(?:.*\n){0,3}(?=Syntax|Indentation)')  # Python
+_FILE_HEADING = re.compile(r"(?m)^(\S{1,300}\.\w+)\n((?: *\d+:\d+ .*\n)+)")  # eslint
+_TEST_SUMMARY = re.compile(r"(?m)^((?:FAILED|ERROR) \S+) - ")  # pytest puts a test's name and its error on one line
 
 _MILDER_TROUBLE = "n't ,(?:does|did|is) not,unknown,invalid,unsupported,missing,locked,mismatch,timeout,timed out"
 _TROUBLE = re.compile("|".join(TROUBLE_WORDS + _MILDER_TROUBLE.split(",")), re.IGNORECASE)
 _PASSING = re.compile(r"=== |--- PASS|ok\s|PASS|[✓✔√]")
-_PLAIN_CAUSE = re.compile(rf"\A[\w.:]+(?:Error|Exception)\b.{{0,20}}: |{SYSTEM_ERROR}")
+_EXCEPTION_OR_SYSTEM_ERROR = re.compile(rf"\A[\w.:]+(?:Error|Exception)\b.{{0,20}}: |{SYSTEM_ERROR}")
 _TEST_RUN = re.compile(
     r"(?m)--- FAIL|(?:^ ?|\] )(?:FAIL(?:ED)?\b|Failed!|PASS|=== RUN|ok +\t|Tests run: )"
     r"|\b\d+ (?:failed|failing|failures?)\b(?!:)|result: FAILED|AssertionError"
@@ -65,8 +63,8 @@ class Symptom(NamedTuple):
     is_test: bool  # whether it is from a test that ran, and failed
 
     @property
-    def gist(self) -> str:
-        return gist(self.line)
+    def signature(self) -> str:
+        return signature(self.line)
 
     @property
     def file(self) -> str:
@@ -75,13 +73,13 @@ class Symptom(NamedTuple):
         return re.split(r"[/\\]", position[1])[-1] if position else ""
 
 
-def gist(line: str) -> str:
+def signature(line: str) -> str:
     """Without the place, folders, numbers and hashes that differ from one time to the next."""
     return " ".join(_VOLATILE.sub(" ", _PLACE.sub("", line)).lower().split())
 
 
-def gists(text: str) -> set[str]:
-    return set(map(gist, _lines(text)))
+def signatures(text: str) -> set[str]:
+    return set(map(signature, _lines(text)))
 
 
 def telling_words(text: str) -> set[str]:
@@ -89,17 +87,18 @@ def telling_words(text: str) -> set[str]:
 
 
 def _lines(text: str) -> list[str]:
+    """Each message on a line of its own, which starts with its position if it has one."""
     text = plain(text).replace("\r\n", "\n") + "\n"
-    for pattern, one_line in _ON_ONE_LINE:
-        text = pattern.sub(one_line, text)
-    text = _FILE_HEADING.sub(_under_each_line, text)
+    text = _POSITION_BELOW.sub(r"\2: \1", text)
+    text = _POSITION_ABOVE.sub(r"\1:\2:1: ", text)
+    text = _FILE_HEADING.sub(_with_file_on_each_line, text)
     text = _TEST_SUMMARY.sub(r"\1\n", text)
     lines = (_PREFIX.sub("", line[:400].strip()).strip() for line in text.split("\n"))
     return [line for line in lines if line and not line.startswith("Exit code")]
 
 
-def _under_each_line(heading: re.Match[str]) -> str:
-    return "".join(f"{heading[1][:300]}:{line.strip()}\n" for line in heading[2].splitlines())
+def _with_file_on_each_line(heading: re.Match[str]) -> str:
+    return "".join(f"{heading[1]}:{line.strip()}\n" for line in heading[2].splitlines())
 
 
 def _cause_lines(text: str) -> list[str]:
@@ -116,12 +115,13 @@ def _test_causes(lines: list[str]) -> list[str]:
     """What kept a test from running properly. Away from a failure's report, the log has errors that tests provoke."""
     reports = [line for at, start in enumerate(lines) if _TEST_REPORT.search(start) for line in lines[at : at + 3]]
     troubles = [line for line in reports if _TROUBLE.search(line) and not _OF_THE_TEST.search(line)]
-    return [line for line in lines if _PLAIN_CAUSE.search(line) and "Assertion" not in line] + troubles
+    thrown = [line for line in lines if _EXCEPTION_OR_SYSTEM_ERROR.search(line) and "Assertion" not in line]
+    return thrown + troubles
 
 
 def causes(text: str) -> list[str]:
-    """The gists of the lines that say what went wrong. A wrapper, a failed assertion or a missing file has none."""
-    found = (gist(line) for line in _cause_lines(text) if not _SAYS_NOTHING.search(_PLACE.sub("", line)))
+    """The signatures of the lines that say what went wrong. A wrapper, an assertion or a missing file has none."""
+    found = (signature(line) for line in _cause_lines(text) if not _SAYS_NOTHING.search(_PLACE.sub("", line)))
     return [cause for cause in dict.fromkeys(found) if len(set(words(cause)) - _GENERIC) >= 2]
 
 
@@ -131,7 +131,7 @@ def symptom_of(text: str, query: str = "") -> Symptom:
 
     def worth(at: int) -> tuple[int, bool, bool, bool]:
         line = lines[at]
-        return len(wanted & telling_words(line)), gist(line) in named, shows_failure(line), at == len(lines) - 1
+        return len(wanted & telling_words(line)), signature(line) in named, shows_failure(line), at == len(lines) - 1
 
     at = max((at for at, line in enumerate(lines) if not _PASSING.match(line)), key=worth, default=0)
     is_test = not any(map(_POSITION.match, lines)) and _TEST_RUN.search(plain(text)) is not None

@@ -74,6 +74,7 @@ class Step(NamedTuple):
     is_piped: bool  # whether it reads the output of the step before
     targets: list[str]  # where its output is redirected
     launchers: tuple[str, ...] = ()  # what stood before the program, such as `sudo` or `CC=clang`
+    folder: str = ""  # where a `cd` on the same line has led
 
     @property
     def program(self) -> str:
@@ -149,7 +150,12 @@ def steps(command: str) -> list[Step]:
 def _all_steps(command: str) -> list[Step]:
     found = [Step([], False, [])]
     _split(command[:_LONGEST], found)
-    return [_with_launchers_apart(step) for step in found if step.words]
+    placed, folder = [], ""
+    for step in (_with_launchers_apart(step) for step in found if step.words):
+        if step.program == "cd" and step.operands:
+            folder = posixpath.join(folder, _unquoted(step.operands[0]))
+        placed.append(step._replace(folder=folder))
+    return placed
 
 
 def _split(text: str, found: list[Step]) -> None:
@@ -194,20 +200,12 @@ def settings(command: str) -> set[str]:
     return found
 
 
-def folder_of(command: str) -> str:
-    """The last that it enters with `cd`; else empty."""
-    entered = [step.operands[0] for step in _all_steps(command) if step.program == "cd" and step.operands]
-    return _unquoted(entered[-1]) if entered else ""
-
-
 def changed_files(command: str) -> list[str]:
     """Those that it plainly writes, moves or removes, as it names them. A `cd` on the same line is followed."""
-    folder, found = "", []
+    found = []
     for step in _all_steps(command):
-        if step.program == "cd" and step.operands:
-            folder = posixpath.join(folder, _unquoted(step.operands[0]))
         names = (name for name in _changed_by(step) if not _NO_FILE.search(name))
-        found += [posixpath.normpath(posixpath.join(folder, name)) for name in names]
+        found += [posixpath.normpath(posixpath.join(step.folder, name)) for name in names]
     return [path for path in dict.fromkeys(found) if "$" not in path]
 
 

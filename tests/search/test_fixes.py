@@ -194,6 +194,14 @@ def test_a_run_in_the_background_counts_only_once_it_ends(home, s):
     assert verdict(home, "undefined quokka")[0] is None
 
 
+def test_an_error_pasted_after_interrupting_counts_too(home, s):
+    for words in ("no, leave the quokka alone", "look: TypeError: quokka is not a function"):
+        s.user("[Request interrupted by user]")
+        s.user(words)
+        s.claude("Import it in braces.")
+    assert len(home.hits("quokka", kind="error")) == 1 and verdict(home)[2] == {"reply": "Import it in braces."}
+
+
 def test_a_pasted_error_comes_with_its_answer(home, s):
     s.user("help\n\nfatal: bad quokka object 1a2b3c4d")
     s.claude("The quokka object is missing from the index of another worktree; rebuild that index.")

@@ -58,11 +58,11 @@ def _tell_cure(view: View, cure: Cure, note: str) -> Told:
         parts.append((". The agent said ", cure.said))
     room, body = LIMIT - len(head) - len(tail), ""
     for left, (lead, row) in zip(range(len(parts), 0, -1), parts, strict=True):
-        body += lead + _quoted(_essence(view, row), (room - len(body)) // left - len(lead) - 2)
+        body += lead + _quoted(_quotable(view, row), (room - len(body)) // left - len(lead) - 2)
     return Told(head + body + tail, f"klodmem: this failure was fixed before, {where}: klodmem show {ref}")
 
 
-def _essence(view: View, row: Passage) -> str:
+def _quotable(view: View, row: Passage) -> str:
     """Of an edit, the code that it put in."""
     added = _ADDED_CODE.findall(row.text)
     if row.form is Form.EDIT and added:

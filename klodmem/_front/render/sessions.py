@@ -36,8 +36,8 @@ class _Layout(NamedTuple):
 _LAYOUTS = (
     *(_Layout(commits=most) for most in (100, 20)),
     _Layout(is_tight=True),
-    *(_Layout(True, False, width) for width in (200, 70, 60, 50)),
-    *(_Layout(True, False, 50, most) for most in (20, 12, 8, 6, 4, 3, 2, 1, 0)),
+    *(_Layout(is_tight=True, has_hashes=False, subject=width) for width in (200, 70, 60)),
+    *(_Layout(is_tight=True, has_hashes=False, subject=50, commits=most) for most in (100, 12, 6, 3, 1, 0)),
 )
 _BESIDE_A_MATCH = _Layout(subject=72, commits=4)
 
