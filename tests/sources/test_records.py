@@ -131,6 +131,15 @@ def test_a_command_in_the_background_gets_its_later_output(home):
     assert home.refs("test_quokka", kind="error") == [ref]
 
 
+@pytest.mark.parametrize(("tool", "argument", "start"), [("Read", "file_path", ""), ("Bash", "command", "tail -9 ")])
+def test_a_background_commands_file_is_its_output(home, tool, argument, start):
+    s = home.session()
+    s.run("make zoo", "Command running in background with ID: b3. Output is being written to: /tmp/tasks/b3.output")
+    s.call(tool, **{argument: f"{start}/tmp/tasks/b3.output"})
+    ref = s.result("quokka\nmake: *** [zoo] Error 2")
+    assert home.refs("quokka", kind="error") == [ref] and called(home, "quokka") == "Bash make zoo"
+
+
 def test_records_that_are_written_again_count_once(home):
     s = home.session()
     s.user("the first quokka")

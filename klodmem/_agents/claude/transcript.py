@@ -42,6 +42,7 @@ _ASKING = (Form.PROMPT, Form.PLAN, Form.SCRIPTED)
 _SAVED_OUTPUT = re.compile(r"[^\n]{0,200}saved to:? [^\n]{0,1000}?tool-results[/\\]([\w-]+\.\w+)")
 _IN_BACKGROUND = re.compile(r"Command [^\n]{0,100}?background[^\n]{0,20}?\bID: (\w+)")
 _POLLED = re.compile(r"(?m)^<(?:status>running|exit_code>([1-9]\d*))<")
+_TASK_OUTPUT = re.compile(r"[/\\]tasks[/\\](\w+)\.output\Z")  # where a command in the background writes
 _PIECE = 1024 * 1024
 
 
@@ -277,6 +278,9 @@ def _call(block: Record) -> Event:
     event = calls.tool_call(str(block.get("id")), tool, arguments, TOOLS.get(tool, Form.CALL))
     if tool in ("BashOutput", "TaskOutput") and isinstance(arguments, dict):
         return event._replace(process=str(arguments.get("bash_id") or arguments.get("task_id")))
+    is_look = event.form is Form.READ or event.command.startswith(("cat ", "tail "))
+    if is_look and (task := _TASK_OUTPUT.search(event.file or event.command)):
+        return event._replace(process=task[1])
     return event
 
 
