@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from klodmem._answers.engine import Engine
 from klodmem._disk.files import printable
-from klodmem._keep import archive
-from klodmem._keep.archive_files import MANIFEST, Contents, folders, rewrite
+from klodmem._keep.archive_files import MANIFEST, folders, read_folder, rewrite
 from klodmem._keep.rule_files import stored_files
+from klodmem._keep.segments import NewerError
 
 _WAIT = 60
+_NO_MANIFEST = f"{MANIFEST} is missing or empty"
 
 
 class Check(NamedTuple):
@@ -20,18 +21,17 @@ class Check(NamedTuple):
 
 def find_damage(root: str) -> dict[str, str]:
     """Folder -> what is wrong with it."""
-    problems = {folder: _problem(contents) for folder, contents in archive.survey(root)}
-    return {folder: problem for folder, problem in problems.items() if problem}
+    return {folder: problem for folder in folders(root) if (problem := _problem(folder))}
 
 
-def _problem(contents: Contents | str) -> str:
-    if isinstance(contents, str):
-        return contents
-    return contents.problem or (f"{MANIFEST} is missing or empty" if _lacks_manifest(contents) else "")
-
-
-def _lacks_manifest(contents: Contents) -> bool:
-    return bool(contents.sound) and not contents.has_manifest and MANIFEST not in contents.damaged
+def _problem(folder: str) -> str:
+    try:
+        contents = read_folder(folder)
+    except (NewerError, OSError) as error:
+        return getattr(error, "strerror", None) or str(error)
+    if contents.problem or contents.has_manifest or not contents.sound:
+        return contents.problem
+    return _NO_MANIFEST
 
 
 def check_archive(engine: Engine) -> Check:
@@ -41,8 +41,9 @@ def check_archive(engine: Engine) -> Check:
     if before:
         engine.index.indexer.mend_archive({os.path.basename(folder) for folder in before}, _WAIT)
         with stored_files(engine.places):
-            for folder, contents in archive.survey(root):
-                if not isinstance(contents, str) and _lacks_manifest(contents):
+            for folder in before:
+                if _problem(folder) == _NO_MANIFEST:
+                    contents = read_folder(folder)
                     rewrite(folder, contents, contents.manifest.transcript, contents.passages)
     after = find_damage(root) if before else {}
     mended = [printable(folder) for folder in before if folder not in after]

@@ -21,7 +21,7 @@ from klodmem._keep.fingerprints import secret_print
 from klodmem._keep.policy import Policy
 from klodmem._keep.rules import messages, whole_text
 from klodmem._keep.segments import NewerError
-from klodmem._model import TOOL_TRAFFIC, Form, Passage, Source, Transcript
+from klodmem._model import TOOL_TRAFFIC, Form, Passage, Transcript
 from klodmem._text import cut
 from klodmem._text.keys import key, to_hex
 
@@ -224,12 +224,7 @@ def folders_at_stake(archive: str, indexed: list[Transcript], touched: Container
 
     `touched` names the sessions that the rule takes something from.
     """
-    surplus = {each.name for each in indexed if each.source is Source.ARCHIVE}
-    repeated = {
-        (each.name, each.path, each.modified)
-        for each in indexed
-        if each.rows and each.name not in surplus and each.family not in touched
-    }
+    repeated = {(each.name, each.path, each.modified) for each in indexed if each.rows and each.family not in touched}
     for folder in files.folders(archive):
         if _followed_by(folder) not in repeated:
             yield folder
@@ -260,12 +255,3 @@ def drop_deleted(policy: Policy, transcript: Transcript) -> None:
         with suppress(NewerError):
             if (manifest := read_manifest(folder)) and not manifest.transcript.is_kept:
                 shutil.rmtree(folder)
-
-
-def survey(archive: str) -> Iterator[tuple[str, Contents | str]]:
-    """Each folder with its contents, or with why it cannot be read at all."""
-    for folder in files.folders(archive):
-        try:
-            yield folder, read_folder(folder)
-        except (NewerError, OSError) as error:
-            yield folder, getattr(error, "strerror", None) or str(error)

@@ -74,6 +74,25 @@ def test_a_deletion_that_was_not_seen_drops_nothing(home):
     assert home.refs("quokka") == [ref]
 
 
+def test_what_was_set_aside_goes_with_its_session(home):
+    s, _ = seen(home)
+    s.path.write_bytes(b"")
+    s.user("a wombat")
+    assert home.refs("wombat") and home.refs("quokka")
+    s.path.unlink()
+    assert home.refs("quokka") == [] and not home.holds("quokka")
+
+
+def test_deleting_one_of_two_copies_drops_nothing(home):
+    s, _ = seen(home)
+    s.path.write_bytes(b"")
+    s.user("a wombat")
+    copy = home.write(s.path.with_suffix(".sync-conflict-1.jsonl"), s.path.read_bytes())
+    home.ask()
+    copy.unlink()
+    assert home.refs("quokka") and home.refs("wombat")
+
+
 def test_a_move_is_no_deletion(home):
     s, _ = seen(home)
     s.path.write_bytes(b"")
@@ -139,7 +158,7 @@ def test_a_value_that_turns_out_to_be_secret_leaves_the_archive_and_the_index(ho
     old.user("try plum7Harbor for the quokka")
     old.title("About plum7Harbor")
     old.age(40)
-    home.memory("n", "it is plum7Harbor", description="plum7Harbor again")
+    home.memory("n", "# plum7Harbor\n\n## Deeper\n\nit is plum7Harbor", description="plum7Harbor again")
     assert home.refs("plum7Harbor") and home.holds("plum7Harbor")
     if is_cleaned_up:
         old.path.unlink()

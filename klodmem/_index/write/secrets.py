@@ -45,7 +45,8 @@ def _cleaned(
         ids.update(id for (id,) in db.execute(f"SELECT rowid FROM {table}_fts(?)", (any_phrase,)))
     snapshot = Snapshot(db)
     corpus: Corpus = "memory" if table == "memory" else "history"
-    for owner, passages in groupby(snapshot.rows(sorted(ids)), key=lambda passage: passage.owner):
+    for owner, found in groupby(snapshot.rows(sorted(ids)), key=lambda passage: passage.owner):
+        passages = snapshot.notes.passages(owner) if table == "memory" else found  # some headings have no words
         stored = snapshot.redactions.filled_in(corpus, owner, passages)
         if cleaned := [new for old in stored if (new := known.without_copies(old)) is not old]:
             yield owner, cleaned
