@@ -11,6 +11,7 @@ from klodmem._search.topics import clauses, topic_words
 ASKING = PROMPTS | TURN_OPENERS
 _LOOKED_BACK = 12  # prompts
 _SHORT = 200  # characters; a longer prompt says something, whatever its words
+_FIGURE = re.compile(r"\d\.\d|\d{3}")  # a version or an amount, where a small number only picks from a list
 _EXCUSE = 3  # words that may stand beside "go on", as in "the wifi dropped"
 _GO_ON = re.compile(r"(?i)(?<!then )\b(?:continue|resume|proceed|go on|go ahead|carry on|keep going|try again|retry)\b")
 _WHERE_IT_WAS = frozenset("left off stopped task previous last ignore rest".split())  # as in "go on with the task"
@@ -25,7 +26,7 @@ def is_request(row: Passage) -> bool:
 
 def only_steers(prompt: str) -> bool:
     """Whether it leaves the task as it was: "yes", "do 1 and 2", "sorry, wrong window, continue"."""
-    if len(prompt) > _SHORT:
+    if len(prompt) > _SHORT or _FIGURE.search(prompt):
         return False
     excuse = _EXCUSE if any(map(_says_go_on, clauses(prompt))) else 0
     return len(topic_words(prompt)) <= excuse

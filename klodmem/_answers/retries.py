@@ -77,9 +77,9 @@ def _suspects(steps: list[Step], symptom: Symptom) -> list[Step]:
 def _continues(later: Step, failed: Step) -> bool:
     if later.program != failed.program:
         return False
-    if failed.operands[:1] in (["merge"], ["pull"]) and later.operands[:1] == ["commit"]:
-        return True
-    return "--continue" in later.words
+    if "--continue" in later.words:
+        return failed.operands[:1] in (later.operands[:1], ["pull"])
+    return failed.operands[:1] in (["merge"], ["pull"]) and later.operands[:1] == ["commit"]
 
 
 def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:

@@ -126,13 +126,15 @@ def causes(text: str) -> list[str]:
 
 
 def symptom_of(text: str, query: str = "") -> Symptom:
-    """The line that is most like the query. Of several, the first that names a cause or tells of a failure."""
+    """The line that is most like the query. Else the first that names a cause or what failed; else the last."""
     lines, wanted, named = _lines(text) or [""], telling_words(query), set(causes(text))
 
     def worth(at: int) -> tuple[int, bool, bool, bool]:
-        line = lines[at]
-        return len(wanted & telling_words(line)), signature(line) in named, shows_failure(line), at == len(lines) - 1
+        line, own = lines[at], telling_words(lines[at])
+        names_what_failed = bool(own) and shows_failure(line) and not _SAYS_NOTHING.search(line)
+        return len(wanted & own), signature(line) in named, names_what_failed, at == last and not names_what_failed
 
+    last = max((at for at, line in enumerate(lines) if telling_words(line)), default=0)
     at = max((at for at, line in enumerate(lines) if not _PASSING.match(line)), key=worth, default=0)
     is_test = not any(map(_POSITION.match, lines)) and _TEST_RUN.search(plain(text)) is not None
     return Symptom(lines[at], "\n".join(lines[max(at - 1, 0) : at + 3]), is_test)

@@ -108,6 +108,13 @@ def test_a_continuation_shows_the_fix(home, s):
     assert fixed and "both sides" in related["changed"]
 
 
+def test_going_on_with_something_else_is_no_continuation(home, s):
+    s.run("git commit -m x", "error: the quokka hook refused", error=True)
+    s.edit("cart.py", "<<<<<<<", "both sides")
+    s.run("git rebase --continue", "Successfully rebased")
+    assert verdict(home)[0] is None
+
+
 def test_each_error_of_one_run_gets_its_own_fix(home, s):
     other = "cart/total.go:30:1: unused variable numbat"
     s.run("make lint", f"{BUILD_FAILURE}\n{other}", error=True)

@@ -47,7 +47,9 @@ def test_the_reason_is_the_request_that_is_continued(home, s, steering):
     assert reasons(home) == ["Round the total"]
 
 
-@pytest.mark.parametrize("prompt", ["fix lint", "yes, with decimals", "continue with the tax", "add tax, then go on"])
+@pytest.mark.parametrize(
+    "prompt", ["fix lint", "do 0.54.0", "yes, with decimals", "continue with the tax", "add tax, then go on"]
+)
 def test_a_short_request_is_a_reason(home, s, prompt):
     s.user("Round the total")
     s.user(prompt)

@@ -124,6 +124,11 @@ def test_a_cause_is_the_same_wherever_it_turns_up():
     assert found == {("undefined: tax rate",)}
 
 
+def test_a_bare_verdict_or_a_wrapper_is_no_symptom():
+    assert symptom_of("--- FAIL: TestCart\nFAIL\n[test] ERROR task failed").line == "--- FAIL: TestCart"
+    assert symptom_of('{\n"message": "Bad credentials"\n}').line == '"message": "Bad credentials"'
+
+
 def test_the_symptom_is_the_line_that_was_asked_for():
     output = "checking\na.go:1:1: undefined: tax\nb.go:2:2: unused variable price\n2 issues:"
     assert [symptom_of(output, query).file for query in ("", "unused price")] == ["a.go", "b.go"]
