@@ -13,11 +13,11 @@ from klodmem._disk.projects import cache_period
 from klodmem._errors import SettingsError
 from klodmem._keep.fingerprints import KnownSecrets
 from klodmem._keep.ledger import Ledger
-from klodmem._keep.rule_files import load_rules, rule_files
+from klodmem._keep.rule_files import load_rules, rule_files, write_rules
 from klodmem._keep.rules import Rules
 from klodmem._keep.ties import Ties
 from klodmem._model import Found, Launch, Source, Transcript
-from klodmem._text.keys import key
+from klodmem._text.keys import key, to_hex
 
 
 class Policy:
@@ -107,6 +107,24 @@ def _data_folders(pattern: str, _period: float) -> list[str]:
     return [os.path.join(root, "klodmem") for root in roots_matching(pattern)]
 
 
+def _copy_of_rules(places: Places, pattern: str) -> str:
+    return os.path.join(places.data, "roots", f"{to_hex(key('root', pattern))}.json")
+
+
+def _rule_files_of(places: Places, pattern: str) -> list[str]:
+    """An extra root's rules hold while it is away, since the archive still has its sessions."""
+    folders = filter(os.path.isdir, _data_folders(pattern, cache_period()))
+    return [path for folder in folders for path in rule_files(folder)] or [_copy_of_rules(places, pattern)]
+
+
+def copy_rules_of_roots(policy: Policy) -> None:
+    places = policy.places
+    for pattern in policy.settings.extra_roots:
+        rules, copy = load_rules(places.claude, _rule_files_of(places, pattern)), _copy_of_rules(places, pattern)
+        if rules.marks != load_rules(places.claude, [copy]).marks:
+            write_rules(copy, rules)
+
+
 class PolicyFiles:
     def __init__(self, places: Places) -> None:
         self._places = places
@@ -124,6 +142,6 @@ class PolicyFiles:
         return policy
 
     def _stamps(self, settings: Settings) -> list[tuple[str, Stamp | None]]:
-        others = (folder for pattern in settings.extra_roots for folder in _data_folders(pattern, cache_period()))
-        paths = [path for folder in (self._places.data, *others) for path in rule_files(folder)]
-        return [(path, stamp(path)) for path in (self._places.settings, *paths)]
+        places = self._places
+        others = [path for pattern in settings.extra_roots for path in _rule_files_of(places, pattern)]
+        return [(path, stamp(path)) for path in (places.settings, *rule_files(places.data), *others)]

@@ -89,12 +89,15 @@ def change_rules(places: Places, change: Callable[[Rules], Rules]) -> None:
     """The copies beside rules.json are merged into it."""
     with stored_files(places):
         paths = rule_files(places.data)
-        rules = change(load_rules(places.claude, paths))
-        table = {
-            "format": VERSION,
-            "forget": [rule._asdict() for rule in rules.forget],
-            "ignore": [rule._asdict() for rule in rules.ignore],
-        }
-        write_whole(places.rules, json.dumps(table, indent=1).encode() + b"\n")
+        write_rules(places.rules, change(load_rules(places.claude, paths)))
         for path in set(paths) - {places.rules}:
             remove(path)
+
+
+def write_rules(path: str, rules: Rules) -> None:
+    table = {
+        "format": VERSION,
+        "forget": [rule._asdict() for rule in rules.forget],
+        "ignore": [rule._asdict() for rule in rules.ignore],
+    }
+    write_whole(path, json.dumps(table, indent=1).encode() + b"\n")

@@ -225,3 +225,23 @@ def test_an_extra_roots_ignore_deletes_what_its_preview_showed_here_too(home, cl
         laptop.setenv("CLAUDE_CONFIG_DIR", str(root))
         cli("ignore", "nda", "--yes")
     assert cli.found("wombat") == [] and home.holds("wombat") == []
+
+
+def test_an_extra_roots_rules_hold_while_it_is_away(home, cli, s, monkeypatch):
+    def on_the_laptop(*arguments):
+        with monkeypatch.context() as laptop:
+            laptop.setenv("CLAUDE_CONFIG_DIR", str(root))
+            cli(*arguments)
+        cli("index")
+        root.rename(home.path / "unmounted")
+        home.delete_index()
+        found = cli.found("wombat")
+        (home.path / "unmounted").rename(root)
+        return found
+
+    root = home.path / "laptop"
+    ref = home.session("nda", root=root).user("a wombat")
+    home.configure(extra_roots=[root])
+    cli("index")
+    assert on_the_laptop("ignore", "nda", "--keep", "--yes") == []
+    assert on_the_laptop("ignore", "--undo") == [ref]

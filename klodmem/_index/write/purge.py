@@ -10,7 +10,7 @@ from klodmem._index.state import change_state, read_state
 from klodmem._index.write.writer import Writer
 from klodmem._keep import archive
 from klodmem._keep.notes import purge_saved_notes
-from klodmem._keep.policy import Policy
+from klodmem._keep.policy import Policy, copy_rules_of_roots
 from klodmem._keep.rule_files import stored_files
 from klodmem._keep.rules import Rules
 from klodmem._model import Transcript
@@ -31,6 +31,7 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
         db.execute(_READ_AGAIN + "source = 'prompt_log'")
     touched = _purge_history(db, writer, rules, rows_too=has_new_rules and bool(rules.keys or rules.phrases))
     with stored_files(policy.places):
+        copy_rules_of_roots(policy)
         if has_new_rules:
             purge_saved_notes(policy)
         # A new index looks at every folder anyway, as it comes to it.
