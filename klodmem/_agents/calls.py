@@ -41,7 +41,7 @@ def edit(call: str, tool: str, file: str, diff: str) -> Event:
 
 def patch(call: str, tool: str, text: str) -> list[Event]:
     """One edit for each file of a patch that starts `*** Begin Patch`."""
-    _, *pieces = _PATCHED_FILE.split(text.rstrip().removesuffix("*** End Patch"))
+    _, *pieces = _PATCHED_FILE.split(text.partition("\n*** End Patch")[0])
     changes = zip(pieces[::2], pieces[1::2], strict=True)
     edits = [edit(call, tool, file.strip(), diff.removeprefix("\n")) for file, diff in changes]
     return edits or [Event(Form.CALL, f"{tool} {text}", call, tool)]

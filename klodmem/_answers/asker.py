@@ -2,6 +2,7 @@
 
 import time
 
+from klodmem._agents import CLAUDE
 from klodmem._index import rowids
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import TURN_OPENERS, Caller, Source, Transcript, Turn
@@ -14,7 +15,7 @@ _UNDER_WAY = (Turn.OPEN, Turn.ASKING)
 
 def asking_turn(snapshot: Snapshot, caller: Caller) -> AskingTurn:
     """The index must have caught up with the latest transcripts."""
-    if not (caller.session or caller.call_id or caller.agent):
+    if not any(caller):
         return AskingTurn("", {})
     members = _members(snapshot, caller.session)
     if any(t.turn in _UNDER_WAY and not t.subagent for t in members):
@@ -38,8 +39,10 @@ def _recent_asker(snapshot: Snapshot, caller: Caller) -> Transcript | None:
         for t in snapshot.transcripts.recent(_RECENT)
         if t.modified > since and t.turn in _UNDER_WAY and caller.agent in ("", t.agent) and not t.origin
     ]
-    named = [t for t in recent if caller.session and caller.session in (t.session, t.subagent)]
     waiting = [t for t in recent if t.turn is Turn.ASKING]
+    if not (caller.session or caller.call_id or caller.agent):  # Claude Code always says who it is
+        return next((t for t in waiting if t.agent != CLAUDE.name), None)
+    named = [t for t in recent if caller.session and caller.session in (t.session, t.subagent)]
     nearby = [] if caller.session or caller.call_id else [t for t in recent if t.cwd == caller.folder]
     return next(iter(named + waiting + nearby), None)
 

@@ -75,6 +75,15 @@ def test_a_search_finds_neither_its_own_turn_nor_an_earlier_search(home, dialect
     assert sorted(home.refs("quokka")) == sorted([earlier, asking])
 
 
+@other_agents
+def test_a_client_of_unknown_name_is_the_session_that_waits_for_klodmem(home, dialect):
+    s = start(home, dialect)
+    ref = s.user("where is the quokka?")
+    assert found_by(home, Caller(s.cwd), "quokka") == [ref]
+    s.search("quokka")
+    assert found_by(home, Caller(s.cwd), "quokka") == []
+
+
 def test_another_sessions_open_turn_is_found(home):
     busy = start(home, Codex)
     ref = busy.user("feed the quokka")

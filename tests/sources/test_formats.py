@@ -58,6 +58,22 @@ def test_a_codex_subagent_names_its_parent_at_any_depth(home, depth):
     assert [(hit["role"], hit["session"]) for hit in home.hits("quokka")] == [("assistant", parent.id)]
 
 
+PATCH = "*** Begin Patch\n*** Add File: zoo.py\n+quokka\n*** End Patch"
+
+
+@pytest.mark.parametrize("command", [["apply_patch", PATCH], ["bash", "-lc", f"apply_patch <<'EOF'\n{PATCH}\nEOF"]])
+def test_a_patch_through_codexs_shell_is_an_edit(home, command):
+    start(home, OldCodex).call("shell", command=command)
+    assert [hit["snippet"].split() for hit in home.hits(file="zoo.py")] == [["apply_patch", "zoo.py", "+quokka"]]
+
+
+def test_a_servers_answer_to_codex_is_no_error_for_its_words(home):
+    s = start(home, OldCodex)
+    s.call("report", "mcp__ci")
+    s.result("0 quokkas failed")
+    assert [hit["kind"] for hit in home.hits("quokkas")] == ["output"]
+
+
 def test_a_codex_script_that_leaves_no_item_is_shown_itself(home):
     s = start(home, Codex)
     s.script('await tools.exec_command({cmd:"rm -r quokka"})')

@@ -99,7 +99,7 @@ class Rollout(Reader):
 
     def _event(self, event: Record) -> list[Event]:
         kind = event["type"]
-        if kind == "user_message" and event.get("kind", "plain") == "plain":
+        if kind == "user_message" and event.get("kind") in (None, "plain"):
             has_picture = event.get("images") or event.get("local_images")
             return self._prompt(text_of(event.get("message")) or ("[image]" if has_picture else ""))
         if kind == "UserMessage":

@@ -36,9 +36,10 @@ def call(id: str, item: Record) -> list[Event]:
         return calls.patch(id, tool, text_of(arguments.get("input") or arguments.get("content")))
     if tool in _SHELLS:
         command = arguments.get("cmd") or arguments.get("command")
-        if isinstance(command, list) and command[:1] == ["apply_patch"]:
-            return calls.patch(id, "apply_patch", text_of(command[1:]))
-        return [calls.run(id, tool, _command_line(command))]
+        line = _command_line(command)
+        if line.startswith("apply_patch"):
+            return calls.patch(id, "apply_patch", text_of(command))
+        return [calls.run(id, tool, line)]
     server = text_of(item.get("namespace"))
     name = f"{server.removesuffix('__')}__{tool}" if server.startswith("mcp") else tool
     event = calls.tool_call(id, name, arguments, _FORMS.get(tool, Form.CALL))
@@ -67,7 +68,8 @@ def result(id: str, output: object, tool: str) -> Event:
         return Event(Form.ERROR if int(status[1]) else Form.OUTPUT, text, id)
     if "rejected by user" in text[:200]:
         return Event(Form.NOTICE, DECLINED, id)
-    return Event(Form.ERROR if _NOT_RUN.match(text) else Form.OUTPUT, text, id)
+    has_failed = _NOT_RUN.match(text) and not tool.startswith("mcp")  # a server's words are not Codex's
+    return Event(Form.ERROR if has_failed else Form.OUTPUT, text, id)
 
 
 def script(id: str, source: str, output: Event) -> list[Event]:
