@@ -173,15 +173,19 @@ def _stage(key: str, table: object, taken: set[str]) -> StageSettings:
     return StageSettings(name, label, floor, options)
 
 
-def change_setting(path: str, name: str, value: bool | list[str]) -> None:
-    """Change one setting, and leave the rest of the file as it is, down to its line ends."""
+def change_setting(path: str, name: str, value: bool | list[str] | None) -> None:
+    """Change one setting, or with None remove it, and leave the rest of the file as it is, down to its line ends."""
     load_settings(path)  # refuses a file that is not valid
     data = read_optional(path) or b""
     old, written = _settings_text(data), json.dumps(value)
     top, *tables = re.split(r"(?m)^(?=[ \t]*\[)", old, maxsplit=1)
     setting = rf"""(?m)^([ \t]*["']?{name}["']?[ \t]*=[ \t]*)(?:true|false|\[(?:[^]#]|#.*)*+\])"""
-    top, changes = re.subn(setting, rf"\g<1>{written}", top)
-    new = top + "".join(tables) if changes else f"{name} = {written}\n{old}"
+    if value is None:
+        new = re.sub(rf"{setting}.*\n?", "", top) + "".join(tables)
+    elif re.search(setting, top):
+        new = re.sub(setting, rf"\g<1>{written}", top) + "".join(tables)
+    else:
+        new = f"{name} = {written}\n{old}"
     if new != old:
         newline = "\r\n" if b"\r" in data else "\n"
         write_whole(os.path.realpath(path), new.replace("\n", newline).encode())

@@ -12,7 +12,7 @@ from contextlib import closing
 from functools import cache
 
 from klodmem._agents import AGENTS, CLAUDE
-from klodmem._agents.base import UNKNOWN
+from klodmem._agents.base import DAMAGED, UNKNOWN
 from klodmem._agents.claude import setup
 from klodmem._answers.engine import Engine
 from klodmem._answers.sessions import View
@@ -122,6 +122,9 @@ def _input(status: Status) -> Iterator[Finding]:
         yield Finding("input", "warn", problem, "Mend, split or rename it if it should be searched.")
     if more := len(problems[_LISTED:]):
         yield Finding("input", "warn", f"and {more:,} more such files", "`klodmem status --json` lists them all.")
+    if damaged := status.skipped.get(DAMAGED):
+        fix = "The rest of their files is read. `klodmem status` says where they are."
+        yield Finding("input", "warn", f"{DAMAGED} in the agents' files: {damaged:,}", fix)
     unknown = {reason.removeprefix(UNKNOWN): n for reason, n in status.skipped.items() if reason.startswith(UNKNOWN)}
     if unknown:
         listed = ", ".join(f"{name} ({count:,})" for name, count in sorted(unknown.items()))
@@ -173,7 +176,7 @@ def _clean_up(policy: Policy, transcripts: list[Transcript]) -> Iterator[Finding
         if session.source is not Source.TRANSCRIPT or session.subagent or archives(*place):
             continue
         days, chosen_by = retention(*place)
-        if days is not None and session.modified + days * _DAY < soon and not setup.is_from_desktop(session):
+        if days is not None and session.modified + days * _DAY < soon and not AGENTS[session.agent].spares(session):
             doomed[AGENTS[session.agent].title, days, chosen_by] += 1
     for (title, days, chosen_by), count in doomed.items():
         text = f"{count:,} session{'' if count == 1 else 's'} will be deleted within {_SOON} days"

@@ -115,3 +115,8 @@ def test_a_missing_extra_root_fails_once(home, cli, s):
     assert [level for level, _ in findings(cli, "roots")] == ["ok"]
     shutil.rmtree(root)
     assert [text for level, text in findings(cli, "roots") if level != "ok"] == [f"{root}: missing"]
+
+
+def test_doctor_tells_of_damaged_lines(cli, s):
+    s.raw(b'{"type": "user", "torn\n')
+    assert findings(cli, "input") == [("warn", "damaged lines in the agents' files: 1")]

@@ -225,6 +225,7 @@ def test_the_switch_keeps_the_rest_of_the_settings(home):
     assert "1 transcript" in home.run("archive", "on")
     home.run("archive", "off")
     assert path.read_bytes().decode().replace("archive = false\r\n", "") == before
+    assert "by default" in home.run("archive", "default") and path.read_bytes().decode() == before
     assert only_in_archive(home, "quokka") == [ref]
 
 

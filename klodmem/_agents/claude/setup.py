@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 import shutil
 import sys
 from collections.abc import Collection, Iterator
@@ -10,11 +9,10 @@ from typing import Any
 
 from klodmem._agents.claude.folders import DESKTOP_TASKS
 from klodmem._agents.claude.settings import ClaudeSettings
-from klodmem._disk.files import read_json, read_text
-from klodmem._model import Finding, Transcript
+from klodmem._disk.files import read_json
+from klodmem._model import Finding
 
 _PLUGIN = "klodmem@klodmem"
-_FROM_DESKTOP = re.compile(r'"entrypoint": ?"(?:claude-desktop|local-agent)')
 _APPLICATION_FOLDERS = (("Library", "Application Support"), ("AppData", "Roaming"), (".config",))
 
 
@@ -72,8 +70,3 @@ def check_desktop_tasks(read: Collection[str], settings_file: str) -> Iterator[F
         if unread := [root for root in roots if glob.glob("projects/*/*", root_dir=root)]:
             fix = f"Add '{pattern}' to `extra_roots` in {settings_file}"
             yield Finding("roots", "warn", f"{len(unread):,} of Claude Desktop's tasks are not indexed", fix)
-
-
-def is_from_desktop(transcript: Transcript) -> bool:
-    """The clean-up spares Claude Desktop's sessions, also where they lie among the others."""
-    return _FROM_DESKTOP.search(read_text(transcript.path, 256 * 1024)) is not None

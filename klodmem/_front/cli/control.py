@@ -9,6 +9,7 @@ from klodmem._answers.engine import Engine
 from klodmem._config import change_setting, load_settings
 from klodmem._control.archive_check import check_archive
 from klodmem._control.guard import find_leaks
+from klodmem._control.status import archive_case
 from klodmem._errors import NotFoundError, StorageError, UsageError
 from klodmem._front.cli.command import Command
 from klodmem._front.cli.context import open_engine, operand_text
@@ -18,6 +19,7 @@ from klodmem._keep.archive_files import folders
 from klodmem._keep.notes import save_note
 from klodmem._text.redact import has_unclosed_private
 
+_ARCHIVE_SETTINGS = {"on": True, "off": False, "default": None}
 _OTHER_VENDORS = "What a search finds in their history goes to whichever model asks."
 
 
@@ -85,9 +87,12 @@ def archive(options: Namespace) -> int:
     engine = open_engine(wait=60)
     if options.action == "check":
         return _check_archive(engine, options)
-    if options.action not in ("on", "off"):
-        raise UsageError(f"`archive` takes on, off or check; not {options.action[:40]!r}.")
-    change_setting(engine.places.settings, "archive", options.action == "on")
+    if options.action not in _ARCHIVE_SETTINGS:
+        raise UsageError(f"`archive` takes on, off, default or check; not {options.action[:40]!r}.")
+    change_setting(engine.places.settings, "archive", _ARCHIVE_SETTINGS[options.action])
+    if options.action == "default":
+        engine.index.sync()
+        return report(options, {"archive": None}, f"The setting is removed: {archive_case(engine.policy)}.")
     if options.action == "off":
         line = f"The archive is off. What it holds stays searchable, until you delete {engine.places.archive}"
         return report(options, {"archive": False}, line)
@@ -137,7 +142,7 @@ def guard(options: Namespace) -> int:
 
 COMMANDS = (
     Command("agents", agents, "list other coding agents, or turn reading them on or off", "on codex", "ACTION? NAMES*"),
-    Command("archive", archive, "turn the archive on or off, or check it", "on", "ACTION"),
+    Command("archive", archive, "set the archive to on, off or default, or check it", "on", "ACTION"),
     Command("save", save, "save a note; - reads it from standard input", '"Staging needs the VPN"', "TEXT*"),
     Command("guard", guard, "fail if the staged git change holds an index or a private note's lines"),
 )

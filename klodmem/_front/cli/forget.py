@@ -134,7 +134,7 @@ def forget(options: Namespace) -> int:
         raise UsageError("Give either a REF or --matching TEXT.")
     engine.index.sync()  # what is not indexed yet would be missed, so here being behind is an error and not a notice
     plan, _ = engine.view(lambda view: _plan(view, engine.policy, options), Caller())
-    if not _agreed(engine, options, "Forget it for good?", plan.preview):
+    if not _agreed(engine, options, "Forget it?", plan.preview):
         return 1
     changes.add_rule(engine, plan.rule)
     leftovers = _unreadable(plan.losses.damaged) + _paths_left(engine, plan, options.matching)
@@ -226,7 +226,8 @@ def ignore(options: Namespace) -> int:
 
     engine.index.sync()
     (plan, preview, staying), _ = engine.view(work, caller())
-    if not _agreed(engine, options, "Ignore it?", preview):
+    sessions = counted(sum(holding.sessions for holding in plan.holdings), "session")
+    if not _agreed(engine, options, f"Ignore {counted(len(plan.holdings), 'folder')}, with {sessions}?", preview):
         return 1
     changes.add_rule(engine, plan.rule)
     has_matched = plan.holdings or plan.archived
@@ -278,7 +279,7 @@ COMMANDS = (
     Command(
         "forget",
         forget,
-        "remove a message, range, session or note for good",
+        "remove a message, range, session or note",
         '--matching "Project Osprey"',
         "REF?",
         (Flag("matching", "all that has this text, now or later, in any letter case", "TEXT"), *_flags("forgotten")),

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 
-from klodmem._agents.claude.setup import is_from_desktop
+from klodmem._agents import AGENTS
 from klodmem._disk.files import is_within, printable, stamp
 from klodmem._disk.listing import Listing
 from klodmem._errors import BusyError, StorageError
@@ -141,7 +141,8 @@ class Archiver:
         with self._writing():
             covers = self._export(copy, folder, *stored, may_write=is_on or mend)
             self.has_surplus |= not covers
-            expires = _NEVER if is_from_desktop(transcript) else self._expiry(transcript, transcript.cwd)
+            is_spared = AGENTS[transcript.agent].spares(transcript)
+            expires = _NEVER if is_spared else self._expiry(transcript, transcript.cwd)
             facts = {"archived": _folder_signature(folder), "covers": covers, "expires": expires}
             update(self._db, "transcripts", owner, **facts, unarchived=None if is_on else stored[0])
             return True
