@@ -56,10 +56,20 @@ class Reader(ABC):
         self.found = found
         self.state = state  # saved as JSON, so it must hold no text of the conversation
         self.transcript = transcript or self.start()
-        self.turn = self.transcript.turn
+        self._turn = self.transcript.turn
         self.line: int = state.get("line", 0)  # of the record that is being read
         self.offset = 0
         self.skipped: list[str] = []  # why, for each thing in that record that was passed over
+
+    @property
+    def turn(self) -> Turn:
+        return self._turn
+
+    @turn.setter
+    def turn(self, turn: Turn) -> None:
+        """Old records that are being written again say nothing of how the turn stands now."""
+        if "is_replaying" not in self.state:
+            self._turn = turn
 
     @abstractmethod
     def start(self) -> Transcript:

@@ -154,6 +154,25 @@ def test_records_that_are_written_again_count_once(home):
         assert "An old reply." not in home.reply()
 
 
+@pytest.mark.parametrize("replayed", [1, 2, 3, 4])
+def test_records_that_are_written_again_reopen_no_turn(home, replayed):
+    s = home.session()
+    s.user("Mend the build")
+    s.run("make", "built")
+    s.user("[Request interrupted by user]")
+    early = s.path.read_bytes().splitlines(keepends=True)
+    s.user("Feed the quokka")
+    s.claude("It is fed.")
+    for line in early[:replayed]:
+        s.raw(line)
+        home.ask()
+    for _ in home.rebuilt_too():
+        assert [each["standing"]["state"] for each in home.ask()["sessions"]] == ["answered"]
+    s.call("Bash", command="make")
+    s.user("[Request interrupted by user]")
+    assert [each["standing"]["state"] for each in home.ask()["sessions"]] == ["interrupted"]
+
+
 def test_a_continued_session_is_one_and_resumes_where_it_went_on(home):
     old = home.session()
     old.user("the quokka plan")

@@ -74,6 +74,8 @@ class Records(Reader):
     def read(self, record: Record) -> list[Event]:
         kind = record["type"]
         self._take_facts(record)
+        if "is_replaying" in self.state and text_of(record.get("timestamp")) >= self.state.get("replied_at", ""):
+            del self.state["is_replaying"]
         if handler := _HANDLERS.get(kind):
             return handler(self, record) or []
         return [] if kind in _BOOKKEEPING else self.unknown("type", kind)
@@ -97,6 +99,8 @@ class Records(Reader):
 
     def _assistant(self, record: Record) -> list[Event]:
         self._queue.close_turn()
+        if "is_replaying" not in self.state:
+            self.state["replied_at"] = text_of(record.get("timestamp"))[:40]
         message = record["message"]
         if record.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
             return []
@@ -188,7 +192,16 @@ class Records(Reader):
             return [_as_aside(prompt)]
         if isinstance(parent := record.get("parentUuid"), str):
             self.see_prompt(self.identify(record)[:100], parent[:100])
+        self._notice_replay(self.identify(record), prompt.text)
         return [prompt]
+
+    def _notice_replay(self, uuid: str, prompt: str) -> None:
+        """A replay lasts from a prompt that was seen before until a new prompt, or the time of the latest reply."""
+        self.state.pop("is_replaying", None)
+        name = to_hex(key(uuid, prompt))
+        if uuid and self.recall("typed", name):
+            self.state["is_replaying"] = True
+        self.remember("typed", name, True)
 
     def _attachment(self, record: Record) -> list[Event]:
         attachment = record["attachment"]
