@@ -56,7 +56,14 @@ class Work:
         self._commands = snapshot.rows([id for each in team for id in snapshot.summaries.commands_run(each.id, period)])
         self._changes = [edit for member in team for edit in snapshot.summaries.edited_files(member.id, period)]
         for call in self._commands:
-            self._changes += [(path, call.time) for path in changed_by(snapshot, call) if not self._is_scratch(path)]
+            paths = [path for path in changed_by(snapshot, call) if not self._is_scratch(path)]
+            if paths and not self._failed_wholly(call):
+                self._changes += [(path, call.time) for path in paths]
+
+    def _failed_wholly(self, call: Passage) -> bool:
+        """A failed line of several steps may yet have done a part of its work."""
+        has_failed = (self._snapshot.partner(call) or call).form is Form.ERROR
+        return has_failed and len(shell.steps(shell.command_of(call))) == 1
 
     def _is_scratch(self, path: str) -> bool:
         """Such as a log in /tmp, or a plan in the agent's own folder."""

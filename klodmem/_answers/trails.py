@@ -94,7 +94,22 @@ def _passed(view: View, trail: Trail, between: list[Passage], run: Passage, retr
         return trail if retry is Retry.LIKELY else trail._replace(retry=Retry.SAME)
     if retry is Retry.LIKELY and not any(is_change(view, row) for row in (*between, run)):
         return trail
-    return trail._replace(between=trail.between if trail.run else tuple(between), retry=retry, run=run, has_passed=True)
+    if trail.run and not _only_swapped_it(view, trail, trail.run, between[len(trail.between) + 1 :]):
+        return trail._replace(retry=retry, run=run, has_passed=True)
+    return trail._replace(between=tuple(between), retry=retry, run=run, has_passed=True)
+
+
+def _only_swapped_it(view: View, trail: Trail, run: Passage, since: list[Passage]) -> bool:
+    """Whether the run failed in nearly the same words, and a later change put back the words that differed."""
+    line = trail.symptom.signature
+    next_line = symptom_of(whole_text(view.snapshot, _result_of(view, run) or run), line).signature
+    differing = telling_words(line) - telling_words(next_line)
+    is_alike = len(differing) <= len(telling_words(line)) / 2
+    return is_alike and any(differing & telling_words(_added_by(row)) for row in since if is_change(view, row))
+
+
+def _added_by(change: Passage) -> str:
+    return "\n".join(line for line in change.text.split("\n") if not line.startswith(("- ", "  ")))
 
 
 def is_change(view: View, row: Passage) -> bool:

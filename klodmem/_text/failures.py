@@ -19,6 +19,7 @@ SYSTEM_ERROR = (
 
 _ENDS = 10_000  # characters that are read from each end
 _LAST_LINES = 12
+_LINE_NUMBER = r"(?m)^ *\d+[→\t]"
 _COLOUR = r"\x1b\[[\d;]*[A-Za-z]"
 # What a test runner, compiler or linter says when it rejects the code.
 _VERDICT = rf"""(?x) \n {PREFIX} (?:
@@ -51,13 +52,15 @@ _APPROVAL = (
 )
 # Anywhere in a prompt, but not in source code that would print it.
 _QUOTED = rf"""(?x) (?:[Ee]rror(?:\[\w+\]|[ ][A-Z]+\d+)?|Exception|fatal|undefined|failed(?:[ ]to[ ][^:\n]{{1,80}})?)
-    :\s+[^%{{\s] | ERROR[]: ] | Traceback[ ]\( | \n\s+at[ ].{{1,200}}:\d+\) | {SYSTEM_ERROR}"""
+    :\s+[^%{{\s] | ERROR[]: ] | Traceback[ ]\( | \n[ \t]+at[ ].{{1,200}}:\d+\) | {SYSTEM_ERROR}"""
 
 
 def plain(output: str) -> str:
-    """Both ends of it, without colours."""
+    """Both ends of it, without colours, and without the line numbers of a tool that read it from a file."""
     if len(output) > 2 * _ENDS:
         output = output[:_ENDS] + "\n" + output[-_ENDS:].partition("\n")[2]
+    if re.match(_LINE_NUMBER, output):
+        output = re.sub(_LINE_NUMBER, "", output)
     return re.sub(_COLOUR, "", output) if "\x1b" in output else output
 
 

@@ -243,6 +243,6 @@ def only_runs_klodmem(command: str) -> bool:
     """Programs that filter its output do not count."""
     if "klodmem" not in command:
         return False
-    found = steps(command)
-    programs = {step.program for step in found if not step.is_piped or step.program == "klodmem"}
-    return programs == {"klodmem"}
+    working = [step for step in steps(command) if not (step.is_piped and step.program in _LOOKERS)]
+    runs_more = any("$(" in word for step in working for word in step.words)
+    return {step.program for step in working} == {"klodmem"} and not runs_more

@@ -60,6 +60,12 @@ def test_the_last_reply_tells_the_state(home, s, reply, state):
     assert standing(home)["state"] == state
 
 
+def test_a_command_that_failed_changed_nothing_unless_it_had_several_steps(home, s):
+    s.run("rm cart.py", "rm: cart.py: Permission denied", error=True)
+    s.run("rm tax.py && make", "make: *** Error 2", error=True)
+    assert standing(home)["uncommitted"] == ("/code/app/tax.py",)
+
+
 def test_an_interrupted_answer_is_no_answer(home, s):
     s.user("Round the total")
     s.claude(REPORT)

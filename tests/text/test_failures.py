@@ -115,6 +115,10 @@ def test_a_prompt_may_quote_an_error_in_mid_line(prompt, is_pasted):
     assert quotes_failure(prompt) is is_pasted
 
 
+def test_output_that_was_read_from_a_file_has_line_numbers():
+    assert shows_failure("     1→running\n     2→--- FAIL: TestCart") and not shows_failure("1\tok\n2\t0 failed")
+
+
 def test_a_cause_is_the_same_wherever_it_turns_up():
     rng, found = random.Random(1), set()
     for _ in range(50):

@@ -73,6 +73,12 @@ def test_looking_checking_and_changing(command, looks, changes):
     assert (shell.only_looks(command), shell.may_change(command)) == (looks, changes)
 
 
+def test_a_line_that_does_other_work_is_not_klodmems_own():
+    assert shell.only_runs_klodmem("cd shop && klodmem search tax --json | jq .hits | head")
+    for rest in ("| python fix.py", "| xargs rm", '"$(make tax)"', "&& make"):
+        assert not shell.only_runs_klodmem(f"klodmem search {rest}")
+
+
 def test_any_line_can_be_read():
     rng = random.Random(1)
     pieces = [*"'\"\\|&;<>()`#\n ", "<<", "$(", "EOF", "git", "-C", "sed", "-i", "cd", "sudo", "A=1", "x", " ", " "]
