@@ -68,7 +68,9 @@ def widened(view: View, passage: Passage, quote: Quote) -> Quote:
     reach = min(passage.part, 1 if quote.is_code else _PARTS_BEFORE)
     earlier = "".join(part.text for part in reversed(list(islice(view.snapshot.before(passage.id), reach))))
     later = list(takewhile(lambda part: part.part, islice(view.snapshot.after(passage.id + 1), 2)))
-    shift, spans = len(earlier), quote.spans or quote.marker.matcher.find(quote.text)
+    shift, spans = len(earlier), quote.spans or []
+    if earlier and not spans:  # the match must be looked for in this part
+        spans = quote.marker.matcher.find(quote.text)
     return quote._replace(
         text=earlier + quote.text + (later[0].text if later else ""),
         spans=[Span(start + shift, end + shift, term) for start, end, term in spans],

@@ -22,7 +22,8 @@ _FOCUS = 10_000  # of those, for one text
 _GLANCE = 4_000  # for the first page of a longer call or output, or the part of a text that matches a query
 _CLOSE = 450  # for the messages on each side, beyond the nearest thing that was said
 _ANSWER = 4_000  # for those after a prompt, and for any one of them
-_REACH = 8  # messages on each side
+_REACH = 10  # messages on each side; after a prompt, `_SPAN` of them
+_FEW = 6  # a range of so many calls and outputs, and nothing else, is not folded
 _PARTNER = 1_500  # for the output of the call that is read, or the call of the output
 _TOOL_TEXT = 2_500
 _ONE_LINE = 130
@@ -153,22 +154,22 @@ class SessionReader:
             return self._unfolded(passage, room)
         return self._unfolded(passage, _TOOL_TEXT)._replace(folded=self._view.message(passage, _ONE_LINE).text)
 
-    def _neighbours(self, passages: Iterable[Passage], focus: Passage, room: int) -> list[Message]:
+    def _neighbours(self, passages: Iterable[Passage], focus: Passage, room: int, reach: int = _REACH) -> list[Message]:
         """On one side, the nearest first: what fits, and at least up to the next thing that was said."""
 
         def is_partner(passage: Passage) -> bool:
             return bool(passage.link) and passage.link == focus.link and passage.form in _FOLDED
 
-        near = list(islice(passages, _REACH))
+        near = list(islice(passages, reach))
         messages = [self._unfolded(each, _PARTNER) if is_partner(each) else self._shown(each, _ANSWER) for each in near]
         needed = next((message.ref for message in messages if not message.folded), None)
         least = max((place + 1 for place, message in enumerate(messages) if message.ref == needed), default=0)
         return messages[: max(len(_within(messages, room)), least)]
 
     def _filled(self, passages: Iterable[Passage]) -> list[Message]:
-        """As many as fit on a page. If nothing was said there, the calls are what is asked for."""
+        """As many as fit on a page. In a short range where nothing was said, the calls are what is asked for."""
         messages = _within((self._shown(passage, _FOCUS) for passage in passages), PAGE)
-        if all(message.folded for message in messages):
+        if len(messages) <= _FEW and all(message.folded for message in messages):
             return _within((message._replace(folded="") for message in messages), PAGE)
         return messages
 
@@ -189,8 +190,10 @@ class SessionReader:
         messages = [message._replace(rest=None)]
         if not offset:
             earlier = self._neighbours(self._before(focus.line), focus, _CLOSE)
-            following = entries_in(self._snapshot, self._transcript, focus.line + 1)
-            later = self._neighbours(following, focus, _ANSWER if focus.form in PROMPTS else _CLOSE)
+            later = self._neighbours(self._after(focus.line), focus, _CLOSE)
+            if focus.form in PROMPTS:
+                turn = takewhile(lambda passage: passage.form not in TURN_OPENERS, self._after(focus.line))
+                later = max(later, self._neighbours(turn, focus, _ANSWER, _SPAN), key=len)
             messages = [*reversed(earlier), *messages, *later]
         page = self._page_of(messages)
         return page._replace(focus=message.ref, is_at_match=is_at_match, rest=message.rest, notices=_partial(*notices))
@@ -215,12 +218,8 @@ class SessionReader:
         first, last = self._ref.first, self._ref.last
         if last == END:
             last = max(self._transcript.lines, first)
-        passages: Iterator[Passage]
-        if self._ref.is_tail:
-            passages = takewhile(lambda passage: passage.line >= first, self._before(last + 1))
-        else:
-            passages = entries_in(self._snapshot, self._transcript, first, last)
-        messages = self._filled(passages)
+        backwards = takewhile(lambda passage: passage.line >= first, self._before(last + 1))
+        messages = self._filled(backwards if self._ref.is_tail else self._after(first - 1, last))
         if not messages:
             raise self._nothing(first, last)
         if self._ref.is_tail:
@@ -228,7 +227,7 @@ class SessionReader:
             notices = _partial(f"The page is full, so it starts at line {start}.") if start > first else ()
             return self._page_of(messages[::-1])._replace(notices=notices)
         page, shown = self._page_of(messages), _line_of(messages[-1])
-        if next(entries_in(self._snapshot, self._transcript, shown + 1, last), None) is None:
+        if next(self._after(shown, last), None) is None:
             return page
         rest = Step(f"{self._handle}:{shown + 1}-{last}")
         return page._replace(after=rest, notices=_partial(f"The page is full at line {shown}."))
@@ -262,6 +261,9 @@ class SessionReader:
         """The whole messages before a line, the nearest first."""
         start = self._snapshot.id_of_line(self._transcript.id, line)
         return _messages(self._snapshot.before(start), forward=False)
+
+    def _after(self, line: int, last: int = 0) -> Iterator[Passage]:
+        return entries_in(self._snapshot, self._transcript, line + 1, last)
 
     def _page_of(self, messages: list[Message]) -> Page:
         before, after = self._around(_line_of(messages[0]), _line_of(messages[-1]))

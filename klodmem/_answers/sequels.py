@@ -42,7 +42,7 @@ def with_sequels(view: View, request: Request, results: Results) -> Results:
                 hit = hit._replace(related=(), was_fixed=None, remark="may be another error")
             described[rank] = hit
     is_about_talk = not (request.file or request.without or request.kind == "error")
-    if described and is_about_talk and not (results.is_weak or request.offset):
+    if described and is_about_talk and not request.offset:
         first = 0 if request.limit else _shown_first(described)
         if isinstance(best := described[first], HistoryHit) and not best.made:
             described[first] = _with_last_word(view, best, request)
@@ -66,10 +66,9 @@ def _repeats(reply: HistoryHit, thought: HistoryHit) -> bool:
     if reply.passage.owner != thought.passage.owner or reply.line < thought.line:
         return False
     asked = _words(" ".join(_subject(thought.quote)))
+    share = _REPEATED if reply.line - thought.line <= _NEXT_LINES else _REPEATED_LATER
     said, meant = _words(reply.passage.text), _words(thought.passage.text) - asked
-    return len(said & meant) >= (_REPEATED if reply.line - thought.line <= _NEXT_LINES else _REPEATED_LATER) * len(
-        meant
-    )
+    return len(said & meant) >= share * len(meant)
 
 
 def _words(text: str) -> set[tuple[str, str]]:

@@ -208,3 +208,15 @@ def test_the_tail_on_the_command_line(home):
     s = home.session()
     written = [s.user(f"message {number}") for number in range(30)]
     assert [message["ref"] for message in home.json("show", f"{s.handle}:-20")["messages"]] == written[-20:]
+
+
+def test_a_prompt_comes_with_its_answer_and_a_long_run_of_calls_is_folded(home):
+    s = home.session()
+    question = s.user("Why is it slow?")
+    for _ in range(12):
+        s.run("cat log", LOG)
+    tail = home.reply(ref=f"{s.handle}:-20")
+    assert len(refs(tail)) == 20 and "row 59" not in tail
+    answer = s.claude("It scans each row.")
+    s.user("And now?")
+    assert refs(home.reply(ref=question))[-1] == answer

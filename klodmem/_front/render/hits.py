@@ -22,6 +22,7 @@ _USUAL = _Layout((700, 500, 400, 400, 300, 300), (1_700, 900), 3_400)
 _BRIEF = _Layout((500, 400, 300), (), 1_800)  # a match that is judged weak is sometimes the answer all the same
 _MOST = 8  # hits, where no number of them was asked for
 _LONGEST_COMMAND = 8_000
+_WHOLE_LINE = 240  # a text that nearly fits one line is not cut
 _LATER = 350  # characters, at least
 _HEADING = 100  # characters, about
 _LAST_LINE = 300  # kept for a hit of one line
@@ -138,7 +139,9 @@ def _text(quote: Quote, form: Form, width: int, whole: int) -> Snippet:
         width = width * 7 // 10
     elif len(quote.text) <= whole:
         width = whole
-    return quote.excerpt(width) if width > LINE else quote.line()
+    if width > LINE:
+        return quote.excerpt(width)
+    return quote.line(_WHOLE_LINE if len(quote.text) <= _WHOLE_LINE else LINE)
 
 
 # Writing it
