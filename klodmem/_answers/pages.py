@@ -30,7 +30,7 @@ _ONE_LINE = 130
 _QUERY_WORDS = 50
 _SPAN = 40  # lines in a suggested range
 _OUTLINE = 20  # messages
-_FOLDED = TOOL_TRAFFIC - {Form.REPORT, Form.SCRIPTED, Form.PROPOSAL} | {Form.THINKING}
+_FOLDED = TOOL_TRAFFIC - {Form.REPORT, Form.SCRIPTED, Form.PROPOSAL} | {Form.THINKING, Form.SUMMARY}
 
 
 def _fitting(text: str, room: int) -> int:

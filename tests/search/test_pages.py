@@ -29,6 +29,14 @@ def test_talk_is_whole_and_tool_traffic_is_a_line_each(home):
         assert f"\n{s.handle}:2 call Bash cat log\n{output} output row 0 of the log row 1" in page
 
 
+def test_a_compaction_summary_is_folded_unless_it_is_asked_for(home):
+    s = home.session()
+    question = s.user("Go on")
+    summary = s.user("So far we did much. " * 100 + "That is all.", isCompactSummary=True)
+    assert f"{summary} summary So far" in home.reply(ref=question) and "That is all." not in home.reply(ref=question)
+    assert "That is all." in home.reply(ref=summary)
+
+
 def test_a_call_or_output_that_is_asked_for_is_not_folded(home):
     s = home.session()
     s.user("Show the log")
