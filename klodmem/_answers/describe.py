@@ -20,7 +20,7 @@ _QUESTION = 600  # characters; a longer prompt says enough by itself
 _REPEATS = 4  # of one failure, among which a fix is looked for
 _TURN = 60  # replies
 _SHORTEST_PART = PASSAGE // 4
-_PARTS_BEFORE = 4
+_PARTS_AROUND = 4
 
 
 def describe(view: View, match: Match, marker: Marker, request: Request, fit: float) -> Hit:
@@ -62,20 +62,21 @@ def _quote(passage: Passage, marker: Marker, spans: list[Span] | None = None) ->
 
 
 def widened(view: View, passage: Passage, quote: Quote) -> Quote:
-    """A long message is indexed in parts. An excerpt may start in an earlier one, and run on into the next."""
+    """A long message is indexed in parts. An excerpt may start in an earlier one, and run on into later ones."""
     if not passage.part and len(passage.text) <= _SHORTEST_PART:
         return quote
-    reach = min(passage.part, 1 if quote.is_code else _PARTS_BEFORE)
-    earlier = "".join(part.text for part in reversed(list(islice(view.snapshot.before(passage.id), reach))))
-    later = list(takewhile(lambda part: part.part, islice(view.snapshot.after(passage.id + 1), 2)))
+    reach = 1 if quote.is_code else _PARTS_AROUND
+    before = islice(view.snapshot.before(passage.id), min(passage.part, reach))
+    earlier = "".join(reversed([part.text for part in before]))
+    later = list(takewhile(lambda part: part.part, islice(view.snapshot.after(passage.id + 1), reach + 1)))
     shift, spans = len(earlier), quote.spans or []
     if earlier and not spans:  # the match must be looked for in this part
         spans = quote.marker.matcher.find(quote.text)
     return quote._replace(
-        text=earlier + quote.text + (later[0].text if later else ""),
+        text=earlier + quote.text + "".join(part.text for part in later[:reach]),
         spans=[Span(start + shift, end + shift, term) for start, end, term in spans],
         is_cut_before=reach < passage.part,
-        is_cut_after=len(later) > 1,
+        is_cut_after=len(later) > reach,
     )
 
 

@@ -79,6 +79,8 @@ class Quote(NamedTuple):
         text = visible(self.text)
         blocks = list(fenced_blocks(text)) if "```" in text and not self.is_code else []
         start, end, opening, closing = self.stretch(text, width, blocks)
+        if any(block.start < start < block.end for block in blocks):
+            opening = "```\n" + opening  # or its closing fence would seem to open one
         pieces = []
         for block in blocks:
             if block.end > start and block.start < end:
@@ -92,6 +94,12 @@ class Quote(NamedTuple):
         text = visible(self.text)
         _, _, opening, closing = self.stretch(text, len(text), [])
         return Snippet(opening + text.rstrip() + closing, self.marker, self.is_code)
+
+    def ending(self, width: int) -> Snippet:
+        """Its last sentences, as one line."""
+        end = len(self.text.rstrip()) - 1
+        start, is_clean = _Cutter(self.text, width, _SENTENCE_GAP, []).start(end, end)
+        return Quote(("" if is_clean else "…") + self.text[start:], self.marker).line(width + _LONG_WORD)
 
     def _tidied(self, text: str) -> str:
         lines = (text if self.is_code else unbold(text)).split("\n")

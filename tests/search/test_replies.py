@@ -214,6 +214,18 @@ def test_the_best_hit_is_whole_if_it_nearly_fits_and_the_last_is_one_line(home):
     assert first.endswith(": rest.") and "\n" not in last and len(last) < 250 and len(reply) < 3700
 
 
+@pytest.mark.parametrize("padding", [PADDING, "今天的天气很好，我们去公园散步。", "word "])
+def test_a_long_answer_comes_with_its_verdict(home, padding):
+    ref = home.session().claude(f"The quokka is ill. {padding * (5000 // len(padding))}So it must rest.\n")
+    assert re.search(rf"(?m)^  ends {ref} .{{200,320}}So it must rest.$", home.reply("quokka"))
+
+
+def test_an_excerpt_from_the_midst_of_code_opens_its_fence(home):
+    steps = "".join(f"step_{n}(now)\n" for n in range(200))
+    ref = home.session().claude(f"```go\n{steps}feed(quokka)\n```\nThat fed it.")
+    assert re.fullmatch(r"(?s)\S+ assistant ```\n\| …step.*```\n\| That fed it.", text_of(home.reply("quokka"), ref))
+
+
 def test_short_hits_are_fewer_by_default_too(home):
     for n in range(12):
         home.session(days=n).claude(f"The quokka is fed. {filler(n, 1)}")

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile, zip_longest
+from itertools import takewhile
 from typing import NamedTuple
 
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message, Results
@@ -14,15 +14,16 @@ from klodmem._search.snippets import LINE, Quote, Snippet
 
 class _Layout(NamedTuple):
     widths: tuple[int, ...]  # of the excerpts, by rank
-    whole: tuple[int, ...]  # a message of up to this length is not cut at all, by rank
+    whole: int  # the best hit is not cut at all if it is no longer than this
     room: int  # characters for all hits, where no number of them was asked for
 
 
-_USUAL = _Layout((700, 500, 400, 400, 300, 300), (1_700, 900), 3_400)
-_BRIEF = _Layout((500, 400, 300), (), 1_800)  # a match that is judged weak is sometimes the answer all the same
+_USUAL = _Layout((700, 500, 400, 400, 300, 300), 1_700, 3_400)
+_BRIEF = _Layout((500, 400, 300), 0, 1_800)  # a match that is judged weak is sometimes the answer all the same
 _MOST = 8  # hits, where no number of them was asked for
 _LONGEST_COMMAND = 8_000
 _WHOLE_LINE = 240  # a text that nearly fits one line is not cut
+_ENDING = 280  # of a long answer, which is where its verdict tends to be
 _LATER = 350  # characters, at least
 _HEADING = 100  # characters, about
 _LAST_LINE = 300  # kept for a hit of one line
@@ -93,18 +94,18 @@ def _worth_showing(hits: Sequence[Hit]) -> list[Hit]:
 
 def _tapered(hits: Sequence[Hit], layout: _Layout) -> Iterator[_Entry]:
     """A hit that needs little of its width leaves it to the next. Weak ones get a line, as do the last that fit."""
-    sizes, room = list(zip_longest(layout.widths, layout.whole[: len(layout.widths)], fillvalue=0)), layout.room
+    widths, room = list(layout.widths), layout.room
     sources: set[int | str] = set()
     for hit in hits:
-        width, whole = sizes[0] if sizes and not _is_weak(hit, hits) else (0, 0)
-        entry = _entry(hit, width, whole)
+        width = widths[0] if widths and not _is_weak(hit, hits) else 0
+        entry = _entry(hit, width, layout.whole if width and len(widths) == len(layout.widths) else 0)
         room -= 0 if _source(hit) in sources else _HEADING
         if sources and width and entry.size > room - _LAST_LINE:
-            entry, sizes = _entry(hit, min(width, (room - _LAST_LINE) * 2 // 3), 0), []
+            entry, widths = _entry(hit, min(width, (room - _LAST_LINE) * 2 // 3), 0), []
         if sources and entry.size > room and not _is_sought(hit):
             return
         if width and entry.size > width * _USED:
-            del sizes[:1]
+            del widths[:1]
         room -= entry.size
         sources.add(_source(hit))
         yield entry
@@ -124,6 +125,8 @@ def _entry(hit: Hit, width: int, whole: int) -> _Entry:
     if hit.kind == "error":  # the asker knows the error, and wants the fix
         left = max(left, width // 2)
     related = []
+    if whole and hit.form is Form.REPLY and text.text.endswith("…") and not hit.quote.is_cut_after:
+        related.append((Message(hit.ref, hit.form, hit.time, "", "ends"), hit.quote.ending(_ENDING)))
     for other in hit.related:
         own = max(left, _LATER) if other.relation == "later" else left
         spare = whole * 2 // 3 - len(text.text) if other.relation == "reply" else 0
