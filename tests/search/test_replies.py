@@ -217,7 +217,7 @@ def test_the_best_hit_is_whole_if_it_nearly_fits_and_the_last_is_one_line(home):
 @pytest.mark.parametrize("padding", [PADDING, "今天的天气很好，我们去公园散步。", "word "])
 def test_a_long_answer_comes_with_its_verdict(home, padding):
     ref = home.session().claude(f"The quokka is ill. {padding * (5000 // len(padding))}So it must rest.\n")
-    assert re.search(rf"(?m)^  ends {ref} .{{200,320}}So it must rest.$", home.reply("quokka"))
+    assert re.search(rf"(?m)^  ends {ref} .{{300,420}}So it must rest.$", home.reply("quokka"))
 
 
 def test_an_excerpt_from_the_midst_of_code_opens_its_fence(home):

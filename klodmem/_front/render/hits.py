@@ -18,13 +18,13 @@ class _Layout(NamedTuple):
     room: int  # characters for all hits, where no number of them was asked for
 
 
-_USUAL = _Layout((700, 500, 400, 400, 300, 300), 1_700, 3_400)
+_USUAL = _Layout((900, 500, 400, 400, 300, 300), 1_700, 3_400)
 _BRIEF = _Layout((500, 400, 300), 0, 1_800)  # a match that is judged weak is sometimes the answer all the same
 _MOST = 8  # hits, where no number of them was asked for
 _LONGEST_COMMAND = 8_000
 _WHOLE_LINE = 240  # a text that nearly fits one line is not cut
-_ENDING = 280  # of a long answer, which is where its verdict tends to be
-_LATER = 350  # characters, at least
+_ENDING = 380  # of a long answer, which is where its verdict tends to be
+_LATER = 260  # characters, at least
 _HEADING = 100  # characters, about
 _LAST_LINE = 300  # kept for a hit of one line
 _FEW = 4
