@@ -47,10 +47,19 @@ def _reason(snapshot: Snapshot, corpus: Corpus, request: Request) -> str:
     if request.query and not tokens.words(request.query):
         return "Without a word, only operators such as ??= are found, and only in short texts. Add a word."
     if request.filters:
-        return f"No {corpus} matches within the filters ({', '.join(request.filters)}). Try without them."
+        return (
+            f"No {corpus} matches within the filters ({', '.join(request.filters)}).{_dates(request)} Try without them."
+        )
     if request.exact:
         return f"No {corpus} has that text as it is typed. Try without `exact`."
     return f"No {corpus} has any of these words." if request.query else f"No {corpus} to list."
+
+
+def _dates(request: Request) -> str:
+    """As they were understood, since 6m may have been meant as months."""
+    given = {"since": request.since, "until": request.until}
+    moments = {name: time.localtime(moment / 1000) for name, moment in given.items() if name in request.filters}
+    return "".join(time.strftime(f" `{name}` is %Y-%m-%d %H:%M.", moment) for name, moment in moments.items())
 
 
 def unread_excerpts(view: View, request: Request) -> list[Notice]:

@@ -9,7 +9,7 @@ from math import sqrt
 from statistics import fmean, pstdev
 from typing import Any
 
-from klodmem._agents.claude.folders import projects_folder
+from klodmem._agents import CLAUDE
 from klodmem._answers.engine import KEYWORD_ONLY, Choice, Engine
 from klodmem._answers.results import HistoryHit, Hit
 from klodmem._disk.files import decode
@@ -102,7 +102,8 @@ def ask(engine: Engine, question: Question, choice: Choice, *, reworded: bool = 
     started = time.perf_counter()
     results = engine.search([question.corpus], request, Caller(), choice)
     seconds = time.perf_counter() - started
-    places = tuple(_place(hit, projects_folder(engine.places)) for hit in results.hits)
+    root, _ = CLAUDE.locations(engine.places)["projects"]
+    places = tuple(_place(hit, root) for hit in results.hits)
     rank = next((rank for rank, place in enumerate(places, 1) if place in question.gold), 0)
     return Outcome(question, rank, seconds, places, results.notices, results.is_weak or not places)
 

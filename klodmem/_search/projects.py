@@ -31,7 +31,7 @@ class Project(NamedTuple):
 
     @property
     def name(self) -> str:
-        return base_name(self.path) or self.slug
+        return base_name(self.path).removesuffix(".git") or self.slug
 
 
 @lru_cache(maxsize=4)
@@ -134,10 +134,10 @@ class Projects:
             key=lambda n: (wanted not in n.lower(), -SequenceMatcher(None, wanted, n.lower()).ratio(), n),
         )
         nearest = f"The nearest are: {', '.join(names[:5])}." if names else "No project is indexed yet."
-        return UsageError(f"`project` {name[:200]!r} is not a known slug, path or folder name. {nearest}")
+        return UsageError(f"`project` {name[:200]!r} is not the name or path of a known project. {nearest}")
 
 
 def _has_folder_named(project: Project, name: str) -> bool:
     ending = spelling("/" + name.replace("\\", "/")).casefold()
-    paths = {project.path, *(folder for _, folder, _ in project.launches)} - {""}
+    paths = {project.path, project.path.removesuffix(".git"), *(folder for _, folder, _ in project.launches)} - {""}
     return any(("/" + spelling(path)).casefold().endswith(ending) for path in paths)

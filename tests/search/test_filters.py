@@ -78,4 +78,5 @@ def test_an_empty_reply_says_why(home):
     home.memory("n", "quokka")
     assert "any of these words" in home.ask("zebra")["notices"][0]
     assert "filters (role)" in home.ask("quokka", role="tool")["notices"][0]
+    assert "`since` is 2030-04-01 00:00." in home.ask("quokka", since="2030-04")["notices"][0]
     assert "types are: project" in home.ask("quokka", corpus="memory", type="nope")["notices"][0]

@@ -8,7 +8,7 @@ from klodmem._errors import UsageError
 from klodmem._index.words import Phrase
 from klodmem._search.query.dates import named_period
 from klodmem._search.query.language import FILLER, PARTICLES
-from klodmem._search.query.terms import Query, Term, Use, Wording, Words
+from klodmem._search.query.terms import LOOKED_UP, Query, Term, Use, Wording, Words
 from klodmem._search.query.thesaurus import is_english
 from klodmem._text import tokens
 from klodmem._text.clean import squeeze
@@ -30,7 +30,6 @@ _COMMAND_WORDS = frozenset({"command", "commands", "run", "ran", "used", "use"})
 _TYPED_WORDS = 14  # past this, or on several lines, a query is taken to be pasted
 _MOST_TERMS = 100
 _MOST_EXCLUDED = 200
-_PHRASE_WORDS = 24  # that are looked up of an exact text
 _SHORT = 5  # words; few passages hold all of more
 
 # Shares of a plain word's weight
@@ -77,7 +76,7 @@ def _phrase_term(text: str) -> list[Term]:
 
 def _exact_wording(text: str) -> Wording:
     """The index finds its first words in their order, and the text of each passage decides."""
-    words = _words(text)[:_PHRASE_WORDS]
+    words = _words(text)[:LOOKED_UP]
     terms = [Term(text, (words,))] if words else _symbol_words(text)
     return Wording(text, tuple(term._replace(required=True) for term in terms), squeeze(text))
 

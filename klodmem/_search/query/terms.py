@@ -9,7 +9,8 @@ from klodmem._text.stems import stem
 from klodmem._text.tokens import is_unspaced
 
 Words = tuple[str, ...]
-_OPENING = 5  # words
+LOOKED_UP = 24  # words of a phrase; the text decides about the rest
+_OPENING = 5
 
 
 class Use(Enum):
@@ -41,15 +42,16 @@ class Term(NamedTuple):
 
     @property
     def phrases(self) -> list[Phrase]:
-        """What to look up. Where a required phrase is cut between two parts, the second opens with the rest of it."""
-        first, *others = self.forms
-        cuts = range(1, len(first)) if self.required else ()
-        rests = [Phrase(first[cut : cut + _OPENING], opens=True) for cut in cuts]
-        return [
-            Phrase(first, is_prefix=self.prefix and self.required, is_root=self.prefix),
-            *map(Phrase, others),
-            *rests,
-        ]
+        first, *others = (form[:LOOKED_UP] for form in self.forms)
+        own = Phrase(first, is_prefix=self.prefix and self.required, is_root=self.prefix)
+        return list(dict.fromkeys([own, *map(Phrase, others), *(_when_cut(first) if self.required else ())]))
+
+
+def _when_cut(words: Words) -> list[Phrase]:
+    """Finds a phrase that is cut between two parts of a message. The second part then opens with the rest of it."""
+    rests = [Phrase(words[cut : cut + _OPENING], opens=True) for cut in range(1, len(words))]
+    # Many a passage opens with any one word, so before its last word, the rest is the better clue.
+    return [*rests[:-1], Phrase(words[:-1])] if len(words) > 2 else rests
 
 
 class Wording(NamedTuple):

@@ -24,12 +24,14 @@ _LONG = 7  # letters; a shorter word lies near many another
 _SHORTEST = 3  # letters of a word inside another
 _SHORTEST_ROOT = 6  # in ASCII, where a shorter one is the start of some English word too
 _SCANNED = 60  # stems, in looking for a word with two slips
+_SCANS = 8  # of the whole vocabulary, in one search
 _LONGER_WORDS = 12
 
 
 class Vocabulary:
     def __init__(self, snapshot: Snapshot, forms: frozenset[Form]) -> None:
         self._snapshot, self._words, self._forms = snapshot, snapshot.words, forms
+        self._scans_left = _SCANS
         # The main table comes first: that of notes, or of what was said.
         self.sizes = {table: self._words.rows_in(table) for table in forms_by_table(forms)}
 
@@ -52,7 +54,8 @@ class Vocabulary:
         joins = unicodedata.bidirectional(word[0]) in ("R", "AL")
         shorter = [word[cut:] for cut in (1, 2, 3) if joins and len(word) - cut >= _SHORTEST]
         others = list(shorter)
-        if joins or (is_rare and len(word) >= _LONG):
+        if self._scans_left and (joins or (is_rare and len(word) >= _LONG)):
+            self._scans_left -= 1
             main = next(iter(self.sizes))
             core = min([word, *filter(self._frequency, shorter)], key=len) if joins else start
             others += self._words.stems_holding(main, core, _alphabet(word), _LONGER_WORDS)

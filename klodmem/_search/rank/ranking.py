@@ -68,7 +68,8 @@ class Ranking:
         self._candidates = Candidates(snapshot, corpus, self.terms, oldest=request.order == "oldest")
         self._favours = corpus.favours(query.period, w)
         self._words = self.terms.where(lambda term: term.use is not Use.HELP)
-        self._certain = self.terms.where(lambda term: not (term.required or term.prefix))
+        self._certain = self.terms.where(lambda term: query.is_exact or not (term.required or term.prefix))
+        self._may_be_cut = self.terms.where(lambda term: term.required and len(term.forms[0]) > 1)
         self._contexts: dict[int, _Context] = {}
         self._taken: Counter[int] = Counter()  # matches by owner
         self._has_dropped_weak = False
@@ -186,35 +187,31 @@ class Ranking:
         """Matches, in this order, for those that pass the filters and meet the query's demands."""
         matches = []
         for passage in self.corpus.read(ids):
-            reading = self._read(passage, f"{passage.heading}\n" if passage.heading else "")
-            if self.terms.query.has_demands and not self._is_a_match(passage, reading):
+            reading = self._read(passage, f"{passage.heading}\n" if passage.heading else "", "")
+            if not reading and self._may_be_cut:
                 reading = self._read(passage, *self._seams(passage))
-            if self._is_a_match(passage, reading):
+            if reading:
                 matches.append(self._scored(passage, reading))
         return matches
 
-    def _read(self, passage: Passage, before: str, after: str = "") -> _Reading:
-        """The index can only narrow a prefix or a phrase down, so for those the text decides."""
+    def _read(self, passage: Passage, before: str, after: str) -> _Reading | None:
+        """None if it is no match. The index can only narrow a prefix or a phrase down, so the text decides those."""
         terms, text = self.terms, before + passage.text + after
-        listed = self._candidates.held.get(passage.id, 0)
-        unlisted = self._candidates.common if listed else terms.nominating  # what the index was not asked
-        spans = terms.matcher.find(text, members(listed | (unlisted & terms.nominating)))
-        found, certain = mask_of(span.term for span in spans), listed & self._certain
-        mask = found | certain
-        is_exact = False
-        if terms.query.has_demands or terms.holds_all(mask):
-            squeezed = squeeze(normalize(text))
-            is_exact = any(wording.is_in(squeezed) for wording in terms.query.wordings)
+        listed = self._candidates.held.get(passage.id, 0)  # nothing, if only an embedder has found it
+        if terms.query.is_exact and not self._is_typed_in(text):
+            return None
+        unasked = self._candidates.common if listed else terms.nominating
+        spans = terms.matcher.find(text, members(listed | (unasked & terms.nominating)))
+        mask = mask_of(span.term for span in spans) | (listed & self._certain)
+        if not terms.meets_demands(mask) or (listed and not mask):
+            return None
         if before:
             spans = [Span(start - len(before), end - len(before), term) for start, end, term in spans]
-        return _Reading(mask | listed if is_exact else mask, spans, is_exact)
+        return _Reading(mask, spans, is_exact=terms.holds_all(mask) and self._is_typed_in(text))
 
-    def _is_a_match(self, passage: Passage, reading: _Reading) -> bool:
-        """One that an embedder has found need hold no word."""
-        if self.terms.query.is_exact:
-            return reading.is_exact
-        is_mistaken = not reading.mask and passage.id in self._candidates.held
-        return self.terms.meets_demands(reading.mask) and not is_mistaken
+    def _is_typed_in(self, text: str) -> bool:
+        squeezed = squeeze(normalize(text))
+        return any(wording.is_in(squeezed) for wording in self.terms.query.wordings)
 
     def _seams(self, passage: Passage) -> tuple[str, str]:
         """As much of the text before and after it as a phrase could run into."""
