@@ -107,13 +107,15 @@ class Engine:
             stages, self._tables, [request.query, *request.also], self.stage_waits, self.weights, keyword=choice.keyword
         )
 
-    def read(self, request: Request, caller: Caller, *, prefer_notes: bool = False) -> Page | NotePage | Results:
-        """Several notes of one name are listed."""
+    def read(
+        self, request: Request, caller: Caller, *, prefer_notes: bool = False, is_frugal: bool = False
+    ) -> Page | NotePage | Results:
+        """Several notes of one name are listed. A frugal read, for a model, begins a long output with a short page."""
 
         def work(view: View) -> Page | NotePage | Results:
             ref = resolve(view.snapshot, request.ref, prefer_notes=prefer_notes)
             if isinstance(ref, HistoryRef):
-                return SessionReader(view, ref).read(request.offset, request.query)
+                return SessionReader(view, ref).read(request.offset, request.query, is_frugal=is_frugal)
             first, *others = notes = distinct_notes(notes_at(view.snapshot, ref))
             if not others:
                 return read_note(view, first, ref.line, request.offset)

@@ -129,11 +129,11 @@ class SessionReader:
         self._handle = view.handle(transcript.name)
         self._page = Page(view.session(transcript), (), resume_of(view, transcript))
 
-    def read(self, offset: int, query: str) -> Page:
+    def read(self, offset: int, query: str, *, is_frugal: bool) -> Page:
         if self._ref.last:
             page = self._range()
         elif self._ref.first:
-            page = self._one(offset, query)
+            page = self._one(offset, query, is_frugal=is_frugal)
         else:
             page = self._outline(offset)
         continuation = _continuation(self._snapshot, self._transcript)
@@ -175,17 +175,19 @@ class SessionReader:
 
     # The kinds of page
 
-    def _one(self, offset: int, query: str) -> Page:
+    def _one(self, offset: int, query: str, *, is_frugal: bool) -> Page:
         focus, notices = self._at_line(self._ref.first)
         text = visible(focus.text)
         if offset and offset >= len(text):
             raise UsageError(f"`offset` must be below {len(text)}, the length of this message.")
-        room = _GLANCE if len(text) > _FOCUS and not offset and (query or focus.form in _FOLDED) else _FOCUS
-        if is_at_match := bool(query) and room == _GLANCE:
+        is_first_page = len(text) > _FOCUS and not offset
+        is_at_match = is_first_page and bool(query)
+        room = _GLANCE if is_at_match or (is_first_page and is_frugal and focus.form in _FOLDED) else _FOCUS
+        if is_at_match:
             offset = place_of(text, Matcher(parse_excluded(" ".join(query.split()[:_QUERY_WORDS]))), room // 2)
         message = self._unfolded(focus, room, offset)
         if offset or message.rest:
-            advice = "" if offset or query else " With `query`, the page starts where that matches."
+            advice = " With `query`, the page starts where that matches." if room == _GLANCE and not query else ""
             notices.append(f"Characters {offset} to {offset + len(message.text)} of {len(text)}.{advice}")
         messages = [message._replace(rest=None)]
         if not offset:
@@ -274,7 +276,7 @@ class SessionReader:
         before = after = None
         earlier = self._filled(islice(self._before(first), _SPAN))
         if earlier:
-            before = Step(f"{self._handle}:{_line_of(earlier[-1])}-{first - 1}")
+            before = Step(f"{self._handle}:{_line_of(earlier[-1])}-{min(first - 1, self._transcript.lines)}")
         if later := next(self._snapshot.rows_from(self._transcript, last + 1), None):
             after = Step(f"{self._handle}:{last + 1}-{min(later.line + _SPAN, self._transcript.lines)}")
         return before, after

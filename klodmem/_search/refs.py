@@ -136,6 +136,9 @@ def sessions_at(snapshot: Snapshot, handle: str) -> list[Transcript]:
         # The first of them went by this handle until the second came, and a ref must stay valid.
         eldest = min(subagents, key=lambda each: (each.first, each.name))
         return [each for each in subagents if each.name == eldest.name]
+    if len({each.session for each in found}) == 1 and not any(each.subagent for each in found):
+        latest = max(found, key=lambda each: each.last)  # a thread that was reverted goes on in another file
+        return [each for each in found if each.name == latest.name]
     return found
 
 

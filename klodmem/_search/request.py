@@ -125,8 +125,10 @@ def parse_request(given: Mapping[str, object], *corpora: Corpus) -> Request:
 def _check(request: Request) -> None:
     if request.since > request.until:
         raise UsageError("`since` must not be later than `until`.")
-    if request.changed and not (request.file and request.forms):
-        raise UsageError("`changed` needs `file`, and finds only calls. Leave `role` and `kind` out.")
+    if request.changed and not request.file:
+        raise UsageError("`changed` needs `file`.")
+    if request.changed and not request.forms:
+        raise UsageError("`changed` finds only calls. Leave `role` and `kind` out.")
     if not request.forms:
         roles = " or ".join(role for role in ROLES if _forms_of(role, request.kind))
         raise UsageError(f"With `kind` {request.kind}, `role` can only be {roles}. Leave `role` out.")

@@ -8,8 +8,11 @@ import sys
 import pytest
 
 from klodmem._answers.results import Resume
-from klodmem._errors import UsageError
-from klodmem._front.render.style import resume_command
+from klodmem._errors import NotFoundError, UsageError
+from klodmem._front.render.pages import render_page
+from klodmem._front.render.style import Style, resume_command
+from klodmem._model import Caller
+from klodmem._search.request import Request
 from tests.support import Session, refs, slug
 
 LOG = "\n".join(f"row {number} of the log" for number in range(60))
@@ -198,7 +201,9 @@ def test_a_long_output_is_read_where_the_query_matches(home):
     rows = [f"row {number} of the log" for number in range(3000)]
     rows[2000] = "the quokka escaped"
     ref = home.session().run("cat log", "\n".join(rows))
-    start, there = home.reply(ref=ref), home.reply("log of the quokka", ref=ref)
+    start = render_page(home.engine().read(Request(ref=ref), Caller(), is_frugal=True), Style())
+    there = home.reply("log of the quokka", ref=ref)
+    assert "row 400 of" in home.reply(ref=ref)
     assert "row 0 of" in start and "With `query`" in start and len(start) < 5000
     assert "row 1999 of the log\n| the quokka escaped\n| row 2001" in there and len(there) < 5000
     assert "not used" not in there and "not used: query" in home.reply("quokka", ref=ref.partition(":")[0])
@@ -210,6 +215,14 @@ def test_a_page_names_the_branch_of_its_message(home):
     s.user("the wombat", gitBranch="autumn")
     for page in (home.reply("quokka").split("\n")[1], home.reply(ref=first), home.reply(ref=f"{s.handle}:1-2")):
         assert page.split("\n")[0].endswith("branch spring")
+
+
+def test_a_line_past_the_end_leads_to_the_last_lines(home):
+    s = home.session()
+    s.user("the quokka")
+    s.claude("the wombat")
+    with pytest.raises(NotFoundError, match=rf"Try {s.handle}:1-2\."):
+        home.reply(ref=f"{s.handle}:9999")
 
 
 def test_the_tail_on_the_command_line(home):

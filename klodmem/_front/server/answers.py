@@ -30,7 +30,8 @@ class Answers:
         request = parse_request(arguments, corpus)
         caller = find_caller(self._engine.places, client, meta)
         if request.ref:
-            text = render_page(self._engine.read(request, caller, prefer_notes=corpus == "memory"), Style())
+            page = self._engine.read(request, caller, prefer_notes=corpus == "memory", is_frugal=True)
+            text = render_page(page, Style())
         else:
             text = render_results(self._engine.search([corpus], request, caller), Style())
         return text if len(text) <= _REPLY_LIMIT else text[: _REPLY_LIMIT - 30] + "\nNote: cut at the size limit."
