@@ -79,7 +79,7 @@ def test_it_opens_on_this_project_and_follows_the_keys(home):
         assert visit.refs == [quokka]
         await visit.press("ctrl+t")
         assert sorted(visit.refs) == sorted([quokka, elsewhere])
-        await visit.until(lambda: all(key in visit.screen for key in ("Resume", "Copy ref", "Export", "Close")))
+        await visit.until(lambda: all(key in visit.screen for key in ("Resume", "Copy ref", "Export", "Back")))
         await visit.press("tab")
         assert visit.refs[0].startswith(str(note))
         await visit.until(lambda: "A quokka eats leaves." in visit.preview and "Resume" not in visit.screen)
