@@ -105,15 +105,16 @@ def _stand_up(options: Namespace, request: Request) -> int:
 
     if options.json:
         raise UsageError("Use --markdown or --json, not both.")
-    if request.period == ALWAYS:
+    if is_this_week := request.period == ALWAYS:
         request = request._replace(since=dates.since("7d"))
     if request.lists_sessions and not request.limit:
         request = request._replace(limit=_ALL_SESSIONS)
     results = open_engine().search(["history"], request, caller(), KEYWORD_ONLY)
-    for notice in texts(results.notices):
+    for notice in texts([notice for notice in results.notices if notice.topic is not Topic.EMPTY]):
         warn(notice)
     if not results.sessions:
-        raise NotFoundError("No session is from that time. Name another with --since.")
+        when = "the last 7 days" if is_this_week else "that time"
+        raise NotFoundError(f"No such session is from {when}. Name another time with --since.")
     Terminal().print(render_markdown(results))
     return 0
 

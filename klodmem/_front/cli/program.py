@@ -38,7 +38,7 @@ def _fail(message: str, status: int) -> int:
 def _run(arguments: list[str]) -> int:
     if os.environ.get("KLODMEM_LOG_LEVEL"):
         log()  # complains now if the level is wrong
-    gc.set_threshold(20_000)  # a short run makes many objects and next to no cycles
+    gc.set_threshold(50_000)  # a short run makes many objects and next to no cycles
     if not arguments and sys.stdin and sys.stdin.isatty():
         print(GETTING_STARTED)
         return 0
