@@ -20,7 +20,8 @@ _SAME_SUBJECT = 0.65  # of the weight of those words
 _MAIN_WORD = 0.25  # of the weight of those words, for one that alone names the subject
 _REPEATED = 0.2  # of a thought's words; the reply that follows it is shorter, and puts things otherwise
 _REPEATED_LATER = 0.6  # for a reply further on
-_LONG_WORD = re.compile(r"(?=([\u2e80-\ud7af]{2}))|([^\W\u2e80-\ud7af]{4,})")  # or a pair of CJK characters
+# A word, or a pair of CJK characters. It is slow to compile, so that waits until it is needed.
+_LONG_WORD = r"(?=([\u2e80-\ud7af]{2}))|([^\W\u2e80-\ud7af]{4,})"
 _SAME_ERROR = 0.75  # of the best hit's fit
 _ANY_ERROR = 0.5  # the least fit at all
 _SAID = frozenset({Form.REPLY, Form.RECAP, Form.PROMPT, Form.ASIDE, Form.CORRECTION, Form.REFUSAL})
@@ -72,7 +73,7 @@ def _repeats(reply: HistoryHit, thought: HistoryHit) -> bool:
 
 
 def _words(text: str) -> set[tuple[str, str]]:
-    return set(_LONG_WORD.findall(text.lower()))
+    return set(re.findall(_LONG_WORD, text.lower()))
 
 
 def _with_last_word(view: View, hit: HistoryHit, request: Request) -> HistoryHit:
