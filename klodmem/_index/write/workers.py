@@ -11,9 +11,11 @@ from contextlib import suppress
 
 from klodmem._index.schema import pack
 from klodmem._intake.files import read_step
+from klodmem._intake.sessions import STEP_SIZE
 from klodmem._intake.steps import Job, Screen, Step
 
 _MOST_WORKERS = 8  # one writer cannot keep up with more
+_AHEAD = 8 * STEP_SIZE  # bytes given out and not yet written: enough to keep the workers busy during a commit
 _screen: Screen  # in a worker
 
 
@@ -36,18 +38,29 @@ def in_workers(jobs: list[Job], screen: Screen, *, gentle: bool) -> Generator[St
 
     count = min(os.cpu_count() or 1, _MOST_WORKERS, len(jobs))
     waiting = deque(jobs)
-    running: set[Future[Step]] = set()
+    running: dict[Future[Step], int] = {}  # each with the bytes that it reads
+
+    def submit(job: Job) -> None:
+        running[pool.submit(_work, job)] = _next_size(job)
+
     with (
         suppress(BrokenExecutor, OSError),
         ProcessPoolExecutor(count, get_context("spawn"), _start_worker, (screen, gentle)) as pool,
     ):
         while waiting or running:
-            while waiting and len(running) < 3 * count:
-                running.add(pool.submit(_work, waiting.popleft()))
-            finished, running = wait(running, return_when=FIRST_COMPLETED)
-            steps = [future.result() for future in finished]
-            running.update(pool.submit(_work, step.job) for step in steps if step.has_more)
-            yield from steps
+            while waiting and (len(running) < 2 * count or sum(running.values()) < _AHEAD):
+                submit(waiting.popleft())
+            finished = wait(running, return_when=FIRST_COMPLETED).done
+            oldest = next(future for future in running if future in finished)
+            del running[oldest]
+            if (step := oldest.result()).has_more:
+                submit(step.job)
+            yield step
+
+
+def _next_size(job: Job) -> int:
+    """A small file counts for more than its size, so that few steps are under way, and an interruption is quick."""
+    return min(max(job.found.size - job.cursor.offset, _AHEAD // 100), STEP_SIZE)
 
 
 def _start_worker(screen: Screen, gentle: bool) -> None:
