@@ -30,6 +30,7 @@ _PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": 
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")  # accents, and vowel points
 
 _ASCII = bytes(range(128))
+_SPACE, _PLUS, _HASH = b" +#"  # as numbers, for which bytes are searched several times faster
 _OPERATORS = "+-*/<>=!&|?:^%~@$#."
 _OPERATORS_UP_TO = 2500  # characters; only file dumps are longer, and each has every operator there is
 _MARKUP = re.compile(r"[-#*=~/]+|[.:!?*]+(?<!\?\?)(?<!\?\.)(?<!::)(?<!\?:)(?<!!!)|://|:///|\.{1,2}/|</|/>|~/\.?")
@@ -101,14 +102,22 @@ def searchable(text: str) -> bytes:
     data = text.encode()
     if not text.isascii():
         data = data.translate(_HIGH_TO_SPACE) if only_ascii_words(data) else text.translate(_SPACED).encode()
-    shape = data.translate(SHAPES)
-    humped = {data[shape.rfind(b" ", 0, m.start()) + 1 : m.end()] for m in _HUMP.finditer(shape)}
-    extras = [*map(_parts_of, sorted(humped))]
+    pieces = [data, b" ", *map(_parts_of, _humped(data))]
     if len(text) <= _OPERATORS_UP_TO:
-        extras += map(symbol_word, sorted(set(data.translate(_ONLY_OPERATORS).split())))
-    if b"+" in data or b"#" in data:
-        extras += [_spelled(name) for name in symbol_names(data)]
-    return data + b" " + b"".join(extras)
+        pieces += map(symbol_word, sorted(set(data.translate(_ONLY_OPERATORS).split())))
+    if _PLUS in data or _HASH in data:
+        pieces += map(_spelled, symbol_names(data))
+    return b"".join(pieces)
+
+
+def _humped(data: bytes) -> list[bytes]:
+    """The identifiers such as `parseHeader`."""
+    shape = data.translate(SHAPES)
+    found = set()
+    for hump in _HUMP.finditer(shape):
+        end = hump.end()
+        found.add(data[shape.rfind(_SPACE, 0, end) + 1 : end])
+    return sorted(found)
 
 
 def _behind_escapes(text: str) -> str:
