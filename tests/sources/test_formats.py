@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.sources.agents import Codex, Copilot, OldCodex, Pi, called, start
+from tests.sources.agents import Codex, Copilot, OldCodex, Pi, called, start, timed_id
 
 # Codex
 
@@ -126,6 +126,15 @@ def test_what_was_forgotten_stays_out_when_codex_converts_its_file(home):
     item = {"type": "UserMessage", "id": "1", "content": [{"type": "text", "text": "a quokka"}]}
     s.path.write_text(s.path.read_text().replace(old, json.dumps({"type": "item_completed", "item": item})))
     assert "UserMessage" in s.path.read_text() and home.refs("quokka") == [] and home.refs("wombat")
+
+
+def test_a_reverted_codex_threads_id_leads_to_its_latest_file(home):
+    s = start(home, Codex)
+    ref = s.user("a quokka")
+    header = s.path.read_bytes().splitlines(keepends=True)[0]
+    s.path = home.write(s.path.with_stem(f"{s.path.stem}_{timed_id(s.clock)}"), header)
+    s.user("a wombat")
+    assert "wombat" in home.reply(ref=s.id) and home.refs("quokka") == [ref]
 
 
 def test_codex_may_archive_or_compress_a_file(home):
