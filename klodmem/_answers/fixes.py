@@ -1,18 +1,21 @@
-"""What a search for an error tells of each hit: its fix, and how far the record bears that out."""
+"""Which change fixed a failure, and how far the record bears that out."""
 
 from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from klodmem._answers.retries import Retry
 from klodmem._answers.sessions import View
 from klodmem._answers.standing import is_substantial
-from klodmem._answers.trails import Trail, explanation, follow, is_change, is_in_named_file, later, likely_changes
-from klodmem._model import CALLS, TURN_OPENERS, Form, Passage
+from klodmem._answers.trails import Retry, Trail, follow, is_change, is_in_named_file, later
+from klodmem._disk.projects import base_name
+from klodmem._model import CALLS, COMMANDS, TURN_OPENERS, Form, Passage
 from klodmem._search.changes import whole_text
-from klodmem._text.causes import Symptom, signatures, symptom_of
+from klodmem._search.query.language import FILLER
+from klodmem._text import shell
+from klodmem._text.causes import Symptom, signatures, symptom_of, telling_words
 
 _SHOWN = 2  # changes
+_BEHIND = 4  # commands before a failure, which may have failed too
 
 
 class Aftermath(NamedTuple):
@@ -85,3 +88,71 @@ def _answer_to(view: View, pasted: Passage, symptom: Symptom) -> Aftermath:
     if again and symptom.signature in signatures(again.text):
         return Aftermath([*related, ("then", again)], None, "the user met it again after this reply")
     return Aftermath(related, None, "no run on record confirms the reply" if answer else "no reply on record")
+
+
+def likely_changes(view: View, trail: Trail) -> list[Passage]:
+    """Those that may have been the fix, the likeliest first. Where the symptom names a file, those made there."""
+    changes = [row for row in trail.between if is_change(view, row)]
+    failed = view.snapshot.partner(trail.failure)
+    if failed and trail.run and _begins_with_a_change(trail.run, failed):
+        changes.append(trail.run)
+    if trail.symptom.file or trail.symptom.is_test or any(row.form is Form.EDIT for row in changes):
+        changes = [row for row in changes if not _only_publishes(row)]
+    wanted = telling_words(trail.symptom.context)
+    in_file = [row for row in changes if is_in_named_file(row, trail.symptom)]
+
+    def likelihood(change: Passage) -> tuple[bool, bool, int, int]:
+        is_mentioned = bool(change.file) and base_name(change.file) in trail.symptom.line
+        shared = wanted & telling_words(change.text[:1500])
+        return is_mentioned, not change.file.endswith(".md"), len(shared), change.id
+
+    return sorted(in_file or _not_for_other_errors(view, trail, changes), key=likelihood, reverse=True)
+
+
+def _not_for_other_errors(view: View, trail: Trail, changes: list[Passage]) -> list[Passage]:
+    """Leaves out what was done between another command's failure and its success, unless it names this symptom."""
+    earlier = list(islice(view.snapshot.before(trail.failure.id, COMMANDS), _BEHIND))
+    failed_at: dict[str, int] = {}
+    spans = []
+    for call in (row for row in (*reversed(earlier), *trail.between) if row.form in COMMANDS):
+        command = shell.command_of(call)
+        if (view.snapshot.partner(call) or call).form is Form.ERROR:
+            failed_at.setdefault(command, call.id)
+        elif command in failed_at:
+            spans.append(range(failed_at.pop(command), call.id + 1))
+    wanted = telling_words(trail.symptom.signature)
+
+    def outside(spans: list[range]) -> list[Passage]:
+        return [row for row in changes if wanted & telling_words(row.text) or not any(row.id in span for span in spans)]
+
+    # One change may have cured both this failure and the one before it.
+    return outside(spans) or outside([span for span in spans if span.start > trail.failure.id])
+
+
+def _only_publishes(change: Passage) -> bool:
+    """A commit or a push mends no code."""
+    steps = shell.steps(shell.command_of(change)) if change.form in COMMANDS else []
+    return change.form is Form.SHIP or [step.operands[:1] for step in steps if step.may_change] == [["push"]]
+
+
+def _begins_with_a_change(run: Passage, failed: Passage) -> bool:
+    """As in `sed -i … && make`."""
+    if run.form not in COMMANDS:
+        return False
+    known = [step.words for step in shell.steps(shell.command_of(failed))]
+    return any(step.may_change and step.words not in known for step in shell.steps(shell.command_of(run))[:-1])
+
+
+def explanation(view: View, trail: Trail, changes: Sequence[Passage]) -> Passage | None:
+    """The reply, in the turn of the first change or right after the run, that says most about the symptom."""
+    first = min((change.id for change in changes), default=0)
+    turn = max((row.id for row in trail.between if row.form in TURN_OPENERS and row.id < first), default=0)
+    after = islice(later(view, trail.run), 1) if trail.run and trail.has_passed else ()
+    replies = [row for row in (*trail.between, *after) if row.form is Form.REPLY and row.id > turn]
+    wanted = telling_words(trail.symptom.context) - FILLER
+
+    def worth(reply: Passage) -> tuple[int, bool]:
+        return min(len(wanted & telling_words(reply.text[:300])), 3), is_substantial(reply)
+
+    best = max(replies, key=worth, default=None)
+    return best if best and any(worth(best)) else None

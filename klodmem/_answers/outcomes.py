@@ -13,12 +13,12 @@ from klodmem._text import shell
 _COMMITTED = re.compile(r"(?m)^(?: *\d+[→\t])?\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)")
 _LOGGED = re.compile(r"(?m)^\W{0,4}([0-9a-f]{7,40}) (?:\([^)\n]{1,200}\) )?(.+)")
 _MESSAGE = re.compile(
-    r"""(?x) \bgit\b [^\n|&;]{0,200}? [ ]commit\b [^\n|&;]{0,200}?
+    r"""(?x) \bgit\b [^\n|&;]{0,200}? [ ](?:commit|merge)\b [^\n|&;]{0,200}?
     (?: <<-?\s?['"]?\w+['"]? [^\n]*\n\s* (.+)  # the first line of a here-document
       | [ ](?:-[aqnsv]*m|--message)[ =]? (?: "(?!\$\()((?:[^"\\\n]|\\.)+) | '([^'\n]+) | (?<=[ =])(\w[^\s;&|]*) ) )"""
 )
 _IN_TEMPORARY_FOLDER = re.compile(r"[ =]/tmp\b|\bmktemp\b")
-_NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added to commit")
+_NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added to commit|Fast-forward|Already up to date")
 _PUSH_FAILED = re.compile(r"failed to push|Could not read from remote|has no upstream branch|unable to access")
 _PULL_URL = re.compile(r"https?://[\w./:-]{1,200}/(?:pull|merge_requests)/(\d+)")
 _TITLE = re.compile(r"""(?:--title|-t|title:)[ =](?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|(\w[^\s;&|]*))""")
@@ -155,7 +155,7 @@ def _outcomes(command: str, results: list[Passage]) -> list[Outcome]:
     if "init" in git_words and _IN_TEMPORARY_FOLDER.search(command):  # an experiment, and no work on the project
         return []
     commits = _printed_commits(results)
-    if not commits and "commit" in git_words and "--dry-run" not in git_words:
+    if not commits and git_words & {"commit", "-m"} and "--dry-run" not in git_words:
         commits = _silent_commits(_quoted(_MESSAGE, command) or [""], results)
     if "--amend" in git_words and (_MESSAGE.search(command) or git_words & {"-F", "--file"}):
         commits = [commit._replace(redoes="") for commit in commits]

@@ -14,7 +14,8 @@ from klodmem._text import shell
 _SUBSTANTIAL = 40  # characters
 # A word on the way to the next call
 _LEADS_ON = re.compile(
-    r"Let me (?!know)|Now let|Now I'll|\AI(?:['’]ll| will|['’]m going to) [^.!]*\.?\Z|(?::|…|\.\.\.)\Z"
+    r"""(?x) Let[ ]me[ ](?!know) | (?:Now|Next,?)[ ](?:let|I['’]ll) | (?::|…|\.\.\.)\Z
+    | \A I(?:['’]ll|[ ]will|['’]m[ ]going[ ]to)[ ] [^.!]*\.?\Z | \A [A-Z]\w+ing[ ](?:the|it|on)[^.!]*[ ]now\.?\Z"""
 )
 
 

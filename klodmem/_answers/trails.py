@@ -1,23 +1,34 @@
-"""What made a failure go away: the changes between the last run that showed it and the first that did not."""
+"""Following a failure through the later runs, up to the first that no longer showed it."""
 
+import re
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
-from klodmem._answers.retries import Retry, retry_of
 from klodmem._answers.sessions import View
-from klodmem._answers.standing import is_substantial
 from klodmem._disk.projects import base_name
-from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, TURN_OPENERS, Form, Passage
+from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, Form, Passage
 from klodmem._search.changes import whole_text
-from klodmem._search.query.language import FILLER
 from klodmem._search.topics import topic_words
 from klodmem._text import shell
 from klodmem._text.causes import Symptom, signatures, symptom_of, telling_words
+from klodmem._text.failures import SYSTEM_ERROR
+from klodmem._text.shell import Step
 
 _AHEAD = 400  # calls and messages that are read after a failure
-_BEHIND = 4  # commands before it, which may have failed too
 _FOLLOWED = CALLS | PROMPTS | {Form.REPLY}
+_SOON = 3  # calls within which a similar command counts as the same one, corrected
+_NEAR = 8  # and within which another check tells of an error that names no test and no line
+_SIMILAR = 0.6  # the share of words that it has in common
+_SUITE = re.compile(r"integration|e2e|acceptance|bench")  # which a plain test run leaves out
+_NO_TRIAL = frozenset({"--abort", "--collect-only", "-DskipTests"})
+
+
+class Retry(Enum):
+    SAME = auto()  # or its continuation, as in `git rebase --continue`
+    CORRECTED = auto()
+    LIKELY = auto()  # a check that seems to include what failed, as `make test` does a build; or a filtered one
 
 
 class Trail(NamedTuple):
@@ -66,7 +77,7 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
     between: list[Passage] = []
     for row in later(view, failure):
         calls = sum(other.form in CALLS for other in between)
-        retry = retry_of(failed, symptom, row, calls) if row.form in CALLS else None
+        retry = _retry_of(failed, symptom, row, calls) if row.form in CALLS else None
         result = _result_of(view, row) if retry else None
         if retry is None or result is None:
             between.append(row)
@@ -117,59 +128,6 @@ def is_change(view: View, row: Passage) -> bool:
     return is_active and (view.snapshot.partner(row) or row).form not in FAILURES
 
 
-def likely_changes(view: View, trail: Trail) -> list[Passage]:
-    """Those that may have been the fix, the likeliest first. Where the symptom names a file, those made there."""
-    changes = [row for row in trail.between if is_change(view, row)]
-    failed = view.snapshot.partner(trail.failure)
-    if failed and trail.run and _begins_with_a_change(trail.run, failed):
-        changes.append(trail.run)
-    if trail.symptom.file or trail.symptom.is_test or any(row.form is Form.EDIT for row in changes):
-        changes = [row for row in changes if not _only_publishes(row)]
-    wanted = telling_words(trail.symptom.context)
-    in_file = [row for row in changes if is_in_named_file(row, trail.symptom)]
-
-    def likelihood(change: Passage) -> tuple[bool, bool, int, int]:
-        is_mentioned = bool(change.file) and base_name(change.file) in trail.symptom.line
-        shared = wanted & telling_words(change.text[:1500])
-        return is_mentioned, not change.file.endswith(".md"), len(shared), change.id
-
-    return sorted(in_file or _not_for_other_errors(view, trail, changes), key=likelihood, reverse=True)
-
-
-def _not_for_other_errors(view: View, trail: Trail, changes: list[Passage]) -> list[Passage]:
-    """Leaves out what was done between another command's failure and its success, unless it names this symptom."""
-    earlier = list(islice(view.snapshot.before(trail.failure.id, COMMANDS), _BEHIND))
-    failed_at: dict[str, int] = {}
-    spans = []
-    for call in (row for row in (*reversed(earlier), *trail.between) if row.form in COMMANDS):
-        command = shell.command_of(call)
-        if (view.snapshot.partner(call) or call).form is Form.ERROR:
-            failed_at.setdefault(command, call.id)
-        elif command in failed_at:
-            spans.append(range(failed_at.pop(command), call.id + 1))
-    wanted = telling_words(trail.symptom.line)
-
-    def outside(spans: list[range]) -> list[Passage]:
-        return [row for row in changes if wanted & telling_words(row.text) or not any(row.id in span for span in spans)]
-
-    # One change may have cured both this failure and the one before it.
-    return outside(spans) or outside([span for span in spans if span.start > trail.failure.id])
-
-
-def _only_publishes(change: Passage) -> bool:
-    """A commit or a push mends no code."""
-    steps = shell.steps(shell.command_of(change)) if change.form in COMMANDS else []
-    return change.form is Form.SHIP or [step.operands[:1] for step in steps if step.may_change] == [["push"]]
-
-
-def _begins_with_a_change(run: Passage, failed: Passage) -> bool:
-    """As in `sed -i … && make`."""
-    if run.form not in COMMANDS:
-        return False
-    known = [step.words for step in shell.steps(shell.command_of(failed))]
-    return any(step.may_change and step.words not in known for step in shell.steps(shell.command_of(run))[:-1])
-
-
 def _may_bear_on(change: Passage, symptom: Symptom) -> bool:
     return not (symptom.file and change.file) or is_in_named_file(change, symptom)
 
@@ -181,16 +139,86 @@ def is_in_named_file(change: Passage, symptom: Symptom) -> bool:
     return symptom.file in shell.command_of(change)
 
 
-def explanation(view: View, trail: Trail, changes: Sequence[Passage]) -> Passage | None:
-    """The reply, in the turn of the first change or right after the run, that says most about the symptom."""
-    first = min((change.id for change in changes), default=0)
-    turn = max((row.id for row in trail.between if row.form in TURN_OPENERS and row.id < first), default=0)
-    after = islice(later(view, trail.run), 1) if trail.run and trail.has_passed else ()
-    replies = [row for row in (*trail.between, *after) if row.form is Form.REPLY and row.id > turn]
-    wanted = telling_words(trail.symptom.context) - FILLER
+def _retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: int) -> Retry | None:
+    """Whether a later call puts the failure to the test again."""
+    if failed.form not in COMMANDS or later.form not in COMMANDS:
+        is_same = later.file == failed.file if failed.file else later.text == failed.text
+        return Retry.SAME if is_same and later.form is failed.form else None
+    suspects, again = _suspects(_working_steps(failed), symptom), _working_steps(later)
+    pairs = [(suspect, step) for suspect in suspects for step in again]
+    if (symptom.file or symptom.is_test) and _runs_on_other_code(again, suspects):
+        return None
+    is_repeated = any(step.words == suspect.words for suspect, step in pairs)
+    if is_repeated and shell.settings(shell.command_of(later)) - shell.settings(shell.command_of(failed)):
+        return Retry.CORRECTED
+    if is_repeated or any(_continues(step, suspect) for suspect, step in pairs):
+        return Retry.LIKELY if _output_filters(later) - _output_filters(failed) else Retry.SAME
+    is_included = any(_includes(step, suspect, symptom) for suspect, step in pairs)
+    if symptom.file or symptom.is_test:
+        return Retry.LIKELY if is_included else None
+    if calls_between < _SOON and any(_corrects(step, suspect, symptom) for suspect, step in pairs):
+        return Retry.CORRECTED
+    is_of_the_code = not re.search(SYSTEM_ERROR, symptom.line)
+    return Retry.LIKELY if is_included and is_of_the_code and calls_between < _NEAR else None
 
-    def worth(reply: Passage) -> tuple[int, bool]:
-        return min(len(wanted & telling_words(reply.text[:300])), 3), is_substantial(reply)
 
-    best = max(replies, key=worth, default=None)
-    return best if best and any(worth(best)) else None
+def _working_steps(call: Passage) -> list[Step]:
+    """Without what only filters the output, or looks around."""
+    steps = shell.steps(shell.command_of(call))
+    steps = [step for step in steps if _NO_TRIAL.isdisjoint(step.words)]
+    return [step for step in steps if not step.only_looks] or [step for step in steps if not step.is_piped]
+
+
+def _runs_on_other_code(later: list[Step], failed: list[Step]) -> bool:
+    folders = {base_name(step.folder) for step in later[-1:] + failed[-1:] if step.folder}
+    return len(folders) > 1 or any(step.operands[:1] == ["stash"] for step in later)
+
+
+def _output_filters(call: Passage) -> set[str]:
+    """Those that may drop the very line that tells of a failure."""
+    steps = shell.steps(shell.command_of(call))
+    filters = {" ".join(step.words) for step in steps if step.is_piped and step.program not in ("head", "tail", "tee")}
+    return filters | {"/dev/null" for step in steps if step.check and "/dev/null" in step.targets}
+
+
+def _suspects(steps: list[Step], symptom: Symptom) -> list[Step]:
+    """Which steps of a command line may have been the one that failed."""
+    checks = [step for step in steps if step.check]
+    if symptom.is_test:
+        return [step for step in checks if step.check in ("test", "all")] or steps[-1:]
+    if symptom.file:
+        return [step for step in checks if step.check == "lint"] or checks or steps[-1:]
+    return steps[-1:]
+
+
+def _continues(later: Step, failed: Step) -> bool:
+    if later.program != failed.program:
+        return False
+    if "--continue" in later.words:
+        return failed.operands[:1] in (later.operands[:1], ["pull"])
+    return failed.operands[:1] in (["merge"], ["pull"]) and later.operands[:1] == ["commit"]
+
+
+def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
+    """Tests and linters need code that compiles. A check that is narrowed must name what failed."""
+    is_compile_error = failed.check != "lint" if symptom.file else failed.check == "build" and not symptom.is_test
+    if not (failed.check or is_compile_error) or (later.program == "docker") != (failed.program == "docker"):
+        return False
+    if later.check not in (failed.check, "all") and not (is_compile_error and later.check in ("test", "lint")):
+        return False
+    suites, later_suites = (set(_SUITE.findall(" ".join(step.words))) for step in (failed, later))
+    if not later.check or not (suites <= later_suites or later.check == "all"):
+        return False
+    about = " ".join([symptom.context, *failed.words])
+    paths = [name for name in later.selection if "/" in name]
+    names = [] if is_compile_error else [name for name in later.selection if "/" not in name]
+    return all(not group or any(name.strip("./") in about for name in group) for group in (paths, names))
+
+
+def _corrects(later: Step, failed: Step, symptom: Symptom) -> bool:
+    """It is much the same, or drops the option that the error complains of."""
+    before, after = (set(re.findall(r"[^\s'\"=]+", " ".join(step.words))) for step in (failed, later))
+    blamed = [word for word in before - after if word.startswith("--") and word[2:] in symptom.line]
+    if blamed and later.words[:2] == failed.words[:2]:
+        return True
+    return len(before & after) >= _SIMILAR * max(len(before), len(after))

@@ -228,14 +228,14 @@ def _changed_by(step: Step) -> Iterator[str]:
 
 def ships(command: str) -> bool:
     """Whether it makes a commit or opens a pull request."""
-    if not any(word in command for word in ("commit", "cherry-pick", "revert", "create")):
-        return False
-    return any(map(_ships, steps(command)))
+    may_ship = any(word in command for word in ("commit", "cherry-pick", "revert", "merge", "create"))
+    return may_ship and any(map(_ships, steps(command)))
 
 
 def _ships(step: Step) -> bool:
     if step.program == "git":
-        return step.operands[:1] in (["commit"], ["cherry-pick"], ["revert"])
+        is_merge_commit = step.operands[:1] == ["merge"] and not {"-m", "--continue"}.isdisjoint(step.words)
+        return is_merge_commit or step.operands[:1] in (["commit"], ["cherry-pick"], ["revert"])
     return step.program in ("gh", "glab") and step.operands[:2] in (["pr", "create"], ["mr", "create"])
 
 

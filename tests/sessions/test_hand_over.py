@@ -52,6 +52,8 @@ def test_every_open_session_of_a_list_is_marked(home, s):
         ("Now the tests:", "open"),
         ("Let me look at the cart.", "open"),
         ("I'll look at the cart.", "open"),
+        ("The total is rounded. Next I'll update the tests.", "open"),
+        ("Running the tests now.", "open"),
     ],
 )
 def test_the_last_reply_tells_the_state(home, s, reply, state):

@@ -162,3 +162,12 @@ def test_markdown_is_by_day_and_project(home, s):
         "### site",
         "- Restyle the footer",
     ]
+
+
+def test_a_merge_counts_if_it_made_a_commit(home):
+    s = home.session()
+    s.run("git merge tax -m 'Merge the tax'", "Merge made by the 'ort' strategy.")
+    s.run("git merge cents -m 'Merge the cents'", "Updating 1a2b3c4..5d6e7f8\nFast-forward")
+    s.run("git merge --continue", "[main 9fceb02] Merge the coupons")
+    subjects = [commit["subject"] for commit in home.ask()["sessions"][0]["commits"]]
+    assert subjects == ["Merge the tax", "Merge the coupons"]
