@@ -15,7 +15,9 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 
 
 def misfit(file: BinaryIO) -> str:
-    """What an editor has done to a whole file, which is worth more to know than a count of damaged lines."""
+    """What a program has done to a whole file, which is worth more to know than a count of damaged lines."""
+    if file.name.endswith(".zst"):
+        return "it is compressed; `zstd -d` makes a file that klodmem can read"
     first_line = file.readline(_PIECE)
     file.seek(0)
     if b"\0" in first_line[:4] and b"{" in first_line[:8]:
