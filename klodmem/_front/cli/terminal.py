@@ -15,6 +15,7 @@ from klodmem._disk.projects import base_name
 from klodmem._errors import UsageError
 from klodmem._front.render.style import Style, quote, short_path
 from klodmem._model import COMMANDS, TOOL_TRAFFIC, Form
+from klodmem._search.request import ARGUMENTS
 from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line, visible
 from klodmem._text.fences import fenced_lines
@@ -26,6 +27,7 @@ _OWN_ESCAPE = re.compile(rf"(\x1b\[(?:0|{'|'.join(_CODES.values())})m)")
 _ASCII = str.maketrans({"·": "|", "…": "...", "→": "->", "←": "<-", "×": "x", "█": "#", "░": ".", "│": "|", "–": "-"})
 _WORD = re.compile(r"\n|[^\S\n]+|[^\s\u2e80-\ud7af]+|.")  # Chinese, Japanese and Korean break anywhere
 _LONGEST_NAME = 400
+_ARGUMENT = re.compile(f"`({'|'.join(argument.name for argument in ARGUMENTS if argument.name != 'query')})`")
 
 
 def _cells(text: str) -> int:
@@ -179,7 +181,7 @@ class Terminal(Style):
             pieces += [(snippet.text[done:start], ""), (snippet.text[start:end], "mark")]
             done = end
         pieces.append((snippet.text[done:], ""))
-        if not snippet.is_code:
+        if not (snippet.is_code or fenced_lines(snippet.text)):
             return self._flow(lead + pieces, indent)
         return (
             self._flow(lead, indent).rstrip()
@@ -229,7 +231,8 @@ class Terminal(Style):
         return "\n".join(lines)
 
     def notice(self, text: str) -> str:
-        return self._flow([(super().notice(text), "yellow")], "  ")
+        """What the tools call an argument is a flag here."""
+        return self._flow([(super().notice(_ARGUMENT.sub(r"--\1", text)), "yellow")], "  ")
 
     def read(self, ref: str, offset: int = 0) -> str:
         return f"klodmem show {quote(ref)}" + (f" --offset {offset}" if offset else "")
