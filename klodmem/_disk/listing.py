@@ -132,14 +132,14 @@ class Listing:
                         pending.append(entry.path)
 
     def add_sessions(self, like: Found) -> list[Found]:
-        """A tree of transcripts. One that its agent has compressed is named, unless its plain twin is there."""
+        """A tree of transcripts. One that its agent has compressed is listed, unless its plain twin is there."""
         known = len(self.files)
         if self.enter_optional_root(like.path):
             self.add_tree(like, (".jsonl", ".jsonl.zst"))
         for path in [path for path in islice(self.files, known, None) if path.endswith(".zst")]:
-            del self.files[path]
-            if path.removesuffix(".zst") not in self.files:
-                self.refused[path] = "it is compressed; `zstd -d` makes a file that klodmem can read"
+            if path.removesuffix(".zst") in self.files:
+                del self.files[path]
+            else:
                 self.compressed.add(path.removesuffix(".zst"))
         return list(islice(self.files.values(), known, None))
 

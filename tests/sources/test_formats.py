@@ -147,6 +147,8 @@ def test_codex_may_archive_or_compress_a_file(home):
     assert [(hit["ref"], hit["count"]) for hit in home.hits("quokka")] == [(ref, 1)]
     moved.unlink()
     assert packed.name in home.run("status")
+    assert "could not be read" in home.reply("wombat")
+    assert home.refs("quokka") == [ref]  # from the archive
 
 
 # Copilot CLI and pi
