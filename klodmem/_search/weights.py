@@ -7,7 +7,7 @@ class Weights(NamedTuple):
     # Terms. A stand-in's weight is a share of its word's.
     rarity: float = 0.77  # the power to which IDF is raised
     synonym: float = 0.95
-    relative: float = 0.85  # the word with another ending, or inside a longer one
+    relative: float = 0.85  # the word in another form, or inside a longer one
     correction: float = 0.7
     asked: float = 0.5  # the query's say beside each of its other wordings
 

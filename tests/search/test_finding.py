@@ -233,3 +233,9 @@ def test_the_agent_filter_applies_to_both_corpora(home, s):
     home.memory("n", "quokka")
     assert (home.refs("quokka", agent="claude"), home.notes("quokka", agent="claude")) == ([ref], ["n"])
     assert home.refs("quokka", agent="codex") == home.notes("quokka", agent="codex") == []
+
+
+def test_a_prompt_that_was_written_again_under_a_new_id_counts_once(home, s):
+    for moment in ("2026-03-03T12:00:00Z", "2026-03-03T12:00:00Z", "2026-03-03T13:00:00Z", "2026-03-03T13:00:00Z"):
+        s.user("feed the quokka", timestamp=moment)
+    assert [hit["count"] for hit in home.hits("quokka")] == [2]

@@ -100,6 +100,7 @@ def test_a_pasted_trace_is_found_though_its_details_differ(home, s):
         ("use the ??= operator", "??="),
         ("pipe it with |> instead", "|>"),
         ("std::vector is fine", "std::vector"),
+        ("the build broke and we rebuilt it", "break"),
         ("验证用户身份后", "用户"),
         ("使用Redis缓存", "redis"),
         ("数据库连接池的大小设为二十", "我们是怎么配置连接池的？"),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from klodmem._index.schema import Table
 from klodmem._search.query import thesaurus
+from klodmem._search.query.language import INFLECTIONS
 from klodmem._search.query.matcher import Matcher
 from klodmem._search.query.terms import Query, Term, Use, Wording, Words
 from klodmem._search.query.vocabulary import Vocabulary, is_surely_a_slip
@@ -186,7 +187,9 @@ class Expansion:
             term = Term(own.term.label, tuple(tuple(other.split()) for other in others), use=Use.CORRECTION)
             trust = 0.8 if is_surely_a_slip(word, others[0]) else 0
             yield Known(term, self._count(term), own.head, w.correction, trust)
-        if w.relative and _may_inflect(own.term, wording):
+        if w.relative and (forms := self._untaken((form,) for form in INFLECTIONS.get(word, ()))):
+            yield self._commoner(own, Term(word, forms, use=Use.RELATIVE), w.relative, trust=1)
+        elif w.relative and _may_inflect(own.term, wording):
             forms = self._vocabulary.relatives(word, is_rare=rows <= _RARE)
             yield self._commoner(own, Term(word, forms, use=Use.RELATIVE, prefix=True), w.relative, trust=0.8)
         # Other wordings are synonyms already, and better ones.

@@ -1,4 +1,4 @@
-"""The words that carry no topic."""
+"""The little grammar that a stemmer lacks: words that carry no topic, and irregular forms."""
 
 FILLER = frozenset(
     """a about above after again against ago all also am an and another any anybody anyone anything are aren as at
@@ -17,3 +17,20 @@ FILLER = frozenset(
 PARTICLES = frozenset(
     "的了吗呢吧啊是在和与及或我你他她它们这那哪什么怎为何有就都也还把被个은는이가을를의에도로와과요까"
 )
+
+_IRREGULAR = """become became; begin began begun; bend bent; bind bound; blow blew blown; break broke broken;
+    bring brought; build built; buy bought; catch caught; choose chose chosen; come came; deal dealt; dig dug;
+    draw drew drawn; drink drank drunk; drive drove driven; eat ate eaten; fall fell fallen; feed fed;
+    feel felt; fight fought; find found; fly flew flown; forbid forbade forbidden; forget forgot forgotten;
+    freeze froze frozen; give gave given; go went gone goes; grow grew grown; hang hung; hear heard;
+    hide hid hidden; hold held; keep kept; know knew known; lead led; learn learnt; leave left; lend lent;
+    lose lost; make made; mean meant; meet met; override overrode overridden; overwrite overwrote overwritten;
+    pay paid; rebuild rebuilt; rerun reran; rewrite rewrote rewritten; ride rode ridden; rise rose risen;
+    run ran; see saw seen; seek sought; sell sold; send sent; shoot shot; show shown; shrink shrank
+    shrunk; sing sang sung; sit sat; sleep slept; speak spoke spoken; spend spent; spin spun; stand stood;
+    steal stole stolen; stick stuck; swim swam swum; take took taken; teach taught; tear tore torn; tell told;
+    think thought; throw threw thrown; understand understood; undo undid undone; wake woke woken;
+    wear wore worn; win won; write wrote written; child children; foot feet; index indices; life lives;
+    man men; matrix matrices; mouse mice; person people; tooth teeth; vertex vertices; woman women"""
+
+INFLECTIONS = {word: tuple(group.split()) for group in _IRREGULAR.split(";") for word in group.split()}

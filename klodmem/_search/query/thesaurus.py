@@ -7,7 +7,7 @@ belongs there if any programmer would accept it, whatever they work on.
 import os
 from functools import cache
 
-from klodmem._search.query.language import FILLER
+from klodmem._search.query.language import FILLER, INFLECTIONS
 from klodmem._search.query.terms import Words
 from klodmem._text import tokens
 from klodmem._text.stems import learn_stems, stem
@@ -29,7 +29,7 @@ def _thesaurus() -> dict[Words, list[str]]:
 
 
 def is_english(word: str) -> bool:
-    return word.isascii() and (word in FILLER or (stem(word),) in _thesaurus())
+    return word.isascii() and (word in FILLER or word in INFLECTIONS or (stem(word),) in _thesaurus())
 
 
 def synonyms(word: str, sentence: str) -> list[Words]:

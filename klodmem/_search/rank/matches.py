@@ -5,7 +5,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator
 from typing import Any
 
 from klodmem._disk.projects import file_identity
-from klodmem._model import TOOL_TRAFFIC, Corpus, Launch, Note, Passage, Transcript
+from klodmem._model import PROMPTS, TOOL_TRAFFIC, Corpus, Launch, Note, Passage, Transcript
 from klodmem._search.query.matcher import Span
 from klodmem._search.request import Request
 from klodmem._search.scope import is_whole
@@ -75,11 +75,15 @@ class Repeats:
 
     def __init__(self) -> None:
         self._by_record: dict[Hashable, Match] = {}
+        self._prompts: dict[Hashable, Hashable] = {}  # their records
         self._by_likeness: dict[Hashable, dict[Hashable, Match]] = {}
         self._alone: dict[Hashable, Match] = {}  # the first of a likeness, whose essence is not needed yet
 
     def fold(self, match: Match) -> Match:
         """The match that stands for this one; itself if it is the first of its kind."""
+        if (row := match.row) and row.time and row.form in PROMPTS and is_whole(row):
+            # A client may write a prompt again under a new id. Its time stays the same.
+            match.record = self._prompts.setdefault((row.owner, row.time, row.text), match.record)
         first = self._by_record.get(match.record) or self._first_like(match)
         self._by_record[match.record] = first
         if first.record != match.record:
