@@ -15,7 +15,7 @@ from klodmem._intake.sessions import STEP_SIZE
 from klodmem._intake.steps import Job, Screen, Step
 
 _MOST_WORKERS = 8  # one writer cannot keep up with more
-_AHEAD = 8 * STEP_SIZE  # bytes given out and not yet written: enough to keep the workers busy during a commit
+_AHEAD = 6 * STEP_SIZE  # bytes given out and not yet written: enough to keep the workers busy during a commit
 _screen: Screen  # in a worker
 
 
