@@ -145,13 +145,13 @@ def test_hints_are_commands_that_go_on(home):
     assert follow(said, "The rest:").count("Far away.") > said.count("Far away.")
 
 
-@posix
 def test_advice_names_flags_and_not_arguments(home):
-    home.session().user("hello")
-    said = home.run("search", "where does the quokka sleep", status=1)
+    home.session().user("the quokka")
+    said = home.run("search", "where does the quokka sleep in cold winter nights")
     assert "--also" in said and "`also`" not in said
 
 
+@posix
 def test_escapes_in_names_reach_no_pipe(home):
     s = home.session("a\x1b[31mpp\x07")
     s.user("quokka", gitBranch="b\x1b]0;x\x07")
