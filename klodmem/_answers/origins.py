@@ -5,11 +5,12 @@ import re
 from klodmem._answers.outcomes import Outcome, outcomes_told_by
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase
-from klodmem._model import Form, Passage
+from klodmem._model import PROMPTS, Form, Passage
 from klodmem._search.query.parse import PULL_REQUEST
 from klodmem._search.rank.matches import Match, match_of
 from klodmem._search.request import Request
 from klodmem._search.scope import HistoryScope
+from klodmem._search.topics import topic_words
 
 _HASH = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,40}\b")
 _LONGEST = 16  # words; a longer query only mentions it
@@ -21,6 +22,7 @@ def find_origins(snapshot: Snapshot, scope: HistoryScope, request: Request) -> l
         return []
     if pull := PULL_REQUEST.search(request.query):
         found = _pulls(snapshot, scope, pull[1] or pull[2], pull[0] if pull[2] else "")
+        found = _by_subject(snapshot, found, PULL_REQUEST.sub(" ", request.query))
     elif commit := _HASH.search(request.query.lower()):
         short = commit[0][:7]
         told = _told(snapshot, scope, [Phrase.of(short, is_prefix=True), Phrase.of(short)])
@@ -44,6 +46,17 @@ def _pulls(snapshot: Snapshot, scope: HistoryScope, number: str, url: str) -> li
     ]
     opened = {made.url for _, made in found if not made.is_only_linked}
     return [(row, made) for row, made in found if not (made.is_only_linked and made.url in opened)]
+
+
+def _by_subject(snapshot: Snapshot, found: list[tuple[Passage, Outcome]], words: str) -> list[tuple[Passage, Outcome]]:
+    """Of several with one number, the first is that whose session speaks most of the query's other words."""
+    phrases = [Phrase.of(word) for word in topic_words(words)]
+
+    def words_spoken(row: Passage) -> int:
+        lookups = (Lookup([[phrase]], {*PROMPTS, Form.REPLY}, [row.owner]) for phrase in phrases)
+        return sum(bool(snapshot.words.find(lookup, 1)) for lookup in lookups)
+
+    return sorted(found, key=lambda pair: -words_spoken(pair[0]))
 
 
 def _told(snapshot: Snapshot, scope: HistoryScope, phrases: list[Phrase]) -> list[tuple[Passage, Outcome]]:

@@ -171,3 +171,12 @@ def test_a_merge_counts_if_it_made_a_commit(home):
     s.run("git merge --continue", "[main 9fceb02] Merge the coupons")
     subjects = [commit["subject"] for commit in home.ask()["sessions"][0]["commits"]]
     assert subjects == ["Merge the tax", "Merge the coupons"]
+
+
+def test_other_words_choose_among_pull_requests_with_one_number(home):
+    made = {}
+    for project, subject in (("app", "quokka"), ("lib", "wombat")):
+        s = home.session(project)
+        s.user(f"Feed the {subject}")
+        made[subject] = s.run("gh pr create --fill", f"https://github.com/ada/{project}/pull/89")
+    assert {subject: home.refs(f"PR 89 {subject}")[0] for subject in made} == made
