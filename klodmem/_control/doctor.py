@@ -46,7 +46,7 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     yield Finding("settings", "ok", "settings and rules are readable")
     listing = list_roots(policy)
     yield from _roots(policy, listing, is_claude_missed=not uses_only_others)
-    yield from _agents(policy)
+    yield from _agents(policy, listing)
 
     def inspect(view: View) -> tuple[Status, list[Transcript]]:
         view.snapshot.check()
@@ -93,10 +93,12 @@ def _roots(policy: Policy, listing: Listing, *, is_claude_missed: bool) -> Itera
             yield Finding("roots", "fail", f"{path}: {reason}", fix)
 
 
-def _agents(policy: Policy) -> Iterator[Finding]:
+def _agents(policy: Policy, listing: Listing) -> Iterator[Finding]:
     for agent in policy.agents[1:]:
         if agent.has_history(folder := agent.folder(policy.places)):
             yield Finding("agents", "ok", f"{agent.title} is read, from {folder}")
+        elif any(found.agent == agent.name and found.origin for found in listing.files.values()):
+            yield Finding("agents", "ok", f"{agent.title} is read, from `extra_roots`")
         else:
             fix = f"Use it once, set {agent.variable} to its folder, or run `klodmem agents off {agent.name}`."
             yield Finding("agents", "warn", f"{agent.title} is on, but has no history in {folder}", fix)

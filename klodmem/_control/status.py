@@ -76,7 +76,8 @@ class Status:
 def gather(engine: Engine, view: View) -> Status:
     snapshot, plans = view.snapshot, engine.index.indexer.survey()
     transcripts = snapshot.transcripts.all()
-    mains = _one_copy_each([t for t in transcripts if not t.subagent])
+    continued = snapshot.transcripts.successors
+    mains = _one_copy_each([t for t in transcripts if not t.subagent and t.session not in continued])
     files = snapshot.problems()
     skipped_at, skipped = _skips(files)
     problems = _problems(files, [plan.listing.refused for plan in plans])

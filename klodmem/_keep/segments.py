@@ -64,7 +64,7 @@ def encode(transcript: Transcript, lines: list[bytes]) -> bytes:
         if len(members[-1]) >= _MEMBER:
             members.append(bytearray())
         members[-1] += line
-    return b"".join(gzip.compress(member, 6, mtime=0) for member in members)
+    return b"".join(gzip.compress(member, 5, mtime=0) for member in members)
 
 
 def _encode_passage(passage: Passage) -> bytes:

@@ -120,3 +120,13 @@ def test_a_missing_extra_root_fails_once(home, cli, s):
 def test_doctor_tells_of_damaged_lines(cli, s):
     s.raw(b'{"type": "user", "torn\n')
     assert findings(cli, "input") == [("warn", "damaged lines in the agents' files: 1")]
+
+
+def test_an_agent_that_only_an_extra_root_has_is_no_warning(home, cli, s, codex):
+    home.configure(agents=["codex"], extra_roots=[(home.path / ".codex").rename(home.path / "synced")])
+    assert [level for level, _ in findings(cli, "agents")] == ["ok"]
+
+
+def test_status_counts_a_continued_session_once(cli, s):
+    s.raw(json.dumps({"type": "continued-in", "continuedInSessionId": s.fork().id}).encode() + b"\n")
+    assert cli.json("status")["sessions"] == 1
