@@ -29,6 +29,7 @@ from klodmem._search.rank.timeline import timeline
 from klodmem._search.redacted import RedactedValues
 from klodmem._search.request import Request
 from klodmem._search.snippets import Marker
+from klodmem._search.topics import topic_words
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean, one_line
 
@@ -152,14 +153,14 @@ class Search:
         return found[request.offset : request.end], len(found) > request.end
 
     def _without_near_repeats(self, matches: Iterator[Match]) -> Iterator[Match]:
-        """With no query, what was said most often comes first."""
+        """With no query, what was said most often comes first, and a mere "continue" last."""
         firsts = []
         for first, *others in near_repeats(list(islice(matches, MOST_COMPARED)), lambda match: match.text):
             firsts.append(first)
             for other in others:
                 first.alike |= {other.record: other, **other.alike}
         if not self._request.query and self._request.order == "relevance":
-            firsts.sort(key=lambda match: len(match.alike), reverse=True)
+            firsts.sort(key=lambda match: (bool(topic_words(match.text)), len(match.alike)), reverse=True)
         return chain(firsts, matches)
 
     def _best_of_each_session(self, matches: Iterator[Match]) -> Iterator[Match]:

@@ -37,9 +37,10 @@ class Vocabulary:
 
     def rows_with(self, table: Table, phrases: list[Phrase]) -> int:
         """Counting takes time, so past a point a word is simply taken to be common."""
-        most = max(self.sizes[table] // (40 if table == "tools" else 16), _COUNTED)
+        size = self.sizes[table]
+        most = _COUNTED if table == "tools" else max(size // 16, _COUNTED)
         count = self._words.count(table, phrases, most)
-        return count if count < most else min(2 * most, self.sizes[table])
+        return count if count < most else min(max(2 * most, size // 20), size)
 
     def _frequency(self, *words: str) -> int:
         return sum(self._words.count(table, [Phrase(words)], _COUNTED) for table in self.sizes)
