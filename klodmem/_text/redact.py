@@ -32,6 +32,7 @@ _TRIGGERS: dict[str, _Finder] = {
     **dict.fromkeys(places.TRIGGERS, places.placed_secrets),
     **dict.fromkeys(opaque.TRIGGERS, opaque.opaque_secrets),
 }
+_SHORTEST = 7  # characters of a value that spreads
 
 
 class Secret(NamedTuple):
@@ -100,12 +101,12 @@ def _triggers() -> list[tuple[re.Pattern[bytes], _Finder]]:
 def _note(secrets: dict[str, Secret], text: str, found: list[Found]) -> None:
     """List each value once, under the first kind that makes it spread."""
     covered = 0
-    for start, end, kind, may_spread in sorted(found, key=lambda place: place.start):
+    for start, end, kind, may_spread, must_spread in sorted(found, key=lambda place: place.start):
         value = text[start:end]
         is_unsafe = value in kind or start < covered  # inside another secret, the name may be a part of that
         covered = max(covered, end)
         if kind and MARK not in value and not (value in secrets and secrets[value].spreads):
-            spreads = may_spread and is_distinctive(value)
+            spreads = must_spread or (may_spread and is_distinctive(value))
             if spreads or value not in secrets:
                 secrets[value] = Secret(value, "secret" if is_unsafe else kind, spreads)
 
@@ -115,9 +116,9 @@ def _copies(text: str, values: set[str]) -> Iterator[Span]:
         return
     lengths: dict[str, set[int]] = {}  # by the first characters, so that many values cost no more than one
     for value in values:
-        lengths.setdefault(value[:8], set()).add(len(value))
+        lengths.setdefault(value[:_SHORTEST], set()).add(len(value))
     for at in range(len(text)):
-        for length in lengths.get(text[at : at + 8], ()):
+        for length in lengths.get(text[at : at + _SHORTEST], ()):
             if text[at : at + length] in values:
                 yield at, at + length
 

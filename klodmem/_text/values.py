@@ -25,6 +25,8 @@ _MESSAGE = r"(?i:password|passphrase|token|\bkey) | \A[A-Z].*(?i:secret) | \A\W*
 _LIKE_A_NAME = (
     r"[A-Za-z_]+ \d (?![a-z]) [A-Za-z_]* | \w+(?:Key|Token) | \W* \w* (?:[_.][A-Za-z]{3} | [a-z]\([A-Za-z]{3}) .*"
 )
+_CHOSEN = r"""(?i) (?!test|[\da-f]+\Z) (?=.*\d) (?=(?:.*[a-z]){4}) \w{7}  # short, with a digit
+    | (?=(?-i:.*[a-z])) [a-z][a-z_ -]{15,}  # several words"""
 _TERM = r"[A-Za-z_-]+ \d{1,3} [a-z_-]*"  # such as word2vec, which may be any sort of token
 _CODE = r"""[&*!@$(\[{]{0,3} (?P<path>[A-Za-z_]\w*+ (?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*+)
     (?P<rest> [(\[{<].* | \)\.[a-z_]+\(.* | [?!.:,;)\]}>"'`]* )"""
@@ -35,6 +37,7 @@ class Found(NamedTuple):
     end: int
     kind: str = ""  # empty for what is hidden and is no secret
     may_spread: bool = True
+    must_spread: bool = False  # even though it is short, or made of words
 
 
 def line_before(text: str, at: int) -> str:
@@ -60,7 +63,8 @@ def secret_at(text: str, at: int, kind: str, words_too: bool) -> list[Found]:
         is_template = quoted[0].startswith(("f", "rf")) and "{" in quoted[0]
         if is_template or not _is_secret(text[start:end], words_too):
             return []
-        return [Found(start, end, kind, may_spread=words_too or not compiled(_TERM).fullmatch(text, start, end))]
+        may_spread = words_too or not compiled(_TERM).fullmatch(text, start, end)
+        return [Found(start, end, kind, may_spread, words_too and _is_chosen(text[start:end], before))]
     ending = compiled(_bare_ending(before, enclosing))
     run = ending.split(text[at : at + REACH], 1)[0]
     # Closing punctuation belongs to the sentence or the code, unless the value has such marks inside as well.
@@ -70,7 +74,14 @@ def secret_at(text: str, at: int, kind: str, words_too: bool) -> list[Found]:
         return []
     end = next(ending.finditer(text, at)).start() if len(run) == REACH else at + len(value)
     is_literal = compiled(r"[A-Z]=\Z").search(before[-2:]) or not compiled(_LIKE_A_NAME).fullmatch(value)
-    return [Found(at, end, kind, may_spread=bool(is_literal))]
+    return [Found(at, end, kind, bool(is_literal), words_too and _is_chosen(value, before))]
+
+
+def _is_chosen(password: str, before: str) -> bool:
+    """Whether a variable is set to one such as `hunter2` or `correct-horse-battery`, which nothing else is called."""
+    if not compiled(r"[A-Z]=\Z").search(before[-2:]) or compiled(SECRET_WORD).search(password):
+        return False
+    return compiled(_CHOSEN).fullmatch(password) is not None
 
 
 def _bare_ending(before: str, enclosing: str) -> str:

@@ -277,3 +277,9 @@ def test_a_kind_holds_no_part_of_a_secret():
 
 def test_private_text_is_not_reported():
     assert find_and_redact(f"<private>TOKEN={RANDOM}</private>") == (MARK, [])
+
+
+@pytest.mark.parametrize("value", ["hunter2", "correct-horse-battery", "OspreyLanternVelvet", "my tall green door"])
+def test_a_chosen_password_in_a_variable_takes_its_copies_along(value):
+    text, secrets = find_and_redact(f'export DB_PASSWORD="{value}", so log in with {value}')
+    assert value not in text and [secret.spreads for secret in secrets] == [True]
