@@ -15,7 +15,7 @@ from klodmem._answers.sessions import View
 from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
 from klodmem._keep.policy import Policy
-from klodmem._model import ALWAYS, Corpus, Notice, Topic
+from klodmem._model import ALWAYS, Corpus, Notice, Topic, Transcript
 from klodmem._search import verdict
 from klodmem._search.corrections import MOST_COMPARED, near_repeats
 from klodmem._search.query.dates import named_period
@@ -177,14 +177,22 @@ class Search:
                 yield match
 
     def _session_of(self, match: Match) -> str:
-        return self._snapshot.transcripts[match.row.owner].family if match.row else ""
+        return self._listed_as(self._snapshot.transcripts[match.row.owner]).family if match.row else ""
+
+    def _listed_as(self, transcript: Transcript) -> Transcript:
+        """A session that went on in another is listed as that one."""
+        transcripts, seen = self._snapshot.transcripts, set()
+        while (successor := transcripts.successors.get(transcript.session)) and successor not in seen:
+            seen.add(successor)
+            transcript = next(iter(transcripts.in_session(successor)), transcript)
+        return transcript
 
     def _results(self, hits: list[Hit], more: bool) -> Results:
         if self._request.group != "session":
             return Results(hits=tuple(hits), more=more)
         transcripts, period = self._snapshot.transcripts, self._request.period
         sessions = [
-            self._view.overview(transcripts.family_of(hit.session.transcript)[0], period, hit)
+            self._view.overview(transcripts.family_of(self._listed_as(hit.session.transcript))[0], period, hit)
             for hit in hits
             if isinstance(hit, HistoryHit)
         ]

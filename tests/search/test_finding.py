@@ -239,3 +239,12 @@ def test_a_prompt_that_was_written_again_under_a_new_id_counts_once(home, s):
     for moment in ("2026-03-03T12:00:00Z", "2026-03-03T12:00:00Z", "2026-03-03T13:00:00Z", "2026-03-03T13:00:00Z"):
         s.user("feed the quokka", timestamp=moment)
     assert [hit["count"] for hit in home.hits("quokka")] == [2]
+
+
+def test_a_continued_session_is_one_session_among_hits(home, s):
+    s.user("feed the quokka")
+    s.subagent().claude("The quokka eats leaves.")
+    new = s.fork()
+    s.record(type="continued-in", continuedInSessionId=new.id)
+    new.claude("Done.")
+    assert [each["session"] for each in home.ask("quokka", group="session")["sessions"]] == [new.id]
