@@ -9,8 +9,9 @@ from klodmem._text.looks import compiled, is_distinctive, is_words
 from klodmem._text.values import REACH, Found, line_before, run_start, secret_at
 
 # A quick look at what follows a word such as "token", which spares most sentences and code the full pattern.
-_MAY_TAKE_VALUE = r"""(?= [\w-]{0,40}+ (?! [ ]*+:?=?[ ]*+ [a-z_.]++ (?:[,)]\s | \([a-z_.]*+[,)]\s | [ ]\{) ) (?:
-    ["'`*>\[<?|\r\n\\:=] | \(["'] | ,\w | [ \t]++ (?: (?:is|for|by|string)\b | (?![a-z]{1,9}+[ ,:]) ) ) )"""
+_MAY_TAKE_VALUE = r"""(?= [\w-]{0,40}+
+    (?! [ ]*+:?=?[ ]*+ [a-z_.]{1,80}+ (?:[,)]\s | \([a-z_.]*+[,)]\s | [ ]\{) )
+    (?: ["'`*>\[<?|\r\n\\:=] | \(["'] | ,\w | [ \t]++ (?: (?:is|for|by|string)\b | (?![a-z]{1,9}+[ ,:]) ) ) )"""
 TRIGGERS = (
     rf"k (?:ey | (?<=psk) | (?<=tok)en(?!s|i|.?usage)) {_MAY_TAKE_VALUE}",
     rf"p (?:ass(?!ed|es)(?<!--[ ]pass) | w | hrase) {_MAY_TAKE_VALUE}",
