@@ -69,12 +69,12 @@ def texts(db: sqlite3.Connection, stretch: Stretch, most: int) -> list[Text]:
             f"SELECT id, body FROM history WHERE {_IN_STRETCH} LIMIT ?",
             (*_span(stretch), _MASKS[stretch.tier], most),
         )
-        return [Text(id, schema.from_body(body)[:2000]) for id, body in rows]
+        return [Text(id, schema.from_body(body)[:2000].strip()) for id, body in rows]
     rows = db.execute(
         "SELECT m.id, name, body FROM memory m, notes n WHERE n.id = ? AND m.id BETWEEN ? AND ? LIMIT ?",
         (stretch.owner, *_span(stretch), most),
     )
-    return [Text(id, f"{name}\n{schema.from_body(body)}") for id, name, body in rows]
+    return [Text(id, f"{name}\n{schema.from_body(body).strip()}") for id, name, body in rows]
 
 
 def find(db: sqlite3.Connection, model: int, corpus: str, digest: int) -> int | None:

@@ -287,4 +287,5 @@ def test_index_waits_out_a_pause_and_goes_on(home, serve):
     home.configure(f'[[embedders]]\nname = "http"\nurl = "{server.url}"')
     home.session().user("quokka")
     home.run("index")
-    assert (home.json("status")["stages"][0]["backlog"], len(server.requests)) == (0, 2)
+    assert len(server.requests) == 2
+    assert home.json("status")["stages"][0]["backlog"] == 0
