@@ -188,7 +188,8 @@ class Expansion:
             trust = 0.8 if is_surely_a_slip(word, others[0]) else 0
             yield Known(term, self._count(term), own.head, w.correction, trust)
         if w.relative and (forms := self._untaken((form,) for form in INFLECTIONS.get(word, ()))):
-            yield self._commoner(own, Term(word, forms, use=Use.RELATIVE), w.relative, trust=1)
+            trust = 1 if own.term.label.islower() else 0  # `Go` may be a name, and then `went` is no form of it
+            yield self._commoner(own, Term(word, forms, use=Use.RELATIVE), w.relative, trust)
         elif w.relative and _may_inflect(own.term, wording):
             forms = self._vocabulary.relatives(word, is_rare=rows <= _RARE)
             yield self._commoner(own, Term(word, forms, use=Use.RELATIVE, prefix=True), w.relative, trust=0.8)
