@@ -79,11 +79,13 @@ def cpu_seconds(pid):
     return sum(int((task / "schedstat").read_text().split()[0]) for task in Path(f"/proc/{pid}/task").iterdir()) / 1e9
 
 
-def build(env):
+def build(env, *, archive=True):
     """Wall time, and the peak memory of the largest process, workers included."""
     wrapper = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=2);"
     wrapper += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
     shutil.rmtree(env["KLODMEM_HOME"], ignore_errors=True)
+    if not archive:
+        run([*KLODMEM, "archive", "off"], env)
     started = time.perf_counter()
     done = subprocess.run([sys.executable, "-c", wrapper, *KLODMEM, "index"], env=env, capture_output=True, check=True)
     return time.perf_counter() - started, int(done.stdout) / 1024
@@ -105,11 +107,9 @@ def measure_history(claude, scratch, questions, *, writable):
     env = environment(claude, data)
     size = sum(path.stat().st_size for path in (claude / "projects").rglob("*.jsonl"))
     print(f"\n| {size / 1e6:,.0f} MB | klodmem | baseline | ratio |\n|---|---|---|---|")
-    rounds = [(run([*BASELINES, "parse", claude / "projects"]), *build(env)) for _ in range(3 if size < 1e9 else 1)]
-    parse, seconds, _ = map(statistics.median, zip(*rounds, strict=True))
-    report("Full build; json.loads on each line", seconds, parse)
-    report("Peak memory of any process", max(peak for *_, peak in rounds), unit="MB")
-    report("Data folder; transcripts", sum(p.stat().st_size for p in data.rglob("*")) / 1e6, size / 1e6, "MB")
+    measure_build(claude, env, rounds=3 if size < 1e9 else 1)
+    report("Index; transcripts", (data / "index.db").stat().st_size / 1e6, size / 1e6, "MB")
+    report("Archive; transcripts", sum(p.stat().st_size for p in (data / "archive").rglob("*")) / 1e6, size / 1e6, "MB")
 
     with closing(sqlite3.connect(data / "index.db")) as db:
         plain = PlainIndex(
@@ -139,6 +139,19 @@ def measure_history(claude, scratch, questions, *, writable):
             report("Search p95 during the first build", 1000 * p95(waits), unit="ms")
         if size < 1e9:
             idle(first, env)
+
+
+def measure_build(claude, env, rounds):
+    """It leaves the index and the archive of a default build."""
+    parses, plain, archiving = [], [], []
+    for _ in range(rounds):
+        parses.append(run([*BASELINES, "parse", claude / "projects"]))
+        plain.append(build(env, archive=False))
+        archiving.append(build(env))
+    for figure, builds in (("Full build, archive off", plain), ("Full build and archive", archiving)):
+        seconds = statistics.median(seconds for seconds, _ in builds)
+        report(f"{figure}; json.loads on each line", seconds, statistics.median(parses))
+    report("Peak memory of any process", max(peak for _, peak in plain + archiving), unit="MB")
 
 
 def compare(figure, baseline, pairs):
