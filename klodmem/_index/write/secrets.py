@@ -15,6 +15,7 @@ from klodmem._model import Corpus, Form, Passage, Source
 from klodmem._text.tokens import words
 
 _AT_ONCE = 200  # phrases in a query
+_LOOKED_UP = 12  # words of a value, each of which costs FTS5 memory; the text decides about the rest
 _GLUE = ("", "-p", "\\n", "\\r", "\\t", "%20", "%22", "%3A", "%3D")  # makes one word with the start of a value
 
 
@@ -38,7 +39,8 @@ def _cleaned(
 ) -> Iterator[tuple[int, list[Passage]]]:
     """Each owner that has copies, with those of its passages, less the copies."""
     glues = _GLUE[:1] if read_state(db).backlog else _GLUE  # a long build comes here at each commit, and at its end
-    phrases = [f'"{phrase}"' for value in values for glue in glues if (phrase := " ".join(words(glue + value)))]
+    openings = {" ".join(words(glue + value)[:_LOOKED_UP]) for value in values for glue in glues}
+    phrases = [f'"{opening}"' for opening in openings if opening]
     ids: set[int] = set()
     for start in range(0, len(phrases), _AT_ONCE):
         any_phrase = " OR ".join(phrases[start : start + _AT_ONCE])
