@@ -13,7 +13,7 @@ from klodmem._intake.steps import UNCLOSED_PRIVATE, Chunk, Job, Screen, Step, co
 from klodmem._intake.turns import Call, Turns
 from klodmem._model import PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Passage, Redaction, Source, Transcript
 from klodmem._text import cut
-from klodmem._text.clean import clean, label, normalize, one_line, without_secrets
+from klodmem._text.clean import clean, label, normalize, one_line, spreading_secrets, without_secrets
 from klodmem._text.keys import key, prompt_key, secret_key
 from klodmem._text.redact import MARK, has_unclosed_private
 
@@ -80,6 +80,7 @@ class _Intake:
         self._chunks: list[Chunk] = []
         self._passages: list[Passage] = []
         self._digests: list[int] = []
+        self._labels: dict[str, str] = {}
 
     def feed(self, offset: int, line: bytes | None) -> None:
         reader = self.reader
@@ -117,7 +118,7 @@ class _Intake:
         self._close_chunk()
 
     def _close_chunk(self) -> Transcript:
-        found, told, known = self._found, self.reader.transcript, self._screen.secrets
+        found, told = self._found, self.reader.transcript
         times = [time for time in (told.first, told.last, *(passage.time for passage in self._passages)) if time]
         transcript = told._replace(
             name=printable(told.name[:300]),
@@ -127,8 +128,8 @@ class _Intake:
             source=found.source,
             origin=found.origin,
             cwd=printable(told.cwd[:1000]),
-            branch=label(told.branch),
-            title=known.remove_from(label(found.title or told.title)),
+            branch=self._label(told.branch),
+            title=self._label(found.title or told.title),
             turn=self.reader.turn,
             first=min(times, default=0),
             last=max(times, default=0),
@@ -139,6 +140,13 @@ class _Intake:
         self._chunks.append(Chunk(allowed, kept, self._digests, plans_written(transcript, self._passages)))
         self._passages, self._digests = [], []
         return allowed
+
+    def _label(self, text: str) -> str:
+        """A title or a branch may tell of a secret, or be a copy of one, as a message may."""
+        if text not in self._labels:
+            self.secrets.update(spreading_secrets(text))
+            self._labels[text] = self._screen.secrets.remove_from(label(text))
+        return self._labels[text]
 
     def _take(self, record: Record, record_id: str, events: list[Event]) -> None:
         self._time = milliseconds(record.get("timestamp")) or self._time
@@ -156,7 +164,7 @@ class _Intake:
         # A record that is written again has the same id and text. A prompt with no id may well be typed twice.
         line = 0 if reader.replays and not event.key else reader.line
         digest = identity ^ crc32(f"{line} {number} {text}".encode()) << _PART_BITS
-        link, branch = self._link(event, call), label(reader.transcript.branch)
+        link, branch = self._link(event, call), self._label(reader.transcript.branch)
         file = self._file(event.file, text) if event.file else ""
         shared = self._time, identity, link, call.tool, file, branch
         for part, piece in enumerate(cut.passages(text, cut.PASSAGE if form in _CUT_AS_TALK else cut.TOOL_PASSAGE)):

@@ -56,6 +56,11 @@ def clean(text: str, *, by_person: bool = True) -> str:
     return find_and_redact(normalize(text), by_person=by_person)[0]
 
 
+def spreading_secrets(text: str) -> set[str]:
+    """The values in it of which every other copy must go too."""
+    return {secret.value for secret in find_and_redact(normalize(text))[1] if secret.spreads}
+
+
 def encodable(text: str) -> str:
     """Without lone surrogates and NULs, which JSON can hold and SQLite cannot."""
     return text.encode("utf-8", "replace").decode().replace("\0", " ")

@@ -1,7 +1,7 @@
 """Files and listings that hold little but secrets, such as `.env`. Only the names in them are kept."""
 
 from klodmem._text.fences import MARGIN
-from klodmem._text.looks import compiled, is_distinctive, is_placeholder
+from klodmem._text.looks import Look, compiled, is_distinctive, is_placeholder, look_of
 from klodmem._text.values import MARK, REACH, Found
 
 _FILE = r"""(?: [\w.-]*\.env (?:[.-][\w*-]+)* \*? | \.envrc | \.dev\.vars | environ | [\w.-]+\.(?:key|tfvars)
@@ -63,5 +63,13 @@ def listed_values(text: str, start: int, end: int) -> list[Found]:
             is_commit = compiled(r"[\da-f]{40} | .{,15}").fullmatch(value)
             found.append(Found(at, at + len(value), "secret file", may_spread=not is_commit))
         elif not line["alone"] and value not in ("", MARK) and not is_placeholder(value):
-            found.append(Found(at, at + len(value), "secret file" if is_distinctive(value) else "", may_spread=False))
+            kind = "secret file" if is_distinctive(value) else ""
+            found.append(Found(at, at + len(value), kind, may_spread=_is_no_setting(value)))
     return found
+
+
+def _is_no_setting(value: str) -> bool:
+    """Whether it is one random word, or looks like a password. A path, a host, a commit or an id is a setting."""
+    if compiled(r".*[\s/\\:.] | (?i: [\da-f]{40} | [\da-f]{,15} | [\da-f]{8}-[\da-f-]{27} ) \Z").match(value):
+        return False
+    return look_of(value) in (Look.GENERATED, Look.HASH, Look.CHOSEN)

@@ -103,3 +103,25 @@ def test_a_long_outputs_own_file_is_named(home, cli, s):
     s.run("make", f"<persisted-output>\nOutput too large. Full output saved to: {file}\n</persisted-output>")
     (secret,) = cli.json("secrets")["secrets"]
     assert (str(file), 3001) in [(place["file"], place["line"]) for place in secret["places"]]
+
+
+@pytest.mark.parametrize("place", ["title", "saved note", "listing"])
+def test_a_secret_that_no_message_names_takes_its_copies(home, cli, s, place):
+    value = "Zq7vLp2x9Km4"
+    s.user(f"the quokka has {value}")
+    cli("index")
+    assert home.holds(value)
+    if place == "title":
+        s.title(f"DB_PASSWORD={value}")
+    elif place == "listing":
+        s.run("cat .env", f"HOST=localhost\nUPSTREAM={value}\n")
+    else:
+        cli("save", f"DB_PASSWORD={value}")
+    assert home.refs("quokka") and not home.holds(value)
+
+
+def test_a_known_secret_stays_out_of_a_branch_name(home, cli, s):
+    s.user("DB_PASSWORD=hunter2024x")
+    cli("index")
+    s.user("quokka", gitBranch="try/hunter2024x")
+    assert home.refs("quokka") and not home.holds("hunter2024x")

@@ -17,6 +17,7 @@ from klodmem._front.cli.terminal import Terminal
 from klodmem._front.render.style import counted, short_path
 from klodmem._keep.archive_files import folders
 from klodmem._keep.notes import save_note
+from klodmem._text.clean import spreading_secrets
 from klodmem._text.redact import has_unclosed_private
 
 _ARCHIVE_SETTINGS = {"on": True, "off": False, "default": None}
@@ -121,8 +122,10 @@ def _check_archive(engine: Engine, options: Namespace) -> int:
 
 
 def save(options: Namespace) -> int:
-    text = operand_text(options.text)
-    path = save_note(open_engine().policy, text)
+    text, engine = operand_text(options.text), open_engine()
+    if secrets := spreading_secrets(text):
+        engine.index.indexer.learn_secrets(secrets, engine.index.options)
+    path = save_note(engine.policy, text)
     lines = [f"Saved {path}"]
     if has_unclosed_private(text):
         lines.append("A <private> is never closed, so all that follows it was left out.")

@@ -86,6 +86,14 @@ class Indexer:
             policy = self.policies.current()
             return [plan_roots(db, policy), plan_derived(db, policy, Archiver(db, policy))]
 
+    def learn_secrets(self, values: Collection[str], options: SyncOptions) -> None:
+        """Remove every copy of values that no file gives away as secrets."""
+        with self.database.lock("write").held(options.wait), self.database.connect() as db:
+            writer = Writer(db, self.policies.current())
+            writer.learn(values)
+            writer.commit()
+        self.sync(options)
+
     def mend_archive(self, names: Collection[str], wait: float) -> None:
         """Copy these sessions again, as far as their transcripts live, even if the archive is off."""
         with self.database.lock("write").held(wait), self.database.connect() as db:
