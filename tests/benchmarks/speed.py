@@ -76,7 +76,9 @@ def memory(pid, field):
 
 
 def cpu_seconds(pid):
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in Path(f"/proc/{pid}/task").iterdir()) / 1e9
+    """Of all its threads, also those that have ended."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def build(env, *, archive=True):
@@ -178,6 +180,7 @@ def measure_hook(data, env):
     pairs = []
     for number, error in enumerate(errors[:: len(errors) // 80 + 1]):
         event = {"hook_event_name": "PostToolUseFailure", "session_id": str(number), "tool_name": "Bash"}
+        event |= {"tool_input": {"command": "make"}}
         options = {"env": env, "stdout": subprocess.DEVNULL}
         hook = timed(subprocess.run, [*KLODMEM, "hook"], input=json.dumps(event | {"error": error}).encode(), **options)
         pairs.append((hook, timed(subprocess.run, [*KLODMEM, "search", "--", error.split("\n")[-1][:200]], **options)))

@@ -23,6 +23,7 @@ def read_event() -> dict[str, str] | None:
         else:
             output = event["error"]
             has_failed = name == "PostToolUseFailure" and not event.get("is_interrupt")
-        return known | {"command": event["tool_input"]["command"], "output": plain(output)} if has_failed else None
+        command = event.get("tool_input", {}).get("command", "")
+        return known | {"command": command, "output": plain(output)} if has_failed else None
     except Exception:  # nothing here is worth disturbing a session for
         return None
