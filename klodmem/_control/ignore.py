@@ -149,7 +149,8 @@ def _paths_in(call: Passage, folder: str, names: set[str]) -> list[str]:
     if call.form not in COMMANDS or not any(name in call.text for name in names):
         return [call.file] if call.file else []
     words = (word for word in _WORD.findall(call.text) if any(name in word for name in names))
-    return [os.path.normpath(os.path.join(folder, os.path.expanduser(word))) for word in words]
+    paths = (os.path.normpath(os.path.join(folder, os.path.expanduser(word))) for word in words)
+    return [path.replace(os.sep, "/") for path in paths]  # Windows may be reading a session from Linux
 
 
 def rules_for(rules: Rules, view: View, name: str) -> list[Ignore]:

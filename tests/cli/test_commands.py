@@ -13,6 +13,7 @@ import pytest
 
 from klodmem import __version__
 from klodmem._front.cli.parser import commands
+from klodmem._front.render.style import quote
 from tests.client import KLODMEM
 from tests.support import eventually, refs
 
@@ -82,7 +83,7 @@ def test_what_is_no_command_is_searched_for_or_gets_one_line(home):
     ref = home.session().user("We dropped redis")
     assert ref in home.run("why did we drop redis", "-n", "1")
     for arguments, advice in (
-        (["redis", "it's"], "klodmem search redis "),
+        (["redis", "it's"], f"klodmem search {quote('redis')} "),
         (["serach", "redis"], "`klodmem search`"),
         (["--json", "search"], "command comes first"),
         (["resume", "--model", "opus"], "Put -- before"),

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 
@@ -113,7 +112,7 @@ def test_a_missing_extra_root_fails_once(home, cli, s):
     home.session(root=root).user("a wombat")
     home.configure(extra_roots=[root])
     assert [level for level, _ in findings(cli, "roots")] == ["ok"]
-    shutil.rmtree(root)
+    root.rename(home.path / "elsewhere")
     assert [text for level, text in findings(cli, "roots") if level != "ok"] == [f"{root}: missing"]
 
 

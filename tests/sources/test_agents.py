@@ -191,7 +191,7 @@ def test_the_commands_work_on_every_agent(home, dialect):
     ref = s.user("a quokka")
     s.say("a wombat")
     command = {"codex": f"codex resume {s.id}", "copilot": f"copilot --resume {s.id}", "pi": "pi --session "}[s.agent]
-    assert command in home.run("resume", s.handle, "--print")
+    assert command in home.run("resume", s.handle, "--print").replace("'", "")  # PowerShell's quotes
     assert "a wombat" in home.run("export", s.handle)
     home.run("forget", ref, "--yes")
     for _ in home.rebuilt_too():

@@ -132,12 +132,19 @@ def provenance(session: Session) -> list[str]:
 
 
 def quote(text: str) -> str:
-    """For PowerShell on Windows, and for any POSIX shell elsewhere."""
-    if sys.platform == "win32":
+    """For this system's shell. Control characters neither reach the terminal nor are lost."""
+    return _quote_for_powershell(text) if sys.platform == "win32" else _quote_for_posix(text)
+
+
+def _quote_for_powershell(text: str) -> str:
+    if text.isprintable():
         return "'" + "".join(c * 2 if c in "'‘’‚‛" else c for c in text) + "'"
+    return '"' + "".join(c if c.isalnum() else f"$([char]::ConvertFromUtf32({ord(c)}))" for c in text) + '"'
+
+
+def _quote_for_posix(text: str) -> str:
     if text.isprintable():
         return shlex.quote(text)
-    # Control characters must neither reach the terminal nor be lost.
     octal = "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\{b:03o}" for b in os.fsencode(text))
     return f"\"$(printf '{octal}')\""
 
