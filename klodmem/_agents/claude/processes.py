@@ -11,10 +11,10 @@ _DEPTH = 3  # a launcher, a virtual environment's redirector, and whatever start
 @cache
 def ancestors() -> list[int]:
     """The nearest first."""
-    found = [os.getppid()]
-    while len(found) < _DEPTH and (parent := _parent_of(found[-1])):
-        found.append(parent)
-    return found
+    line = [os.getpid()]
+    while len(line) <= _DEPTH and (parent := _parent_of(line[-1])):
+        line.append(parent)
+    return line[1:]
 
 
 if sys.platform == "win32":
@@ -35,6 +35,8 @@ else:
 
     def _parent_of(pid: int) -> int:
         """macOS has no /proc, and needs none: there a command's launcher becomes the command."""
+        if pid == os.getpid():
+            return os.getppid()
         with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
             return int(file.read().rpartition(b")")[2].split()[1])
         return 0
