@@ -57,6 +57,7 @@ def test_an_invalid_argument_on_writing_is_a_closed_pipe(monkeypatch):
 
 
 def test_a_root_that_raises_no_events(home, serve):
+    home.configure(archive=False)
     sessions = [home.session() for _ in range(320)]
     for s in sessions:
         s.user("hello")
