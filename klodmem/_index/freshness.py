@@ -19,6 +19,8 @@ _DAMAGE_NEWS = 300  # seconds
 _ATTEMPTS = 6
 _FEW_FILES = 200
 _LATEST = 6
+_QUICK_LOOK = 0.2  # seconds that a look at all files may take, and yet be repeated at once
+_REST = 10  # after a slower one, the watcher is trusted for this many times the excess
 
 
 class Background(Protocol):
@@ -36,6 +38,7 @@ class FreshIndex:
         self.policies = PolicyFiles(places)
         self.indexer = Indexer(self.database, self.policies)
         self._keeper: Background | None = None
+        self._next_look = 0.0
 
     def serve_with(self, keeper: Background) -> None:
         """For a process that lives long, and has the index watched."""
@@ -63,16 +66,18 @@ class FreshIndex:
             # The transcript that is asking may be a moment ahead of the watcher.
             unread = snapshot.unread_among_latest(_LATEST)
         if is_watched:
-            result, notices = self._run_after(unread, work, policy)
-            if not is_empty(result):
+            result, notices = self._run_on_latest(work, policy, self._catch_up(unread))
+            if not is_empty(result) or time.monotonic() < self._next_look:
                 return result, notices
-        return self._run_after(None, work, policy)
+        started = time.monotonic()
+        trouble = self._catch_up(None)
+        if is_watched and not trouble:
+            self._next_look = time.monotonic() + _REST * (time.monotonic() - started - _QUICK_LOOK)
+        return self._run_on_latest(work, policy, trouble)
 
-    def _run_after(
-        self, paths: list[str] | None, work: Callable[[Snapshot], T], policy: Policy
+    def _run_on_latest(
+        self, work: Callable[[Snapshot], T], policy: Policy, trouble: Notice | None
     ) -> tuple[T, tuple[Notice, ...]]:
-        """Catches up with these files first; None stands for all."""
-        trouble = None if paths == [] else self._catch_up(paths)
         with open_snapshot(self.database) as snapshot:
             return self._run(work, snapshot, policy, trouble)
 
@@ -101,6 +106,9 @@ class FreshIndex:
         return state.built and state.policy == policy.mark and snapshot.has_files(_FEW_FILES + 1)
 
     def _catch_up(self, paths: list[str] | None) -> Notice | None:
+        """With these files, or with all if that is None. Returns what has stood in the way."""
+        if paths == []:
+            return None
         try:
             self.indexer.sync(self.options, paths)
         except BusyError:

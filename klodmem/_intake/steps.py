@@ -56,6 +56,7 @@ class Step(NamedTuple):
     is_withheld: bool = False  # a rule has kept something out
     problem: str = ""  # why the file, or part of it, could not be read
     secrets: frozenset[str] = frozenset()  # values of which every other copy must go
+    secrets_known: int = 0  # how many were known when it began; it may hold copies of later ones
 
     @property
     def has_more(self) -> bool:

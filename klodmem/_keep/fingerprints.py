@@ -6,6 +6,7 @@ A fingerprint is a hash of the text, with its length and a small clue to where a
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise, product
 from typing import NamedTuple
 from zlib import crc32
@@ -108,6 +109,9 @@ class KnownSecrets:
         copies = (Redaction(secret_key(value), "", _line_of(value, passage)) for value in sorted(values))
         text, file, heading = map(self.remove_from, (passage.text, passage.file, passage.heading))
         return passage._replace(text=text, file=file, heading=heading, redactions=(*passage.redactions, *copies))
+
+
+known_secrets = lru_cache(maxsize=2)(KnownSecrets)
 
 
 def _line_of(value: str, passage: Passage) -> int:

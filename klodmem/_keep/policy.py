@@ -11,7 +11,7 @@ from klodmem._config import Places, Settings, load_settings
 from klodmem._disk.files import Stamp, is_within, stamp
 from klodmem._disk.projects import cache_period
 from klodmem._errors import SettingsError
-from klodmem._keep.fingerprints import KnownSecrets
+from klodmem._keep.fingerprints import KnownSecrets, known_secrets
 from klodmem._keep.ledger import Ledger
 from klodmem._keep.rule_files import load_rules, rule_files, write_rules
 from klodmem._keep.rules import Rules
@@ -37,7 +37,7 @@ class Policy:
         return str(key(repr((self.places.data, folders, chosen, sorted(self.rules.marks)))))
 
     def known_secrets(self) -> KnownSecrets:
-        return _known_secrets(self.secrets.facts())
+        return known_secrets(self.secrets.facts())
 
     def unread_agents(self) -> list[Agent]:
         """Those that have a history on this machine, and are not in the settings."""
@@ -90,9 +90,6 @@ class Policy:
                 return note.path[len(root) :]
         below_project = note.path.partition(os.sep + note.slug + os.sep)[2]
         return below_project.partition(os.sep)[2] or os.path.basename(note.path)
-
-
-_known_secrets = lru_cache(maxsize=2)(KnownSecrets)
 
 
 def roots_matching(pattern: str) -> list[str]:

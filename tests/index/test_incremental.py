@@ -130,6 +130,19 @@ def test_workers_build_what_one_process_builds(home):
     home.assert_like_fresh("n7 filler", "w17 w18")
 
 
+@pytest.mark.slow
+def test_a_secret_learnt_during_a_build_leaves_the_steps_before_beside_and_after_it(home):
+    value, sessions = "Zq7vLp2x9Km4", [home.session() for _ in range(3)]
+    for step in range(3):
+        for s in sessions:
+            s.claude(f"the quokka ran mysql%20{value}, and {value} in step {step}")
+            s.fill(3.2)
+        if step == 0:
+            sessions[1].user(f"DB_PASSWORD={value}")
+    home.run("index")
+    assert home.refs("quokka") and not home.holds(value)
+
+
 def test_a_changed_end_is_noticed_though_the_start_and_the_line_ends_are_the_same(home):
     s = home.session()
     s.user("start " * 400)

@@ -27,7 +27,7 @@ from klodmem._index.write.plan import (
     summarise,
 )
 from klodmem._index.write.writer import Writer
-from klodmem._intake.steps import Job, Screen
+from klodmem._intake.steps import Job
 from klodmem._keep.policy import Policy, PolicyFiles
 from klodmem._model import SESSION_SOURCES, Found
 
@@ -110,6 +110,7 @@ class _Pass:
         self._policy = indexer.policies.current()
         self._lock = indexer.database.lock("write")
         self._writer = Writer(db, self._policy)
+        self._reader = workers.StepReader(self._policy.rules, self._policy.secrets)
         self._archiver = Archiver(db, self._policy)
         self._roots = self._projects = Listing()
         self._is_whole = False
@@ -259,13 +260,10 @@ class _Pass:
         if self._options.small_only:
             raise BusyError("The backlog is large.")
 
-    def _screen(self) -> Screen:
-        return Screen(self._policy.rules, self._policy.known_secrets())
-
     def _write(self, files: list[Found], derived: bool) -> None:
         if not files:
             return
-        for step in workers.in_process([job_for(self._db, found) for found in files], self._screen()):
+        for step in workers.in_process([job_for(self._db, found) for found in files], self._reader):
             self._writer.add_step(step, derived=derived)
             if self._is_commit_due():
                 self._commit()
@@ -276,7 +274,7 @@ class _Pass:
         options = self._options
         unfinished = {job.found.path: job for job in jobs}
         done = 0
-        with closing(workers.in_workers(jobs, self._screen(), gentle=options.gentle)) as steps:
+        with closing(workers.in_workers(jobs, self._reader, gentle=options.gentle)) as steps:
             for step in steps:
                 self._writer.add_step(step, derived=derived)
                 found = step.job.found

@@ -7,7 +7,7 @@ from itertools import groupby
 from klodmem._index import schema
 from klodmem._index.schema import Table
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.state import change_state, read_state
+from klodmem._index.state import change_state
 from klodmem._index.write.history_writer import HistoryWriter
 from klodmem._index.write.rows import RowWriter, update
 from klodmem._keep.fingerprints import KnownSecrets, secret_print
@@ -38,8 +38,7 @@ def _cleaned(
     db: sqlite3.Connection, table: Table, values: Collection[str], known: KnownSecrets
 ) -> Iterator[tuple[int, list[Passage]]]:
     """Each owner that has copies, with those of its passages, less the copies."""
-    glues = _GLUE[:1] if read_state(db).backlog else _GLUE  # a long build comes here at each commit, and at its end
-    openings = {" ".join(words(glue + value)[:_LOOKED_UP]) for value in values for glue in glues}
+    openings = {" ".join(words(glue + value)[:_LOOKED_UP]) for value in values for glue in _GLUE}
     phrases = [f'"{opening}"' for opening in openings if opening]
     ids: set[int] = set()
     for start in range(0, len(phrases), _AT_ONCE):

@@ -8,30 +8,44 @@ import threading
 from collections import deque
 from collections.abc import Generator
 from contextlib import suppress
+from typing import NamedTuple
 
 from klodmem._index.schema import pack
 from klodmem._intake.files import read_step
 from klodmem._intake.sessions import STEP_SIZE
 from klodmem._intake.steps import Job, Screen, Step
+from klodmem._keep.fingerprints import known_secrets
+from klodmem._keep.ledger import Ledger
+from klodmem._keep.rules import Rules
 
 _MOST_WORKERS = 8  # one writer cannot keep up with more
 _AHEAD = 6 * STEP_SIZE  # bytes given out and not yet written: enough to keep the workers busy during a commit
-_screen: Screen  # in a worker
 
 
-def _packed_step(job: Job, screen: Screen) -> Step:
-    step = read_step(job, screen)
-    return step._replace(chunks=[chunk._replace(passages=list(map(pack, chunk.passages))) for chunk in step.chunks])
+class StepReader(NamedTuple):
+    """It looks at the ledger before each step, since the writer learns new secrets meanwhile."""
+
+    rules: Rules
+    secrets: Ledger
+
+    def read(self, job: Job) -> Step:
+        prints = self.secrets.facts()
+        step = read_step(job, Screen(self.rules, known_secrets(prints)))
+        chunks = [chunk._replace(passages=list(map(pack, chunk.passages))) for chunk in step.chunks]
+        return step._replace(chunks=chunks, secrets_known=len(prints))
 
 
-def in_process(jobs: list[Job], screen: Screen) -> Generator[Step, None, None]:
+_reader: StepReader  # in a worker
+
+
+def in_process(jobs: list[Job], reader: StepReader) -> Generator[Step, None, None]:
     for job in jobs:
-        yield (step := _packed_step(job, screen))
+        yield (step := reader.read(job))
         while step.has_more:
-            yield (step := _packed_step(step.job, screen))
+            yield (step := reader.read(step.job))
 
 
-def in_workers(jobs: list[Job], screen: Screen, *, gentle: bool) -> Generator[Step, None, None]:
+def in_workers(jobs: list[Job], reader: StepReader, *, gentle: bool) -> Generator[Step, None, None]:
     """Like `in_process`, but files interleave. It ends early if workers cannot be started, or if one dies."""
     from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
     from multiprocessing import get_context
@@ -45,7 +59,7 @@ def in_workers(jobs: list[Job], screen: Screen, *, gentle: bool) -> Generator[St
 
     with (
         suppress(BrokenExecutor, OSError),
-        ProcessPoolExecutor(count, get_context("spawn"), _start_worker, (screen, gentle)) as pool,
+        ProcessPoolExecutor(count, get_context("spawn"), _start_worker, (reader, gentle)) as pool,
     ):
         while waiting or running:
             while waiting and (len(running) < 2 * count or sum(running.values()) < _AHEAD):
@@ -63,9 +77,9 @@ def _next_size(job: Job) -> int:
     return min(max(job.found.size - job.cursor.offset, _AHEAD // 100), STEP_SIZE)
 
 
-def _start_worker(screen: Screen, gentle: bool) -> None:
-    global _screen
-    _screen = screen
+def _start_worker(reader: StepReader, gentle: bool) -> None:
+    global _reader
+    _reader = reader
     gc.disable()  # parsed JSON has no cycles, and looking for them is costly
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -82,4 +96,4 @@ def _end_with_parent() -> None:
 
 
 def _work(job: Job) -> Step:
-    return _packed_step(job, _screen)
+    return _reader.read(job)

@@ -24,7 +24,8 @@ class Writer:
         self._db, self._policy = db, policy
         self.history = HistoryWriter(db, policy)
         self._memory = RowWriter(db, "memory")
-        self._secrets: set[str] = set()  # a step that was under way when one was learnt may still hold it
+        self._learnt: dict[str, int] = {}  # secrets, each with the number that were known once it was added
+        self._to_remove: set[str] = set()  # those of which the index may hold a copy
 
     @property
     def pending_bytes(self) -> int:
@@ -32,7 +33,7 @@ class Writer:
 
     @property
     def has_learnt(self) -> bool:
-        return bool(self._secrets)
+        return bool(self._learnt)
 
     def begin(self) -> None:
         if not self._db.in_transaction:
@@ -43,16 +44,18 @@ class Writer:
             return
         self.history.rows.flush()
         self._memory.flush()
-        if self._secrets:
-            remove_copies(self._db, self.history, self._memory, self._secrets)
+        if self._to_remove:
+            remove_copies(self._db, self.history, self._memory, self._to_remove)
+            self._to_remove = set()
         self._db.commit()
 
     def learn(self, secrets: Collection[str]) -> None:
         """Every copy of these values goes with the next commit, and stays out from then on."""
-        if secrets:
+        if new := [value for value in secrets if value not in self._learnt]:
             self.begin()
-            self._policy.secrets.add(map(secret_print, secrets))
-            self._secrets.update(secrets)
+            self._policy.secrets.add(map(secret_print, new))
+            self._learnt |= dict.fromkeys(new, len(self._policy.secrets.facts()))
+            self._to_remove.update(new)
 
     def add_step(self, step: Step, *, derived: bool) -> None:
         self.begin()
@@ -60,6 +63,7 @@ class Writer:
         if step.is_restart:
             self._clear(file)
         self.learn(step.secrets)
+        self._to_remove.update(value for value, count in self._learnt.items() if count > step.secrets_known)
         is_withheld = step.is_withheld
         for chunk in step.chunks:
             if isinstance(chunk.owner, Note):
