@@ -53,7 +53,7 @@ def is_placeholder(value: str) -> bool:
 def is_words(value: str) -> bool:
     """True of `same-origin`, `userPassword` and `Uint8Array`; false of `hunter2` and of random letters."""
     if not value.isalpha():
-        value = compiled(_NUMBERED_NAME).sub("_", value).strip("!*&@$;")
+        value = compiled(_NUMBERED_NAME).sub("_", value).strip("!*&@$;:,.")
     if compiled(r"[\d!@\#$%^&*+~;=] | (?:[^\w\ ./:\x80-\U0010ffff-].{0,9}){3}").search(value):
         return False
     return not _has_odd_pairs(value, count=4, share=0.4)

@@ -283,3 +283,10 @@ def test_private_text_is_not_reported():
 def test_a_chosen_password_in_a_variable_takes_its_copies_along(value):
     text, secrets = find_and_redact(f'export DB_PASSWORD="{value}", so log in with {value}')
     assert value not in text and [secret.spreads for secret in secrets] == [True]
+
+
+@pytest.mark.parametrize(
+    "text", ["- **Password checked**: it is fine", "**Password reset**, as asked", "*Token: none*."]
+)
+def test_a_word_that_closes_markdown_emphasis_is_no_secret(text):
+    assert redact(text) == text

@@ -2,9 +2,9 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator
-from itertools import groupby
+from itertools import groupby, islice
 
-from klodmem._index import schema
+from klodmem._index import rowids, schema
 from klodmem._index.schema import Table
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.state import change_state
@@ -15,6 +15,7 @@ from klodmem._model import Corpus, Form, Passage, Source
 from klodmem._text.tokens import words
 
 _AT_ONCE = 200  # phrases in a query
+_ROWS_AT_ONCE = 1000
 _LOOKED_UP = 12  # words of a value, each of which costs FTS5 memory; the text decides about the rest
 _GLUE = ("", "-p", "\\n", "\\r", "\\t", "%20", "%22", "%3A", "%3D")  # makes one word with the start of a value
 
@@ -46,11 +47,19 @@ def _cleaned(
         ids.update(id for (id,) in db.execute(f"SELECT rowid FROM {table}_fts(?)", (any_phrase,)))
     snapshot = Snapshot(db)
     corpus: Corpus = "memory" if table == "memory" else "history"
-    for owner, found in groupby(snapshot.rows(sorted(ids)), key=lambda passage: passage.owner):
-        passages = snapshot.notes.passages(owner) if table == "memory" else found  # some headings have no words
+    for owner, own in _in_batches(sorted(ids)):
+        # A note is read whole, since some of its headings have no words.
+        passages = snapshot.notes.passages(owner) if table == "memory" else snapshot.rows(own)
         stored = snapshot.redactions.filled_in(corpus, owner, passages)
         if cleaned := [new for old in stored if (new := known.without_copies(old)) is not old]:
             yield owner, cleaned
+
+
+def _in_batches(ids: list[int]) -> Iterator[tuple[int, list[int]]]:
+    """Each is of one owner. A value that is made of common words may have many passages to look through."""
+    for owner, own in groupby(ids, key=rowids.owner_of):
+        while batch := list(islice(own, _ROWS_AT_ONCE)):
+            yield owner, batch
 
 
 def _clean_transcript(db: sqlite3.Connection, history: HistoryWriter, owner: int, first: Passage) -> None:
