@@ -6,8 +6,8 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from klodmem._index.schema import pack
@@ -55,7 +55,8 @@ def in_workers(jobs: list[Job], reader: StepReader, *, gentle: bool) -> Generato
     running: dict[Future[Step], int] = {}  # each with the bytes that it reads
 
     def submit(job: Job) -> None:
-        running[pool.submit(_work, job)] = _next_size(job)
+        with _interrupt_held_back():  # this may start a worker
+            running[pool.submit(_work, job)] = _next_size(job)
 
     with (
         suppress(BrokenExecutor, OSError),
@@ -70,6 +71,19 @@ def in_workers(jobs: list[Job], reader: StepReader, *, gentle: bool) -> Generato
             if (step := oldest.result()).has_more:
                 submit(step.job)
             yield step
+
+
+@contextmanager
+def _interrupt_held_back() -> Iterator[None]:
+    """A new process inherits this, and so prints no traceback if Ctrl-C comes before it can ignore it."""
+    if sys.platform == "win32":
+        yield
+    else:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _next_size(job: Job) -> int:
