@@ -55,13 +55,15 @@ def in_workers(jobs: list[Job], reader: StepReader, *, gentle: bool) -> Generato
     running: dict[Future[Step], int] = {}  # each with the bytes that it reads
 
     def submit(job: Job) -> None:
-        with _interrupt_held_back():  # this may start a worker
+        with _interrupt_held_back(), _safe_import_path():  # this may start a worker
             running[pool.submit(_work, job)] = _next_size(job)
 
-    with (
-        suppress(BrokenExecutor, OSError),
-        ProcessPoolExecutor(count, get_context("spawn"), _start_worker, (reader, gentle)) as pool,
-    ):
+    try:
+        with _safe_import_path():  # this starts multiprocessing's resource tracker
+            pool = ProcessPoolExecutor(count, get_context("spawn"), _start_worker, (reader, gentle))
+    except (OSError, NotImplementedError, ImportError):  # such as a Python with no semaphores
+        return
+    with suppress(BrokenExecutor, OSError), pool:
         while waiting or running:
             while waiting and (len(running) < 2 * count or sum(running.values()) < _AHEAD):
                 submit(waiting.popleft())
@@ -71,6 +73,21 @@ def in_workers(jobs: list[Job], reader: StepReader, *, gentle: bool) -> Generato
             if (step := oldest.result()).has_more:
                 submit(step.job)
             yield step
+
+
+@contextmanager
+def _safe_import_path() -> Iterator[None]:
+    """Keep the current folder off the import path of a Python that is started meanwhile.
+
+    That folder is a project, and may be a stranger's. A worker is sent this process's path anyway.
+    """
+    before = {name: os.environ.pop(name, None) for name in ("PYTHONSAFEPATH", "PYTHONPATH")}
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        del os.environ["PYTHONSAFEPATH"]
+        os.environ.update({name: value for name, value in before.items() if value is not None})
 
 
 @contextmanager
