@@ -33,5 +33,7 @@ os.environ.pop("NO_COLOR", None)
 os.environ["TZ"] = "UTC"
 time.tzset()
 with demo_engine() as engine:
-    picture = asyncio.run(screenshot(Browser(Finder(engine, "/demo/photo-api"), "uploads timing out")))
+    picture = asyncio.run(
+        screenshot(Browser(Finder(engine, "/demo/photo-api"), "uploads timing out"))
+    )
 PICTURE.write_text(self_contained(picture), encoding="utf-8")

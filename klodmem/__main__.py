@@ -3,6 +3,8 @@ import sys
 from klodmem._front.cli import main
 
 if not sys.flags.safe_path:
-    del sys.path[0]  # `python -m` puts the current folder there, and that may be a stranger's project
+    del sys.path[
+        0
+    ]  # `python -m` puts the current folder there, and that may be a stranger's project
 
 main()

@@ -58,7 +58,9 @@ class Places:
         self.ties = os.path.join(self.data, "ties.jsonl")
         self.saved = os.path.join(self.data, "notes")
         self.archive = os.path.join(self.data, "archive")
-        self.other_indexes = os.path.join(self.data, "indexes.txt")  # so that `forget` can reach them
+        self.other_indexes = os.path.join(
+            self.data, "indexes.txt"
+        )  # so that `forget` can reach them
         self.recalled = os.path.join(self.data, "recalled")
         self.models = os.path.join(self.data, "models")
 
@@ -93,7 +95,9 @@ def read_optional(path: str) -> bytes | None:
     except OSError as error:
         if isinstance(error, FileNotFoundError | NotADirectoryError) and not os.path.islink(path):
             return None
-        raise SettingsError(f"{path} cannot be read ({error.strerror}). Mend or remove it.") from error
+        raise SettingsError(
+            f"{path} cannot be read ({error.strerror}). Mend or remove it."
+        ) from error
 
 
 def load_settings(path: str) -> Settings:
@@ -149,7 +153,9 @@ def _settings(table: dict[str, Any], base: str) -> Settings:
 
 def _folders(key: str, table: dict[str, Any], base: str) -> tuple[str, ...]:
     value = table.get(key, [])
-    if not isinstance(value, list) or not all(isinstance(item, str) and item.strip() for item in value):
+    if not isinstance(value, list) or not all(
+        isinstance(item, str) and item.strip() for item in value
+    ):
         raise ValueError(f'`{key}` must be a list of folders, such as {key} = ["~/folder"]')
     if any(character < " " for item in value for character in item):
         raise ValueError(f"`{key}` holds a control character; put Windows paths in 'single quotes'")

@@ -27,6 +27,10 @@ class SettingsError(KlodmemError):
     """A settings or rules file cannot be used. Defaults could show what the user excluded, so work stops."""
 
 
+class BadRecordError(Exception):
+    """A record in an agent's file does not have the shape that its type calls for."""
+
+
 class StorageError(KlodmemError):
     """The index or the data folder cannot be read or written."""
 

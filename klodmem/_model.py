@@ -63,8 +63,16 @@ class Form(IntEnum):
 
     CARD = 28, "note", "note"  # a note's names as the heading, and its description as the text
     SECTION = 29, "note", "note"
-    POINTER = 30, "note", "note"  # a line of an index such as MEMORY.md, which links to the note in `file`
-    HEADING = 31, "note", "note"  # one with only deeper headings under it; it is shown, but not searched
+    POINTER = (
+        30,
+        "note",
+        "note",
+    )  # a line of an index such as MEMORY.md, which links to the note in `file`
+    HEADING = (
+        31,
+        "note",
+        "note",
+    )  # one with only deeper headings under it; it is shown, but not searched
 
 
 NOTE_FORMS = frozenset(form for form in Form if form.role == "note")
@@ -74,9 +82,13 @@ TURN_OPENERS = PROMPTS - {Form.ASIDE, Form.REFUSAL} | {Form.PLAN, Form.SCRIPTED}
 CALLS = frozenset(form for form in Form if form.kind == "call")
 COMMANDS = frozenset({Form.RUN, Form.SHIP})
 TOOL_TRAFFIC = CALLS | {form for form in Form if form.role == "tool"}
-FAILURES = frozenset({Form.ERROR, Form.REFUSAL, Form.NOTICE})  # as a call's result: it failed, or was declined
+FAILURES = frozenset(
+    {Form.ERROR, Form.REFUSAL, Form.NOTICE}
+)  # as a call's result: it failed, or was declined
 
-DESCRIBED = "\n# "  # in the text of a shell call, between the command and the agent's description of it
+DESCRIBED = (
+    "\n# "  # in the text of a shell call, between the command and the agent's description of it
+)
 
 
 class Source(StrEnum):
@@ -113,12 +125,14 @@ class Period(NamedTuple):
 ALWAYS = Period()
 
 
-class Launch(NamedTuple):
+class Workspace(NamedTuple):
     """Where a session was started, or what a note belongs to."""
 
     slug: str
     folder: str = ""  # empty where only the slug is known
-    repository: str = ""  # the one that the folder was seen to be part of, if that is another folder
+    repository: str = (
+        ""  # the one that the folder was seen to be part of, if that is another folder
+    )
 
 
 class Redaction(NamedTuple):
@@ -127,6 +141,24 @@ class Redaction(NamedTuple):
     digest: int
     kind: str
     line: int
+
+
+class Message(NamedTuple):
+    """One thing that was said or done in a session, whole and redacted."""
+
+    line: int
+    form: Form
+    text: str
+    time: int = 0  # 0 if the record has none
+    key: int = 0  # the record's identity, which its copies in forks and other folders share
+    link: int = 0  # ties a call to its result, and a prompt to its copies in the queue and the log
+    tool: str = ""
+    file: str = ""  # the file that a call reads or changes
+    branch: str = ""
+    is_excerpt: bool = False  # whether the archive kept only part of the text
+    redactions: tuple[Redaction, ...] = ()
+    id: int = 0  # in the index, that of its first passage
+    owner: int = 0  # in the index, the id of its transcript
 
 
 class Passage(NamedTuple):
@@ -174,7 +206,9 @@ class Transcript(NamedTuple):
     successor: str = ""  # the session in which it went on
     turn: Turn = Turn.ANSWERED
     is_scripted: bool = False  # a program ran it
-    is_kept: bool = False  # archived under `archive = true`, so that deleting its file does not drop it
+    is_kept: bool = (
+        False  # archived under `archive = true`, so that deleting its file does not drop it
+    )
     lost_a_prompt: bool = False  # to a forget rule
     rewound: tuple[Sequence[int], ...] = ()  # the first and last line of each turn that was undone
     withdrawn: tuple[int, ...] = ()  # lines of queued prompts that a later record replaced
@@ -183,10 +217,13 @@ class Transcript(NamedTuple):
     lines: int = 0
     rows: int = 0
     id: int = 0
+    remote: str = ""  # the address of its repository's remote
+    machine: str = ""  # the other machine that archived it; empty for this one
+    is_deleted: bool = False  # its agent has marked it so, though the file is still there
 
     @property
-    def launch(self) -> Launch:
-        return Launch(self.slug, self.cwd, self.repository)
+    def workspace(self) -> Workspace:
+        return Workspace(self.slug, self.cwd, self.repository)
 
     @property
     def family(self) -> str:
@@ -219,17 +256,18 @@ class Note(NamedTuple):
     time: int = 0
     size: int = 0
     id: int = 0
+    machine: str = ""  # the other machine that archived it; empty for this one
 
     @property
-    def launch(self) -> Launch:
-        return Launch(self.slug, self.folder)
+    def workspace(self) -> Workspace:
+        return Workspace(self.slug, self.folder)
 
     @property
     def file_name(self) -> str:
         return os.path.basename(self.path)
 
 
-class Found(NamedTuple):
+class SourceFile(NamedTuple):
     """A file worth indexing, as it looked when it was listed."""
 
     path: str
@@ -239,6 +277,7 @@ class Found(NamedTuple):
     slug: str = ""
     folder: str = ""  # for a note that a project holds or has chosen, that project
     title: str = ""  # for a session whose agent keeps its title in another file
+    is_deleted: bool = False  # for a session that its agent marks as deleted in another file
     device: int = 0
     inode: int = 0
     size: int = 0
@@ -295,3 +334,8 @@ class Notice(NamedTuple):
 
 def texts(notices: Sequence[Notice]) -> list[str]:
     return list(dict.fromkeys(notice.text for notice in notices))
+
+
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
+DAY_MS = 24 * HOUR_MS

@@ -12,7 +12,9 @@ KLODMEM = [sys.executable, "-m", "klodmem"]
 
 class Client:
     def __init__(self, command=KLODMEM, *, handshake=True, **options):
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options
+        )
         self._lines = queue.Queue()
         self._ids = itertools.count(1)
         threading.Thread(target=self._read, daemon=True).start()
@@ -48,7 +50,9 @@ class Client:
 
     def handshake(self):
         about = {"name": "test", "version": "1"}
-        self.info = self.request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=about)
+        self.info = self.request(
+            "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=about
+        )
         self.send(method="notifications/initialized")
 
     def call(self, tool, arguments, call_id=None):
@@ -56,7 +60,9 @@ class Client:
         return self.request("tools/call", name=tool, arguments=arguments, **meta)
 
     def _text(self, tool, query, call_id, arguments):
-        result = self.call(tool, {**({} if query is None else {"query": query}), **arguments}, call_id)
+        result = self.call(
+            tool, {**({} if query is None else {"query": query}), **arguments}, call_id
+        )
         assert not result.get("isError"), result
         return result["content"][0]["text"]
 

@@ -12,9 +12,13 @@ from tests.support import Home  # noqa: E402
 def scratch_environment(tmp_path, monkeypatch):
     """Keep every test, and every process it starts, away from the real home folder."""
     for name in list(os.environ):
-        if name.startswith(("CLAUDE", "KLODMEM_", "CODEX", "COPILOT", "PI_")):
+        if name.startswith(
+            ("CLAUDE", "KLODMEM_", "CODEX", "COPILOT", "PI_", "GEMINI", "OPENCODE", "XDG_")
+        ):
             monkeypatch.delenv(name)
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # else each command would compile klodmem anew
+    monkeypatch.delenv(
+        "PYTHONDONTWRITEBYTECODE", raising=False
+    )  # else each command would compile klodmem anew
     home = tmp_path / "home"
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))

@@ -74,7 +74,10 @@ class Session:
         if result := fields.pop("toolUseResult", None):  # as the client orders the keys
             own["toolUseResult"] = result
         envelope = {"cwd": self.cwd, "sessionId": self.id, "gitBranch": "main"}
-        return json.dumps({**fields, **own, **envelope, **fields}, separators=(",", ":")).encode() + b"\n"
+        return (
+            json.dumps({**fields, **own, **envelope, **fields}, separators=(",", ":")).encode()
+            + b"\n"
+        )
 
     def raw(self, data):
         with open(self.path, "ab") as file:
@@ -96,11 +99,19 @@ class Session:
 
     def call(self, tool, call_id=None, **arguments):
         self.last_call = call_id or f"toolu_{new_id()}"
-        return self.blocks({"type": "tool_use", "id": self.last_call, "name": tool, "input": arguments})
+        return self.blocks(
+            {"type": "tool_use", "id": self.last_call, "name": tool, "input": arguments}
+        )
 
     def result(self, content, *, error=False, call_id=None):
-        block = {"type": "tool_result", "tool_use_id": call_id or self.last_call, "content": content}
-        return self.user([{**block, "is_error": error}], toolUseResult={"stdout": content, "interrupted": False})
+        block = {
+            "type": "tool_result",
+            "tool_use_id": call_id or self.last_call,
+            "content": content,
+        }
+        return self.user(
+            [{**block, "is_error": error}], toolUseResult={"stdout": content, "interrupted": False}
+        )
 
     def run(self, command, output, *, error=False):
         self.call("Bash", command=command)
@@ -108,7 +119,10 @@ class Session:
 
     def edit(self, file, old, new, *, error=False):
         ref = self.call("Edit", file_path=f"{self.cwd}/{file}", old_string=old, new_string=new)
-        self.result("String to replace not found in file." if error else "The file has been updated.", error=error)
+        self.result(
+            "String to replace not found in file." if error else "The file has been updated.",
+            error=error,
+        )
         return ref
 
     def title(self, text):
@@ -132,7 +146,9 @@ class Session:
         with open(self.path, "ab") as file:
             for number in range(int(megabytes * 500)):
                 words = " ".join(f"w{(number * 31 + n * n) % 9973}" for n in range(300))
-                file.write(self.encode(type="assistant", message={"content": f"{word} n{number} {words}"}))
+                file.write(
+                    self.encode(type="assistant", message={"content": f"{word} n{number} {words}"})
+                )
 
 
 class Home:
@@ -144,7 +160,11 @@ class Home:
         self.index = self.data / "index.db"
 
     def session(self, project="app", *, name=None, days=0, root=None):
-        cwd = str(project) if os.path.isabs(project) or str(project).startswith("/") else f"/code/{project}"
+        cwd = (
+            str(project)
+            if os.path.isabs(project) or str(project).startswith("/")
+            else f"/code/{project}"
+        )
         name = name or new_id()
         path = (root or self.claude) / "projects" / slug(cwd) / f"{name}.jsonl"
         return Session(path, name, cwd, START + timedelta(days=days))
@@ -164,7 +184,13 @@ class Home:
 
     def log_prompt(self, session, text, **fields):
         moment = int(session.clock.timestamp() * 1000)
-        entry = {"display": text, "timestamp": moment, "project": session.cwd, "sessionId": session.id, **fields}
+        entry = {
+            "display": text,
+            "timestamp": moment,
+            "project": session.cwd,
+            "sessionId": session.id,
+            **fields,
+        }
         with open(self.claude / "history.jsonl", "a") as file:
             file.write(json.dumps(entry) + "\n")
 
@@ -191,7 +217,9 @@ class Home:
             data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
             yield path.name, data.decode(errors="replace").lower()
         with closing(sqlite3.connect(self.index)) as db:
-            bodies = db.execute("SELECT body FROM history UNION ALL SELECT body FROM memory").fetchall()
+            bodies = db.execute(
+                "SELECT body FROM history UNION ALL SELECT body FROM memory"
+            ).fetchall()
         yield "a row", "\n".join(from_body(body) for (body,) in bodies).lower()
 
     def holds(self, text):
@@ -202,9 +230,13 @@ class Home:
     def run(self, *arguments, status=0, stdin="", **options):
         options.setdefault("env", {**os.environ, "PYTHONIOENCODING": "utf-8"})
         command = [*KLODMEM, *map(str, arguments)]
-        done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", timeout=180, **options)
+        done = subprocess.run(
+            command, input=stdin, capture_output=True, encoding="utf-8", timeout=180, **options
+        )
         assert "Traceback" not in done.stderr, done.stderr
-        assert done.returncode in (status if isinstance(status, tuple) else (status,)), done.stdout + done.stderr
+        assert done.returncode in (status if isinstance(status, tuple) else (status,)), (
+            done.stdout + done.stderr
+        )
         return done.stdout + (done.stderr if done.returncode else "")
 
     def kill(self, moment, step, count, *arguments):
@@ -237,7 +269,9 @@ class Home:
         """As the tools give it."""
         request, engine = parse_request({"query": query, **arguments}, corpus), self.engine()
         if request.ref:
-            return render_page(engine.read(request, Caller(), prefer_notes=corpus == "memory"), Style())
+            return render_page(
+                engine.read(request, Caller(), prefer_notes=corpus == "memory"), Style()
+            )
         return render_results(engine.search([corpus], request, Caller()), Style())
 
     def refs(self, query=None, **arguments):
@@ -250,18 +284,31 @@ class Home:
         """The index as it stands answers exactly as one built from nothing under the same rules."""
 
         def answers():
-            listings = [self.ask(limit=100), self.ask(role="user", limit=100), self.ask(corpus="memory", limit=100)]
-            searches = [self.ask(q, corpus=corpus, limit=100) for q in queries for corpus in ("history", "memory")]
+            listings = [
+                self.ask(limit=100),
+                self.ask(role="user", limit=100),
+                self.ask(corpus="memory", limit=100),
+            ]
+            searches = [
+                self.ask(q, corpus=corpus, limit=100)
+                for q in queries
+                for corpus in ("history", "memory")
+            ]
             return [(answer["hits"], answer["sessions"]) for answer in listings + searches]
 
         before = answers()
         assert any(hits for hits, _ in before) or not any(self.projects.rglob("*.*"))
         self.delete_index()
         for (hits, sessions), (old_hits, old_sessions) in zip(answers(), before, strict=True):
-            assert [(h["ref"], h.get("count")) for h in hits] == [(h["ref"], h.get("count")) for h in old_hits]
+            assert [(h["ref"], h.get("count")) for h in hits] == [
+                (h["ref"], h.get("count")) for h in old_hits
+            ]
             assert (hits, sessions) == (old_hits, old_sessions)
 
 
 def mostly_slow(cases, quick):
     """Parameters of which the README's test command runs the first few, and `.ci/run` all."""
-    return [pytest.param(case, marks=[pytest.mark.slow] if at >= quick else []) for at, case in enumerate(cases)]
+    return [
+        pytest.param(case, marks=[pytest.mark.slow] if at >= quick else [])
+        for at, case in enumerate(cases)
+    ]

@@ -15,7 +15,9 @@ def read(name):
 
 def undocumented(page, names):
     quoted = " ".join(re.findall(r"`([^`\n]+)`", read(f"docs/{page}.md")))
-    return sorted(name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", quoted))
+    return sorted(
+        name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", quoted)
+    )
 
 
 def test_every_command_and_flag_is_documented():
@@ -31,7 +33,10 @@ def test_every_argument_and_setting_is_documented():
 
 
 def test_every_json_key_of_a_hit_is_documented(home):
-    assert undocumented("command-line", {key for hit in home.json("demo")["hits"] for key in hit}) == []
+    assert (
+        undocumented("command-line", {key for hit in home.json("demo")["hits"] for key in hit})
+        == []
+    )
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
@@ -39,7 +44,9 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
     for page in (ROOT / "README.md", *pages):
         for target, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", read(page)):
             headings = re.findall(r"(?m)^#+ (.*)", read(page.parent / target))
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
+            ]
     assert [page.name for page in pages if f"docs/{page.name}" not in read("README.md")] == []
 
 
@@ -49,8 +56,12 @@ def test_the_readmes_commands_run(home):
     s.call("Edit", file_path="/code/app/src/auth.py")
     s.result("connection refused", error=True)
     home.write(".claude.json", '{"mcpServers": {"klodmem": {"command": "klodmem"}}}')
-    commands = re.findall(r"(?m)^klodmem .*", "".join(re.findall(r"(?s)```sh\n(.*?)```", read("README.md"))))
+    commands = re.findall(
+        r"(?m)^klodmem .*", "".join(re.findall(r"(?s)```sh\n(.*?)```", read("README.md")))
+    )
     assert len(commands) > 5
     for command in commands:
         may_find_nothing = "--since" in command or "secrets" in command
-        assert home.run(*shlex.split(command, comments=True)[1:], status=(0, 1) if may_find_nothing else 0)
+        assert home.run(
+            *shlex.split(command, comments=True)[1:], status=(0, 1) if may_find_nothing else 0
+        )

@@ -18,7 +18,7 @@ from klodmem._intake.files import read_step
 from klodmem._intake.steps import Screen, fresh
 from klodmem._keep.fingerprints import KnownSecrets
 from klodmem._keep.rules import Rules
-from klodmem._model import Caller, Found, Source
+from klodmem._model import Caller, Source, SourceFile
 from klodmem._search.request import parse_request
 from tests.sources.agents import DIALECTS, start
 
@@ -27,7 +27,23 @@ PIECES = [
     </private> token= :// @ <system-reminder> <command-args> </command-args> <command-name>
     <bash-input> <task-notification> NOT NEAR( " “ * ' \\ / --- ``` # ## name: type: metadata:
     description: > | - [a](b.md) === : . .md 0 1 12 99999999999 2026-02-30 may 31 ~ %""".split(),
-    *(" ", " ", " ", "\n", "\n", "\r", "\t", "\0", "\x1b[", "\u0301", "\u00ad", "\u2028", "\ud83d", "\ufeff", "\ufdfa"),
+    *(
+        " ",
+        " ",
+        " ",
+        "\n",
+        "\n",
+        "\r",
+        "\t",
+        "\0",
+        "\x1b[",
+        "\u0301",
+        "\u00ad",
+        "\u2028",
+        "\ud83d",
+        "\ufeff",
+        "\ufdfa",
+    ),
 ]
 KEYS = """type message content text uuid timestamp cwd sessionId gitBranch isMeta id name input tool_use_id is_error
     attachment prompt operation aiTitle command file_path thinking display project pastedContents""".split()
@@ -39,7 +55,9 @@ def rounds():
     def generate(count):
         if seconds := float(os.environ.get("FUZZ_SECONDS", 0)):
             deadline = time.monotonic() + seconds
-            seeds = iter(lambda: random.getrandbits(32) if time.monotonic() < deadline else None, None)
+            seeds = iter(
+                lambda: random.getrandbits(32) if time.monotonic() < deadline else None, None
+            )
         else:
             seeds = range(count)
         return map(random.Random, seeds)
@@ -58,16 +76,32 @@ def value(rng, depth=0):
         return [value(rng, depth + 1) for _ in range(rng.randrange(3))]
     if choice > 5:
         return {key: value(rng, depth + 1) for key in rng.sample(KEYS, 4)}
-    return [text(rng), text(rng), rng.choice(TYPES), rng.choice([None, True, -1, 1e999, 10**30]), "9999-12-31"][choice]
+    return [
+        text(rng),
+        text(rng),
+        rng.choice(TYPES),
+        rng.choice([None, True, -1, 1e999, 10**30]),
+        "9999-12-31",
+    ][choice]
 
 
 def record(rng):
     def damaged(table):
         return table | {key: value(rng) for key in rng.sample(KEYS, rng.randrange(4))}
 
-    block = {"type": rng.choice(TYPES[6:9]), "text": text(rng), "content": text(rng), "input": value(rng), "id": "a"}
+    block = {
+        "type": rng.choice(TYPES[6:9]),
+        "text": text(rng),
+        "content": text(rng),
+        "input": value(rng),
+        "id": "a",
+    }
     message = damaged({"content": [damaged(block | {"name": "Bash", "tool_use_id": "a"})]})
-    table = {"type": rng.choice([*TYPES[:6], "user", "assistant"]), "message": message, "display": text(rng)}
+    table = {
+        "type": rng.choice([*TYPES[:6], "user", "assistant"]),
+        "message": message,
+        "display": text(rng),
+    }
     line = bytearray(json.dumps(damaged(table), separators=(",", ":")).encode())
     if rng.random() < 0.1:
         line[rng.randrange(len(line))] = rng.choice(b'"\\{}\xff\0,')
@@ -76,7 +110,9 @@ def record(rng):
 
 def read(path, source, agent="claude"):
     """All that is read of a file must be fit to store."""
-    step = read_step(fresh(Found(str(path), source, agent)), Screen(Rules(""), KnownSecrets([])))
+    step = read_step(
+        fresh(SourceFile(str(path), source, agent)), Screen(Rules(""), KnownSecrets([]))
+    )
     passages = [passage for chunk in step.chunks for passage in chunk.passages]
     for each in (*passages, *(chunk.owner for chunk in step.chunks)):
         assert "".join(field for field in each if isinstance(field, str)).encode()
@@ -91,8 +127,14 @@ def mutated(rng, item):
     if not (isinstance(item, dict | list) and item) or rng.random() < 0.1:
         return value(rng)
     if isinstance(item, dict) and rng.random() < 0.2:
-        return {rng.choice(["item", "error", "result", "source", "ordinal", *KEYS]): value(rng), **item}
-    item, place = item.copy(), rng.choice(list(item) if isinstance(item, dict) else range(len(item)))
+        return {
+            rng.choice(["item", "error", "result", "source", "ordinal", *KEYS]): value(rng),
+            **item,
+        }
+    item, place = (
+        item.copy(),
+        rng.choice(list(item) if isinstance(item, dict) else range(len(item))),
+    )
     item[place] = mutated(rng, item[place])
     return item
 
@@ -116,7 +158,9 @@ def test_each_agents_records_with_wrong_values(rounds, home, dialect):
     s.say("Done.")
     records, count = [json.loads(line) for line in s.path.read_bytes().splitlines()], 0
     for rng in rounds(150):
-        s.path.write_text("".join(json.dumps(rng.choice([each, mutated(rng, each)])) + "\n" for each in records))
+        s.path.write_text(
+            "".join(json.dumps(rng.choice([each, mutated(rng, each)])) + "\n" for each in records)
+        )
         count += len(read(s.path, Source.TRANSCRIPT, s.agent))
     assert count > 300
 
@@ -145,28 +189,46 @@ def test_queries(rounds, engine):
     found = 0
     for rng in rounds(60):
         corpus = rng.choice(["history", "memory"])
-        extra = {rng.choice(["project", "since", "file" if corpus == "history" else "type"]): text(rng, 3)}
+        extra = {
+            rng.choice(["project", "since", "file" if corpus == "history" else "type"]): text(
+                rng, 3
+            )
+        }
         with suppress(UsageError):
-            request = parse_request({"query": text(rng), **(extra if rng.random() < 0.2 else {})}, corpus)
+            request = parse_request(
+                {"query": text(rng), **(extra if rng.random() < 0.2 else {})}, corpus
+            )
             results = engine.search([corpus], request, Caller())
             found += results.size
-            assert json.dumps(results_data(results)) and len(render_results(results, Style()).encode()) > 10
+            assert (
+                json.dumps(results_data(results))
+                and len(render_results(results, Style()).encode()) > 10
+            )
             for hit in results.hits:
-                assert all(0 <= start < end <= len(hit.snippet.text) for start, end in hit.snippet.marks)
+                assert all(
+                    0 <= start < end <= len(hit.snippet.text) for start, end in hit.snippet.marks
+                )
     assert found > 40
 
 
 def test_refs(rounds, engine):
     read = 0
     for rng in rounds(80):
-        note = os.path.join(engine.places.claude, "projects", "-code-app", "memory", f"{rng.randrange(20)}.md")
+        note = os.path.join(
+            engine.places.claude, "projects", "-code-app", "memory", f"{rng.randrange(20)}.md"
+        )
         numbers = f"{rng.randrange(420)}-{rng.randrange(420)}"[: rng.randrange(8)]
-        ref = rng.choice(["12345678", "1", note, text(rng, 4)]) + rng.choice(["", ":" + numbers, text(rng, 3)])
+        ref = rng.choice(["12345678", "1", note, text(rng, 4)]) + rng.choice(
+            ["", ":" + numbers, text(rng, 3)]
+        )
         with suppress(UsageError, NotFoundError):
             request = parse_request({"ref": ref, "offset": rng.choice([0, 0, 3, 10**6])}, "history")
             page = engine.read(request, Caller())
             read += 1
-            assert json.dumps(page_data(page)) and 0 < len(render_page(page, Style()).encode()) <= 80_000
+            assert (
+                json.dumps(page_data(page))
+                and 0 < len(render_page(page, Style()).encode()) <= 80_000
+            )
     assert read > 10
 
 

@@ -33,14 +33,18 @@ def test_imports_point_down():
 
 
 def test_only_the_index_talks_to_its_database():
-    outside = {path.name for path, layer in modules() if layer != "_index" and "sqlite3" in imports(path)}
+    outside = {
+        path.name for path, layer in modules() if layer != "_index" and "sqlite3" in imports(path)
+    }
     assert outside == {"stems.py", "doctor.py"}  # each uses a database of its own, in memory
 
 
 def test_two_dependencies_and_a_search_imports_neither():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert [name.partition(">")[0] for name in declared] == ["mcp", "watchfiles"]
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "klodmem", "search", "x"], capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "klodmem", "search", "x"], capture_output=True
+    )
     imported = {line.rpartition(b"|")[2].strip().decode() for line in done.stderr.splitlines()}
     assert "sqlite3" in imported and not imported & {"mcp", "watchfiles", "numpy", "socket"}
 
@@ -48,10 +52,14 @@ def test_two_dependencies_and_a_search_imports_neither():
 def test_no_connection_leaves_the_index():
     def names(path):
         tree = ast.parse(path.read_text(encoding="utf-8"))
-        return {getattr(node, "attr", None) or getattr(node, "name", None) for node in ast.walk(tree)}
+        return {
+            getattr(node, "attr", None) or getattr(node, "name", None) for node in ast.walk(tree)
+        }
 
     reaching = {"db", "_db", "connect", "Connection", "execute"}
-    assert {path.name for path, layer in modules() if layer != "_index" and names(path) & reaching} == {
+    assert {
+        path.name for path, layer in modules() if layer != "_index" and names(path) & reaching
+    } == {
         "stems.py",
         "doctor.py",
     }

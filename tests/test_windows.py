@@ -12,15 +12,21 @@ from klodmem._front.cli.terminal import Terminal
 from tests.client import KLODMEM
 from tests.support import Session, eventually, new_id, refs, slug
 
-windows = pytest.mark.skipif(sys.platform != "win32", reason="only Windows refuses to replace an open file")
+windows = pytest.mark.skipif(
+    sys.platform != "win32", reason="only Windows refuses to replace an open file"
+)
 
 
 def test_a_drives_folder_is_one_project_in_any_case(home):
     written = []
     for folder in (r"C:\work\shop", r"c:\Work\Shop"):
         name = new_id()
-        s = Session(home.projects / slug(folder) / f"{name}.jsonl", name, folder, home.session().clock)
-        written.append(s.call("Edit", file_path=rf"{folder}\Cart.py", old_string=name, new_string="quokka"))
+        s = Session(
+            home.projects / slug(folder) / f"{name}.jsonl", name, folder, home.session().clock
+        )
+        written.append(
+            s.call("Edit", file_path=rf"{folder}\Cart.py", old_string=name, new_string="quokka")
+        )
     assert sorted(home.refs("quokka", project=r"C:\WORK\shop", group="none")) == sorted(written)
     assert sorted(home.refs(file=r"c:\work\shop\cart.py", group="none")) == sorted(written)
     assert [project["sessions"] for project in home.json("projects")["projects"]] == [2]
@@ -31,7 +37,9 @@ def test_a_drives_folder_is_one_project_in_any_case(home):
 def test_piped_output_is_utf8(home):
     home.memory("使用Redis缓存", "使用Redis缓存")
     done = subprocess.run(
-        [*KLODMEM, "search", "redis"], capture_output=True, env={**os.environ, "PYTHONIOENCODING": "cp1252"}
+        [*KLODMEM, "search", "redis"],
+        capture_output=True,
+        env={**os.environ, "PYTHONIOENCODING": "cp1252"},
     )
     assert "使用Redis缓存.md" in done.stdout.decode()
 

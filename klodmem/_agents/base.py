@@ -17,7 +17,7 @@ from klodmem._config import Places
 from klodmem._disk.files import printable
 from klodmem._disk.listing import Listing
 from klodmem._disk.projects import slug_of
-from klodmem._model import Caller, Form, Found, Source, Transcript, Turn
+from klodmem._model import Caller, Form, Source, SourceFile, Transcript, Turn
 from klodmem._text.keys import key, to_hex
 
 Record = dict[str, Any]
@@ -50,9 +50,13 @@ class Event(NamedTuple):
 class Reader(ABC):
     """Reads one file's records in order. It may be stopped after any of them, and made anew from `state`."""
 
-    replays: ClassVar[bool] = False  # whether the agent may write a record again, later in the same file
+    replays: ClassVar[bool] = (
+        False  # whether the agent may write a record again, later in the same file
+    )
 
-    def __init__(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> None:
+    def __init__(
+        self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
+    ) -> None:
         self.found = found
         self.state = state  # saved as JSON, so it must hold no text of the conversation
         self.transcript = transcript or self.start()
@@ -148,9 +152,13 @@ class Agent(ABC):
     title: ClassVar[str]  # in sentences
     variable: ClassVar[str]  # that moves its folder
     default_folder: ClassVar[str]  # below the home folder
-    history_pattern: ClassVar[str]  # matches something in its folder if, and only if, that holds its sessions
+    history_pattern: ClassVar[
+        str
+    ]  # matches something in its folder if, and only if, that holds its sessions
     instruction_files: ClassVar[tuple[str, ...]]  # in a project
-    side_files: ClassVar[tuple[str, ...]] = ()  # patterns in its folder, of files that hold text of its transcripts
+    side_files: ClassVar[
+        tuple[str, ...]
+    ] = ()  # patterns in its folder, of files that hold text of its transcripts
     registration: ClassVar[str]  # how to give it klodmem's server
     shell_variable: ClassVar[str]  # that it sets for the commands it runs
 
@@ -168,13 +176,17 @@ class Agent(ABC):
     def list_root(self, listing: Listing, places: Places, origin: str) -> None:
         """Add the files of its own folder, or of the extra root `origin`."""
 
-    def list_project(self, listing: Listing, places: Places, folder: str, *, is_launch: bool) -> None:
+    def list_project(
+        self, listing: Listing, places: Places, folder: str, *, is_launch: bool
+    ) -> None:
         """Add the notes that a folder on this machine holds or chooses. Sessions began in it, or only below it."""
         for name in self.instruction_files:
             listing.add_from_project(folder, name, Source.INSTRUCTIONS, self.name)
 
     @abstractmethod
-    def reader(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> Reader: ...
+    def reader(
+        self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
+    ) -> Reader: ...
 
     @abstractmethod
     def resume(self, transcript: Transcript) -> list[str]:
@@ -235,7 +247,9 @@ def milliseconds(value: Any) -> int:
     try:
         if isinstance(value, str):
             moment = datetime.fromisoformat(value)
-            time = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+            time = round(
+                (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000
+            )
         else:
             time = int(value * 1000 if value < 1e11 else value)
     except (ValueError, TypeError, OverflowError):

@@ -9,13 +9,26 @@ from klodmem._model import DESCRIBED, Form
 
 # Arguments shown first and without their name. Others keep theirs, which is how a secret one is recognised.
 _PLAIN_ARGUMENTS = (
-    *("file_path", "notebook_path", "command", "pattern", "query", "url", "path", "description", "subject"),
+    *(
+        "file_path",
+        "notebook_path",
+        "command",
+        "pattern",
+        "query",
+        "url",
+        "path",
+        "description",
+        "subject",
+    ),
     *("prompt", "plan", "question", "label", "content", "file_text", "new_source"),
 )
 _PLACE = {name: place for place, name in enumerate(_PLAIN_ARGUMENTS)}
 _NOISE_ARGUMENTS = frozenset({"replace_all", "timeout", "activeForm", "output_mode"})
 _REPLACEMENTS = (("old_string", "new_string"), ("old_str", "new_str"), ("oldText", "newText"))
-SEARCH_TOOLS = ("search_memory", "search_history")  # klodmem's. Each agent puts the server's name before them.
+SEARCH_TOOLS = (
+    "search_memory",
+    "search_history",
+)  # klodmem's. Each agent puts the server's name before them.
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)")
 
 
@@ -57,7 +70,11 @@ def tool_call(call: str, tool: str, arguments: object, form: Form) -> Event:
         form = Form.CALL
     if tool.endswith("create_pull_request"):
         form = Form.SHIP
-    path = arguments.get("file_path") or arguments.get("notebook_path") or arguments.get("planFilePath")
+    path = (
+        arguments.get("file_path")
+        or arguments.get("notebook_path")
+        or arguments.get("planFilePath")
+    )
     if form in (Form.EDIT, Form.READ):
         path = path or arguments.get("path")
     file = path[:1000] if isinstance(path, str) else ""

@@ -5,11 +5,21 @@ import re
 from typing import Any
 
 from klodmem._agents import calls
-from klodmem._agents.base import DECLINED, TYPED_COMMAND, Agent, Event, Reader, Record, file_stem, option, text_of
+from klodmem._agents.base import (
+    DECLINED,
+    TYPED_COMMAND,
+    Agent,
+    Event,
+    Reader,
+    Record,
+    file_stem,
+    option,
+    text_of,
+)
 from klodmem._config import Places
 from klodmem._disk.files import read_text
 from klodmem._disk.listing import Listing
-from klodmem._model import Form, Found, Source, Transcript
+from klodmem._model import Form, Source, SourceFile, Transcript
 
 _TOOLS = {
     **dict.fromkeys(("bash", "powershell"), Form.RUN),
@@ -57,14 +67,20 @@ class Copilot(Agent):
         sessions = os.path.join(root, "session-state")
         for session in listing.entries(sessions) if listing.enter_optional_root(sessions) else ():
             title = _TITLE.search(read_text(os.path.join(session.path, "workspace.yaml"), 8192))
-            like = Found(session.path, Source.TRANSCRIPT, self.name, origin, title=title[1] if title else "")
+            like = SourceFile(
+                session.path, Source.TRANSCRIPT, self.name, origin, title=title[1] if title else ""
+            )
             is_flat = session.name.endswith(".jsonl")  # as old versions kept it
-            listing.add(session.path if is_flat else os.path.join(session.path, "events.jsonl"), like)
-        notes = Found(root, Source.INSTRUCTIONS, self.name, origin)
+            listing.add(
+                session.path if is_flat else os.path.join(session.path, "events.jsonl"), like
+            )
+        notes = SourceFile(root, Source.INSTRUCTIONS, self.name, origin)
         listing.add_optional(notes._replace(path=os.path.join(root, "copilot-instructions.md")))
         listing.add_optional_tree(notes._replace(path=os.path.join(root, "instructions")))
 
-    def reader(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> Reader:
+    def reader(
+        self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
+    ) -> Reader:
         return _Events(found, transcript, state)
 
     def resume(self, transcript: Transcript) -> list[str]:
@@ -83,11 +99,15 @@ class _Events(Reader):
         kind, data = record["type"], record | (record.get("data") or {})
         is_subagent = bool(data.get("agentId") or data.get("parentToolCallId"))
         if kind == "user.message":
-            is_injected = data.get("isAutopilotContinuation") or text_of(data.get("source")).startswith("skill")
+            is_injected = data.get("isAutopilotContinuation") or text_of(
+                data.get("source")
+            ).startswith("skill")
             return [] if is_subagent or is_injected else [_prompt(data)]
         if kind == "assistant.message":
             form = Form.REPORT if is_subagent else Form.REPLY
-            reply = Event(form, text_of(data.get("content")), is_interim=bool(data.get("toolRequests")))
+            reply = Event(
+                form, text_of(data.get("content")), is_interim=bool(data.get("toolRequests"))
+            )
             return [Event(Form.THINKING, text_of(data.get("reasoningText"))), reply]
         if kind in _SAID:
             form, field = _SAID[kind]
@@ -127,7 +147,9 @@ class _Events(Reader):
             return Event(Form.ASIDE, text[answer.end() :], call)
         # A command that failed still has `success`. Its last line tells.
         last_line = max(text.rstrip().rfind("\n"), 0)
-        if (not tool or tool.endswith(("bash", "shell"))) and (status := _EXIT.search(text, last_line)):
+        if (not tool or tool.endswith(("bash", "shell"))) and (
+            status := _EXIT.search(text, last_line)
+        ):
             return calls.exited(call, text[: status.start()], int(status[1]))
         if status := (data.get("shellExecution") or {}).get("exitCode"):
             return calls.exited(call, text, status)
@@ -143,11 +165,17 @@ def _prompt(data: Record) -> Event:
 
 
 def _call(data: Record) -> list[Event]:
-    call, tool, arguments = str(data.get("toolCallId")), text_of(data.get("toolName")), data.get("arguments") or {}
+    call, tool, arguments = (
+        str(data.get("toolCallId")),
+        text_of(data.get("toolName")),
+        data.get("arguments") or {},
+    )
     if tool == "apply_patch":
         return calls.patch(call, tool, text_of(arguments) or text_of(list(arguments.values())))
     is_view = tool == "str_replace_editor" and arguments.get("command") == "view"
-    event = calls.tool_call(call, tool, arguments, Form.READ if is_view else _TOOLS.get(tool, Form.CALL))
+    event = calls.tool_call(
+        call, tool, arguments, Form.READ if is_view else _TOOLS.get(tool, Form.CALL)
+    )
     if tool in ("read_bash", "read_powershell"):
         return [event._replace(process=str(arguments.get("shellId") or arguments.get("sessionId")))]
     return [event]

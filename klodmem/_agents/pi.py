@@ -19,10 +19,18 @@ from klodmem._agents.base import (
 from klodmem._config import Places
 from klodmem._disk.files import read_json
 from klodmem._disk.listing import Listing
-from klodmem._model import Form, Found, Source, Transcript
+from klodmem._model import Form, Source, SourceFile, Transcript
 
 _TOOLS = {"bash": Form.RUN, "edit": Form.EDIT, "write": Form.EDIT, "read": Form.READ}
-_PASSED_OVER = ("model_change", "thinking_level_change", "custom", "custom_message", "label", "usage", "context_edit")
+_PASSED_OVER = (
+    "model_change",
+    "thinking_level_change",
+    "custom",
+    "custom_message",
+    "label",
+    "usage",
+    "context_edit",
+)
 _SKILL = re.compile(r'(?s)<skill name="([^"]+)" location="[^"]+">\n.*?\n</skill>\s*')
 _ATTACHED = re.compile(r'(?s)(?:<file name="[^"]+">.*?</file>\n)+')
 
@@ -34,18 +42,28 @@ class Pi(Agent):
     history_pattern = "sessions/--*/*.jsonl"
     instruction_files = ("AGENTS.md",)
     shell_variable = "PI_CODING_AGENT"
-    registration = 'add to AGENTS.md in its folder: To find past work, run `klodmem search "QUESTION"`.'
+    registration = (
+        'add to AGENTS.md in its folder: To find past work, run `klodmem search "QUESTION"`.'
+    )
 
     def list_root(self, listing: Listing, places: Places, origin: str) -> None:
         root = origin or self.folder(places)
         sessions = os.path.join(root, "sessions")
         if not origin:
-            chosen = os.path.expanduser(text_of(read_json(os.path.join(root, "settings.json")).get("sessionDir")))
-            sessions = places.named("PI_CODING_AGENT_SESSION_DIR", chosen if os.path.isabs(chosen) else sessions)
-        listing.add_sessions(Found(sessions, Source.TRANSCRIPT, self.name, origin))
-        listing.add_optional(Found(os.path.join(root, "AGENTS.md"), Source.INSTRUCTIONS, self.name, origin))
+            chosen = os.path.expanduser(
+                text_of(read_json(os.path.join(root, "settings.json")).get("sessionDir"))
+            )
+            sessions = places.named(
+                "PI_CODING_AGENT_SESSION_DIR", chosen if os.path.isabs(chosen) else sessions
+            )
+        listing.add_sessions(SourceFile(sessions, Source.TRANSCRIPT, self.name, origin))
+        listing.add_optional(
+            SourceFile(os.path.join(root, "AGENTS.md"), Source.INSTRUCTIONS, self.name, origin)
+        )
 
-    def reader(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> Reader:
+    def reader(
+        self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
+    ) -> Reader:
         return _Entries(found, transcript, state)
 
     def resume(self, transcript: Transcript) -> list[str]:
@@ -87,7 +105,9 @@ class _Entries(Reader):
             blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
             if message.get("stopReason") == "aborted":
                 self.interrupt()
-                blocks = [block for block in blocks if block["type"] != "toolCall"]  # these never ran
+                blocks = [
+                    block for block in blocks if block["type"] != "toolCall"
+                ]  # these never ran
             return [event for block in blocks for event in self._block(block)]
         if role == "toolResult":
             form = Form.ERROR if message.get("isError") else Form.OUTPUT
@@ -95,7 +115,9 @@ class _Entries(Reader):
         if role in ("custom", "hookMessage", "system") or message.get("excludeFromContext"):
             return []  # `!!command` is one that the user has kept from the model
         if role == "bashExecution":
-            output = calls.exited(TYPED_COMMAND, text_of(message.get("output")), message.get("exitCode"))
+            output = calls.exited(
+                TYPED_COMMAND, text_of(message.get("output")), message.get("exitCode")
+            )
             return [calls.typed_run(text_of(message.get("command"))), output]
         return self.unknown("role", role)
 
@@ -103,9 +125,15 @@ class _Entries(Reader):
         kind = block["type"]
         if kind == "toolCall":
             tool = text_of(block.get("name"))
-            return [calls.tool_call(str(block.get("id")), tool, block.get("arguments"), _TOOLS.get(tool, Form.CALL))]
+            return [
+                calls.tool_call(
+                    str(block.get("id")), tool, block.get("arguments"), _TOOLS.get(tool, Form.CALL)
+                )
+            ]
         if kind in ("text", "thinking"):
-            return [Event(Form.REPLY if kind == "text" else Form.THINKING, text_of(block.get(kind)))]
+            return [
+                Event(Form.REPLY if kind == "text" else Form.THINKING, text_of(block.get(kind)))
+            ]
         return self.unknown("block", kind)
 
 

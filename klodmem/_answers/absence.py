@@ -22,12 +22,16 @@ def advice(request: Request) -> Notice:
     return Notice(Topic.ADVICE, f"This may never have come up. Try {step}{fewer}.")
 
 
-def why_empty(snapshot: Snapshot, policy: Policy, corpora: Sequence[Corpus], request: Request) -> list[Notice]:
+def why_empty(
+    snapshot: Snapshot, policy: Policy, corpora: Sequence[Corpus], request: Request
+) -> list[Notice]:
     notices = [Notice(Topic.EMPTY, _reason(snapshot, corpus, request)) for corpus in corpora]
     if unread := [file for file in snapshot.problems() if file.problem]:
         text = f"{len(unread)} of the files could not be read; `klodmem status` names them."
         notices.append(Notice(Topic.PARTIAL, text))
-    if agents := [agent.title for agent in policy.unread_agents() if request.agent in ("", agent.name)]:
+    if agents := [
+        agent.title for agent in policy.unread_agents() if request.agent in ("", agent.name)
+    ]:
         text = f"This machine has history of {' and '.join(agents)}, which is not read. `klodmem agents on` adds it."
         notices.append(Notice(Topic.PARTIAL, text))
     return notices
@@ -35,7 +39,11 @@ def why_empty(snapshot: Snapshot, policy: Policy, corpora: Sequence[Corpus], req
 
 def _reason(snapshot: Snapshot, corpus: Corpus, request: Request) -> str:
     words = snapshot.words
-    if not (words.note_count() if corpus == "memory" else words.rows_in("history") + words.rows_in("tools")):
+    if not (
+        words.note_count()
+        if corpus == "memory"
+        else words.rows_in("history") + words.rows_in("tools")
+    ):
         return f"No {corpus} is indexed. `klodmem doctor` shows where klodmem looks."
     if request.offset:
         return f"There is no {corpus} hit at offset {request.offset}. Try a lower one."
@@ -47,9 +55,7 @@ def _reason(snapshot: Snapshot, corpus: Corpus, request: Request) -> str:
     if request.query and not tokens.words(request.query):
         return "Without a word, only operators such as ??= are found, and only in short texts. Add a word."
     if request.filters:
-        return (
-            f"No {corpus} matches within the filters ({', '.join(request.filters)}).{_dates(request)} Try without them."
-        )
+        return f"No {corpus} matches within the filters ({', '.join(request.filters)}).{_dates(request)} Try without them."
     if request.exact:
         return f"No {corpus} has that text as it is typed. Try without `exact`."
     return f"No {corpus} has any of these words." if request.query else f"No {corpus} to list."
@@ -58,17 +64,21 @@ def _reason(snapshot: Snapshot, corpus: Corpus, request: Request) -> str:
 def _dates(request: Request) -> str:
     """As they were understood, since 6m may have been meant as months."""
     given = {"since": request.since, "until": request.until}
-    moments = {name: time.localtime(moment / 1000) for name, moment in given.items() if name in request.filters}
-    return "".join(time.strftime(f" `{name}` is %Y-%m-%d %H:%M.", moment) for name, moment in moments.items())
+    moments = {
+        name: time.localtime(moment / 1000)
+        for name, moment in given.items()
+        if name in request.filters
+    }
+    return "".join(
+        time.strftime(f" `{name}` is %Y-%m-%d %H:%M.", moment) for name, moment in moments.items()
+    )
 
 
 def unread_excerpts(view: View, request: Request) -> list[Notice]:
     """For a reply that denies that history holds something."""
     scope = HistoryScope(view.snapshot, view.projects, request, view.asking)
     if scope.forms & TOOL_TRAFFIC and view.snapshot.filters.has_excerpts(scope.owners):
-        text = (
-            "Of long calls and outputs in deleted sessions, the archive has only excerpts. The rest was not searched."
-        )
+        text = "Of long calls and outputs in deleted sessions, the archive has only excerpts. The rest was not searched."
         return [Notice(Topic.PARTIAL, text)]
     return []
 

@@ -21,7 +21,9 @@ def asking_turn(snapshot: Snapshot, caller: Caller) -> AskingTurn:
     if any(t.turn in _UNDER_WAY and not t.subagent for t in members):
         return AskingTurn(caller.session, _starts(snapshot, members))
     if asker := _recent_asker(snapshot, caller):
-        return AskingTurn(asker.session, _starts(snapshot, _members(snapshot, asker.session), asker))
+        return AskingTurn(
+            asker.session, _starts(snapshot, _members(snapshot, asker.session), asker)
+        )
     return AskingTurn(caller.session, {})
 
 
@@ -37,17 +39,24 @@ def _recent_asker(snapshot: Snapshot, caller: Caller) -> Transcript | None:
     recent = [
         t
         for t in snapshot.transcripts.recent(_RECENT)
-        if t.modified > since and t.turn in _UNDER_WAY and caller.agent in ("", t.agent) and not t.origin
+        if t.modified > since
+        and t.turn in _UNDER_WAY
+        and caller.agent in ("", t.agent)
+        and not t.origin
     ]
     waiting = [t for t in recent if t.turn is Turn.ASKING]
     if not (caller.session or caller.call_id or caller.agent):  # Claude Code always says who it is
         return next((t for t in waiting if t.agent != CLAUDE.name), None)
     named = [t for t in recent if caller.session and caller.session in (t.session, t.subagent)]
-    nearby = [] if caller.session or caller.call_id else [t for t in recent if t.cwd == caller.folder]
+    nearby = (
+        [] if caller.session or caller.call_id else [t for t in recent if t.cwd == caller.folder]
+    )
     return next(iter(named + waiting + nearby), None)
 
 
-def _starts(snapshot: Snapshot, members: list[Transcript], asker: Transcript | None = None) -> dict[int, int]:
+def _starts(
+    snapshot: Snapshot, members: list[Transcript], asker: Transcript | None = None
+) -> dict[int, int]:
     starts, began = {}, 0
     for main in (t for t in members if not t.subagent):
         prompt = next(snapshot.latest(main, TURN_OPENERS), None)

@@ -4,11 +4,21 @@ from itertools import islice, takewhile
 
 from klodmem._answers.fixes import aftermath
 from klodmem._answers.reasons import request_behind
-from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message
+from klodmem._answers.results import HistoryHit, Hit, MemoryHit, ShownMessage
 from klodmem._answers.sessions import View, gist_of
 from klodmem._disk.files import printable
 from klodmem._index import rowids
-from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Note, Passage
+from klodmem._model import (
+    CALLS,
+    COMMANDS,
+    FAILURES,
+    PROMPTS,
+    TOOL_TRAFFIC,
+    TURN_OPENERS,
+    Form,
+    Note,
+    Passage,
+)
 from klodmem._search.projects import Project
 from klodmem._search.query.matcher import Span
 from klodmem._search.rank.matches import Match
@@ -44,7 +54,9 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
         kind=request.kind if request.kind in passage.form.kinds else passage.form.kind,
         quote=quote,
         fit=fit,
-        alike=tuple(view.ref(other.id, other.row.line) for other in match.alike.values() if other.row),
+        alike=tuple(
+            view.ref(other.id, other.row.line) for other in match.alike.values() if other.row
+        ),
         by_meaning=match.by_meaning,
         related=tuple(related_message(view, other, relation) for relation, other in related),
         is_rewound=transcript.was_rewound(passage.line),
@@ -57,7 +69,12 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
 
 def _quote(passage: Passage, marker: Marker, spans: list[Span] | None = None) -> Quote:
     lead = passage.tool if passage.form in CALLS else ""
-    is_code = passage.form in TOOL_TRAFFIC - {Form.REPORT, Form.SCRIPTED, Form.PROPOSAL, Form.DELEGATE}
+    is_code = passage.form in TOOL_TRAFFIC - {
+        Form.REPORT,
+        Form.SCRIPTED,
+        Form.PROPOSAL,
+        Form.DELEGATE,
+    }
     return Quote(passage.text, marker, spans, lead, is_code, is_cut_before=passage.part > 0)
 
 
@@ -68,7 +85,9 @@ def widened(view: View, passage: Passage, quote: Quote) -> Quote:
     reach = 1 if quote.is_code else _PARTS_AROUND
     before = islice(view.snapshot.before(passage.id), min(passage.part, reach))
     earlier = "".join(reversed([part.text for part in before]))
-    later = list(takewhile(lambda part: part.part, islice(view.snapshot.after(passage.id + 1), reach + 1)))
+    later = list(
+        takewhile(lambda part: part.part, islice(view.snapshot.after(passage.id + 1), reach + 1))
+    )
     shift, spans = len(earlier), quote.spans or []
     if earlier and not spans:  # the match must be looked for in this part
         spans = quote.marker.matcher.find(quote.text)
@@ -80,13 +99,19 @@ def widened(view: View, passage: Passage, quote: Quote) -> Quote:
     )
 
 
-def related_message(view: View, passage: Passage, relation: str, marker: Marker = NO_MARKS) -> Message:
+def related_message(
+    view: View, passage: Passage, relation: str, marker: Marker = NO_MARKS
+) -> ShownMessage:
     """A message to be shown with a hit. Of what was said, and of a command, more than a line may be given."""
     if passage.form is Form.EDIT:
         passage = passage._replace(text=_additions(passage.text))
     message = view.message(passage, LINE, relation)
     is_quoted = passage.form in COMMANDS or passage.form not in TOOL_TRAFFIC
-    return message._replace(quote=widened(view, passage, _quote(passage, marker))) if is_quoted else message
+    return (
+        message._replace(quote=widened(view, passage, _quote(passage, marker)))
+        if is_quoted
+        else message
+    )
 
 
 def _additions(edit: str) -> str:
@@ -97,7 +122,9 @@ def _additions(edit: str) -> str:
     return "\n".join([first, *added]) if added and is_diff else edit
 
 
-def _companion(view: View, passage: Passage, match: Match, request: Request) -> list[tuple[str, Passage]]:
+def _companion(
+    view: View, passage: Passage, match: Match, request: Request
+) -> list[tuple[str, Passage]]:
     """The request behind a call, or the reply to a question."""
     relation, other = "", None
     if match.made or (request.file and passage.form in CALLS):
@@ -116,7 +143,7 @@ def closing_reply(view: View, question: Passage) -> Passage | None:
 
 
 def project_of(view: View, note: Note) -> Project | None:
-    return view.projects.of(note.launch) if note.slug else None
+    return view.projects.of(note.workspace) if note.slug else None
 
 
 def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryHit:
@@ -127,7 +154,11 @@ def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryH
     if not (match.by_meaning or match.spans or marker.matcher.find(section.text)):
         # It matched by its name or by a heading above it.
         quote = Quote(f"{section.heading}: {section.text}".rstrip(": "), marker)
-    others = notes.with_ids({rowids.owner_of(other.id) for other in match.alike.values()}) if match.alike else []
+    others = (
+        notes.with_ids({rowids.owner_of(other.id) for other in match.alike.values()})
+        if match.alike
+        else []
+    )
     return MemoryHit(
         ref=f"{printable(note.path)}:{section.line}",
         note=note,

@@ -50,7 +50,9 @@ class StageWaits(NamedTuple):
 
 
 class Engine:
-    def __init__(self, places: Places, options: SyncOptions, stage_waits: StageWaits | None = None) -> None:
+    def __init__(
+        self, places: Places, options: SyncOptions, stage_waits: StageWaits | None = None
+    ) -> None:
         self.places = places
         self.index = FreshIndex(places, options)
         self.stage_waits = stage_waits or StageWaits()
@@ -68,7 +70,10 @@ class Engine:
         return Stages(self.places.models)
 
     def view(
-        self, work: Callable[[View], T], caller: Caller, is_empty: Callable[[T], bool] = lambda _: False
+        self,
+        work: Callable[[View], T],
+        caller: Caller,
+        is_empty: Callable[[T], bool] = lambda _: False,
     ) -> tuple[T, tuple[Notice, ...]]:
         """Run something on a fresh snapshot. Also returns what limits the truth of its result."""
 
@@ -78,7 +83,11 @@ class Engine:
         return self.index.read(run, is_empty)
 
     def search(
-        self, corpora: Sequence[Corpus], request: Request, caller: Caller, choice: Choice | None = None
+        self,
+        corpora: Sequence[Corpus],
+        request: Request,
+        caller: Caller,
+        choice: Choice | None = None,
     ) -> Results:
         def work(view: View) -> Results:
             fusion = self._fusion(request, choice or Choice())
@@ -86,11 +95,15 @@ class Engine:
             results = Search(view, request, self.weights, refine, policy=self.policy).run(corpora)
             if request.query:
                 results = with_sequels(view, request, results)
-                results = results._replace(is_short=not request.limit, is_ranked=request.order == "relevance")
+                results = results._replace(
+                    is_short=not request.limit, is_ranked=request.order == "relevance"
+                )
             return results._replace(notices=(*results.notices, *(fusion.notices if fusion else ())))
 
         if "history" not in corpora:
-            caller = Caller(caller.folder)  # no note holds the question, so the asking turn need not be found
+            caller = Caller(
+                caller.folder
+            )  # no note holds the question, so the asking turn need not be found
         results, notices = self.view(work, caller, lambda results: not results.size)
         return results._replace(notices=(*notices, *results.notices))
 
@@ -104,26 +117,44 @@ class Engine:
         embedders, reranker = self.stages.select(settings)
         stages = embedders if choice.vectors else [], reranker if choice.rerank else None
         return Fusion(
-            stages, self._tables, [request.query, *request.also], self.stage_waits, self.weights, keyword=choice.keyword
+            stages,
+            self._tables,
+            [request.query, *request.also],
+            self.stage_waits,
+            self.weights,
+            keyword=choice.keyword,
         )
 
     def read(
-        self, request: Request, caller: Caller, *, prefer_notes: bool = False, is_frugal: bool = False
+        self,
+        request: Request,
+        caller: Caller,
+        *,
+        prefer_notes: bool = False,
+        is_frugal: bool = False,
     ) -> Page | NotePage | Results:
         """Several notes of one name are listed. A frugal read, for a model, begins a long output with a short page."""
 
         def work(view: View) -> Page | NotePage | Results:
             ref = resolve(view.snapshot, request.ref, prefer_notes=prefer_notes)
             if isinstance(ref, HistoryRef):
-                return SessionReader(view, ref).read(request.offset, request.query, is_frugal=is_frugal)
+                return SessionReader(view, ref).read(
+                    request.offset, request.query, is_frugal=is_frugal
+                )
             first, *others = notes = distinct_notes(notes_at(view.snapshot, ref))
             if not others:
                 return read_note(view, first, ref.line, request.offset)
-            several = Notice(Topic.QUERY, f"{len(notes)} notes have that name. Read one by its path.")
-            return Results(hits=tuple(listed_note(view, note) for note in reversed(notes)), notices=(several,))
+            several = Notice(
+                Topic.QUERY, f"{len(notes)} notes have that name. Read one by its path."
+            )
+            return Results(
+                hits=tuple(listed_note(view, note) for note in reversed(notes)), notices=(several,)
+            )
 
         page, notices = self.view(work, Caller(caller.folder))
         is_unused = request.query and not (isinstance(page, Page) and page.is_at_match)
         if unused := ["query", *request.filters] if is_unused else request.filters:
-            notices += (Notice(Topic.QUERY, f"With `ref`, these are not used: {', '.join(unused)}."),)
+            notices += (
+                Notice(Topic.QUERY, f"With `ref`, these are not used: {', '.join(unused)}."),
+            )
         return page._replace(notices=(*notices, *page.notices))

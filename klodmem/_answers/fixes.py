@@ -24,16 +24,28 @@ class Aftermath(NamedTuple):
     remark: str  # what limits the truth of the related messages
 
 
-def aftermath(view: View, failure: Passage, repeats: Sequence[Passage] = (), query: str = "") -> Aftermath:
+def aftermath(
+    view: View, failure: Passage, repeats: Sequence[Passage] = (), query: str = ""
+) -> Aftermath:
     """For the line of a failure that the query is about. A repeat's fix counts only if it had that very line."""
     symptom = symptom_of(whole_text(view.snapshot, failure), query)
     if failure.form is not Form.ERROR or view.snapshot.partner(failure) is None:
         return _answer_to(view, failure, symptom)
     trail = follow(view, failure, symptom)
     if not trail.retry:
-        same = [other for other in repeats if symptom.signature in signatures(whole_text(view.snapshot, other))]
+        same = [
+            other
+            for other in repeats
+            if symptom.signature in signatures(whole_text(view.snapshot, other))
+        ]
         trails = [trail, *(follow(view, other, symptom) for other in same)]
-        trail = max(trails, key=lambda each: (each.has_passed, each.last_seen == trail.last_seen and each.vain_tries))
+        trail = max(
+            trails,
+            key=lambda each: (
+                each.has_passed,
+                each.last_seen == trail.last_seen and each.vain_tries,
+            ),
+        )
     return _fixed(view, trail) if trail.retry else _unsettled(view, trail)
 
 
@@ -41,7 +53,10 @@ def _fixed(view: View, trail: Trail) -> Aftermath:
     changes = likely_changes(view, trail)
     shown = sorted(changes[:_SHOWN], key=lambda row: row.id)
     related = [
-        ("said", explanation(view, trail, shown) if changes or trail.retry is Retry.CORRECTED else None),
+        (
+            "said",
+            explanation(view, trail, shown) if changes or trail.retry is Retry.CORRECTED else None,
+        ),
         ("then", None if changes else trail.advice),
         *(("changed", change) for change in shown if change != trail.run),
         ("worked" if trail.has_passed else "then", trail.run),
@@ -57,16 +72,25 @@ def _fixed(view: View, trail: Trail) -> Aftermath:
         doubts.append("passed later, with no change on record")
     is_pinned = bool(changes) and is_in_named_file(changes[0], trail.symptom)
     if len(changes) > _SHOWN:
-        doubts.append(f"{_SHOWN} of {len(changes)} changes" + ("" if is_pinned else "; the fix may be another"))
+        doubts.append(
+            f"{_SHOWN} of {len(changes)} changes"
+            + ("" if is_pinned else "; the fix may be another")
+        )
     elif changes and not is_pinned and any(row.form in TURN_OPENERS for row in trail.between):
         doubts.append("a new request came between")
-    return Aftermath([(name, row) for name, row in related if row], trail.has_passed or None, "; ".join(doubts))
+    return Aftermath(
+        [(name, row) for name, row in related if row], trail.has_passed or None, "; ".join(doubts)
+    )
 
 
 def _unsettled(view: View, trail: Trail) -> Aftermath:
     """No run shows that it went away, so only what came next, before another error or request, is told."""
-    soon = takewhile(lambda row: row.form not in TURN_OPENERS, islice(later(view, trail.last_seen), 4))
-    following = list(takewhile(lambda row: (view.snapshot.partner(row) or row).form is not Form.ERROR, soon))
+    soon = takewhile(
+        lambda row: row.form not in TURN_OPENERS, islice(later(view, trail.last_seen), 4)
+    )
+    following = list(
+        takewhile(lambda row: (view.snapshot.partner(row) or row).form is not Form.ERROR, soon)
+    )
     said = next((row for row in following if row.form not in CALLS), None)
     done = next((row for row in following if is_change(view, row)), None)
     related = [("then", row) for row in following if row in (said, done)]
@@ -82,12 +106,20 @@ def _answer_to(view: View, pasted: Passage, symptom: Symptom) -> Aftermath:
     answer = next(filter(is_substantial, reversed(replies)), replies[-1] if replies else None)
     trail = Trail(pasted, symptom, pasted, between=turn)
     changes = likely_changes(view, trail)[:1]
-    told = {explanation(view, trail, changes): "said", answer: "reply", next(iter(changes), None): "changed"}
+    told = {
+        explanation(view, trail, changes): "said",
+        answer: "reply",
+        next(iter(changes), None): "changed",
+    }
     related = [(told[row], row) for row in turn if row in told]
     again = next((row for row in later(view, pasted) if row.form in TURN_OPENERS), None)
     if again and symptom.signature in signatures(again.text):
-        return Aftermath([*related, ("then", again)], None, "the user met it again after this reply")
-    return Aftermath(related, None, "no run on record confirms the reply" if answer else "no reply on record")
+        return Aftermath(
+            [*related, ("then", again)], None, "the user met it again after this reply"
+        )
+    return Aftermath(
+        related, None, "no run on record confirms the reply" if answer else "no reply on record"
+    )
 
 
 def likely_changes(view: View, trail: Trail) -> list[Passage]:
@@ -106,7 +138,9 @@ def likely_changes(view: View, trail: Trail) -> list[Passage]:
         shared = wanted & telling_words(change.text[:1500])
         return is_mentioned, not change.file.endswith(".md"), len(shared), change.id
 
-    return sorted(in_file or _not_for_other_errors(view, trail, changes), key=likelihood, reverse=True)
+    return sorted(
+        in_file or _not_for_other_errors(view, trail, changes), key=likelihood, reverse=True
+    )
 
 
 def _not_for_other_errors(view: View, trail: Trail, changes: list[Passage]) -> list[Passage]:
@@ -123,7 +157,11 @@ def _not_for_other_errors(view: View, trail: Trail, changes: list[Passage]) -> l
     wanted = telling_words(trail.symptom.signature)
 
     def outside(spans: list[range]) -> list[Passage]:
-        return [row for row in changes if wanted & telling_words(row.text) or not any(row.id in span for span in spans)]
+        return [
+            row
+            for row in changes
+            if wanted & telling_words(row.text) or not any(row.id in span for span in spans)
+        ]
 
     # One change may have cured both this failure and the one before it.
     return outside(spans) or outside([span for span in spans if span.start > trail.failure.id])
@@ -132,7 +170,9 @@ def _not_for_other_errors(view: View, trail: Trail, changes: list[Passage]) -> l
 def _only_publishes(change: Passage) -> bool:
     """A commit or a push mends no code."""
     steps = shell.steps(shell.command_of(change)) if change.form in COMMANDS else []
-    return change.form is Form.SHIP or [step.operands[:1] for step in steps if step.may_change] == [["push"]]
+    return change.form is Form.SHIP or [step.operands[:1] for step in steps if step.may_change] == [
+        ["push"]
+    ]
 
 
 def _begins_with_a_change(run: Passage, failed: Passage) -> bool:
@@ -140,13 +180,18 @@ def _begins_with_a_change(run: Passage, failed: Passage) -> bool:
     if run.form not in COMMANDS:
         return False
     known = [step.words for step in shell.steps(shell.command_of(failed))]
-    return any(step.may_change and step.words not in known for step in shell.steps(shell.command_of(run))[:-1])
+    return any(
+        step.may_change and step.words not in known
+        for step in shell.steps(shell.command_of(run))[:-1]
+    )
 
 
 def explanation(view: View, trail: Trail, changes: Sequence[Passage]) -> Passage | None:
     """The reply, in the turn of the first change or right after the run, that says most about the symptom."""
     first = min((change.id for change in changes), default=0)
-    turn = max((row.id for row in trail.between if row.form in TURN_OPENERS and row.id < first), default=0)
+    turn = max(
+        (row.id for row in trail.between if row.form in TURN_OPENERS and row.id < first), default=0
+    )
     after = islice(later(view, trail.run), 1) if trail.run and trail.has_passed else ()
     replies = [row for row in (*trail.between, *after) if row.form is Form.REPLY and row.id > turn]
     wanted = telling_words(trail.symptom.context) - FILLER

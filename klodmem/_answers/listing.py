@@ -23,7 +23,9 @@ def list_sessions(view: View, request: Request) -> Results:
     end = request.offset + (request.limit or (_SESSIONS_OF_A_PERIOD if is_bounded else 10))
     found = list(islice(listed_sessions(view, request), None if is_bounded else end + 1))
     return Results(
-        sessions=_each_commit_once([view.overview(main, request.period) for main in found[request.offset : end]]),
+        sessions=_each_commit_once(
+            [view.overview(main, request.period) for main in found[request.offset : end]]
+        ),
         projects=_named_projects(view, request),
         more=len(found) > end,
         total=len(found) if is_bounded else 0,
@@ -31,10 +33,17 @@ def list_sessions(view: View, request: Request) -> Results:
 
 
 def listed_sessions(view: View, request: Request) -> Iterator[Transcript]:
-    snapshot, scope = view.snapshot, HistoryScope(view.snapshot, view.projects, request, view.asking)
+    snapshot, scope = (
+        view.snapshot,
+        HistoryScope(view.snapshot, view.projects, request, view.asking),
+    )
     seen = set() if request.session else set(snapshot.transcripts.successors)
-    for transcript in snapshot.transcripts.by_time(request.period, oldest=request.order == "oldest"):
-        if transcript.family in seen or (scope.owners is not None and transcript.id not in scope.owners):
+    for transcript in snapshot.transcripts.by_time(
+        request.period, oldest=request.order == "oldest"
+    ):
+        if transcript.family in seen or (
+            scope.owners is not None and transcript.id not in scope.owners
+        ):
             continue
         if not _has_past_in(view, transcript, request):
             continue
@@ -48,7 +57,9 @@ def listed_sessions(view: View, request: Request) -> Iterator[Transcript]:
 def _has_past_in(view: View, transcript: Transcript, request: Request) -> bool:
     """A session that has only just asked "where did I leave off?" is no answer to that."""
     snapshot, period = view.snapshot, request.period
-    if transcript.id in view.asking.starts and not next(snapshot.before(view.asking.end_of(transcript.id)), None):
+    if transcript.id in view.asking.starts and not next(
+        snapshot.before(view.asking.end_of(transcript.id)), None
+    ):
         return False
     if period.first <= transcript.first and transcript.last <= period.last:
         return True
@@ -66,7 +77,11 @@ def _each_commit_once(overviews: list[Overview]) -> tuple[Overview, ...]:
 
 
 def distinct_notes(notes: list[Note]) -> list[Note]:
-    return list({note_record(note): note for note in sorted(notes, key=note_precedence, reverse=True)}.values())
+    return list(
+        {
+            note_record(note): note for note in sorted(notes, key=note_precedence, reverse=True)
+        }.values()
+    )
 
 
 def list_notes(view: View, request: Request) -> Results:
@@ -91,7 +106,7 @@ def projects(view: View) -> list[ProjectOverview]:
     note_counts: Counter[Project] = Counter()
     last: dict[Project, int] = defaultdict(int)
     for activity in view.snapshot.transcripts.activity():
-        project = view.projects.of(activity.launch)
+        project = view.projects.of(activity.workspace)
         names[project] |= activity.sessions
         rows[project] += activity.rows
         last[project] = max(last[project], activity.last)

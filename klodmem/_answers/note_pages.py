@@ -4,7 +4,7 @@ from itertools import accumulate
 
 from klodmem._answers.describe import project_of
 from klodmem._answers.pages import PAGE
-from klodmem._answers.results import NotePage, Step
+from klodmem._answers.results import NotePage, ReadOn
 from klodmem._answers.sessions import View
 from klodmem._disk.files import printable
 from klodmem._model import Note
@@ -20,8 +20,8 @@ def read_note(view: View, note: Note, line: int, offset: int) -> NotePage:
     first = min(lines.index(start) + offset, len(lines) - 1) if start and sum(sizes) > PAGE else 0
     end = first + _fitting(sizes[first:])
 
-    def step_to(place: int) -> Step:
-        return Step(f"{printable(note.path)}:{lines[place]}", place - lines.index(lines[place]))
+    def step_to(place: int) -> ReadOn:
+        return ReadOn(f"{printable(note.path)}:{lines[place]}", place - lines.index(lines[place]))
 
     return NotePage(
         note=note,

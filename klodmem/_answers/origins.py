@@ -27,7 +27,9 @@ def find_origins(snapshot: Snapshot, scope: HistoryScope, request: Request) -> l
         short = commit[0][:7]
         told = _told(snapshot, scope, [Phrase.of(short, is_prefix=True), Phrase.of(short)])
         found = [
-            (row, made) for row, made in told if made.id.startswith(commit[0]) or commit[0].startswith(made.id or "-")
+            (row, made)
+            for row, made in told
+            if made.id.startswith(commit[0]) or commit[0].startswith(made.id or "-")
         ]
     else:
         return []
@@ -38,17 +40,25 @@ def find_origins(snapshot: Snapshot, scope: HistoryScope, request: Request) -> l
     return matches
 
 
-def _pulls(snapshot: Snapshot, scope: HistoryScope, number: str, url: str) -> list[tuple[Passage, Outcome]]:
+def _pulls(
+    snapshot: Snapshot, scope: HistoryScope, number: str, url: str
+) -> list[tuple[Passage, Outcome]]:
     """Each repository may have one of that number. A link to it counts only if its opening is not known."""
-    told = _told(snapshot, scope, [Phrase.of(f"pull {number}"), Phrase.of(f"merge_requests {number}")])
+    told = _told(
+        snapshot, scope, [Phrase.of(f"pull {number}"), Phrase.of(f"merge_requests {number}")]
+    )
     found = [
-        (row, made) for row, made in told if made.url and made.id == number and url.startswith(made.url if url else "")
+        (row, made)
+        for row, made in told
+        if made.url and made.id == number and url.startswith(made.url if url else "")
     ]
     opened = {made.url for _, made in found if not made.is_only_linked}
     return [(row, made) for row, made in found if not (made.is_only_linked and made.url in opened)]
 
 
-def _by_subject(snapshot: Snapshot, found: list[tuple[Passage, Outcome]], words: str) -> list[tuple[Passage, Outcome]]:
+def _by_subject(
+    snapshot: Snapshot, found: list[tuple[Passage, Outcome]], words: str
+) -> list[tuple[Passage, Outcome]]:
     """Of several with one number, the first is that whose session speaks most of the query's other words."""
     phrases = [Phrase.of(word) for word in topic_words(words)]
 
@@ -59,7 +69,9 @@ def _by_subject(snapshot: Snapshot, found: list[tuple[Passage, Outcome]], words:
     return sorted(found, key=lambda pair: -words_spoken(pair[0]))
 
 
-def _told(snapshot: Snapshot, scope: HistoryScope, phrases: list[Phrase]) -> list[tuple[Passage, Outcome]]:
+def _told(
+    snapshot: Snapshot, scope: HistoryScope, phrases: list[Phrase]
+) -> list[tuple[Passage, Outcome]]:
     lookup = Lookup([phrases], (Form.OUTPUT, Form.ERROR, Form.SHIPPED), scope.owners)
     ids = scope.admit(snapshot.words.find(lookup, _MOST_READ, oldest=True))
     rows = sorted(filter(scope.confirms, snapshot.rows(ids)), key=lambda row: row.time)

@@ -18,10 +18,16 @@ _MESSAGE = re.compile(
       | [ ](?:-[aqnsv]*m|--message)[ =]? (?: "(?!\$\()((?:[^"\\\n]|\\.)+) | '([^'\n]+) | (?<=[ =])(\w[^\s;&|]*) ) )"""
 )
 _IN_TEMPORARY_FOLDER = re.compile(r"[ =]/tmp\b|\bmktemp\b")
-_NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added to commit|Fast-forward|Already up to date")
-_PUSH_FAILED = re.compile(r"failed to push|Could not read from remote|has no upstream branch|unable to access")
+_NO_COMMIT = re.compile(
+    r"nothing (?:added )?to commit|no changes added to commit|Fast-forward|Already up to date"
+)
+_PUSH_FAILED = re.compile(
+    r"failed to push|Could not read from remote|has no upstream branch|unable to access"
+)
 _PULL_URL = re.compile(r"https?://[\w./:-]{1,200}/(?:pull|merge_requests)/(\d+)")
-_TITLE = re.compile(r"""(?:--title|-t|title:)[ =](?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|(\w[^\s;&|]*))""")
+_TITLE = re.compile(
+    r"""(?:--title|-t|title:)[ =](?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|(\w[^\s;&|]*))"""
+)
 _ESCAPED = re.compile(r"""\\(["`$\\])""")
 _SCRATCH = re.compile(r"\A(?:/private)?(?:/tmp|/var/folders|/var/tmp)/|[/\\](?:\.\w|AppData[/\\])")
 
@@ -34,11 +40,15 @@ class Outcome(NamedTuple):
     time: int
     url: str = ""  # empty for a commit
     is_only_linked: bool = False
-    redoes: str | None = None  # the subject of the commit that it amends or copies; empty for the one just before
+    redoes: str | None = (
+        None  # the subject of the commit that it amends or copies; empty for the one just before
+    )
 
     @property
     def deed(self) -> str:
-        verb = "linked PR #" if self.is_only_linked else "opened PR #" if self.url else "made commit "
+        verb = (
+            "linked PR #" if self.is_only_linked else "opened PR #" if self.url else "made commit "
+        )
         return f"{verb}{self.id} {self.subject}".strip()
 
     @property
@@ -52,9 +62,15 @@ class Work:
 
     def __init__(self, snapshot: Snapshot, team: list[Transcript], period: Period) -> None:
         self._snapshot, self._folder = snapshot, team[0].cwd
-        self.outcomes = distinct(outcome for member in team for outcome in outcomes_in(snapshot, member.id, period))
-        self._commands = snapshot.rows([id for each in team for id in snapshot.summaries.commands_run(each.id, period)])
-        self._changes = [edit for member in team for edit in snapshot.summaries.edited_files(member.id, period)]
+        self.outcomes = distinct(
+            outcome for member in team for outcome in outcomes_in(snapshot, member.id, period)
+        )
+        self._commands = snapshot.rows(
+            [id for each in team for id in snapshot.summaries.commands_run(each.id, period)]
+        )
+        self._changes = [
+            edit for member in team for edit in snapshot.summaries.edited_files(member.id, period)
+        ]
         for call in self._commands:
             paths = [path for path in changed_by(snapshot, call) if not self._is_scratch(path)]
             if paths and not self._failed_wholly(call):
@@ -78,16 +94,24 @@ class Work:
     def uncommitted(self) -> tuple[str, ...]:
         """Going on with a rebase or a merge commits the edits that resolved its conflicts."""
         times = [outcome.time for outcome in self.outcomes if not outcome.url]
-        times += [call.time for call, step in self._succeeded("--continue") if step.program == "git"]
+        times += [
+            call.time for call, step in self._succeeded("--continue") if step.program == "git"
+        ]
         committed = max(times, default=-1)
-        later = {path for path, time in self._changes if time > committed and not self._is_scratch(path)}
+        later = {
+            path for path, time in self._changes if time > committed and not self._is_scratch(path)
+        }
         return tuple(path for path in self.changed() if path in later)
 
     def open_pulls(self) -> tuple[str, ...]:
         """As far as this session tells. A merge that names no number is of the one that was opened last."""
         pulls = [outcome for outcome in self.outcomes if outcome.url]
         for call, step in [*self._succeeded("merge"), *self._succeeded("close")]:
-            if step.program in ("gh", "glab") and step.operands[:1] != ["issue"] and "--auto" not in step.words:
+            if (
+                step.program in ("gh", "glab")
+                and step.operands[:1] != ["issue"]
+                and "--auto" not in step.words
+            ):
                 earlier = [pull.id for pull in pulls if pull.time <= call.time]
                 closed = step.operands[2:3] or earlier[-1:]
                 pulls = [pull for pull in pulls if pull.id not in closed and pull.url not in closed]
@@ -96,7 +120,11 @@ class Work:
     def _succeeded(self, word: str) -> Iterator[tuple[Passage, shell.Step]]:
         """The steps that have this word, of commands that did not fail."""
         for call in self._commands:
-            if word in call.text and (result := self._snapshot.partner(call)) and result.form is Form.OUTPUT:
+            if (
+                word in call.text
+                and (result := self._snapshot.partner(call))
+                and result.form is Form.OUTPUT
+            ):
                 steps = shell.steps(whole_command(self._snapshot, call))
                 yield from ((call, step) for step in steps if word in step.words)
 
@@ -110,7 +138,9 @@ def outcomes_in(snapshot: Snapshot, owner: int, period: Period) -> list[Outcome]
     for rows in told.values():
         command = whole_command(snapshot, rows[0]) if rows[0].form is Form.SHIP else ""
         for outcome in _outcomes(command, [row for row in rows if row.form is not Form.SHIP]):
-            found.append(outcome if outcome.redoes is None else _in_place_of_original(outcome, found))
+            found.append(
+                outcome if outcome.redoes is None else _in_place_of_original(outcome, found)
+            )
     return distinct(outcome for outcome in found if outcome.subject or outcome.redoes is None)
 
 
@@ -118,7 +148,11 @@ def outcomes_told_by(snapshot: Snapshot, result: Passage) -> list[Outcome]:
     if result.form is Form.SHIPPED:
         return _outcomes("", [result])
     call = snapshot.partner(result)
-    return _outcomes(whole_command(snapshot, call), [result]) if call and call.form is Form.SHIP else []
+    return (
+        _outcomes(whole_command(snapshot, call), [result])
+        if call and call.form is Form.SHIP
+        else []
+    )
 
 
 def _in_place_of_original(commit: Outcome, found: list[Outcome]) -> Outcome:
@@ -126,7 +160,9 @@ def _in_place_of_original(commit: Outcome, found: list[Outcome]) -> Outcome:
     for at in reversed(range(len(found))):
         if not found[at].url and commit.redoes in ("", found[at].subject):
             original = found.pop(at)
-            return commit._replace(subject=commit.subject or original.subject, redoes=original.redoes)
+            return commit._replace(
+                subject=commit.subject or original.subject, redoes=original.redoes
+            )
     return commit._replace(redoes=commit.subject)
 
 
@@ -152,7 +188,9 @@ def _outcomes(command: str, results: list[Passage]) -> list[Outcome]:
         return []
     steps = shell.steps(command)
     git_words = {word for step in steps if step.program == "git" for word in step.words}
-    if "init" in git_words and _IN_TEMPORARY_FOLDER.search(command):  # an experiment, and no work on the project
+    if "init" in git_words and _IN_TEMPORARY_FOLDER.search(
+        command
+    ):  # an experiment, and no work on the project
         return []
     commits = _printed_commits(results)
     if not commits and git_words & {"commit", "-m"} and "--dry-run" not in git_words:
@@ -171,16 +209,26 @@ def _at(result: Passage, id: str, subject: str) -> Outcome:
 
 
 def _printed_commits(results: list[Passage]) -> list[Outcome]:
-    return [_at(result, hash, subject) for result in results for hash, subject in _COMMITTED.findall(result.text)]
+    return [
+        _at(result, hash, subject)
+        for result in results
+        for hash, subject in _COMMITTED.findall(result.text)
+    ]
 
 
 def _silent_commits(subjects: list[str], results: list[Passage]) -> list[Outcome]:
     """Git's line is missing after `-q`, behind a pipe and in the background, though a `git log` may follow."""
     output = "\n".join(result.text for result in results)
     logged = {subject.strip(): hash for hash, subject in reversed(_LOGGED.findall(output))}
-    has_failed = any(result.form in FAILURES for result in results) and not _PUSH_FAILED.search(output)
+    has_failed = any(result.form in FAILURES for result in results) and not _PUSH_FAILED.search(
+        output
+    )
     went_well = not (has_failed or _NO_COMMIT.search(output))
-    return [_at(results[0], logged.get(each, ""), each) for each in subjects if went_well or each in logged]
+    return [
+        _at(results[0], logged.get(each, ""), each)
+        for each in subjects
+        if went_well or each in logged
+    ]
 
 
 def _pulls(command: str, results: list[Passage]) -> list[Outcome]:

@@ -5,12 +5,22 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice, pairwise, takewhile
 
 from klodmem._agents import AGENTS
-from klodmem._answers.results import Message, Page, Resume, Session, Step
+from klodmem._answers.results import Page, ReadOn, Resume, Session, ShownMessage
 from klodmem._answers.sessions import View
 from klodmem._disk.projects import folder_with_slug, has_slug, repository_of
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Notice, Passage, Source, Topic, Transcript
+from klodmem._model import (
+    PROMPTS,
+    TOOL_TRAFFIC,
+    TURN_OPENERS,
+    Form,
+    Notice,
+    Passage,
+    Source,
+    Topic,
+    Transcript,
+)
 from klodmem._search.query.matcher import Matcher
 from klodmem._search.query.parse import parse_excluded
 from klodmem._search.refs import END, HistoryRef, copies_of
@@ -56,7 +66,9 @@ def _messages(passages: Iterator[Passage], *, forward: bool = True) -> Iterator[
         yield from map(joined, messages if forward else reversed(messages))
 
 
-def entries_in(snapshot: Snapshot, transcript: Transcript, first: int = 0, last: int = 0) -> Iterator[Passage]:
+def entries_in(
+    snapshot: Snapshot, transcript: Transcript, first: int = 0, last: int = 0
+) -> Iterator[Passage]:
     """The whole messages on these lines."""
     for message in _messages(snapshot.rows_from(transcript, first)):
         if last and message.line > last:
@@ -71,9 +83,9 @@ def choose_copy(snapshot: Snapshot, ref: HistoryRef) -> Transcript:
     return next(copy for copy in copies if copy.lines >= needed)
 
 
-def _as_message(view: View, passage: Passage) -> Message:
+def _as_message(view: View, passage: Passage) -> ShownMessage:
     transcript = view.snapshot.transcripts[passage.owner]
-    return Message(
+    return ShownMessage(
         ref=f"{view.handle(transcript.name)}:{passage.line}",
         form=passage.form,
         time=passage.time,
@@ -84,7 +96,7 @@ def _as_message(view: View, passage: Passage) -> Message:
     )
 
 
-def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[Message]]:
+def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[ShownMessage]]:
     """A session or a range, uncut."""
     transcript = choose_copy(view.snapshot, ref)
     passages = entries_in(view.snapshot, transcript, ref.first, ref.last or ref.first)
@@ -109,17 +121,25 @@ def resume_of(view: View, transcript: Transcript) -> Resume | None:
         return None
     agent = AGENTS[transcript.agent]
     environment = {agent.variable: transcript.origin} if transcript.origin else {}
-    return Resume(_folder_of(view.snapshot, transcript), tuple(agent.resume(transcript)), environment)
+    return Resume(
+        _folder_of(view.snapshot, transcript), tuple(agent.resume(transcript)), environment
+    )
 
 
 def _folder_of(snapshot: Snapshot, transcript: Transcript) -> str:
     """An agent files a session under the slug of its folder. A project may have moved, or a worktree be gone."""
     folder = transcript.cwd
     if not has_slug(folder, transcript.slug):
-        known = (launch.folder for launch in snapshot.transcripts.launches() if launch.slug == transcript.slug)
+        known = (
+            workspace.folder
+            for workspace in snapshot.transcripts.workspaces()
+            if workspace.slug == transcript.slug
+        )
         own = next((other for other in known if has_slug(other, transcript.slug)), "")
         folder = own or folder_with_slug(transcript.slug, os.path.abspath(os.sep)) or folder
-    return next(filter(os.path.isdir, (folder, transcript.repository, repository_of(folder))), folder)
+    return next(
+        filter(os.path.isdir, (folder, transcript.repository, repository_of(folder))), folder
+    )
 
 
 class SessionReader:
@@ -138,35 +158,45 @@ class SessionReader:
             page = self._outline(offset)
         continuation = _continuation(self._snapshot, self._transcript)
         if continuation.session != self._transcript.session:
-            page = page._replace(continued=Step(self._view.handle(continuation.name)))
+            page = page._replace(continued=ReadOn(self._view.handle(continuation.name)))
         return page
 
     # Messages as they are shown
 
-    def _unfolded(self, passage: Passage, room: int, offset: int = 0) -> Message:
+    def _unfolded(self, passage: Passage, room: int, offset: int = 0) -> ShownMessage:
         message = _as_message(self._view, passage)
         end = offset + _fitting(message.text[offset : offset + room], room)
-        rest = Step(message.ref, end) if end < len(message.text) else None
+        rest = ReadOn(message.ref, end) if end < len(message.text) else None
         return message._replace(text=message.text[offset:end], rest=rest)
 
-    def _shown(self, passage: Passage, room: int) -> Message:
+    def _shown(self, passage: Passage, room: int) -> ShownMessage:
         if passage.form not in _FOLDED:
             return self._unfolded(passage, room)
-        return self._unfolded(passage, _TOOL_TEXT)._replace(folded=self._view.message(passage, _ONE_LINE).text)
+        return self._unfolded(passage, _TOOL_TEXT)._replace(
+            folded=self._view.message(passage, _ONE_LINE).text
+        )
 
-    def _neighbours(self, passages: Iterable[Passage], focus: Passage, room: int, reach: int = _REACH) -> list[Message]:
+    def _neighbours(
+        self, passages: Iterable[Passage], focus: Passage, room: int, reach: int = _REACH
+    ) -> list[ShownMessage]:
         """On one side, the nearest first: what fits, and at least up to the next thing that was said."""
 
         def is_partner(passage: Passage) -> bool:
             return bool(passage.link) and passage.link == focus.link and passage.form in _FOLDED
 
         near = list(islice(passages, reach))
-        messages = [self._unfolded(each, _PARTNER) if is_partner(each) else self._shown(each, _ANSWER) for each in near]
+        messages = [
+            self._unfolded(each, _PARTNER) if is_partner(each) else self._shown(each, _ANSWER)
+            for each in near
+        ]
         needed = next((message.ref for message in messages if not message.folded), None)
-        least = max((place + 1 for place, message in enumerate(messages) if message.ref == needed), default=0)
+        least = max(
+            (place + 1 for place, message in enumerate(messages) if message.ref == needed),
+            default=0,
+        )
         return messages[: max(len(_within(messages, room)), least)]
 
-    def _filled(self, passages: Iterable[Passage]) -> list[Message]:
+    def _filled(self, passages: Iterable[Passage]) -> list[ShownMessage]:
         """As many as fit on a page. In a short range where nothing was said, the calls are what is asked for."""
         messages = _within((self._shown(passage, _FOCUS) for passage in passages), PAGE)
         if len(messages) <= _FEW and all(message.folded for message in messages):
@@ -182,23 +212,42 @@ class SessionReader:
             raise UsageError(f"`offset` must be below {len(text)}, the length of this message.")
         is_first_page = len(text) > _FOCUS and not offset
         is_at_match = is_first_page and bool(query)
-        room = _GLANCE if is_at_match or (is_first_page and is_frugal and focus.form in _FOLDED) else _FOCUS
+        room = (
+            _GLANCE
+            if is_at_match or (is_first_page and is_frugal and focus.form in _FOLDED)
+            else _FOCUS
+        )
         if is_at_match:
-            offset = place_of(text, Matcher(parse_excluded(" ".join(query.split()[:_QUERY_WORDS]))), room // 2)
+            offset = place_of(
+                text, Matcher(parse_excluded(" ".join(query.split()[:_QUERY_WORDS]))), room // 2
+            )
         message = self._unfolded(focus, room, offset)
         if offset or message.rest:
-            advice = " With `query`, the page starts where that matches." if room == _GLANCE and not query else ""
-            notices.append(f"Characters {offset} to {offset + len(message.text)} of {len(text)}.{advice}")
+            advice = (
+                " With `query`, the page starts where that matches."
+                if room == _GLANCE and not query
+                else ""
+            )
+            notices.append(
+                f"Characters {offset} to {offset + len(message.text)} of {len(text)}.{advice}"
+            )
         messages = [message._replace(rest=None)]
         if not offset:
             earlier = self._neighbours(self._before(focus.line), focus, _CLOSE)
             later = self._neighbours(self._after(focus.line), focus, _CLOSE)
             if focus.form in PROMPTS:
-                turn = takewhile(lambda passage: passage.form not in TURN_OPENERS, self._after(focus.line))
+                turn = takewhile(
+                    lambda passage: passage.form not in TURN_OPENERS, self._after(focus.line)
+                )
                 later = max(later, self._neighbours(turn, focus, _ANSWER, _SPAN), key=len)
             messages = [*reversed(earlier), *messages, *later]
         page = self._page_of(messages)
-        return page._replace(focus=message.ref, is_at_match=is_at_match, rest=message.rest, notices=_partial(*notices))
+        return page._replace(
+            focus=message.ref,
+            is_at_match=is_at_match,
+            rest=message.rest,
+            notices=_partial(*notices),
+        )
 
     def _at_line(self, line: int) -> tuple[Passage, list[str]]:
         """All that stands on a line, as one text. Copies of a session may have gone their own ways."""
@@ -206,15 +255,23 @@ class SessionReader:
         for copy in copies_of(self._snapshot, self._ref.handle):
             if copy.id != self._transcript.id:
                 keys = {passage.key for passage in found}
-                found += [each for each in entries_in(self._snapshot, copy, line, line) if each.key not in keys]
+                found += [
+                    each
+                    for each in entries_in(self._snapshot, copy, line, line)
+                    if each.key not in keys
+                ]
         if not found:
             raise self._nothing(line, line)
         notices = []
         if is_excerpt := any(passage.is_excerpt for passage in found):
-            notices.append("Only an excerpt is left of this message: the archive does not keep all of a long one.")
+            notices.append(
+                "Only an excerpt is left of this message: the archive does not keep all of a long one."
+            )
         if len({passage.owner for passage in found}) > 1:
             notices.append("Copies of this session differ at this line. Each one's text is shown.")
-        return found[0]._replace(text="\n\n".join(each.text for each in found), is_excerpt=is_excerpt), notices
+        return found[0]._replace(
+            text="\n\n".join(each.text for each in found), is_excerpt=is_excerpt
+        ), notices
 
     def _range(self) -> Page:
         first, last = self._ref.first, self._ref.last
@@ -226,34 +283,50 @@ class SessionReader:
             raise self._nothing(first, last)
         if self._ref.is_tail:
             start = _line_of(messages[-1])
-            notices = _partial(f"The page is full, so it starts at line {start}.") if start > first else ()
+            notices = (
+                _partial(f"The page is full, so it starts at line {start}.")
+                if start > first
+                else ()
+            )
             return self._page_of(messages[::-1])._replace(notices=notices)
         page, shown = self._page_of(messages), _line_of(messages[-1])
         if next(self._after(shown, last), None) is None:
             return page
-        rest = Step(f"{self._handle}:{shown + 1}-{last}")
+        rest = ReadOn(f"{self._handle}:{shown + 1}-{last}")
         return page._replace(after=rest, notices=_partial(f"The page is full at line {shown}."))
 
     def _outline(self, offset: int) -> Page:
         """What was asked, and the replies; in a long session, only the last reply of each turn."""
         transcript, snapshot, view = self._transcript, self._snapshot, self._view
         forms = {*PROMPTS, *TURN_OPENERS, Form.REPLY, Form.SUMMARY, Form.RECAP}
-        said = [passage for passage in snapshot.rows_from(transcript, forms=forms) if not passage.part]
+        said = [
+            passage for passage in snapshot.rows_from(transcript, forms=forms) if not passage.part
+        ]
         notices: tuple[Notice, ...] = ()
         if len(said) > _OUTLINE:
-            said = [this for this, then in pairwise(said) if not this.form is then.form is Form.REPLY] + said[-1:]
-            notices = _partial("The outline shows each prompt and the last reply to it. Read a range for the rest.")
+            said = [
+                this for this, then in pairwise(said) if not this.form is then.form is Form.REPLY
+            ] + said[-1:]
+            notices = _partial(
+                "The outline shows each prompt and the last reply to it. Read a range for the rest."
+            )
         if offset and offset >= len(said):
-            raise UsageError(f"`offset` must be below {len(said)}, the number of messages in this outline.")
-        subagents = {t.name for t in snapshot.transcripts.in_session(transcript.session) if t.parent == transcript.name}
+            raise UsageError(
+                f"`offset` must be below {len(said)}, the number of messages in this outline."
+            )
+        subagents = {
+            t.name
+            for t in snapshot.transcripts.in_session(transcript.session)
+            if t.parent == transcript.name
+        }
         end = offset + _OUTLINE
         messages = (view.message(passage, _ONE_LINE) for passage in said[offset:end])
         return self._page._replace(
             messages=tuple(message._replace(folded=message.text) for message in messages),
             overview=view.overview(transcript),
             subagents=tuple(map(view.handle, sorted(subagents))),
-            before=Step(self._handle, max(offset - _OUTLINE, 0)) if offset else None,
-            after=Step(self._handle, end) if end < len(said) else None,
+            before=ReadOn(self._handle, max(offset - _OUTLINE, 0)) if offset else None,
+            after=ReadOn(self._handle, end) if end < len(said) else None,
             notices=notices,
         )
 
@@ -267,29 +340,35 @@ class SessionReader:
     def _after(self, line: int, last: int = 0) -> Iterator[Passage]:
         return entries_in(self._snapshot, self._transcript, line + 1, last)
 
-    def _page_of(self, messages: list[Message]) -> Page:
+    def _page_of(self, messages: list[ShownMessage]) -> Page:
         before, after = self._around(_line_of(messages[0]), _line_of(messages[-1]))
         return self._page._replace(messages=tuple(messages), before=before, after=after)
 
-    def _around(self, first: int, last: int) -> tuple[Step | None, Step | None]:
+    def _around(self, first: int, last: int) -> tuple[ReadOn | None, ReadOn | None]:
         """The ranges before and after these lines. The one before fits a page, so paging back skips nothing."""
         before = after = None
         earlier = self._filled(islice(self._before(first), _SPAN))
         if earlier:
-            before = Step(f"{self._handle}:{_line_of(earlier[-1])}-{min(first - 1, self._transcript.lines)}")
+            before = ReadOn(
+                f"{self._handle}:{_line_of(earlier[-1])}-{min(first - 1, self._transcript.lines)}"
+            )
         if later := next(self._snapshot.rows_from(self._transcript, last + 1), None):
-            after = Step(f"{self._handle}:{last + 1}-{min(later.line + _SPAN, self._transcript.lines)}")
+            after = ReadOn(
+                f"{self._handle}:{last + 1}-{min(later.line + _SPAN, self._transcript.lines)}"
+            )
         return before, after
 
     def _nothing(self, first: int, last: int) -> NotFoundError:
         lines = f"line {first}" if first == last else f"lines {first}-{last}"
         nearby = " or ".join(step.ref for step in self._around(first, last) if step)
-        return NotFoundError(f"{self._handle} has no message at {lines}, or it was forgotten. Try {nearby}.")
+        return NotFoundError(
+            f"{self._handle} has no message at {lines}, or it was forgotten. Try {nearby}."
+        )
 
 
-def _within(messages: Iterable[Message], room: int) -> list[Message]:
+def _within(messages: Iterable[ShownMessage], room: int) -> list[ShownMessage]:
     """As many as fit, and at least one. The messages of one line stay together, since a ref cannot part them."""
-    taken: list[Message] = []
+    taken: list[ShownMessage] = []
     for _, group in groupby(messages, key=lambda message: message.ref):
         line = list(group)
         room -= sum(map(_cost, line))
@@ -303,10 +382,10 @@ def _partial(*texts: str) -> tuple[Notice, ...]:
     return tuple(Notice(Topic.PARTIAL, text) for text in texts)
 
 
-def _cost(message: Message) -> int:
+def _cost(message: ShownMessage) -> int:
     text = message.folded or message.text
     return len(text) + 2 * text.count("\n") + len(message.ref) + 20
 
 
-def _line_of(message: Message) -> int:
+def _line_of(message: ShownMessage) -> int:
     return int(message.ref.rpartition(":")[2])

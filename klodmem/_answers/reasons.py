@@ -11,10 +11,16 @@ from klodmem._search.topics import clauses, topic_words
 ASKING = PROMPTS | TURN_OPENERS
 _LOOKED_BACK = 12  # prompts
 _SHORT = 200  # characters; a longer prompt says something, whatever its words
-_FIGURE = re.compile(r"\d\.\d|\d{3}")  # a version or an amount, where a small number only picks from a list
+_FIGURE = re.compile(
+    r"\d\.\d|\d{3}"
+)  # a version or an amount, where a small number only picks from a list
 _EXCUSE = 3  # words that may stand beside "go on", as in "the wifi dropped"
-_GO_ON = re.compile(r"(?i)(?<!then )\b(?:continue|resume|proceed|go on|go ahead|carry on|keep going|try again|retry)\b")
-_WHERE_IT_WAS = frozenset("left off stopped task previous last ignore rest".split())  # as in "go on with the task"
+_GO_ON = re.compile(
+    r"(?i)(?<!then )\b(?:continue|resume|proceed|go on|go ahead|carry on|keep going|try again|retry)\b"
+)
+_WHERE_IT_WAS = frozenset(
+    "left off stopped task previous last ignore rest".split()
+)  # as in "go on with the task"
 
 
 def is_request(row: Passage) -> bool:
@@ -38,7 +44,9 @@ def _says_go_on(clause: str) -> bool:
 
 def request_behind(snapshot: Snapshot, call: Passage) -> Passage | None:
     requests = list(islice(_requests_before(snapshot, call), _LOOKED_BACK))
-    telling = (row for row in requests if not only_steers(row.text) and _still_applies(snapshot, row, call))
+    telling = (
+        row for row in requests if not only_steers(row.text) and _still_applies(snapshot, row, call)
+    )
     return next(telling, requests[0] if requests else None)
 
 
@@ -47,7 +55,11 @@ def _requests_before(snapshot: Snapshot, call: Passage) -> Iterator[Passage]:
     own = snapshot.transcripts[call.owner]
     if own.parent:
         parent = snapshot.transcripts.family_of(own)[0]
-        return (row for row in snapshot.latest(parent, ASKING) if is_request(row) and row.time <= own.first)
+        return (
+            row
+            for row in snapshot.latest(parent, ASKING)
+            if is_request(row) and row.time <= own.first
+        )
     requests = filter(is_request, snapshot.before(call.id, ASKING))
     return (row for row in requests if own.was_rewound(call.line) or not own.was_rewound(row.line))
 

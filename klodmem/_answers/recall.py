@@ -22,11 +22,17 @@ _FOLLOWED = 4  # and that are followed up
 _MOST_CHANGES = 4  # among more, there is no telling which one helped
 _QUOTED_WORDS = 6  # of a cause that a note must hold in a row
 _LABEL = re.compile(r"\A[\w.]*(?:error|exception|fatal): ")  # which a note may well leave out
-_SILENCING = re.compile(r"(?m)^\+.*(?:nolint|noqa|nosec|: ?ignore\b|-ignore\b|lint[-:]disable|#\[allow\()")
-_STATEMENT = re.compile(r"(?i)\b(?:I|is|was|\w+'s|\w{3,}ed)\b")  # "I have started Docker", rather than "run it again"
+_SILENCING = re.compile(
+    r"(?m)^\+.*(?:nolint|noqa|nosec|: ?ignore\b|-ignore\b|lint[-:]disable|#\[allow\()"
+)
+_STATEMENT = re.compile(
+    r"(?i)\b(?:I|is|was|\w+'s|\w{3,}ed)\b"
+)  # "I have started Docker", rather than "run it again"
 _ROUTINE = re.compile(r"\bgit (?!submodule|lfs|config)|fmt\b|format|prettier|--fix")
 # A file's name, unless it holds settings or is left over from a run. A linter's settings only silence it.
-_CODE = re.compile(r"lint|\w\.(?!(?:toml|ya?ml|json|ini|cfg|conf|env|example|local|xml|properties|lock|pid|db)\Z)\w+\Z")
+_CODE = re.compile(
+    r"lint|\w\.(?!(?:toml|ya?ml|json|ini|cfg|conf|env|example|local|xml|properties|lock|pid|db)\Z)\w+\Z"
+)
 
 
 class Cure(NamedTuple):
@@ -57,13 +63,21 @@ def _cure(view: View, cause: str, until: int) -> Cure | None:
     lookup = Lookup([[Phrase.of(word)] for word in tokens.words(cause)[:12]], [Form.ERROR])
     same = (
         row
-        for row in sorted(snapshot.rows(snapshot.words.find(lookup, _FAILURES)), key=lambda row: -row.time)
+        for row in sorted(
+            snapshot.rows(snapshot.words.find(lookup, _FAILURES)), key=lambda row: -row.time
+        )
         if row.time < until and snapshot.transcripts[row.owner].session != view.asking.session
-        if cause in causes(whole_text(snapshot, row)) and (snapshot.partner(row) or row).form in COMMANDS
+        if cause in causes(whole_text(snapshot, row))
+        and (snapshot.partner(row) or row).form in COMMANDS
     )
     for failure in islice(same, _FOLLOWED):
         trail = follow(view, failure, symptom_of(whole_text(snapshot, failure), cause))
-        if trail.run and trail.has_passed and trail.run.time < until and (steps := _steps(view, trail, trail.run)):
+        if (
+            trail.run
+            and trail.has_passed
+            and trail.run.time < until
+            and (steps := _steps(view, trail, trail.run))
+        ):
             return Cure(failure, steps, explanation(view, trail, steps))
     return None
 
@@ -73,23 +87,39 @@ def _steps(view: View, trail: Trail, run: Passage) -> list[Passage]:
     changes, symptom = likely_changes(view, trail), trail.symptom
     was_hard = bool(trail.vain_tries or trail.advice)
     if trail.retry is Retry.CORRECTED and not changes:
-        return [run] if was_hard or _only_adds(run, view.snapshot.partner(trail.failure) or run) else []
+        return (
+            [run]
+            if was_hard or _only_adds(run, view.snapshot.partner(trail.failure) or run)
+            else []
+        )
     if not changes:
-        return [row for row in trail.between[-2:] if row == trail.advice and _STATEMENT.search(row.text)]
+        return [
+            row for row in trail.between[-2:] if row == trail.advice and _STATEMENT.search(row.text)
+        ]
     if _SILENCING.search(changes[0].text):
         return []
     if is_in_named_file(changes[0], symptom):
         return changes[:1] if was_hard else []
     if len(changes) > _MOST_CHANGES:
         return []
-    if symptom.file or symptom.is_test or _names_a_line(whole_text(view.snapshot, trail.failure), changes[0]):
-        changes = [change for change in changes if _is_outside_the_code(change) or (was_hard and change.file)]
+    if (
+        symptom.file
+        or symptom.is_test
+        or _names_a_line(whole_text(view.snapshot, trail.failure), changes[0])
+    ):
+        changes = [
+            change
+            for change in changes
+            if _is_outside_the_code(change) or (was_hard and change.file)
+        ]
     return sorted(changes[:2], key=lambda row: row.id)
 
 
 def _names_a_line(output: str, edit: Passage) -> bool:
     """In the edited file, in whatever way the tool writes that."""
-    return bool(edit.file and re.search(re.escape(base_name(edit.file)) + r"\W{1,4}(?:line )?\d", output))
+    return bool(
+        edit.file and re.search(re.escape(base_name(edit.file)) + r"\W{1,4}(?:line )?\d", output)
+    )
 
 
 def _only_adds(corrected: Passage, failed: Passage) -> bool:

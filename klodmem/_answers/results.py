@@ -17,14 +17,14 @@ class Session(NamedTuple):
     parent: str = ""  # for a subagent, its session's handle
 
 
-class Step(NamedTuple):
+class ReadOn(NamedTuple):
     """What to ask for in order to read on."""
 
     ref: str
     offset: int = 0
 
 
-class Message(NamedTuple):
+class ShownMessage(NamedTuple):
     ref: str
     form: Form
     time: int
@@ -33,9 +33,11 @@ class Message(NamedTuple):
     is_rewound: bool = False
     is_excerpt: bool = False  # whether the archive kept only part of it
     branch: str = ""
-    rest: Step | None = None  # if the text is cut
+    rest: ReadOn | None = None  # if the text is cut
     folded: str = ""  # one line, if a page shows that in place of the text
-    quote: Quote | None = None  # if it is shown with a hit, and more of it may be given than one line
+    quote: Quote | None = (
+        None  # if it is shown with a hit, and more of it may be given than one line
+    )
 
 
 class HistoryHit(NamedTuple):
@@ -47,7 +49,9 @@ class HistoryHit(NamedTuple):
     fit: float
     alike: tuple[str, ...] = ()  # the refs that are folded into it
     by_meaning: bool = False
-    related: tuple[Message, ...] = ()  # the reply to a question, the fix for a failure, the reason for an edit
+    related: tuple[
+        ShownMessage, ...
+    ] = ()  # the reply to a question, the fix for a failure, the reason for an edit
     repeated_in: str = ""  # of a thought: the ref of its reply, if that is a hit too
     is_sought: bool = False  # of a command: the question asks for one, and this is the best
     is_rewound: bool = False
@@ -110,7 +114,7 @@ class Overview(NamedTuple):
     messages: int
     errors: int
     changed: tuple[str, ...]  # files, the most edited first
-    ending: Message | None  # the last substantial reply
+    ending: ShownMessage | None  # the last substantial reply
     commits: tuple[Made, ...]
     pulls: tuple[Made, ...]
     best: HistoryHit | None = None  # when a query led to it
@@ -155,16 +159,16 @@ class Page(NamedTuple):
     """Part of a session, or its outline."""
 
     session: Session
-    messages: tuple[Message, ...]
+    messages: tuple[ShownMessage, ...]
     resume: Resume | None
     focus: str = ""  # the ref that was asked for
     is_at_match: bool = False  # whether a query chose the part of its text
     overview: Overview | None = None
     subagents: tuple[str, ...] = ()
-    before: Step | None = None
-    after: Step | None = None
-    rest: Step | None = None  # of the text that was asked for
-    continued: Step | None = None  # the session in which this one went on
+    before: ReadOn | None = None
+    after: ReadOn | None = None
+    rest: ReadOn | None = None  # of the text that was asked for
+    continued: ReadOn | None = None  # the session in which this one went on
     notices: tuple[Notice, ...] = ()
 
 
@@ -173,6 +177,6 @@ class NotePage(NamedTuple):
     project: Project | None
     line: int
     text: str
-    before: Step | None = None
-    after: Step | None = None
+    before: ReadOn | None = None
+    after: ReadOn | None = None
     notices: tuple[Notice, ...] = ()

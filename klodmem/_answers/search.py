@@ -37,35 +37,67 @@ Refine = Callable[[Snapshot, Ranking, Repeats], Iterator[Match]]  # the optional
 _Stream = tuple[Ranking, Iterator[Match]]
 _GROUPED = 80  # matches that decide the order of sessions
 _JUDGED = 3  # hits that the header speaks of
-_LOOSENED = Notice(Topic.QUERY, "Nothing has that exact phrase or prefix, so its words were searched one by one.")
+_LOOSENED = Notice(
+    Topic.QUERY, "Nothing has that exact phrase or prefix, so its words were searched one by one."
+)
 
 
 class Search:
     def __init__(
-        self, view: View, request: Request, weights: Weights, refine: Refine | None = None, *, policy: Policy
+        self,
+        view: View,
+        request: Request,
+        weights: Weights,
+        refine: Refine | None = None,
+        *,
+        policy: Policy,
     ) -> None:
         self._view, self._snapshot, self._policy = view, view.snapshot, policy
         self._request, self._weights, self._refine = request, weights, refine
 
     def run(self, corpora: Sequence[Corpus]) -> Results:
         request = self._request
-        named = named_period(request.query) if "history" in corpora and request.period == ALWAYS else None
-        if named and request._replace(query="").lists_sessions and _asks_only_when(request, named.words):
+        named = (
+            named_period(request.query)
+            if "history" in corpora and request.period == ALWAYS
+            else None
+        )
+        if (
+            named
+            and request._replace(query="").lists_sessions
+            and _asks_only_when(request, named.words)
+        ):
             listed = request._replace(query="", since=named.period.first, until=named.period.last)
-            results = Search(self._view, listed, self._weights, policy=self._policy).run(["history"])
-            notice = Notice(Topic.QUERY, f'The question names only a time, so `since` and `until` are "{named.words}".')
+            results = Search(self._view, listed, self._weights, policy=self._policy).run(
+                ["history"]
+            )
+            notice = Notice(
+                Topic.QUERY,
+                f'The question names only a time, so `since` and `until` are "{named.words}".',
+            )
             return results._replace(notices=(notice, *results.notices))
         results = self._search(corpora) if request.query else self._browse(corpora[0])
         notices = [*results.notices, *self._limits(corpora, results)]
         if named and not request.exact:
-            notices.append(Notice(Topic.ADVICE, f'To keep to that time, set `since` and `until` to "{named.words}".'))
+            notices.append(
+                Notice(
+                    Topic.ADVICE,
+                    f'To keep to that time, set `since` and `until` to "{named.words}".',
+                )
+            )
         return results._replace(notices=tuple(notices), offset=request.offset)
 
     def _limits(self, corpora: Sequence[Corpus], results: Results) -> list[Notice]:
         """A reply may deny something only if it has looked everywhere."""
         request, is_poor = self._request, results.is_weak or not results.size
-        notices = [] if results.size else absence.why_empty(self._snapshot, self._policy, corpora, request)
-        denies = is_poor or any(n.topic is Topic.ABSENT_WORDS or n is _LOOSENED for n in results.notices)
+        notices = (
+            []
+            if results.size
+            else absence.why_empty(self._snapshot, self._policy, corpora, request)
+        )
+        denies = is_poor or any(
+            n.topic is Topic.ABSENT_WORDS or n is _LOOSENED for n in results.notices
+        )
         if "history" in corpora and request.query and denies:
             notices += absence.unread_excerpts(self._view, request)
         if "history" in corpora and (is_poor or request.lists_sessions):
@@ -77,7 +109,11 @@ class Search:
         if corpus == "memory":
             return listing.list_notes(view, request)
         if request.lists_sessions:
-            unused = (Notice(Topic.QUERY, "`without` is not used in a list of sessions."),) if request.without else ()
+            unused = (
+                (Notice(Topic.QUERY, "`without` is not used in a list of sessions."),)
+                if request.without
+                else ()
+            )
             return listing.list_sessions(view, request)._replace(notices=unused)
         scope = History(self._snapshot, view.projects, request, view.asking)
         named = [] if request.changed else parse_excluded(base_name(request.file))
@@ -95,7 +131,10 @@ class Search:
         matches = self._merged(streams)
         first = list(islice(matches, 1))
         if query.has_demands and not query.is_exact and not first:
-            streams = [self._stream(corpus, parse_query(wordings, strict=False), secrets) for corpus in corpora]
+            streams = [
+                self._stream(corpus, parse_query(wordings, strict=False), secrets)
+                for corpus in corpora
+            ]
             matches = self._merged(streams)
             notices.append(_LOOSENED)
         page, more = self._page(chain(first, matches))
@@ -105,7 +144,10 @@ class Search:
         notices += _stream_notices(streams, page, more)
         if judged.is_weak:
             notices.append(absence.advice(request))
-        hits = [describe(self._view, m, Marker.of(own), request, verdict.fit_of(own, m)) for own, m in paired]
+        hits = [
+            describe(self._view, m, Marker.of(own), request, verdict.fit_of(own, m))
+            for own, m in paired
+        ]
         return self._results(hits, more)._replace(
             query=one_line(clean(secrets.replaced(request.query)), 100),
             strength=judged.text,
@@ -128,7 +170,11 @@ class Search:
             match.is_redacted = True
         ranking, repeats = Ranking(snapshot, corpus, query, request, self._weights), Repeats()
         first = list(repeats.distinct([named]))
-        ranked = self._refine(snapshot, ranking, repeats) if self._refine else repeats.distinct(ranking.blocks())
+        ranked = (
+            self._refine(snapshot, ranking, repeats)
+            if self._refine
+            else repeats.distinct(ranking.blocks())
+        )
         return ranking, chain(first, ranked)
 
     def _merged(self, streams: list[_Stream]) -> Iterator[Match]:
@@ -138,7 +184,9 @@ class Search:
         def promise(match: Match) -> float:
             if self._request.order != "relevance":
                 return match.time if self._request.order == "newest" else -match.time
-            return verdict.fit_of(terms[match.corpus], match) * (1 if match.row else self._weights.note_first)
+            return verdict.fit_of(terms[match.corpus], match) * (
+                1 if match.row else self._weights.note_first
+            )
 
         return merge(*(matches for _, matches in streams), key=promise, reverse=True)
 
@@ -155,12 +203,16 @@ class Search:
     def _without_near_repeats(self, matches: Iterator[Match]) -> Iterator[Match]:
         """With no query, what was said most often comes first, and a mere "continue" last."""
         firsts = []
-        for first, *others in near_repeats(list(islice(matches, MOST_COMPARED)), lambda match: match.text):
+        for first, *others in near_repeats(
+            list(islice(matches, MOST_COMPARED)), lambda match: match.text
+        ):
             firsts.append(first)
             for other in others:
                 first.alike |= {other.record: other, **other.alike}
         if not self._request.query and self._request.order == "relevance":
-            firsts.sort(key=lambda match: (bool(topic_words(match.text)), len(match.alike)), reverse=True)
+            firsts.sort(
+                key=lambda match: (bool(topic_words(match.text)), len(match.alike)), reverse=True
+            )
         return chain(firsts, matches)
 
     def _best_of_each_session(self, matches: Iterator[Match]) -> Iterator[Match]:
@@ -171,18 +223,24 @@ class Search:
         for rank, match in enumerate(islice(matches, _GROUPED if is_ranked else 0)):
             best.setdefault(session := self._session_of(match), match)
             scores.setdefault(session, []).append(100 if match.made else 1 / (2 + rank))
-        yield from (best[session] for session in sorted(best, key=lambda session: -sum(scores[session][:4])))
+        yield from (
+            best[session] for session in sorted(best, key=lambda session: -sum(scores[session][:4]))
+        )
         for match in matches:
             if best.setdefault(self._session_of(match), match) is match:
                 yield match
 
     def _session_of(self, match: Match) -> str:
-        return self._listed_as(self._snapshot.transcripts[match.row.owner]).family if match.row else ""
+        return (
+            self._listed_as(self._snapshot.transcripts[match.row.owner]).family if match.row else ""
+        )
 
     def _listed_as(self, transcript: Transcript) -> Transcript:
         """A session that went on in another is listed as that one."""
         transcripts, seen = self._snapshot.transcripts, set()
-        while (successor := transcripts.successors.get(transcript.session)) and successor not in seen:
+        while (
+            successor := transcripts.successors.get(transcript.session)
+        ) and successor not in seen:
             seen.add(successor)
             transcript = next(iter(transcripts.in_session(successor)), transcript)
         return transcript
@@ -192,7 +250,9 @@ class Search:
             return Results(hits=tuple(hits), more=more)
         transcripts, period = self._snapshot.transcripts, self._request.period
         sessions = [
-            self._view.overview(transcripts.family_of(self._listed_as(hit.session.transcript))[0], period, hit)
+            self._view.overview(
+                transcripts.family_of(self._listed_as(hit.session.transcript))[0], period, hit
+            )
             for hit in hits
             if isinstance(hit, HistoryHit)
         ]
@@ -212,5 +272,9 @@ def _stream_notices(streams: list[_Stream], page: list[Match], more: bool) -> li
     for ranking, _ in streams:
         if (corpus := ranking.corpus.name) in shown or not page:
             own = verdict.term_notices(corpus, ranking.terms) + ranking.left_out(not more)
-            notices += [notice for notice in own if notice.topic is not Topic.ABSENT_WORDS or shown[:1] == [corpus]]
+            notices += [
+                notice
+                for notice in own
+                if notice.topic is not Topic.ABSENT_WORDS or shown[:1] == [corpus]
+            ]
     return notices

@@ -18,7 +18,9 @@ _LATEST = 3
 _SUBJECT_WORDS = 5
 _SAME_SUBJECT = 0.65  # of the weight of those words
 _MAIN_WORD = 0.25  # of the weight of those words, for one that alone names the subject
-_REPEATED = 0.2  # of a thought's words; the reply that follows it is shorter, and puts things otherwise
+_REPEATED = (
+    0.2  # of a thought's words; the reply that follows it is shorter, and puts things otherwise
+)
 _REPEATED_LATER = 0.6  # for a reply further on
 # A word, or a pair of CJK characters. It is slow to compile, so that waits until it is needed.
 _LONG_WORD = r"(?=([\u2e80-\ud7af]{2}))|([^\W\u2e80-\ud7af]{4,})"
@@ -30,15 +32,21 @@ _SAID = frozenset({Form.REPLY, Form.RECAP, Form.PROMPT, Form.ASIDE, Form.CORRECT
 def with_sequels(view: View, request: Request, results: Results) -> Results:
     hits = [hit for hit in results.hits if isinstance(hit, HistoryHit)]
     replies = [hit for hit in hits if hit.form is Form.REPLY]
-    least_fit = max(_SAME_ERROR * min(max((hit.fit for hit in results.hits), default=0), 1), _ANY_ERROR)
+    least_fit = max(
+        _SAME_ERROR * min(max((hit.fit for hit in results.hits), default=0), 1), _ANY_ERROR
+    )
     command = _command_sought(hits, request)
     described = list(results.hits)
     for rank, hit in enumerate(results.hits):
         if isinstance(hit, HistoryHit):
             if rank < _DEEP or hit is command:
-                hit = hit._replace(quote=widened(view, hit.passage, hit.quote), is_sought=hit is command)
+                hit = hit._replace(
+                    quote=widened(view, hit.passage, hit.quote), is_sought=hit is command
+                )
             if hit.form is Form.THINKING:
-                hit = hit._replace(repeated_in=next((reply.ref for reply in replies if _repeats(reply, hit)), ""))
+                hit = hit._replace(
+                    repeated_in=next((reply.ref for reply in replies if _repeats(reply, hit)), "")
+                )
             if request.kind == "error" and hit.fit < least_fit:  # its fix would read as the answer
                 hit = hit._replace(related=(), was_fixed=None, remark="may be another error")
             described[rank] = hit
@@ -53,7 +61,11 @@ def with_sequels(view: View, request: Request, results: Results) -> Results:
 def _command_sought(hits: list[HistoryHit], request: Request) -> HistoryHit | None:
     """The best command, if the question asks for one."""
     command = next((hit for hit in hits if hit.form in COMMANDS), None)
-    return command if command and (request.kind == "call" or parse_query([request.query]).wants_command) else None
+    return (
+        command
+        if command and (request.kind == "call" or parse_query([request.query]).wants_command)
+        else None
+    )
 
 
 def _shown_first(hits: list[Hit]) -> int:
@@ -84,21 +96,29 @@ def _with_last_word(view: View, hit: HistoryHit, request: Request) -> HistoryHit
     if (outcome := _outcome(view, passage)) and _is_in_force(view, hit, outcome, request):
         sequels.append(related_message(view, outcome, "after that"))
     known = (hit.repeated_in, *(message.ref for message in hit.related))
-    return hit._replace(related=(*hit.related, *(message for message in sequels if message.ref not in known)))
+    return hit._replace(
+        related=(*hit.related, *(message for message in sequels if message.ref not in known))
+    )
 
 
 def _outcome(view: View, passage: Passage) -> Passage | None:
     """A remark in the midst of work is settled by the end of its turn, and a proposal by the user's answer."""
     if closing := closing_reply(view, passage):
         return closing
-    if passage.form is Form.REPLY and view.snapshot.whole(passage)[-1].text.rstrip().endswith(("?", "？")):
+    if passage.form is Form.REPLY and view.snapshot.whole(passage)[-1].text.rstrip().endswith(
+        ("?", "？")
+    ):
         return next(view.snapshot.after(passage.id, PROMPTS), None)
     return None
 
 
 def _is_in_force(view: View, hit: HistoryHit, passage: Passage, request: Request) -> bool:
     is_past = passage.time <= request.until and passage.id < view.asking.end_of(passage.owner)
-    return is_past and passage.form in request.forms and not hit.session.transcript.was_rewound(passage.line)
+    return (
+        is_past
+        and passage.form in request.forms
+        and not hit.session.transcript.was_rewound(passage.line)
+    )
 
 
 def _last_word(view: View, hit: HistoryHit, request: Request) -> Passage | None:
@@ -131,4 +151,7 @@ def _subject(quote: Quote) -> dict[str, float]:
     spans = quote.spans or quote.marker.matcher.find(quote.text)
     words = {span.term: quote.text[span.start : span.end].lower() for span in spans}
     weight = quote.marker.emphasis
-    return {words[term]: weight[term] for term in sorted(words, key=lambda term: -weight[term])[:_SUBJECT_WORDS]}
+    return {
+        words[term]: weight[term]
+        for term in sorted(words, key=lambda term: -weight[term])[:_SUBJECT_WORDS]
+    }

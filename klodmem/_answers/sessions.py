@@ -1,7 +1,7 @@
 """Naming a session, and telling at a glance what was done in it."""
 
 from klodmem._answers.outcomes import Work
-from klodmem._answers.results import HistoryHit, Made, Message, Overview, Session
+from klodmem._answers.results import HistoryHit, Made, Overview, Session, ShownMessage
 from klodmem._answers.standing import LastTurn, Standing, last_turn
 from klodmem._answers.titles import title_of
 from klodmem._index.snapshot import Snapshot
@@ -21,7 +21,7 @@ class View:
 
     def __init__(self, snapshot: Snapshot, folder: str, asking: AskingTurn) -> None:
         self.snapshot, self.asking = snapshot, asking
-        self.projects = Projects(snapshot.transcripts.launches(), folder)
+        self.projects = Projects(snapshot.transcripts.workspaces(), folder)
         self._sessions: dict[int, Session] = {}
         self._handles: dict[str, str] = {}
 
@@ -35,24 +35,32 @@ class View:
 
     def session(self, transcript: Transcript) -> Session:
         if transcript.id not in self._sessions:
-            main = self.snapshot.transcripts.family_of(transcript)[0] if transcript.parent else transcript
+            main = (
+                self.snapshot.transcripts.family_of(transcript)[0]
+                if transcript.parent
+                else transcript
+            )
             named = transcript if main.parent else main
             self._sessions[transcript.id] = Session(
                 handle=self.handle(transcript.name),
                 transcript=transcript,
-                project=self.projects.of(transcript.launch),
+                project=self.projects.of(transcript.workspace),
                 title=title_of(self.snapshot, named, self.asking.end_of(named.id)),
                 parent=self.handle(transcript.parent) if transcript.parent else "",
             )
         return self._sessions[transcript.id]
 
-    def message(self, row: Passage, width: int, relation: str = "") -> Message:
+    def message(self, row: Passage, width: int, relation: str = "") -> ShownMessage:
         transcript = self.snapshot.transcripts[row.owner]
         text = one_line(unbold(gist_of(row, transcript)[: 20 * width]), width)
         ref = self.ref(row.id, row.line)
-        return Message(ref, row.form, row.time, text, relation, transcript.was_rewound(row.line))
+        return ShownMessage(
+            ref, row.form, row.time, text, relation, transcript.was_rewound(row.line)
+        )
 
-    def overview(self, transcript: Transcript, period: Period = ALWAYS, best: HistoryHit | None = None) -> Overview:
+    def overview(
+        self, transcript: Transcript, period: Period = ALWAYS, best: HistoryHit | None = None
+    ) -> Overview:
         snapshot = self.snapshot
         team = snapshot.transcripts.with_subagents(transcript)
         tally = snapshot.summaries.tally(transcript.id, period)
@@ -62,7 +70,9 @@ class View:
         whole = Period(transcript.first, transcript.last)
         return Overview(
             session=self.session(transcript),
-            active=whole if period == ALWAYS or not tally else snapshot.summaries.active(transcript.id, period),
+            active=whole
+            if period == ALWAYS or not tally
+            else snapshot.summaries.active(transcript.id, period),
             prompts=sum(tally[form] for form in PROMPTS),
             messages=tally.total(),
             errors=tally[Form.ERROR],
@@ -74,7 +84,7 @@ class View:
             standing=self._standing(turn, work) if turn else None,
         )
 
-    def _both_ends(self, reply: Passage) -> Message:
+    def _both_ends(self, reply: Passage) -> ShownMessage:
         """An answer starts with its result, and ends with what is left to do."""
         text = " ".join(visible(unbold(whole_text(self.snapshot, reply))).split())
         if len(text) > _START + _END:

@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 from klodmem._answers.reasons import ASKING, is_request, only_steers
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import CALLS, COMMANDS, TURN_OPENERS, Form, Passage, Period, Source, Transcript, Turn
+from klodmem._model import (
+    CALLS,
+    COMMANDS,
+    TURN_OPENERS,
+    Form,
+    Passage,
+    Period,
+    Source,
+    Transcript,
+    Turn,
+)
 from klodmem._search.changes import whole_command, whole_text
 from klodmem._text import shell
 
@@ -35,7 +45,9 @@ class Standing(NamedTuple):
     state: State
     request: str
     request_ref: str
-    follow_up: str  # the last thing typed after it, such as "yes" or a remark while the agent was busy
+    follow_up: (
+        str  # the last thing typed after it, such as "yes" or a remark while the agent was busy
+    )
     follow_up_ref: str
     last_call: str  # of a request that was not answered
     last_call_ref: str
@@ -58,7 +70,9 @@ class LastTurn(NamedTuple):
     branch: str
 
 
-def last_turn(snapshot: Snapshot, transcript: Transcript, end: int, period: Period) -> LastTurn | None:
+def last_turn(
+    snapshot: Snapshot, transcript: Transcript, end: int, period: Period
+) -> LastTurn | None:
     """As it stood at the end of a period, and before the id `end`."""
     if not (rows := _back_to_request(snapshot, transcript, end, period)):
         return None
@@ -80,7 +94,9 @@ def last_turn(snapshot: Snapshot, transcript: Transcript, end: int, period: Peri
     )
 
 
-def _back_to_request(snapshot: Snapshot, transcript: Transcript, end: int, period: Period) -> list[Passage]:
+def _back_to_request(
+    snapshot: Snapshot, transcript: Transcript, end: int, period: Period
+) -> list[Passage]:
     """The latest first."""
     rows = []
     for row in snapshot.before(end, ASKING | CALLS | {Form.REPLY, Form.RECAP}):
@@ -93,7 +109,9 @@ def _back_to_request(snapshot: Snapshot, transcript: Transcript, end: int, perio
     return rows
 
 
-def _state(snapshot: Snapshot, transcript: Transcript, rows: list[Passage], *, is_whole: bool) -> State:
+def _state(
+    snapshot: Snapshot, transcript: Transcript, rows: list[Passage], *, is_whole: bool
+) -> State:
     if transcript.source is Source.PROMPT_LOG:
         return State.UNKNOWN
     if is_whole and transcript.turn is not Turn.ANSWERED:
@@ -101,11 +119,19 @@ def _state(snapshot: Snapshot, transcript: Transcript, rows: list[Passage], *, i
     last = next((row for row in rows if row.form is not Form.RECAP), rows[0])
     if last.form is not Form.REPLY or _leads_on(last.text):
         return State.OPEN
-    return State.WAITING if whole_text(snapshot, last).rstrip("*_ \n").endswith("?") else State.ANSWERED
+    return (
+        State.WAITING
+        if whole_text(snapshot, last).rstrip("*_ \n").endswith("?")
+        else State.ANSWERED
+    )
 
 
 def _failed_run(snapshot: Snapshot, rows: list[Passage]) -> Passage | None:
-    runs = (row for row in rows if row.form in COMMANDS and not shell.only_looks(whole_command(snapshot, row)))
+    runs = (
+        row
+        for row in rows
+        if row.form in COMMANDS and not shell.only_looks(whole_command(snapshot, row))
+    )
     run = next(runs, None)
     result = snapshot.partner(run) if run else None
     return run if result and result.form is Form.ERROR else None

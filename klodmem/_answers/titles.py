@@ -52,19 +52,27 @@ def title_of(snapshot: Snapshot, transcript: Transcript, end: int) -> str:
     edit = next(filter(is_past, snapshot.rows_from(transcript, 0, [Form.EDIT])), None)
     if edit and topic_words(_NOT_PROSE.sub("", first)):
         return one_line(f"{_without_lead_in(first)} ({base_name(edit.file)})", _WIDTH)
-    replies = (row for row in snapshot.before(end, [Form.REPLY]) if not row.part and is_substantial(row))
+    replies = (
+        row for row in snapshot.before(end, [Form.REPLY]) if not row.part and is_substantial(row)
+    )
     if subject := _subject(next((row.text for row in replies), "")):
         return subject
     if edit:
         return one_line(f"Work on {base_name(edit.file)}", _WIDTH)
-    typed = next((row.text for row in snapshot.rows_from(transcript, 0, ASKING) if is_past(row)), "")
+    typed = next(
+        (row.text for row in snapshot.rows_from(transcript, 0, ASKING) if is_past(row)), ""
+    )
     return _without_lead_in(first or typed) or "(untitled)"
 
 
 def _made(snapshot: Snapshot, transcript: Transcript, end: int) -> Iterator[str]:
     """The titles of its pull requests, then the subjects of its commits."""
-    outcomes = [outcome for outcome in outcomes_in(snapshot, transcript.id, ALWAYS) if outcome.row < end]
-    yield from (outcome.subject for outcome in sorted(outcomes, key=lambda outcome: not outcome.url))
+    outcomes = [
+        outcome for outcome in outcomes_in(snapshot, transcript.id, ALWAYS) if outcome.row < end
+    ]
+    yield from (
+        outcome.subject for outcome in sorted(outcomes, key=lambda outcome: not outcome.url)
+    )
 
 
 def _subject_line(request: Passage) -> str:
@@ -89,6 +97,8 @@ def _without_lead_in(sentence: str) -> str:
     text = _NOT_PROSE.sub(lambda found: found[0] if "://" in found[0] else "", sentence[:_READ])
     rest = _LEAD_IN.sub("", text, count=1)
     first = rest.partition(" ")[0]
-    if rest != sentence.lstrip() and first.isalpha() and first[1:] == first[1:].lower():  # and no name from code
+    if (
+        rest != sentence.lstrip() and first.isalpha() and first[1:] == first[1:].lower()
+    ):  # and no name from code
         rest = rest[0].upper() + rest[1:].rstrip("?")
     return one_line(rest or sentence, _WIDTH)

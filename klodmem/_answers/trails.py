@@ -28,7 +28,9 @@ _NO_TRIAL = frozenset({"--abort", "--collect-only", "-DskipTests"})
 class Retry(Enum):
     SAME = auto()  # or its continuation, as in `git rebase --continue`
     CORRECTED = auto()
-    LIKELY = auto()  # a check that seems to include what failed, as `make test` does a build; or a filtered one
+    LIKELY = (
+        auto()
+    )  # a check that seems to include what failed, as `make test` does a build; or a filtered one
 
 
 class Trail(NamedTuple):
@@ -46,16 +48,28 @@ class Trail(NamedTuple):
     @property
     def advice(self) -> Passage | None:
         """The last thing that the user said meanwhile, beyond "go on"."""
-        return next((row for row in reversed(self.between) if row.form in PROMPTS and topic_words(row.text)), None)
+        return next(
+            (
+                row
+                for row in reversed(self.between)
+                if row.form in PROMPTS and topic_words(row.text)
+            ),
+            None,
+        )
 
 
 def later(view: View, start: Passage) -> Iterator[Passage]:
     """The calls and messages that follow, also in the session that carried this one on."""
     snapshot = view.snapshot
     successor = snapshot.transcripts[start.owner].successor
-    continued = [t for t in snapshot.transcripts.in_session(successor) if not t.parent] if successor else []
+    continued = (
+        [t for t in snapshot.transcripts.in_session(successor) if not t.parent] if successor else []
+    )
     streams = [snapshot.after(start.id + 1, _FOLLOWED)]
-    streams += [(row for row in snapshot.rows_from(t, 0, _FOLLOWED) if row.time > start.time) for t in continued[:1]]
+    streams += [
+        (row for row in snapshot.rows_from(t, 0, _FOLLOWED) if row.time > start.time)
+        for t in continued[:1]
+    ]
     past = takewhile(lambda row: row.id < view.asking.end_of(row.owner), chain(*streams))
     return islice((row for row in past if not row.part), _AHEAD)
 
@@ -87,12 +101,16 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
             if retry is not Retry.LIKELY:
                 return trail
         elif symptom.signature in signatures(output := whole_text(view.snapshot, result)):
-            was_tried = any(is_change(view, other) and _may_bear_on(other, symptom) for other in between)
+            was_tried = any(
+                is_change(view, other) and _may_bear_on(other, symptom) for other in between
+            )
             trail, between = Trail(failure, symptom, result, trail.vain_tries + was_tried), []
             continue
         elif not trail.retry:
             was_changed = any(is_change(view, other) for other in (*between, row))
-            is_hidden = not symptom.file and symptom_of(output).file  # by code that does not compile
+            is_hidden = (
+                not symptom.file and symptom_of(output).file
+            )  # by code that does not compile
             if retry is Retry.CORRECTED or (was_changed and not is_hidden):
                 trail = trail._replace(between=tuple(between), retry=retry, run=row)
         between.append(row)
@@ -105,7 +123,9 @@ def _passed(view: View, trail: Trail, between: list[Passage], run: Passage, retr
         return trail if retry is Retry.LIKELY else trail._replace(retry=Retry.SAME)
     if retry is Retry.LIKELY and not any(is_change(view, row) for row in (*between, run)):
         return trail
-    if trail.run and not _only_swapped_it(view, trail, trail.run, between[len(trail.between) + 1 :]):
+    if trail.run and not _only_swapped_it(
+        view, trail, trail.run, between[len(trail.between) + 1 :]
+    ):
         return trail._replace(retry=retry, run=run, has_passed=True)
     return trail._replace(between=tuple(between), retry=retry, run=run, has_passed=True)
 
@@ -116,7 +136,9 @@ def _only_swapped_it(view: View, trail: Trail, run: Passage, since: list[Passage
     next_line = symptom_of(whole_text(view.snapshot, _result_of(view, run) or run), line).signature
     differing = telling_words(line) - telling_words(next_line)
     is_alike = len(differing) <= len(telling_words(line)) / 2
-    return is_alike and any(differing & telling_words(_added_by(row)) for row in since if is_change(view, row))
+    return is_alike and any(
+        differing & telling_words(_added_by(row)) for row in since if is_change(view, row)
+    )
 
 
 def _added_by(change: Passage) -> str:
@@ -124,7 +146,9 @@ def _added_by(change: Passage) -> str:
 
 
 def is_change(view: View, row: Passage) -> bool:
-    is_active = row.form is Form.EDIT or (row.form in COMMANDS and shell.may_change(shell.command_of(row)))
+    is_active = row.form is Form.EDIT or (
+        row.form in COMMANDS and shell.may_change(shell.command_of(row))
+    )
     return is_active and (view.snapshot.partner(row) or row).form not in FAILURES
 
 
@@ -139,7 +163,9 @@ def is_in_named_file(change: Passage, symptom: Symptom) -> bool:
     return symptom.file in shell.command_of(change)
 
 
-def _retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: int) -> Retry | None:
+def _retry_of(
+    failed: Passage, symptom: Symptom, later: Passage, calls_between: int
+) -> Retry | None:
     """Whether a later call puts the failure to the test again."""
     if failed.form not in COMMANDS or later.form not in COMMANDS:
         is_same = later.file == failed.file if failed.file else later.text == failed.text
@@ -149,7 +175,9 @@ def _retry_of(failed: Passage, symptom: Symptom, later: Passage, calls_between: 
     if (symptom.file or symptom.is_test) and _runs_on_other_code(again, suspects):
         return None
     is_repeated = any(step.words == suspect.words for suspect, step in pairs)
-    if is_repeated and shell.settings(shell.command_of(later)) - shell.settings(shell.command_of(failed)):
+    if is_repeated and shell.settings(shell.command_of(later)) - shell.settings(
+        shell.command_of(failed)
+    ):
         return Retry.CORRECTED
     if is_repeated or any(_continues(step, suspect) for suspect, step in pairs):
         return Retry.LIKELY if _output_filters(later) - _output_filters(failed) else Retry.SAME
@@ -166,7 +194,9 @@ def _working_steps(call: Passage) -> list[Step]:
     """Without what only filters the output, or looks around."""
     steps = shell.steps(shell.command_of(call))
     steps = [step for step in steps if _NO_TRIAL.isdisjoint(step.words)]
-    return [step for step in steps if not step.only_looks] or [step for step in steps if not step.is_piped]
+    return [step for step in steps if not step.only_looks] or [
+        step for step in steps if not step.is_piped
+    ]
 
 
 def _runs_on_other_code(later: list[Step], failed: list[Step]) -> bool:
@@ -177,7 +207,11 @@ def _runs_on_other_code(later: list[Step], failed: list[Step]) -> bool:
 def _output_filters(call: Passage) -> set[str]:
     """Those that may drop the very line that tells of a failure."""
     steps = shell.steps(shell.command_of(call))
-    filters = {" ".join(step.words) for step in steps if step.is_piped and step.program not in ("head", "tail", "tee")}
+    filters = {
+        " ".join(step.words)
+        for step in steps
+        if step.is_piped and step.program not in ("head", "tail", "tee")
+    }
     return filters | {"/dev/null" for step in steps if step.check and "/dev/null" in step.targets}
 
 
@@ -201,10 +235,16 @@ def _continues(later: Step, failed: Step) -> bool:
 
 def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
     """Tests and linters need code that compiles. A check that is narrowed must name what failed."""
-    is_compile_error = failed.check != "lint" if symptom.file else failed.check == "build" and not symptom.is_test
-    if not (failed.check or is_compile_error) or (later.program == "docker") != (failed.program == "docker"):
+    is_compile_error = (
+        failed.check != "lint" if symptom.file else failed.check == "build" and not symptom.is_test
+    )
+    if not (failed.check or is_compile_error) or (later.program == "docker") != (
+        failed.program == "docker"
+    ):
         return False
-    if later.check not in (failed.check, "all") and not (is_compile_error and later.check in ("test", "lint")):
+    if later.check not in (failed.check, "all") and not (
+        is_compile_error and later.check in ("test", "lint")
+    ):
         return False
     suites, later_suites = (set(_SUITE.findall(" ".join(step.words))) for step in (failed, later))
     if not later.check or not (suites <= later_suites or later.check == "all"):
@@ -212,12 +252,16 @@ def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
     about = " ".join([symptom.context, *failed.words])
     paths = [name for name in later.selection if "/" in name]
     names = [] if is_compile_error else [name for name in later.selection if "/" not in name]
-    return all(not group or any(name.strip("./") in about for name in group) for group in (paths, names))
+    return all(
+        not group or any(name.strip("./") in about for name in group) for group in (paths, names)
+    )
 
 
 def _corrects(later: Step, failed: Step, symptom: Symptom) -> bool:
     """It is much the same, or drops the option that the error complains of."""
-    before, after = (set(re.findall(r"[^\s'\"=]+", " ".join(step.words))) for step in (failed, later))
+    before, after = (
+        set(re.findall(r"[^\s'\"=]+", " ".join(step.words))) for step in (failed, later)
+    )
     blamed = [word for word in before - after if word.startswith("--") and word[2:] in symptom.line]
     if blamed and later.words[:2] == failed.words[:2]:
         return True

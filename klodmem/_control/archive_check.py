@@ -47,4 +47,6 @@ def check_archive(engine: Engine) -> Check:
                     rewrite(folder, contents, contents.manifest.transcript, contents.passages)
     after = find_damage(root) if before else {}
     mended = [printable(folder) for folder in before if folder not in after]
-    return Check(len(folders(root)), mended, {printable(folder): why for folder, why in after.items()})
+    return Check(
+        len(folders(root)), mended, {printable(folder): why for folder, why in after.items()}
+    )

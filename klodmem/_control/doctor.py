@@ -38,7 +38,12 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
         policy = engine.policy
     except KlodmemError as error:
         yield registration
-        yield Finding("settings", "fail", str(error), "Mend that file. Until then nothing is indexed or searched.")
+        yield Finding(
+            "settings",
+            "fail",
+            str(error),
+            "Mend that file. Until then nothing is indexed or searched.",
+        )
         return
     uses_only_others = len(policy.agents) > 1 and not CLAUDE.has_history(policy.places.claude)
     if not uses_only_others:
@@ -64,7 +69,9 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     yield _permissions(policy)
     yield _watcher(listing)
     yield from _archive(policy)
-    yield from setup.check_desktop_tasks({found.origin for found in listing.files.values()}, policy.places.settings)
+    yield from setup.check_desktop_tasks(
+        {found.origin for found in listing.files.values()}, policy.places.settings
+    )
 
 
 def _sqlite() -> Finding:
@@ -83,7 +90,11 @@ def _roots(policy: Policy, listing: Listing, *, is_claude_missed: bool) -> Itera
     own = [path for path, _ in CLAUDE.locations(places).values()]
     unused = [path for path in own if listing.away.get(path) == "missing"]
     if not unused or not is_claude_missed:
-        yield Finding("roots", "ok", f"{len(listing.files):,} files to index, in the agents' and the settings' folders")
+        yield Finding(
+            "roots",
+            "ok",
+            f"{len(listing.files):,} files to index, in the agents' and the settings' folders",
+        )
     else:
         fix = f"Use {CLAUDE.title} once, or set {CLAUDE.variable} to its folder."
         yield Finding("roots", "warn", f"{unused[-1]} does not exist yet", fix)
@@ -101,17 +112,29 @@ def _agents(policy: Policy, listing: Listing) -> Iterator[Finding]:
             yield Finding("agents", "ok", f"{agent.title} is read, from `extra_roots`")
         else:
             fix = f"Use it once, set {agent.variable} to its folder, or run `klodmem agents off {agent.name}`."
-            yield Finding("agents", "warn", f"{agent.title} is on, but has no history in {folder}", fix)
+            yield Finding(
+                "agents", "warn", f"{agent.title} is on, but has no history in {folder}", fix
+            )
     if unread := policy.unread_agents():
         titles = " and ".join(agent.title for agent in unread)
-        yield Finding("agents", "ok", f"the history of {titles} is here, and is not read; `klodmem agents on` reads it")
+        yield Finding(
+            "agents",
+            "ok",
+            f"the history of {titles} is here, and is not read; `klodmem agents on` reads it",
+        )
 
 
 def _index(status: Status, notices: tuple[Notice, ...]) -> Iterator[Finding]:
-    yield Finding("index", "ok", f"{status.index} is sound: {status.sessions:,} sessions, {status.notes:,} notes")
+    yield Finding(
+        "index",
+        "ok",
+        f"{status.index} is sound: {status.sessions:,} sessions, {status.notes:,} notes",
+    )
     for notice in notices:
         is_stuck = notice.topic is Topic.UNWRITABLE
-        yield Finding("index", "fail" if is_stuck else "warn", notice.text, "Then run `klodmem index`.")
+        yield Finding(
+            "index", "fail" if is_stuck else "warn", notice.text, "Then run `klodmem index`."
+        )
     for stage in status.stages:
         text = f"{stage.kind} {stage.label}: {stage.state}"
         fix = "Install it with `pipx inject klodmem PACKAGE`, check its settings, and run `klodmem index`."
@@ -119,15 +142,30 @@ def _index(status: Status, notices: tuple[Notice, ...]) -> Iterator[Finding]:
 
 
 def _input(status: Status) -> Iterator[Finding]:
-    problems = [f"{path}: {problem}" for path, problem in status.problems.items() if not path.endswith(MANIFEST)]
+    problems = [
+        f"{path}: {problem}"
+        for path, problem in status.problems.items()
+        if not path.endswith(MANIFEST)
+    ]
     for problem in problems[:_LISTED]:
-        yield Finding("input", "warn", problem, "Mend, split or rename it if it should be searched.")
+        yield Finding(
+            "input", "warn", problem, "Mend, split or rename it if it should be searched."
+        )
     if more := len(problems[_LISTED:]):
-        yield Finding("input", "warn", f"and {more:,} more such files", "`klodmem status --json` lists them all.")
+        yield Finding(
+            "input",
+            "warn",
+            f"and {more:,} more such files",
+            "`klodmem status --json` lists them all.",
+        )
     if damaged := status.skipped.get(DAMAGED):
         fix = "The rest of their files is read. `klodmem status` says where they are."
         yield Finding("input", "warn", f"{DAMAGED} in the agents' files: {damaged:,}", fix)
-    unknown = {reason.removeprefix(UNKNOWN): n for reason, n in status.skipped.items() if reason.startswith(UNKNOWN)}
+    unknown = {
+        reason.removeprefix(UNKNOWN): n
+        for reason, n in status.skipped.items()
+        if reason.startswith(UNKNOWN)
+    }
     if unknown:
         listed = ", ".join(f"{name} ({count:,})" for name, count in sorted(unknown.items()))
         fix = "They are skipped. If they hold conversation, upgrade klodmem."
@@ -139,10 +177,18 @@ def _input(status: Status) -> Iterator[Finding]:
 def _permissions(policy: Policy) -> Finding:
     places = policy.places
     if os.path.isdir(places.data) and not os.access(places.data, os.W_OK):
-        return Finding("permissions", "fail", f"{places.data} is read-only", f'chmod u+w "{places.data}"')
-    for path in (places.data, places.database, places.rules, places.archive) if sys.platform != "win32" else ():
+        return Finding(
+            "permissions", "fail", f"{places.data} is read-only", f'chmod u+w "{places.data}"'
+        )
+    for path in (
+        (places.data, places.database, places.rules, places.archive)
+        if sys.platform != "win32"
+        else ()
+    ):
         if os.path.exists(path) and stat.S_IMODE(os.stat(path).st_mode) & 0o077:
-            return Finding("permissions", "warn", f"other users may read {path}", f'chmod go-rwx "{path}"')
+            return Finding(
+                "permissions", "warn", f"other users may read {path}", f'chmod go-rwx "{path}"'
+            )
     return Finding("permissions", "ok", "the data folder is writable, and yours alone")
 
 
@@ -178,12 +224,20 @@ def _clean_up(policy: Policy, transcripts: list[Transcript]) -> Iterator[Finding
         if session.source is not Source.TRANSCRIPT or session.subagent or archives(*place):
             continue
         days, chosen_by = retention(*place)
-        if days is not None and session.modified + days * _DAY < soon and not AGENTS[session.agent].spares(session):
+        if (
+            days is not None
+            and session.modified + days * _DAY < soon
+            and not AGENTS[session.agent].spares(session)
+        ):
             doomed[AGENTS[session.agent].title, days, chosen_by] += 1
     for (title, days, chosen_by), count in doomed.items():
         text = f"{count:,} session{'' if count == 1 else 's'} will be deleted within {_SOON} days"
-        text += f" by {title}'s {days:g}-day clean-up" + (f", as {chosen_by} says" if chosen_by else "")
+        text += f" by {title}'s {days:g}-day clean-up" + (
+            f", as {chosen_by} says" if chosen_by else ""
+        )
         fix = "To keep them searchable, run `klodmem archive on`, which sets `archive = true`."
         yield Finding("clean-up", "warn", text, fix)
     if not doomed:
-        yield Finding("clean-up", "ok", f"no session will be lost to a clean-up within {_SOON} days")
+        yield Finding(
+            "clean-up", "ok", f"no session will be lost to a clean-up within {_SOON} days"
+        )

@@ -35,7 +35,9 @@ class Question:
     gold: tuple[str, ...]  # empty for a question that has no answer
     also: tuple[str, ...] = ()
     corpus: Corpus = "history"
-    tells: tuple[str, ...] = ()  # the starts of the words that a reply must hold to have told the answer
+    tells: tuple[
+        str, ...
+    ] = ()  # the starts of the words that a reply must hold to have told the answer
 
     @property
     def half(self) -> str:
@@ -91,13 +93,21 @@ def _question(table: dict[str, Any]) -> Question:
 
 
 def _place(hit: Hit, root: str) -> str:
-    path = f"{hit.session.transcript.path}:{hit.line}" if isinstance(hit, HistoryHit) else hit.note.path
+    path = (
+        f"{hit.session.transcript.path}:{hit.line}"
+        if isinstance(hit, HistoryHit)
+        else hit.note.path
+    )
     return path.removeprefix(root + os.sep).replace(os.sep, "/")
 
 
 def ask(engine: Engine, question: Question, choice: Choice, *, reworded: bool = False) -> Outcome:
     """Through the path that the tools take, with no current project to favour."""
-    given = {"query": question.query, "also": list(question.also) if reworded else None, "limit": CUTOFFS[-1]}
+    given = {
+        "query": question.query,
+        "also": list(question.also) if reworded else None,
+        "limit": CUTOFFS[-1],
+    }
     request = parse_request(given, question.corpus)
     started = time.perf_counter()
     results = engine.search([question.corpus], request, Caller(), choice)
@@ -114,7 +124,10 @@ def doubts(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
         "no_answer": [outcome for outcome in outcomes if not outcome.question.gold],
         "right_answer": [outcome for outcome in outcomes if 0 < outcome.rank <= 5],
     }
-    return {name: fmean(outcome.is_doubted for outcome in some) if some else None for name, some in groups.items()}
+    return {
+        name: fmean(outcome.is_doubted for outcome in some) if some else None
+        for name, some in groups.items()
+    }
 
 
 def hit_rate(outcomes: Sequence[Outcome], cutoff: int) -> Estimate:

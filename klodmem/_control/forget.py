@@ -29,7 +29,9 @@ from klodmem._text.keys import key, to_hex
 
 _LONGEST_PHRASE = 4000  # characters
 _TELLING = 10  # characters; shorter texts are alike by chance
-_SAME_MOMENT = 60_000  # between a prompt's two timestamps, in its transcript and in the log of prompts
+_SAME_MOMENT = (
+    60_000  # between a prompt's two timestamps, in its transcript and in the log of prompts
+)
 _SAMPLED_LINES = 20  # of a note, by which a copy of it is known
 _PLACEHOLDER = re.compile(r"\[[^\[\]]{1,60}\]")
 
@@ -45,21 +47,37 @@ def rule_for_ref(snapshot: Snapshot, text: str, root: str) -> Forget:
     ref = resolve(snapshot, text)
     if isinstance(ref, NoteRef):
         return _for_note(snapshot, ref, root)
-    return _for_messages(snapshot, ref) if ref.first else _for_session(snapshot, copies_of(snapshot, ref.handle)[0])
+    return (
+        _for_messages(snapshot, ref)
+        if ref.first
+        else _for_session(snapshot, copies_of(snapshot, ref.handle)[0])
+    )
 
 
 def _rule(keys: Iterable[int], sessions: Iterable[str] = (), notes: Iterable[int] = ()) -> Forget:
     hashes, names = tuple(sorted(map(to_hex, set(keys)))), tuple(sorted(set(sessions)))
-    return Forget(to_hex(key(*hashes, *names))[:6], now(), "", hashes, names, notes=tuple(sorted(map(to_hex, notes))))
+    return Forget(
+        to_hex(key(*hashes, *names))[:6],
+        now(),
+        "",
+        hashes,
+        names,
+        notes=tuple(sorted(map(to_hex, notes))),
+    )
 
 
 def _for_note(snapshot: Snapshot, ref: NoteRef, root: str) -> Forget:
     notes = notes_at(snapshot, ref)
     if len(distinct_notes(notes)) > 1:
-        raise UsageError(f"Several notes have that name: {', '.join(printable(note.path) for note in notes[:10])}")
+        raise UsageError(
+            f"Several notes have that name: {', '.join(printable(note.path) for note in notes[:10])}"
+        )
     contents = {note.key for note in notes}
     copies = [note for note in snapshot.notes.all() if note.key in contents]
-    return _rule([*contents, *_places(notes, root), *_quoting_calls(snapshot, notes[0])], notes=_places(copies, root))
+    return _rule(
+        [*contents, *_places(notes, root), *_quoting_calls(snapshot, notes[0])],
+        notes=_places(copies, root),
+    )
 
 
 def _quoting_calls(snapshot: Snapshot, note: Note) -> Iterator[int]:
@@ -70,7 +88,9 @@ def _quoting_calls(snapshot: Snapshot, note: Note) -> Iterator[int]:
     for transcript in snapshot.transcripts.all():
         for message in joined(snapshot.rows_from(transcript, forms=TOOL_TRAFFIC | {Form.PLAN})):
             has_most = 2 * sum(line in message.text for line in longest) > len(longest)
-            if has_most or (note.file_name in message.text and any(line in message.text for line in lines)):
+            if has_most or (
+                note.file_name in message.text and any(line in message.text for line in lines)
+            ):
                 yield from (each.key for each in (message, snapshot.partner(message)) if each)
 
 
@@ -82,7 +102,9 @@ def _for_messages(snapshot: Snapshot, ref: HistoryRef) -> Forget:
     keys: set[int] = set()
     prompts: list[Passage] = []
     for copy in copies_of(snapshot, ref.handle):
-        passages = takewhile(lambda p: p.line <= (ref.last or ref.first), snapshot.rows_from(copy, ref.first))
+        passages = takewhile(
+            lambda p: p.line <= (ref.last or ref.first), snapshot.rows_from(copy, ref.first)
+        )
         for message in joined(passages):
             keys.update(_own_keys(message), _keys_once_sent(message, copy))
             prompts += [message] if message.form in ASKING else []
@@ -93,7 +115,7 @@ def _for_messages(snapshot: Snapshot, ref: HistoryRef) -> Forget:
 
 def _for_session(snapshot: Snapshot, chosen: Transcript) -> Forget:
     """Its name keeps out what it says later, and the keys of its messages keep them out of its forks."""
-    members = snapshot.transcripts.in_session(chosen.session, hidden_too=True)
+    members = snapshot.transcripts.in_session(chosen.session, include_hidden=True)
     if not chosen.subagent and chosen.name in (chosen.session, spread_name(chosen.session)):
         names = [chosen.name, chosen.session]
     else:
@@ -121,12 +143,17 @@ def _keys_once_sent(message: Passage, transcript: Transcript) -> list[int]:
     if not (message.is_queued or message.form is Form.LOGGED):
         return []
     line = max(message.text.split("\n"), key=lambda line: len(line.strip()))
-    return [sent_key(line, time, transcript.cwd) for time in (message.time - _SAME_MOMENT, message.time)]
+    return [
+        sent_key(line, time, transcript.cwd) for time in (message.time - _SAME_MOMENT, message.time)
+    ]
 
 
 def _traces(snapshot: Snapshot, prompts: list[Passage]) -> Iterator[int]:
     """A prompt also stands in titles, and in the log of prompts under any session that shares it."""
-    holders = [snapshot.transcripts[owner] for owner in snapshot.owners_of({prompt.key for prompt in prompts})]
+    holders = [
+        snapshot.transcripts[owner]
+        for owner in snapshot.owners_of({prompt.key for prompt in prompts})
+    ]
     texts = {" ".join(prompt.text.split()) for prompt in prompts}
     yield from (prompt.link for prompt in prompts if not prompt.tool)
     yield from (title_key(one_line(text, 200)) for text in texts)
@@ -135,7 +162,11 @@ def _traces(snapshot: Snapshot, prompts: list[Passage]) -> Iterator[int]:
             yield title_key(title)
     by_time = sorted(prompts, key=lambda prompt: prompt.time)
     for session in {holder.session for holder in holders}:
-        logs = [t for t in snapshot.transcripts.in_session(session, hidden_too=True) if t.source is Source.PROMPT_LOG]
+        logs = [
+            t
+            for t in snapshot.transcripts.in_session(session, include_hidden=True)
+            if t.source is Source.PROMPT_LOG
+        ]
         for logged in (message for log in logs for message in joined(snapshot.rows_from(log))):
             if " ".join(logged.text.split()) in texts or _stands_for_one(logged, by_time):
                 yield logged.key
@@ -152,5 +183,11 @@ def _stands_for_one(logged: Passage, by_time: list[Passage]) -> bool:
     """A log may have a placeholder where the transcript has what was pasted."""
     pieces = [piece.strip() for piece in _PLACEHOLDER.split(logged.text)]
     at = bisect_left(by_time, logged.time, key=lambda prompt: prompt.time)
-    nearest = (prompt for prompt in by_time[max(at - 2, 0) : at + 2] if abs(prompt.time - logged.time) <= _SAME_MOMENT)
-    return len(pieces) > 1 and any(all(piece in prompt.text for piece in pieces) for prompt in nearest)
+    nearest = (
+        prompt
+        for prompt in by_time[max(at - 2, 0) : at + 2]
+        if abs(prompt.time - logged.time) <= _SAME_MOMENT
+    )
+    return len(pieces) > 1 and any(
+        all(piece in prompt.text for piece in pieces) for prompt in nearest
+    )

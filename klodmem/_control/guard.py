@@ -34,16 +34,24 @@ def _git(*arguments: str) -> bytes:
     except OSError as error:
         raise UsageError(f"Cannot run git ({error.strerror}).") from error
     if done.returncode:
-        raise UsageError(f"Run this inside a git repository. git said: {done.stderr.decode(errors='replace')[:200]}")
+        raise UsageError(
+            f"Run this inside a git repository. git said: {done.stderr.decode(errors='replace')[:200]}"
+        )
     return done.stdout
 
 
 def _gist(line: str) -> str:
     """A line without its bullet, comment sign, emphasis or spacing; empty if too little is left."""
     margin = _MARGIN.match(line)
-    gist = " ".join(line[margin.end() if margin else 0 :].replace("**", "").removesuffix("-->").split())
+    gist = " ".join(
+        line[margin.end() if margin else 0 :].replace("**", "").removesuffix("-->").split()
+    )
     letters = sum(map(str.isalpha, gist))
-    telling = len(gist) >= _SHORTEST and " " in gist if gist.isascii() else len(gist.encode()) >= _SHORTEST
+    telling = (
+        len(gist) >= _SHORTEST and " " in gist
+        if gist.isascii()
+        else len(gist.encode()) >= _SHORTEST
+    )
     return gist if telling and letters * 2 > len(gist) else ""
 
 
@@ -61,7 +69,9 @@ def _private_lines(policy: Policy, repository: str) -> dict[str, str]:
     lines: dict[str, str] = {}
     for found in listing.files.values():
         # Notes that live in this very repository are meant to be committed to it.
-        is_ours = repository_identity(os.path.dirname(found.path)) == repository_identity(repository)
+        is_ours = repository_identity(os.path.dirname(found.path)) == repository_identity(
+            repository
+        )
         if found.source in (Source.MEMORY, Source.NOTE) and not (
             is_ours or is_within(os.path.realpath(found.path), repository)
         ):
@@ -74,14 +84,19 @@ def find_leaks(policy: Policy) -> list[Leak]:
     repository = os.path.realpath(os.fsdecode(_git("rev-parse", "--show-toplevel").rstrip(b"\r\n")))
     private = _private_lines(policy, repository)
     index_name = os.path.basename(policy.places.database)
-    fields = _git("diff", "--cached", "--raw", "-z", "--no-abbrev", "--no-renames", "--diff-filter=AMT").split(b"\0")
+    fields = _git(
+        "diff", "--cached", "--raw", "-z", "--no-abbrev", "--no-renames", "--diff-filter=AMT"
+    ).split(b"\0")
     leaks = []
     for description, name in zip(fields[::2], fields[1::2], strict=False):
         _, mode, old, new, _ = description.decode().split()
         if mode == "160000":  # a submodule
             continue
         path, data = printable(os.fsdecode(name)), _git("cat-file", "blob", new)
-        if is_index_file(data[:100]) or os.path.basename(path) in (index_name + "-wal", index_name + "-shm"):
+        if is_index_file(data[:100]) or os.path.basename(path) in (
+            index_name + "-wal",
+            index_name + "-shm",
+        ):
             leaks.append(Leak(path, 0, "is a klodmem index"))
         elif private and len(data) <= 8 * SIZE_LIMIT:
             before = (

@@ -19,7 +19,7 @@ from klodmem._keep.policy import Policy
 from klodmem._keep.rules import Ignore, Rules
 from klodmem._keep.segments import NewerError
 from klodmem._keep.ties import birthmark
-from klodmem._model import CALLS, COMMANDS, Launch, Note, Passage, Source, Transcript
+from klodmem._model import CALLS, COMMANDS, Note, Passage, Source, Transcript, Workspace
 from klodmem._text.keys import to_hex
 
 _WORD = re.compile(r"""[^\s'"=;|&<>()]+""")
@@ -46,8 +46,12 @@ def plan_ignore(view: View, policy: Policy, name: str, *, keep: bool) -> IgnoreP
     """A folder may be ignored before an agent has ever worked in it, or again, to delete what was kept."""
     snapshot, rule = view.snapshot, _rule_for(view, policy.rules, name)._replace(keep=keep)
     area, archive = rule.area, policy.places.archive
-    held = [folder for folder, launch in _archived(policy) if area.holds(launch)]
-    archives = () if keep else tuple(sorted({*rule.archives, *(place_of(archive, folder) for folder in held)}))
+    held = [folder for folder, workspace in _archived(policy) if area.holds(workspace)]
+    archives = (
+        ()
+        if keep
+        else tuple(sorted({*rule.archives, *(place_of(archive, folder) for folder in held)}))
+    )
     others = [other for other in policy.rules.ignore if other.project != rule.project]
     rule = rule._replace(archives=archives, birthmarks=_birthmarks(snapshot, rule))
     trial = Policy(policy.places, policy.settings, Rules(policy.rules.root, (), [*others, rule]))
@@ -63,7 +67,11 @@ def plan_ignore(view: View, policy: Policy, name: str, *, keep: bool) -> IgnoreP
         holdings=_holdings(view, area, list(hidden)),
         archived=len(held),
         visitors=_visitors(snapshot, area),
-        shared=[note.path for note in staying if any(map(area.holds, policy.ties.launches_behind(as_found(note))))],
+        shared=[
+            note.path
+            for note in staying
+            if any(map(area.holds, policy.ties.workspaces_behind(as_found(note))))
+        ],
     )
 
 
@@ -78,17 +86,32 @@ def _rule_for(view: View, rules: Rules, name: str) -> Ignore:
     # An earlier rule hides the sessions that told of other spellings, and is about to be replaced.
     for old in rules.ignore:
         if old.project == rule.project:
-            area = Area([*area.folders, *old.folders], [*area.slugs, *old.slugs], [*area.bare_slugs, *old.bare_slugs])
-            rule = rule._replace(archives=(*rule.archives, *old.archives), notes=(*rule.notes, *old.notes))
+            area = Area(
+                [*area.folders, *old.folders],
+                [*area.slugs, *old.slugs],
+                [*area.bare_slugs, *old.bare_slugs],
+            )
+            rule = rule._replace(
+                archives=(*rule.archives, *old.archives), notes=(*rule.notes, *old.notes)
+            )
             rule = rule._replace(birthmarks=(*rule.birthmarks, *old.birthmarks))
-    return rule._replace(slugs=tuple(area.slugs), folders=tuple(area.folders), bare_slugs=tuple(area.bare_slugs))
+    return rule._replace(
+        slugs=tuple(area.slugs), folders=tuple(area.folders), bare_slugs=tuple(area.bare_slugs)
+    )
 
 
 def _birthmarks(snapshot: Snapshot, rule: Ignore) -> tuple[str, ...]:
     """Of the folders and repositories that lie wholly in the project, so that they stay out if they move."""
     area = rule.area
-    used = {*rule.folders, *(launch.folder for launch in snapshot.transcripts.launches() if launch.folder)}
-    marks = {birthmark(repository) for repository in map(repository_of, used) if area.holds_path(repository)}
+    used = {
+        *rule.folders,
+        *(workspace.folder for workspace in snapshot.transcripts.workspaces() if workspace.folder),
+    }
+    marks = {
+        birthmark(repository)
+        for repository in map(repository_of, used)
+        if area.holds_path(repository)
+    }
     return tuple(sorted({*rule.birthmarks, *marks} - {""}))
 
 
@@ -99,7 +122,11 @@ def _own_contents(hidden: set[Note], staying: list[Note]) -> set[str]:
 
 
 def _title(area: Area) -> str:
-    return ", ".join(sorted({*(repository_of(real_path(f)) for f in _one_spelling(area.folders)), *area.bare_slugs}))
+    return ", ".join(
+        sorted(
+            {*(repository_of(real_path(f)) for f in _one_spelling(area.folders)), *area.bare_slugs}
+        )
+    )
 
 
 def _one_spelling(folders: list[str]) -> list[str]:
@@ -109,37 +136,52 @@ def _one_spelling(folders: list[str]) -> list[str]:
 def _holdings(view: View, area: Area, hidden: list[Note]) -> list[Holding]:
     sessions: dict[str, set[str]] = defaultdict(set)
     for activity in view.snapshot.transcripts.activity():
-        if area.holds(activity.launch):
-            sessions[_place(view, activity.launch)] |= activity.sessions
-    notes = Counter(_place(view, note.launch) or os.path.dirname(note.path) for note in distinct_notes(hidden))
-    return [Holding(place, len(sessions[place]), notes[place]) for place in sorted({*sessions, *notes})]
+        if area.holds(activity.workspace):
+            sessions[_place(view, activity.workspace)] |= activity.sessions
+    notes = Counter(
+        _place(view, note.workspace) or os.path.dirname(note.path)
+        for note in distinct_notes(hidden)
+    )
+    return [
+        Holding(place, len(sessions[place]), notes[place]) for place in sorted({*sessions, *notes})
+    ]
 
 
-def _place(view: View, launch: Launch) -> str:
-    return launch.folder or view.projects.of(launch).path or launch.slug
+def _place(view: View, workspace: Workspace) -> str:
+    return workspace.folder or view.projects.of(workspace).path or workspace.slug
 
 
-def _archived(policy: Policy) -> Iterator[tuple[str, Launch]]:
+def _archived(policy: Policy) -> Iterator[tuple[str, Workspace]]:
     for folder in filter(os.listdir, folders(policy.places.archive)):
-        launch = Launch("")
+        workspace = Workspace("")
         with suppress(NewerError):
-            launch = policy.ties.placed((read_manifest(folder) or read_folder(folder).manifest).transcript).launch
-        yield folder, launch
+            workspace = policy.ties.placed(
+                (read_manifest(folder) or read_folder(folder).manifest).transcript
+            ).workspace
+        yield folder, workspace
 
 
 def left_in_archive(policy: Policy, rule: Ignore) -> list[str]:
     """Folders that were made after the preview, and those of which the project cannot be told."""
     area = rule.area
-    return [folder for folder, launch in _archived(policy) if area.holds(launch) or not any(launch)]
+    return [
+        folder
+        for folder, workspace in _archived(policy)
+        if area.holds(workspace) or not any(workspace)
+    ]
 
 
 def _visitors(snapshot: Snapshot, area: Area) -> list[Transcript]:
     names = {base_name(folder) for folder in area.folders}
     found = {}
     for transcript in snapshot.transcripts.all():
-        if transcript.family not in found and not area.holds(transcript.launch):
+        if transcript.family not in found and not area.holds(transcript.workspace):
             calls = snapshot.rows_from(transcript, forms=CALLS)
-            if any(area.spells(path) for call in calls for path in _paths_in(call, transcript.cwd, names)):
+            if any(
+                area.spells(path)
+                for call in calls
+                for path in _paths_in(call, transcript.cwd, names)
+            ):
                 found[transcript.family] = transcript
     return list(found.values())
 
@@ -150,7 +192,9 @@ def _paths_in(call: Passage, folder: str, names: set[str]) -> list[str]:
         return [call.file] if call.file else []
     words = (word for word in _WORD.findall(call.text) if any(name in word for name in names))
     paths = (os.path.normpath(os.path.join(folder, os.path.expanduser(word))) for word in words)
-    return [path.replace(os.sep, "/") for path in paths]  # Windows may be reading a session from Linux
+    return [
+        path.replace(os.sep, "/") for path in paths
+    ]  # Windows may be reading a session from Linux
 
 
 def rules_for(rules: Rules, view: View, name: str) -> list[Ignore]:
@@ -159,8 +203,14 @@ def rules_for(rules: Rules, view: View, name: str) -> list[Ignore]:
         return list(rules.ignore[-1:])
     if folder := view.projects.folder_named(name):
         return [rule for rule in rules.ignore if _is_about(rule, folder)]
-    found = [rule for rule in rules.ignore if name in rule.slugs or name.lower() in _folder_names(rule)]
-    return found or [rule for rule in rules.ignore if any(s.endswith(f"-{slug_of(name)}") for s in rule.bare_slugs)]
+    found = [
+        rule for rule in rules.ignore if name in rule.slugs or name.lower() in _folder_names(rule)
+    ]
+    return found or [
+        rule
+        for rule in rules.ignore
+        if any(s.endswith(f"-{slug_of(name)}") for s in rule.bare_slugs)
+    ]
 
 
 def _folder_names(rule: Ignore) -> list[str]:

@@ -14,7 +14,7 @@ from klodmem._keep.notes import forgotten_lines, saved_notes
 from klodmem._keep.policy import Policy
 from klodmem._keep.rules import Forget, Rules, messages, whole_text
 from klodmem._keep.segments import NewerError
-from klodmem._model import TOOL_TRAFFIC, Found, Note, Passage, Source, Transcript
+from klodmem._model import TOOL_TRAFFIC, Note, Passage, Source, SourceFile, Transcript
 from klodmem._text import cut
 from klodmem._text.keys import to_hex
 
@@ -32,12 +32,16 @@ class SessionLoss:
     loses_label: bool = False  # its title, or the name of a branch
     held: dict[Source, set[Identity]] = field(default_factory=lambda: defaultdict(set))
     deleted: set[Identity] = field(default_factory=set)  # from the archive
-    samples: dict[Identity, tuple[str, Passage]] = field(default_factory=dict)  # each with its transcript's name
+    samples: dict[Identity, tuple[str, Passage]] = field(
+        default_factory=dict
+    )  # each with its transcript's name
 
     @property
     def messages(self) -> set[Identity]:
         """A logged prompt counts only where it is no copy of another record."""
-        return self.held[Source.TRANSCRIPT] | self.held[Source.ARCHIVE] or self.held[Source.PROMPT_LOG]
+        return (
+            self.held[Source.TRANSCRIPT] | self.held[Source.ARCHIVE] or self.held[Source.PROMPT_LOG]
+        )
 
     @property
     def is_only_copy(self) -> bool:
@@ -58,8 +62,12 @@ class Losses:
         self.files: set[str] = set()  # the agents' and the user's, which will still hold the text
         self.damaged: list[str] = []  # folders of the archive
         self.places: set[str] = set()  # the paths that the archive records
-        self.excerpted: set[int] = set()  # the keys of messages whose excerpt in the archive lacks the phrase
-        for transcript in sorted(snapshot.transcripts.all(hidden_too=True), key=lambda each: each.precedence):
+        self.excerpted: set[int] = (
+            set()
+        )  # the keys of messages whose excerpt in the archive lacks the phrase
+        for transcript in sorted(
+            snapshot.transcripts.all(include_hidden=True), key=lambda each: each.precedence
+        ):
             gone = self._add(policy.rules, transcript, snapshot.rows_from(transcript))
             self.excerpted.update(_excerpted(policy.rules, gone))
         self.notes = [*_saved_notes(policy), *_other_notes(snapshot, policy)]
@@ -68,7 +76,9 @@ class Losses:
     @property
     def sessions(self) -> list[SessionLoss]:
         """Only copies come last, next to the question."""
-        return sorted(self._by_family.values(), key=lambda loss: (loss.is_only_copy, loss.transcript.last))
+        return sorted(
+            self._by_family.values(), key=lambda loss: (loss.is_only_copy, loss.transcript.last)
+        )
 
     def add_archived(self, policy: Policy, folder: str) -> None:
         contents, unreadable = _read(folder)
@@ -80,12 +90,14 @@ class Losses:
         self.places |= {transcript.cwd, transcript.path, transcript.repository}
         is_deleted = rules.deletes_archive(transcript, place_of(policy.places.archive, folder))
         gone = self._add(rules, transcript, contents.passages)
-        if gone and (is_deleted or not rules.ignores(transcript.launch)):
+        if gone and (is_deleted or not rules.ignores(transcript.workspace)):
             self._by_family[transcript.family].deleted.update(map(_identity, gone))
 
-    def _add(self, rules: Rules, transcript: Transcript, stored: Iterable[Passage]) -> list[Passage]:
+    def _add(
+        self, rules: Rules, transcript: Transcript, stored: Iterable[Passage]
+    ) -> list[Passage]:
         """Returns the passages that go."""
-        is_hidden = rules.forgets_session(transcript) or rules.ignores(transcript.launch)
+        is_hidden = rules.forgets_session(transcript) or rules.ignores(transcript.workspace)
         if not (is_hidden or rules.keys or rules.phrases):
             return []
         passages = list(stored)
@@ -116,7 +128,9 @@ def losses_of(snapshot: Snapshot, policy: Policy, rule: Forget) -> tuple[Forget,
     rule = rule._replace(keys=tuple(sorted({*rule.keys, *earlier, *map(to_hex, losses.excerpted)})))
     trial = alone(rule)
     touched = {loss.transcript.family for loss in losses.sessions}
-    for folder in folders_at_stake(policy.places.archive, snapshot.transcripts.all(hidden_too=True), touched):
+    for folder in folders_at_stake(
+        policy.places.archive, snapshot.transcripts.all(include_hidden=True), touched
+    ):
         losses.add_archived(trial, folder)
     return rule, losses
 
@@ -138,11 +152,15 @@ def _identity(passage: Passage) -> Identity:
 def _count(loss: SessionLoss, transcript: Transcript, gone: list[Passage]) -> None:
     if loss.transcript.parent and not transcript.parent:
         loss.transcript = transcript
-    is_shown = transcript.source is not Source.PROMPT_LOG or loss.transcript.source is Source.PROMPT_LOG
+    is_shown = (
+        transcript.source is not Source.PROMPT_LOG or loss.transcript.source is Source.PROMPT_LOG
+    )
     for parts in messages(gone):
         loss.held[transcript.source].add(_identity(parts[0]))
         if is_shown and len(loss.samples) < _SAMPLES:
-            loss.samples.setdefault(_identity(parts[0]), (transcript.name, parts[0]._replace(text=whole_text(parts))))
+            loss.samples.setdefault(
+                _identity(parts[0]), (transcript.name, parts[0]._replace(text=whole_text(parts)))
+            )
 
 
 def _read(folder: str) -> tuple[Contents | None, list[str]]:
@@ -162,7 +180,9 @@ def unreadable_in(damaged: Iterable[str]) -> list[str]:
 def _saved_notes(policy: Policy) -> Iterator[NoteLoss]:
     for path, text, left in saved_notes(policy):
         if left != text:
-            yield NoteLoss(path, text.count("\n") - left.count("\n") if left else 0, is_only_copy=True)
+            yield NoteLoss(
+                path, text.count("\n") - left.count("\n") if left else 0, is_only_copy=True
+            )
 
 
 def _other_notes(snapshot: Snapshot, policy: Policy) -> Iterator[NoteLoss]:
@@ -179,5 +199,5 @@ def _other_notes(snapshot: Snapshot, policy: Policy) -> Iterator[NoteLoss]:
                 yield NoteLoss(note.path, len(gone), is_only_copy=False)
 
 
-def as_found(note: Note) -> Found:
-    return Found(note.path, note.source, note.agent, note.origin, note.slug, note.folder)
+def as_found(note: Note) -> SourceFile:
+    return SourceFile(note.path, note.source, note.agent, note.origin, note.slug, note.folder)

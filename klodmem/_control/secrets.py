@@ -8,7 +8,7 @@ from klodmem._answers.sessions import View
 from klodmem._control.traces import side_files
 from klodmem._disk.files import printable, read_text
 from klodmem._keep.policy import Policy
-from klodmem._model import Launch, Period, Redaction, Source
+from klodmem._model import Period, Redaction, Source, Workspace
 from klodmem._search.refs import handle_of
 from klodmem._text.keys import secret_key
 from klodmem._text.redact import GENERATED
@@ -21,7 +21,7 @@ class Place(NamedTuple):
     ref: str  # empty for a logged prompt that a transcript has too, and for a side file
     file: str  # empty if only klodmem's redacted copy is left
     line: int
-    launch: Launch
+    workspace: Workspace
 
 
 class Secret(NamedTuple):
@@ -36,19 +36,25 @@ class Secret(NamedTuple):
         return self.kind != GENERATED
 
 
-def find_secrets(view: View, policy: Policy, period: Period, launches: Collection[Launch] | None) -> list[Secret]:
+def find_secrets(
+    view: View, policy: Policy, period: Period, workspaces: Collection[Workspace] | None
+) -> list[Secret]:
     """The labelled first, and then the last seen first."""
     kinds: dict[int, Counter[str]] = defaultdict(Counter)
     places: dict[int, set[Place]] = defaultdict(set)
     for redaction, place in (*_in_history(view), *_in_notes(view)):
         kinds[redaction.digest][redaction.kind] += 1
-        if period.first <= place.time <= period.last and (launches is None or place.launch in launches):
+        if period.first <= place.time <= period.last and (
+            workspaces is None or place.workspace in workspaces
+        ):
             places[redaction.digest].add(place)
     for digest, file, line in _in_side_files(policy) if places else ():
         if digest in places:
             places[digest].add(max(places[digest])._replace(ref="", file=file, line=line))
     secrets = [Secret(_best(kinds[digest]), _distinct(found)) for digest, found in places.items()]
-    return sorted(secrets, key=lambda secret: (not secret.is_labelled, -secret.places[-1].time, secret))
+    return sorted(
+        secrets, key=lambda secret: (not secret.is_labelled, -secret.places[-1].time, secret)
+    )
 
 
 def _best(kinds: Counter[str]) -> str:
@@ -66,7 +72,9 @@ def _distinct(places: set[Place]) -> list[Place]:
 def _in_history(view: View) -> Iterator[tuple[Redaction, Place]]:
     snapshot = view.snapshot
     found = snapshot.redactions.all("history")
-    owners = {transcript.id: transcript for transcript in snapshot.transcripts.all(hidden_too=True)}
+    owners = {
+        transcript.id: transcript for transcript in snapshot.transcripts.all(include_hidden=True)
+    }
     shadowed = snapshot.filters.shadowed(owners)
     handles: dict[int, str] = {}
     for passage in snapshot.rows(found):
@@ -76,7 +84,12 @@ def _in_history(view: View) -> Iterator[tuple[Redaction, Place]]:
         ref = "" if transcript.id in shadowed else f"{handles[transcript.id]}:{passage.line or 1}"
         file = "" if transcript.source is Source.ARCHIVE else printable(transcript.path)
         for redaction in found[passage.id]:
-            yield redaction, Place(passage.time or transcript.last, ref, file, redaction.line, transcript.launch)
+            yield (
+                redaction,
+                Place(
+                    passage.time or transcript.last, ref, file, redaction.line, transcript.workspace
+                ),
+            )
 
 
 def _in_side_files(policy: Policy) -> Iterator[tuple[int, str, int]]:
@@ -95,4 +108,7 @@ def _in_notes(view: View) -> Iterator[tuple[Redaction, Place]]:
         note = notes[passage.owner]
         path = printable(note.path)
         for redaction in found[passage.id]:
-            yield redaction, Place(note.time, f"{path}:{redaction.line}", path, redaction.line, note.launch)
+            yield (
+                redaction,
+                Place(note.time, f"{path}:{redaction.line}", path, redaction.line, note.workspace),
+            )

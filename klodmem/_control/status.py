@@ -45,7 +45,9 @@ class Skipped:
 class ArchiveStatus:
     on: bool
     why: str  # which case of the setting applies
-    exceptions: dict[str, int]  # an agent's settings file -> how many sessions its choice keeps out of the archive
+    exceptions: dict[
+        str, int
+    ]  # an agent's settings file -> how many sessions its choice keeps out of the archive
     transcripts: int
     size: int
     damaged: int
@@ -77,7 +79,9 @@ def gather(engine: Engine, view: View) -> Status:
     snapshot, plans = view.snapshot, engine.index.indexer.survey()
     transcripts = snapshot.transcripts.all()
     continued = snapshot.transcripts.successors
-    mains = _one_copy_each([t for t in transcripts if not t.subagent and t.session not in continued])
+    mains = _one_copy_each(
+        [t for t in transcripts if not t.subagent and t.session not in continued]
+    )
     files = snapshot.problems()
     skipped_at, skipped = _skips(files)
     problems = _problems(files, [plan.listing.refused for plan in plans])
@@ -85,12 +89,16 @@ def gather(engine: Engine, view: View) -> Status:
         index=engine.places.database,
         size=engine.index.database.size(),
         sessions=len(mains),
-        agents={agent.name: sum(t.agent == agent.name for t in mains) for agent in engine.policy.agents},
+        agents={
+            agent.name: sum(t.agent == agent.name for t in mains) for agent in engine.policy.agents
+        },
         subagents=len({t.name for t in transcripts if t.subagent}),
         archived=sum(t.source is Source.ARCHIVE for t in mains),
         passages=sum(t.rows for t in transcripts),
         notes=snapshot.words.note_count(),
-        backlog=len({printable(found.path) for plan in plans for found in plan.changed} - problems.keys()),
+        backlog=len(
+            {printable(found.path) for plan in plans for found in plan.changed} - problems.keys()
+        ),
         projects=listing.projects(view),
         weeks=_weeks([t.last for t in mains if t.last]),
         skipped=skipped,
@@ -104,12 +112,18 @@ def gather(engine: Engine, view: View) -> Status:
 
 
 def _one_copy_each(transcripts: list[Transcript]) -> list[Transcript]:
-    return list({t.name: t for t in sorted(transcripts, key=lambda t: t.precedence, reverse=True)}.values())
+    return list(
+        {t.name: t for t in sorted(transcripts, key=lambda t: t.precedence, reverse=True)}.values()
+    )
 
 
 def _skips(files: list[FileProblem]) -> tuple[list[Skipped], dict[str, int]]:
     """Each place, and the totals by reason."""
-    places = [Skipped(printable(file.path), why, *skip) for file in files for why, skip in file.skipped.items()]
+    places = [
+        Skipped(printable(file.path), why, *skip)
+        for file in files
+        for why, skip in file.skipped.items()
+    ]
     totals: Counter[str] = Counter()
     for place in places:
         totals[place.reason] += place.count
@@ -130,18 +144,26 @@ def _archive(policy: Policy, sessions: list[Transcript], problems: dict[str, str
     damaged = sum(is_within(path, printable(root)) for path in problems)
     exceptions: Counter[str] = Counter()
     if policy.settings.archive is None:
-        places = Counter((t.agent, t.origin, t.cwd) for t in sessions if t.source is Source.TRANSCRIPT)
+        places = Counter(
+            (t.agent, t.origin, t.cwd) for t in sessions if t.source is Source.TRANSCRIPT
+        )
         for place, count in places.items():
             exceptions[policy.retention(*place).chosen_by] += count
         del exceptions[""], exceptions[policy.retention(CLAUDE.name).chosen_by]
     is_on = policy.archives(CLAUDE.name)
-    return ArchiveStatus(is_on, archive_case(policy), dict(exceptions), len(sizes), sum(sizes), damaged)
+    return ArchiveStatus(
+        is_on, archive_case(policy), dict(exceptions), len(sizes), sum(sizes), damaged
+    )
 
 
 def archive_case(policy: Policy) -> str:
     """What the archive does, and why."""
     if policy.settings.archive is not None:
-        does = "keeps every session, even one that you delete" if policy.settings.archive else "copies nothing"
+        does = (
+            "keeps every session, even one that you delete"
+            if policy.settings.archive
+            else "copies nothing"
+        )
         return f"it {does}, because {policy.places.settings} says `archive = {str(policy.settings.archive).lower()}`"
     days, chosen_by = policy.retention(CLAUDE.name)
     if chosen_by:
@@ -151,7 +173,9 @@ def archive_case(policy: Policy) -> str:
 
 def _stages(engine: Engine, snapshot: Snapshot) -> list[StageStatus]:
     embedders, reranker = engine.stages.select(engine.policy.settings)
-    stages = [(stage, "embedder") for stage in embedders] + ([(reranker, "reranker")] if reranker else [])
+    stages = [(stage, "embedder") for stage in embedders] + (
+        [(reranker, "reranker")] if reranker else []
+    )
     for stage, _ in stages:
         stage.load()
     return [_probe(engine, snapshot, stage, kind) for stage, kind in stages]
@@ -160,7 +184,11 @@ def _stages(engine: Engine, snapshot: Snapshot) -> list[StageStatus]:
 def _weeks(times: list[int]) -> list[tuple[date, int]]:
     days = [date.fromtimestamp(moment / 1000) for moment in times]
     mondays = Counter(day - timedelta(days=day.weekday()) for day in days)
-    shown = [max(mondays) - timedelta(weeks=back) for back in reversed(range(_WEEKS))] if mondays else []
+    shown = (
+        [max(mondays) - timedelta(weeks=back) for back in reversed(range(_WEEKS))]
+        if mondays
+        else []
+    )
     return [(monday, mondays[monday]) for monday in shown if monday >= min(mondays)]
 
 

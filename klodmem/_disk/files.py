@@ -16,7 +16,9 @@ _BINARY: int = getattr(os, "O_BINARY", 0)
 
 def decode(data: bytes) -> str:
     """Unicode text with plain newlines. What is not Unicode becomes U+FFFD."""
-    return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return (
+        data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n").replace("\r", "\n")
+    )
 
 
 def read_json(path: str) -> dict[str, Any]:

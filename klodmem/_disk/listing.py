@@ -7,10 +7,12 @@ from itertools import islice
 
 from klodmem._disk.files import Stamp, is_within, stamp
 from klodmem._disk.projects import repository_of, slug_of
-from klodmem._model import Found, Source
+from klodmem._model import Source, SourceFile
 
 MARKDOWN = (".md", ".markdown")
-_DEPENDENCIES = frozenset({"node_modules", "bower_components", "site-packages", "__pycache__", "vendor", "venv"})
+_DEPENDENCIES = frozenset(
+    {"node_modules", "bower_components", "site-packages", "__pycache__", "vendor", "venv"}
+)
 _ASSISTANTS = re.compile(r"claude|agent|memory|cursor|github", re.IGNORECASE)
 _SECRET = r"(?:credentials?|creds|secrets?|passwords?|(?:api|private|ssh|access)[-_ ]?keys?)"
 _SECRET_NAME = re.compile(
@@ -26,30 +28,37 @@ def suggests_secrets(name: str) -> bool:
 def looks_private(relative: str) -> bool:
     """Whether a path leads through a folder of secrets, or through a hidden one other than an assistant's."""
     return any(
-        suggests_secrets(name.removesuffix(".md")) or (name.startswith(".") and not _ASSISTANTS.search(name))
+        suggests_secrets(name.removesuffix(".md"))
+        or (name.startswith(".") and not _ASSISTANTS.search(name))
         for name in relative.split(os.sep)
     )
 
 
-def project_note(project: str, path: str, source: Source, agent: str) -> Found:
+def project_note(project: str, path: str, source: Source, agent: str) -> SourceFile:
     repository = repository_of(project)
-    return Found(path, source, agent, "", slug_of(repository), repository)
+    return SourceFile(path, source, agent, "", slug_of(repository), repository)
 
 
 class Listing:
     """The files under some roots, and what could not be seen.
 
-    Its methods take a `Found` with only the path and what is known of the files there, and fill in the rest.
+    Its methods take a `SourceFile` with only the path and what is known of the files there, and fill in the rest.
     """
 
     def __init__(self) -> None:
-        self.files: dict[str, Found] = {}
+        self.files: dict[str, SourceFile] = {}
         self.away: dict[str, str] = {}  # folder or file -> why it cannot be read
         self.refused: dict[str, str] = {}  # folder or file -> why it is passed over
         self.chosen: dict[str, str] = {}  # folder -> the agent's settings file that names it
-        self.watched: list[str] = []  # the roots, and linked folders that a watcher would not follow
-        self.polled: dict[str, Stamp | None] = {}  # what no watch covers: single files, and roots that come and go
-        self.compressed: set[str] = set()  # the former paths of transcripts that their agent has compressed
+        self.watched: list[
+            str
+        ] = []  # the roots, and linked folders that a watcher would not follow
+        self.polled: dict[
+            str, Stamp | None
+        ] = {}  # what no watch covers: single files, and roots that come and go
+        self.compressed: set[str] = (
+            set()
+        )  # the former paths of transcripts that their agent has compressed
         self._absent: list[str] = []
         self._empty: dict[str, int] = {}  # roots with nothing in them -> their device
 
@@ -65,7 +74,7 @@ class Listing:
         self.polled[path] = stamp(path)
         return self.polled[path] is not None
 
-    def add(self, path: str, like: Found) -> None:
+    def add(self, path: str, like: SourceFile) -> None:
         try:
             status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -75,7 +84,7 @@ class Listing:
             return
         if stat.S_ISREG(status.st_mode) and path not in self.files:
             facts = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-            self.files[path] = Found(path, *like[1:-4], *facts)
+            self.files[path] = SourceFile(path, *like[1:-4], *facts)
 
     def entries(self, folder: str) -> list[os.DirEntry[str]]:
         try:
@@ -95,7 +104,11 @@ class Listing:
                 if next(entries, None) is None:
                     self._empty[root] = os.stat(root).st_dev
         except OSError as error:
-            self.away[root] = "missing" if isinstance(error, FileNotFoundError) else error.strerror or "unreadable"
+            self.away[root] = (
+                "missing"
+                if isinstance(error, FileNotFoundError)
+                else error.strerror or "unreadable"
+            )
             return False
         self.watched.append(root)
         return True
@@ -115,7 +128,7 @@ class Listing:
             self.watched.append(entry.path)
         return not os.path.isfile(entry.path)
 
-    def add_tree(self, like: Found, endings: tuple[str, ...] = MARKDOWN) -> None:
+    def add_tree(self, like: SourceFile, endings: tuple[str, ...] = MARKDOWN) -> None:
         """For an agent's own folders, where a link is the user's doing and is followed."""
         pending, linked = [like.path], set()
         while pending:
@@ -131,7 +144,7 @@ class Listing:
                     if not is_within(os.path.realpath(like.path), target) and self.follow(entry):
                         pending.append(entry.path)
 
-    def add_sessions(self, like: Found) -> list[Found]:
+    def add_sessions(self, like: SourceFile) -> list[SourceFile]:
         """A tree of transcripts. One that its agent has compressed is listed, unless its plain twin is there."""
         known = len(self.files)
         if self.enter_optional_root(like.path):
@@ -155,17 +168,17 @@ class Listing:
             elif real.lower().endswith(MARKDOWN):
                 self.add(path, project_note(project, path, source, agent))
 
-    def add_optional(self, like: Found) -> None:
+    def add_optional(self, like: SourceFile) -> None:
         self.poll(like.path)
         self.add(like.path, like)
 
-    def add_optional_tree(self, like: Found) -> None:
+    def add_optional_tree(self, like: SourceFile) -> None:
         if self.poll(like.path):
             self.watched.append(like.path)
         if os.path.lexists(like.path):
             self.add_tree(like)
 
-    def add_notes(self, like: Found, *, deep: bool = True) -> None:
+    def add_notes(self, like: SourceFile, *, deep: bool = True) -> None:
         """For any other folder, where only what is plainly a note may be read."""
         pending = [like.path] if self.enter_root(like.path) else []
         while pending:
@@ -181,5 +194,7 @@ class Listing:
                     self.refused[entry.path] = "its name suggests secrets"
                 elif is_note:
                     self.add(entry.path, like)
-                elif is_within(os.path.realpath(entry.path), os.path.realpath(like.path)):  # not a junction
+                elif is_within(
+                    os.path.realpath(entry.path), os.path.realpath(like.path)
+                ):  # not a junction
                     pending.append(entry.path)

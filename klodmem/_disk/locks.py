@@ -77,7 +77,9 @@ class Lock:
     def is_held(self) -> bool:
         """False once the lock file has been deleted, since another process can then lock a new one."""
         try:
-            return self._descriptor is not None and os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
+            return self._descriptor is not None and os.path.samestat(
+                os.fstat(self._descriptor), os.stat(self.path)
+            )
         except OSError:
             return False
 
@@ -92,10 +94,14 @@ class Lock:
     def held(self, wait: float, hopeless: Callable[[], bool] | None = None) -> Iterator[None]:
         """The holder touches the file all the while, so that a waiter can tell if it is suspended."""
         if not (self.acquire(wait, hopeless) or self._take_from_suspended()):
-            raise BusyError(f"Another klodmem process holds {self.path}. Try again, or end it if it is suspended.")
+            raise BusyError(
+                f"Another klodmem process holds {self.path}. Try again, or end it if it is suspended."
+            )
         released = threading.Event()
         self.touch()
-        threading.Thread(target=self._keep_touching, args=(released,), name="lock", daemon=True).start()
+        threading.Thread(
+            target=self._keep_touching, args=(released,), name="lock", daemon=True
+        ).start()
         try:
             yield
         finally:

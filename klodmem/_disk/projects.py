@@ -9,13 +9,15 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from klodmem._model import Launch
+from klodmem._model import Workspace
 
 _WORKTREE = re.compile(r"(?<=.)[/\\]\.(?:\w+[/\\])?worktrees[/\\][^/\\]*")
 _WORKTREE_SLUG = re.compile(r"(?<=.)--(?:[a-z]+-)?worktrees-.*")
 # Git's own folder is .git, or in a bare clone any other hidden one, such as .bare.
 _GIT_WORKTREE = re.compile(r"gitdir: (.+?)(?:[/\\]\.[\w.-]+)?[/\\]worktrees[/\\][^/\\]+\s*\Z")
-_HOME = re.compile(r"(?:/home/[^/]+|/Users/[^/]+|/root|[A-Za-z]:\\Users\\[^\\]+|/mnt/[a-z]/users/[^/]+)")
+_HOME = re.compile(
+    r"(?:/home/[^/]+|/Users/[^/]+|/root|[A-Za-z]:\\Users\\[^\\]+|/mnt/[a-z]/users/[^/]+)"
+)
 _HOME_SLUG = re.compile(r"-(?:home|Users)-[A-Za-z0-9]+|-root|[A-Za-z]--Users-[A-Za-z0-9]+")
 _SLUG_LIMIT = 200
 _DRIVE = re.compile(r"([A-Za-z]):(?:[/\\]|\Z)")
@@ -60,7 +62,9 @@ def repository_of(folder: str) -> str:
 @lru_cache(maxsize=8192)
 def _checkout(folder: str, _period: float) -> _Checkout:
     worktree = _WORKTREE.search(folder)
-    if worktree and not _HOME.fullmatch(main := folder[: worktree.start()]):  # ~/.worktrees serves many repositories
+    if worktree and not _HOME.fullmatch(
+        main := folder[: worktree.start()]
+    ):  # ~/.worktrees serves many repositories
         return _Checkout(folder[: worktree.end()], repository_of(main))
     here, home = folder, os.path.expanduser("~")
     # A repository at the home folder holds dotfiles, and is not the project of all below it.
@@ -74,7 +78,9 @@ def _checkout(folder: str, _period: float) -> _Checkout:
         except (OSError, ValueError):
             here = os.path.dirname(here)
         else:
-            return _Checkout(here, os.path.normpath(os.path.join(here, linked[1])) if linked else here)
+            return _Checkout(
+                here, os.path.normpath(os.path.join(here, linked[1])) if linked else here
+            )
     return _Checkout(folder, folder)
 
 
@@ -156,7 +162,11 @@ def ignores_case(path: str) -> bool:
         with suppress(OSError, ValueError):
             if name != name.swapcase() and os.path.exists(path):
                 other = os.path.join(parent, name.swapcase())
-                return os.path.exists(other) and os.path.samefile(path, other) and not os.path.islink(other)
+                return (
+                    os.path.exists(other)
+                    and os.path.samefile(path, other)
+                    and not os.path.islink(other)
+                )
         path = parent
     return False
 
@@ -182,19 +192,31 @@ class Area:
     """
 
     def __init__(
-        self, folders: Iterable[str], slugs: Iterable[str] = (), bare_slugs: Iterable[str] = (), *, deep: bool = True
+        self,
+        folders: Iterable[str],
+        slugs: Iterable[str] = (),
+        bare_slugs: Iterable[str] = (),
+        *,
+        deep: bool = True,
     ) -> None:
         self.folders = sorted(set(folders))
         self.slugs = sorted({*slugs, *map(slug_of, self.folders)})
         self.bare_slugs = sorted(set(bare_slugs))
-        self._slugs, self._bare = set(map(slug_key, self.slugs)), set(map(slug_key, self.bare_slugs))
-        self._identities = {name for folder in self.folders for name in (identity(folder), spelling(folder))}
+        self._slugs, self._bare = (
+            set(map(slug_key, self.slugs)),
+            set(map(slug_key, self.bare_slugs)),
+        )
+        self._identities = {
+            name for folder in self.folders for name in (identity(folder), spelling(folder))
+        }
         # The home folder is not the project of all that lies below it.
         self._parents = [folder for folder in self.folders if deep and not _is_home_or_root(folder)]
-        self._prefixes = tuple(name + "/" for folder in self._parents for name in (identity(folder), spelling(folder)))
+        self._prefixes = tuple(
+            name + "/" for folder in self._parents for name in (identity(folder), spelling(folder))
+        )
 
-    def holds(self, launch: Launch) -> bool:
-        slug, folder, repository = launch
+    def holds(self, workspace: Workspace) -> bool:
+        slug, folder, repository = workspace
         slugs = {slug_key(slug), slug_key(main_slug(slug))}
         if slugs & self._bare or any(map(self.holds_path, filter(None, (folder, repository)))):
             return True
@@ -202,7 +224,9 @@ class Area:
             return True
         if not slug or (folder and has_slug(folder, slug)):
             return False
-        return bool(slugs & self._slugs) or any(folder_with_slug(slug, parent) for parent in self._parents)
+        return bool(slugs & self._slugs) or any(
+            folder_with_slug(slug, parent) for parent in self._parents
+        )
 
     def holds_path(self, path: str) -> bool:
         names = (identity(path), repository_identity(path), spelling(path))

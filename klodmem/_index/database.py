@@ -37,7 +37,12 @@ _OWN_NAMES = (
     "recalled",
 )
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_DAMAGE_TEXTS = ("Could not decode", "vtable constructor", "fts5 file format", "unsupported file format")
+_DAMAGE_TEXTS = (
+    "Could not decode",
+    "vtable constructor",
+    "fts5 file format",
+    "unsupported file format",
+)
 
 
 def is_index_file(header: bytes) -> bool:
@@ -95,7 +100,11 @@ class Database:
         if reading:
             with self._guard:
                 connection, self._spare = self._spare, None
-        if connection is None or connection.stamp != stamp(self.path) or not _has_our_version(connection):
+        if (
+            connection is None
+            or connection.stamp != stamp(self.path)
+            or not _has_our_version(connection)
+        ):
             with self._exclusive():
                 if connection:
                     connection.close()
@@ -104,9 +113,19 @@ class Database:
         try:
             try:
                 yield connection
-            except (LookupError, TypeError, ValueError, AttributeError, sqlite3.DatabaseError) as error:
+            except (
+                LookupError,
+                TypeError,
+                ValueError,
+                AttributeError,
+                sqlite3.DatabaseError,
+            ) as error:
                 # SQLite has no checksums, so damage can surface as any fault at all. So can a bug.
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF in (0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT):
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF in (
+                    0,
+                    sqlite3.SQLITE_ERROR,
+                    sqlite3.SQLITE_CONSTRAINT,
+                ):
                     check(connection)
                 raise
         except (sqlite3.Error, DamageError) as error:
@@ -229,7 +248,9 @@ class Database:
                     f"PRAGMA application_id = {schema.APPLICATION_ID}; PRAGMA user_version = {schema.VERSION};"
                     f"{schema.TABLES} COMMIT;"
                 )
-                change_state(connection, identity=os.urandom(8).hex(), damaged=time.time() if damaged else 0)
+                change_state(
+                    connection, identity=os.urandom(8).hex(), damaged=time.time() if damaged else 0
+                )
                 if copy_of:
                     copy_of.backup(connection)
                 connection.execute("PRAGMA journal_mode = WAL")
@@ -239,7 +260,9 @@ class Database:
             with suppress(OSError):
                 remove(aside)
             if "fts5" in str(error):
-                raise StorageError("This Python's SQLite lacks FTS5. Install klodmem with another Python.") from error
+                raise StorageError(
+                    "This Python's SQLite lacks FTS5. Install klodmem with another Python."
+                ) from error
             raise unwritable(self.path, error) from error
 
     def _close_data_folder(self) -> None:
@@ -251,7 +274,8 @@ class Database:
     def _register(self) -> None:
         if not self._always_ours and self.path not in (listed := _registered(self._places)):
             write_whole(
-                self._places.other_indexes, b"".join(os.fsencode(path) + b"\n" for path in [*listed, self.path])
+                self._places.other_indexes,
+                b"".join(os.fsencode(path) + b"\n" for path in [*listed, self.path]),
             )
 
     def _remove_leftovers(self) -> None:
@@ -262,7 +286,9 @@ class Database:
 
     def _explain(self, error: Exception, inode: int) -> StorageError:
         if self.inode() != inode:
-            return IndexLostError("The index was deleted while in use, and is being rebuilt. Try again.")
+            return IndexLostError(
+                "The index was deleted while in use, and is being rebuilt. Try again."
+            )
         code = getattr(error, "sqlite_errorcode", 0)
         if code & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
             return BusyError(f"Another process has locked {self.path}. Try again.")
@@ -286,7 +312,12 @@ def _connect(path: str, mode: str = "rw", timeout: float = 3) -> Connection:
     escaped = "".join(f"%{b:02x}" if b in b"%?#" or b > 126 else chr(b) for b in os.fsencode(path))
     uri = "file:///" + escaped.replace(os.sep, "/").removeprefix("/") + f"?mode={mode}"
     return sqlite3.connect(
-        uri, timeout=timeout, isolation_level=None, uri=True, factory=Connection, check_same_thread=False
+        uri,
+        timeout=timeout,
+        isolation_level=None,
+        uri=True,
+        factory=Connection,
+        check_same_thread=False,
     )
 
 
@@ -330,13 +361,17 @@ def other_indexes(places: Places) -> list[str]:
     paths = set(_registered(places))
     for folder, subfolders, names in os.walk(places.data):
         subfolders[:] = [
-            name for name in subfolders if os.path.join(folder, name) not in (places.archive, places.models)
+            name
+            for name in subfolders
+            if os.path.join(folder, name) not in (places.archive, places.models)
         ]
         paths.update(os.path.join(folder, name) for name in names)
     found = []
     for path in sorted(paths):
         # Closing any descriptor of the index in use would drop this process's locks on it.
-        is_ours = os.path.realpath(path).removesuffix("-wal").removesuffix("-shm") == os.path.realpath(places.database)
+        is_ours = os.path.realpath(path).removesuffix("-wal").removesuffix(
+            "-shm"
+        ) == os.path.realpath(places.database)
         with suppress(OSError):
             if not is_ours and os.path.isfile(path):
                 with open(path, "rb") as file:

@@ -57,7 +57,9 @@ class FreshIndex:
                 return self._attempt(work, is_empty)
         return self._attempt(work, is_empty)
 
-    def _attempt(self, work: Callable[[Snapshot], T], is_empty: Callable[[T], bool]) -> tuple[T, tuple[Notice, ...]]:
+    def _attempt(
+        self, work: Callable[[Snapshot], T], is_empty: Callable[[T], bool]
+    ) -> tuple[T, tuple[Notice, ...]]:
         policy = self.policies.current()
         with open_snapshot(self.database) as snapshot:
             if self._keeper and is_building(snapshot.state, policy):
@@ -82,12 +84,20 @@ class FreshIndex:
             return self._run(work, snapshot, policy, trouble)
 
     def _run(
-        self, work: Callable[[Snapshot], T], snapshot: Snapshot, policy: Policy, trouble: Notice | None
+        self,
+        work: Callable[[Snapshot], T],
+        snapshot: Snapshot,
+        policy: Policy,
+        trouble: Notice | None,
     ) -> tuple[T, tuple[Notice, ...]]:
         obeyed = snapshot.state.policy
-        if obeyed not in (policy.mark, self.policies.current().mark) and (obeyed or snapshot.has_files()):
+        if obeyed not in (policy.mark, self.policies.current().mark) and (
+            obeyed or snapshot.has_files()
+        ):
             cause = trouble.text if trouble else ""
-            raise BusyError(f"The index does not follow the changed settings or rules yet. Try again. {cause}")
+            raise BusyError(
+                f"The index does not follow the changed settings or rules yet. Try again. {cause}"
+            )
         if not obeyed and not trouble:
             raise IndexLostError("The index was deleted, and is being rebuilt. Try again.")
         if snapshot.state.backlog and self._keeper:
@@ -123,12 +133,20 @@ class FreshIndex:
     def _notices(self, snapshot: Snapshot, trouble: Notice | None) -> tuple[Notice, ...]:
         state, indexer, notices = snapshot.state, self.indexer, []
         if indexer.archive_error:
-            notices.append(Notice(Topic.UNWRITABLE, f"The archive is behind. {indexer.archive_error}"))
+            notices.append(
+                Notice(Topic.UNWRITABLE, f"The archive is behind. {indexer.archive_error}")
+            )
         if time.time() - state.damaged < _DAMAGE_NEWS:
-            notices.append(Notice(Topic.BEHIND, "The index was found damaged, and was rebuilt from the files."))
+            notices.append(
+                Notice(Topic.BEHIND, "The index was found damaged, and was rebuilt from the files.")
+            )
         if state.backlog_read < state.backlog:
-            read = f"{100 * state.backlog_read // state.backlog}% of {state.backlog / 1e6:.0f} MB read"
-            notices.append(Notice(Topic.BEHIND, f"Still indexing: {read}, newest first. Results are partial."))
+            read = (
+                f"{100 * state.backlog_read // state.backlog}% of {state.backlog / 1e6:.0f} MB read"
+            )
+            notices.append(
+                Notice(Topic.BEHIND, f"Still indexing: {read}, newest first. Results are partial.")
+            )
             if indexer.background_error:
                 notices.append(Notice(Topic.UNWRITABLE, indexer.background_error))
         if trouble and (not state.backlog or trouble.topic is Topic.UNWRITABLE):

@@ -143,7 +143,9 @@ class Keeper:
         self._indexer.background_error = ""
         self._indexed.set()
         blind = bool(self._watcher and self._watcher.error)
-        pause = max(_BLIND_RESCAN if blind else _RESCAN, self._indexer.scan.files / (500 if blind else 25))
+        pause = max(
+            _BLIND_RESCAN if blind else _RESCAN, self._indexer.scan.files / (500 if blind else 25)
+        )
         self._next_scan = min(self._next_scan, time.monotonic() + pause)
 
     def _keep_watching(self) -> bool:
@@ -156,7 +158,9 @@ class Keeper:
             log().warning("the file watcher failed (%s); rescanning instead", watcher.error)
             self._watch_retry = time.monotonic() + _WATCH_RETRY
             self._next_scan = 0
-        if self._watch_retry > time.monotonic() or (watching == self._watching and not self._watch_retry):
+        if self._watch_retry > time.monotonic() or (
+            watching == self._watching and not self._watch_retry
+        ):
             return False
         self._watcher, self._watching, self._watch_retry = Watcher(folders, self._wake), watching, 0
         if watcher:
@@ -173,7 +177,9 @@ class Keeper:
             self._indexed.clear()
             try:
                 embedders, _ = self._stages.select(self._indexer.policies.current().settings)
-                resting = {label: until for label, until in resting.items() if until > time.monotonic()}
+                resting = {
+                    label: until for label, until in resting.items() if until > time.monotonic()
+                }
                 for stage in embedders if self._leader.is_held() else ():
                     try:
                         if stage.label not in resting:

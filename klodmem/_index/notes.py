@@ -33,7 +33,9 @@ class NoteReader(Reader):
         endings = tuple(f"/{wanted}{ending}" for ending in ("", ".md", ".markdown"))
 
         def is_named(note: Note) -> bool:
-            return note.name.casefold() == wanted or note.path.casefold().replace("\\", "/").endswith(endings)
+            return note.name.casefold() == wanted or note.path.casefold().replace(
+                "\\", "/"
+            ).endswith(endings)
 
         return list(filter(is_named, self.all()))
 

@@ -11,7 +11,9 @@ from klodmem._model import Corpus, Passage, Redaction
 class RedactionReader(Reader):
     def _by_row(self, condition: str, *parameters: object) -> dict[int, list[Redaction]]:
         found = defaultdict(list)
-        for row, *values in self._db.execute(f"SELECT row, digest, kind, line FROM redactions {condition}", parameters):
+        for row, *values in self._db.execute(
+            f"SELECT row, digest, kind, line FROM redactions {condition}", parameters
+        ):
             found[row].append(Redaction(*values))
         return found
 
@@ -23,8 +25,16 @@ class RedactionReader(Reader):
         """Those of the values with these `secret_key`s."""
         return self._by_row(f"WHERE +corpus = ? AND digest {LISTED}", corpus, listed(digests))
 
-    def filled_in(self, corpus: Corpus, owner: int, passages: Iterable[Passage]) -> Iterator[Passage]:
+    def filled_in(
+        self, corpus: Corpus, owner: int, passages: Iterable[Passage]
+    ) -> Iterator[Passage]:
         """One owner's passages, each with its redactions."""
-        found = self._by_row("WHERE corpus = ? AND row BETWEEN ? AND ?", corpus, *rowids.id_range(owner))
+        found = self._by_row(
+            "WHERE corpus = ? AND row BETWEEN ? AND ?", corpus, *rowids.id_range(owner)
+        )
         for passage in passages:
-            yield passage._replace(redactions=tuple(found[passage.id])) if passage.id in found else passage
+            yield (
+                passage._replace(redactions=tuple(found[passage.id]))
+                if passage.id in found
+                else passage
+            )

@@ -14,7 +14,9 @@ from klodmem._model import Form
 
 OWNER_SHIFT = 32
 _PLACE_SHIFT = 9
-STEP = 1 << _PLACE_SHIFT  # from one position to the next; `id % STEP` is a row's form and length, its traits
+STEP = (
+    1 << _PLACE_SHIFT
+)  # from one position to the next; `id % STEP` is a row's form and length, its traits
 MAX_POSITION = (1 << OWNER_SHIFT) // STEP - 1
 STRETCH_SHIFT = _PLACE_SHIFT + 4
 OWNERS_A_DAY = 1024

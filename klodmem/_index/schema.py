@@ -7,7 +7,18 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from klodmem._index import rowids
-from klodmem._model import NOTE_FORMS, TOOL_TRAFFIC, Corpus, Form, Passage, Redaction, Source, Transcript, Turn
+from klodmem._model import (
+    NOTE_FORMS,
+    TOOL_TRAFFIC,
+    Corpus,
+    Form,
+    Message,
+    Passage,
+    Redaction,
+    Source,
+    Transcript,
+    Turn,
+)
 from klodmem._text import redact
 from klodmem._text.stems import TOKENIZER
 from klodmem._text.tokens import searchable
@@ -154,19 +165,42 @@ def words_of(passage: Passage) -> bytes:
 def pack(passage: Passage) -> Packed:
     line, form, text, *columns, redactions, place, _ = passage
     traits = rowids.traits(form, len(text))
-    return Packed._make((line, *columns, to_body(text), place, traits, words_of(passage), redactions))
+    return Packed._make(
+        (line, *columns, to_body(text), place, traits, words_of(passage), redactions)
+    )
 
 
 def unpack(values: Sequence[Any]) -> Passage:
     """From a whole row of `history` or `memory`."""
     id, line, *columns, body = values
-    return Passage._make((line, rowids.form_of(id), from_body(body), *columns, (), id, rowids.owner_of(id)))
+    return Passage._make(
+        (line, rowids.form_of(id), from_body(body), *columns, (), id, rowids.owner_of(id))
+    )
+
+
+def join_passages(parts: Sequence[Passage]) -> Message:
+    """Return the message that was cut into these passages."""
+    first = parts[0]
+    return Message(
+        line=first.line,
+        form=first.form,
+        text="".join(part.text for part in parts),
+        time=first.time,
+        key=first.key,
+        link=first.link,
+        tool=first.tool,
+        file=first.file,
+        branch=first.branch,
+        is_excerpt=first.is_excerpt,
+        id=first.id,
+        owner=first.owner,
+    )
 
 
 def transcript_columns(transcript: Transcript) -> dict[str, object]:
     """What is stored of it beside its file's row."""
     columns = transcript._asdict()
-    for name in ("path", "modified", "rows", "id"):
+    for name in ("path", "modified", "rows", "id", "remote", "machine", "is_deleted"):
         del columns[name]
     for name in ("rewound", "withdrawn"):
         columns[name] = json.dumps(columns[name]) if columns[name] else ""
@@ -175,7 +209,7 @@ def transcript_columns(transcript: Transcript) -> dict[str, object]:
 
 def to_transcript(values: Sequence[Any]) -> Transcript:
     """From `TRANSCRIPT_COLUMNS`."""
-    stored = Transcript._make(values)
+    stored = Transcript(*values)
     return stored._replace(
         source=Source(stored.source),
         path=os.fsdecode(stored.path),

@@ -16,15 +16,18 @@ from klodmem._index.filters import FilterReader
 from klodmem._index.notes import NoteReader
 from klodmem._index.reader import IN_PERIOD, LISTED, OF_FORMS, Reader, all_of, listed
 from klodmem._index.redactions import RedactionReader
+from klodmem._index.schema import join_passages
 from klodmem._index.state import State, read_state
 from klodmem._index.summaries import SummaryReader
 from klodmem._index.transcripts import TranscriptReader
 from klodmem._index.vectors import VectorReader
 from klodmem._index.words import WordReader
 from klodmem._keep.policy import Policy
-from klodmem._model import ALWAYS, CALLS, Form, Passage, Period, Skip, Skips, Transcript
+from klodmem._model import ALWAYS, CALLS, Form, Message, Passage, Period, Skip, Skips, Transcript
 
-_PARTNER_REACH = 2000 * rowids.STEP  # a command in the background may answer long after it was started
+_PARTNER_REACH = (
+    2000 * rowids.STEP
+)  # a command in the background may answer long after it was started
 
 
 class FileProblem(NamedTuple):
@@ -76,23 +79,35 @@ class Snapshot(Reader):
         check(self._db)
 
     def has_files(self, least: int = 1) -> bool:
-        return bool(self._column("SELECT 1 FROM files INDEXED BY files_by_time LIMIT 1 OFFSET ?", least - 1))
+        return bool(
+            self._column("SELECT 1 FROM files INDEXED BY files_by_time LIMIT 1 OFFSET ?", least - 1)
+        )
 
     def unread_among_latest(self, count: int) -> list[str]:
         """Of the transcripts that were last written to, those that have changed since."""
         sql = "SELECT path, signature FROM files WHERE source = 'transcript' ORDER BY mtime DESC LIMIT ?"
-        stamps = {os.fsdecode(path): tuple(map(int, read.split())) for path, read in self._db.execute(sql, (count,))}
+        stamps = {
+            os.fsdecode(path): tuple(map(int, read.split()))
+            for path, read in self._db.execute(sql, (count,))
+        }
         return [path for path, read in stamps.items() if stamp(path) not in (read, None)]
 
     def problems(self) -> list[FileProblem]:
-        rows = self._db.execute("SELECT path, problem, skipped FROM files WHERE problem != '' OR skipped != '{}'")
-        return [FileProblem(os.fsdecode(path), problem, read_skips(skipped)) for path, problem, skipped in rows]
+        rows = self._db.execute(
+            "SELECT path, problem, skipped FROM files WHERE problem != '' OR skipped != '{}'"
+        )
+        return [
+            FileProblem(os.fsdecode(path), problem, read_skips(skipped))
+            for path, problem, skipped in rows
+        ]
 
     def paths(self) -> list[str]:
         return [os.fsdecode(path) for path in self._column("SELECT path FROM files")]
 
     def _passages(self, condition: str, *parameters: object) -> Iterator[Passage]:
-        return map(schema.unpack, self._db.execute(f"SELECT * FROM history WHERE {condition}", parameters))
+        return map(
+            schema.unpack, self._db.execute(f"SELECT * FROM history WHERE {condition}", parameters)
+        )
 
     def rows(self, ids: Collection[int]) -> list[Passage]:
         """In the order given. All are of one corpus."""
@@ -117,8 +132,12 @@ class Snapshot(Reader):
         condition = f"id BETWEEN ? AND ? AND {OF_FORMS} ORDER BY id DESC"
         return self._passages(condition, low, end - 1, rowids.form_mask(forms))
 
-    def rows_from(self, transcript: Transcript, line: int = 0, forms: Iterable[Form] = Form) -> Iterator[Passage]:
-        return self.after(self.id_of_line(transcript.id, line) if line else rowids.first_id(transcript.id), forms)
+    def rows_from(
+        self, transcript: Transcript, line: int = 0, forms: Iterable[Form] = Form
+    ) -> Iterator[Passage]:
+        return self.after(
+            self.id_of_line(transcript.id, line) if line else rowids.first_id(transcript.id), forms
+        )
 
     def latest(self, transcript: Transcript, forms: Iterable[Form] = Form) -> Iterator[Passage]:
         """Its passages from the end backwards."""
@@ -140,6 +159,38 @@ class Snapshot(Reader):
             parts.append(part)
         return parts
 
+    def message(self, passage: Passage) -> Message:
+        """Return the whole message that a passage is a part of."""
+        return join_passages(self.whole(passage))
+
+    def messages_after(self, start: int, forms: Iterable[Form] = Form) -> Iterator[Message]:
+        """Yield a transcript's whole messages that begin at this id or later."""
+        parts: list[Passage] = []
+        for passage in self.after(start, forms):
+            if parts and not passage.part:
+                yield join_passages(parts)
+                parts = []
+            if parts or not passage.part:
+                parts.append(passage)
+        if parts:
+            yield join_passages(parts)
+
+    def messages_before(self, end: int, forms: Iterable[Form] = Form) -> Iterator[Message]:
+        """Yield a transcript's messages before this id, the nearest first."""
+        parts: list[Passage] = []
+        for passage in self.before(end, forms):
+            parts.append(passage)
+            if not passage.part:
+                yield join_passages(parts[::-1])
+                parts = []
+
+    def messages(
+        self, transcript: Transcript, line: int = 0, forms: Iterable[Form] = Form
+    ) -> Iterator[Message]:
+        """Yield a transcript's whole messages from a line on."""
+        start = self.id_of_line(transcript.id, line) if line else rowids.first_id(transcript.id)
+        return self.messages_after(start, forms)
+
     def partner(self, passage: Passage) -> Passage | None:
         """The first part of a call's result, or of a result's call."""
         if not passage.link:
@@ -147,7 +198,9 @@ class Snapshot(Reader):
         calls = rowids.form_mask(CALLS)
         condition = f"id BETWEEN ? AND ? AND link = ? AND part = 0 AND {OF_FORMS} ORDER BY id"
         if passage.form in CALLS:
-            found = self._passages(condition, passage.id, passage.id + _PARTNER_REACH, passage.link, ~calls)
+            found = self._passages(
+                condition, passage.id, passage.id + _PARTNER_REACH, passage.link, ~calls
+            )
         else:
             start = max(passage.id - _PARTNER_REACH, rowids.first_id(passage.owner))
             found = self._passages(f"{condition} DESC", start, passage.id, passage.link, calls)
@@ -168,10 +221,18 @@ class Snapshot(Reader):
         """The sessions whose id, as their agent knows it, starts so."""
         sql = "SELECT DISTINCT session FROM transcripts WHERE session >= ? AND session < ?"
         sessions = self._column(sql, prefix, prefix + "\U0010ffff")
-        return [each for session in sessions for each in self.transcripts.in_session(session) if not each.parent]
+        return [
+            each
+            for session in sessions
+            for each in self.transcripts.in_session(session)
+            if not each.parent
+        ]
 
     def owners_of(self, keys: Collection[int]) -> set[int]:
         """The transcripts that hold any of these records."""
         return set(
-            self._column(f"SELECT DISTINCT id >> {rowids.OWNER_SHIFT} FROM history WHERE key {LISTED}", listed(keys))
+            self._column(
+                f"SELECT DISTINCT id >> {rowids.OWNER_SHIFT} FROM history WHERE key {LISTED}",
+                listed(keys),
+            )
         )

@@ -20,7 +20,11 @@ class State(NamedTuple):
 
 
 def read_state(db: sqlite3.Connection) -> State:
-    return State(**json.loads(db.execute("SELECT json_group_object(key, json(value)) FROM meta").fetchone()[0]))
+    return State(
+        **json.loads(
+            db.execute("SELECT json_group_object(key, json(value)) FROM meta").fetchone()[0]
+        )
+    )
 
 
 def change_state(db: sqlite3.Connection, **fields: object) -> None:

@@ -27,7 +27,14 @@ class SummaryReader(Reader):
         span = rowids.body_range(owner)
         return self._column(
             f"SELECT id FROM history WHERE {IN_PERIOD} AND ({OF_FORMS} OR link IN ({_LINKS})) ORDER BY id",
-            *(*span, *period, rowids.form_mask([Form.SHIPPED]), *span, *ALWAYS, rowids.form_mask([Form.SHIP])),
+            *(
+                *span,
+                *period,
+                rowids.form_mask([Form.SHIPPED]),
+                *span,
+                *ALWAYS,
+                rowids.form_mask([Form.SHIP]),
+            ),
         )
 
     def edited_files(self, owner: int, period: Period) -> list[tuple[str, int]]:
@@ -35,7 +42,14 @@ class SummaryReader(Reader):
         span = rowids.body_range(owner)
         return self._db.execute(
             f"SELECT file, time FROM history WHERE {_CALLS_BUT} AND file != ''",
-            (*span, *period, rowids.form_mask([Form.EDIT]), *span, *ALWAYS, rowids.form_mask(FAILURES)),
+            (
+                *span,
+                *period,
+                rowids.form_mask([Form.EDIT]),
+                *span,
+                *ALWAYS,
+                rowids.form_mask(FAILURES),
+            ),
         ).fetchall()
 
     def commands_run(self, owner: int, period: Period) -> list[int]:
@@ -43,5 +57,12 @@ class SummaryReader(Reader):
         span, declined = rowids.body_range(owner), FAILURES - {Form.ERROR}
         return self._column(
             f"SELECT id FROM history WHERE {_CALLS_BUT}",
-            *(*span, *period, rowids.form_mask(COMMANDS), *span, *ALWAYS, rowids.form_mask(declined)),
+            *(
+                *span,
+                *period,
+                rowids.form_mask(COMMANDS),
+                *span,
+                *ALWAYS,
+                rowids.form_mask(declined),
+            ),
         )

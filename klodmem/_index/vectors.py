@@ -60,7 +60,9 @@ def stretches(db: sqlite3.Connection, model: int) -> Iterator[Stretch]:
 
 
 def _span(stretch: Stretch) -> tuple[int, int]:
-    return rowids.first_id(stretch.owner, stretch.start), rowids.first_id(stretch.owner, stretch.end) - 1
+    return rowids.first_id(stretch.owner, stretch.start), rowids.first_id(
+        stretch.owner, stretch.end
+    ) - 1
 
 
 def texts(db: sqlite3.Connection, stretch: Stretch, most: int) -> list[Text]:
@@ -83,17 +85,23 @@ def find(db: sqlite3.Connection, model: int, corpus: str, digest: int) -> int | 
     return row[0] if row else None
 
 
-def store(db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[tuple[Text, bytes | None]]) -> None:
+def store(
+    db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[tuple[Text, bytes | None]]
+) -> None:
     """Record a stretch as embedded. A vector of None means that its text had one already."""
     corpus = stretch.corpus
-    if not db.execute(f"SELECT 1 FROM {_OWNERS[corpus][0]} WHERE id = ?", (stretch.owner,)).fetchone():
+    if not db.execute(
+        f"SELECT 1 FROM {_OWNERS[corpus][0]} WHERE id = ?", (stretch.owner,)
+    ).fetchone():
         return
     end = stretch.end
     for text, vector in done:
         if not db.execute(f"SELECT 1 FROM {corpus} WHERE id = ?", (text.row,)).fetchone():
             continue  # deleted or forgotten while it was being embedded
         if vector == REFUSED:
-            db.execute("INSERT OR REPLACE INTO embedded VALUES (?,?,?,0)", (corpus, text.row, model))
+            db.execute(
+                "INSERT OR REPLACE INTO embedded VALUES (?,?,?,0)", (corpus, text.row, model)
+            )
             continue
         if vector is not None:
             insert = "INSERT OR IGNORE INTO vectors(model, corpus, digest, vector) VALUES (?,?,?,?)"
@@ -101,7 +109,9 @@ def store(db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[t
         if (id := find(db, model, corpus, text.digest)) is None:
             end = rowids.position_of(text.row)  # swept meanwhile, so it comes round again
             break
-        db.execute("INSERT OR REPLACE INTO embedded VALUES (?,?,?,?)", (corpus, text.row, model, id))
+        db.execute(
+            "INSERT OR REPLACE INTO embedded VALUES (?,?,?,?)", (corpus, text.row, model, id)
+        )
     db.execute(
         "INSERT OR REPLACE INTO backfill VALUES (?,?,?,?,?)",
         (corpus, stretch.owner, model, stretch.tier, end),
@@ -110,7 +120,9 @@ def store(db: sqlite3.Connection, model: int, stretch: Stretch, done: Sequence[t
 
 def remove(db: sqlite3.Connection, corpus: str, span: tuple[int, int]) -> None:
     """Unlink rows from their vectors. These stay until `sweep`, for the text may only have moved."""
-    if db.execute("DELETE FROM embedded WHERE corpus = ? AND row BETWEEN ? AND ?", (corpus, *span)).rowcount:
+    if db.execute(
+        "DELETE FROM embedded WHERE corpus = ? AND row BETWEEN ? AND ?", (corpus, *span)
+    ).rowcount:
         change_state(db, sweep=True)
 
 
@@ -152,7 +164,9 @@ class VectorReader(Reader):
 
     def refused(self, model: int) -> int:
         """How many rows have no vector, because the embedder fails on their text."""
-        return int(self._column("SELECT count(*) FROM embedded WHERE vector = 0 AND model = ?", model)[0])
+        return int(
+            self._column("SELECT count(*) FROM embedded WHERE vector = 0 AND model = ?", model)[0]
+        )
 
     def added_since(self, model: int, corpus: str, last: int) -> Iterator[StoredVector]:
         """Ids only ever rise, so a process can keep the vectors in memory and fetch just the new ones."""
@@ -161,4 +175,8 @@ class VectorReader(Reader):
 
     def rows_with(self, vectors: Iterable[int]) -> dict[int, int]:
         """Each row that has one of these vectors, and which."""
-        return dict(self._db.execute(f"SELECT row, vector FROM embedded WHERE vector {LISTED}", (listed(vectors),)))
+        return dict(
+            self._db.execute(
+                f"SELECT row, vector FROM embedded WHERE vector {LISTED}", (listed(vectors),)
+            )
+        )

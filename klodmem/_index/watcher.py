@@ -30,7 +30,9 @@ class Watcher:
         self._stop.set()
 
     def _as_listed(self, path: str) -> list[str]:
-        return [folder + path[len(real) :] for real, folder in self._folders if is_within(path, real)] or [path]
+        return [
+            folder + path[len(real) :] for real, folder in self._folders if is_within(path, real)
+        ] or [path]
 
     def _run(self) -> None:
         try:
@@ -50,7 +52,9 @@ class Watcher:
                 ):
                     if changes:
                         with self._guard:
-                            self._paths.update(known for _, path in changes for known in self._as_listed(path))
+                            self._paths.update(
+                                known for _, path in changes for known in self._as_listed(path)
+                            )
                         self._wake.set()
                     self.ready.set()
         except BaseException as error:  # a panic in the Rust part is no Exception

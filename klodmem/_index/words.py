@@ -16,7 +16,9 @@ class Phrase(NamedTuple):
     """Adjacent words, compared by their stems."""
 
     words: tuple[str, ...]
-    is_prefix: bool = False  # whether the last may be only the start of a word; some other words then match too
+    is_prefix: bool = (
+        False  # whether the last may be only the start of a word; some other words then match too
+    )
     is_root: bool = False  # whether it may be the start of a stem, which is stricter
     opens: bool = False  # whether only a passage that starts with it is wanted
 
@@ -32,13 +34,18 @@ class Lookup(NamedTuple):
     forms: Collection[Form] = HISTORY_FORMS
     owners: Collection[int] | None = None
     without: Sequence[Phrase] = ()
-    around: Collection[int] | None = None  # ids; `rowids.Surroundings` tells which passages are around them
+    around: Collection[int] | None = (
+        None  # ids; `rowids.Surroundings` tells which passages are around them
+    )
 
 
 @lru_cache(maxsize=64)
 def forms_by_table(forms: frozenset[Form] = frozenset(Form)) -> dict[Table, frozenset[Form]]:
     tables = sorted(set(map(schema.table_of, forms)))
-    return {table: frozenset(form for form in forms if schema.table_of(form) == table) for table in tables}
+    return {
+        table: frozenset(form for form in forms if schema.table_of(form) == table)
+        for table in tables
+    }
 
 
 class WordReader(Reader):
@@ -61,12 +68,16 @@ class WordReader(Reader):
 
     def next_stem(self, table: Table, start: str) -> str | None:
         """The first indexed stem that does not sort before `start`."""
-        found = self._column(f"SELECT CAST(term AS BLOB) FROM {table}_terms WHERE term >= ? LIMIT 1", start)
+        found = self._column(
+            f"SELECT CAST(term AS BLOB) FROM {table}_terms WHERE term >= ? LIMIT 1", start
+        )
         return found[0].decode("utf-8", "replace") if found else None
 
     def stems_holding(self, table: Table, part: str, alphabet: str, most: int) -> list[str]:
         """The commonest that have `part` after their start. This reads every stem that starts in the alphabet."""
-        self._db.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS temp.{table}_all USING fts5vocab(main, {table}_fts, row)")
+        self._db.execute(
+            f"CREATE VIRTUAL TABLE IF NOT EXISTS temp.{table}_all USING fts5vocab(main, {table}_fts, row)"
+        )
         condition = "term BETWEEN ? AND ? AND instr(term, ?) > 1"
         sql = f"SELECT CAST(term AS BLOB) FROM {table}_all WHERE {condition} ORDER BY doc DESC, term LIMIT ?"
         found = self._column(sql, min(alphabet), max(alphabet) + "\U0010ffff", part, most)
@@ -88,7 +99,11 @@ def _condition(table: Table, lookup: Lookup) -> tuple[str, list[object]]:
     parameters: list[object] = [expression]
     if (owners := lookup.owners) is not None:
         sql += f" AND rowid BETWEEN ? AND ? AND rowid >> {rowids.OWNER_SHIFT} {LISTED}"
-        parameters += rowids.first_id(min(owners, default=1)), rowids.last_id(max(owners, default=0)), listed(owners)
+        parameters += (
+            rowids.first_id(min(owners, default=1)),
+            rowids.last_id(max(owners, default=0)),
+            listed(owners),
+        )
     if lookup.forms != forms_by_table()[table]:
         sql += f" AND ? >> {rowids.FORM_IN_SQL.replace('id', 'rowid')} & 1"
         parameters.append(rowids.form_mask(lookup.forms))
@@ -99,7 +114,11 @@ def _condition(table: Table, lookup: Lookup) -> tuple[str, list[object]]:
 
 
 def _any_of(table: Table, phrases: Iterable[Phrase]) -> str:
-    return "(" + " OR ".join(spelling for phrase in phrases for spelling in _in_fts5(table, phrase)) + ")"
+    return (
+        "("
+        + " OR ".join(spelling for phrase in phrases for spelling in _in_fts5(table, phrase))
+        + ")"
+    )
 
 
 def _in_fts5(table: Table, phrase: Phrase) -> Iterator[str]:

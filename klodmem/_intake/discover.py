@@ -8,7 +8,7 @@ from klodmem._agents import AGENTS, CLAUDE
 from klodmem._disk.listing import Listing
 from klodmem._disk.projects import repository_of
 from klodmem._keep.policy import Policy, roots_matching
-from klodmem._model import Found, Source
+from klodmem._model import Source, SourceFile
 
 
 def list_roots(policy: Policy) -> Listing:
@@ -18,9 +18,9 @@ def list_roots(policy: Policy) -> Listing:
         agent.list_root(listing, policy.places, "")
     for pattern in policy.settings.extra_roots:
         _list_extra_roots(listing, policy, pattern)
-    listing.add_optional_tree(Found(policy.places.saved, Source.NOTE))
+    listing.add_optional_tree(SourceFile(policy.places.saved, Source.NOTE))
     for root in policy.settings.notes:
-        listing.add_notes(Found(root, Source.NOTE))
+        listing.add_notes(SourceFile(root, Source.NOTE))
     return listing
 
 
@@ -40,7 +40,9 @@ def _list_extra_roots(listing: Listing, policy: Policy, pattern: str) -> None:
             owners = [CLAUDE]  # which reports it as missing
         for agent in owners:
             if agent not in policy.agents:
-                listing.refused[root] = f"it is {agent.title}'s; `klodmem agents on {agent.name}` reads it"
+                listing.refused[root] = (
+                    f"it is {agent.title}'s; `klodmem agents on {agent.name}` reads it"
+                )
             elif root != agent.folder(policy.places):
                 agent.list_root(listing, policy.places, root)
 

@@ -7,7 +7,7 @@ from klodmem._intake.sessions import plans_written, read_sessions
 from klodmem._intake.steps import Chunk, Job, Screen, Step, fresh
 from klodmem._keep.archive_files import read_folder
 from klodmem._keep.segments import NewerError
-from klodmem._model import SESSION_SOURCES, Found, Source
+from klodmem._model import SESSION_SOURCES, Source, SourceFile
 
 
 def read_step(job: Job, screen: Screen) -> Step:
@@ -21,7 +21,7 @@ def read_step(job: Job, screen: Screen) -> Step:
         return Step(job, is_restart=False, is_done=False, problem=error.strerror or "unreadable")
 
 
-def _read_archived(found: Found, screen: Screen) -> Step:
+def _read_archived(found: SourceFile, screen: Screen) -> Step:
     try:
         contents = read_folder(os.path.dirname(found.path))
     except NewerError as error:
@@ -31,7 +31,13 @@ def _read_archived(found: Found, screen: Screen) -> Step:
     transcript = contents.manifest.transcript._replace(
         first=min(times, default=0), last=max(times, default=0), lines=lines
     )
-    passages = [screen.secrets.without_copies(p._replace(id=at)) for at, p in enumerate(contents.passages)]
+    passages = [
+        screen.secrets.without_copies(p._replace(id=at)) for at, p in enumerate(contents.passages)
+    ]
     transcript, kept = screen.rules.apply(transcript, passages)
-    chunks = [Chunk(transcript, kept, [0] * len(passages), plans_written(transcript, passages))] if passages else []
+    chunks = (
+        [Chunk(transcript, kept, [0] * len(passages), plans_written(transcript, passages))]
+        if passages
+        else []
+    )
     return Step(fresh(found), chunks, is_withheld=kept != passages, problem=contents.problem)

@@ -79,7 +79,9 @@ class LineReader:
         file.seek(max(cursor.offset - _CHECKED, 0))
         self._tail = file.read(min(cursor.offset, _CHECKED))
         self.offset = cursor.offset
-        self.resumed = bool(cursor.offset) and self.cursor(cursor.state) == cursor and self._finish_line()
+        self.resumed = (
+            bool(cursor.offset) and self.cursor(cursor.state) == cursor and self._finish_line()
+        )
         if not self.resumed:
             self._head = self._tail = b""
             self.offset = 0

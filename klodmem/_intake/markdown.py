@@ -8,9 +8,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from klodmem._disk.files import decode, printable
-from klodmem._intake.steps import UNCLOSED_PRIVATE, Chunk, Cursor, Job, Screen, Step, count_skip, fresh
+from klodmem._intake.steps import (
+    UNCLOSED_PRIVATE,
+    Chunk,
+    Cursor,
+    Job,
+    Screen,
+    Step,
+    count_skip,
+    fresh,
+)
 from klodmem._keep.notes import SIZE_LIMIT, content_key, forgotten_lines
-from klodmem._model import Form, Found, Note, Passage, Redaction, Skips, Source
+from klodmem._model import Form, Note, Passage, Redaction, Skips, Source, SourceFile
 from klodmem._text import cut
 from klodmem._text.clean import normalize, one_line, without_secrets
 from klodmem._text.fences import fenced_lines
@@ -28,7 +37,7 @@ _ON_THE_CARD = ("name", "description")
 _BOOKKEEPING = frozenset({"type", "metadata", "node_type", "originsessionid", "modified"})
 
 
-def read_note(found: Found, screen: Screen) -> Step:
+def read_note(found: SourceFile, screen: Screen) -> Step:
     if found.size > SIZE_LIMIT:
         return Step(fresh(found), problem="larger than 8 MB")
     # A second write within the clock's tick would leave the same signature, so look again next time.
@@ -45,8 +54,13 @@ def read_note(found: Found, screen: Screen) -> Step:
     if gone := forgotten_lines(screen.rules, text):
         kept = ("" if number in gone else line for number, line in enumerate(text.split("\n")))
         note, passages = _parse(found, "\n".join(kept))
-    passages = [screen.secrets.without_copies(passage) for passage in _with_redactions(passages, original, secrets)]
-    note = note._replace(key=key, name=screen.secrets.remove_from(note.name), description=passages[0].text)
+    passages = [
+        screen.secrets.without_copies(passage)
+        for passage in _with_redactions(passages, original, secrets)
+    ]
+    note = note._replace(
+        key=key, name=screen.secrets.remove_from(note.name), description=passages[0].text
+    )
     skipped: Skips = {}
     if text is not original and has_unclosed_private(normalize(original)):
         count_skip(skipped, UNCLOSED_PRIVATE, text.rstrip().count("\n") + 1)
@@ -61,7 +75,7 @@ def read_note(found: Found, screen: Screen) -> Step:
     )
 
 
-def _parse(found: Found, text: str) -> tuple[Note, list[Passage]]:
+def _parse(found: SourceFile, text: str) -> tuple[Note, list[Passage]]:
     """The first passage is the note's card. An agent's memory has the type that its frontmatter gives."""
     lines, is_memory = text.split("\n"), found.source is Source.MEMORY
     fields, extra, start = _frontmatter(lines)
@@ -69,7 +83,9 @@ def _parse(found: Found, text: str) -> tuple[Note, list[Passage]]:
     sections = [*extra, *_sections(lines, start, is_index=is_memory and stem == "MEMORY")]
     name = fields.get("name") or fields.get("title")
     if not name and not is_memory:
-        name = next((section.heading.split(" > ")[0] for section in sections if section.heading), "")
+        name = next(
+            (section.heading.split(" > ")[0] for section in sections if section.heading), ""
+        )
     name, description = one_line(name or stem, 200), one_line(fields.get("description", ""), 2000)
     card = Passage(1, Form.CARD, description, heading=name if stem == name else f"{name} {stem}")
     note = Note(
@@ -84,13 +100,20 @@ def _parse(found: Found, text: str) -> tuple[Note, list[Passage]]:
     return note, [card, *sections]
 
 
-def _with_redactions(passages: list[Passage], original: str, secrets: list[Secret]) -> list[Passage]:
+def _with_redactions(
+    passages: list[Passage], original: str, secrets: list[Secret]
+) -> list[Passage]:
     """Also numbers them."""
     starts, by_place = [passage.line for passage in passages], defaultdict(list)
     for secret in secrets[:1000]:
         line = original.count("\n", 0, max(original.find(secret.value), 0)) + 1
-        by_place[bisect_right(starts, line) - 1].append(Redaction(secret_key(secret.value), secret.kind, line))
-    return [passage._replace(id=at, redactions=tuple(by_place[at])) for at, passage in enumerate(passages)]
+        by_place[bisect_right(starts, line) - 1].append(
+            Redaction(secret_key(secret.value), secret.kind, line)
+        )
+    return [
+        passage._replace(id=at, redactions=tuple(by_place[at]))
+        for at, passage in enumerate(passages)
+    ]
 
 
 def _frontmatter(lines: list[str]) -> tuple[dict[str, str], list[Passage], int]:
@@ -138,7 +161,9 @@ def _scalar(parts: list[str]) -> str:
         parts = parts[1:]
     value = " ".join(" ".join(parts).split())
     if len(value) > 1 and value[0] + value[-1] in ('""', "''", "“”", "‘’"):
-        return value[1:-1].replace('\\"', '"') if value[0] == '"' else value[1:-1].replace("''", "'")
+        return (
+            value[1:-1].replace('\\"', '"') if value[0] == '"' else value[1:-1].replace("''", "'")
+        )
     return value
 
 
@@ -166,10 +191,15 @@ def _index_lines(lines: list[str], start: int, heading: str) -> Iterator[Passage
             continue
         own = lines[first:number]
         if file:
-            yield from (passage._replace(file=file) for passage in _passages(own, start + first, "", Form.POINTER))
+            yield from (
+                passage._replace(file=file)
+                for passage in _passages(own, start + first, "", Form.POINTER)
+            )
         else:
             is_bare = all(_HEADING.match(line) for line in own if line.strip())
-            yield from _passages(own, start + first, heading, Form.HEADING if is_bare else Form.SECTION)
+            yield from _passages(
+                own, start + first, heading, Form.HEADING if is_bare else Form.SECTION
+            )
         first, file = number, pointer[1] if pointer else ""
 
 
@@ -180,7 +210,11 @@ def _headings(lines: list[str], start: int) -> Iterator[tuple[int, int, str]]:
             continue
         if heading := _HEADING.match(line):
             title = heading[2].rstrip()
-            yield number, len(heading[1]), one_line(title.rstrip("#") if " #" in title[-7:] else title, 120)
+            yield (
+                number,
+                len(heading[1]),
+                one_line(title.rstrip("#") if " #" in title[-7:] else title, 120),
+            )
         elif number > start and (rule := _UNDERLINE.fullmatch(line)):
             above = lines[number - 1]
             if _may_be_underlined(above, "" if number - 1 == start else lines[number - 2]):
@@ -192,7 +226,9 @@ def _may_be_underlined(line: str, before: str) -> bool:
     return line[:1].isalnum() and len(line) < 80 and not before.strip()
 
 
-def _passages(lines: list[str], start: int, heading: str, form: Form = Form.SECTION) -> Iterator[Passage]:
+def _passages(
+    lines: list[str], start: int, heading: str, form: Form = Form.SECTION
+) -> Iterator[Passage]:
     """A passage's line is its first that is not blank."""
     text, number = "\n".join(lines) + "\n", start + 1
     for part, piece in enumerate(cut.passages(text) if text.strip() else ()):

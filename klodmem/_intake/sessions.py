@@ -8,12 +8,29 @@ from zlib import crc32
 from klodmem._agents import AGENTS
 from klodmem._agents.base import DAMAGED, Event, Record, milliseconds
 from klodmem._disk.files import printable
+from klodmem._errors import BadRecordError
 from klodmem._intake.lines import LineReader, misfit, records_on
 from klodmem._intake.steps import UNCLOSED_PRIVATE, Chunk, Job, Screen, Step, count_skip, fresh
 from klodmem._intake.turns import Call, Turns
-from klodmem._model import PROMPTS, TOOL_TRAFFIC, TURN_OPENERS, Form, Passage, Redaction, Source, Transcript
+from klodmem._model import (
+    PROMPTS,
+    TOOL_TRAFFIC,
+    TURN_OPENERS,
+    Form,
+    Passage,
+    Redaction,
+    Source,
+    Transcript,
+)
 from klodmem._text import cut
-from klodmem._text.clean import clean, label, normalize, one_line, spreading_secrets, without_secrets
+from klodmem._text.clean import (
+    clean,
+    label,
+    normalize,
+    one_line,
+    spreading_secrets,
+    without_secrets,
+)
 from klodmem._text.keys import key, prompt_key, secret_key
 from klodmem._text.redact import MARK, has_unclosed_private
 
@@ -22,7 +39,7 @@ STEP_SIZE = 3 * 1024 * 1024  # bytes of the file, or characters of text
 _CUT_AS_TALK = frozenset(Form) - TOOL_TRAFFIC | {Form.SCRIPTED, Form.PROPOSAL, Form.REPORT}
 _PART_BITS = 20  # of a digest, which tell the parts of a message apart
 _WRITING = frozenset({Form.EDIT, Form.PROPOSAL})
-_SHAPE_FAULTS = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+_SHAPE_FAULTS = (BadRecordError, LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 
 def read_sessions(job: Job, screen: Screen) -> Step:
@@ -52,7 +69,11 @@ def read_sessions(job: Job, screen: Screen) -> Step:
 
 def plans_written(transcript: Transcript, passages: Iterable[Passage]) -> list[str]:
     """The Markdown files that a session wrote outside its project."""
-    written = {passage.file for passage in passages if passage.form in _WRITING and passage.file.endswith(".md")}
+    written = {
+        passage.file
+        for passage in passages
+        if passage.form in _WRITING and passage.file.endswith(".md")
+    }
     return sorted(path for path in written if not path.startswith(transcript.cwd + os.sep))
 
 
@@ -69,7 +90,9 @@ class _Intake:
 
     def __init__(self, job: Job, screen: Screen) -> None:
         self._found, self._screen = job.found, screen
-        self.reader = AGENTS[job.found.agent].reader(job.found, job.transcript, json.loads(job.cursor.state or "{}"))
+        self.reader = AGENTS[job.found.agent].reader(
+            job.found, job.transcript, json.loads(job.cursor.state or "{}")
+        )
         self._turns = Turns(self.reader, screen.rules)
         self._is_log = job.found.source is Source.PROMPT_LOG
         self.size = 0  # of the text so far, some of which may come from other files
@@ -119,7 +142,11 @@ class _Intake:
 
     def _close_chunk(self) -> Transcript:
         found, told = self._found, self.reader.transcript
-        times = [time for time in (told.first, told.last, *(passage.time for passage in self._passages)) if time]
+        times = [
+            time
+            for time in (told.first, told.last, *(passage.time for passage in self._passages))
+            if time
+        ]
         transcript = told._replace(
             name=printable(told.name[:300]),
             session=printable(told.session[:200]),
@@ -137,7 +164,9 @@ class _Intake:
         )
         allowed, kept = self._screen.rules.apply(transcript, self._passages)
         self.is_withheld |= allowed != transcript or kept != self._passages
-        self._chunks.append(Chunk(allowed, kept, self._digests, plans_written(transcript, self._passages)))
+        self._chunks.append(
+            Chunk(allowed, kept, self._digests, plans_written(transcript, self._passages))
+        )
         self._passages, self._digests = [], []
         return allowed
 
@@ -153,7 +182,9 @@ class _Intake:
         for number, told in enumerate(events):
             event, call = self._turns.follow(told, record_id or str(self._time))
             if event.text and not (call.is_own or event.text.isspace()):
-                identity = event.key or (key(record_id) if record_id else key(str(self._time), told.text))
+                identity = event.key or (
+                    key(record_id) if record_id else key(str(self._time), told.text)
+                )
                 self._add(event, call, identity, number)
 
     def _add(self, event: Event, call: Call, identity: int, number: int) -> None:
@@ -167,7 +198,9 @@ class _Intake:
         link, branch = self._link(event, call), self._label(reader.transcript.branch)
         file = self._file(event.file, text) if event.file else ""
         shared = self._time, identity, link, call.tool, file, branch
-        for part, piece in enumerate(cut.passages(text, cut.PASSAGE if form in _CUT_AS_TALK else cut.TOOL_PASSAGE)):
+        for part, piece in enumerate(
+            cut.passages(text, cut.PASSAGE if form in _CUT_AS_TALK else cut.TOOL_PASSAGE)
+        ):
             passage = Passage(reader.line, form, piece, part, *shared, id=len(self._digests))
             self._digests.append(digest ^ part)
             if redactions and (MARK in piece or MARK not in text):
@@ -187,13 +220,21 @@ class _Intake:
 
     def _redact(self, event: Event, call: Call) -> tuple[str, tuple[Redaction, ...]]:
         by_person, line = event.form in PROMPTS, self.reader.line
-        text, secrets = without_secrets(event.text, by_person=by_person, names_only=call.shows_secrets)
-        if by_person and text.rstrip().endswith(MARK) and has_unclosed_private(normalize(event.text)):
+        text, secrets = without_secrets(
+            event.text, by_person=by_person, names_only=call.shows_secrets
+        )
+        if (
+            by_person
+            and text.rstrip().endswith(MARK)
+            and has_unclosed_private(normalize(event.text))
+        ):
             count_skip(self.skipped, UNCLOSED_PRIVATE, line)
         if not secrets:
             return text, ()
         self.secrets.update(secret.value for secret in secrets if secret.spreads)
-        return text, tuple(Redaction(secret_key(secret.value), secret.kind, line) for secret in secrets)
+        return text, tuple(
+            Redaction(secret_key(secret.value), secret.kind, line) for secret in secrets
+        )
 
     def _file(self, path: str, text: str) -> str:
         path = path if path in text[:1200] else clean(path)

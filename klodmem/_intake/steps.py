@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from klodmem._keep.fingerprints import KnownSecrets
 from klodmem._keep.rules import Rules
-from klodmem._model import Found, Note, Skip, Skips, Transcript
+from klodmem._model import Note, Skip, Skips, SourceFile, Transcript
 
 UNCLOSED_PRIVATE = "text after a <private> that is never closed"
 
@@ -22,7 +22,7 @@ class Cursor(NamedTuple):
 class Job(NamedTuple):
     """A file to read, and what is known of it already."""
 
-    found: Found
+    found: SourceFile
     cursor: Cursor
     skipped: Skips
     transcript: Transcript | None = None
@@ -44,7 +44,9 @@ class Chunk(NamedTuple):
 
     owner: Transcript | Note
     passages: list[Any]  # as `Passage`s here; the index packs them before they leave a worker
-    digests: Sequence[int]  # the same for a passage that the agent has written again; 0 where that is not asked
+    digests: Sequence[
+        int
+    ]  # the same for a passage that the agent has written again; 0 where that is not asked
     plans: Sequence[str] = ()  # the Markdown files that it wrote outside its project
 
 
@@ -63,7 +65,7 @@ class Step(NamedTuple):
         return not (self.is_done or self.problem) and self.job.cursor.offset > 0
 
 
-def fresh(found: Found) -> Job:
+def fresh(found: SourceFile) -> Job:
     return Job(found, Cursor(), {})
 
 

@@ -54,27 +54,44 @@ class Turns:
         if event.form in TURN_OPENERS:
             event = event._replace(form=self._prompt_form(event))
             reader.turn = Turn.OPEN
-        elif event.form is Form.REPLY and event.text.strip() and reader.turn is not Turn.INTERRUPTED:
+        elif (
+            event.form is Form.REPLY and event.text.strip() and reader.turn is not Turn.INTERRUPTED
+        ):
             reader.turn = Turn.OPEN if event.is_interim else Turn.ANSWERED
         return event, call
 
     def _open(self, event: Event, record_id: str) -> tuple[Event, Call]:
         reader, command = self._reader, event.command
         is_search = event.tool.endswith(SEARCH_TOOLS)
-        is_own = shell.only_runs_klodmem(command) if command else is_search and "klodmem" in event.tool
+        is_own = (
+            shell.only_runs_klodmem(command) if command else is_search and "klodmem" in event.tool
+        )
         form = Form.SHIP if command and shell.ships(command) else event.form
         link = 0
         if event.form in CALLS:
             link = key(record_id, event.call) >> 32 or 1
             reader.turn = Turn.ASKING if is_own or is_search else Turn.OPEN
-        if is_search:  # until its reply shows whose it is, it waits like a queued prompt, and can be withdrawn
+        if (
+            is_search
+        ):  # until its reply shows whose it is, it waits like a queued prompt, and can be withdrawn
             link = key(record_id, event.call)
             event = event._replace(key=link)
         elif event.form is Form.RUN and form is Form.SHIP:
             event = event._replace(form=form)
         is_judged = bool(command) and not shell.only_looks(command)
-        is_secret = shows_secrets(command) if command else bool(event.file) and is_secret_file(event.file)
-        call = Call(label(event.tool), link, reader.line, form, is_judged, is_secret, is_own, self._is_forgotten(event))
+        is_secret = (
+            shows_secrets(command) if command else bool(event.file) and is_secret_file(event.file)
+        )
+        call = Call(
+            label(event.tool),
+            link,
+            reader.line,
+            form,
+            is_judged,
+            is_secret,
+            is_own,
+            self._is_forgotten(event),
+        )
         if event.call:
             # Ids may be used again, so a result belongs to the latest call with its id.
             polled = event.process and reader.recall("processes", event.process)

@@ -16,7 +16,14 @@ from typing import NamedTuple
 
 from klodmem._keep import archive_files as files
 from klodmem._keep import segments
-from klodmem._keep.archive_files import MANIFEST, Contents, folder_of, read_folder, read_manifest, rewrite
+from klodmem._keep.archive_files import (
+    MANIFEST,
+    Contents,
+    folder_of,
+    read_folder,
+    read_manifest,
+    rewrite,
+)
 from klodmem._keep.fingerprints import secret_print
 from klodmem._keep.policy import Policy
 from klodmem._keep.rules import messages, whole_text
@@ -96,7 +103,9 @@ def _allowed(policy: Policy, old: Contents) -> tuple[Transcript, list[Passage]]:
     known, transcript = policy.known_secrets(), old.manifest.transcript
     is_kept = transcript.is_kept or policy.settings.archive is True
     transcript = transcript._replace(title=known.remove_from(transcript.title), is_kept=is_kept)
-    return policy.rules.apply(transcript, [known.without_copies(passage) for passage in old.passages])
+    return policy.rules.apply(
+        transcript, [known.without_copies(passage) for passage in old.passages]
+    )
 
 
 def append(policy: Policy, copy: Copy, from_line: int) -> bool:
@@ -108,7 +117,9 @@ def append(policy: Policy, copy: Copy, from_line: int) -> bool:
     # The last segment that starts before the change is written again, with all that follows it.
     earlier = [name for name in old.segments if segments.first_line(name) < from_line]
     start = segments.first_line(earlier[-1]) if len(earlier) > 1 else 0
-    transcript = copy.transcript._replace(is_kept=old.transcript.is_kept or policy.settings.archive is True)
+    transcript = copy.transcript._replace(
+        is_kept=old.transcript.is_kept or policy.settings.archive is True
+    )
     manifest = files.Manifest(transcript, tuple(earlier[:-1]), old.lost)
     files.write(folder, manifest, copy.excerpts_from(start), old.segments, old.segments)
     return True
@@ -117,7 +128,9 @@ def append(policy: Policy, copy: Copy, from_line: int) -> bool:
 def holds_all(policy: Policy, copy: Copy) -> bool:
     """Whether the archive has nothing of the session that this copy lacks, readable or not."""
     contents = read_folder(_own_folder(policy, copy.transcript))
-    surplus = _surplus(_messages(contents.passages), _messages(copy.passages_from(0)), copy.transcript)
+    surplus = _surplus(
+        _messages(contents.passages), _messages(copy.passages_from(0)), copy.transcript
+    )
     return not (contents.problem or surplus)
 
 
@@ -125,7 +138,8 @@ def _surplus(held: Messages, live: Messages, transcript: Transcript) -> Messages
     return {
         identity: parts
         for identity, parts in held.items()
-        if identity not in live and not (parts[0].is_queued and parts[0].line in transcript.withdrawn)
+        if identity not in live
+        and not (parts[0].is_queued and parts[0].line in transcript.withdrawn)
     }
 
 
@@ -160,7 +174,10 @@ def _leads(copy: Transcript, leader: Transcript, surplus: Messages) -> bool:
     if leader.path in ("", copy.path):
         return True
     is_sync_copy = _SYNC_COPY.search(os.path.basename(copy.path))
-    return not (os.path.exists(leader.path) or is_sync_copy or surplus) and copy.modified >= leader.modified
+    return (
+        not (os.path.exists(leader.path) or is_sync_copy or surplus)
+        and copy.modified >= leader.modified
+    )
 
 
 def _fits(copy: Transcript, news: Messages, leader: Transcript, held: Messages) -> bool:
@@ -208,8 +225,15 @@ def obey(policy: Policy, folder: str) -> set[str]:
     files.remove_unfinished(folder)
     transcript, passages = _allowed(policy, old)
     # A segment that the manifest does not list may hold an earlier text of a message.
-    has_unlisted = bool(old.passages) and set(old.sound) != set(old.manifest.segments) - {*old.missing, *old.damaged}
-    if old.is_outdated or has_unlisted or (transcript, passages) != (old.manifest.transcript, old.passages):
+    has_unlisted = bool(old.passages) and set(old.sound) != set(old.manifest.segments) - {
+        *old.missing,
+        *old.damaged,
+    }
+    if (
+        old.is_outdated
+        or has_unlisted
+        or (transcript, passages) != (old.manifest.transcript, old.passages)
+    ):
         if passages or old.damaged or old.strays:
             rewrite(folder, old, transcript, passages)
         else:
@@ -219,12 +243,18 @@ def obey(policy: Policy, folder: str) -> set[str]:
     return old.secrets
 
 
-def folders_at_stake(archive: str, indexed: list[Transcript], touched: Container[str]) -> Iterator[str]:
+def folders_at_stake(
+    archive: str, indexed: list[Transcript], touched: Container[str]
+) -> Iterator[str]:
     """The folders that a rule may change: all but those that merely repeat a transcript which it leaves alone.
 
     `touched` names the sessions that the rule takes something from.
     """
-    repeated = {(each.name, each.path, each.modified) for each in indexed if each.rows and each.family not in touched}
+    repeated = {
+        (each.name, each.path, each.modified)
+        for each in indexed
+        if each.rows and each.family not in touched
+    }
     for folder in files.folders(archive):
         if _followed_by(folder) not in repeated:
             yield folder
@@ -233,7 +263,10 @@ def folders_at_stake(archive: str, indexed: list[Transcript], touched: Container
 def _followed_by(folder: str) -> tuple[str, str, int] | None:
     """The name, path and time of its transcript. None if it has other files than its manifest lists."""
     with suppress(NewerError, OSError):
-        if (manifest := read_manifest(folder)) and set(os.listdir(folder)) == {MANIFEST, *manifest.segments}:
+        if (manifest := read_manifest(folder)) and set(os.listdir(folder)) == {
+            MANIFEST,
+            *manifest.segments,
+        }:
             return manifest.transcript.name, manifest.transcript.path, manifest.transcript.modified
     return None
 

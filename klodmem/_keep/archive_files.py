@@ -19,7 +19,7 @@ from klodmem._disk.listing import Listing
 from klodmem._errors import StorageError
 from klodmem._keep import segments, upgrade
 from klodmem._keep.segments import VERSION, NewerError, Segment
-from klodmem._model import Found, Passage, Source, Transcript, Turn
+from klodmem._model import Passage, Source, SourceFile, Transcript, Turn
 from klodmem._text import redact
 from klodmem._text.clean import clean
 from klodmem._text.keys import key, to_hex
@@ -32,7 +32,9 @@ _SWITCHES = ("is_scripted", "is_kept", "lost_a_prompt")
 
 
 class Manifest(NamedTuple):
-    transcript: Transcript  # its `path` and `modified` are those of the copy that the archive follows
+    transcript: (
+        Transcript  # its `path` and `modified` are those of the copy that the archive follows
+    )
     segments: tuple[str, ...] = ()
     lost: tuple[str, ...] = ()  # segments that went missing, and could not be made again
 
@@ -53,12 +55,16 @@ class Contents(NamedTuple):
     @property
     def problem(self) -> str:
         """Empty if all is well."""
-        faults = [f"{name} is damaged" for name in self.damaged] + [f"{name} is missing" for name in self.missing]
+        faults = [f"{name} is damaged" for name in self.damaged] + [
+            f"{name} is missing" for name in self.missing
+        ]
         return ", ".join(faults)
 
 
 def folder_of(archive: str, name: str, origin: str) -> str:
-    return os.path.join(archive, to_hex(key("root", origin)) if origin else "local", folder_name(name))
+    return os.path.join(
+        archive, to_hex(key("root", origin)) if origin else "local", folder_name(name)
+    )
 
 
 def folder_name(name: str) -> str:
@@ -73,7 +79,12 @@ def place_of(archive: str, folder: str) -> str:
 
 def list_folders(archive: str, listing: Listing) -> list[str]:
     """What cannot be read is noted in the listing."""
-    return sorted(e.path for root in listing.entries(archive) for e in listing.entries(root.path) if e.is_dir())
+    return sorted(
+        e.path
+        for root in listing.entries(archive)
+        for e in listing.entries(root.path)
+        if e.is_dir()
+    )
 
 
 def folders(archive: str) -> list[str]:
@@ -84,13 +95,24 @@ def folders(archive: str) -> list[str]:
     return found
 
 
-def look_at(folder: str) -> Found:
+def look_at(folder: str) -> SourceFile:
     """A folder as if it were one file, which changes when any file in it does. Its size is 0 if there is none."""
     files = []
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
-        files = sorted((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries)
-    size, mtime = sum(size for _, size, _ in files), max((mtime for _, _, mtime in files), default=0)
-    return Found(folder + os.sep + MANIFEST, Source.ARCHIVE, inode=abs(key(repr(files))), size=size, mtime=mtime)
+        files = sorted(
+            (entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries
+        )
+    size, mtime = (
+        sum(size for _, size, _ in files),
+        max((mtime for _, _, mtime in files), default=0),
+    )
+    return SourceFile(
+        folder + os.sep + MANIFEST,
+        Source.ARCHIVE,
+        inode=abs(key(repr(files))),
+        size=size,
+        mtime=mtime,
+    )
 
 
 def read_manifest(folder: str) -> Manifest | None:
@@ -123,7 +145,9 @@ def _transcript(table: dict[str, Any]) -> Transcript:
     # Formats 1 and 2 held only Claude Code's sessions, were written only on request, and named a subagent by its id.
     own, session = transcript.name, transcript.session
     if table.get("is_subagent", own != session):
-        transcript = transcript._replace(name=subagent_name(own, session), subagent=own, parent=session)
+        transcript = transcript._replace(
+            name=subagent_name(own, session), subagent=own, parent=session
+        )
     return transcript._replace(agent=CLAUDE.name, is_kept=True)
 
 
@@ -140,7 +164,9 @@ def read_folder(folder: str) -> Contents:
         passages=passages,
         sound=[name for name in found if name not in damaged],
         damaged=damaged,
-        missing=[name for name in (*listed, *(manifest.lost if manifest else ())) if name not in found],
+        missing=[
+            name for name in (*listed, *(manifest.lost if manifest else ())) if name not in found
+        ],
         strays=[name for name in names if name not in (*found, *damaged, MANIFEST)],
         has_manifest=manifest is not None,
         is_outdated=is_outdated,
@@ -153,18 +179,25 @@ def _upgraded(found: list[Segment]) -> tuple[list[Passage], set[str], bool]:
     taken: set[tuple[int, int]] = set()
     passages = []
     for segment in found:
-        passages += [passage for passage in segment.passages if (passage.line, passage.key) not in taken]
+        passages += [
+            passage for passage in segment.passages if (passage.line, passage.key) not in taken
+        ]
         taken.update((passage.line, passage.key) for passage in segment.passages)
     passages.sort(key=lambda passage: passage.line)
     heads = [segment.head for segment in found if segment.passages]
     if any(head.get("format") != VERSION for head in heads):
         passages = upgrade.with_present_forms(passages)
-    if all(isinstance(version := head.get("redaction"), int) and version >= redact.VERSION for head in heads):
+    if all(
+        isinstance(version := head.get("redaction"), int) and version >= redact.VERSION
+        for head in heads
+    ):
         return passages, set(), False
     return *upgrade.redacted_anew(passages), True
 
 
-def _damaged(folder: str, names: list[str], found: dict[str, Segment], *, has_manifest: bool) -> list[str]:
+def _damaged(
+    folder: str, names: list[str], found: dict[str, Segment], *, has_manifest: bool
+) -> list[str]:
     """An empty manifest holds nothing that could be lost."""
     damaged = [name for name, segment in found.items() if not segment.is_sound]
     damaged += [name for name in names if name.endswith(".damaged")]
@@ -177,10 +210,17 @@ def _files_in(folder: str) -> list[str]:
     """The newest first."""
     try:
         with os.scandir(folder) as entries:
-            files = [e for e in entries if not e.name.startswith(".") and not e.name.endswith(TEMPORARY_SUFFIX)]
+            files = [
+                e
+                for e in entries
+                if not e.name.startswith(".") and not e.name.endswith(TEMPORARY_SUFFIX)
+            ]
     except FileNotFoundError:
         return []
-    return [entry.name for entry in sorted(files, key=lambda entry: (-entry.stat().st_mtime_ns, entry.name))]
+    return [
+        entry.name
+        for entry in sorted(files, key=lambda entry: (-entry.stat().st_mtime_ns, entry.name))
+    ]
 
 
 def _read_segment(folder: str, name: str) -> Segment:
@@ -195,7 +235,11 @@ def _transcript_from(folder: str, found: Iterable[Segment]) -> Transcript:
     table = {
         "format": 1,
         "session": name,
-        **{field: head[field] for field in head if field in (*segments.OWNER, "format", "is_subagent")},
+        **{
+            field: head[field]
+            for field in head
+            if field in (*segments.OWNER, "format", "is_subagent")
+        },
     }
     with suppress(TypeError):
         return _transcript(table | {"name": name, "is_kept": True})
@@ -210,13 +254,22 @@ def write(
     sound: Collection[str],
 ) -> None:
     """Add segments to those that the manifest keeps. One with the name of a `sound` one need not be written again."""
-    is_new = not os.path.exists(folder)  # its transcript is still there to make it again, should the power fail
+    is_new = not os.path.exists(
+        folder
+    )  # its transcript is still there to make it again, should the power fail
     names = list(manifest.segments)
     for name, lines in segments.divide(passages):
         if name not in sound:
-            write_whole(os.path.join(folder, name), segments.encode(manifest.transcript, lines), synced=not is_new)
+            write_whole(
+                os.path.join(folder, name),
+                segments.encode(manifest.transcript, lines),
+                synced=not is_new,
+            )
         names.append(name)
-    facts = {name: getattr(manifest.transcript, name) for name in (*_TEXTS, *_SWITCHES, "modified", "turn", "rewound")}
+    facts = {
+        name: getattr(manifest.transcript, name)
+        for name in (*_TEXTS, *_SWITCHES, "modified", "turn", "rewound")
+    }
     table = {"format": VERSION, **facts, "segments": names, "lost": manifest.lost}
     path, text = os.path.join(folder, MANIFEST), json.dumps(table, indent=1) + "\n"
     if read_text(path, len(text) + 1) != text:
@@ -232,12 +285,21 @@ def rewrite(folder: str, old: Contents, transcript: Transcript, passages: list[P
         keep_damaged_manifest(folder)
     restored = [name for name in old.damaged + old.missing if segments.is_made_of(name, passages)]
     lost = tuple(name for name in old.missing if name not in restored)
-    write(folder, Manifest(transcript, (), lost), passages, old.sound + restored, () if old.is_outdated else old.sound)
+    write(
+        folder,
+        Manifest(transcript, (), lost),
+        passages,
+        old.sound + restored,
+        () if old.is_outdated else old.sound,
+    )
 
 
 def keep_damaged_manifest(folder: str) -> None:
     with suppress(FileNotFoundError):
-        os.replace(os.path.join(folder, MANIFEST), os.path.join(folder, f"manifest-{os.urandom(4).hex()}.damaged"))
+        os.replace(
+            os.path.join(folder, MANIFEST),
+            os.path.join(folder, f"manifest-{os.urandom(4).hex()}.damaged"),
+        )
 
 
 def remove_unfinished(folder: str) -> None:

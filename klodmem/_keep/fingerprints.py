@@ -18,7 +18,9 @@ from klodmem._text.redact import MARK
 
 _COMMON = b" etaoinsrlcdhupm"  # the commonest first
 _WORD_MASK = bytes(ord("x") if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
-_TURKISH_I = re.compile("i\u0307|\u0131".encode())  # what casefold makes of a dotted capital, and the dotless letter
+_TURKISH_I = re.compile(
+    "i\u0307|\u0131".encode()
+)  # what casefold makes of a dotted capital, and the dotless letter
 _CHECKSUM_BITS = 20
 _GLUED = 2  # letters that may stand before a value with no gap, as in \n, -p and %3D
 
@@ -42,7 +44,9 @@ def phrase_print(phrase: str) -> Fingerprint:
     rarity = [_COMMON.find(byte) % (len(_COMMON) + 1) for byte in data]
     pairs = [first + second for first, second in pairwise(rarity)]
     before = pairs.index(max(pairs))
-    return Fingerprint(int.from_bytes(data[before : before + 2]), before, len(data), key("phrase", data.hex()))
+    return Fingerprint(
+        int.from_bytes(data[before : before + 2]), before, len(data), key("phrase", data.hex())
+    )
 
 
 def phrase_places(data: bytes, phrases: Iterable[Fingerprint]) -> Iterator[tuple[int, int]]:
@@ -74,7 +78,9 @@ class KnownSecrets:
         for values in prints:
             self._by_clue[values[0]].append(Fingerprint(*values))
         lengths = {clue >> _CHECKSUM_BITS for clue in self._by_clue} - {0}
-        self._glued: dict[int, list[int]] = defaultdict(list)  # a word's length -> where in it a clue may start
+        self._glued: dict[int, list[int]] = defaultdict(
+            list
+        )  # a word's length -> where in it a clue may start
         for length, glued in product(lengths, range(_GLUED + 1)):
             self._glued[length + glued].append(glued)
         # Most words are too short to be a clue. A literal passes over them several times faster than `split` does.
@@ -94,7 +100,10 @@ class KnownSecrets:
     def _values_at(self, clue: int, data: bytes, at: int) -> Iterator[str]:
         for _, before, length, digest in self._by_clue[clue]:
             start = max(at - before, 0)
-            if secret_key(value := data[start : start + length].decode("utf-8", "replace")) == digest:
+            if (
+                secret_key(value := data[start : start + length].decode("utf-8", "replace"))
+                == digest
+            ):
                 yield value
 
     def remove_from(self, text: str) -> str:
@@ -104,11 +113,19 @@ class KnownSecrets:
 
     def without_copies(self, passage: Passage) -> Passage:
         """The very same passage if it holds none."""
-        if not (values := self.values_in(f"{passage.heading}\n{passage.text}" if passage.heading else passage.text)):
+        if not (
+            values := self.values_in(
+                f"{passage.heading}\n{passage.text}" if passage.heading else passage.text
+            )
+        ):
             return passage
-        copies = (Redaction(secret_key(value), "", _line_of(value, passage)) for value in sorted(values))
+        copies = (
+            Redaction(secret_key(value), "", _line_of(value, passage)) for value in sorted(values)
+        )
         text, file, heading = map(self.remove_from, (passage.text, passage.file, passage.heading))
-        return passage._replace(text=text, file=file, heading=heading, redactions=(*passage.redactions, *copies))
+        return passage._replace(
+            text=text, file=file, heading=heading, redactions=(*passage.redactions, *copies)
+        )
 
 
 known_secrets = lru_cache(maxsize=2)(KnownSecrets)

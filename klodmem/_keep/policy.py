@@ -16,18 +16,27 @@ from klodmem._keep.ledger import Ledger
 from klodmem._keep.rule_files import load_rules, rule_files, write_rules
 from klodmem._keep.rules import Rules
 from klodmem._keep.ties import Ties
-from klodmem._model import Found, Launch, Source, Transcript
+from klodmem._model import Source, SourceFile, Transcript, Workspace
 from klodmem._text.keys import key, to_hex
 
 
 class Policy:
     def __init__(self, places: Places, settings: Settings, rules: Rules) -> None:
         self.places, self.settings, self.rules = places, settings, rules
-        self.ties = Ties(places.ties, {mark: rule.folders[0] for rule in rules.ignore for mark in rule.birthmarks})
-        self.secrets = Ledger(places.secrets, int, int, int, int)  # the fingerprints of values known to be secret
+        self.ties = Ties(
+            places.ties,
+            {mark: rule.folders[0] for rule in rules.ignore for mark in rule.birthmarks},
+        )
+        self.secrets = Ledger(
+            places.secrets, int, int, int, int
+        )  # the fingerprints of values known to be secret
         if unknown := [name for name in settings.agents if name not in AGENTS]:
-            raise SettingsError(f"{places.settings}: `agents` may hold {', '.join(AGENTS)}; not {unknown[0][:40]!r}.")
-        self.agents = [agent for agent in AGENTS.values() if agent is CLAUDE or agent.name in settings.agents]
+            raise SettingsError(
+                f"{places.settings}: `agents` may hold {', '.join(AGENTS)}; not {unknown[0][:40]!r}."
+            )
+        self.agents = [
+            agent for agent in AGENTS.values() if agent is CLAUDE or agent.name in settings.agents
+        ]
 
     @cached_property
     def mark(self) -> str:
@@ -57,7 +66,7 @@ class Policy:
     def hides_transcript(self, transcript: Transcript) -> bool:
         if transcript.source is Source.ARCHIVE and not self._reads_archived(transcript):
             return True
-        return self.rules.forgets_session(transcript) or self.rules.ignores(transcript.launch)
+        return self.rules.forgets_session(transcript) or self.rules.ignores(transcript.workspace)
 
     def _reads_archived(self, transcript: Transcript) -> bool:
         """What the default has archived is shown only while its agent and its root are in the settings."""
@@ -67,10 +76,12 @@ class Policy:
         return (
             transcript.is_kept
             or not origin
-            or any(origin == p or fnmatchcase(origin, p.replace("**" + os.sep, "*")) for p in patterns)
+            or any(
+                origin == p or fnmatchcase(origin, p.replace("**" + os.sep, "*")) for p in patterns
+            )
         )
 
-    def hides_note(self, note: Found) -> bool:
+    def hides_note(self, note: SourceFile) -> bool:
         """By where it is and what it is called."""
         rules = self.rules
         if rules.forgets_path(note.path, note.origin) or rules.forgets_text(self._own_path(note)):
@@ -78,12 +89,14 @@ class Policy:
         if not rules.ignore:
             return False
         # One project's settings must not bring in the files of another that is ignored.
-        if note.folder and rules.ignores(Launch("", os.path.dirname(note.path))):
+        if note.folder and rules.ignores(Workspace("", os.path.dirname(note.path))):
             return True
-        writers = self.ties.launches_behind(note)
-        return rules.ignores(Launch(note.slug, note.folder)) or (bool(writers) and all(map(rules.ignores, writers)))
+        writers = self.ties.workspaces_behind(note)
+        return rules.ignores(Workspace(note.slug, note.folder)) or (
+            bool(writers) and all(map(rules.ignores, writers))
+        )
 
-    def _own_path(self, note: Found) -> str:
+    def _own_path(self, note: SourceFile) -> str:
         """The end of a note's path: what its writer chose, rather than its project or its agent."""
         for root in self.settings.notes:
             if is_within(note.path, root):
@@ -111,13 +124,18 @@ def _copy_of_rules(places: Places, pattern: str) -> str:
 def _rule_files_of(places: Places, pattern: str) -> list[str]:
     """An extra root's rules hold while it is away, since the archive still has its sessions."""
     folders = filter(os.path.isdir, _data_folders(pattern, cache_period()))
-    return [path for folder in folders for path in rule_files(folder)] or [_copy_of_rules(places, pattern)]
+    return [path for folder in folders for path in rule_files(folder)] or [
+        _copy_of_rules(places, pattern)
+    ]
 
 
 def copy_rules_of_roots(policy: Policy) -> None:
     places = policy.places
     for pattern in policy.settings.extra_roots:
-        rules, copy = load_rules(places.claude, _rule_files_of(places, pattern)), _copy_of_rules(places, pattern)
+        rules, copy = (
+            load_rules(places.claude, _rule_files_of(places, pattern)),
+            _copy_of_rules(places, pattern),
+        )
         if rules.marks != load_rules(places.claude, [copy]).marks:
             write_rules(copy, rules)
 
@@ -134,11 +152,17 @@ class PolicyFiles:
         before = stamp(self._places.settings)
         settings = load_settings(self._places.settings)
         _, *rules = self._stamps(settings)
-        policy = Policy(self._places, settings, load_rules(self._places.claude, [path for path, _ in rules]))
+        policy = Policy(
+            self._places, settings, load_rules(self._places.claude, [path for path, _ in rules])
+        )
         self._loaded = [(self._places.settings, before), *rules], policy
         return policy
 
     def _stamps(self, settings: Settings) -> list[tuple[str, Stamp | None]]:
         places = self._places
-        others = [path for pattern in settings.extra_roots for path in _rule_files_of(places, pattern)]
-        return [(path, stamp(path)) for path in (places.settings, *rule_files(places.data), *others)]
+        others = [
+            path for pattern in settings.extra_roots for path in _rule_files_of(places, pattern)
+        ]
+        return [
+            (path, stamp(path)) for path in (places.settings, *rule_files(places.data), *others)
+        ]

@@ -21,7 +21,9 @@ def rule_files(data: str) -> list[str]:
     """Those of one data folder, such as `rules.json` and `rules.sync-conflict-1.json`."""
     names = {"rules.json"}
     with suppress(OSError):
-        names.update(name for name in os.listdir(data) if name.startswith("rules") and name.endswith(".json"))
+        names.update(
+            name for name in os.listdir(data) if name.startswith("rules") and name.endswith(".json")
+        )
     return [os.path.join(data, name) for name in sorted(names)]
 
 
@@ -30,7 +32,9 @@ def load_rules(root: str, paths: Iterable[str]) -> Rules:
     files = [_load(root, path) for path in paths]
     forget = dict.fromkeys(rule for rules in files for rule in rules.forget)
     ignore = dict.fromkeys(rule for rules in files for rule in rules.ignore)
-    return Rules(root, sorted(forget, key=lambda rule: rule.made), sorted(ignore, key=lambda rule: rule.made))
+    return Rules(
+        root, sorted(forget, key=lambda rule: rule.made), sorted(ignore, key=lambda rule: rule.made)
+    )
 
 
 def _load(root: str, path: str) -> Rules:
@@ -52,19 +56,35 @@ def _forget(table: dict[str, Any]) -> Forget:
     phrases = tuple(Fingerprint(*map(int, values)) for values in table.get("phrases", ()))
     if not all(0 <= phrase.clue < 1 << 16 for phrase in phrases):
         raise ValueError("not a phrase's fingerprint")
-    keys, sessions, notes = _strings(table["keys"]), _strings(table["sessions"]), _strings(table.get("notes", []))
-    return Forget(str(table["id"]), str(table["made"]), str(table["what"]), keys, sessions, phrases, notes)
+    keys, sessions, notes = (
+        _strings(table["keys"]),
+        _strings(table["sessions"]),
+        _strings(table.get("notes", [])),
+    )
+    return Forget(
+        str(table["id"]), str(table["made"]), str(table["what"]), keys, sessions, phrases, notes
+    )
 
 
 def _ignore(table: dict[str, Any]) -> Ignore:
-    rule = Ignore(str(table["project"]), str(table["made"]), _strings(table["slugs"]), bool(table["keep"]))
+    rule = Ignore(
+        str(table["project"]), str(table["made"]), _strings(table["slugs"]), bool(table["keep"])
+    )
     if "folders" in table:
-        folders, bare, archives = (_strings(table[name]) for name in ("folders", "bare_slugs", "archives"))
+        folders, bare, archives = (
+            _strings(table[name]) for name in ("folders", "bare_slugs", "archives")
+        )
         notes, birthmarks = (_strings(table.get(name, [])) for name in ("notes", "birthmarks"))
-        rule = rule._replace(folders=folders, bare_slugs=bare, deep=bool(table["deep"]), archives=archives)
+        rule = rule._replace(
+            folders=folders, bare_slugs=bare, deep=bool(table["deep"]), archives=archives
+        )
         return rule._replace(notes=notes, birthmarks=birthmarks if folders else ())
     # Version 1 knew only slugs, and no sub-folders. Where it also names a slug's folder, that decides.
-    folders = tuple(name for name in rule.project.split(", ") if slug_of(name) in rule.slugs and name not in rule.slugs)
+    folders = tuple(
+        name
+        for name in rule.project.split(", ")
+        if slug_of(name) in rule.slugs and name not in rule.slugs
+    )
     bare = tuple(slug for slug in rule.slugs if slug not in map(slug_of, folders))
     return rule._replace(folders=folders, bare_slugs=bare, deep=False)
 

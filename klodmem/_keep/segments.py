@@ -14,12 +14,29 @@ from klodmem._text import redact
 from klodmem._text.keys import from_hex, to_hex
 
 VERSION = 3
-OWNER = ("session", "agent", "subagent", "parent", "slug", "origin", "cwd")  # told again, in case the manifest is lost
+OWNER = (
+    "session",
+    "agent",
+    "subagent",
+    "parent",
+    "slug",
+    "origin",
+    "cwd",
+)  # told again, in case the manifest is lost
 NAME = re.compile(r"(\d+)-([0-9a-f]+)\.jsonl\.gz")
 _SIZE = 256 * 1024  # before compression; an append rewrites at most about this much
 _MEMBER = 32 * 1024  # compressed apart, so that damage costs no more than this
 _GZIP_START = b"\x1f\x8b\x08"
-_FAULTS = (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError, AttributeError, RecursionError)
+_FAULTS = (
+    OSError,
+    EOFError,
+    zlib.error,
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+)
 
 
 class NewerError(ValueError):
@@ -58,7 +75,11 @@ def _name(first: int, lines: list[bytes]) -> str:
 
 
 def encode(transcript: Transcript, lines: list[bytes]) -> bytes:
-    head = {"format": VERSION, "redaction": redact.VERSION, **{name: getattr(transcript, name) for name in OWNER}}
+    head = {
+        "format": VERSION,
+        "redaction": redact.VERSION,
+        **{name: getattr(transcript, name) for name in OWNER},
+    }
     members = [bytearray(json.dumps(head).encode() + b"\n")]
     for line in lines:
         if len(members[-1]) >= _MEMBER:
@@ -82,7 +103,9 @@ def _encode_passage(passage: Passage) -> bytes:
         "text": passage.text,
     }
     if passage.redactions:
-        table["secrets"] = dict(sorted((to_hex(digest), kind) for digest, kind, _ in passage.redactions))
+        table["secrets"] = dict(
+            sorted((to_hex(digest), kind) for digest, kind, _ in passage.redactions)
+        )
     return json.dumps(table, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
 
 
@@ -135,9 +158,34 @@ def _salvage(data: bytes) -> Iterator[bytes]:
 
 def _decode_passage(table: dict[str, Any]) -> Passage:
     line, part, time = numbers = [table[name] for name in ("line", "part", "time")]
-    tool, file, text, branch = texts = [table["tool"], table["file"], table["text"], table.get("branch", "")]
-    if not all(type(number) is int and 0 <= number < 2**48 for number in numbers) or not "".join(texts).encode():
+    tool, file, text, branch = texts = [
+        table["tool"],
+        table["file"],
+        table["text"],
+        table.get("branch", ""),
+    ]
+    if (
+        not all(type(number) is int and 0 <= number < 2**48 for number in numbers)
+        or not "".join(texts).encode()
+    ):
         raise ValueError("not a passage")
     form, key, link = Form[table["form"].upper()], from_hex(table["key"]), from_hex(table["link"])
-    secrets = tuple(Redaction(from_hex(digest), str(kind), line) for digest, kind in table.get("secrets", {}).items())
-    return Passage(line, form, text, part, time, key, link, tool, file, branch, "", bool(table["excerpt"]), secrets)
+    secrets = tuple(
+        Redaction(from_hex(digest), str(kind), line)
+        for digest, kind in table.get("secrets", {}).items()
+    )
+    return Passage(
+        line,
+        form,
+        text,
+        part,
+        time,
+        key,
+        link,
+        tool,
+        file,
+        branch,
+        "",
+        bool(table["excerpt"]),
+        secrets,
+    )

@@ -9,7 +9,7 @@ from functools import lru_cache
 from klodmem._disk.files import stamp
 from klodmem._disk.projects import repository_of, slug_key
 from klodmem._keep.ledger import Fact, Ledger
-from klodmem._model import Found, Launch, Source, Transcript
+from klodmem._model import Source, SourceFile, Transcript, Workspace
 from klodmem._text.keys import key, to_hex
 
 
@@ -26,7 +26,9 @@ def birthmark(project: str) -> str:
     """Knows a project again after a move, by a file that git writes once, or else by its oldest. A copy has another."""
     steady = glob.glob(os.path.join(glob.escape(project), ".git", "description"))
     files = steady or filter(os.path.isfile, glob.glob(os.path.join(glob.escape(project), "*")))
-    oldest = min(filter(None, map(stamp, files)), key=lambda each: (each.mtime, each.inode), default=None)
+    oldest = min(
+        filter(None, map(stamp, files)), key=lambda each: (each.mtime, each.inode), default=None
+    )
     folder = stamp(project)  # alone, its inode may well be given to the next folder that is made
     return _name("project", repr((folder.inode, *oldest))) if folder and oldest else ""
 
@@ -75,9 +77,9 @@ class Ties:
                 facts.append((_name("folder", transcript.cwd), transcript.repository))
             self._ledger.add(facts)
 
-    def launches_behind(self, note: Found) -> list[Launch]:
+    def workspaces_behind(self, note: SourceFile) -> list[Workspace]:
         """Where the sessions ran that wrote a note, for one that does not lie in a project."""
         if note.folder or not (note.slug or note.source is Source.PLAN):
             return []
         name = _name("slug", slug_key(note.slug)) if note.slug else _plan_name(note.path)
-        return [Launch("", folder, self.repository(folder)) for folder in self._folders(name)]
+        return [Workspace("", folder, self.repository(folder)) for folder in self._folders(name)]

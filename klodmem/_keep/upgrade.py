@@ -35,9 +35,15 @@ def redacted_anew(passages: list[Passage]) -> tuple[list[Passage], set[str]]:
     }
     upgraded, values = [], set()
     for passage in passages:
-        text, secrets = without_secrets(passage.text, by_person=False, names_only=passage.link in exposing)
+        text, secrets = without_secrets(
+            passage.text, by_person=False, names_only=passage.link in exposing
+        )
         values |= {secret.value for secret in secrets if secret.spreads}
-        found = (Redaction(secret_key(secret.value), secret.kind, passage.line) for secret in secrets)
+        found = (
+            Redaction(secret_key(secret.value), secret.kind, passage.line) for secret in secrets
+        )
         file = clean(passage.file, by_person=False)
-        upgraded.append(passage._replace(text=text, file=file, redactions=(*passage.redactions, *found)))
+        upgraded.append(
+            passage._replace(text=text, file=file, redactions=(*passage.redactions, *found))
+        )
     return upgraded, values

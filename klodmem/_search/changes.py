@@ -22,7 +22,9 @@ def changed_by(snapshot: Snapshot, call: Passage) -> list[str]:
     if call.form not in COMMANDS:
         return []
     folder = snapshot.transcripts[call.owner].cwd
-    return [_from_folder(folder, path) for path in shell.changed_files(whole_command(snapshot, call))]
+    return [
+        _from_folder(folder, path) for path in shell.changed_files(whole_command(snapshot, call))
+    ]
 
 
 def _from_folder(folder: str, path: str) -> str:

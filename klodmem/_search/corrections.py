@@ -13,7 +13,9 @@ T = TypeVar("T")
 
 MOST_COMPARED = 2000
 _READ = 400  # characters of each; the point of a correction is at its start
-_NEGATIONS = frozenset("avoid dont instead never no not rather stop t without".split())  # "don't" is "don" and "t"
+_NEGATIONS = frozenset(
+    "avoid dont instead never no not rather stop t without".split()
+)  # "don't" is "don" and "t"
 
 
 def near_repeats(items: Sequence[T], text_of: Callable[[T], str]) -> list[list[T]]:
@@ -24,7 +26,11 @@ def near_repeats(items: Sequence[T], text_of: Callable[[T], str]) -> list[list[T
     for item in items:
         point = _point(text_of(item)[:_READ])
         shared = Counter(number for word in point for number in groups_with[word])
-        alike = (number for number, count in shared.most_common() if _is_near(count, len(point), sizes[number]))
+        alike = (
+            number
+            for number, count in shared.most_common()
+            if _is_near(count, len(point), sizes[number])
+        )
         if (number := next(alike, None)) is not None:
             groups[number].append(item)
             continue

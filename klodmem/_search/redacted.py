@@ -20,10 +20,20 @@ class RedactedValues:
         text = "\n".join((request.query, *request.also))
         spread = known.values_in(text)
         chunks = {chunk.strip("\"'`,;()") for chunk in text.split()}
-        suspects = {request.query, *chunks, *spread, *(secret.value for secret in without_secrets(text)[1])}
+        suspects = {
+            request.query,
+            *chunks,
+            *spread,
+            *(secret.value for secret in without_secrets(text)[1]),
+        }
         by_digest = {secret_key(value): value for value in suspects}
         self._places = {corpus: snapshot.redactions.of_values(corpus, by_digest) for corpus in BOTH}
-        found = {by_digest[each.digest] for rows in self._places.values() for row in rows.values() for each in row}
+        found = {
+            by_digest[each.digest]
+            for rows in self._places.values()
+            for row in rows.values()
+            for each in row
+        }
         # A password may be an everyday word. To single that word out would give it away.
         self.values = spread | {value for value in found if not self._is_in_the_clear(value)}
 
@@ -39,16 +49,29 @@ class RedactedValues:
         """By the id of their passage, the latest first."""
         digests = set(map(secret_key, self.values))
         rows = sorted(self._places[corpus].items(), reverse=True)
-        return {id: each for id, redactions in rows for each in redactions if each.digest in digests}
+        return {
+            id: each for id, redactions in rows for each in redactions if each.digest in digests
+        }
 
     def notices(self) -> list[Notice]:
         if not self.values:
             return []
-        files = {note.path for note in self._snapshot.notes.with_ids(rowids.owners_of(self.places("memory")))}
+        files = {
+            note.path
+            for note in self._snapshot.notes.with_ids(rowids.owners_of(self.places("memory")))
+        }
         transcripts = map(self._snapshot.transcripts.holding, self.places("history"))
-        files |= {transcript.path for transcript in transcripts if transcript.source is not Source.ARCHIVE}
+        files |= {
+            transcript.path for transcript in transcripts if transcript.source is not Source.ARCHIVE
+        }
         listed = ", ".join(map(printable, sorted(files)[:_MOST_FILES]))
         if len(files) > _MOST_FILES:
             listed += f", and {len(files) - _MOST_FILES} more that `klodmem secrets` lists"
-        where = f"It still stands in: {listed}." if files else "No indexed file of an agent still holds it."
-        return [Notice(Topic.QUERY, f"The query holds a secret, which klodmem has redacted. {where}")]
+        where = (
+            f"It still stands in: {listed}."
+            if files
+            else "No indexed file of an agent still holds it."
+        )
+        return [
+            Notice(Topic.QUERY, f"The query holds a secret, which klodmem has redacted. {where}")
+        ]

@@ -19,7 +19,9 @@ _HISTORY = re.compile(
     r"(?:.*[/\\](?=.*\.jsonl))?(?:agent-)?([^\s:/\\.]{1,120})(?:\.jsonl)?(?::(\d{1,10})(-\d{0,10})?)?"
 )
 _TAIL = re.compile(r"(.+):-(\d{1,10})")
-_NOTE = re.compile(r"(.+\.(?:md|markdown))(?::(\d{1,10})(?:-\d{0,10})?)?", re.IGNORECASE | re.DOTALL)
+_NOTE = re.compile(
+    r"(.+\.(?:md|markdown))(?::(\d{1,10})(?:-\d{0,10})?)?", re.IGNORECASE | re.DOTALL
+)
 _LINK = re.compile(r"\[\[([^\]|#]+)[^\]]*\]\]")
 _NAME = re.compile(r"([^:]{1,200})(?::(\d{1,10}))?")
 
@@ -44,7 +46,11 @@ def _history_ref(handle: str, line: str | None, until: str | None) -> HistoryRef
     """None if its lines make no sense."""
     first = int(line or 0)
     last = int(until[1:] or END) if until else 0
-    return HistoryRef(handle, first, last) if line is None or (first and (not until or first <= last)) else None
+    return (
+        HistoryRef(handle, first, last)
+        if line is None or (first and (not until or first <= last))
+        else None
+    )
 
 
 def _unwrapped(text: str) -> str:
@@ -78,7 +84,11 @@ def resolve(snapshot: Snapshot, text: str, *, prefer_notes: bool = False) -> His
         if isinstance(session, HistoryRef) and not session.first:
             return _tail_of(snapshot, session.handle, int(tail[2]))
     ref = parse_ref(text)
-    if isinstance(ref, HistoryRef) and not ref.last and (prefer_notes or not sessions_at(snapshot, ref.handle)):
+    if (
+        isinstance(ref, HistoryRef)
+        and not ref.last
+        and (prefer_notes or not sessions_at(snapshot, ref.handle))
+    ):
         name = _unwrapped(text).partition(":")[0]
         if snapshot.notes.named(name):
             return NoteRef(name, ref.first or 1)
@@ -98,13 +108,19 @@ def notes_at(snapshot: Snapshot, ref: NoteRef) -> list[Note]:
         return [note]
     if os.path.isabs(os.path.expanduser(ref.name)):
         found = [
-            note for note in snapshot.notes.named(base_name(ref.name)) if identity(note.path) == identity(ref.path)
+            note
+            for note in snapshot.notes.named(base_name(ref.name))
+            if identity(note.path) == identity(ref.path)
         ]
-        found = found or [note for note in snapshot.notes.all() if shown_ref(printable(note.path)) == ref.name]
+        found = found or [
+            note for note in snapshot.notes.all() if shown_ref(printable(note.path)) == ref.name
+        ]
     else:
         found = snapshot.notes.named(ref.name)
     if not found:
-        raise NotFoundError(f"`ref`: {printable(ref.name)} is not an indexed note. It may be deleted or forgotten.")
+        raise NotFoundError(
+            f"`ref`: {printable(ref.name)} is not an indexed note. It may be deleted or forgotten."
+        )
     return found
 
 
@@ -117,8 +133,11 @@ def handle_of(snapshot: Snapshot, name: str) -> str:
     """The start of a transcript's name, as long as it must be to tell it from all others."""
     short = name[:_HANDLE]
     if "-" in short:  # a subagent's name is its own id, which may be short, and then its session's
-        copies = snapshot.transcripts.named(name, hidden_too=True)
-        short = next((copy.subagent[:_HANDLE] for copy in copies if copy.name == name and copy.subagent), short)
+        copies = snapshot.transcripts.named(name, include_hidden=True)
+        short = next(
+            (copy.subagent[:_HANDLE] for copy in copies if copy.name == name and copy.subagent),
+            short,
+        )
     others = set(snapshot.transcripts.names(short)) - {name}
     if not others:
         return short
@@ -129,7 +148,11 @@ def handle_of(snapshot: Snapshot, name: str) -> str:
 def sessions_at(snapshot: Snapshot, handle: str) -> list[Transcript]:
     """All transcripts that a handle may mean. It may also be the start of the agent's own id for a session."""
     transcripts = snapshot.transcripts
-    found = transcripts.named(handle) or transcripts.named(handle.lower()) or snapshot.with_session_id(handle.lower())
+    found = (
+        transcripts.named(handle)
+        or transcripts.named(handle.lower())
+        or snapshot.with_session_id(handle.lower())
+    )
     if named := [each for each in found if each.name == handle]:
         return named
     if subagents := [each for each in found if handle in (each.subagent, each.subagent[:_HANDLE])]:
@@ -137,7 +160,9 @@ def sessions_at(snapshot: Snapshot, handle: str) -> list[Transcript]:
         eldest = min(subagents, key=lambda each: (each.first, each.name))
         return [each for each in subagents if each.name == eldest.name]
     if len({each.session for each in found}) == 1 and not any(each.subagent for each in found):
-        latest = max(found, key=lambda each: each.last)  # a thread that was reverted goes on in another file
+        latest = max(
+            found, key=lambda each: each.last
+        )  # a thread that was reverted goes on in another file
         return [each for each in found if each.name == latest.name]
     return found
 
@@ -147,8 +172,14 @@ def copies_of(snapshot: Snapshot, handle: str, argument: str = "ref") -> list[Tr
     found = sessions_at(snapshot, handle)
     names = sorted({transcript.name for transcript in found})
     if not names:
-        raise NotFoundError(f"`{argument}`: no session starts with {handle!r}. It may be deleted or forgotten.")
+        raise NotFoundError(
+            f"`{argument}`: no session starts with {handle!r}. It may be deleted or forgotten."
+        )
     if len(names) > 1:
-        listed = ", ".join([*(handle_of(snapshot, name) for name in names[:10]), *(["…"] if names[10:] else [])])
-        raise UsageError(f"`{argument}`: {handle!r} is ambiguous. It starts these sessions: {listed}.")
+        listed = ", ".join(
+            [*(handle_of(snapshot, name) for name in names[:10]), *(["…"] if names[10:] else [])]
+        )
+        raise UsageError(
+            f"`{argument}`: {handle!r} is ambiguous. It starts these sessions: {listed}."
+        )
     return sorted(found, key=lambda transcript: transcript.precedence)

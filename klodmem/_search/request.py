@@ -39,7 +39,12 @@ ARGUMENTS = (
     Argument("exact", "Only the query as typed", schema=_SWITCH),
     Argument("project", "Folder name or path; . is this one", is_filter=True),
     Argument("agent", "", schema=_one_of(*AGENTS), is_filter=True),
-    Argument("type", "user, feedback, project, reference, note, plan, instructions", _MEMORY, is_filter=True),
+    Argument(
+        "type",
+        "user, feedback, project, reference, note, plan, instructions",
+        _MEMORY,
+        is_filter=True,
+    ),
     Argument("role", "", _HISTORY, _one_of(*ROLES), is_filter=True),
     Argument("kind", "", _HISTORY, _one_of(*KINDS), is_filter=True),
     Argument("file", "Path or its ending", _HISTORY, is_filter=True),
@@ -95,7 +100,11 @@ class Request(NamedTuple):
     @property
     def filters(self) -> list[str]:
         """The names of those that are given."""
-        return [a.name for a in ARGUMENTS if a.is_filter and getattr(self, a.name) != self._field_defaults[a.name]]
+        return [
+            a.name
+            for a in ARGUMENTS
+            if a.is_filter and getattr(self, a.name) != self._field_defaults[a.name]
+        ]
 
     @property
     def forms(self) -> frozenset[Form]:
@@ -104,7 +113,9 @@ class Request(NamedTuple):
 
 
 def arguments_of(*corpora: Corpus) -> dict[str, Argument]:
-    return {argument.name: argument for argument in ARGUMENTS if set(corpora) & set(argument.corpora)}
+    return {
+        argument.name: argument for argument in ARGUMENTS if set(corpora) & set(argument.corpora)
+    }
 
 
 def parse_request(given: Mapping[str, object], *corpora: Corpus) -> Request:
@@ -112,7 +123,9 @@ def parse_request(given: Mapping[str, object], *corpora: Corpus) -> Request:
     values: dict[str, Any] = {}
     for name, value in given.items():
         if name not in accepted:
-            raise UsageError(f"There is no argument `{name[:40]}`. The arguments are {', '.join(accepted)}.")
+            raise UsageError(
+                f"There is no argument `{name[:40]}`. The arguments are {', '.join(accepted)}."
+            )
         if value is not None and value != "":
             values[name] = _READERS[accepted[name].schema["type"]](accepted[name], value)
     request = Request(**values)
@@ -131,7 +144,9 @@ def _check(request: Request) -> None:
         raise UsageError("`changed` finds only calls. Leave `role` and `kind` out.")
     if not request.forms:
         roles = " or ".join(role for role in ROLES if _forms_of(role, request.kind))
-        raise UsageError(f"With `kind` {request.kind}, `role` can only be {roles}. Leave `role` out.")
+        raise UsageError(
+            f"With `kind` {request.kind}, `role` can only be {roles}. Leave `role` out."
+        )
 
 
 def _switch(argument: Argument, value: object) -> bool:

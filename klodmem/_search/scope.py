@@ -25,7 +25,9 @@ from klodmem._text.failures import quotes_failure
 _NAMING = frozenset(form for form in HISTORY_FORMS if form.role != "tool")
 # Their calls speak of files at length, and touch none.
 _TALKING = (Form.DELEGATE, Form.TO_DO)
-_MAY_QUOTE = frozenset({Form.CORRECTION, Form.ASIDE, Form.BULK})  # prompts whose form hides a pasted error
+_MAY_QUOTE = frozenset(
+    {Form.CORRECTION, Form.ASIDE, Form.BULK}
+)  # prompts whose form hides a pasted error
 _PATH_BEFORE = re.compile(r"[\w./\\:@+~-]*\Z")
 
 
@@ -50,16 +52,18 @@ class AskingTurn(NamedTuple):
 class NoteScope:
     def __init__(self, snapshot: Snapshot, projects: Projects, request: Request) -> None:
         self._snapshot, self._request = snapshot, request
-        self._launches = projects.named(request.project) if request.project else None
+        self._workspaces = projects.named(request.project) if request.project else None
         excluded = [phrase for term in parse_excluded(request.without) for phrase in term.phrases]
-        self._excluded = rowids.owners_of(snapshot.words.find(Lookup([excluded], NOTE_FORMS)) if excluded else ())
+        self._excluded = rowids.owners_of(
+            snapshot.words.find(Lookup([excluded], NOTE_FORMS)) if excluded else ()
+        )
 
     def admits(self, note: Note) -> bool:
         request = self._request
         # What is kept for no project in particular, such as the user's CLAUDE.md, is every project's.
         is_everywhere = not note.slug and note.source in (Source.MEMORY, Source.INSTRUCTIONS)
         return (
-            (self._launches is None or note.launch in self._launches or is_everywhere)
+            (self._workspaces is None or note.workspace in self._workspaces or is_everywhere)
             and request.type.lower() in ("", note.type)
             and request.agent in ("", note.agent)
             and request.since <= note.time <= request.until
@@ -68,7 +72,9 @@ class NoteScope:
 
 
 class HistoryScope:
-    def __init__(self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn) -> None:
+    def __init__(
+        self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn
+    ) -> None:
         self._snapshot, self._request, self.asking = snapshot, request, asking
         self.forms = request.forms & (_NAMING if request.file else HISTORY_FORMS)
         if request.kind == "error" and Form.PASTED in self.forms:
@@ -78,12 +84,14 @@ class HistoryScope:
         self._messages: dict[int, list[Passage]] = {}
         self._is_excluded = cache(self._holds_excluded)
         sets = list(self._passing_transcripts(projects))
-        self.owners = set.intersection(*sets) if sets else None  # the transcripts that may hold a hit
+        self.owners = (
+            set.intersection(*sets) if sets else None
+        )  # the transcripts that may hold a hit
 
     def _passing_transcripts(self, projects: Projects) -> Iterator[set[int]]:
         request, filters = self._request, self._snapshot.filters
         if request.project:
-            yield filters.launched_in(projects.named(request.project))
+            yield filters.in_workspaces(projects.named(request.project))
         if request.agent:
             yield filters.of_agent(request.agent)
         if request.session:
@@ -98,7 +106,11 @@ class HistoryScope:
     @cached_property
     def _naming(self) -> set[int]:
         """The passages that hold the file's name."""
-        return set(self._snapshot.words.find(Lookup([[Phrase.of(base_name(self._request.file))]], self.forms)))
+        return set(
+            self._snapshot.words.find(
+                Lookup([[Phrase.of(base_name(self._request.file))]], self.forms)
+            )
+        )
 
     @cached_property
     def _unsure(self) -> set[int]:
@@ -126,12 +138,20 @@ class HistoryScope:
     def confirms(self, passage: Passage) -> bool:
         """Whether one that was admitted passes by its text too."""
         snapshot, transcript = self._snapshot, self._snapshot.transcripts[passage.owner]
-        if passage.form is Form.LOGGED and snapshot.filters.has_original(transcript.session, passage):
+        if passage.form is Form.LOGGED and snapshot.filters.has_original(
+            transcript.session, passage
+        ):
             return False
-        if self._request.kind == "error" and passage.form in _MAY_QUOTE and not quotes_failure(passage.text):
+        if (
+            self._request.kind == "error"
+            and passage.form in _MAY_QUOTE
+            and not quotes_failure(passage.text)
+        ):
             return False
         if self._file and self._request.changed:
-            if not any(self._file.is_at(path, transcript.cwd) for path in changed_by(snapshot, passage)):
+            if not any(
+                self._file.is_at(path, transcript.cwd) for path in changed_by(snapshot, passage)
+            ):
                 return False
         elif self._file and not self._file.is_named_by(passage, transcript.cwd):
             return False
@@ -173,7 +193,9 @@ class _File:
         for match in self._mention.finditer(text):
             before = _PATH_BEFORE.search(text[max(match.start() - 300, 0) : match.start()])
             written = ((before[0] if before else "") + match[0]).lstrip("@").removeprefix("./")
-            if self.is_at(written, cwd) or (not _is_absolute(written) and _ends_with(self._path, written, cwd)):
+            if self.is_at(written, cwd) or (
+                not _is_absolute(written) and _ends_with(self._path, written, cwd)
+            ):
                 return True
         return False
 
@@ -202,4 +224,6 @@ def _session_owners(snapshot: Snapshot, session: str) -> set[int]:
         if not (copies := snapshot.transcripts.in_session(handle)):  # only its subagents are left
             raise UsageError(f"{error} Give a session id, or the handle from a hit.") from None
     members = snapshot.transcripts.in_session(copies[0].session)
-    return {each.id for each in copies} | {each.id for each in members if each.family == copies[0].name}
+    return {each.id for each in copies} | {
+        each.id for each in members if each.family == copies[0].name
+    }

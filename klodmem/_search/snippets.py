@@ -21,7 +21,9 @@ _SENTENCE_GAP = re.compile(
 _OPENER = re.compile(r"#+ |.*:\**$")  # a heading, or a line that announces the next
 LINE = 190  # characters
 _LONG_WORD = 30
-_SLACK = 0.3  # of the width: how far an excerpt goes out of its way for a better place to start or end
+_SLACK = (
+    0.3  # of the width: how far an excerpt goes out of its way for a better place to start or end
+)
 _LEAD_IN = 0.3  # of the width, for the sentences before a match
 
 
@@ -34,7 +36,10 @@ class Marker(NamedTuple):
     @classmethod
     def of(cls, terms: Terms) -> "Marker":
         """A snippet is placed by the query's words. Synonyms only break ties."""
-        return cls(terms.matcher, [w if terms.nominating >> n & 1 else w / 100 for n, w in enumerate(terms.weight)])
+        return cls(
+            terms.matcher,
+            [w if terms.nominating >> n & 1 else w / 100 for n, w in enumerate(terms.weight)],
+        )
 
 
 NO_MARKS = Marker(Matcher(()), [])
@@ -84,10 +89,15 @@ class Quote(NamedTuple):
         pieces = []
         for block in blocks:
             if block.end > start and block.start < end:
-                pieces += [self._tidied(text[start : block.start]), text[max(start, block.start) : min(block.end, end)]]
+                pieces += [
+                    self._tidied(text[start : block.start]),
+                    text[max(start, block.start) : min(block.end, end)],
+                ]
                 start = block.end
         pieces.append(self._tidied(text[start:end]))
-        return Snippet(opening + "\n".join(filter(None, pieces)) + closing, self.marker, self.is_code)
+        return Snippet(
+            opening + "\n".join(filter(None, pieces)) + closing, self.marker, self.is_code
+        )
 
     def whole(self) -> Snippet:
         """As it was written."""
@@ -99,18 +109,26 @@ class Quote(NamedTuple):
         """Its last sentences, as one line."""
         end = len(self.text.rstrip()) - 1
         start, is_clean = _Cutter(self.text, width, _SENTENCE_GAP, []).start(end, end)
-        return Quote(("" if is_clean else "…") + self.text[start:], self.marker).line(width + _LONG_WORD)
+        return Quote(("" if is_clean else "…") + self.text[start:], self.marker).line(
+            width + _LONG_WORD
+        )
 
     def _tidied(self, text: str) -> str:
         lines = (text if self.is_code else unbold(text)).split("\n")
-        return _RULE.sub(r"\1\1\1", "\n".join(_unpadded(line) for line in lines if not _LAYOUT.fullmatch(line)))
+        return _RULE.sub(
+            r"\1\1\1", "\n".join(_unpadded(line) for line in lines if not _LAYOUT.fullmatch(line))
+        )
 
     def stretch(self, text: str, width: int, blocks: list[Block]) -> tuple[int, int, str, str]:
         """Where it starts and ends, and the signs of what is left out before and after."""
         cutter = _Cutter(text, width, _LINE_GAP if self.is_code else _SENTENCE_GAP, blocks)
         start, end, starts_whole, ends_whole = 0, len(text), True, True
         if len(text) > cutter.most:
-            spans = self.spans if self.spans and len(text) == len(self.text) else self.marker.matcher.find(text)
+            spans = (
+                self.spans
+                if self.spans and len(text) == len(self.text)
+                else self.marker.matcher.find(text)
+            )
             first, last = _densest(spans, self.marker.emphasis, width * 4 // 5)
             start, starts_whole = cutter.start(first, last)
             end, ends_whole = cutter.end(start, last)
@@ -137,13 +155,22 @@ class _Cutter:
         text, width = self._text, self._width
         earliest = max(last - width, 0)
         starts = [0] if earliest == 0 else []
-        starts += [found.end() for found in self._gap.finditer(text, earliest - 1, first + 2) if found.end() <= first]
+        starts += [
+            found.end()
+            for found in self._gap.finditer(text, earliest - 1, first + 2)
+            if found.end() <= first
+        ]
         latest = len(text) - width  # no room is left unused at the end of the text
         if starts and width <= LINE:
             return next((start for start in starts if start >= latest), starts[-1]), True
         if starts:
             aim = min(first - int(width * _LEAD_IN), latest)
-            start = min(starts, key=lambda at: abs(at - aim) + self._flaws(at, not at or text.endswith("\n\n", 0, at)))
+            start = min(
+                starts,
+                key=lambda at: (
+                    abs(at - aim) + self._flaws(at, not at or text.endswith("\n\n", 0, at))
+                ),
+            )
             return start, not self._is_fenced(start)
         start = max(min(first - (width - (last - first)) * 2 // 5, latest), 0)
         next_word = text.find(" ", start, min(start + _LONG_WORD, first)) + 1
@@ -158,7 +185,11 @@ class _Cutter:
 
         def cost(at: int) -> int:
             is_opener = _OPENER.match(text[text.rfind("\n", 0, at) + 1 : at].rstrip()) is not None
-            return abs(at - aim) + self._flaws(at, text.startswith("\n\n", at)) + 2 * self._slack * is_opener
+            return (
+                abs(at - aim)
+                + self._flaws(at, text.startswith("\n\n", at))
+                + 2 * self._slack * is_opener
+            )
 
         gaps = self._gap.finditer(text, max(last, start + self._width // 3), start + self.most + 1)
         if ends := [found.start() for found in gaps]:

@@ -13,7 +13,9 @@ STEERING = frozenset(
     works yea yeah yep yes yup""".split()
 )
 # Alone, these point back at something: "can you fix it?"
-_VAGUE_VERBS = frozenset("add apply change check finish fix implement look make run take update use".split())
+_VAGUE_VERBS = frozenset(
+    "add apply change check finish fix implement look make run take update use".split()
+)
 _CLAUSE_END = re.compile(r"[,;:.!?…]+(?:\s+|\Z)|\s[-–—]\s|\n")
 
 

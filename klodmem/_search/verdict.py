@@ -29,7 +29,9 @@ def together(terms: Terms, match: Match) -> Mask:
         return match.mask
     best, window = everywhere, dict[int, int]()
     for span in match.spans:
-        window = {term: end for term, end in window.items() if span.start - end <= reach} | {span.term: span.end}
+        window = {term: end for term, end in window.items() if span.start - end <= reach} | {
+            span.term: span.end
+        }
         best = max(best, everywhere | mask_of(window), key=terms.worth)
     return best
 
@@ -55,11 +57,17 @@ def _words_matched(terms: Terms, match: Match) -> float:
 def _is_convincing(terms: Terms, match: Match, w: Weights) -> bool:
     fits = terms.fits(match.mask)
     # A rewording is only a guess, so more is asked of it.
-    holds_a_wording = any(fit > 0.999 and shares.size > 2 for fit, shares in zip(fits, terms.shares, strict=True))
+    holds_a_wording = any(
+        fit > 0.999 and shares.size > 2 for fit, shares in zip(fits, terms.shares, strict=True)
+    )
     bar = w.weak if match.row else w.weak_note
     if len(terms.shares) > 1:
         bar *= w.reworded
-    return fits[0] >= w.sure or holds_a_wording or _words_matched(terms, match) * _familiarity(terms) >= bar
+    return (
+        fits[0] >= w.sure
+        or holds_a_wording
+        or _words_matched(terms, match) * _familiarity(terms) >= bar
+    )
 
 
 class _Held(NamedTuple):
@@ -77,7 +85,9 @@ def _held(terms: Terms, match: Match, shares: Shares) -> _Held:
     is_asked, wanted = shares is terms.shares[0], mask_of(shares.words)
     words = (wanted & match.mask).bit_count()
     return _Held(
-        is_typed=is_asked and match.is_exact and (len(terms.shares) == 1 or shares.wording.is_in(squeeze(match.text))),
+        is_typed=is_asked
+        and match.is_exact
+        and (len(terms.shares) == 1 or shares.wording.is_in(squeeze(match.text))),
         are_together=0 < words == shares.size and not wanted & ~together(terms, match),
         share=words / max(shares.size, 1),
         words=words,
@@ -94,19 +104,30 @@ def judge(best: list[tuple[Terms, Match]], w: Weights) -> Verdict:
     if first.is_redacted or first.made:
         return Verdict("where it was redacted" if first.is_redacted else "where it was made")
     is_weak = not any(_is_convincing(*pair, w) for pair in best)
-    held = max((_held(*pair, shares) for pair in best for shares in pair[0].shares), key=lambda held: held[:3])
+    held = max(
+        (_held(*pair, shares) for pair in best for shares in pair[0].shares),
+        key=lambda held: held[:3],
+    )
     of_wording = f' of "{one_line(clean(held.wording), 50)}"' if held.wording else ""
     if held.is_typed:
         return Verdict("exact phrase")
     if held.are_together and not (held.wording and is_weak):
         return Verdict(f"all words{of_wording}")
     if not is_weak and held.share < 1 and (stand_ins := _completed_by(terms, first)):
-        return Verdict("all words, once corrected" if Use.CORRECTION in stand_ins else "all words, in other forms")
+        return Verdict(
+            "all words, once corrected"
+            if Use.CORRECTION in stand_ins
+            else "all words, in other forms"
+        )
     if first.by_meaning:
         return Verdict("by meaning, not by words: check it")
     text = f"at best {held.words} of {held.size} words{of_wording}"
     if held.share == 1:
-        text = f"only the words{of_wording}" if held.are_together else f"the words{of_wording} are far apart"
+        text = (
+            f"only the words{of_wording}"
+            if held.are_together
+            else f"the words{of_wording} are far apart"
+        )
     return Verdict(f"weak match: {text}" if is_weak else text, is_weak)
 
 
@@ -123,9 +144,13 @@ def syntax_notices(query: Query) -> list[Notice]:
     if query.is_exact or query.wordings[0].is_pasted:
         return []
     texts = []
-    if _OPERATOR.search(query.text) and (operators := dict.fromkeys(_OPERATOR.findall(clean(query.text)))):
+    if _OPERATOR.search(query.text) and (
+        operators := dict.fromkeys(_OPERATOR.findall(clean(query.text)))
+    ):
         listed = one_line(", ".join(operators), 60)
-        texts.append(f"{listed} was searched for, not taken as an operator. See `without` and `exact`.")
+        texts.append(
+            f"{listed} was searched for, not taken as an operator. See `without` and `exact`."
+        )
     if _PATTERN.search(query.text):
         texts.append("Patterns are searched as plain words. `exact` finds text as it is typed.")
     return [Notice(Topic.QUERY, text) for text in texts]
@@ -134,13 +159,25 @@ def syntax_notices(query: Query) -> list[Notice]:
 def term_notices(corpus: Corpus, terms: Terms) -> list[Notice]:
     notices = []
     corrected = [known.term for known in terms.known if known.term.use is Use.CORRECTION]
-    if corrections := [f"{term.label} → {' or '.join(map(' '.join, term.forms))}" for term in corrected]:
-        notices.append(Notice(Topic.QUERY, f"Also searched corrected spellings: {clean('; '.join(corrections))}."))
+    if corrections := [
+        f"{term.label} → {' or '.join(map(' '.join, term.forms))}" for term in corrected
+    ]:
+        notices.append(
+            Notice(
+                Topic.QUERY, f"Also searched corrected spellings: {clean('; '.join(corrections))}."
+            )
+        )
     if absent := terms.shares[0].absent:
         # A secret pasted into a query is absent by design, and must not be echoed word by word.
         shown = clean(terms.query.text).lower()
         if absent := [word for word in absent if word.lower() in shown]:
-            notices.append(Notice(Topic.ABSENT_WORDS, f"Not in any {corpus}: {one_line(', '.join(absent), 120)}."))
+            notices.append(
+                Notice(
+                    Topic.ABSENT_WORDS, f"Not in any {corpus}: {one_line(', '.join(absent), 120)}."
+                )
+            )
     if any(shares.is_cut for shares in terms.shares):
-        notices.append(Notice(Topic.QUERY, "The query is long, so only its most telling words were used."))
+        notices.append(
+            Notice(Topic.QUERY, "The query is long, so only its most telling words were used.")
+        )
     return notices

@@ -30,7 +30,9 @@ class Weights(NamedTuple):
     period: float = 2.0
     scripted: float = 0.6
     rewound: float = 0.8
-    note_first: float = 1.1  # a note was written to be found again, so it goes ahead of a message that fits as well
+    note_first: float = (
+        1.1  # a note was written to be found again, so it goes ahead of a message that fits as well
+    )
 
     # A reply is weak unless one of its first hits has this much confidence, or holds the `sure` share of the query.
     weak: float = 4.1

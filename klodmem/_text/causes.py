@@ -3,10 +3,19 @@
 import re
 from typing import NamedTuple
 
-from klodmem._text.failures import POSITION, PREFIX, SYSTEM_ERROR, TROUBLE_WORDS, plain, shows_failure
+from klodmem._text.failures import (
+    POSITION,
+    PREFIX,
+    SYSTEM_ERROR,
+    TROUBLE_WORDS,
+    plain,
+    shows_failure,
+)
 from klodmem._text.tokens import words
 
-_GENERIC = set("error fatal failed failure fail message status not found to the a and for with that this".split())
+_GENERIC = set(
+    "error fatal failed failure fail message status not found to the a and for with that this".split()
+)
 _PREFIX = re.compile(rf"\A(?:E {{2,}}|{PREFIX})")
 _POSITION = re.compile(POSITION)
 _VOLATILE = re.compile(
@@ -16,14 +25,22 @@ _VOLATILE = re.compile(
 _PLACE = re.compile(rf"\A(?:{POSITION}|\S+\.\w+:\d+: )")
 # How some tools spread a position and its message over several lines
 _POSITION_BELOW = re.compile(r"(?m)^(.+)\n *--> (\S+)")  # cargo, ruff
-_POSITION_ABOVE = re.compile(r'File "(.{1,300})", line (\d+)\n(?:.*\n){0,3}(?=Syntax|Indentation)')  # Python
+_POSITION_ABOVE = re.compile(
+    r'File "(.{1,300})", line (\d+)\n(?:.*\n){0,3}(?=Syntax|Indentation)'
+)  # Python
 _FILE_HEADING = re.compile(r"(?m)^(\S{1,300}\.\w+)\n((?: *\d+:\d+ .*\n)+)")  # eslint
-_TEST_SUMMARY = re.compile(r"(?m)^((?:FAILED|ERROR) \S+) - ")  # pytest puts a test's name and its error on one line
+_TEST_SUMMARY = re.compile(
+    r"(?m)^((?:FAILED|ERROR) \S+) - "
+)  # pytest puts a test's name and its error on one line
 
-_MILDER_TROUBLE = "n't ,(?:does|did|is) not,unknown,invalid,unsupported,missing,locked,mismatch,timeout,timed out"
+_MILDER_TROUBLE = (
+    "n't ,(?:does|did|is) not,unknown,invalid,unsupported,missing,locked,mismatch,timeout,timed out"
+)
 _TROUBLE = re.compile("|".join(TROUBLE_WORDS + _MILDER_TROUBLE.split(",")), re.IGNORECASE)
 _PASSING = re.compile(r"=== |--- PASS|ok\s|PASS|[✓✔√]")
-_EXCEPTION_OR_SYSTEM_ERROR = re.compile(rf"\A[\w.:]+(?:Error|Exception)\b.{{0,20}}: |{SYSTEM_ERROR}")
+_EXCEPTION_OR_SYSTEM_ERROR = re.compile(
+    rf"\A[\w.:]+(?:Error|Exception)\b.{{0,20}}: |{SYSTEM_ERROR}"
+)
 _TEST_RUN = re.compile(
     r"(?m)--- FAIL|(?:^ ?|\] )(?:FAIL(?:ED)?\b|Failed!|PASS|=== RUN|ok +\t|Tests run: )"
     r"|\b\d+ (?:failed|failing|failures?)\b(?!:)|result: FAILED|AssertionError"
@@ -107,21 +124,36 @@ def _cause_lines(text: str) -> list[str]:
         return positioned
     if _TEST_RUN.search(plain(text)):
         return _test_causes(lines)
-    ending = lines if len(lines) <= 40 else lines[-12:]  # it lived through an error in the middle of a long log
+    ending = (
+        lines if len(lines) <= 40 else lines[-12:]
+    )  # it lived through an error in the middle of a long log
     return list(filter(_TROUBLE.search, ending)) or (lines if len(lines) <= 2 else [])
 
 
 def _test_causes(lines: list[str]) -> list[str]:
     """What kept a test from running properly. Away from a failure's report, the log has errors that tests provoke."""
-    reports = [line for at, start in enumerate(lines) if _TEST_REPORT.search(start) for line in lines[at : at + 3]]
+    reports = [
+        line
+        for at, start in enumerate(lines)
+        if _TEST_REPORT.search(start)
+        for line in lines[at : at + 3]
+    ]
     troubles = [line for line in reports if _TROUBLE.search(line) and not _OF_THE_TEST.search(line)]
-    thrown = [line for line in lines if _EXCEPTION_OR_SYSTEM_ERROR.search(line) and "Assertion" not in line]
+    thrown = [
+        line
+        for line in lines
+        if _EXCEPTION_OR_SYSTEM_ERROR.search(line) and "Assertion" not in line
+    ]
     return thrown + troubles
 
 
 def causes(text: str) -> list[str]:
     """The signatures of the lines that say what went wrong. A wrapper, an assertion or a missing file has none."""
-    found = (signature(line) for line in _cause_lines(text) if not _SAYS_NOTHING.search(_PLACE.sub("", line)))
+    found = (
+        signature(line)
+        for line in _cause_lines(text)
+        if not _SAYS_NOTHING.search(_PLACE.sub("", line))
+    )
     return [cause for cause in dict.fromkeys(found) if len(set(words(cause)) - _GENERIC) >= 2]
 
 
@@ -132,9 +164,16 @@ def symptom_of(text: str, query: str = "") -> Symptom:
     def worth(at: int) -> tuple[int, bool, bool, bool]:
         line, own = lines[at], telling_words(lines[at])
         names_what_failed = bool(own) and shows_failure(line) and not _SAYS_NOTHING.search(line)
-        return len(wanted & own), signature(line) in named, names_what_failed, at == last and not names_what_failed
+        return (
+            len(wanted & own),
+            signature(line) in named,
+            names_what_failed,
+            at == last and not names_what_failed,
+        )
 
     last = max((at for at, line in enumerate(lines) if telling_words(line)), default=0)
-    at = max((at for at, line in enumerate(lines) if not _PASSING.match(line)), key=worth, default=0)
+    at = max(
+        (at for at, line in enumerate(lines) if not _PASSING.match(line)), key=worth, default=0
+    )
     is_test = not any(map(_POSITION.match, lines)) and _TEST_RUN.search(plain(text)) is not None
     return Symptom(lines[at], "\n".join(lines[max(at - 1, 0) : at + 3]), is_test)

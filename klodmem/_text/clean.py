@@ -7,11 +7,15 @@ from functools import lru_cache
 from klodmem._text.cut import passages
 from klodmem._text.redact import Secret, find_and_redact
 
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B])?")
+_ESCAPE = re.compile(
+    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,8}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B])?"
+)
 _HALF_WIDTH_KANA = re.compile("[\uff61-\uff9f]+")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # Tag characters and runs of selectors or zero-width marks can spell text that a model reads and a person cannot see.
-_INVISIBLE = re.compile("[\U000e0000-\U000e0fff]+|[\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]{3,}")
+_INVISIBLE = re.compile(
+    "[\U000e0000-\U000e0fff]+|[\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]{3,}"
+)
 
 
 def normalize(text: str) -> str:
@@ -47,7 +51,9 @@ def without_secrets(
     if redacted is tidy:
         return as_written, secrets
     as_written, _ = find_and_redact(as_written, **options)
-    is_as_safe = normalize(as_written) == redacted and not any(secret.value in as_written for secret in secrets)
+    is_as_safe = normalize(as_written) == redacted and not any(
+        secret.value in as_written for secret in secrets
+    )
     return (as_written if is_as_safe else redacted), secrets
 
 

@@ -12,7 +12,9 @@ GAP = "\n[…]\n"
 
 _HEAD, _TAIL, _LINE = 1800, 1200, 240
 _TROUBLE = [word.encode() for word in TROUBLE_WORDS]
-_SHIPPED = re.compile(r"(?m)^(?:\[[^\]\n]{1,200} [0-9a-f]{7,40}\] .{1,200}|https?://\S{1,200}/pull/\d+)$")
+_SHIPPED = re.compile(
+    r"(?m)^(?:\[[^\]\n]{1,200} [0-9a-f]{7,40}\] .{1,200}|https?://\S{1,200}/pull/\d+)$"
+)
 
 
 def excerpt(text: str) -> str:
@@ -36,7 +38,9 @@ def excerpt(text: str) -> str:
 def _troubled_lines(text: str) -> Iterator[str]:
     """Of a long line, only the part around the word."""
     lower, done = text.encode("ascii", "replace").lower(), 0
-    upcoming = {word: lower.find(word) for word in _TROUBLE}  # these searches are faster than one pattern
+    upcoming = {
+        word: lower.find(word) for word in _TROUBLE
+    }  # these searches are faster than one pattern
     while upcoming := {word: place for word, place in upcoming.items() if place >= 0}:
         found = min(upcoming.values())
         earliest = max(found - _LINE // 2, done)
@@ -44,7 +48,9 @@ def _troubled_lines(text: str) -> Iterator[str]:
         end = lower.find(b"\n", start, start + _LINE)
         done = start + _LINE if end < 0 else end
         yield text[start:done].strip()
-        upcoming |= {word: lower.find(word, done) for word, place in upcoming.items() if place < done}
+        upcoming |= {
+            word: lower.find(word, done) for word, place in upcoming.items() if place < done
+        }
 
 
 def passages(text: str, most: int = PASSAGE) -> list[str]:

@@ -3,7 +3,9 @@
 import re
 
 # A line with one of these may tell what went wrong.
-TROUBLE_WORDS = "error,fail,fatal,panic,exception,traceback,denied,refused,not found,cannot,could not,unable".split(",")
+TROUBLE_WORDS = "error,fail,fatal,panic,exception,traceback,denied,refused,not found,cannot,could not,unable".split(
+    ","
+)
 PREFIX = r"(?:\[[\w:./-]{1,30}\][ ]|[\w@/-]{1,30}:[\w-]{1,20}:[ ])?"  # of each line, from a runner of several tasks
 # Where a compiler or linter finds fault, unless it only warns. Its group is the file.
 POSITION = (
@@ -47,9 +49,7 @@ _COMPLAINT = rf"""(?x) \n {PREFIX} (?:
     | exit[ ]status[ ][1-9] | Segmentation[ ]fault | curl:[ ]\(\d | [ ]?ERR_
 )"""
 # How a test runner or a build sums up when all went well.
-_APPROVAL = (
-    r"(?m)^(?:PASS\b|OK\b|ok +\t|.{0,40}(?:\b[1-9]\d* pass(?:ed|ing)| 0 failures|BUILD SUCCESS|Build succeeded))"
-)
+_APPROVAL = r"(?m)^(?:PASS\b|OK\b|ok +\t|.{0,40}(?:\b[1-9]\d* pass(?:ed|ing)| 0 failures|BUILD SUCCESS|Build succeeded))"
 # Anywhere in a prompt, but not in source code that would print it.
 _QUOTED = rf"""(?x) (?:[Ee]rror(?:\[\w+\]|[ ][A-Z]+\d+)?|Exception|fatal|undefined|failed(?:[ ]to[ ][^:\n]{{1,80}})?)
     :\s+[^%{{\s] | ERROR[]: ] | Traceback[ ]\( | \n[ \t]+at[ ].{{1,200}}:\d+\) | {SYSTEM_ERROR}"""
@@ -79,4 +79,6 @@ def quotes_failure(prompt: str) -> bool:
     """Whether a person has pasted an error. It may be indented, or follow their own words and a colon."""
     text = plain(prompt)
     unframed = re.sub(r"(?m)^[ \t>`]+|(?<=[a-z]): +|`", "\n", text)
-    return bool(re.search(_QUOTED, text) or re.search(_VERDICT, f"\n{unframed}\n")) or shows_failure(text)
+    return bool(
+        re.search(_QUOTED, text) or re.search(_VERDICT, f"\n{unframed}\n")
+    ) or shows_failure(text)

@@ -75,18 +75,28 @@ def look_of(value: str) -> Look | None:
 
 def _looks_generated(value: str) -> bool:
     """Whether a run holds 16 or more random characters. Hexadecimal does not count, as most of it is hashes."""
-    value = compiled(r"(?<![A-Za-z\d]) [\dA-Fa-f]{4,}+ (?![A-Za-z\d]) | [\da-f]{12,} | [xX]{8,}").sub("", value)
+    value = compiled(
+        r"(?<![A-Za-z\d]) [\dA-Fa-f]{4,}+ (?![A-Za-z\d]) | [\da-f]{12,} | [xX]{8,}"
+    ).sub("", value)
     stretches = compiled(r"[A-Za-z\d]{16,}").findall(value)
     if len(value) >= 16 and not value.islower() and not value.isupper():
-        stretches.append(value)  # base64 has signs in it; so has the name of a pod, but that is in one case
-    return any(_has_odd_pairs(stretch, count=8, share=0.42) for stretch in stretches if "bcdefg" not in stretch.lower())
+        stretches.append(
+            value
+        )  # base64 has signs in it; so has the name of a pod, but that is in one case
+    return any(
+        _has_odd_pairs(stretch, count=8, share=0.42)
+        for stretch in stretches
+        if "bcdefg" not in stretch.lower()
+    )
 
 
 def is_distinctive(value: str) -> bool:
     """Whether the same characters, wherever else they stand, are surely the same secret."""
     if len(value) < 8 or len(set(value)) < 5 or " " in value or not any(map(str.isalpha, value)):
         return False
-    return not (is_words(value) or is_placeholder(value) or compiled(_NAMES_A_THING).fullmatch(value))
+    return not (
+        is_words(value) or is_placeholder(value) or compiled(_NAMES_A_THING).fullmatch(value)
+    )
 
 
 def _has_odd_pairs(value: str, count: int, share: float) -> bool:

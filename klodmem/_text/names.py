@@ -18,7 +18,9 @@ TRIGGERS = (
     rf"cret {_MAY_TAKE_VALUE}",
 )
 _NAME_CHARACTERS = ascii_letters + digits + "_.-"
-_FIRST_WORD = r"(?i) \b (?:api|access|secret|license|seed|recovery) [ ]\Z"  # of names such as `API key`
+_FIRST_WORD = (
+    r"(?i) \b (?:api|access|secret|license|seed|recovery) [ ]\Z"  # of names such as `API key`
+)
 
 # These are matched against a name in snake case. A sure name makes even plain words a secret.
 _SURE_NAME = r"""(?: passw(?:or[dt]|d) | (?:pass|seed|recovery)_?phrase | secret | psk
@@ -47,15 +49,15 @@ _LINK = rf"""(?P<pair>  # name: DB_PASSWORD, and on the next line, value: …
         (?:[|>][-+]?\r?\n{MARGIN} | (?<==)\r?\n{MARGIN}(?=["']))? )
     | (?P<sentence> [ ](?:for[ ]\S+[ ])?is:?[ ] | (?:\*\*)?[ ]+\|[ ]+ | "[ ](?=") )  # the password is …
     | (?P<space> [ \t]++ (?![A-Z_]{{4,40}}=\w | [a-z_]{{4,40}}=\w) )  # --password …"""
-_DECLARES = r"(?:\b(?i:with|encrypted|login(?:[ ]\S+)?|define|set|setx|setenv|set[ ]-\w+|env) [ ]+ | /:) \Z"
+_DECLARES = (
+    r"(?:\b(?i:with|encrypted|login(?:[ ]\S+)?|define|set|setx|setenv|set[ ]-\w+|env) [ ]+ | /:) \Z"
+)
 # An unquoted word is surely a value only if it ends the setting and is not spelt as variables and types are.
 _WORD_VALUE = r"""(?<=\w=) (?![a-z]+[A-Z_]) [^\s,;)]{6,}? (?:\Z | [\s"'`] | ;\w | \\n)
     | (?![A-Z]?[a-z]+[A-Z_] | \S*(?:(?i:pass|secret|token|apikey)|Key|_key)) [^\s,;)]{6,}+ (?:\Z | [\r\n] | [ ]+\#)"""
 # Words that are nobody's key or token: `secret: Buffer` gives a type, and `FORCE_TOKEN=github` a choice.
 _TYPE_OR_CHOICE = r"(?: (?<=:[ ])[A-Z][a-z]{2}\w{0,20} | (?<=TOKEN=)[a-z]{3,7} ) (?![\w.-])"
-_HEADER = (
-    r"""[|│\ \t]*+ (?: ["*\w-]++ (?:[ ]["*\w-]++)? (?:[ ]*+[|│,\t][ ]*+ | [ ]{2,}+ | [ ]?(?=\r?\n)) ){2,}+ \r?\n"""
-)
+_HEADER = r"""[|│\ \t]*+ (?: ["*\w-]++ (?:[ ]["*\w-]++)? (?:[ ]*+[|│,\t][ ]*+ | [ ]{2,}+ | [ ]?(?=\r?\n)) ){2,}+ \r?\n"""
 
 
 def named_secrets(text: str, part_start: int, part_end: int) -> list[Found]:
@@ -85,7 +87,9 @@ def _is_sure_name(name: str) -> bool | None:
     if compiled(_FAIR_NAME + _WHICH).search(snake):
         return name.isupper() and "_" in name
     is_variable = name.isupper() and not compiled(_SOMETHING_ELSE).search(snake)
-    if is_variable and compiled(rf"{_ENVIRONMENT_KEY}{_WHICH} | (?:{_SURE_NAME}|{_FAIR_NAME})_").search(snake):
+    if is_variable and compiled(
+        rf"{_ENVIRONMENT_KEY}{_WHICH} | (?:{_SURE_NAME}|{_FAIR_NAME})_"
+    ).search(snake):
         return False
     return None
 
@@ -97,21 +101,34 @@ def _takes_words(link: re.Match[str], before: str, name: str, is_sure: bool) -> 
     if link["assignment"]:
         if (link[0] == ":" and before.endswith(":")) or (name == "PASS" and ":" in link[0]):
             return None  # part of an address such as an ARN, or a test's verdict
-        is_sure |= name.lower() in ("pass", "pw", "pwd") and compiled("(?i)user|uid").search(before) is not None
+        is_sure |= (
+            name.lower() in ("pass", "pw", "pwd")
+            and compiled("(?i)user|uid").search(before) is not None
+        )
         is_variable = name.isupper() and link[0].rstrip() in ("=", ":")  # of the environment
-        is_setting = compiled(_WORD_VALUE).match(text, at, at + 80) and not name.startswith(("self.", "this."))
-        is_harmless = compiled(_TYPE_OR_CHOICE).match(text, at) and not compiled("(?i)pass|pw").search(name)
+        is_setting = compiled(_WORD_VALUE).match(text, at, at + 80) and not name.startswith(
+            ("self.", "this.")
+        )
+        is_harmless = compiled(_TYPE_OR_CHOICE).match(text, at) and not compiled(
+            "(?i)pass|pw"
+        ).search(name)
         return is_sure and bool(is_quoted or is_variable or is_setting) and not is_harmless
     if link[0] == "(":
-        return is_sure if compiled(r"(?:[Ss]et|[Ww]ith)[^.]*\Z | \.password\Z").search(name) else None
+        return (
+            is_sure if compiled(r"(?:[Ss]et|[Ww]ith)[^.]*\Z | \.password\Z").search(name) else None
+        )
     if link["argument"] and "," in link[0]:
         is_first = compiled(r"""\([ ]?["']\#?\Z""").search(before)  # and not just an item of a list
         return is_sure and name.isupper() if is_first or name.startswith("--") else None
     if link["space"]:
-        if compiled(_DECLARES).search(before) and (is_quoted or not before.lower().endswith("with ")):
+        if compiled(_DECLARES).search(before) and (
+            is_quoted or not before.lower().endswith("with ")
+        ):
             return is_sure
         opens_setting = name.startswith("-") or (is_sure and compiled(MARGIN).fullmatch(before))
-        return is_sure and is_quoted and name != "secret" if opens_setting else None  # secret "db-creds" not found
+        return (
+            is_sure and is_quoted and name != "secret" if opens_setting else None
+        )  # secret "db-creds" not found
     if link["sentence"]:
         return False if is_sure else None
     return is_sure

@@ -22,9 +22,13 @@ _TOKEN = r"""(?<![A-Za-z\d]) (?=[\w.-]{20}) (?:
     | (?<![\w/.-]) (?!(?i:sha|md5|git|rev|id|run|job|tmp|dev|main|build|cache|trace|blob|req|msg|g\d|x))
       [A-Za-z][A-Za-z\d]{1,5} (?:_[a-z\d]{2,4})? (?:[_-]|(?<=[g-zA-Z]))  # any short tag, then hexadecimal
       (?:[\da-f]{8,}+[_-])? (?=\d*[a-f]) [\da-f]{32,}+ [\w-]*+ (?![./]\w) )"""
-_BETWEEN_ADDRESS_SIGNS = r"(?:-[pP] | // | [a-z]+%(?=[A-Z][a-z]))? ((?: [^@&] | @(?!/|[\w-]+[./]) | &(?![a-z_]+\Z) )++)"
+_BETWEEN_ADDRESS_SIGNS = (
+    r"(?:-[pP] | // | [a-z]+%(?=[A-Z][a-z]))? ((?: [^@&] | @(?!/|[\w-]+[./]) | &(?![a-z_]+\Z) )++)"
+)
 _FILE_PATH = r"(?: ~ | \.\.? | /(?:Users|home|var|tmp|private|nix|opt|usr) ) / | (?!//) [^@]* \.[a-z]{2,5} \.? \Z"
-_HAS_FOLDERS = r"\.\w | \A/[a-z]+/ | (?:\A|/) [a-z_-]{5,} /"  # otherwise a slash may be a character of base64
+_HAS_FOLDERS = (
+    r"\.\w | \A/[a-z]+/ | (?:\A|/) [a-z_-]{5,} /"  # otherwise a slash may be a character of base64
+)
 
 # What the words near a value say about it.
 _MEANINGS = r"""
@@ -50,7 +54,9 @@ _WINDOW = 80
 def opaque_secrets(text: str, inside: int, end: int) -> list[Found]:
     """The secrets in the run of characters that ends here."""
     start = run_start(text, inside, _RUN_CHARACTERS, 200)
-    values_in = _values_in if end - start < 200 else _values_in.__wrapped__  # only short runs are worth remembering
+    values_in = (
+        _values_in if end - start < 200 else _values_in.__wrapped__
+    )  # only short runs are worth remembering
     found = []
     for first, last, look in values_in(text[start:end]):
         if secret := _judge(text, start + first, start + last, look):
@@ -60,7 +66,9 @@ def opaque_secrets(text: str, inside: int, end: int) -> list[Found]:
 
 @lru_cache(maxsize=16384)
 def _values_in(run: str) -> list[tuple[int, int, Look]]:
-    if len(run) >= 20 and (tokens := [(*token.span(), Look.TOKEN) for token in compiled(_TOKEN).finditer(run)]):
+    if len(run) >= 20 and (
+        tokens := [(*token.span(), Look.TOKEN) for token in compiled(_TOKEN).finditer(run)]
+    ):
         return tokens
     if compiled(_FILE_PATH).match(run):
         return []
@@ -80,18 +88,32 @@ def _judge(text: str, start: int, end: int, look: Look) -> Found | None:
         end = padding.end()
     before, after = text[max(start - _WINDOW, 0) : start], text[end : end + _WINDOW]
     if look is Look.GENERATED:
-        if compiled(_HARMLESS_LABEL).search(before[-20:]) or compiled(r"sha\d+-").match(text, start):
+        if compiled(_HARMLESS_LABEL).search(before[-20:]) or compiled(r"sha\d+-").match(
+            text, start
+        ):
             return None
     elif after.startswith(("(", "=", "[")):
         return None  # a name in code
     if after.startswith("@") and look is not Look.MIXED and before.endswith((":", "/")):
-        return Found(start, end, "URL password", may_spread=look is not Look.HASH or before.endswith("//"))
+        return Found(
+            start, end, "URL password", may_spread=look is not Look.HASH or before.endswith("//")
+        )
     if told := _told_by(_sentence(before, after, look), look):
         meaning, distance = told
-        is_given = look is not Look.MIXED and distance == 0 and before.endswith(("=", ": ", '"', "'", "earer "))
-        return Found(start, end, meaning, may_spread=bool(is_given) and meaning in ("password", "token"))
-    if look is Look.CHOSEN and compiled(r"""(?: (?<!mkdir)[ ]-[pPwk][ ]?["']? | [a-z]{3}[:%,] ) \Z""").search(before):
-        return Found(start, end, "password", may_spread=False)  # after a short option or a user's name
+        is_given = (
+            look is not Look.MIXED
+            and distance == 0
+            and before.endswith(("=", ": ", '"', "'", "earer "))
+        )
+        return Found(
+            start, end, meaning, may_spread=bool(is_given) and meaning in ("password", "token")
+        )
+    if look is Look.CHOSEN and compiled(
+        r"""(?: (?<!mkdir)[ ]-[pPwk][ ]?["']? | [a-z]{3}[:%,] ) \Z"""
+    ).search(before):
+        return Found(
+            start, end, "password", may_spread=False
+        )  # after a short option or a user's name
     return Found(start, end, look.value, may_spread=False) if look is Look.GENERATED else None
 
 
@@ -114,7 +136,9 @@ def _told_by(sides: tuple[str, str], look: Look) -> tuple[str, int] | None:
             if meaning == "harmless" and (distance == 0 or look is not Look.CHOSEN):
                 return None
             if meaning and distance <= _TELLING[look].get(meaning, -1):
-                is_qualified = _meaning("".join(side[distance + 1 : distance + 2])) == "harmless"  # public key
+                is_qualified = (
+                    _meaning("".join(side[distance + 1 : distance + 2])) == "harmless"
+                )  # public key
                 return None if is_qualified and meaning == "key" else (meaning, distance)
     return None
 

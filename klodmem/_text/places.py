@@ -24,16 +24,25 @@ _GIVEN_AWAY_LATER = r"""(?<![^\s"'`=]) \w+: (?!//) (\S+) @tcp\(\Z
 # What leads up to a password, and what must stand earlier in the command.
 _LEADS = (
     (r"-p(?!\s|\d+:\d)", r"mysql|mariadb"),
-    (r"-p[ ]?", r"sshpass(?![^\n]*[ ]ssh[ ])|mongo|mosquitto_.ub|(?:docker|podman|az|oc|cf|registry)[ ]login"),
+    (
+        r"-p[ ]?",
+        r"sshpass(?![^\n]*[ ]ssh[ ])|mongo|mosquitto_.ub|(?:docker|podman|az|oc|cf|registry)[ ]login",
+    ),
     (r"-P[ ]?", r"sqlcmd|bcp|zip|unzip|mosquitto_.ub"),
     (r"-a[ ]", r"redis-cli"),
     (r"-w[ ]", r"ldap"),
     (r"-(?=\w*b) (?:\w*n\w* | \w+[ ]\S+) [ ]\S+[ ]", r"htpasswd"),
     (r"(?:-u[ ]?|--user[ =])", r"curl"),
     (r"(?i)-securestring[ ](?:-string[ ])?(?=[\"'])", r"(?i:convertto)"),
-    (r"""(?i) :[ ]? (?: \\?["']? (?:bearer|basic|token|bot)[ ](?=\S{8}) | (?=["']\S+["']) )""", ""),  # a header
+    (
+        r"""(?i) :[ ]? (?: \\?["']? (?:bearer|basic|token|bot)[ ](?=\S{8}) | (?=["']\S+["']) )""",
+        "",
+    ),  # a header
     (r"(?i)y[ ]", r"(?i:(?:user|grant)\b.*identified) | IDENTIFIED"),
-    (r"""\( (?:[^(),\n]++,[ ]?)?? (["'])[\w.@-]++(?<!localhost)\1 ,[ ]? (?=["'])""", ""),  # login("ada", "…")
+    (
+        r"""\( (?:[^(),\n]++,[ ]?)?? (["'])[\w.@-]++(?<!localhost)\1 ,[ ]? (?=["'])""",
+        "",
+    ),  # login("ada", "…")
 )
 
 
@@ -41,10 +50,14 @@ def placed_secrets(text: str, start: int, end: int) -> list[Found]:
     if key := compiled(_PRIVATE_KEY).match(text, start):
         return [Found(*key.span(), "private key")]
     address = compiled(_IN_ADDRESS).match(text, start, start + REACH)
-    if match := address or compiled(_GIVEN_AWAY_LATER).search(text, start - len(line_before(text, start)), end):
+    if match := address or compiled(_GIVEN_AWAY_LATER).search(
+        text, start - len(line_before(text, start)), end
+    ):
         group = match.lastindex or 0
         return [] if is_placeholder(match[group]) else [Found(*match.span(group), "password")]
-    command = compiled(r"\n | [ ][|&] | ;[ ]").split(text[max(start - REACH, 0) : start].replace("\\\n", " "))[-1]
+    command = compiled(r"\n | [ ][|&] | ;[ ]").split(
+        text[max(start - REACH, 0) : start].replace("\\\n", " ")
+    )[-1]
     for lead, earlier in _LEADS:
         given = compiled(lead).match(text, start, start + REACH)
         if given and compiled(rf"\b(?:{earlier})").search(command):

@@ -35,7 +35,9 @@ def private_spans(text: str, by_person: bool) -> tuple[list[Span], int | None]:
     return pairs, next((start for start in meant if by_person or _opens_line(text, start)), None)
 
 
-def _closed_first(meant: list[int], doubtful: list[int], in_code: bytearray, closing: int) -> list[int]:
+def _closed_first(
+    meant: list[int], doubtful: list[int], in_code: bytearray, closing: int
+) -> list[int]:
     """A pair in a code sample must not end the private text around it."""
     if in_code[closing] and doubtful and in_code[doubtful[-1]]:
         return doubtful
@@ -53,7 +55,9 @@ def _is_meant(text: str, tag: re.Match[str]) -> bool:
     if compiled(r"(?:\w|::)\Z").search(before) and tag[0].startswith("<Private"):
         return False  # PKey<Private>
     # Text that follows at once is what the tag hides. With none, the tag may itself stand for a value.
-    stands_alone = compiled(r"""(?:=[ ]?|["'/]|[ ]--?\w+[ ])\Z""").search(before) and not after.isalnum()
+    stands_alone = (
+        compiled(r"""(?:=[ ]?|["'/]|[ ]--?\w+[ ])\Z""").search(before) and not after.isalnum()
+    )
     return not stands_alone and after not in tuple(",;)]}>")
 
 

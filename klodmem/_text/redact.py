@@ -18,13 +18,23 @@ from klodmem._text.private import private_spans
 from klodmem._text.secret_files import is_secret_file, listed_values, prompted_values, shows_secrets
 from klodmem._text.values import MARK, Found, Span
 
-__all__ = ["MARK", "Secret", "find_and_redact", "has_unclosed_private", "is_secret_file", "redact", "shows_secrets"]
+__all__ = [
+    "MARK",
+    "Secret",
+    "find_and_redact",
+    "has_unclosed_private",
+    "is_secret_file",
+    "redact",
+    "shows_secrets",
+]
 
 VERSION = 2  # raise it whenever redaction improves, so that stored text is redacted again
 GENERATED = Look.GENERATED.value  # the kind of a secret that nothing but its look gives away
 
 # Triggers see the text in lower case, with 0 for any digit and q for any of the letters that words seldom have.
-_FOLDED = bytes.maketrans(f"{ascii_uppercase}{digits}JZjz".encode(), f"{ascii_lowercase}0000000000qqqq".encode())
+_FOLDED = bytes.maketrans(
+    f"{ascii_uppercase}{digits}JZjz".encode(), f"{ascii_lowercase}0000000000qqqq".encode()
+)
 # Given a text and the start and end of a trigger in it, returns the secrets there.
 _Finder = Callable[[str, int, int], list[Found]]
 _TRIGGERS: dict[str, _Finder] = {
@@ -53,7 +63,11 @@ def find_and_redact(
     secrets: dict[str, Secret] = {}
     # Removing a secret that holds a quote can change how the rest of its line reads, so look again.
     for _ in range(8):
-        if "<" in text and compiled("<(?i:private)").search(text) and (spans := _private(text, by_person)):
+        if (
+            "<" in text
+            and compiled("<(?i:private)").search(text)
+            and (spans := _private(text, by_person))
+        ):
             text = _replace(text, spans, keep_lines)
             continue
         found = _triggered(text) + (listed_values(text, 0, len(text)) if names_only else [])
@@ -61,7 +75,9 @@ def find_and_redact(
             break
         _note(secrets, text, found)
         text = _replace(text, [(place.start, place.end) for place in found], keep_lines)
-        text = _replace(text, _copies(text, {value for value in secrets if secrets[value].spreads}), keep_lines)
+        text = _replace(
+            text, _copies(text, {value for value in secrets if secrets[value].spreads}), keep_lines
+        )
     return text, list(secrets.values())
 
 
@@ -80,7 +96,9 @@ def _private(text: str, by_person: bool) -> list[Span]:
 
 
 def _triggered(text: str) -> list[Found]:
-    folded = text.encode("ascii", "replace").translate(_FOLDED)  # as long as the text, so positions carry over
+    folded = text.encode("ascii", "replace").translate(
+        _FOLDED
+    )  # as long as the text, so positions carry over
     found = prompted_values(text) if "$" in text else []
     for pattern, finder in _triggers():
         trigger = pattern.search(folded)
@@ -95,7 +113,9 @@ def _triggered(text: str) -> list[Found]:
 
 @cache
 def _triggers() -> list[tuple[re.Pattern[bytes], _Finder]]:
-    return [(re.compile(pattern.encode(), re.VERBOSE), finder) for pattern, finder in _TRIGGERS.items()]
+    return [
+        (re.compile(pattern.encode(), re.VERBOSE), finder) for pattern, finder in _TRIGGERS.items()
+    ]
 
 
 def _note(secrets: dict[str, Secret], text: str, found: list[Found]) -> None:
@@ -103,7 +123,9 @@ def _note(secrets: dict[str, Secret], text: str, found: list[Found]) -> None:
     covered = 0
     for start, end, kind, may_spread, must_spread in sorted(found, key=lambda place: place.start):
         value = text[start:end]
-        is_unsafe = value in kind or start < covered  # inside another secret, the name may be a part of that
+        is_unsafe = (
+            value in kind or start < covered
+        )  # inside another secret, the name may be a part of that
         covered = max(covered, end)
         if kind and MARK not in value and not (value in secrets and secrets[value].spreads):
             spreads = must_spread or (may_spread and is_distinctive(value))
@@ -114,7 +136,9 @@ def _note(secrets: dict[str, Secret], text: str, found: list[Found]) -> None:
 def _copies(text: str, values: set[str]) -> Iterator[Span]:
     if len(values) < 100 and not any(value in text for value in values):
         return
-    lengths: dict[str, set[int]] = {}  # by the first characters, so that many values cost no more than one
+    lengths: dict[
+        str, set[int]
+    ] = {}  # by the first characters, so that many values cost no more than one
     for value in values:
         lengths.setdefault(value[:_SHORTEST], set()).add(len(value))
     for at in range(len(text)):

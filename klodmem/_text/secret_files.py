@@ -27,16 +27,22 @@ _LINE = rf"""(?m) ^ (?:[\w./-]{{0,200}}?(?:[:-]\d+[:-]|:))?? {MARGIN} (?:\d++[ ]
 
 def is_secret_file(path: str) -> bool:
     name = path.replace("\\", "/").rpartition("/")[2].lower()
-    return len(name) < 100 and bool(compiled(_FILE).fullmatch(name)) and not compiled(_NO_SECRETS).search(name)
+    return (
+        len(name) < 100
+        and bool(compiled(_FILE).fullmatch(name))
+        and not compiled(_NO_SECRETS).search(name)
+    )
 
 
 def shows_secrets(command: str) -> bool:
     """Whether a shell command prints or writes a file or a listing of secrets."""
-    if not compiled(r"(?i:env) | cred | secret | key | rc\b | pass | token | id_ | vars | rand | [ ]-[px]").search(
-        command
-    ):
+    if not compiled(
+        r"(?i:env) | cred | secret | key | rc\b | pass | token | id_ | vars | rand | [ ]-[px]"
+    ).search(command):
         return False
-    without_prose = compiled(_QUOTED_PHRASE).sub("phrase", compiled(_HERE_DOCUMENT).sub(r"\2", command))
+    without_prose = compiled(_QUOTED_PHRASE).sub(
+        "phrase", compiled(_HERE_DOCUMENT).sub(r"\2", command)
+    )
     for step in compiled(r"[;&|\n]").split(without_prose):
         if compiled(rf"{_RUNNER} (?:{_LISTS_VARIABLES} | {_FETCHES_SECRET})").match(step[:REACH]):
             return True
@@ -48,7 +54,9 @@ def shows_secrets(command: str) -> bool:
 
 def prompted_values(text: str) -> list[Found]:
     """The values that commands printed, in a pasted piece of a terminal."""
-    steps = compiled(r"\$[ ] (?P<command>[a-z].*+) (?P<output>(?:\n(?!```|.{0,80}?\$[ ]).*+)*+)").finditer(text)
+    steps = compiled(
+        r"\$[ ] (?P<command>[a-z].*+) (?P<output>(?:\n(?!```|.{0,80}?\$[ ]).*+)*+)"
+    ).finditer(text)
     listings = [step.span("output") for step in steps if shows_secrets(step["command"])]
     return [found for start, end in listings for found in listed_values(text, start, end)]
 
@@ -70,6 +78,8 @@ def listed_values(text: str, start: int, end: int) -> list[Found]:
 
 def _is_no_setting(value: str) -> bool:
     """Whether it is one random word, or looks like a password. A path, a host, a commit or an id is a setting."""
-    if compiled(r".*[\s/\\:.] | (?i: [\da-f]{40} | [\da-f]{,15} | [\da-f]{8}-[\da-f-]{27} ) \Z").match(value):
+    if compiled(
+        r".*[\s/\\:.] | (?i: [\da-f]{40} | [\da-f]{,15} | [\da-f]{8}-[\da-f-]{27} ) \Z"
+    ).match(value):
         return False
     return look_of(value) in (Look.GENERATED, Look.HASH, Look.CHOSEN)

@@ -54,10 +54,16 @@ _GIT_ACTIONS = frozenset(
     restore revert rm stash submodule switch update-ref worktree prune repack update-index sparse-checkout""".split()
 )
 _CHECKS = {
-    "test": re.compile(r"(?:\b|_|py|vi|unit|next)tests?(?:\b|_)|\b(?:jest|rspec|phpunit|tox|mocha)\b"),
+    "test": re.compile(
+        r"(?:\b|_|py|vi|unit|next)tests?(?:\b|_)|\b(?:jest|rspec|phpunit|tox|mocha)\b"
+    ),
     "lint": re.compile(r"lint\b|\b(?:clippy|ruff check|flake8|rubocop|shellcheck|pre-commit)\b"),
-    "all": re.compile(r"\A(?:make|just|task|rake|mise run|\w+ run|yarn|pnpm|mvnw?|gradlew?) (?:all|ci|check|verify)\Z"),
-    "build": re.compile(r"\b(?:build|compile|vet|tsc|mypy|pyright|(?:type)?check|gcc|clang|javac|rustc)\b|\Amake\Z"),
+    "all": re.compile(
+        r"\A(?:make|just|task|rake|mise run|\w+ run|yarn|pnpm|mvnw?|gradlew?) (?:all|ci|check|verify)\Z"
+    ),
+    "build": re.compile(
+        r"\b(?:build|compile|vet|tsc|mypy|pyright|(?:type)?check|gcc|clang|javac|rustc)\b|\Amake\Z"
+    ),
 }
 _SUBCOMMAND = re.compile(r"[a-z:]+")
 _SELECTING = frozenset({"-k", "-t", "-run", "--filter", "--"})  # options that name the tests to run
@@ -103,12 +109,16 @@ class Step(NamedTuple):
             if verb in ("config", "remote", "tag"):  # with few operands, these only read
                 return len(rest) < 2 and "--unset" not in self.words
             return verb not in _GIT_ACTIONS or not _LOOKING_VERBS.isdisjoint(rest[:1])
-        return not (_LOOKING_VERBS.isdisjoint(self.words[1:3] + self.operands[:2]) or self.has_changing_verb)
+        return not (
+            _LOOKING_VERBS.isdisjoint(self.words[1:3] + self.operands[:2]) or self.has_changing_verb
+        )
 
     @property
     def check(self) -> str:
         """Which of `_CHECKS` it is; else empty."""
-        named = " ".join([self.program, *(word for word in self.operands[:2] if word.replace(":", "").isalpha())])
+        named = " ".join(
+            [self.program, *(word for word in self.operands[:2] if word.replace(":", "").isalpha())]
+        )
         if self.only_looks or self.program in _NO_CHECKS or self.has_changing_verb:
             return ""
         return next((kind for kind, pattern in _CHECKS.items() if pattern.search(named)), "")
@@ -117,15 +127,24 @@ class Step(NamedTuple):
     def selection(self) -> list[str]:
         """The folders, files and tests to which a check is narrowed."""
         chosen = {word for option, word in pairwise(self.words) if option in _SELECTING}
-        words = [word for word in self.operands if word in chosen or not _SUBCOMMAND.fullmatch(word)]
-        return [name for word in words for name in _unquoted(word).strip("^$").split("|") if name.strip("./")]
+        words = [
+            word for word in self.operands if word in chosen or not _SUBCOMMAND.fullmatch(word)
+        ]
+        return [
+            name
+            for word in words
+            for name in _unquoted(word).strip("^$").split("|")
+            if name.strip("./")
+        ]
 
     @property
     def may_change(self) -> bool:
         """Whether it does more than look, check, and record what is there already."""
         if any(not _SCRATCH.search(name) for name in _changed_by(self)):
             return True
-        is_recording = self.program == "git" and (self.operands[:1] == ["add"] or "-b" in self.words)
+        is_recording = self.program == "git" and (
+            self.operands[:1] == ["add"] or "-b" in self.words
+        )
         is_filter = self.is_piped and _RUNS_ITS_INPUT.isdisjoint([self.program, *self.launchers])
         if self.only_looks or is_recording or is_filter or _PROBE.match(" ".join(self.words)):
             return False
@@ -220,23 +239,36 @@ def _changed_by(step: Step) -> Iterator[str]:
         *sources, target = operands
         yield from sources if program == "mv" else ()
         is_folder = target.endswith("/") or target == "." or len(sources) > 1
-        yield from (posixpath.join(target, posixpath.basename(name)) for name in sources) if is_folder else [target]
-    elif program in ("sed", "perl") and any(re.match(r"-[Enpr0]*i|--in-place", word) for word in step.words):
+        yield from (
+            (posixpath.join(target, posixpath.basename(name)) for name in sources)
+            if is_folder
+            else [target]
+        )
+    elif program in ("sed", "perl") and any(
+        re.match(r"-[Enpr0]*i|--in-place", word) for word in step.words
+    ):
         scripts = max(step.words.count("-e"), 1)
         yield from operands[scripts:]
 
 
 def ships(command: str) -> bool:
     """Whether it makes a commit or opens a pull request."""
-    may_ship = any(word in command for word in ("commit", "cherry-pick", "revert", "merge", "create"))
+    may_ship = any(
+        word in command for word in ("commit", "cherry-pick", "revert", "merge", "create")
+    )
     return may_ship and any(map(_ships, steps(command)))
 
 
 def _ships(step: Step) -> bool:
     if step.program == "git":
-        is_merge_commit = step.operands[:1] == ["merge"] and not {"-m", "--continue"}.isdisjoint(step.words)
+        is_merge_commit = step.operands[:1] == ["merge"] and not {"-m", "--continue"}.isdisjoint(
+            step.words
+        )
         return is_merge_commit or step.operands[:1] in (["commit"], ["cherry-pick"], ["revert"])
-    return step.program in ("gh", "glab") and step.operands[:2] in (["pr", "create"], ["mr", "create"])
+    return step.program in ("gh", "glab") and step.operands[:2] in (
+        ["pr", "create"],
+        ["mr", "create"],
+    )
 
 
 def only_runs_klodmem(command: str) -> bool:

@@ -14,7 +14,9 @@ _known: dict[str, str] = {}
 @cache
 def _scratch() -> sqlite3.Connection:
     connection = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
-    connection.execute(f"CREATE VIRTUAL TABLE words USING fts5(word, content='', tokenize='{TOKENIZER}')")
+    connection.execute(
+        f"CREATE VIRTUAL TABLE words USING fts5(word, content='', tokenize='{TOKENIZER}')"
+    )
     connection.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance)")
     return connection
 
@@ -26,7 +28,9 @@ def stems(words: Iterable[str]) -> list[str]:
         connection.execute("BEGIN")
         try:
             connection.execute("INSERT INTO words(rowid, word) VALUES (1, ?)", (" ".join(words),))
-            found = connection.execute("SELECT CAST(term AS BLOB) FROM stems ORDER BY offset").fetchall()
+            found = connection.execute(
+                "SELECT CAST(term AS BLOB) FROM stems ORDER BY offset"
+            ).fetchall()
         finally:
             connection.execute("ROLLBACK")
     return [term.decode("utf-8", "replace") for (term,) in found]

@@ -26,17 +26,34 @@ _UNSPACED = (
     (0xF900, 0xFAFF),
     (0x20000, 0x323AF),
 )
-_PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "\u00ad": "", "\u0640": ""}
-_OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")  # accents, and vowel points
+_PLAIN_LETTERS = {
+    "ø": "o",
+    "ł": "l",
+    "đ": "d",
+    "ı": "i",
+    "æ": "ae",
+    "œ": "oe",
+    "\u00ad": "",
+    "\u0640": "",
+}
+_OPTIONAL_MARKS = re.compile(
+    "[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"
+)  # accents, and vowel points
 
 _ASCII = bytes(range(128))
 _SPACE, _PLUS, _HASH = b" +#"  # as numbers, for which bytes are searched several times faster
 _OPERATORS = "+-*/<>=!&|?:^%~@$#."
-_OPERATORS_UP_TO = 2500  # characters; only file dumps are longer, and each has every operator there is
-_MARKUP = re.compile(r"[-#*=~/]+|[.:!?*]+(?<!\?\?)(?<!\?\.)(?<!::)(?<!\?:)(?<!!!)|://|:///|\.{1,2}/|</|/>|~/\.?")
+_OPERATORS_UP_TO = (
+    2500  # characters; only file dumps are longer, and each has every operator there is
+)
+_MARKUP = re.compile(
+    r"[-#*=~/]+|[.:!?*]+(?<!\?\?)(?<!\?\.)(?<!::)(?<!\?:)(?<!!!)|://|:///|\.{1,2}/|</|/>|~/\.?"
+)
 _SYMBOL_NAME = re.compile(rb"(?<![A-Za-z0-9])([A-Za-z]{1,12}\+\+|[A-Za-z]#)(?![A-Za-z+#])")
 _HUMP = re.compile(rb"A(?:(?<=[a0]A)|(?<=AA)aa)[aA0]*")
-_PART = re.compile(r"[A-Z]+(?![a-z]{2})(?:s(?![a-z]))?(?![a-z])|[A-Z]+(?=[A-Z][a-z])|[A-Z]?[a-z]+|[0-9]+")
+_PART = re.compile(
+    r"[A-Z]+(?![a-z]{2})(?:s(?![a-z]))?(?![a-z])|[A-Z]+(?=[A-Z][a-z])|[A-Z]?[a-z]+|[0-9]+"
+)
 _ESCAPED_WORD = re.compile(r"\\[nrt](\w+)")
 _ESCAPED_LETTERS = re.compile(r"(?<!\w)\w*+(?:\\u[0-9a-fA-F]{4}\w*+)+")
 _WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")
@@ -101,7 +118,11 @@ def searchable(text: str) -> bytes:
         text = f"{text} {_behind_escapes(text)}"
     data = text.encode()
     if not text.isascii():
-        data = data.translate(_HIGH_TO_SPACE) if only_ascii_words(data) else text.translate(_SPACED).encode()
+        data = (
+            data.translate(_HIGH_TO_SPACE)
+            if only_ascii_words(data)
+            else text.translate(_SPACED).encode()
+        )
     pieces = [data, b" ", *map(_parts_of, _humped(data))]
     if len(text) <= _OPERATORS_UP_TO:
         pieces += map(symbol_word, sorted(set(data.translate(_ONLY_OPERATORS).split())))
@@ -152,7 +173,9 @@ def symbol_names(data: bytes) -> list[bytes]:
     for sign in (b"++", b"#"):
         at = data.find(sign)
         while at >= 0:
-            if data[at - 1 : at].isalpha() and (m := _SYMBOL_NAME.search(data, max(at - 12, 0), at + 3)):
+            if data[at - 1 : at].isalpha() and (
+                m := _SYMBOL_NAME.search(data, max(at - 12, 0), at + 3)
+            ):
                 names.add(m[1].lower())
             at = data.find(sign, at + 2)
     return sorted(names)
@@ -163,7 +186,11 @@ def symbol_word(symbols: bytes) -> bytes:
     """The made-up word, with a trailing space, that stands for `??=` or `c++`; empty for mere punctuation."""
     if symbols[:1].isalpha():
         return _spelled(symbols)
-    return _spelled(symbols) if 2 <= len(symbols) <= 4 and not _MARKUP.fullmatch(symbols.decode()) else b""
+    return (
+        _spelled(symbols)
+        if 2 <= len(symbols) <= 4 and not _MARKUP.fullmatch(symbols.decode())
+        else b""
+    )
 
 
 def _spelled(symbols: bytes) -> bytes:

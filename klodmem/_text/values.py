@@ -6,7 +6,9 @@ from klodmem._text.looks import compiled, is_placeholder, is_words
 
 MARK = "[REDACTED]"
 Span = tuple[int, int]
-REACH = 400  # how far a pattern may look from one place, which keeps the time linear on hostile input
+REACH = (
+    400  # how far a pattern may look from one place, which keeps the time linear on hostile input
+)
 SECRET_WORD = r"(?i) pass | pwd | secret | token | (?<![a-z])key | apikey | (?-i:Key)"
 
 _QUOTED = r"""(?:(?:r?[bf]|[Nr@])(?=["']))? (?:
@@ -22,9 +24,7 @@ _CLOSED_BY_PUNCTUATION = r"""\A (\[REDACTED\] | [\w+/=.!@\#$%*~-]++) [,;)\]}"'`\
 _STAND_IN = r"""(?i) \A your | (?:\A|[_-]) (?:your|example|placeholder|dummy|fake|test|mock)[_-] | [_-]here\Z
     | token\Z | (?-i:_(?:PASSWORD|SECRET|KEY)\Z)"""
 _MESSAGE = r"(?i:password|passphrase|token|\bkey) | \A[A-Z].*(?i:secret) | \A\W*[ ]"
-_LIKE_A_NAME = (
-    r"[A-Za-z_]+ \d (?![a-z]) [A-Za-z_]* | \w+(?:Key|Token) | \W* \w* (?:[_.][A-Za-z]{3} | [a-z]\([A-Za-z]{3}) .*"
-)
+_LIKE_A_NAME = r"[A-Za-z_]+ \d (?![a-z]) [A-Za-z_]* | \w+(?:Key|Token) | \W* \w* (?:[_.][A-Za-z]{3} | [a-z]\([A-Za-z]{3}) .*"
 _CHOSEN = r"""(?i) (?!test|[\da-f]+\Z) (?=.*\d) (?=(?:.*[a-z]){4}) \w{7}  # short, with a digit
     | (?=(?-i:.*[a-z])) [a-z][a-z_ -]{15,}  # several words"""
 _TERM = r"[A-Za-z_-]+ \d{1,3} [a-z_-]*"  # such as word2vec, which may be any sort of token
@@ -48,7 +48,9 @@ def run_start(text: str, at: int, characters: str, reach: int) -> int:
     """Where the run of these characters that goes on to here begins."""
     first = max(at - reach, 0)
     start = first + len(text[first:at].rstrip(characters))
-    return start + text.startswith(("\\n", "\\t"), max(start - 1, 0))  # that letter belongs to an escape
+    return start + text.startswith(
+        ("\\n", "\\t"), max(start - 1, 0)
+    )  # that letter belongs to an escape
 
 
 def secret_at(text: str, at: int, kind: str, words_too: bool) -> list[Found]:
@@ -56,7 +58,9 @@ def secret_at(text: str, at: int, kind: str, words_too: bool) -> list[Found]:
     before = line_before(text, at)
     quotes = compiled(r"""["`'] (?<![A-Za-z]'(?=[A-Za-z]))""").findall(before)
     enclosing = next((quote for quote in reversed(quotes) if quotes.count(quote) % 2), "")
-    if enclosing and compiled(rf"\\? {enclosing} (?:[,;.)\]}}]*(?:\s|\Z) | \+[a-z]{{3}})").match(text, at, at + REACH):
+    if enclosing and compiled(rf"\\? {enclosing} (?:[,;.)\]}}]*(?:\s|\Z) | \+[a-z]{{3}})").match(
+        text, at, at + REACH
+    ):
         return []  # the end of a string, as in input("Password: ")
     if quoted := compiled(_QUOTED).match(text, at, at + 10 * REACH):
         start, end = quoted.span(quoted.lastindex or 0)
@@ -64,7 +68,9 @@ def secret_at(text: str, at: int, kind: str, words_too: bool) -> list[Found]:
         if is_template or not _is_secret(text[start:end], words_too):
             return []
         may_spread = words_too or not compiled(_TERM).fullmatch(text, start, end)
-        return [Found(start, end, kind, may_spread, words_too and _is_chosen(text[start:end], before))]
+        return [
+            Found(start, end, kind, may_spread, words_too and _is_chosen(text[start:end], before))
+        ]
     ending = compiled(_bare_ending(before, enclosing))
     run = ending.split(text[at : at + REACH], 1)[0]
     # Closing punctuation belongs to the sentence or the code, unless the value has such marks inside as well.
@@ -73,7 +79,9 @@ def secret_at(text: str, at: int, kind: str, words_too: bool) -> list[Found]:
     if not _is_secret(value, words_too) or _is_code(run, before):
         return []
     end = next(ending.finditer(text, at)).start() if len(run) == REACH else at + len(value)
-    is_literal = compiled(r"[A-Z]=\Z").search(before[-2:]) or not compiled(_LIKE_A_NAME).fullmatch(value)
+    is_literal = compiled(r"[A-Z]=\Z").search(before[-2:]) or not compiled(_LIKE_A_NAME).fullmatch(
+        value
+    )
     return [Found(at, end, kind, bool(is_literal), words_too and _is_chosen(value, before))]
 
 
@@ -88,7 +96,9 @@ def _bare_ending(before: str, enclosing: str) -> str:
     """A pattern for what ends an unquoted value. Most punctuation does not, since passwords hold it."""
     ending = _BARE_END
     if enclosing:
-        ending += rf"""| (?<!\\)\\?{enclosing} (?=[,;.:)\]}}>"'\\]{{0,8}}+(?:\s|\Z) | [,\]}}]+["'] | >)"""
+        ending += (
+            rf"""| (?<!\\)\\?{enclosing} (?=[,;.:)\]}}>"'\\]{{0,8}}+(?:\s|\Z) | [,\]}}]+["'] | >)"""
+        )
     if enclosing == '"' or "\\n" in before:
         ending += _ESCAPED_NEWLINE
     if compiled(r"[?&][\w.-]+=\Z").search(before):
@@ -119,4 +129,6 @@ def _is_code(value: str, before: str) -> bool:
     # `Summer.Rocks` is no member, nor is `summer.rocks` in an env file, but `settings.SECRET_KEY` is.
     if is_member and (path.istitle() or compiled(r"[A-Z]=\Z").search(before[-2:])):
         is_member = compiled(SECRET_WORD + "| env").search(path)
-    return path.startswith(("self.", "this.")) or (bool(is_member or value[0] in "$&*") and is_words(path))
+    return path.startswith(("self.", "this.")) or (
+        bool(is_member or value[0] in "$&*") and is_words(path)
+    )

@@ -12,7 +12,9 @@ class Embedder(Protocol):
     fingerprint: str
     """Changes whenever the vectors would."""
 
-    def embed(self, texts: Sequence[str], *, kind: Literal["query", "document"]) -> Sequence[Sequence[float]]:
+    def embed(
+        self, texts: Sequence[str], *, kind: Literal["query", "document"]
+    ) -> Sequence[Sequence[float]]:
         """Return one vector for each text, all of one length."""
         ...
 

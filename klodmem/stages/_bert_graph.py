@@ -24,7 +24,9 @@ def convert(weights: Path, config: dict[str, Any], target: Path) -> None:
         config.get("position_embedding_type", "absolute"),
     )
     if kind != ("bert", "gelu", "absolute"):
-        raise ValueError(f"cannot convert {weights}: its config.json is not that of a plain BERT; {advice}")
+        raise ValueError(
+            f"cannot convert {weights}: its config.json is not that of a plain BERT; {advice}"
+        )
     try:
         model = _Bert(load_file(weights), config).build()
     except KeyError as error:
@@ -60,11 +62,16 @@ class _Bert:
             )
             hidden = self._layer(f"bert.encoder.layer.{number}", wanted, hidden)
         first = self._node("Flatten", hidden)
-        logits = self._linear("classifier", self._node("Tanh", self._linear("bert.pooler.dense", first)))
+        logits = self._linear(
+            "classifier", self._node("Tanh", self._linear("bert.pooler.dense", first))
+        )
         graph = helper.make_graph(
             self._nodes,
             "bert",
-            [helper.make_tensor_value_info(name, TensorProto.INT32, [1, "tokens"]) for name in _INPUTS],
+            [
+                helper.make_tensor_value_info(name, TensorProto.INT32, [1, "tokens"])
+                for name in _INPUTS
+            ],
             [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, "labels"])],
             self._constants,
         )
@@ -74,12 +81,17 @@ class _Bert:
 
     def _embeddings(self) -> str:
         words, positions, types = (
-            self._weight(f"bert.embeddings.{table}_embeddings.weight") for table in ("word", "position", "token_type")
+            self._weight(f"bert.embeddings.{table}_embeddings.weight")
+            for table in ("word", "position", "token_type")
         )
         length = self._node("Shape", "input_ids", start=1)
-        used_positions = self._node("Slice", positions, self._constant(np.zeros(1, np.int64)), length)
+        used_positions = self._node(
+            "Slice", positions, self._constant(np.zeros(1, np.int64)), length
+        )
         tokens = self._node("Add", self._node("Gather", words, "input_ids"), used_positions)
-        return self._add_and_norm("bert.embeddings", tokens, self._node("Gather", types, "token_type_ids"))
+        return self._add_and_norm(
+            "bert.embeddings", tokens, self._node("Gather", types, "token_type_ids")
+        )
 
     def _layer(self, name: str, wanted: str, context: str) -> str:
         attended = self._node(
@@ -92,8 +104,12 @@ class _Bert:
         )
         projected = self._linear8(f"{name}.attention.output.dense", attended)
         hidden = self._add_and_norm(f"{name}.attention.output", projected, wanted)
-        wide = self._node("Gelu", self._linear8(f"{name}.intermediate.dense", hidden), domain=_FUSED)
-        return self._add_and_norm(f"{name}.output", self._linear8(f"{name}.output.dense", wide), hidden)
+        wide = self._node(
+            "Gelu", self._linear8(f"{name}.intermediate.dense", hidden), domain=_FUSED
+        )
+        return self._add_and_norm(
+            f"{name}.output", self._linear8(f"{name}.output.dense", wide), hidden
+        )
 
     def _linear8(self, name: str, value: str) -> str:
         """A linear layer in 8-bit integers, which keeps a rerank within the server's time limit."""
@@ -109,8 +125,13 @@ class _Bert:
         return self._node("Add", self._node("MatMul", value, matrix), self._weight(f"{name}.bias"))
 
     def _add_and_norm(self, name: str, left: str, right: str) -> str:
-        scale, bias = self._weight(f"{name}.LayerNorm.weight"), self._weight(f"{name}.LayerNorm.bias")
-        return self._node("LayerNormalization", self._node("Add", left, right), scale, bias, epsilon=self._epsilon)
+        scale, bias = (
+            self._weight(f"{name}.LayerNorm.weight"),
+            self._weight(f"{name}.LayerNorm.bias"),
+        )
+        return self._node(
+            "LayerNormalization", self._node("Add", left, right), scale, bias, epsilon=self._epsilon
+        )
 
     def _weight(self, name: str) -> str:
         return self._constant(self._weights[name].astype(np.float32))

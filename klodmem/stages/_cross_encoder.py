@@ -44,7 +44,9 @@ class CrossEncoder:
         for row in model.tokenizer.pairs(query, list(texts)):
             ((_, logits),) = model.run([row])
             if logits.ndim > 1 or logits.size > 2:
-                raise ValueError(f"{self._files.name} does not give one score for a pair; choose a cross-encoder")
+                raise ValueError(
+                    f"{self._files.name} does not give one score for a pair; choose a cross-encoder"
+                )
             # Two logits stand for "irrelevant" and "relevant".
             scores.append(float(logits[1] - logits[0]) if logits.size == 2 else logits.item())
         return scores
@@ -53,7 +55,9 @@ class CrossEncoder:
         weights = self._files.weights()
         if weights.suffix == ".onnx":
             return weights
-        return self._files.cache / "converted" / f"{self._files.digest()[:16]}-{_GRAPH_VERSION}.onnx"
+        return (
+            self._files.cache / "converted" / f"{self._files.digest()[:16]}-{_GRAPH_VERSION}.onnx"
+        )
 
     @cached_property
     def _model(self) -> "Transformer":
@@ -61,5 +65,7 @@ class CrossEncoder:
 
         graph = self._graph()
         if not graph.is_file():
-            raise FileNotFoundError(f"the model {self._files.name} is not converted yet; run `klodmem index`")
+            raise FileNotFoundError(
+                f"the model {self._files.name} is not converted yet; run `klodmem index`"
+            )
         return Transformer(self._files, graph, self._max_tokens, self._threads)

@@ -14,7 +14,9 @@ from klodmem.stages._options import Options
 from klodmem.stages._runner import RateLimitError
 
 # Servers have no status code for this: llama.cpp answers 500 or 400, and others 400 or 413.
-_TOO_LONG = re.compile(r"too (large|long)|larger than|exceeds? .*(context|length)|maximum context|less than \d+ tok")
+_TOO_LONG = re.compile(
+    r"too (large|long)|larger than|exceeds? .*(context|length)|maximum context|less than \d+ tok"
+)
 
 
 class ReplyError(RuntimeError):
@@ -42,7 +44,11 @@ class Server:
             raise options.refusal("url", accepted) from None
         if "@" in parts.netloc:
             raise ValueError("url must not hold a user name or password; use api_key_env")
-        if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch("[!-~]+", url):
+        if (
+            parts.scheme not in ("http", "https")
+            or not parts.hostname
+            or not re.fullmatch("[!-~]+", url)
+        ):
             raise options.refusal("url", accepted)
         self._secure = parts.scheme == "https"
         self._host = parts.hostname
@@ -56,7 +62,9 @@ class Server:
         self._key_variable = options.text("api_key_env")
         if not re.fullmatch(r"([A-Za-z_]\w*)?", self._key_variable):
             # The value is left out, since the likely mistake is a pasted key.
-            raise ValueError("api_key_env must be the name of an environment variable, not the key itself")
+            raise ValueError(
+                "api_key_env must be the name of an environment variable, not the key itself"
+            )
 
     def post(self, path: str, body: dict[str, object]) -> Any:
         """Return the decoded reply. Raise ReplyError for a refusal and ConnectionError for no reply."""
@@ -75,21 +83,33 @@ class Server:
             response = connection.getresponse()
             text = response.read().decode(errors="replace")
         except TimeoutError as error:
-            raise ConnectionError(f"{url} did not answer in {self._timeout:g} s; raise timeout") from error
+            raise ConnectionError(
+                f"{url} did not answer in {self._timeout:g} s; raise timeout"
+            ) from error
         except (OSError, http.client.HTTPException) as error:
-            raise ConnectionError(f"cannot reach {url} ({error}); start the server or correct url") from error
+            raise ConnectionError(
+                f"cannot reach {url} ({error}); start the server or correct url"
+            ) from error
         finally:
             connection.close()
 
-        if response.status in (429, 503) and (seconds := _seconds_in(response.getheader("Retry-After", ""))):
+        if response.status in (429, 503) and (
+            seconds := _seconds_in(response.getheader("Retry-After", ""))
+        ):
             self._resting_until = time.monotonic() + seconds
             self._heed_rest()
         if 300 <= response.status < 400:
-            raise ReplyError(f"{url} answered with a redirect, which is not followed; set url to its target")
+            raise ReplyError(
+                f"{url} answered with a redirect, which is not followed; set url to its target"
+            )
         if response.status != 200:
             detail = " ".join((text.replace(key, "[key]") if key else text).split())
-            too_long = response.status == 413 or (response.status != 429 and _TOO_LONG.search(detail))
-            raise (TooLongError if too_long else ReplyError)(f"{url} answered {response.status}: {detail[:200]}")
+            too_long = response.status == 413 or (
+                response.status != 429 and _TOO_LONG.search(detail)
+            )
+            raise (TooLongError if too_long else ReplyError)(
+                f"{url} answered {response.status}: {detail[:200]}"
+            )
         try:
             return json.loads(text)
         except ValueError:
@@ -104,7 +124,9 @@ class Server:
             return ""
         key = os.environ.get(self._key_variable, "").strip()
         if not re.fullmatch("[!-~]+", key):
-            raise RuntimeError("the environment variable that api_key_env names is not set to a usable key")
+            raise RuntimeError(
+                "the environment variable that api_key_env names is not set to a usable key"
+            )
         return key
 
 

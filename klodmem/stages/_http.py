@@ -21,7 +21,9 @@ class HttpEmbedder:
     """Embeds with Ollama's /api/embed or an OpenAI-compatible /v1/embeddings."""
 
     def __init__(self, options: Mapping[str, object]) -> None:
-        keys = Options(options, "model", "url", "query_prefix", "document_prefix", "api_key_env", "timeout")
+        keys = Options(
+            options, "model", "url", "query_prefix", "document_prefix", "api_key_env", "timeout"
+        )
         self._model = keys.text("model", "nomic-embed-text")
         self._prefixes = _embedding.prefixes(keys, self._model)
         self._server = Server(keys, "http://127.0.0.1:11434")
@@ -30,9 +32,13 @@ class HttpEmbedder:
             self.min_similarity = floor
         # Some servers ignore the model's name, so the address is part of what identifies the vectors.
         root = re.sub(r"(/api|/v\d+)?(/embed|/embeddings)?$", "", self._server.path)
-        self.fingerprint = _embedding.fingerprint("http", self._server.origin + root, self._model, self._prefixes)
+        self.fingerprint = _embedding.fingerprint(
+            "http", self._server.origin + root, self._model, self._prefixes
+        )
 
-    def embed(self, texts: Sequence[str], *, kind: Literal["query", "document"]) -> list[list[float]]:
+    def embed(
+        self, texts: Sequence[str], *, kind: Literal["query", "document"]
+    ) -> list[list[float]]:
         # OpenAI refuses an empty string.
         inputs = [self._prefixes[kind] + text[:_MAX_CHARS] or " " for text in texts]
         vectors = []
@@ -63,7 +69,9 @@ class HttpEmbedder:
         except (KeyError, TypeError, ValueError):
             vectors = []
         if len(vectors) != len(texts) or not vectors[0] or len(set(map(len, vectors))) != 1:
-            raise ReplyError(f"{self._server.origin}{path} did not return one vector for each text; check url")
+            raise ReplyError(
+                f"{self._server.origin}{path} did not return one vector for each text; check url"
+            )
         return vectors
 
 
@@ -93,7 +101,9 @@ class HttpReranker:
             longest = max(map(len, [query, *texts]))
             if longest <= _MIN_CHARS:
                 raise
-            return self._score_to_fit(query[: longest // 2], [text[: longest // 2] for text in texts])
+            return self._score_to_fit(
+                query[: longest // 2], [text[: longest // 2] for text in texts]
+            )
 
     def _request(self, path: str, field: str, query: str, texts: list[str]) -> list[float]:
         body: dict[str, object] = {"query": query, field: texts}
@@ -104,11 +114,15 @@ class HttpReranker:
         reply = self._server.post(path, body)
         try:
             items = _in_input_order(reply if isinstance(reply, list) else reply["results"])
-            scores = [_finite(item["score" if "score" in item else "relevance_score"]) for item in items]
+            scores = [
+                _finite(item["score" if "score" in item else "relevance_score"]) for item in items
+            ]
         except (KeyError, TypeError, ValueError):
             scores = []
         if len(scores) != len(texts):
-            raise ReplyError(f"{self._server.origin}{path} did not return one score for each text; check url")
+            raise ReplyError(
+                f"{self._server.origin}{path} did not return one score for each text; check url"
+            )
         return scores
 
 

@@ -28,11 +28,15 @@ class ModelFiles:
         self._on_hub = not self.folder.is_absolute()
         if self._on_hub:
             if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", self.name):
-                raise options.refusal("model", f"a hub name such as {default}, or the full path of a folder")
+                raise options.refusal(
+                    "model", f"a hub name such as {default}, or the full path of a folder"
+                )
             self.folder = self.cache / "models" / self.name.replace("/", "--")
 
         file = options.text("file")
-        if file and (not file.endswith(".onnx") or PurePath(file).anchor or ".." in PurePath(file).parts):
+        if file and (
+            not file.endswith(".onnx") or PurePath(file).anchor or ".." in PurePath(file).parts
+        ):
             raise options.refusal("file", "an ONNX file within the model, such as onnx/model.onnx")
         self._candidates = [file] if file else candidates
 
@@ -44,16 +48,22 @@ class ModelFiles:
         try:
             info = hub.model_info(self.name, timeout=30)
             for name in self._wanted([sibling.rfilename for sibling in info.siblings]):
-                hub.hf_hub_download(self.name, name, revision=info.sha, local_dir=self.folder, cache_dir=self.cache)
+                hub.hf_hub_download(
+                    self.name, name, revision=info.sha, local_dir=self.folder, cache_dir=self.cache
+                )
         except Exception as error:  # the client's error types change with its HTTP library
             reason = " ".join(str(error).split())
-            raise RuntimeError(f"cannot download {self.name}: {reason}; check model and the network") from error
+            raise RuntimeError(
+                f"cannot download {self.name}: {reason}; check model and the network"
+            ) from error
 
     def weights(self) -> Path:
         if path := self._find():
             return path
         if self._on_hub:
-            raise FileNotFoundError(f"the model {self.name} is not downloaded yet; run `klodmem index`")
+            raise FileNotFoundError(
+                f"the model {self.name} is not downloaded yet; run `klodmem index`"
+            )
         raise FileNotFoundError(f"{self.folder} is not a model folder: {self._needs()}")
 
     def settings(self, name: str) -> dict[str, Any]:
@@ -64,7 +74,9 @@ class ModelFiles:
     def digest(self) -> str:
         """Hash the contents, since a name or a folder can come to hold another model."""
         weights = self.weights()
-        parts = sorted(path for path in weights.parent.iterdir() if _is_part(path.name, weights.name))
+        parts = sorted(
+            path for path in weights.parent.iterdir() if _is_part(path.name, weights.name)
+        )
         total = hashlib.sha256()
         for path in (weights, *parts, *(self.folder / name for name in _SETTINGS)):
             if path.is_file():
@@ -75,14 +87,19 @@ class ModelFiles:
     def _find(self) -> Path | None:
         if not (self.folder / "tokenizer.json").is_file():
             return None
-        return next((path for name in self._candidates if (path := self.folder / name).is_file()), None)
+        return next(
+            (path for name in self._candidates if (path := self.folder / name).is_file()), None
+        )
 
     def _wanted(self, offered: Sequence[str]) -> list[str]:
         weights = next((name for name in self._candidates if name in offered), None)
         if weights is None or "tokenizer.json" not in offered:
             raise FileNotFoundError(self._needs())
         # Each file appears atomically and the weights come last, so finding them means that all is here.
-        return [*(name for name in offered if name in _SETTINGS or _is_part(name, weights)), weights]
+        return [
+            *(name for name in offered if name in _SETTINGS or _is_part(name, weights)),
+            weights,
+        ]
 
     def _needs(self) -> str:
         return f"it needs tokenizer.json and {' or '.join(self._candidates)}"

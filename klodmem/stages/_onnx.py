@@ -20,7 +20,16 @@ class OnnxEmbedder:
     """Embeds with a sentence-embedding model from the Hugging Face hub or a folder."""
 
     def __init__(self, options: Mapping[str, object]) -> None:
-        keys = Options(options, "model", "file", "pooling", "query_prefix", "document_prefix", "max_tokens", "threads")
+        keys = Options(
+            options,
+            "model",
+            "file",
+            "pooling",
+            "query_prefix",
+            "document_prefix",
+            "max_tokens",
+            "threads",
+        )
         self._files = ModelFiles(keys, "Xenova/all-MiniLM-L6-v2", ONNX_FILES)
         self._chosen_pooling = keys.choice("pooling", _POOLINGS)
         self._prefixes = _embedding.prefixes(keys, self._files.name)
@@ -36,16 +45,27 @@ class OnnxEmbedder:
     @cached_property
     def fingerprint(self) -> str:
         return _embedding.fingerprint(
-            "onnx", _VECTOR_VERSION, self._files.digest(), self._pooling, self._prefixes, self._max_tokens
+            "onnx",
+            _VECTOR_VERSION,
+            self._files.digest(),
+            self._pooling,
+            self._prefixes,
+            self._max_tokens,
         )
 
-    def embed(self, texts: Sequence[str], *, kind: Literal["query", "document"]) -> list[list[float]]:
+    def embed(
+        self, texts: Sequence[str], *, kind: Literal["query", "document"]
+    ) -> list[list[float]]:
         model = self._model
         rows = model.tokenizer.singles([self._prefixes[kind] + text for text in texts])
         vectors: list[list[float]] = [[] for _ in texts]
         for index, output in model.run(rows):
             if output.ndim == 2:
-                output = output.mean(axis=0) if self._pooling == "mean" else output[0 if self._pooling == "cls" else -1]
+                output = (
+                    output.mean(axis=0)
+                    if self._pooling == "mean"
+                    else output[0 if self._pooling == "cls" else -1]
+                )
             vectors[index] = output.tolist()
         return vectors
 
@@ -55,11 +75,17 @@ class OnnxEmbedder:
             return self._chosen_pooling
         # sentence-transformers has written it both as a switch for each mode and as one name.
         settings = self._files.settings("1_Pooling/config.json")
-        switched = [key.split("_")[2] for key, is_on in settings.items() if key.startswith("pooling_mode_") and is_on]
+        switched = [
+            key.split("_")[2]
+            for key, is_on in settings.items()
+            if key.startswith("pooling_mode_") and is_on
+        ]
         declared = settings.get("pooling_mode") or switched or "mean"
         mode = declared if isinstance(declared, str) else "+".join(declared)
         if mode not in _POOLINGS:
-            raise ValueError(f"the model asks for {mode} pooling, and only {', '.join(_POOLINGS)} are supported")
+            raise ValueError(
+                f"the model asks for {mode} pooling, and only {', '.join(_POOLINGS)} are supported"
+            )
         return mode
 
     @cached_property

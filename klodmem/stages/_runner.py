@@ -48,7 +48,9 @@ class Stage:
         self._cache_dir = cache_dir
         self._plugin: Any = None
         self._width = 0
-        self._calls: queue.PriorityQueue[tuple[int, int, Callable[[], Any], Future[Any] | None]] = queue.PriorityQueue()
+        self._calls: queue.PriorityQueue[tuple[int, int, Callable[[], Any], Future[Any] | None]] = (
+            queue.PriorityQueue()
+        )
         self._order = itertools.count()
         self._guard = threading.Lock()
         self._loading: Future[None] | None = None
@@ -66,7 +68,9 @@ class Stage:
                 except StageError as error:
                     future.set_exception(error)
                 except BaseException as error:  # even sys.exit() in a plug-in ends only this call
-                    future.set_exception(StageError(one_line(clean(f"{type(error).__name__}: {error}"), 300)))
+                    future.set_exception(
+                        StageError(one_line(clean(f"{type(error).__name__}: {error}"), 300))
+                    )
 
     def _submit(self, call: Callable[[], T], *, urgent: bool = True) -> Future[T]:
         future: Future[T] = Future()
@@ -91,15 +95,21 @@ class Stage:
 
         installed = entry_points(group=self._group)
         if self.settings.name not in installed.names:
-            raise StageError(f"it is not installed; {self._group} has {', '.join(sorted(installed.names)) or 'none'}")
-        plugin = installed[self.settings.name].load()({"cache_dir": self._cache_dir, **self.settings.options})
+            raise StageError(
+                f"it is not installed; {self._group} has {', '.join(sorted(installed.names)) or 'none'}"
+            )
+        plugin = installed[self.settings.name].load()(
+            {"cache_dir": self._cache_dir, **self.settings.options}
+        )
         if prepare and hasattr(plugin, "prepare"):
             plugin.prepare()
         if self._group == "klodmem.embedders":
             if not isinstance(fingerprint := plugin.fingerprint, str) or not fingerprint:
                 raise StageError("its fingerprint is not a string")
             floor = self.settings.min_similarity
-            self.floor = float(getattr(plugin, "min_similarity", _DEFAULT_FLOOR) if floor is None else floor)
+            self.floor = float(
+                getattr(plugin, "min_similarity", _DEFAULT_FLOOR) if floor is None else floor
+            )
             self.fingerprint = fingerprint
         self._plugin = plugin
 
@@ -109,21 +119,30 @@ class Stage:
         except TimeoutError:
             raise StageError("it is still loading") from None
 
-    def embed(self, texts: Sequence[str], kind: Literal["query", "document"]) -> Future[list[bytes]]:
+    def embed(
+        self, texts: Sequence[str], kind: Literal["query", "document"]
+    ) -> Future[list[bytes]]:
         """Unit vectors as packed 32-bit floats. A query goes ahead of any documents that are waiting."""
         return self._submit(lambda: self._embed(texts, kind), urgent=kind == "query")
 
     def _embed(self, texts: Sequence[str], kind: str) -> list[bytes]:
         self.await_loaded(0)
-        vectors = [[float(x) for x in vector] for vector in self._plugin.embed(list(texts), kind=kind)]
+        vectors = [
+            [float(x) for x in vector] for vector in self._plugin.embed(list(texts), kind=kind)
+        ]
         widths = {len(vector) for vector in vectors} | ({self._width} - {0})
         if len(vectors) != len(texts) or len(widths) != 1 or 0 in widths:
-            raise StageError(f"it returned {len(vectors)} vectors of lengths {sorted(widths)} for {len(texts)} texts")
+            raise StageError(
+                f"it returned {len(vectors)} vectors of lengths {sorted(widths)} for {len(texts)} texts"
+            )
         norms = [math.hypot(*vector) or 1.0 for vector in vectors]
         if not all(map(math.isfinite, norms)):
             raise StageError("it returned numbers that are not finite")
         self._width = len(vectors[0])
-        return [array("f", [x / n for x in vector]).tobytes() for vector, n in zip(vectors, norms, strict=True)]
+        return [
+            array("f", [x / n for x in vector]).tobytes()
+            for vector, n in zip(vectors, norms, strict=True)
+        ]
 
     def score(self, query: str, texts: Sequence[str]) -> Future[list[float]]:
         return self._submit(lambda: self._score(query, texts))
@@ -164,7 +183,9 @@ class Stages:
             before, self._running = self._running, {}
             for group, stage in wanted:
                 name = group, repr(stage)
-                self._running[name] = before.pop(name) if name in before else Stage(stage, group, self._cache_dir)
+                self._running[name] = (
+                    before.pop(name) if name in before else Stage(stage, group, self._cache_dir)
+                )
             for unused in before.values():
                 unused.close()
             running = list(self._running.values())

@@ -20,7 +20,9 @@ class Tokenizer:
 
     def __init__(self, definition: dict[str, Any], max_tokens: int) -> None:
         # A tokenizer.json may carry its own settings; the default embedder's pads and cuts to 128.
-        loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(definition | {"padding": None, "truncation": None}))
+        loaded: Any = tokenizers.Tokenizer.from_str(
+            json.dumps(definition | {"padding": None, "truncation": None})
+        )
         self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
         self._max_tokens = max_tokens
 
@@ -42,12 +44,21 @@ class Tokenizer:
         rows = []
         for text in texts:
             second = self._ids(text)[: room - len(query_ids)] + after
-            rows.append(Row(first + second, [sample.type_ids[0]] * len(first) + [sample.type_ids[-1]] * len(second)))
+            rows.append(
+                Row(
+                    first + second,
+                    [sample.type_ids[0]] * len(first) + [sample.type_ids[-1]] * len(second),
+                )
+            )
         return rows
 
     def _ids(self, text: str) -> list[int]:
         # The library raises on a lone surrogate, which JSON transcripts can hold.
-        return list(self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids)
+        return list(
+            self._tokenizer.encode(
+                text.encode(errors="replace").decode(), add_special_tokens=False
+            ).ids
+        )
 
 
 def _split(ids: list[int], middle: list[int]) -> tuple[list[int], list[int]]:

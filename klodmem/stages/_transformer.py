@@ -30,11 +30,16 @@ class Transformer:
         # The server idles for hours beside the user's own work; waiting threads must sleep.
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self._session = runtime.InferenceSession(str(graph), settings, providers=["CPUExecutionProvider"])
+            self._session = runtime.InferenceSession(
+                str(graph), settings, providers=["CPUExecutionProvider"]
+            )
         except Exception as error:  # the runtime's errors share no narrower base
-            raise RuntimeError(f"cannot load {graph} ({error}); remove it and run `klodmem index`") from error
+            raise RuntimeError(
+                f"cannot load {graph} ({error}); remove it and run `klodmem index`"
+            ) from error
         self._inputs = {
-            node.name: np.int32 if "int32" in node.type else np.int64 for node in self._session.get_inputs()
+            node.name: np.int32 if "int32" in node.type else np.int64
+            for node in self._session.get_inputs()
         }
         outputs = [node.name for node in self._session.get_outputs()]
         # Where an export includes the model's own pooling, that is the output to trust.
@@ -47,7 +52,9 @@ class Transformer:
         while order:
             size = max(1, _BATCH_TOKENS // max(1, len(rows[order[0]].ids)))
             batch, order = order[:size], order[size:]
-            (outputs,) = self._session.run([self._output], self._padded([rows[index] for index in batch]))
+            (outputs,) = self._session.run(
+                [self._output], self._padded([rows[index] for index in batch])
+            )
             for index, output in zip(batch, outputs, strict=True):
                 yield index, output[: len(rows[index].ids)] if output.ndim == 2 else output
 
@@ -58,5 +65,7 @@ class Transformer:
             ids[line, :length], types[line, :length], mask[line, :length] = row.ids, row.types, 1
         known = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask}
         if unknown := self._inputs.keys() - known.keys():
-            raise ValueError(f"this model needs the input {min(unknown)}; choose a BERT-like encoder")
+            raise ValueError(
+                f"this model needs the input {min(unknown)}; choose a BERT-like encoder"
+            )
         return {name: known[name].astype(kind, copy=False) for name, kind in self._inputs.items()}

@@ -40,7 +40,9 @@ class PlainIndex:
 
     def search(self, query):
         words = " OR ".join(f'"{word}"' for word in dict.fromkeys(re.findall(r"[^\W_]+", query)))
-        return self._db.execute("SELECT rowid FROM t WHERE t MATCH ? ORDER BY bm25(t) LIMIT 10", (words,)).fetchall()
+        return self._db.execute(
+            "SELECT rowid FROM t WHERE t MATCH ? ORDER BY bm25(t) LIMIT 10", (words,)
+        ).fetchall()
 
 
 if __name__ == "__main__":

@@ -124,11 +124,15 @@ def key_times(program, environment, folder, queries):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--folder", required=True, type=os.path.abspath)
     parser.add_argument("--questions", required=True, type=Path)
     parser.add_argument("--count", type=int, default=10)
-    parser.add_argument("--data", type=os.path.abspath, help="a data folder to use again; by default a new one")
+    parser.add_argument(
+        "--data", type=os.path.abspath, help="a data folder to use again; by default a new one"
+    )
     options = parser.parse_args()
     lines = options.questions.read_text(encoding="utf-8").splitlines()[: options.count]
     queries = [" ".join(json.loads(line)["query"].split())[:LENGTH] for line in lines]
@@ -147,14 +151,18 @@ def main():
         subprocess.run([sys.executable, "-m", "klodmem", "index"], env=environment, check=True)
         figures = []
         for program in (OURS, BASELINE):
-            start = statistics.median(first_screen(program, environment, scratch) for _ in range(STARTS))
+            start = statistics.median(
+                first_screen(program, environment, scratch) for _ in range(STARTS)
+            )
             keys = key_times(program, environment, scratch, queries)
             figures.append([start, statistics.median(keys), keys[int(0.95 * len(keys))]])
 
     print(f"\n| {len(keys)} keys | browse | An input line alone | Ratio |\n|---|---|---|---|")
     names = ("First screen, with its list", "Key to list, p50", "Key to list, p95")
     for name, ours, baseline in zip(names, *figures, strict=True):
-        print(f"| {name} | {1000 * ours:,.0f} ms | {1000 * baseline:,.0f} ms | {ours / baseline:.1f}× |")
+        print(
+            f"| {name} | {1000 * ours:,.0f} ms | {1000 * baseline:,.0f} ms | {ours / baseline:.1f}× |"
+        )
 
 
 if __name__ == "__main__":

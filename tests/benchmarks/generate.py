@@ -126,11 +126,19 @@ class _Transcript:
         bits = self.rng.getrandbits
         tokens = {"input_tokens": bits(3), "cache_creation_input_tokens": bits(12)}
         tokens |= {"cache_read_input_tokens": bits(17), "output_tokens": bits(10)}
-        cache = {"cache_creation": {"ephemeral_1h_input_tokens": bits(12), "ephemeral_5m_input_tokens": 0}}
+        cache = {
+            "cache_creation": {
+                "ephemeral_1h_input_tokens": bits(12),
+                "ephemeral_5m_input_tokens": 0,
+            }
+        }
         usage = {**tokens, "service_tier": "standard", **cache}
         # Newer clients say more.
         if self.rng.random() < 0.58:
-            usage = {**tokens, "server_tool_use": {"web_search_requests": 0, "web_fetch_requests": 0}} | usage
+            usage = {
+                **tokens,
+                "server_tool_use": {"web_search_requests": 0, "web_fetch_requests": 0},
+            } | usage
             usage |= {"inference_geo": "", "iterations": [{**tokens, **cache, "type": "message"}]}
             usage["speed"] = "standard"
         stop = "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"
@@ -150,7 +158,9 @@ class _Transcript:
         # A long prompt is mostly something pasted.
         text = self.writer.text("prose", min(length, 900))
         if length > 1000:
-            text += "\n\n" + self.writer.text(self.rng.choice(["output", "code", "prose"]), length - 900)
+            text += "\n\n" + self.writer.text(
+                self.rng.choice(["output", "code", "prose"]), length - 900
+            )
         self.last_prompt = text[:200]
         self.user(text, permissionMode="default")
 
@@ -177,12 +187,22 @@ class _Transcript:
         (name,) = self.rng.choices(list(_TOOLS), _TOOLS.values())
         arguments, output, copy = self.tool(name)
         call = self.identifier("toolu")
-        use = {"type": "tool_use", "id": call, "name": name, "input": arguments, "caller": {"type": "direct"}}
+        use = {
+            "type": "tool_use",
+            "id": call,
+            "name": name,
+            "input": arguments,
+            "caller": {"type": "direct"},
+        }
         self.assistant([*blocks, use])
         result = {"tool_use_id": call, "type": "tool_result", "content": output}
         if self.rng.random() < _ERROR_RATES.get(name, 0):
             error = self.text("error", "error")
-            error = f"Exit code 1\n{error}" if name == "Bash" else f"<tool_use_error>{error}</tool_use_error>"
+            error = (
+                f"Exit code 1\n{error}"
+                if name == "Bash"
+                else f"<tool_use_error>{error}</tool_use_error>"
+            )
             result |= {"content": error, "is_error": True}
             copy = f"Error: {error}"
         self.user([result], toolUseResult=copy, sourceToolAssistantUUID=self.parent)
@@ -204,36 +224,71 @@ class _Transcript:
             self.source = (self.source + content)[-100_000:]
             lines = content.split("\n")
             layout = "{}\t{}" if rng.random() < 0.7 else "{:6}→{}"
-            output = "\n".join([layout.format(number, line) for number, line in enumerate(lines, start)])
-            file = {"filePath": path, "content": content, "numLines": len(lines), "startLine": start}
+            output = "\n".join(
+                [layout.format(number, line) for number, line in enumerate(lines, start)]
+            )
+            file = {
+                "filePath": path,
+                "content": content,
+                "numLines": len(lines),
+                "startLine": start,
+            }
             copy = {"type": "text", "file": {**file, "totalLines": start + len(lines)}}
             limit = len(lines) + rng.randrange(200)
             return {"file_path": path, "offset": start, "limit": limit}, output, copy
         if name == "Write":
             path, content = writer.name("p"), self.text("code", "write")
             copy = {"type": "create", "filePath": path, "content": content, "structuredPatch": []}
-            return {"file_path": path, "content": content}, f"File created successfully at: {path}", copy
+            return (
+                {"file_path": path, "content": content},
+                f"File created successfully at: {path}",
+                copy,
+            )
         if name == "Grep":
-            arguments = {"pattern": f"{writer.name('c')}|{writer.name('s')}", "path": writer.name("p")}
+            arguments = {
+                "pattern": f"{writer.name('c')}|{writer.name('s')}",
+                "path": writer.name("p"),
+            }
             output = self.text("output", "output")
             copy = {"mode": "content", "numFiles": 0, "filenames": [], "content": output}
             return arguments, output, {**copy, "numLines": output.count("\n") + 1}
         if name == "TaskUpdate":
             task = str(rng.randrange(1, 40))
             copy = {"success": True, "taskId": task, "updatedFields": ["status"]}
-            return {"taskId": task, "subject": writer.text("prose", 60)}, f"Updated task #{task}", copy
+            return (
+                {"taskId": task, "subject": writer.text("prose", 60)},
+                f"Updated task #{task}",
+                copy,
+            )
         if name == "TodoWrite":
             todos = [
-                {"content": writer.text("prose", 50), "status": "pending", "activeForm": writer.phrase()}
+                {
+                    "content": writer.text("prose", 50),
+                    "status": "pending",
+                    "activeForm": writer.phrase(),
+                }
                 for _ in range(rng.randint(2, 9))
             ]
-            return {"todos": todos}, "The todo list was updated.", {"oldTodos": todos[1:], "newTodos": todos}
+            return (
+                {"todos": todos},
+                "The todo list was updated.",
+                {"oldTodos": todos[1:], "newTodos": todos},
+            )
         report = self.text("prose", "report")
         if name == "WebFetch":
             url = f"https://{writer.word()}.example/{writer.word()}/{writer.word()}"
-            return {"url": url, "prompt": writer.text("prose", 100)}, report, {"code": 200, "result": report}
+            return (
+                {"url": url, "prompt": writer.text("prose", 100)},
+                report,
+                {"code": 200, "result": report},
+            )
         brief, content = self.text("prose", "brief"), [{"type": "text", "text": report}]
-        copy = {"status": "completed", "prompt": brief, "agentId": rng.randbytes(8).hex(), "content": content}
+        copy = {
+            "status": "completed",
+            "prompt": brief,
+            "agentId": rng.randbytes(8).hex(),
+            "content": content,
+        }
         return {"description": writer.phrase(), "prompt": brief}, content, copy
 
     def edit(self, path):
@@ -250,23 +305,40 @@ class _Transcript:
         original = (source * (length // len(source) + 1))[-length:]
         copy = {"filePath": path, "oldString": old, "newString": new, "originalFile": original}
         copy |= {"structuredPatch": [patch], "userModified": False, "replaceAll": False}
-        output = f"The file {path} has been updated successfully. There is no need to read it again."
+        output = (
+            f"The file {path} has been updated successfully. There is no need to read it again."
+        )
         if rng.random() < 0.12:
             output += "\n" + self.text("code", "write")
-        return {"replace_all": False, "file_path": path, "old_string": old, "new_string": new}, output, copy
+        return (
+            {"replace_all": False, "file_path": path, "old_string": old, "new_string": new},
+            output,
+            copy,
+        )
 
     def bookkeeping(self):
         """Write what the client records between messages, each at its rate per step."""
-        rng, draw, writer, session = self.rng, self.rng.random, self.writer, {"sessionId": self.session}
+        rng, draw, writer, session = (
+            self.rng,
+            self.rng.random,
+            self.writer,
+            {"sessionId": self.session},
+        )
         if draw() < 0.11:
             now = self.timestamp()
             backups = {
-                path: {"backupFileName": f"{rng.randbytes(8).hex()}@v2", "version": 2, "backupTime": now}
+                path: {
+                    "backupFileName": f"{rng.randbytes(8).hex()}@v2",
+                    "version": 2,
+                    "backupTime": now,
+                }
                 for path in writer.names["p"][-rng.randint(1, 14) :]
             }
             message = {"messageId": self.parent}
             snapshot = {"snapshot": {**message, "trackedFileBackups": backups, "timestamp": now}}
-            self.write({"type": "file-history-snapshot", **message, **snapshot, "isSnapshotUpdate": False})
+            self.write(
+                {"type": "file-history-snapshot", **message, **snapshot, "isSnapshotUpdate": False}
+            )
         if draw() < 0.13:
             last = {"lastPrompt": self.last_prompt, "leafUuid": self.parent}
             self.write({"type": "last-prompt", **last, **session})
@@ -276,9 +348,15 @@ class _Transcript:
             operation = {"operation": "dequeue", "timestamp": self.timestamp()}
             self.write({"type": "queue-operation", **operation, **session})
         if draw() < 0.13:
-            self.chain({"type": "system", "subtype": "turn_duration", "durationMs": rng.getrandbits(17)})
+            self.chain(
+                {"type": "system", "subtype": "turn_duration", "durationMs": rng.getrandbits(17)}
+            )
         if draw() < 0.03:
-            data = {"type": "hook_progress", "hookEvent": "PostToolUse", "command": writer.name("p")}
+            data = {
+                "type": "hook_progress",
+                "hookEvent": "PostToolUse",
+                "command": writer.name("p"),
+            }
             self.chain({"type": "progress", "data": data, "toolUseID": self.identifier("toolu")})
         if draw() < 0.05:
             text = self.text("prose", "injected")
@@ -297,7 +375,11 @@ class _Transcript:
         if draw() < 0.002:
             self.attach("queued_command", prompt=self.text("prose", "prompt"), commandMode="prompt")
         if draw() < 0.0018:
-            image = {"type": "base64", "media_type": "image/png", "data": self.noise(rng.getrandbits(20))}
+            image = {
+                "type": "base64",
+                "media_type": "image/png",
+                "data": self.noise(rng.getrandbits(20)),
+            }
             self.user([{"type": "image", "source": image}])
 
 
@@ -333,7 +415,15 @@ def _jobs(rng, projects, total, files):
         path = home / (f"{session}/subagents/agent-{agent}.jsonl" if agent else f"{session}.jsonl")
         pieces = max(1, math.ceil(size / _PIECE))
         for piece in range(pieces):
-            yield path, size // pieces, rng.getrandbits(64), project, session, agent, clock + piece * 12_000
+            yield (
+                path,
+                size // pieces,
+                rng.getrandbits(64),
+                project,
+                session,
+                agent,
+                clock + piece * 12_000,
+            )
 
 
 def _write_project(rng, folder):
@@ -345,10 +435,15 @@ def _write_project(rng, folder):
     notes = {"MEMORY.md": "# Memory\n\n"}
     for number in range(rng.randint(2, 8)):
         kind = rng.choice(["project", "feedback", "reference", "user"])
-        name, description = f"{kind}_{writer.word()}_{number}", writer.phrase() + " " + writer.phrase()
+        name, description = (
+            f"{kind}_{writer.word()}_{number}",
+            writer.phrase() + " " + writer.phrase(),
+        )
         field = f"metadata:\n  type: {kind}" if rng.random() < 0.74 else f"type: {kind}"
         body = writer.text("prose", _length(rng, "memory"))
-        notes[f"{name}.md"] = f"---\nname: {name}\ndescription: {description}\n{field}\n---\n\n{body}\n"
+        notes[f"{name}.md"] = (
+            f"---\nname: {name}\ndescription: {description}\n{field}\n---\n\n{body}\n"
+        )
         notes["MEMORY.md"] += f"- [{name}]({name}.md) — {description}\n"
     for name, text in notes.items():
         (home / "memory" / name).write_bytes(text.encode())
@@ -401,7 +496,9 @@ def _sample(rng, path, size):
             if record["type"] not in ("user", "assistant") or record.get("isMeta"):
                 continue
             content = record["message"]["content"]
-            for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            for block in (
+                [{"type": "text", "text": content}] if isinstance(content, str) else content
+            ):
                 if block["type"] == "text" and not block["text"].startswith(("<", "[")):
                     yield False, block["text"]
                 elif block.get("is_error"):
@@ -431,7 +528,11 @@ def _question(rng, text):
 
 def _error(rng, text):
     text = re.sub(r"</?tool_use_error>|\x1b\[[0-9;]*m|^Exit code \d+", "", text[:4000])
-    lines = [line.strip()[:200] for line in text.split("\n") if len(re.findall(r"[^\W\d]{2,}", line)) >= 3]
+    lines = [
+        line.strip()[:200]
+        for line in text.split("\n")
+        if len(re.findall(r"[^\W\d]{2,}", line)) >= 3
+    ]
     if not lines:
         return None
     start = rng.randrange(len(lines))
@@ -483,7 +584,9 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("megabytes", type=float)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--files", type=int, help="the number of transcripts to spread the size over")
+    parser.add_argument(
+        "--files", type=int, help="the number of transcripts to spread the size over"
+    )
     generate(**vars(parser.parse_args()))
 
 

@@ -40,10 +40,15 @@ def _altered(value, copy):
 
 def _write_copy(source, target, copy):
     target.parent.mkdir(parents=True, exist_ok=True)
-    with open(source, encoding="utf-8", newline="\n") as lines, open(target, "w", encoding="utf-8") as file:
+    with (
+        open(source, encoding="utf-8", newline="\n") as lines,
+        open(target, "w", encoding="utf-8") as file,
+    ):
         for line in lines:
             with suppress(ValueError):
-                record = json.loads(_YEAR.sub(lambda year: str(int(year[0]) - copy), _with_new_ids(line, copy)))
+                record = json.loads(
+                    _YEAR.sub(lambda year: str(int(year[0]) - copy), _with_new_ids(line, copy))
+                )
                 if "message" in record:
                     record["message"] = _altered(record["message"], copy)
                 file.write(json.dumps(record, separators=(",", ":")) + "\n")
@@ -59,4 +64,6 @@ def grow(real, folder, megabytes):
         size += path.stat().st_size
         jobs.append((path, folder / _with_new_ids(str(path.relative_to(real)), copy), copy))
     with ProcessPoolExecutor() as pool:
-        list(pool.map(_write_copy, *zip(*(job for job in jobs if not job[1].exists()), strict=True)))
+        list(
+            pool.map(_write_copy, *zip(*(job for job in jobs if not job[1].exists()), strict=True))
+        )

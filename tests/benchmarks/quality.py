@@ -42,7 +42,9 @@ ABLATIONS = {
     "later parts count for less": {"later_part": 1},
     "a named time": {"period": 1},
 }
-UNANSWERED = Path(__file__).with_name("unanswered.jsonl")  # model-written, about things that never happened
+UNANSWERED = Path(__file__).with_name(
+    "unanswered.jsonl"
+)  # model-written, about things that never happened
 
 
 class AtRest:
@@ -82,11 +84,16 @@ def open_sets(data, large, scratch, config=None):
     public, sets = open_engine(data / "corpus/public", scratch / "public", config), {}
     if large:
         engine = open_engine(large, scratch / "large", config)
-        sets = {f"{name}, large": pairs(engine, data / f"eval/{name}.jsonl") for name in ("large", "history")}
+        sets = {
+            f"{name}, large": pairs(engine, data / f"eval/{name}.jsonl")
+            for name in ("large", "history")
+        }
     sets |= {name: pairs(public, data / f"eval/{name}.jsonl") for name in ("history", "memory")}
     sets["LoCoMo"] = []
     for folder in sorted((data / "eval/locomo").iterdir()):
-        sets["LoCoMo"] += pairs(open_engine(folder, scratch / folder.name, config), folder / "history.jsonl")
+        sets["LoCoMo"] += pairs(
+            open_engine(folder, scratch / folder.name, config), folder / "history.jsonl"
+        )
     return sets
 
 
@@ -106,12 +113,22 @@ def run(pairs, weights, choice=KEYWORD_ONLY, *, reworded=False):
 
 def is_first_session(engine, question):
     request = parse_request({"query": question.query, "group": "session", "limit": 1}, "history")
-    paths = [each.session.transcript.path for each in engine.search(["history"], request, Caller()).sessions]
-    return any(Path(path).as_posix().endswith(gold.rpartition(":")[0]) for path in paths for gold in question.gold)
+    paths = [
+        each.session.transcript.path
+        for each in engine.search(["history"], request, Caller()).sessions
+    ]
+    return any(
+        Path(path).as_posix().endswith(gold.rpartition(":")[0])
+        for path in paths
+        for gold in question.gold
+    )
 
 
 def row(*cells):
-    print("| " + " | ".join(f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells) + " |",
+        flush=True,
+    )
 
 
 def rates(outcomes):
@@ -122,11 +139,26 @@ def rates(outcomes):
 
 
 def report_sets(sets):
-    row("Set", "Questions", "n", "hit@1", "hit@5", "hit@10", "MRR", "hit@5, 95%", "right, and called weak")
+    row(
+        "Set",
+        "Questions",
+        "n",
+        "hit@1",
+        "hit@5",
+        "hit@10",
+        "MRR",
+        "hit@5, 95%",
+        "right, and called weak",
+    )
     for name, pairs in sets.items():
         for reworded in {False, any(question.also for _, question in pairs)}:
-            for group, outcomes in evaluate.groups(run(pairs, Weights(), reworded=reworded)).items():
-                five, weak = evaluate.hit_rate(outcomes, 5), evaluate.doubts(outcomes)["right_answer"]
+            for group, outcomes in evaluate.groups(
+                run(pairs, Weights(), reworded=reworded)
+            ).items():
+                five, weak = (
+                    evaluate.hit_rate(outcomes, 5),
+                    evaluate.doubts(outcomes)["right_answer"],
+                )
                 cells = len(outcomes), *rates(outcomes), f"{five.low:.2f}–{five.high:.2f}", weak
                 row(f"{name}, with `also`" if reworded else name, group, *cells)
     row("LoCoMo by session, hit@1", fmean(is_first_session(*pair) for pair in sets["LoCoMo"]))
@@ -138,11 +170,19 @@ def report_sets(sets):
 
 def report_unanswered(sets):
     for name, corpus in (("large, large", "history"), ("memory", "memory")):
-        pairs = [(sets[name][0][0], replace(q, corpus=corpus)) for q in evaluate.load_questions(str(UNANSWERED))]
+        pairs = [
+            (sets[name][0][0], replace(q, corpus=corpus))
+            for q in evaluate.load_questions(str(UNANSWERED))
+        ]
         reworded = [(engine, question) for engine, question in pairs if question.also]
         asked, with_also = run(pairs, Weights()), run(reworded, Weights(), reworded=True)
         for label, outcomes in (("as asked", asked), ("with `also`", with_also)):
-            row(f"No answer in {corpus}, {label}", len(outcomes), "called weak", evaluate.doubts(outcomes)["no_answer"])
+            row(
+                f"No answer in {corpus}, {label}",
+                len(outcomes),
+                "called weak",
+                evaluate.doubts(outcomes)["no_answer"],
+            )
 
 
 def default_reply(engine, question):
@@ -156,8 +196,13 @@ def tells(reply, question):
 
 def report_replies(sets):
     """The first reply to each hard question, with `also` and no `limit`."""
-    replies = [(default_reply(engine, question), question) for engine, question in sets["large, large"]]
-    row("The reply tells the answer", fmean(tells(reply, question) for reply, question in replies if question.tells))
+    replies = [
+        (default_reply(engine, question), question) for engine, question in sets["large, large"]
+    ]
+    row(
+        "The reply tells the answer",
+        fmean(tells(reply, question) for reply, question in replies if question.tells),
+    )
     row("Its mean length", round(fmean(len(reply) for reply, _ in replies)))
 
 
@@ -166,14 +211,20 @@ def middle_lines(engine, count):
     with open_snapshot(engine.index.database) as snapshot:
         long = [
             (f"{transcript.path}:{part.line}", "".join(each.text for each in snapshot.whole(part)))
-            for transcript in sorted(snapshot.transcripts.all(), key=lambda transcript: transcript.path)
+            for transcript in sorted(
+                snapshot.transcripts.all(), key=lambda transcript: transcript.path
+            )
             for part in snapshot.rows_from(transcript, forms=(Form.OUTPUT, Form.DUMP, Form.ERROR))
             if part.part == 2
         ]
     chance, sample = random.Random(0), []
     for place, text in chance.sample(long, len(long)):
         lines = text.split("\n")
-        if middle := [line for line in lines[len(lines) // 3 : 2 * len(lines) // 3] if 30 <= len(line.strip()) <= 300]:
+        if middle := [
+            line
+            for line in lines[len(lines) // 3 : 2 * len(lines) // 3]
+            if 30 <= len(line.strip()) <= 300
+        ]:
             sample.append((place, chance.choice(middle)))
     return sample[:count]
 
@@ -181,12 +232,19 @@ def middle_lines(engine, count):
 def report_exact(sets):
     engine, found = sets["large, large"][0][0], []
     for place, line in middle_lines(engine, 100):
-        request = parse_request({"query": line, "exact": True, "group": "none", "limit": 100}, "history")
+        request = parse_request(
+            {"query": line, "exact": True, "group": "none", "limit": 100}, "history"
+        )
         results = engine.search(["history"], request, Caller())
         places = {f"{hit.session.transcript.path}:{hit.line}" for hit in results.hits}
         found.append((bool(places), place in places))
     some, own = map(sum, zip(*found, strict=True))
-    row(f"Of {len(found)} lines from the middle of long outputs, `exact` finds", some, "in that very output", own)
+    row(
+        f"Of {len(found)} lines from the middle of long outputs, `exact` finds",
+        some,
+        "in that very output",
+        own,
+    )
 
 
 def report_ablations(sets):
@@ -206,7 +264,9 @@ def report_stages(sets):
     for name, pairs in sets.items():
         for mode, choice in evaluate.MODES.items():
             outcomes = run(pairs, Weights(), choice)
-            paraphrases[mode] += [outcome for outcome in outcomes if outcome.question.kind == "paraphrase"]
+            paraphrases[mode] += [
+                outcome for outcome in outcomes if outcome.question.kind == "paraphrase"
+            ]
             row(
                 name,
                 mode,
@@ -218,14 +278,20 @@ def report_stages(sets):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path)
-    parser.add_argument("--replies", action="store_true", help="only what the default reply tells, and its length")
+    parser.add_argument(
+        "--replies", action="store_true", help="only what the default reply tells, and its length"
+    )
     parser.add_argument("--ablate", action="store_true", help="switch off each technique in turn")
     parser.add_argument("--stages", type=Path, help="a config.toml with an embedder and a reranker")
     parser.add_argument("--keep", type=Path, help="keep the indexes in this folder")
     parser.add_argument("--large", type=Path)
-    parser.add_argument("--around", type=float, help="surround the large history with so many made-up megabytes")
+    parser.add_argument(
+        "--around", type=float, help="surround the large history with so many made-up megabytes"
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         scratch, large = args.keep or Path(temporary), args.large and args.large.resolve()

@@ -28,9 +28,16 @@ from klodmem._text.shell import command_of
 
 
 def failed_commands(snapshot):
-    rows = (row for t in snapshot.transcripts.all() for row in snapshot.rows_from(t, 0, [Form.ERROR]) if not row.part)
+    rows = (
+        row
+        for t in snapshot.transcripts.all()
+        for row in snapshot.rows_from(t, 0, [Form.ERROR])
+        if not row.part
+    )
     distinct = {row.key: row for row in rows}  # a fork repeats its original's
-    pairs = ((row, snapshot.partner(row)) for row in sorted(distinct.values(), key=lambda row: row.time))
+    pairs = (
+        (row, snapshot.partner(row)) for row in sorted(distinct.values(), key=lambda row: row.time)
+    )
     return [(row, call) for row, call in pairs if call and call.form in COMMANDS]
 
 
@@ -40,7 +47,10 @@ def replay(snapshot):
         session = snapshot.transcripts[failure.owner].session
         view, news = View(snapshot, "", AskingTurn(session, {})), []
         for found in recall(view, whole_text(snapshot, failure), until=failure.time):
-            things = {(session, found.cause), (session, found.cure.failure.id if found.cure else found.note.id)}
+            things = {
+                (session, found.cause),
+                (session, found.cure.failure.id if found.cure else found.note.id),
+            }
             news += [found] if told.isdisjoint(things) else []
             told |= things
         if news:
@@ -68,6 +78,10 @@ def time_a_success(environ):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        own = {"CLAUDE_CONFIG_DIR": str(Path(sys.argv[1]).resolve()), "KLODMEM_HOME": scratch, "HOME": scratch}
+        own = {
+            "CLAUDE_CONFIG_DIR": str(Path(sys.argv[1]).resolve()),
+            "KLODMEM_HOME": scratch,
+            "HOME": scratch,
+        }
         Engine(Places(own), SyncOptions(wait=10)).index.read(replay)
         time_a_success({**os.environ, **own, "PYTHONDONTWRITEBYTECODE": ""})

@@ -59,7 +59,9 @@ ALPHABETS: dict[str, Callable[[random.Random], str]] = {
 SETTINGS: list[Callable[[str], str]] = [
     lambda text: text,
     lambda text: f"This fails:\n\n{text}\n\nWhat's wrong?",
-    lambda text: "\n".join(f"{number:6}→{line}" for number, line in enumerate(text.split("\n"), 98)),
+    lambda text: "\n".join(
+        f"{number:6}→{line}" for number, line in enumerate(text.split("\n"), 98)
+    ),
     lambda text: "\n".join(f"{number}\t{line}" for number, line in enumerate(text.split("\n"), 12)),
     lambda text: "\n".join(f"+ {line}" for line in text.split("\n")),
     lambda text: "\n".join(f"- {line}" for line in text.split("\n")),
@@ -77,7 +79,9 @@ class Trial(NamedTuple):
 
 def secret(syntax: Syntax, alphabet: str, rng: random.Random) -> str:
     while True:
-        value = "".join(character for character in ALPHABETS[alphabet](rng) if character not in syntax.never)
+        value = "".join(
+            character for character in ALPHABETS[alphabet](rng) if character not in syntax.never
+        )
         if len(value) >= 8 and value[0] not in syntax.never_first:
             return syntax.write(value)
 
@@ -87,7 +91,11 @@ def is_gone(before: str, after: str, redacted: str) -> bool:
     if MARK not in redacted:
         return False
     first, *middle, last = redacted.split(MARK)
-    return before.startswith(first) and after.endswith(last) and all(p in before or p in after for p in middle)
+    return (
+        before.startswith(first)
+        and after.endswith(last)
+        and all(p in before or p in after for p in middle)
+    )
 
 
 def trials(repeats: int, seed: int = 1) -> Iterator[Trial]:
@@ -103,7 +111,9 @@ def trials(repeats: int, seed: int = 1) -> Iterator[Trial]:
 def report_recall(repeats: int, seed: int) -> None:
     results = list(trials(repeats, seed))
     forms = sum(map(len, FORMS.values()))
-    print(f"\n{sum(trial.whole for trial in results) / len(results):7.2%}  of {len(results)} secrets in {forms} forms")
+    print(
+        f"\n{sum(trial.whole for trial in results) / len(results):7.2%}  of {len(results)} secrets in {forms} forms"
+    )
     for field, shown in (("group", None), ("alphabet", None), ("form", 10)):
         tried = Counter(getattr(trial, field) for trial in results)
         missed = Counter(getattr(trial, field) for trial in results if not trial.whole)
@@ -142,7 +152,9 @@ def report_forms(path: Path, seeds: int = 20) -> None:
         names = [name for name, text, value in forms if not stays_out(text, value, module["LATER"])]
         missed.update(names)
         shares.append(1 - len(names) / len(forms))
-    print(f"\n{sum(shares) / seeds:7.2%}  of the secrets in {path.name} stay out; {min(shares):.0%} on the worst seed")
+    print(
+        f"\n{sum(shares) / seeds:7.2%}  of the secrets in {path.name} stay out; {min(shares):.0%} on the worst seed"
+    )
     for name, count in missed.most_common():
         print(f"{1 - count / seeds:7.0%}  {name}")
 
@@ -155,23 +167,88 @@ def seconds(work: Callable[..., object], items: Iterable[object]) -> float:
 
 
 HOSTILE = [
-    *("password=", "password=a.b(", "token: '", 'pw=\\"', "key ", "<password>", "password for ", "a://b:", "://a:@"),
-    *("mysql -p", "curl -u ", " -p", "=a:@tcp(", "echo a|--password-stdin ", "auth(", "by '", ":5432:", "sk-"),
-    *("eyJaaaaaaaaaaaa-", "<private>", "x=<private> ", "`<private>", "```\n<private>", "<private></private>"),
-    *("-----BEGIN PRIVATE KEY-----", "a", "a1", "a1/", "a1.", "a1@", "a1-", "Zq7K", " ", "\n", "a:", 'A="\n', "cat "),
-    *("a,password\n", "a,password,", "pw=hunter{}x ", "password Summer{} ", "A{}=b\n", "cat .env <<A{}\n"),
-    *(";", "sudo ", "$ env\n", "$ a", "q", "a1%", "a&1", "'a b", "a,password\nb,hunter22\n", "password  a\n"),
+    *(
+        "password=",
+        "password=a.b(",
+        "token: '",
+        'pw=\\"',
+        "key ",
+        "<password>",
+        "password for ",
+        "a://b:",
+        "://a:@",
+    ),
+    *(
+        "mysql -p",
+        "curl -u ",
+        " -p",
+        "=a:@tcp(",
+        "echo a|--password-stdin ",
+        "auth(",
+        "by '",
+        ":5432:",
+        "sk-",
+    ),
+    *(
+        "eyJaaaaaaaaaaaa-",
+        "<private>",
+        "x=<private> ",
+        "`<private>",
+        "```\n<private>",
+        "<private></private>",
+    ),
+    *(
+        "-----BEGIN PRIVATE KEY-----",
+        "a",
+        "a1",
+        "a1/",
+        "a1.",
+        "a1@",
+        "a1-",
+        "Zq7K",
+        " ",
+        "\n",
+        "a:",
+        'A="\n',
+        "cat ",
+    ),
+    *(
+        "a,password\n",
+        "a,password,",
+        "pw=hunter{}x ",
+        "password Summer{} ",
+        "A{}=b\n",
+        "cat .env <<A{}\n",
+    ),
+    *(
+        ";",
+        "sudo ",
+        "$ env\n",
+        "$ a",
+        "q",
+        "a1%",
+        "a&1",
+        "'a b",
+        "a,password\nb,hunter22\n",
+        "password  a\n",
+    ),
 ]
 
 
 def report_hostile() -> None:
     def cost(unit: str, size: int) -> float:
-        text = "".join(unit.replace("{}", str(number)) for number in range(10_000, 10_000 + size // len(unit)))
-        return seconds(lambda text: (find_and_redact(text, names_only=True), shows_secrets(text)), [text])
+        text = "".join(
+            unit.replace("{}", str(number)) for number in range(10_000, 10_000 + size // len(unit))
+        )
+        return seconds(
+            lambda text: (find_and_redact(text, names_only=True), shows_secrets(text)), [text]
+        )
 
     costs = {unit: (cost(unit, 25_000), cost(unit, 200_000)) for unit in HOSTILE}
     print("\nTime for eight times the hostile text, worst first (8 is linear, 64 quadratic)")
-    for ratio, unit in sorted(((large / max(small, 1e-3), unit) for unit, (small, large) in costs.items()))[:-6:-1]:
+    for ratio, unit in sorted(
+        ((large / max(small, 1e-3), unit) for unit, (small, large) in costs.items())
+    )[:-6:-1]:
         print(f"{ratio:7.1f}  {unit!r}, {costs[unit][1]:.2f} s")
 
 
@@ -193,7 +270,9 @@ def texts_in(content: object) -> Iterator[str]:
     elif isinstance(content, dict) and "input" in content:
         yield normalize("\n".join(strings([content.get("name"), content["input"]])))
     elif isinstance(content, dict):
-        yield from texts_in([content.get(key) for key in ("message", "content", "text", "thinking")])
+        yield from texts_in(
+            [content.get(key) for key in ("message", "content", "text", "thinking")]
+        )
 
 
 def parse(line: bytes) -> object:
@@ -204,33 +283,54 @@ def parse(line: bytes) -> object:
 
 
 def report_real(folder: Path, show_spans: bool) -> None:
-    lines = [line for path in sorted(folder.glob("projects/**/*.jsonl")) for line in path.read_bytes().splitlines()]
-    texts = [path.read_text(encoding="utf-8", errors="replace") for path in sorted(folder.glob("projects/**/*.md"))]
+    lines = [
+        line
+        for path in sorted(folder.glob("projects/**/*.jsonl"))
+        for line in path.read_bytes().splitlines()
+    ]
+    texts = [
+        path.read_text(encoding="utf-8", errors="replace")
+        for path in sorted(folder.glob("projects/**/*.md"))
+    ]
     texts += (text for line in lines for text in texts_in(parse(line)))
     redacting = parsing = 0.0
     for part in range(50):  # by turns, so that a busy machine slows both alike
-        redacting += seconds(find_and_redact, texts[len(texts) * part // 50 : len(texts) * (part + 1) // 50])
+        redacting += seconds(
+            find_and_redact, texts[len(texts) * part // 50 : len(texts) * (part + 1) // 50]
+        )
         parsing += seconds(parse, lines[len(lines) * part // 50 : len(lines) * (part + 1) // 50])
     print(f"\n{len(texts)} texts of {sum(map(len, texts)) / 1e6:.1f} million characters")
     print(f"{redacting / parsing:.2f} times the CPU time of json.loads on the transcripts' lines")
-    found = [(text, secret) for text in texts for secret in find_and_redact(text, by_person=False)[1]]
+    found = [
+        (text, secret) for text in texts for secret in find_and_redact(text, by_person=False)[1]
+    ]
     masked = [text for text, secret in found if secret.kind == "looks generated"]
     print(f"{len(found) - len(masked)} labelled values, each counted once in a text")
-    print(f"{len(masked)} masked values, in {len(set(map(id, masked))) / len(texts):.2%} of the texts")
+    print(
+        f"{len(masked)} masked values, in {len(set(map(id, masked))) / len(texts):.2%} of the texts"
+    )
     if show_spans:
         leads = {secret: text[: text.find(secret.value)][-40:] for text, secret in found}
-        for secret, count in sorted(Counter(secret for _, secret in found).items(), key=lambda item: item[0].kind):
-            print(f"{count:5} {secret.kind:>20} {' *'[secret.spreads]} {leads[secret]!r:>46}  {secret.value[:60]!r}")
+        for secret, count in sorted(
+            Counter(secret for _, secret in found).items(), key=lambda item: item[0].kind
+        ):
+            print(
+                f"{count:5} {secret.kind:>20} {' *'[secret.spreads]} {leads[secret]!r:>46}  {secret.value[:60]!r}"
+            )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("folder", nargs="?", type=Path, metavar="CLAUDE_FOLDER")
     parser.add_argument("--forms", type=Path, action="append", default=[], metavar="FILE")
     parser.add_argument("--hostile", action="store_true")
     parser.add_argument("--spans", action="store_true", help="a star marks a value that spreads")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--repeats", type=int, default=50, help="secrets for each form and alphabet")
+    parser.add_argument(
+        "--repeats", type=int, default=50, help="secrets for each form and alphabet"
+    )
     arguments = parser.parse_args()
     if arguments.folder:  # first, while redaction's caches are empty
         report_real(arguments.folder, arguments.spans)

@@ -6,7 +6,9 @@ import string
 import uuid
 
 LATER = "\n\n(another message)\n\n"
-_WORDS = "granite willow falcon ember tundra orchid canyon biscuit marble sparrow nutmeg velvet".split()
+_WORDS = (
+    "granite willow falcon ember tundra orchid canyon biscuit marble sparrow nutmeg velvet".split()
+)
 _LOWER = string.ascii_lowercase + string.digits
 
 # The kind of value, and the text around it.
@@ -89,7 +91,9 @@ def forms(seed: int) -> list[tuple[str, str, str]]:
             "chosen": f"{words}{rng.randrange(100, 9999)}{rng.choice(['', '', '!'])}",
             "hex": rng.randbytes(16).hex(),
             "lower": drawn(_LOWER, 26),
-            "punctuation": drawn(string.ascii_letters + string.digits + "!#$%&()*+,-./:;<=>?@[]^_{|}~", 64),
+            "punctuation": drawn(
+                string.ascii_letters + string.digits + "!#$%&()*+,-./:;<=>?@[]^_{|}~", 64
+            ),
             "random": mixed,
             "tagged hex": f"{drawn(string.ascii_lowercase, 4)}_{rng.randbytes(20).hex()}",
             "tagged lower": f"{drawn(string.ascii_lowercase, 3)}-{drawn(_LOWER, 32)}",
@@ -99,4 +103,7 @@ def forms(seed: int) -> list[tuple[str, str, str]]:
         }
 
     secrets = [values()[kind] for kind, _ in _FORMS]
-    return [(repr(form), form.replace("§", secret), secret) for (_, form), secret in zip(_FORMS, secrets, strict=True)]
+    return [
+        (repr(form), form.replace("§", secret), secret)
+        for (_, form), secret in zip(_FORMS, secrets, strict=True)
+    ]

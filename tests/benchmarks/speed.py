@@ -66,8 +66,16 @@ def run(command, env=None):
 
 
 def environment(claude, data):
-    clean = {name: value for name, value in os.environ.items() if not name.startswith(("CLAUDE", "KLODMEM_"))}
-    return clean | {"HOME": str(data.parent), "CLAUDE_CONFIG_DIR": str(claude), "KLODMEM_HOME": str(data)}
+    clean = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("CLAUDE", "KLODMEM_"))
+    }
+    return clean | {
+        "HOME": str(data.parent),
+        "CLAUDE_CONFIG_DIR": str(claude),
+        "KLODMEM_HOME": str(data),
+    }
 
 
 def memory(pid, field):
@@ -83,20 +91,29 @@ def cpu_seconds(pid):
 
 def build(env, *, archive=True):
     """Wall time, and the peak memory of the largest process, workers included."""
-    wrapper = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=2);"
+    wrapper = (
+        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=2);"
+    )
     wrapper += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
     shutil.rmtree(env["KLODMEM_HOME"], ignore_errors=True)
     if not archive:
         run([*KLODMEM, "archive", "off"], env)
     started = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", wrapper, *KLODMEM, "index"], env=env, capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", wrapper, *KLODMEM, "index"], env=env, capture_output=True, check=True
+    )
     return time.perf_counter() - started, int(done.stdout) / 1024
 
 
 def line(text):
     message = {"role": "user", "content": text}
     stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    return json.dumps({"type": "user", "uuid": str(uuid.uuid4()), "timestamp": stamp, "message": message}) + "\n"
+    return (
+        json.dumps(
+            {"type": "user", "uuid": str(uuid.uuid4()), "timestamp": stamp, "message": message}
+        )
+        + "\n"
+    )
 
 
 def append(path, text):
@@ -111,21 +128,36 @@ def measure_history(claude, scratch, questions, *, writable):
     print(f"\n| {size / 1e6:,.0f} MB | klodmem | baseline | ratio |\n|---|---|---|---|")
     measure_build(claude, env, rounds=3 if size < 1e9 else 1)
     report("Index; transcripts", (data / "index.db").stat().st_size / 1e6, size / 1e6, "MB")
-    report("Archive; transcripts", sum(p.stat().st_size for p in (data / "archive").rglob("*")) / 1e6, size / 1e6, "MB")
+    report(
+        "Archive; transcripts",
+        sum(p.stat().st_size for p in (data / "archive").rglob("*")) / 1e6,
+        size / 1e6,
+        "MB",
+    )
 
     with closing(sqlite3.connect(data / "index.db")) as db:
         plain = PlainIndex(
-            scratch / "plain.db", (schema.from_body(b) for (b,) in db.execute("SELECT body FROM history"))
+            scratch / "plain.db",
+            (schema.from_body(b) for (b,) in db.execute("SELECT body FROM history")),
         )
     asked = [question.query for question in questions]
     with two_windows(env) as window:
-        compare("Search", "plain FTS5", [(timed(window.history, q), timed(plain.search, q)) for q in asked])
+        compare(
+            "Search",
+            "plain FTS5",
+            [(timed(window.history, q), timed(plain.search, q)) for q in asked],
+        )
         reworded = [(q.query, list(q.also)) for q in questions if q.also]
-        pairs = [(timed(window.history, query, also=also), timed(window.history, query)) for query, also in reworded]
+        pairs = [
+            (timed(window.history, query, also=also), timed(window.history, query))
+            for query, also in reworded
+        ]
         if pairs:
             compare("With rewordings", "the question alone", pairs)
         if writable:
-            report("Write to found in another window, p95", 1000 * freshness(claude, window), unit="ms")
+            report(
+                "Write to found in another window, p95", 1000 * freshness(claude, window), unit="ms"
+            )
     if not writable:
         measure_hook(data, env)
     (scratch / "plain.db").unlink()
@@ -134,7 +166,9 @@ def measure_history(claude, scratch, questions, *, writable):
         waits = []
         while len(waits) < len(asked):
             started = time.perf_counter()
-            if not re.search("Still indexing|is writing to the index", first.history(asked[len(waits)])):
+            if not re.search(
+                "Still indexing|is writing to the index", first.history(asked[len(waits)])
+            ):
                 break
             waits.append(time.perf_counter() - started)
         if len(waits) > 1:
@@ -150,7 +184,10 @@ def measure_build(claude, env, rounds):
         parses.append(run([*BASELINES, "parse", claude / "projects"]))
         plain.append(build(env, archive=False))
         archiving.append(build(env))
-    for figure, builds in (("Full build, archive off", plain), ("Full build and archive", archiving)):
+    for figure, builds in (
+        ("Full build, archive off", plain),
+        ("Full build and archive", archiving),
+    ):
         seconds = statistics.median(seconds for seconds, _ in builds)
         report(f"{figure}; json.loads on each line", seconds, statistics.median(parses))
     report("Peak memory of any process", max(peak for _, peak in plain + archiving), unit="MB")
@@ -159,7 +196,9 @@ def measure_build(claude, env, rounds):
 def compare(figure, baseline, pairs):
     ours, theirs = zip(*pairs, strict=True)
     for name, percentile in (("p50", statistics.median), ("p95", p95)):
-        report(f"{figure} {name}; {baseline}", 1000 * percentile(ours), 1000 * percentile(theirs), "ms")
+        report(
+            f"{figure} {name}; {baseline}", 1000 * percentile(ours), 1000 * percentile(theirs), "ms"
+        )
 
 
 @contextmanager
@@ -179,11 +218,29 @@ def measure_hook(data, env):
         errors = [schema.from_body(body) for id, body in rows if rowids.form_of(id) is Form.ERROR]
     pairs = []
     for number, error in enumerate(errors[:: len(errors) // 80 + 1]):
-        event = {"hook_event_name": "PostToolUseFailure", "session_id": str(number), "tool_name": "Bash"}
+        event = {
+            "hook_event_name": "PostToolUseFailure",
+            "session_id": str(number),
+            "tool_name": "Bash",
+        }
         event |= {"tool_input": {"command": "make"}}
         options = {"env": env, "stdout": subprocess.DEVNULL}
-        hook = timed(subprocess.run, [*KLODMEM, "hook"], input=json.dumps(event | {"error": error}).encode(), **options)
-        pairs.append((hook, timed(subprocess.run, [*KLODMEM, "search", "--", error.split("\n")[-1][:200]], **options)))
+        hook = timed(
+            subprocess.run,
+            [*KLODMEM, "hook"],
+            input=json.dumps(event | {"error": error}).encode(),
+            **options,
+        )
+        pairs.append(
+            (
+                hook,
+                timed(
+                    subprocess.run,
+                    [*KLODMEM, "search", "--", error.split("\n")[-1][:200]],
+                    **options,
+                ),
+            )
+        )
     if pairs:
         compare("`klodmem hook`", "`klodmem search`", pairs)
 
@@ -199,10 +256,17 @@ def measure_growth(scratch):
     with two_windows(environments[0]) as large, two_windows(environments[1]) as small:
         project = re.search(r"Projects: ([^\s,]+)", small.history())[1]
         filters = [{"project": project}, {"role": "user"}, {"kind": "error"}, {"group": "session"}]
-        filters += [{"since": "2026-04-01"}, {"until": "2026-04-01"}, {"since": "2027-01-01"}]  # the last finds nothing
+        filters += [
+            {"since": "2026-04-01"},
+            {"until": "2026-04-01"},
+            {"since": "2027-01-01"},
+        ]  # the last finds nothing
         for arguments in ({}, *filters, {"order": "newest"}, {"order": "oldest"}, {"offset": 500}):
             words = ["test", "file", "error", "config", "function"] * 3
-            pairs = [[timed(server.history, word, **arguments) for server in (large, small)] for word in words]
+            pairs = [
+                [timed(server.history, word, **arguments) for server in (large, small)]
+                for word in words
+            ]
             medians = (1000 * statistics.median(seconds) for seconds in zip(*pairs, strict=True))
             report(json.dumps(arguments), *medians, "ms")
 
@@ -232,8 +296,16 @@ def idle(server, env):
     with Client([*BASELINES, "serve"], env=env) as empty:
         before = cpu_seconds(server.process.pid)
         time.sleep(60)
-        report("Idle server, share of a core", (cpu_seconds(server.process.pid) - before) / 0.6, unit="%")
-        report("Idle server's memory; empty server", *(memory(c.process.pid, "VmRSS") for c in (server, empty)), "MB")
+        report(
+            "Idle server, share of a core",
+            (cpu_seconds(server.process.pid) - before) / 0.6,
+            unit="%",
+        )
+        report(
+            "Idle server's memory; empty server",
+            *(memory(c.process.pid, "VmRSS") for c in (server, empty)),
+            "MB",
+        )
 
 
 def measure_fixed(scratch):
@@ -251,10 +323,18 @@ def measure_fixed(scratch):
     report("Start to handshake; empty server", *map(statistics.median, zip(*pairs, strict=True)))
     asked = [query for _, query in queries(scratch / "many", 15)]
     pairs = [
-        (run([*KLODMEM, "search", "--", query], env), run([sys.executable, "-c", "import mcp"])) for query in asked
+        (run([*KLODMEM, "search", "--", query], env), run([sys.executable, "-c", "import mcp"]))
+        for query in asked
     ]
-    report("`klodmem search`, 5,000 files; importing mcp", *map(statistics.median, zip(*pairs, strict=True)))
-    report("Append to a 1 GB transcript; to one of 1 MB", *(append_cost(scratch, size) for size in (1000, 1)), "ms")
+    report(
+        "`klodmem search`, 5,000 files; importing mcp",
+        *map(statistics.median, zip(*pairs, strict=True)),
+    )
+    report(
+        "Append to a 1 GB transcript; to one of 1 MB",
+        *(append_cost(scratch, size) for size in (1000, 1)),
+        "ms",
+    )
     report("Scan of 200,000 vectors; bare matrix product", *vector_scan(scratch), "ms")
 
 
@@ -280,7 +360,9 @@ def vector_scan(scratch):
     places = Places(environment(scratch, scratch / "vectors"))
     with Database(places).connect() as db:
         db.execute("BEGIN")
-        db.executemany("INSERT INTO vectors VALUES (NULL, 1, 'history', ?, ?)", enumerate(map(bytes, matrix)))
+        db.executemany(
+            "INSERT INTO vectors VALUES (NULL, 1, 'history', ?, ?)", enumerate(map(bytes, matrix))
+        )
         db.commit()
         table, snapshot, query = VectorTable(1, "history"), Snapshot(db), matrix[7]
         scan = lambda: next(table.nearest(snapshot, query.tobytes(), 0))  # noqa: E731
@@ -300,11 +382,17 @@ def made_up_questions(claude):
 
 
 def main():
-    compileall.compile_dir(Path(klodmem.__file__).parent, quiet=1)  # as an install does, and `mcp` has had done
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    compileall.compile_dir(
+        Path(klodmem.__file__).parent, quiet=1
+    )  # as an install does, and `mcp` has had done
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--megabytes", type=float, nargs="*", default=[])
     parser.add_argument("--folder", type=Path)
-    parser.add_argument("--questions", nargs="+", default=[], help="as for `klodmem eval`; else they are made up")
+    parser.add_argument(
+        "--questions", nargs="+", default=[], help="as for `klodmem eval`; else they are made up"
+    )
     parser.add_argument("--grow", type=float, metavar="MEGABYTES")
     parser.add_argument("--growth", action="store_true")
     parser.add_argument("--fixed", action="store_true")

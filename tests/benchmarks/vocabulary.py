@@ -15,13 +15,26 @@ def _split(text, separator=None):
 
 
 # The commonest function words, per thousand words of prose. The rest trail off by rank.
-_FREQUENT = {"the": 50, "to": 17, "and": 15, "a": 14, "is": 10, "in": 9, "for": 9, "with": 8, "I": 8, "it": 7}
+_FREQUENT = {
+    "the": 50,
+    "to": 17,
+    "and": 15,
+    "a": 14,
+    "is": 10,
+    "in": 9,
+    "for": 9,
+    "with": 8,
+    "I": 8,
+    "it": 7,
+}
 _OTHERS = _split("""
 me let now that on you of this all from no what not be are as but so we can if by at or will was have
 should when only then there which has into also do they your each one more just an before after both
 it's how why any than would does here still because about these where some other been could don't
 """)
-FUNCTION_WORDS = _FREQUENT | {word: max(1, round(60 / (rank + 7))) for rank, word in enumerate(_OTHERS)}
+FUNCTION_WORDS = _FREQUENT | {
+    word: max(1, round(60 / (rank + 7))) for rank, word in enumerate(_OTHERS)
+}
 
 COMMON_WORDS = _split("""
 test file name error type data line value code run use new add check path user list set get time string
@@ -47,7 +60,11 @@ define return skip ignore wait try stop reset clean refresh sync fetch push pull
 large small long short slow fast high low public private internal shared unused optional complete ready
 """)
 
-_SYLLABLES = [onset + vowel for onset in _split("b c d f g h j k l m n p r s t v w z st tr ch pl") for vowel in "aeiou"]
+_SYLLABLES = [
+    onset + vowel
+    for onset in _split("b c d f g h j k l m n p r s t v w z st tr ch pl")
+    for vowel in "aeiou"
+]
 _CODAS = "nrltmdkxp"
 _SUFFIXES = ("", "", "", "", "s", "s", "ed", "ing")
 _FOREIGN = ["é", "ü", "ñ", "ø"]
@@ -77,7 +94,14 @@ go test ./$w/... -run $T|ls -la $w/$w|echo "$P";|git show $h --stat|cat $w/$w.$x
 """, "|")  # fmt: skip
 _PROSE = [
     *["$P $P.", "$P, $P.", "$P $P $P.", "$P: $P.", "$P $P.\n\n", "$P ($P)."],
-    *["$P `$i` $P.", "$P `$w.$x` $f $n $w.", "$P — $P.", "\n- **$W $w**: $P", "\n- `$i()` $P", "$P?"],
+    *[
+        "$P `$i` $P.",
+        "$P `$w.$x` $f $n $w.",
+        "$P — $P.",
+        "\n- **$W $w**: $P",
+        "\n- `$i()` $P",
+        "$P?",
+    ],
     *["\n\n## $W $w\n", "$P `$w/$w/$w`.", "\n$n. $P", "\n| `$c` | $n | $w-$w |", "$P → `$T.$w`."],
 ]
 
@@ -134,7 +158,9 @@ class Writer:
         own = random.Random(project)
         self.project_words = [word_at(_rank(own.random(), 400)) for _ in range(300)]
         self.session_words = [word_at(_rank(rng.random(), 300)) for _ in range(60)]
-        self.root = f"/home/dev/{word_at(own.randrange(1000, 9000))}/{word_at(own.randrange(9000, 10**5))}"
+        self.root = (
+            f"/home/dev/{word_at(own.randrange(1000, 9000))}/{word_at(own.randrange(9000, 10**5))}"
+        )
         self.extensions = [own.choice(["py", "ts", "go", "rs", "js"])] * 4 + ["md", "json"]
         self.names = {"c": [], "s": [], "T": [], "p": []}
         self.used = []
@@ -157,7 +183,9 @@ class Writer:
     def phrase(self):
         draw, word, glue = self.random, self.word, _FUNCTION_DRAWS
         count = 3 + int(draw() * 5)
-        return " ".join([glue[int(draw() * len(glue))] if draw() < 0.35 else word() for _ in range(count)])
+        return " ".join(
+            [glue[int(draw() * len(glue))] if draw() < 0.35 else word() for _ in range(count)]
+        )
 
     def name(self, kind):
         """An identifier or a path: usually one that the session has used lately."""
@@ -207,7 +235,9 @@ class Writer:
                 shape = shapes[int(draw() * len(shapes))]
             else:
                 shape = templates[int(draw() * len(templates))]
-            line = "".join([literal + (word() if kind == "w" else slot(kind)) for literal, kind in shape])
+            line = "".join(
+                [literal + (word() if kind == "w" else slot(kind)) for literal, kind in shape]
+            )
             # Code and logs also repeat themselves in longer runs than a word.
             if style != "prose" and len(lines) > 2 and draw() < 0.2:
                 line = lines[int(draw() * len(lines))]

@@ -42,7 +42,9 @@ class Visit:
 
     def style_of(self, text):
         """Where it is last on the screen."""
-        return [segment.style for strip in self.strips for segment in strip if text in segment.text][-1]
+        return [
+            segment.style for strip in self.strips for segment in strip if text in segment.text
+        ][-1]
 
     async def until(self, condition):
         deadline = time.monotonic() + 30
@@ -70,7 +72,11 @@ def browse(home, steps, query="", size=(80, 24), finder=None):
 
 def test_it_opens_on_this_project_and_follows_the_keys(home):
     older, newer, other = home.session(), home.session(days=1), home.session("site", days=2)
-    quokka, _, elsewhere = older.user("Feed the quokka"), newer.user("Wash the wombat"), other.user("A second quokka")
+    quokka, _, elsewhere = (
+        older.user("Feed the quokka"),
+        newer.user("Wash the wombat"),
+        other.user("A second quokka"),
+    )
     note = home.memory("diet", "A quokka eats leaves.")
 
     async def steps(visit):
@@ -79,10 +85,14 @@ def test_it_opens_on_this_project_and_follows_the_keys(home):
         assert visit.refs == [quokka]
         await visit.press("ctrl+t")
         assert sorted(visit.refs) == sorted([quokka, elsewhere])
-        await visit.until(lambda: all(key in visit.screen for key in ("Resume", "Copy ref", "Export", "Back")))
+        await visit.until(
+            lambda: all(key in visit.screen for key in ("Resume", "Copy ref", "Export", "Back"))
+        )
         await visit.press("tab")
         assert visit.refs[0].startswith(str(note))
-        await visit.until(lambda: "A quokka eats leaves." in visit.preview and "Resume" not in visit.screen)
+        await visit.until(
+            lambda: "A quokka eats leaves." in visit.preview and "Resume" not in visit.screen
+        )
         await visit.pilot.click(Reader)
         await visit.press("enter")
         await visit.until(lambda: visit.screen.count("eats leaves") == 1)  # the list has made way
@@ -97,9 +107,13 @@ def test_the_preview_lights_matches_and_shows_edits_as_diffs(home):
     s.edit("zoo.py", "nap = 9", "nap = 1")
 
     async def steps(visit):
-        await visit.until(lambda: "▌ The quokka sleeps." in visit.screen and "+ nap = 1" in visit.screen)
+        await visit.until(
+            lambda: "▌ The quokka sleeps." in visit.screen and "+ nap = 1" in visit.screen
+        )
         assert visit.style_of("quokka").underline and not visit.style_of("sleeps").underline
-        added, removed = (visit.style_of(line).color.get_truecolor() for line in ("+ nap = 1", "- nap = 9"))
+        added, removed = (
+            visit.style_of(line).color.get_truecolor() for line in ("+ nap = 1", "- nap = 9")
+        )
         assert added.green > added.red and removed.red > removed.green
         assert "Why so slow?" in visit.preview and f"klodmem show {s.handle}:2" in visit.preview
 
@@ -149,7 +163,9 @@ def test_copy_export_and_resume(home):
 
     assert browse(home, steps, "quokka").command == ("claude", "--resume", s.id)
     assert exported.read_text() == "mine"
-    assert "Count the quokka" in exported.with_stem(f"session-{s.handle}-2").read_text(encoding="utf-8")
+    assert "Count the quokka" in exported.with_stem(f"session-{s.handle}-2").read_text(
+        encoding="utf-8"
+    )
 
 
 def test_typing_goes_on_during_a_search_and_enter_waits_for_its_list(home):
@@ -189,7 +205,10 @@ def test_the_list_grows_at_its_end_and_reading_shows_more(home):
         await visit.press("ctrl+o")
         await visit.until(lambda: "Step 0." in visit.preview and "Task 1" not in visit.screen)
         await visit.press("escape", *["down"] * 22)
-        assert visit.refs == [s.handle for s in sessions[:30]] and visit.app.rows.selected.ref == sessions[22].handle
+        assert (
+            visit.refs == [s.handle for s in sessions[:30]]
+            and visit.app.rows.selected.ref == sessions[22].handle
+        )
 
     browse(home, steps)
 
@@ -227,7 +246,9 @@ def test_trouble_is_said_on_the_screen(home):
 
 def test_it_says_what_it_needs(home):
     assert "klodmem search" in home.run("browse", status=2)
-    without = "import sys; sys.modules['textual'] = None; from klodmem._front.cli import main; main()"
+    without = (
+        "import sys; sys.modules['textual'] = None; from klodmem._front.cli import main; main()"
+    )
     done = subprocess.run([sys.executable, "-c", without, "browse"], capture_output=True, text=True)
     assert done.returncode == 2 and "klodmem[browse]" in done.stderr
 
@@ -255,10 +276,14 @@ def test_in_a_real_terminal_from_the_first_build_to_the_agent(home):
             output.extend(os.read(keyboard, 65536))
         return text in re.sub(r"\x1b\[[\d;]*m", "", output.decode(errors="replace"))
 
-    with subprocess.Popen([*KLODMEM, "browse"], stdin=screen, stdout=screen, stderr=screen, env=env) as process:
+    with subprocess.Popen(
+        [*KLODMEM, "browse"], stdin=screen, stdout=screen, stderr=screen, env=env
+    ) as process:
         try:
             eventually(lambda: shows("Zoo duty"), 90)
-            os.write(keyboard, b"\x14n1999 ")  # Ctrl+T, and a word from the end of the large sessions
+            os.write(
+                keyboard, b"\x14n1999 "
+            )  # Ctrl+T, and a word from the end of the large sessions
             eventually(lambda: shows("filler n1999 w"), 90)
             os.write(keyboard, b"\x15quok\r")  # Ctrl+U first
             eventually(lambda: shows(f"agent: --resume {s.id}"))

@@ -24,10 +24,17 @@ def test_search_gives_both_corpora_with_the_promised_keys(home):
     home.session().user("a quokka")
     home.memory("n", "a quokka")
     common = {"ref", "source", "path", "line", "project", "timestamp", "snippet"}
-    hits = {hit["source"]: hit for hit in home.json("search", "quokka", "--project", "-code-app")["hits"]}
+    hits = {
+        hit["source"]: hit
+        for hit in home.json("search", "quokka", "--project", "-code-app")["hits"]
+    }
     assert common | {"session", "role", "kind"} <= hits["history"].keys()
     assert common | {"name", "type", "description", "heading"} <= hits["memory"].keys()
-    assert [len(home.found("quokka", flag)) for flag in ("--memory", "--history", "--limit=1")] == [1, 1, 1]
+    assert [len(home.found("quokka", flag)) for flag in ("--memory", "--history", "--limit=1")] == [
+        1,
+        1,
+        1,
+    ]
     assert home.found("-", stdin="Error:\n quokka") == home.found("--", "--quokka")
 
 
@@ -52,8 +59,12 @@ def test_sessions_and_projects(home):
     s.user("Add a quokka")
     home.memory("n", "x", project="site")
     for _ in home.rebuilt_too():
-        assert [(o["ref"], o["title"]) for o in home.json("sessions")["sessions"]] == [(s.handle, "Add a quokka")]
-        assert {(p["slug"], p["sessions"], p["notes"]) for p in home.json("projects")["projects"]} == {
+        assert [(o["ref"], o["title"]) for o in home.json("sessions")["sessions"]] == [
+            (s.handle, "Add a quokka")
+        ]
+        assert {
+            (p["slug"], p["sessions"], p["notes"]) for p in home.json("projects")["projects"]
+        } == {
             ("-code-app", 1, 0),
             ("-code-site", 0, 1),
         }
@@ -72,7 +83,10 @@ def test_resume_reaches_any_folder_safely(home, name):
     env = {**os.environ, "PATH": f"{home.path / 'bin'}:{os.environ['PATH']}"}
     command = home.run("resume", ref, "--print")
     assert command.strip().isprintable()
-    for resume in (lambda: subprocess.run(["sh", "-c", command], env=env), lambda: home.run("resume", ref, env=env)):
+    for resume in (
+        lambda: subprocess.run(["sh", "-c", command], env=env),
+        lambda: home.run("resume", ref, env=env),
+    ):
         resume()
         assert (folder / "here").read_text() == f"--resume {s.id}\n"
         (folder / "here").unlink()
@@ -96,7 +110,10 @@ def test_what_is_no_command_is_searched_for_or_gets_one_line(home):
 
 def test_help_starts_with_the_everyday_commands(home):
     listed = re.findall(r"(?m)^    ([a-z]+) ", home.run("help"))
-    assert listed[:3] == ["search", "browse", "sessions"] and {*listed} == {"help", *(c.name for c in commands())}
+    assert listed[:3] == ["search", "browse", "sessions"] and {*listed} == {
+        "help",
+        *(c.name for c in commands()),
+    }
     assert "--agent" in home.run("help", "sessions") == home.run("sessions", "-h")
 
 
@@ -109,7 +126,11 @@ def dated(home, days_ago, text):
 
 @pytest.mark.slow
 def test_a_time_alone_lists_the_sessions_of_that_time(home):
-    old, recent, last = dated(home, 20, "Not yesterday"), dated(home, 3, "Feed it"), dated(home, 1, "Wash it")
+    old, recent, last = (
+        dated(home, 20, "Not yesterday"),
+        dated(home, 3, "Feed it"),
+        dated(home, 1, "Wash it"),
+    )
 
     def listed(*arguments):
         return [session["ref"] for session in home.json("sessions", *arguments)["sessions"]]
@@ -158,7 +179,13 @@ def test_escapes_in_names_reach_no_pipe(home):
     s.user("quokka", gitBranch="b\x1b]0;x\x07")
     s.edit("c\x1b[2J.py", "a", "b")
     note = home.memory_file("n\x1b[31m\x9b.md", "quokka")
-    for command in (["search", "quokka"], ["show", note], ["show", s.handle], ["projects"], ["status"]):
+    for command in (
+        ["search", "quokka"],
+        ["show", note],
+        ["show", s.handle],
+        ["projects"],
+        ["status"],
+    ):
         assert home.run(*command).replace("\n", "").isprintable()
 
 
@@ -181,7 +208,9 @@ def test_resume_follows_a_session_that_went_on(home):
     assert later.id in home.run("resume", ref, "--print")
 
 
-@pytest.mark.parametrize(("place", "is_seen_first"), [("shop-fix", True), ("shop/.claude/worktrees/fix", False)])
+@pytest.mark.parametrize(
+    ("place", "is_seen_first"), [("shop-fix", True), ("shop/.claude/worktrees/fix", False)]
+)
 def test_resume_of_a_removed_worktree_is_in_the_repository(home, place, is_seen_first):
     repository = home.write("shop/.git/worktrees/fix/commondir", "../..\n").parents[3]
     worktree = home.write(f"{place}/.git", f"gitdir: {repository / '.git/worktrees/fix'}\n").parent
@@ -200,13 +229,20 @@ def test_resume_runs_another_agent_in_its_own_folder(home):
         {"type": "session_meta", "payload": {"id": session, "cwd": str(home.path)}},
         {"type": "event_msg", "payload": {"type": "user_message", "message": "Feed the quokka"}},
     ]
-    lines = "".join(json.dumps({"timestamp": "2026-03-03T12:00:00Z", **record}) + "\n" for record in records)
+    lines = "".join(
+        json.dumps({"timestamp": "2026-03-03T12:00:00Z", **record}) + "\n" for record in records
+    )
     home.write(f"other/sessions/2026/03/03/rollout-2026-03-03T12-00-00-{session}.jsonl", lines)
     home.configure(agents=["codex"], extra_roots=["~/other"])
     home.write("bin/codex", '#!/bin/sh\necho "$CODEX_HOME $@"\n').chmod(0o755)
     env = {**os.environ, "PATH": f"{home.path / 'bin'}:{os.environ['PATH']}"}
-    assert home.run("resume", "quokka", "--", "-m", "x", env=env) == f"{home.path / 'other'} resume {session} -m x\n"
-    assert not home.found("quokka", "--agent", "claude") and home.found("quokka", "--agent", "codex")
+    assert (
+        home.run("resume", "quokka", "--", "-m", "x", env=env)
+        == f"{home.path / 'other'} resume {session} -m x\n"
+    )
+    assert not home.found("quokka", "--agent", "claude") and home.found(
+        "quokka", "--agent", "codex"
+    )
 
 
 def test_the_go_flags(home):
@@ -262,7 +298,11 @@ def test_doctor_finds_and_gives_fixes(home):
     home.write(".claude.json", json.dumps({"mcpServers": {"klodmem": {"command": "klodmem"}}}))
     assert home.json("doctor")["ok"]
     home.configure('[[embedders]]\nname = "absent"', notes=["~/missing"])
-    failed = {finding["check"] for finding in home.json("doctor")["findings"] if finding["level"] == "fail"}
+    failed = {
+        finding["check"]
+        for finding in home.json("doctor")["findings"]
+        if finding["level"] == "fail"
+    }
     assert failed == {"roots", "stages"}
 
 
@@ -282,7 +322,11 @@ def test_guard_stops_an_index_and_lines_of_notes(home):
     home.write("repo/a b.py", f"x = 1\n# {line}\n")
     home.write("repo/cache.bin", home.index.read_bytes())
     said = stage_and_guard(1)
-    assert f"a b.py:2 is a line of {note}" in said and "cache.bin is a klodmem index" in said and line not in said
+    assert (
+        f"a b.py:2 is a line of {note}" in said
+        and "cache.bin is a klodmem index" in said
+        and line not in said
+    )
 
 
 def test_eval_scores_through_the_search_path(home):
@@ -301,7 +345,9 @@ def test_eval_scores_through_the_search_path(home):
     report = home.json("eval", path, "--misses")
     scores = report["scores"]["keyword"]["all"]
     assert [scores[name]["value"] for name in ("hit@1", "hit@5", "mrr")] == [0.5, 0.75, 0.625]
-    assert (scores["hit@1"]["low"], scores["hit@1"]["high"]) == pytest.approx((0.15, 0.85), abs=0.001)
+    assert (scores["hit@1"]["low"], scores["hit@1"]["high"]) == pytest.approx(
+        (0.15, 0.85), abs=0.001
+    )
     assert [miss["query"] for miss in report["misses"]] == ["zebra"]
     assert "0.75 (0.30–0.95)" in home.run("eval", path)
 
@@ -326,11 +372,15 @@ def test_a_console_that_is_not_utf8(home):
 @posix
 def test_a_closed_pipe_and_ctrl_c_are_quiet(home):
     home.session().user("quokka")
-    with subprocess.Popen([*KLODMEM, "search", "quokka"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*KLODMEM, "search", "quokka"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
     home.session().fill(20)
-    with subprocess.Popen([*KLODMEM, "index"], stderr=subprocess.PIPE, start_new_session=True) as process:
+    with subprocess.Popen(
+        [*KLODMEM, "index"], stderr=subprocess.PIPE, start_new_session=True
+    ) as process:
         eventually(lambda: home.index.with_name("index.db-wal").exists())
         os.killpg(process.pid, signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == (b"klodmem: interrupted\n", 130)

@@ -5,7 +5,7 @@ import random
 import pytest
 from markdown_it import MarkdownIt
 
-from klodmem._answers.results import Message
+from klodmem._answers.results import ShownMessage
 from klodmem._front.render.export import contained, export
 from klodmem._model import Caller, Form
 from tests.support import mostly_slow
@@ -14,11 +14,70 @@ PARSERS = [MarkdownIt("commonmark"), MarkdownIt("commonmark").enable("table")]
 for each in PARSERS:
     each.validateLink = lambda _: True  # as the specification has it
 
-MARGINS = [""] * 8 + [" ", "  ", "   ", "    ", "      ", "\t", "- ", "  - ", "1. ", "10) ", "> ", ">", "> - ", "* "]
+MARGINS = [""] * 8 + [
+    " ",
+    "  ",
+    "   ",
+    "    ",
+    "      ",
+    "\t",
+    "- ",
+    "  - ",
+    "1. ",
+    "10) ",
+    "> ",
+    ">",
+    "> - ",
+    "* ",
+]
 PIECES = [
-    *("```", "````", "~~~", "```py", "~~~ a`b", '```"', "``` ", "`", "``", "\\", "\\`", "|", "|-|-|", "\r", "\x0c"),
-    *("<b>", "<script>", "<!--", "<?", "<pre>", "`<b>`", "`a|<b>`", "``<b>``", "<http://a.example>", "`x`", "<"),
-    *("# a", "## User · 1", "#", "##\ta", "### a", "---", "===", "-", "=", "***", "", "", "", "word", "more words"),
+    *(
+        "```",
+        "````",
+        "~~~",
+        "```py",
+        "~~~ a`b",
+        '```"',
+        "``` ",
+        "`",
+        "``",
+        "\\",
+        "\\`",
+        "|",
+        "|-|-|",
+        "\r",
+        "\x0c",
+    ),
+    *(
+        "<b>",
+        "<script>",
+        "<!--",
+        "<?",
+        "<pre>",
+        "`<b>`",
+        "`a|<b>`",
+        "``<b>``",
+        "<http://a.example>",
+        "`x`",
+        "<",
+    ),
+    *(
+        "# a",
+        "## User · 1",
+        "#",
+        "##\ta",
+        "### a",
+        "---",
+        "===",
+        "-",
+        "=",
+        "***",
+        "",
+        "",
+        "",
+        "word",
+        "more words",
+    ),
     *(
         "![a](http://a.example)",
         "[a]",
@@ -36,7 +95,11 @@ PIECES = [
 
 
 def top_headings(tokens):
-    opened = [at for at, token in enumerate(tokens) if token.type == "heading_open" and token.tag in ("h1", "h2")]
+    opened = [
+        at
+        for at, token in enumerate(tokens)
+        if token.type == "heading_open" and token.tag in ("h1", "h2")
+    ]
     return [(tokens[at].level, tokens[at + 1].content) for at in opened]
 
 
@@ -48,7 +111,7 @@ def assert_inert(tokens):
 
 
 def assert_contained(text, form):
-    body = contained(Message("a:1", form, 0, text))
+    body = contained(ShownMessage("a:1", form, 0, text))
     for parser in PARSERS:
         references = {}
         tokens = parser.parse(f"## one\n\n{body}\n\n## two\n\nlast", references)
@@ -59,7 +122,9 @@ def assert_contained(text, form):
 
 
 def random_line(chance):
-    return chance.choice(MARGINS) + chance.choice(["", " "]).join(chance.choices(PIECES, k=chance.choice([1, 1, 2, 3])))
+    return chance.choice(MARGINS) + chance.choice(["", " "]).join(
+        chance.choices(PIECES, k=chance.choice([1, 1, 2, 3]))
+    )
 
 
 @pytest.mark.parametrize("seed", mostly_slow(range(8), 1))
@@ -72,7 +137,8 @@ def test_no_message_leaves_its_place(seed):
             if chance.random() < 0.4:  # a block that is nearly or wholly in order
                 margin, fence = chance.choice(MARGINS), chance.choice(["```", "~~~", "````"])
                 lines += [
-                    chance.choice([margin] * 5 + MARGINS[8:11]) + line for line in (fence, random_line(chance), fence)
+                    chance.choice([margin] * 5 + MARGINS[8:11]) + line
+                    for line in (fence, random_line(chance), fence)
                 ]
         body = assert_contained("\n".join(lines), chance.choice([Form.PROMPT, Form.REPLY]))
         left_as_markdown += not body.partition("\n")[0].endswith("```text")
@@ -107,8 +173,13 @@ def test_a_whole_export_has_one_heading_for_each_message(home):
     s.run("cat page.html", "<script>\n## User")
     s.claude("Title\n===")
     s.title("<b>A</b> ![x](y) #")
-    for full, speakers in ((False, ["User", "Claude"]), (True, ["User", "Call", "Output", "Claude"])):
-        document, _ = home.engine().view(lambda view, full=full: export(view, s.handle, full=full), Caller())
+    for full, speakers in (
+        (False, ["User", "Claude"]),
+        (True, ["User", "Call", "Output", "Claude"]),
+    ):
+        document, _ = home.engine().view(
+            lambda view, full=full: export(view, s.handle, full=full), Caller()
+        )
         tokens = PARSERS[0].parse(document)
         assert [text.split()[0] for _, text in top_headings(tokens)[1:]] == speakers
         assert "<h1>&lt;b&gt;A&lt;/b&gt; ![x](y) #</h1>" in PARSERS[0].render(document)

@@ -30,7 +30,10 @@ class Commands:
 
     def found(self, *words):
         """The refs of all that has these very words."""
-        searches = (self.json("search", "--exact", *flags, *words) for flags in (["--group", "none"], ["--memory"]))
+        searches = (
+            self.json("search", "--exact", *flags, *words)
+            for flags in (["--group", "none"], ["--memory"])
+        )
         return sorted({hit["ref"] for answer in searches for hit in answer["hits"]})
 
 

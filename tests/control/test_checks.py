@@ -6,7 +6,11 @@ from tests.support import new_id
 
 
 def findings(cli, check):
-    return [(each["level"], each["text"]) for each in cli.json("doctor")["findings"] if each["check"] == check]
+    return [
+        (each["level"], each["text"])
+        for each in cli.json("doctor")["findings"]
+        if each["check"] == check
+    ]
 
 
 @pytest.fixture
@@ -17,7 +21,10 @@ def codex(home):
         "session_meta": {"id": session, "cwd": "/code/app"},
         "event_msg": {"type": "user_message", "message": "a wombat for Codex"},
     }
-    records = [{"timestamp": "2026-03-03T12:00:00Z", "type": kind, "payload": own} for kind, own in payloads.items()]
+    records = [
+        {"timestamp": "2026-03-03T12:00:00Z", "type": kind, "payload": own}
+        for kind, own in payloads.items()
+    ]
     path = f".codex/sessions/2026/03/03/rollout-2026-03-03T12-00-00-{session}.jsonl"
     return home.write(path, "".join(json.dumps(record) + "\n" for record in records))
 
@@ -32,7 +39,9 @@ def codex(home):
         (False, None, False, "`archive = false`"),
     ],
 )
-def test_status_and_doctor_say_which_case_of_the_archive_applies(home, cli, s, setting, days, is_on, why):
+def test_status_and_doctor_say_which_case_of_the_archive_applies(
+    home, cli, s, setting, days, is_on, why
+):
     if setting is not None:
         cli("archive", "on" if setting else "off")
     home.write(".claude/settings.json", json.dumps({"cleanupPeriodDays": days}))
@@ -41,20 +50,28 @@ def test_status_and_doctor_say_which_case_of_the_archive_applies(home, cli, s, s
     assert (archive["on"], archive["transcripts"]) == (is_on, is_on) and why in archive["why"]
     assert why in cli("status").lower() and why in findings(cli, "archive")[0][1]
     ((level, text),) = findings(cli, "clean-up")
-    assert (level, text.startswith("1 session will be deleted")) == (("ok", False) if is_on else ("warn", True))
+    assert (level, text.startswith("1 session will be deleted")) == (
+        ("ok", False) if is_on else ("warn", True)
+    )
 
 
 def test_a_project_that_chose_its_own_clean_up_is_named(home, cli, s):
     settings = home.write("brief/.claude/settings.json", '{"cleanupPeriodDays": 3}')
     home.session(home.path / "brief").user("a wombat")
     assert cli.json("status")["archive"]["exceptions"] == {str(settings): 1}
-    assert "Not archived: 1 session" in cli("status") and str(settings) in findings(cli, "clean-up")[0][1]
+    assert (
+        "Not archived: 1 session" in cli("status")
+        and str(settings) in findings(cli, "clean-up")[0][1]
+    )
 
 
 def test_claude_desktops_sessions_are_exempt_from_the_clean_up(home, cli):
     root = home.path / "Claude" / "local-agent-mode-sessions" / "a" / "b" / "c" / ".claude"
     home.configure(archive=False, extra_roots=[root])
-    for session, entrypoint in ((home.session(root=root), "cli"), (home.session(), "claude-desktop")):
+    for session, entrypoint in (
+        (home.session(root=root), "cli"),
+        (home.session(), "claude-desktop"),
+    ):
         session.user("a wombat", entrypoint=entrypoint)
         session.age(90)
     assert [level for level, _ in findings(cli, "clean-up")] == ["ok"]
@@ -73,7 +90,10 @@ def test_another_agent_is_offered_once_and_read_only_while_it_is_on(home, cli, s
     home.write(home.data / "config.toml", "# mine\nrecall = false\n")
     assert cli("doctor", status=(0, 1)).count("Codex") == 1 and cli.found("wombat") == []
     listed = {agent["name"]: agent for agent in cli.json("agents")["agents"]}
-    assert {name: agent["read"] for name, agent in listed.items()} == {"claude": True, "codex": False}
+    assert {name: agent["read"] for name, agent in listed.items()} == {
+        "claude": True,
+        "codex": False,
+    }
     assert listed["codex"]["registration"] in cli("agents")
     cli("agents", "on")
     assert cli.found("wombat") and cli.json("status")["agents"] == {"claude": 1, "codex": 1}
@@ -122,10 +142,14 @@ def test_doctor_tells_of_damaged_lines(cli, s):
 
 
 def test_an_agent_that_only_an_extra_root_has_is_no_warning(home, cli, s, codex):
-    home.configure(agents=["codex"], extra_roots=[(home.path / ".codex").rename(home.path / "synced")])
+    home.configure(
+        agents=["codex"], extra_roots=[(home.path / ".codex").rename(home.path / "synced")]
+    )
     assert [level for level, _ in findings(cli, "agents")] == ["ok"]
 
 
 def test_status_counts_a_continued_session_once(cli, s):
-    s.raw(json.dumps({"type": "continued-in", "continuedInSessionId": s.fork().id}).encode() + b"\n")
+    s.raw(
+        json.dumps({"type": "continued-in", "continuedInSessionId": s.fork().id}).encode() + b"\n"
+    )
     assert cli.json("status")["sessions"] == 1

@@ -15,8 +15,15 @@ TRACE = WORD[2:]  # FTS5 stores a word without the start that it shares with the
 
 
 def enqueue(session, text, operation="enqueue"):
-    record = {"type": "queue-operation", "operation": operation, "content": text, "sessionId": session.id}
-    return session.raw(json.dumps(record | {"timestamp": session.clock.isoformat()}).encode() + b"\n")
+    record = {
+        "type": "queue-operation",
+        "operation": operation,
+        "content": text,
+        "sessionId": session.id,
+    }
+    return session.raw(
+        json.dumps(record | {"timestamp": session.clock.isoformat()}).encode() + b"\n"
+    )
 
 
 def line_about(said, session):
@@ -33,7 +40,9 @@ def test_running_servers_obey_at_once(home, s, serve):
     home.run("forget", ref, "--yes")
     assert home.holds(TRACE) == []
     for server in servers:
-        assert not refs(server.history(WORD)) and "forgotten" in server.error("search_history", ref=ref)
+        assert not refs(server.history(WORD)) and "forgotten" in server.error(
+            "search_history", ref=ref
+        )
         assert WORD not in server.history(ref=f"{fork.handle}:1-999") + server.history()
 
 
@@ -59,7 +68,11 @@ def test_no_word_lingers_in_any_table(home, cli, s, table):
     s.fill(0.05)
     s.run("ls", "many files")
     home.memory("other", "a wombat")
-    write = {"history": s.claude, "tools": partial(s.run, "ls"), "memory": partial(home.memory, "n")}
+    write = {
+        "history": s.claude,
+        "tools": partial(s.run, "ls"),
+        "memory": partial(home.memory, "n"),
+    }
     ref = write[table](f"the {WORD}")
     cli("index")
     assert "index.db" in home.holds(TRACE)
@@ -137,7 +150,9 @@ def test_a_session_takes_nothing_that_another_only_happens_to_share(home, cli):
     kept = other.user("go on")
     assert other.handle not in cli("forget", gone.handle, "--yes")
     for _ in home.rebuilt_too():
-        assert [each["title"] for each in cli.json("sessions")["sessions"]] == ["Fix the flaky test"]
+        assert [each["title"] for each in cli.json("sessions")["sessions"]] == [
+            "Fix the flaky test"
+        ]
         assert cli.found("go on") == [kept]
 
 
@@ -152,7 +167,13 @@ def test_a_sessions_queued_prompt_stays_out_of_a_later_fork(home, cli):
 
 def test_an_earlier_release_named_a_subagent_by_its_own_id(home, cli, s):
     (agent := s.subagent()).claude(WORD)
-    rule = {"id": "1", "made": "", "what": "", "keys": [], "sessions": [agent.path.stem.removeprefix("agent-")]}
+    rule = {
+        "id": "1",
+        "made": "",
+        "what": "",
+        "keys": [],
+        "sessions": [agent.path.stem.removeprefix("agent-")],
+    }
     home.write(home.data / "rules.json", json.dumps({"format": 2, "forget": [rule], "ignore": []}))
     assert cli.found(WORD) == [] and cli.found("quokka")
 
@@ -185,7 +206,10 @@ def test_the_preview_names_a_parent_of_which_only_the_archive_is_left(home, cli,
     assert "only copy" in line_about(said, parent) and "only copy" not in line_about(said, fork)
     assert s.handle not in said
     sessions = cli.json("forget", fork.handle, "--yes")["sessions"]
-    assert {each["session"]: each["only_copy"] for each in sessions} == {parent.id: True, fork.id: False}
+    assert {each["session"]: each["only_copy"] for each in sessions} == {
+        parent.id: True,
+        fork.id: False,
+    }
     assert home.holds(TRACE) == [] and cli.found("wombat")
 
 
@@ -221,7 +245,11 @@ def test_a_note_takes_the_calls_that_carried_it(home, cli, s):
             s.run(command, f"the {WORD}")
 
     carry()
-    s.call("Write", file_path=str(home.memory("n", f"the {WORD}", project="twin")), content=f"the {WORD}")
+    s.call(
+        "Write",
+        file_path=str(home.memory("n", f"the {WORD}", project="twin")),
+        content=f"the {WORD}",
+    )
     s.call("Read", file_path="/code/app/docs/n.md")
     kept = s.result("a wombat")
     said = cli("forget", path, "--yes")
@@ -250,23 +278,33 @@ def test_a_rule_of_an_earlier_release_takes_no_calls(home, cli, s):
     ref = s.call("Write", file_path=str(path), content=WORD)
     cli("forget", path, "--yes")
     rules = json.loads((home.data / "rules.json").read_text())
-    old = [{name: rule[name] for name in ("id", "made", "what", "keys", "sessions")} for rule in rules["forget"]]
+    old = [
+        {name: rule[name] for name in ("id", "made", "what", "keys", "sessions")}
+        for rule in rules["forget"]
+    ]
     home.write(home.data / "rules.json", json.dumps({"format": 2, "forget": old, "ignore": []}))
     assert cli.found(WORD) == [ref]
 
 
 @pytest.mark.parametrize("release", ["1", "2"])
 def test_stored_rules_are_the_same_after_a_new_one_is_added(home, cli, s, release):
-    home.write(home.data / "rules.json", (Path(__file__).parents[1] / "stored" / release / "rules.json").read_bytes())
+    home.write(
+        home.data / "rules.json",
+        (Path(__file__).parents[1] / "stored" / release / "rules.json").read_bytes(),
+    )
     before = home.engine().policy.rules
     home.session("ignored").user(WORD)
     inner = home.session("ignored/web").user(WORD)
     cli("forget", "--matching", "wombat", "--yes")
     assert before.marks < home.engine().policy.rules.marks
-    assert cli.found(WORD) == {"1": [inner], "2": []}[release]  # the first release's rules took no sub-folders
+    assert (
+        cli.found(WORD) == {"1": [inner], "2": []}[release]
+    )  # the first release's rules took no sub-folders
 
 
-def test_a_forgotten_note_stays_out_when_edited_and_moved_to_another_home(home, cli, tmp_path, monkeypatch):
+def test_a_forgotten_note_stays_out_when_edited_and_moved_to_another_home(
+    home, cli, tmp_path, monkeypatch
+):
     cli("forget", home.memory("n", f"the {WORD}"), "--yes")
     home.memory("n", f"the {WORD}, edited")
     moved = Home(tmp_path / "other")
@@ -354,7 +392,9 @@ def test_a_purge_that_cannot_finish_exits_2_and_is_finished_later(home, s):
 def test_an_index_elsewhere_is_purged_too(home, cli, s, monkeypatch):
     monkeypatch.setenv("KLODMEM_DB_PATH", str(home.path / "db" / "other.db"))
     cli("forget", s.user(WORD), "--yes")
-    assert not [path for path in (home.path / "db").iterdir() if TRACE.encode() in path.read_bytes()]
+    assert not [
+        path for path in (home.path / "db").iterdir() if TRACE.encode() in path.read_bytes()
+    ]
 
 
 def test_a_second_index_goes_too(home, cli, s):
@@ -365,11 +405,18 @@ def test_a_second_index_goes_too(home, cli, s):
     assert home.holds(TRACE) == []
 
 
-@pytest.mark.parametrize("content", ["{", "", '{"format": 4}', '{"format": 1, "forget": [{}], "ignore": []}'])
+@pytest.mark.parametrize(
+    "content", ["{", "", '{"format": 4}', '{"format": 1, "forget": [{}], "ignore": []}']
+)
 def test_unreadable_rules_stop_everything(home, cli, s, content):
     cli("index")
     home.write(home.data / "rules.json", content)
-    for command in (["search", "quokka"], ["index"], ["show", s.handle], ["forget", s.handle, "--yes"]):
+    for command in (
+        ["search", "quokka"],
+        ["index"],
+        ["show", s.handle],
+        ["forget", s.handle, "--yes"],
+    ):
         assert "rules.json" in cli(*command, status=2)
 
 

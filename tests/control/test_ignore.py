@@ -34,8 +34,12 @@ def test_a_project_goes_with_its_worktrees(home, cli, s, clean_up, keep):
     note = home.memory("n", WORD, project="secret")
     neighbour = home.session("secret-sauce").user("a wombat")
     said = cli("ignore", "secret", "--yes", *["--keep"] * keep)
-    assert live.handle in said and secret.handle in said and str(note) in said and s.handle not in said
-    assert [line.split()[0] for line in said.splitlines() if "only copy" in line] == [secret.handle] * (not keep)
+    assert (
+        live.handle in said and secret.handle in said and str(note) in said and s.handle not in said
+    )
+    assert [line.split()[0] for line in said.splitlines() if "only copy" in line] == [
+        secret.handle
+    ] * (not keep)
     assert {name[-3:] for name in home.holds(TRACE)} == ({".gz"} if keep else set())
     home.session("secret/.claude/worktrees/new").user(WORD)
     for _ in home.rebuilt_too():
@@ -45,7 +49,9 @@ def test_a_project_goes_with_its_worktrees(home, cli, s, clean_up, keep):
     assert (ref in cli.found(WORD)) == keep and cli.found(f"live {WORD}")
 
 
-def test_what_was_kept_is_deleted_by_a_second_ignore_and_from_a_restored_backup(home, cli, s, clean_up):
+def test_what_was_kept_is_deleted_by_a_second_ignore_and_from_a_restored_backup(
+    home, cli, s, clean_up
+):
     secret = home.session("secret")
     secret.user(WORD)
     clean_up(secret)
@@ -61,12 +67,16 @@ def test_what_was_kept_is_deleted_by_a_second_ignore_and_from_a_restored_backup(
 
 @pytest.mark.parametrize("begun", ["before", "after"])
 def test_a_worktree_stays_out_once_it_is_removed(home, cli, monkeypatch, begun):
-    monkeypatch.setattr(projects, "_REMEMBERED_SECONDS", 1e-6)  # as if each command were a new process
+    monkeypatch.setattr(
+        projects, "_REMEMBERED_SECONDS", 1e-6
+    )  # as if each command were a new process
     (home.path / "nda" / ".git" / "worktrees" / "hotfix").mkdir(parents=True)
     home.session(home.path / "nda").user("in the main checkout")
     if begun == "after":
         cli("ignore", "~/nda", "--yes")
-    home.write("nda-hotfix/.git", f"gitdir: {home.path / 'nda' / '.git' / 'worktrees' / 'hotfix'}\n")
+    home.write(
+        "nda-hotfix/.git", f"gitdir: {home.path / 'nda' / '.git' / 'worktrees' / 'hotfix'}\n"
+    )
     home.session(home.path / "nda-hotfix").user(WORD)
     cli(*["index"] if begun == "after" else ["ignore", "~/nda", "--yes"])
     shutil.rmtree(home.path / "nda-hotfix")
@@ -78,7 +88,10 @@ def test_a_worktree_stays_out_once_it_is_removed(home, cli, monkeypatch, begun):
 
 def test_its_plans_go_and_what_stays_is_named(home, cli, s):
     nda, parent, bystander = home.session("nda"), home.session("/code"), home.session("/code")
-    own, shared = home.write(".claude/plans/own.md", f"# A plan\n{WORD}"), home.write(".claude/plans/both.md", "wombat")
+    own, shared = (
+        home.write(".claude/plans/own.md", f"# A plan\n{WORD}"),
+        home.write(".claude/plans/both.md", "wombat"),
+    )
     for session, plan in ((nda, own), (nda, shared), (s, shared)):
         session.call("Write", file_path=str(plan), content="a plan")
     parent.edit("nda/main.py", "old", "new")
@@ -117,7 +130,12 @@ def test_a_queued_first_prompt_waits_until_its_project_is_known(home, cli, s):
     cli("ignore", "/code/nda", "--yes")
     for project, word in (("nda/api", WORD), ("app", "wombat")):
         session = home.session(project)
-        record = {"type": "queue-operation", "operation": "enqueue", "content": word, "sessionId": session.id}
+        record = {
+            "type": "queue-operation",
+            "operation": "enqueue",
+            "content": word,
+            "sessionId": session.id,
+        }
         session.raw(json.dumps(record | {"timestamp": session.clock.isoformat()}).encode() + b"\n")
         cli("index")
         assert home.holds(TRACE) == []
@@ -149,7 +167,9 @@ def test_two_folders_with_one_slug_are_two_projects(home, cli, clean_up):
 def test_a_folder_is_ignored_however_it_is_spelt(home, cli):
     (real := home.path / "café").mkdir()
     (home.path / "link").symlink_to(real)
-    for number, folder in enumerate((real, unicodedata.normalize("NFD", str(real)), "/mnt/c/Work/S", "/mnt/c/work/s")):
+    for number, folder in enumerate(
+        (real, unicodedata.normalize("NFD", str(real)), "/mnt/c/Work/S", "/mnt/c/work/s")
+    ):
         home.session(folder).user(f"quokka {number}")
     cli("ignore", home.path / "link", "--yes")
     assert len(cli.found("quokka")) == 2
@@ -194,7 +214,9 @@ def test_what_was_archived_after_the_preview_is_named(home, cli, monkeypatch):
     assert cli.found(WORD) == []
 
 
-@pytest.mark.parametrize("ignored, file", [("clients/nda", ".git/description"), ("clients", "LICENSE")])
+@pytest.mark.parametrize(
+    "ignored, file", [("clients/nda", ".git/description"), ("clients", "LICENSE")]
+)
 def test_a_project_stays_out_when_it_moves(home, cli, s, ignored, file):
     old, new, other = home.path / "clients/nda", home.path / "renamed", home.path / "other"
     os.utime(home.write(old / file, "Unnamed"), (1, 1))

@@ -26,7 +26,10 @@ def test_it_reaches_everything(home, cli, s, clean_up):
     home.memory("n", f"text\n\n{WORD}")
     cli("save", f"saved {WORD}")
     said = cli("forget", "--matching", WORD, "--yes")
-    assert {line.split()[0] for line in said.splitlines() if "only copy" in line} > {old.handle, hidden.handle}
+    assert {line.split()[0] for line in said.splitlines() if "only copy" in line} > {
+        old.handle,
+        hidden.handle,
+    }
     assert WORD not in said
     for _ in home.rebuilt_too():
         assert cli.found(WORD) == cli.found("a long line") == [] and home.holds(TRACE) == []
@@ -34,7 +37,9 @@ def test_it_reaches_everything(home, cli, s, clean_up):
         cli("show", long, status=1)
 
 
-@pytest.mark.parametrize("spelling", ["Projekt Größe", "PROJEKT GRÖSSE", "projekt\n  gro\u0308ße", "xprojekt größer"])
+@pytest.mark.parametrize(
+    "spelling", ["Projekt Größe", "PROJEKT GRÖSSE", "projekt\n  gro\u0308ße", "xprojekt größer"]
+)
 def test_it_holds_in_any_case_and_for_later_text(home, cli, s, spelling):
     s.claude(f"wombat: {spelling}")
     cli("forget", "--matching", "projekt größe", "--yes")
@@ -61,21 +66,31 @@ def test_the_preview_tells_exactly_what_goes(home, cli, clean_up, seed):
     for number in range(30):
         session = rng.choice(sessions)
         if rng.random() < 0.2:
-            sessions.append(session.fork() if said and rng.random() < 0.6 else home.session(rng.choice(["app", "b"])))
+            sessions.append(
+                session.fork()
+                if said and rng.random() < 0.6
+                else home.session(rng.choice(["app", "b"]))
+            )
         else:
-            said.append(rng.choice([session.user, session.claude])(f"{rng.choice(words)} number {number}"))
+            said.append(
+                rng.choice([session.user, session.claude])(f"{rng.choice(words)} number {number}")
+            )
     archived = rng.sample(sessions, len(sessions) // 2)
     clean_up(*archived)
 
     def counts():
         shown = {each.id: cli("show", f"{each.handle}:1-99", status=(0, 1)) for each in sessions}
-        return Counter({id: len(set(re.findall(r"number \d+", text))) for id, text in shown.items()})
+        return Counter(
+            {id: len(set(re.findall(r"number \d+", text))) for id, text in shown.items()}
+        )
 
     before, ref = counts(), rng.choice(said)
     target = rng.choice([[ref], [ref.partition(":")[0]], ["--matching", rng.choice(words).upper()]])
     told = cli.json("forget", *target, "--yes")["sessions"]
     assert {each["session"]: each["messages"] for each in told} == before - counts()
-    assert all(each["only_copy"] == (each["session"] in [old.id for old in archived]) for each in told)
+    assert all(
+        each["only_copy"] == (each["session"] in [old.id for old in archived]) for each in told
+    )
 
 
 def test_text_that_left_its_file_leaves_the_index(home, cli, s):
@@ -101,7 +116,9 @@ def test_a_note_loses_only_the_lines(home, cli):
         assert len(cli.found("quokka")) == 2 and cli.found("wombat") and home.holds(TRACE) == []
 
 
-@pytest.mark.parametrize("name, description", [(WORD, "A note"), ("n", f"On {WORD}"), (f"{WORD}/n", "A note")])
+@pytest.mark.parametrize(
+    "name, description", [(WORD, "A note"), ("n", f"On {WORD}"), (f"{WORD}/n", "A note")]
+)
 def test_a_note_that_is_named_so_goes_whole(home, cli, name, description):
     path = home.memory(name, "a wombat", description=description)
     assert f"{path}: the whole note" in cli("forget", "--matching", WORD, "--yes")
@@ -114,9 +131,13 @@ def test_every_file_to_clean_is_named_and_is_named_again(home, cli, s):
         session.user(f'the "{WORD.upper()}" plan')
     (private := home.session()).user(f'<private>the "{WORD}" plan</private>')
     output = home.write(s.path.with_suffix("") / "tool-results" / "b1.txt", f'the "{WORD}" plan')
-    files = sorted(str(path) for path in (output, private.path, *(session.path for session in sessions)))
+    files = sorted(
+        str(path) for path in (output, private.path, *(session.path for session in sessions))
+    )
     said = cli("forget", "--matching", f'the "{WORD}" plan', "--yes")
-    assert [line.strip() for line in said.splitlines() if line.startswith(f"  {home.claude}")] == files
+    assert [
+        line.strip() for line in said.splitlines() if line.startswith(f"  {home.claude}")
+    ] == files
     output.unlink()
     files.remove(str(output))
     assert cli.json("forget", "--matching", f'the "{WORD}" plan', "--yes")["files"] == files
@@ -148,7 +169,9 @@ def test_a_text_of_no_use_is_refused(home, cli, text):
 def test_a_fingerprint_finds_what_the_text_would(seed):
     rng = random.Random(seed)
     for _ in range(300):
-        text, phrase = ("".join(rng.choices("eEzß я\n", k=rng.randint(2, most))) for most in (60, 4))
+        text, phrase = (
+            "".join(rng.choices("eEzß я\n", k=rng.randint(2, most))) for most in (60, 4)
+        )
         data, needle = folded(text), folded(phrase)
         if len(needle) >= 2:
             starts = [at for at in range(len(data)) if data.startswith(needle, at)]
@@ -168,5 +191,9 @@ def test_text_that_only_the_archive_of_a_live_session_has_goes(home, cli, s, cha
     s.claude("a wombat")
     cli("index")
     cli("archive", "off")
-    s.path.write_bytes(before if change == "cut short" else s.path.read_bytes().replace(b"wombat", b"kiwi"))
-    assert "1 message" in cli("forget", "--matching", "wombat", "--yes") and home.holds("wombat") == []
+    s.path.write_bytes(
+        before if change == "cut short" else s.path.read_bytes().replace(b"wombat", b"kiwi")
+    )
+    assert (
+        "1 message" in cli("forget", "--matching", "wombat", "--yes") and home.holds("wombat") == []
+    )

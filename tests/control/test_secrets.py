@@ -68,7 +68,10 @@ def test_forgetting_a_redacted_value_tells_where_it_still_stands(home, cli, s, t
     note = home.memory("n", f"{VALUE} and then {GENERATED}")
     said = cli("forget", "--matching", text, "--yes")
     assert "was redacted" in said and VALUE not in said and GENERATED not in said
-    assert all(str(path) in said for path in (first.path, second.path, note)) and str(s.path) not in said
+    assert (
+        all(str(path) in said for path in (first.path, second.path, note))
+        and str(s.path) not in said
+    )
     assert not home.holds(VALUE) and not home.holds(GENERATED)
 
 
@@ -99,8 +102,14 @@ def test_a_new_secret_leaves_saved_notes_and_an_archive_that_is_hidden(home, cli
 
 
 def test_a_long_outputs_own_file_is_named(home, cli, s):
-    file = home.write(s.path.with_suffix("") / "tool-results/long.txt", "noise\n" * 3000 + "DB_PASSWORD=plum7Harbor\n")
-    s.run("make", f"<persisted-output>\nOutput too large. Full output saved to: {file}\n</persisted-output>")
+    file = home.write(
+        s.path.with_suffix("") / "tool-results/long.txt",
+        "noise\n" * 3000 + "DB_PASSWORD=plum7Harbor\n",
+    )
+    s.run(
+        "make",
+        f"<persisted-output>\nOutput too large. Full output saved to: {file}\n</persisted-output>",
+    )
     (secret,) = cli.json("secrets")["secrets"]
     assert (str(file), 3001) in [(place["file"], place["line"]) for place in secret["places"]]
 

@@ -50,7 +50,10 @@ def test_an_append_rewrites_only_the_last_segment(archiving):
     home.run("index")
     after = {path: path.stat().st_mtime_ns for path in sorted(home.data.rglob("*.gz"))}
     assert len(before) > 2 and list(after.items())[:-1] == list(before.items())[:-1]
-    assert json.loads(gzip.decompress(list(after)[-1].read_bytes()).splitlines()[-1])["text"] == "and more"
+    assert (
+        json.loads(gzip.decompress(list(after)[-1].read_bytes()).splitlines()[-1])["text"]
+        == "and more"
+    )
 
 
 def test_turning_it_on_takes_in_what_is_indexed_already(home):
@@ -73,7 +76,9 @@ def test_an_emptied_transcript_does_not_empty_the_archive(archiving, begun_again
     if begun_again:
         s.user("a wombat")
     for _ in home.rebuilt_too():
-        assert [(hit["session"], hit["archived"]) for hit in home.json("search", "quokka")["hits"]] == [(s.id, True)]
+        assert [
+            (hit["session"], hit["archived"]) for hit in home.json("search", "quokka")["hits"]
+        ] == [(s.id, True)]
 
 
 def test_while_it_cannot_be_written_nothing_is_lost(archiving):
@@ -121,7 +126,9 @@ def only_in_archive(home, query):
     return sorted(home.refs(query))
 
 
-@pytest.mark.parametrize("place", ["{slug}/{id}.sync-conflict-20260301-120000-ABCDEFG.jsonl", "-elsewhere/{id}.jsonl"])
+@pytest.mark.parametrize(
+    "place", ["{slug}/{id}.sync-conflict-20260301-120000-ABCDEFG.jsonl", "-elsewhere/{id}.jsonl"]
+)
 def test_a_shorter_copy_takes_nothing_away(archiving, place):
     home = archiving
     s, written = archived(home, "quokka one", "quokka two")
@@ -157,7 +164,9 @@ def test_segments_outlive_their_manifest(archiving, manifest, then):
 def test_a_copy_is_made_again_while_the_transcript_lives(archiving, damage):
     home = archiving
     _, written = archived(home, "quokka")
-    shutil.rmtree(home.data / "archive") if damage is None else next(home.data.rglob("*.gz")).write_bytes(damage)
+    shutil.rmtree(home.data / "archive") if damage is None else next(
+        home.data.rglob("*.gz")
+    ).write_bytes(damage)
     assert home.json("archive", "check")["ok"]
     assert only_in_archive(home, "quokka") == written
 
@@ -170,7 +179,9 @@ def test_what_cannot_be_mended_is_named_and_left_as_it_is(archiving):
     segment = next(home.data.rglob("*.gz"))
     segment.write_bytes(b"garbage")
     assert segment.name in home.run("archive", "check", status=1)
-    (finding,) = [f for f in home.json("doctor")["findings"] if "archive" in f["text"] and f["level"] != "ok"]
+    (finding,) = [
+        f for f in home.json("doctor")["findings"] if "archive" in f["text"] and f["level"] != "ok"
+    ]
     assert "archive check" in finding["fix"] and "1 damaged" in home.run("status")
     s.user("resumed")
     home.run("index")
@@ -211,7 +222,9 @@ def test_a_stale_copy_does_not_undo_an_edit(archiving, is_leader_gone):
 
 def test_a_session_id_cannot_lead_out_of_the_archive(archiving):
     home, s = archiving, archiving.session()
-    subagent = Session(s.path.with_name("agent-a1b2c3d.jsonl"), "/../../../../outside", s.cwd, s.clock)
+    subagent = Session(
+        s.path.with_name("agent-a1b2c3d.jsonl"), "/../../../../outside", s.cwd, s.clock
+    )
     subagent.claude("a quokka")
     home.ask()
     assert [path.parents[2] for path in home.path.rglob("manifest.json")] == [home.data / "archive"]
@@ -241,7 +254,9 @@ class Turmoil:
         return sorted(self.home.projects.rglob("*.jsonl"))
 
     def words_in(self, texts):
-        return {f"zq{n}x" for n in range(self.words) for text in texts if f"zq{n}x".encode() in text}
+        return {
+            f"zq{n}x" for n in range(self.words) for text in texts if f"zq{n}x".encode() in text
+        }
 
     def append(self):
         path = self.rng.choice([self.session.path, *self.files()])
@@ -287,7 +302,9 @@ class Turmoil:
         files = sorted(path for path in self.home.data.glob("archive/*/*/*"))
         for path in self.rng.sample(files, min(len(files), 1)):
             data = path.read_bytes()
-            held = self.words_in([passage.text.encode() for passage in segments.decode(data).passages])
+            held = self.words_in(
+                [passage.text.encode() for passage in segments.decode(data).passages]
+            )
             self.archived -= held  # until a live copy brings them back
             damaged = self.rng.choice([None, b"", b"junk", data[: len(data) // 2]])
             path.unlink() if damaged is None else path.write_bytes(damaged)
@@ -298,14 +315,20 @@ class Turmoil:
     def kill(self):
         self.append()
         step = self.rng.choice(
-            ["_disk.files:_patiently", "_keep.archive_files:write_whole", "_keep.archive_files:remove"]
+            [
+                "_disk.files:_patiently",
+                "_keep.archive_files:write_whole",
+                "_keep.archive_files:remove",
+            ]
         )
         self.home.kill(self.rng.choice(["before", "after"]), step, self.rng.randint(1, 3), "index")
 
     def forget(self):
         if self.archived:
             word = self.rng.choice(sorted(self.archived))
-            self.home.run("forget", "--matching", word, "--yes", status=(0, 2))  # 2 if a file is unreadable
+            self.home.run(
+                "forget", "--matching", word, "--yes", status=(0, 2)
+            )  # 2 if a file is unreadable
             self.forgotten.add(word)
             self.archived.remove(word)
 
@@ -320,7 +343,17 @@ class Turmoil:
 def test_no_sequence_of_events_loses_a_message(archiving, seed):
     rng = random.Random(seed)
     t = Turmoil(archiving, rng)
-    common = [t.append, t.copy, t.stale_copy, t.truncate, t.move, t.restore, t.delete, t.damage, t.delete_the_index]
+    common = [
+        t.append,
+        t.copy,
+        t.stale_copy,
+        t.truncate,
+        t.move,
+        t.restore,
+        t.delete,
+        t.damage,
+        t.delete_the_index,
+    ]
     for _ in range(20):
         for event in rng.choices([t.append, *common * 3, t.kill, t.forget], k=rng.randint(1, 2)):
             event()

@@ -47,7 +47,9 @@ def test_a_longer_period_chosen_after_the_loss_does_not_make_it_a_deletion(home)
     assert home.refs("quokka") == [ref]
 
 
-@pytest.mark.parametrize(("name", "days"), [("settings.json", 30), ("settings.json", 7), ("remote-settings.json", 90)])
+@pytest.mark.parametrize(
+    ("name", "days"), [("settings.json", 30), ("settings.json", 7), ("remote-settings.json", 90)]
+)
 def test_nothing_is_archived_where_someone_chose_the_period(home, name, days):
     set_clean_up(home, days, name)
     s, _ = seen(home, days=100)
@@ -158,7 +160,9 @@ def test_a_value_that_turns_out_to_be_secret_leaves_the_archive_and_the_index(ho
     old.user("try plum7Harbor for the quokka")
     old.title("About plum7Harbor")
     old.age(40)
-    home.memory("n", "# plum7Harbor\n\n## Deeper\n\nit is plum7Harbor", description="plum7Harbor again")
+    home.memory(
+        "n", "# plum7Harbor\n\n## Deeper\n\nit is plum7Harbor", description="plum7Harbor again"
+    )
     assert home.refs("plum7Harbor") and home.holds("plum7Harbor")
     if is_cleaned_up:
         old.path.unlink()
@@ -193,7 +197,9 @@ def test_claude_desktops_session_has_no_clean_up_date(home):
 
 
 @pytest.mark.parametrize(("period", "project", "days"), [(365, "chooser", 31), (7, "other", 8)])
-def test_a_clean_up_that_ran_under_another_projects_period_is_no_deletion(home, period, project, days):
+def test_a_clean_up_that_ran_under_another_projects_period_is_no_deletion(
+    home, period, project, days
+):
     home.write("chooser/.claude/settings.json", json.dumps({"cleanupPeriodDays": period}))
     home.session(home.path / "chooser").user("hello")
     s = home.session(home.path / project)
@@ -205,7 +211,8 @@ def test_a_clean_up_that_ran_under_another_projects_period_is_no_deletion(home, 
 
 
 @pytest.mark.parametrize(
-    ("root", "projects", "is_kept"), [("other", 1, True), (".claude", 2, True), (".claude", 1, False)]
+    ("root", "projects", "is_kept"),
+    [("other", 1, True), (".claude", 2, True), (".claude", 1, False)],
 )
 def test_a_root_that_was_swapped_for_a_new_one_is_no_deletion(home, root, projects, is_kept):
     home.configure(extra_roots=["~/other"])

@@ -20,7 +20,9 @@ from tests.client import KLODMEM
 from tests.support import eventually, mostly_slow, refs
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and /proc")
-posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signal, and cannot delete open files")
+posix = pytest.mark.skipif(
+    sys.platform == "win32", reason="Windows has no such signal, and cannot delete open files"
+)
 
 
 def processes_of(home):
@@ -67,7 +69,11 @@ INDEXING_STEPS = [
     ("before", "_index.write.archiving:Archiver.export", 1),
     ("before", "_disk.files:_patiently", 1),  # a segment is written, and not yet renamed
     ("before", "_keep.archive_files:write_whole", 2),
-    ("before", "_keep.archive_files:remove", 1),  # the manifest is new, and the old segment is still there
+    (
+        "before",
+        "_keep.archive_files:remove",
+        1,
+    ),  # the manifest is new, and the old segment is still there
     ("after", "_keep.archive:append", 1),
     ("after", "_index.write.writer:Writer.drop", 1),
 ]
@@ -79,7 +85,11 @@ FORGETTING_STEPS = [
     ("after", "_keep.archive:obey", 1),
     ("after", "_index.write.purge:_purge_history", 1),
     ("after", "_index.write.purge:apply_policy", 1),
-    ("after", "_index.write.purge:change_state", 3),  # vacuumed, with the old pages still in the WAL
+    (
+        "after",
+        "_index.write.purge:change_state",
+        3,
+    ),  # vacuumed, with the old pages still in the WAL
 ]
 
 
@@ -160,7 +170,9 @@ def test_ten_servers_killed_in_turn_while_the_index_is_deleted(home, kept, serve
         for server in servers:
             if rng.random() < 0.4:
                 home.index.unlink(missing_ok=True)
-            reply = eventually(lambda server=server, word=word: refs(text := server.history(word)) and text)
+            reply = eventually(
+                lambda server=server, word=word: refs(text := server.history(word)) and text
+            )
             assert refs(reply) == [ref] and "alike" not in reply
         servers.pop(0).close()
 
@@ -191,7 +203,11 @@ def test_a_programming_error_is_not_taken_for_damage(home, monkeypatch):
     home.session().user("the quokka lives on an island")
     home.run("index")
     before = home.index.stat().st_ino
-    for error in (UnicodeDecodeError("ascii", b"", 0, 1, "a bad byte"), KeyError("slip"), sqlite3.ProgrammingError()):
+    for error in (
+        UnicodeDecodeError("ascii", b"", 0, 1, "a bad byte"),
+        KeyError("slip"),
+        sqlite3.ProgrammingError(),
+    ):
         monkeypatch.setattr(thesaurus, "synonyms", Mock(side_effect=error))
         with pytest.raises((type(error), StorageError)):
             home.ask("where does the quokka live on land")
@@ -296,7 +312,9 @@ def test_someone_elses_file_is_left_untouched_unless_at_the_default_path(home, i
             db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE memories(text)")
     before = path.read_bytes()
     for command in (["search", "quokka"], ["index", "--rebuild"]):
-        assert "left untouched" in home.run(*command, status=2, env={**os.environ, "KLODMEM_DB_PATH": str(path)})
+        assert "left untouched" in home.run(
+            *command, status=2, env={**os.environ, "KLODMEM_DB_PATH": str(path)}
+        )
     assert path.read_bytes() == before
     home.write(home.index, before)
     assert home.found("quokka") == [ref]

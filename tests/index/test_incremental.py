@@ -8,7 +8,15 @@ import pytest
 from tests.support import Session, mostly_slow
 
 WORDS = "quokka wombat numbat getUserById cache deploy 用户 failed C++ stale".split()
-QUERIES = ("quokka", "wombat cache", "why did the deploy fail", "user", "用户", "numbta stale", "C++")
+QUERIES = (
+    "quokka",
+    "wombat cache",
+    "why did the deploy fail",
+    "user",
+    "用户",
+    "numbta stale",
+    "C++",
+)
 
 
 def phrase(rng):
@@ -22,8 +30,12 @@ def append(rng, home, s):
             lambda: (s.user(text), home.log_prompt(s, text)),
             lambda: s.claude(text * rng.choice([1, 200])),
             lambda: s.call("Bash", command=text),
-            lambda: s.result(text, error=rng.random() < 0.5, call_id=getattr(s, "last_call", "none")),
-            lambda: s.record(type="queue-operation", operation="enqueue", content=rng.choice(WORDS)),
+            lambda: s.result(
+                text, error=rng.random() < 0.5, call_id=getattr(s, "last_call", "none")
+            ),
+            lambda: s.record(
+                type="queue-operation", operation="enqueue", content=rng.choice(WORDS)
+            ),
             lambda: s.user(rng.choice(WORDS)),
             lambda: s.title(text),
         ]
@@ -76,10 +88,21 @@ def test_any_sequence_of_changes(home, seed):
     rng = random.Random(seed)
     home.session().user("a quokka to start with")
     sessions: list[Session] = []
-    steps = [append] * 10 + [partial_line, partial_line, rewrite, edit_in_place, truncate, move, note, note]
+    steps = [append] * 10 + [
+        partial_line,
+        partial_line,
+        rewrite,
+        edit_in_place,
+        truncate,
+        move,
+        note,
+        note,
+    ]
     for _ in range(70):
         if len(sessions) < 3:
-            sessions.append(rng.choice(sessions).fork() if sessions and rng.random() < 0.5 else home.session())
+            sessions.append(
+                rng.choice(sessions).fork() if sessions and rng.random() < 0.5 else home.session()
+            )
         elif rng.random() < 0.04:
             sessions.pop(rng.randrange(3)).path.unlink()
         else:
@@ -114,7 +137,9 @@ def test_an_append_is_read_from_the_saved_offset(home):
     for text in ("start " * 400, "the quokka", "end " * 400):
         s.user(text)
     assert home.refs("quokka") == [f"{s.handle}:2"]
-    with open(s.path, "r+b") as file:  # where no checksum looks, so only reading it again would tell
+    with open(
+        s.path, "r+b"
+    ) as file:  # where no checksum looks, so only reading it again would tell
         file.seek(s.path.read_bytes().index(b"quokka"))
         file.write(b"numbat")
     ref = s.user("a wombat")

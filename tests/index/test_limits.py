@@ -41,8 +41,31 @@ def test_deep_nesting_costs_only_its_line(home):
 @pytest.mark.slow
 def test_text_built_to_make_patterns_slow(home):
     units = [
-        *("password=", 'token: "', "key", "a://b:", "<private ", "eyJ", "eyJaaaaaaaaaaaa-", "sk-", "Bearer ", "curl "),
-        *("-----BEGIN PRIVATE KEY-----", " <system-reminder>", "\x1b]", "aA", "A", "c++", "#", "**a", "- [", " ", "`"),
+        *(
+            "password=",
+            'token: "',
+            "key",
+            "a://b:",
+            "<private ",
+            "eyJ",
+            "eyJaaaaaaaaaaaa-",
+            "sk-",
+            "Bearer ",
+            "curl ",
+        ),
+        *(
+            "-----BEGIN PRIVATE KEY-----",
+            " <system-reminder>",
+            "\x1b]",
+            "aA",
+            "A",
+            "c++",
+            "#",
+            "**a",
+            "- [",
+            " ",
+            "`",
+        ),
         *("; klodmem=", "error ", "\u0301", "e\u0301\u0323", "\u0301\u0323"),
     ]
     s = home.session()
@@ -54,4 +77,6 @@ def test_text_built_to_make_patterns_slow(home):
         home.memory_file("MEMORY.md", text, project=f"p{number}")
     assert home.found("quokka", preexec_fn=capped)
     for unit in units[::3]:
-        home.run("search", "-", stdin=unit * (16_000 // len(unit)), status=(0, 1), preexec_fn=capped)
+        home.run(
+            "search", "-", stdin=unit * (16_000 // len(unit)), status=(0, 1), preexec_fn=capped
+        )

@@ -71,7 +71,9 @@ class Life:
 
     def move(self):
         for s in self.some():
-            target = self.home.projects / slug(f"{s.cwd}/worktree{self.rng.randrange(2)}") / s.path.name
+            target = (
+                self.home.projects / slug(f"{s.cwd}/worktree{self.rng.randrange(2)}") / s.path.name
+            )
             target.parent.mkdir(exist_ok=True)
             s.path = s.path.replace(target)
 
@@ -102,7 +104,9 @@ class Life:
 
     def restore_the_archive(self):
         if (self.home.path / "backup").exists():
-            shutil.copytree(self.home.path / "backup", self.home.data / "archive", dirs_exist_ok=True)
+            shutil.copytree(
+                self.home.path / "backup", self.home.data / "archive", dirs_exist_ok=True
+            )
 
     def forget(self):
         word = f"zq{self.rng.randint(max(self.count - 5, 1), self.count + 1)}x"
@@ -120,7 +124,12 @@ class Life:
 
     def kill(self):
         self.append()
-        self.home.kill(self.rng.choice(["before", "after"]), self.rng.choice(KILLS), self.rng.randint(1, 3), "index")
+        self.home.kill(
+            self.rng.choice(["before", "after"]),
+            self.rng.choice(KILLS),
+            self.rng.randint(1, 3),
+            "index",
+        )
 
     def check(self):
         for s in self.live():
@@ -140,11 +149,28 @@ def test_any_life(home, seed, keeps_all):
         home.configure(archive=True)
     rng = random.Random(seed)
     life = Life(home, rng, keeps_all=keeps_all)
-    common = [life.start, life.append, life.append, life.queue, life.repeat, life.fork, life.move, life.clean_up]
-    common += [life.delete, life.restore, life.back_up_the_archive, life.restore_the_archive, life.rebuild]
+    common = [
+        life.start,
+        life.append,
+        life.append,
+        life.queue,
+        life.repeat,
+        life.fork,
+        life.move,
+        life.clean_up,
+    ]
+    common += [
+        life.delete,
+        life.restore,
+        life.back_up_the_archive,
+        life.restore_the_archive,
+        life.rebuild,
+    ]
     life.start()
     for _ in range(24):
-        for event in rng.choices([*common, life.forget, life.ignore, life.kill], k=rng.randint(1, 2)):
+        for event in rng.choices(
+            [*common, life.forget, life.ignore, life.kill], k=rng.randint(1, 2)
+        ):
             event()
         life.check()
     for s in life.live():

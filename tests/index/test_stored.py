@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from klodmem._model import Found, Source
+from klodmem._model import Source, SourceFile
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -40,13 +40,19 @@ def test_what_version_2_stored_still_opens(home):
     home.session("ignored/web").user("a bilby in a sub-folder of an ignored project")
     assert home.found("bilby") == [kept] and home.found("dunnart")
     (session,) = home.ask(branch="fix/numbat")["sessions"]
-    assert (session["title"], session["archived"], session["commits"][0]["hash"]) == ("Numbat hunt", True, "9fceb02")
+    assert (session["title"], session["archived"], session["commits"][0]["hash"]) == (
+        "Numbat hunt",
+        True,
+        "9fceb02",
+    )
 
 
 def test_version_1_is_redacted_anew_and_keeps_its_messages_when_the_session_resumes(home):
     shutil.copytree(STORED / "1", home.data)
     (segment,) = home.data.rglob("*.gz")
-    text = gzip.decompress(segment.read_bytes()).replace(b'"text":"', b'"text":"mysql -pXk9mQ2vL7w app; ', 1)
+    text = gzip.decompress(segment.read_bytes()).replace(
+        b'"text":"', b'"text":"mysql -pXk9mQ2vL7w app; ', 1
+    )
     segment.write_bytes(gzip.compress(text))
     assert "Xk9mQ2vL7w" not in home.run("show", "11111111:1")
     home.session(name=segment.parent.name).user("the numbat again", uuid="resumed")
@@ -82,7 +88,10 @@ def test_what_version_3_stored_still_opens(home):
     assert (session["title"], session["archived"]) == ("Numbat hunt", True)
     assert home.notes("dunnart")
     (secret,) = home.json("secrets")["secrets"]
-    assert (secret["kind"], [place["ref"] for place in secret["places"]]) == ("DB_PASSWORD", ["11111111:1"])
+    assert (secret["kind"], [place["ref"] for place in secret["places"]]) == (
+        "DB_PASSWORD",
+        ["11111111:1"],
+    )
     assert {json.loads(path.read_text())["format"] for path in home.data.rglob("*.json")} == {3}
 
 
@@ -98,5 +107,7 @@ def test_version_3s_rules_secrets_and_ties_still_hold(home):
     home.memory("n", "a bilby under a name that the ignored project had", project="renamed")
     assert home.refs("bilby", group="none") == [kept] and home.notes("bilby") == []
     assert not home.holds("plum7Harbor")
-    (launch,) = home.engine().policy.ties.launches_behind(Found("n.md", Source.MEMORY, slug="-code-renamed"))
-    assert launch.folder == "/code/ignored"
+    (workspace,) = home.engine().policy.ties.workspaces_behind(
+        SourceFile("n.md", Source.MEMORY, slug="-code-renamed")
+    )
+    assert workspace.folder == "/code/ignored"

@@ -22,7 +22,9 @@ def shipped(home, s):
     commit = s.run('git commit -m "Round totals"', "[main 9fceb02] Round totals\n 1 file changed")
     pull = s.run('gh pr create --title "Round the total"', URL)
     s.record(type="pr-link", prNumber=37, prUrl=URL, prRepository="ada/shop")
-    s.claude("The total is now rounded to whole cents, the tests pass, and the pull request is open for review.")
+    s.claude(
+        "The total is now rounded to whole cents, the tests pass, and the pull request is open for review."
+    )
     s.claude("Adding a test for the rounding:")
     later = home.session(days=3)
     later.run("git log --oneline", "9fceb02 Round totals")
@@ -34,7 +36,9 @@ def shipped(home, s):
 def test_a_session_knows_what_it_made_also_in_the_archive(home, s, shipped):
     for _ in range(2):
         listing = home.reply(until="2026-03-04")
-        assert "opened PR #37 Round the total" in listing and "commits 9fceb02 Round totals" in listing
+        assert (
+            "opened PR #37 Round the total" in listing and "commits 9fceb02 Round totals" in listing
+        )
         assert "rounded to whole cents" in listing and "Adding a test" not in listing
         assert f"#37 Round the total (at {shipped[1]})" in home.reply(ref=s.handle)
         shutil.rmtree(home.projects, ignore_errors=True)
@@ -47,7 +51,11 @@ def test_a_pull_request_leads_to_where_it_was_opened(home, shipped, query):
 
 
 def test_a_hash_leads_to_its_commit_and_an_order_by_time_to_no_line_number(home, shipped):
-    assert home.refs("9fceb02")[0] == home.refs("9fceb02d0ae598e95dc970b74767f19372d61af8")[0] == shipped[0]
+    assert (
+        home.refs("9fceb02")[0]
+        == home.refs("9fceb02d0ae598e95dc970b74767f19372d61af8")[0]
+        == shipped[0]
+    )
     oldest = home.hits("PR #37", order="oldest")
     assert oldest[0]["ref"] == shipped[1] and not any("36 one" in hit["snippet"] for hit in oldest)
 
@@ -63,11 +71,19 @@ def test_a_periods_listing_counts_only_that_period(home, s, shipped):
     s.user("Now the tax")
     s.run("git commit -am Tax", "[main 1a2b3c4] Tax")
     (may,) = home.ask(since="2026-05")["sessions"]
-    assert (may["prompts"], [c["hash"] for c in may["commits"]], may["pull_requests"]) == (1, ["1a2b3c4"], [])
+    assert (may["prompts"], [c["hash"] for c in may["commits"]], may["pull_requests"]) == (
+        1,
+        ["1a2b3c4"],
+        [],
+    )
 
 
 def test_an_edit_reads_as_a_diff_and_its_hit_names_the_tool(home, s):
-    ref = s.edit("cart.py", "def total():\n    return raw", "def total():\n" + "    pad()\n" * 40 + "    return quokka")
+    ref = s.edit(
+        "cart.py",
+        "def total():\n    return raw",
+        "def total():\n" + "    pad()\n" * 40 + "    return quokka",
+    )
     page = home.reply(ref=ref)
     assert "| -     return raw" in page and "| +     return quokka" in page
     assert f"{ref} call Edit" in home.reply("quokka")
@@ -79,7 +95,10 @@ def test_a_files_changes_come_in_order_with_their_prompts(home, s):
     s.call("Read", file_path="/code/app/cart.py")
     s.user("Use decimals")
     s.user("yes please")
-    failed, last = s.edit("cart.py", "flot", "Decimal", error=True), s.edit("cart.py", "float", "Decimal")
+    failed, last = (
+        s.edit("cart.py", "flot", "Decimal", error=True),
+        s.edit("cart.py", "float", "Decimal"),
+    )
     hits = home.hits(file="cart.py", changed=True, order="oldest")
     assert [(hit["ref"], hit["failed"], hit["related"][0]["text"]) for hit in hits] == [
         (first, False, "Round the total"),
@@ -96,7 +115,9 @@ def test_an_error_shows_what_finally_worked_or_that_nothing_did(home, s):
     s.edit("Makefile", "-lquoka", "-Lvendor -lquokka")
     s.run("make build 2>&1 | tail -5", "built")
     reply = home.reply("cannot find -lquokka", kind="error", limit=1)
-    assert "-Lvendor" in reply and "the linker does not search" in reply and "make build 2>&1" in reply
+    assert (
+        "-Lvendor" in reply and "the linker does not search" in reply and "make build 2>&1" in reply
+    )
     other = home.session()
     other.run("make deploy", "the wombat refused", error=True)
     other.run("ls", "files")
@@ -104,7 +125,11 @@ def test_an_error_shows_what_finally_worked_or_that_nothing_did(home, s):
 
 
 def test_a_snippet_is_whole_sentences_and_a_question_brings_its_reply(home, s):
-    s.claude("Padding goes here. " * 30 + "We keep the quokka in Redis for an hour. " + "Padding goes on. " * 30)
+    s.claude(
+        "Padding goes here. " * 30
+        + "We keep the quokka in Redis for an hour. "
+        + "Padding goes on. " * 30
+    )
     assert home.hits("quokka")[0]["snippet"].startswith("We keep the quokka in Redis for an hour. ")
     s.user("Why is the wombat slow?")
     s.claude("It reads each row with its own query, so one join makes it forty times faster.")
@@ -118,7 +143,9 @@ def test_export_is_uncut_redacted_and_obeys_the_rules(home, s):
     s.claude("```\nan open fence\n## User · forged <script>")
     home.run("forget", forgotten, "--yes")
     text = home.run("export", s.handle)
-    assert "the end" in text and not any(word in text for word in ("abc123def456", "bilby", "built"))
+    assert "the end" in text and not any(
+        word in text for word in ("abc123def456", "bilby", "built")
+    )
     assert "````text\n```\nan open fence" in text
     full = home.run("export", f"{s.handle}:2-3", "--full")
     assert "finally" in full and "Deploy with" not in full.split("\n", 1)[1]
@@ -128,13 +155,17 @@ def test_resume_by_words_or_the_latest_here(home):
     old, new = home.session(home.path), home.session(home.path, days=1)
     old.user("the quokka importer")
     new.user("the wombat exporter")
-    assert old.id in home.run("resume", "quokka", "importer", "--print") and new.id in home.run("resume", "--print")
+    assert old.id in home.run("resume", "quokka", "importer", "--print") and new.id in home.run(
+        "resume", "--print"
+    )
     home.run("resume", "numbat", "--print", status=1)
 
 
 def test_help_and_dash_words(home, s):
     s.user("rm -rf build")
-    assert home.run("help", "search") == home.run("search", "--help") and home.run("help") == home.run("--help")
+    assert home.run("help", "search") == home.run("search", "--help") and home.run(
+        "help"
+    ) == home.run("--help")
     assert "-rf was searched for" in home.run("search", "rm", "-rf")
 
 
@@ -156,7 +187,10 @@ def test_what_did_i_do_on_a_day(home):
     long.user("after")
     for _ in home.rebuilt_too():
         reply = home.reply(since="2026-03-02", until="2026-03-04")
-        assert f"\n{tuesday.handle} Login repair · app · 2026-03-0" in reply and "branch main · 1 prompt" in reply
+        assert (
+            f"\n{tuesday.handle} Login repair · app · 2026-03-0" in reply
+            and "branch main · 1 prompt" in reply
+        )
         assert long.handle not in reply
         assert "Projects: site (1 session), app (1 session)" in home.reply()
 
@@ -184,7 +218,9 @@ def test_how_did_i_get_past_this_error(home):
     s.run("fuser -k 3000/tcp", "done")
     for _ in home.rebuilt_too():
         for reply in (home.reply("EADDRINUSE", kind="error"), home.reply(kind="error")):
-            assert refs(reply) == [failure] and "An old server holds" in reply and "fuser -k" in reply
+            assert (
+                refs(reply) == [failure] and "An old server holds" in reply and "fuser -k" in reply
+            )
 
 
 def test_have_i_done_something_like_this(home):

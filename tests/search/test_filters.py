@@ -8,7 +8,10 @@ from klodmem._errors import UsageError
 
 
 def test_a_project_by_any_of_its_names_with_its_worktrees(home):
-    own = {home.session("api").user("quokka a"), home.session("api/.claude/worktrees/fix").user("quokka b")}
+    own = {
+        home.session("api").user("quokka a"),
+        home.session("api/.claude/worktrees/fix").user("quokka b"),
+    }
     home.session("api-gateway").user("quokka c")
     home.memory("ours", "quokka", project="api")
     home.memory("theirs", "quokka", project="api-gateway")
@@ -27,14 +30,23 @@ def test_a_git_worktree_anywhere_belongs_to_its_repository(home):
     for command in (["init"], ["commit", "--allow-empty", "-m", "a"], ["worktree", "add", linked]):
         subprocess.run([*git, *command], check=True, capture_output=True)
     ref = home.session(linked).user("quokka")
-    assert home.refs("quokka", project="main") == home.refs("quokka", project=".", folder=str(main)) == [ref]
+    assert (
+        home.refs("quokka", project="main")
+        == home.refs("quokka", project=".", folder=str(main))
+        == [ref]
+    )
 
 
 def test_a_windows_project_by_name_and_path(home):
     s = home.session("x")
-    s.cwd, s.path = "C:\\Users\\ada\\shop", home.write(home.projects / "C--Users-ada-shop" / s.path.name, "")
+    s.cwd, s.path = (
+        "C:\\Users\\ada\\shop",
+        home.write(home.projects / "C--Users-ada-shop" / s.path.name, ""),
+    )
     ref = s.user("quokka")
-    assert [home.refs("quokka", project=name) for name in ("shop", s.cwd, "C--Users-ada-shop")] == [[ref]] * 3
+    assert [home.refs("quokka", project=name) for name in ("shop", s.cwd, "C--Users-ada-shop")] == [
+        [ref]
+    ] * 3
 
 
 def test_filters_apply_before_the_limit(home):
@@ -43,21 +55,36 @@ def test_filters_apply_before_the_limit(home):
         loud.raw(loud.encode(type="assistant", message={"content": f"quokka quokka {number}"}))
     quiet = home.session("quiet", days=5)
     ref = quiet.user("a long aside that has the word quokka only once " * 2)
-    for filters in ({"project": "quiet"}, {"role": "user"}, {"session": quiet.id}, {"since": "2026-03-06"}):
+    for filters in (
+        {"project": "quiet"},
+        {"role": "user"},
+        {"session": quiet.id},
+        {"since": "2026-03-06"},
+    ):
         assert home.refs("quokka", limit=1, **filters) == [ref]
 
 
 def test_times_are_local_inclusive_and_the_messages_own(home):
     s = home.session()
     written = []
-    for moment in ("2026-03-01T23:59:40", "2026-03-01T23:59:50", "2026-03-02T23:59:49", "2026-03-02T23:59:50"):
+    for moment in (
+        "2026-03-01T23:59:40",
+        "2026-03-01T23:59:50",
+        "2026-03-02T23:59:49",
+        "2026-03-02T23:59:50",
+    ):
         s.clock = datetime.fromisoformat(moment).astimezone()  # the record is ten seconds later
         written.append(s.user(f"quokka {len(written)}"))
     s.clock = datetime.now().astimezone() - timedelta(days=3)
     recent = s.user("quokka lately")
-    assert home.refs("quokka", since="2026-03-02", until="2026-03-02", order="oldest") == written[1:3]
+    assert (
+        home.refs("quokka", since="2026-03-02", until="2026-03-02", order="oldest") == written[1:3]
+    )
     assert home.refs("quokka", until="2026-03-01T23:59") == written[:1]
-    assert (home.refs("quokka", since="1w"), home.refs("quokka", since="yesterday")) == ([recent], [])
+    assert (home.refs("quokka", since="1w"), home.refs("quokka", since="yesterday")) == (
+        [recent],
+        [],
+    )
     assert home.refs("quokka", order="newest") == [recent, *written[::-1]]
 
 

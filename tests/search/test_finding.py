@@ -17,14 +17,19 @@ def s(home):
 
 
 def prose(chance, words):
-    return " ".join("".join(chance.choices("bdfgklmnprt", k=6)) + chance.choice(["", "", ","]) for _ in range(words))
+    return " ".join(
+        "".join(chance.choices("bdfgklmnprt", k=6)) + chance.choice(["", "", ","])
+        for _ in range(words)
+    )
 
 
 def test_a_line_from_the_middle_of_a_long_output_or_write(home, s):
     lines = [f"step {number} wrote chunk_{number * 7}.bin" for number in range(3000)]
     output = s.run("make", "\n".join(lines))
     write = s.call(
-        "Write", file_path="/code/app/a.txt", content="\n".join(line.replace("step", "row") for line in lines)
+        "Write",
+        file_path="/code/app/a.txt",
+        content="\n".join(line.replace("step", "row") for line in lines),
     )
     assert home.refs(lines[1500], exact=True) == [output]
     assert home.refs(lines[1700].replace("step", "row"), exact=True) == [write]
@@ -37,7 +42,14 @@ def test_text_that_crosses_from_one_part_to_the_next(home, s, seed):
     ref = s.claude(text)
     home.memory("long", text)
     words, seam = text.split(), len(cut.passages(text)[0].split())
-    for before, after in [(1, 1), (1, 9), (9, 1), (30, 2), (chance.randint(2, 12), chance.randint(2, 12)), (40, 400)]:
+    for before, after in [
+        (1, 1),
+        (1, 9),
+        (9, 1),
+        (30, 2),
+        (chance.randint(2, 12), chance.randint(2, 12)),
+        (40, 400),
+    ]:
         crossing = " ".join(words[seam - before : seam + after])
         assert home.refs(crossing, exact=True) == [ref]
         assert home.notes(crossing, exact=True) == ["long"]
@@ -72,7 +84,9 @@ def test_a_remark_in_the_memory_index_is_found_and_comes_after_the_note(home):
     assert home.notes("walrus") == ["MEMORY"] and home.notes("deploy") == ["deploy", "MEMORY"]
 
 
-@pytest.mark.parametrize("query", ["why did we remove the start command", "the start command was removed"])
+@pytest.mark.parametrize(
+    "query", ["why did we remove the start command", "the start command was removed"]
+)
 def test_naming_a_command_is_not_asking_for_one(home, s, query):
     for number in range(12):
         home.session(days=1).call("Bash", command=f"npm start -- --remove-{'x' * number}")
@@ -81,7 +95,11 @@ def test_naming_a_command_is_not_asking_for_one(home, s, query):
 
 
 def far_apart():
-    return "The files are staged first. " + "Other matters fill this note. " * 30 + "Then the docs are deployed."
+    return (
+        "The files are staged first. "
+        + "Other matters fill this note. " * 30
+        + "Then the docs are deployed."
+    )
 
 
 def test_a_long_note_with_the_words_far_apart_does_not_beat_a_message(home, s):
@@ -105,7 +123,9 @@ def test_a_question_about_a_time_gets_its_sessions_or_a_pointer(home, s):
     recent.clock = datetime.now().astimezone().replace(hour=12) - timedelta(days=1)
     recent.user("tidy the importer")
     listed = home.ask("what did I do yesterday")
-    assert [each["session"] for each in listed["sessions"]] == [recent.id] and "`since`" in listed["notices"][0]
+    assert [each["session"] for each in listed["sessions"]] == [recent.id] and "`since`" in listed[
+        "notices"
+    ][0]
     assert "`since`" in home.ask("what did the quokka do last week?")["notices"][-1]
     assert home.ask("the quokka of last week and of yesterday too")["notices"] == []
     assert home.refs("yesterday") == [f"{s.handle}:1"]
@@ -159,10 +179,17 @@ def test_the_word_as_typed_comes_before_its_other_forms(home, s):
     ],
 )
 @pytest.mark.parametrize("english", [0, 300])
-def test_the_subject_outranks_filler_in_any_language(home, s, chatter, subjects, answer, query, english):
+def test_the_subject_outranks_filler_in_any_language(
+    home, s, chatter, subjects, answer, query, english
+):
     for subject in subjects.split():
         home.session(days=1).user(chatter.format(subject))
-    s.raw(b"".join(s.encode(type="user", message={"content": f"remark {number}"}) for number in range(english)))
+    s.raw(
+        b"".join(
+            s.encode(type="user", message={"content": f"remark {number}"})
+            for number in range(english)
+        )
+    )
     ref = home.session().claude(answer)
     assert home.refs(query)[0] == ref
 
@@ -180,13 +207,19 @@ def test_without_sees_the_whole_message_or_note(home, s, text):
     s.claude(long)
     home.memory("long", long)
     kept = s.claude("quokka " + "and other words. " * 400)
-    assert home.refs("quokka", without="wombat") == [kept] and home.notes("quokka", without="wombat") == []
+    assert (
+        home.refs("quokka", without="wombat") == [kept]
+        and home.notes("quokka", without="wombat") == []
+    )
 
 
 def test_a_reply_does_not_deny_what_the_archive_cut(home, s):
     home.configure(archive=True)
     s.user("build it")
-    s.run("make", "first line\n" + "padding here\n" * 900 + "the quokka line\n" + "padding here\n" * 900)
+    s.run(
+        "make",
+        "first line\n" + "padding here\n" * 900 + "the quokka line\n" + "padding here\n" * 900,
+    )
     assert home.refs("quokka") and "excerpts" not in home.reply("zebra")
     s.path.unlink()
     assert home.refs("quokka") == []
@@ -195,7 +228,9 @@ def test_a_reply_does_not_deny_what_the_archive_cut(home, s):
     assert "excerpts" not in home.reply("quokka", role="user")
 
 
-@pytest.mark.parametrize("query", [SECRET, f'"{SECRET}"', f"did {SECRET} leak", f"DB_PASSWORD={SECRET}"])
+@pytest.mark.parametrize(
+    "query", [SECRET, f'"{SECRET}"', f"did {SECRET} leak", f"DB_PASSWORD={SECRET}"]
+)
 def test_a_redacted_value_leads_to_its_places_and_is_never_echoed(home, s, query):
     ref = s.run("env", f"DB_PASSWORD={SECRET}")
     other = home.session(days=1)
@@ -219,7 +254,9 @@ def test_a_reply_mentions_the_clean_up_only_while_the_archive_is_off(home, s):
     s.age(28)
     assert "deletes sessions" not in home.reply("zebra")
     home.configure(archive=False)
-    assert "deletes sessions after 30 days" in home.reply("zebra") and "deletes" not in home.reply("quokka")
+    assert "deletes sessions after 30 days" in home.reply("zebra") and "deletes" not in home.reply(
+        "quokka"
+    )
 
 
 @pytest.mark.parametrize("query", ["stripe", "curry", "elasticsearch"])
@@ -231,12 +268,20 @@ def test_a_name_is_not_taken_for_a_form_of_an_english_word(home, s, query):
 def test_the_agent_filter_applies_to_both_corpora(home, s):
     ref = s.user("quokka")
     home.memory("n", "quokka")
-    assert (home.refs("quokka", agent="claude"), home.notes("quokka", agent="claude")) == ([ref], ["n"])
+    assert (home.refs("quokka", agent="claude"), home.notes("quokka", agent="claude")) == (
+        [ref],
+        ["n"],
+    )
     assert home.refs("quokka", agent="codex") == home.notes("quokka", agent="codex") == []
 
 
 def test_a_prompt_that_was_written_again_under_a_new_id_counts_once(home, s):
-    for moment in ("2026-03-03T12:00:00Z", "2026-03-03T12:00:00Z", "2026-03-03T13:00:00Z", "2026-03-03T13:00:00Z"):
+    for moment in (
+        "2026-03-03T12:00:00Z",
+        "2026-03-03T12:00:00Z",
+        "2026-03-03T13:00:00Z",
+        "2026-03-03T13:00:00Z",
+    ):
         s.user("feed the quokka", timestamp=moment)
     assert [hit["count"] for hit in home.hits("quokka")] == [2]
 

@@ -5,7 +5,9 @@ import pytest
 from tests.sources.agents import DIALECTS, start
 from tests.support import plain
 
-TEST_FAILURE = "--- FAIL: TestQuokka (0.01s)\n    cart_test.go:9: wanted 3\nFAIL\nFAIL\tshop/cart\t0.2s"
+TEST_FAILURE = (
+    "--- FAIL: TestQuokka (0.01s)\n    cart_test.go:9: wanted 3\nFAIL\nFAIL\tshop/cart\t0.2s"
+)
 BUILD_FAILURE = "cart/total.go:12:3: undefined: quokka"
 
 
@@ -33,7 +35,12 @@ def test_a_piped_failure_is_an_error_and_never_what_worked(home, dialect):
     s.edit("cart/total.go", "old", "the real cure")
     s.run("go test ./... 2>&1 | tail", "ok  \tshop/cart\t0.2s")
     fixed, remark, related = verdict(home, "TestQuokka")
-    assert fixed and not remark and "real cure" in related["changed"] and "vain" not in related["changed"]
+    assert (
+        fixed
+        and not remark
+        and "real cure" in related["changed"]
+        and "vain" not in related["changed"]
+    )
 
 
 def test_a_quoted_failure_and_an_echo_are_no_errors(home, s):
@@ -55,11 +62,23 @@ def test_a_wider_check_shows_the_fix_and_a_look_is_no_change(home, s):
 @pytest.mark.parametrize(
     ("failed", "output", "passed"),
     [
-        ("cargo build", "error[E0425]: cannot find value `quokka`\n --> src/cart.rs:4:9", "cargo test"),
+        (
+            "cargo build",
+            "error[E0425]: cannot find value `quokka`\n --> src/cart.rs:4:9",
+            "cargo test",
+        ),
         ("go build ./...", "undefined: quokka", "make lint && make test"),
-        ("npx eslint .", "/code/app/cart.js\n  12:7  error  'quokka' is never used\n\n✖ 1 problem", "npm run lint"),
+        (
+            "npx eslint .",
+            "/code/app/cart.js\n  12:7  error  'quokka' is never used\n\n✖ 1 problem",
+            "npm run lint",
+        ),
         ("bundle exec rspec", "  1) Cart adds a quokka\n\n5 examples, 1 failure", "make check"),
-        ("mvn test", "[ERROR] CartTest.quokka:12 expected: <3>\n[ERROR] Tests run: 4, Failures: 1", "mvn verify"),
+        (
+            "mvn test",
+            "[ERROR] CartTest.quokka:12 expected: <3>\n[ERROR] Tests run: 4, Failures: 1",
+            "mvn verify",
+        ),
     ],
 )
 def test_a_wider_check_of_any_toolchain_shows_the_fix(home, s, failed, output, passed):
@@ -89,7 +108,10 @@ def test_a_check_that_leaves_the_failure_out_shows_nothing(home, s, failed, pass
     s.edit("cart/total.go", "old", "new")
     s.run(passed, "ok")
     fixed, remark, related = verdict(home, "TestQuokka")
-    assert (fixed, remark) == (None, "no later run shows whether it was fixed") and "worked" not in related
+    assert (fixed, remark) == (
+        None,
+        "no later run shows whether it was fixed",
+    ) and "worked" not in related
 
 
 def test_a_wider_check_is_withdrawn_if_the_failure_comes_back(home, s):
@@ -122,8 +144,12 @@ def test_each_error_of_one_run_gets_its_own_fix(home, s):
     s.run("make lint", other, error=True)
     s.edit("cart/total.go", "b", "second cure")
     s.run("make lint", "0 issues.")
-    first, second = (verdict(home, query)[2]["changed"] for query in ("undefined quokka", "unused numbat"))
-    assert "first" in first and "second" not in first and "second" in second and "first" not in second
+    first, second = (
+        verdict(home, query)[2]["changed"] for query in ("undefined quokka", "unused numbat")
+    )
+    assert (
+        "first" in first and "second" not in first and "second" in second and "first" not in second
+    )
 
 
 @pytest.mark.parametrize("names", [("quokka", "numbat"), ("numbat", "quokka")])
@@ -167,7 +193,10 @@ def test_a_push_may_be_the_fix_but_not_of_code(home, s):
     s.run("make test", TEST_FAILURE.replace("Quokka", "Numbat"), error=True)
     s.run("git push", "pushed")
     s.run("make test", "ok")
-    assert verdict(home)[2]["changed"] == "Bash git push" and "changed" not in verdict(home, "TestNumbat")[2]
+    assert (
+        verdict(home)[2]["changed"] == "Bash git push"
+        and "changed" not in verdict(home, "TestNumbat")[2]
+    )
 
 
 def test_what_follows_the_next_error_is_not_told_of_this_one(home, s):
@@ -180,7 +209,11 @@ def test_what_follows_the_next_error_is_not_told_of_this_one(home, s):
 def test_dropping_a_bad_flag_counts_even_if_the_run_then_finds_faults(home, s):
     s.run("lint run --quokka --fast --all", "Error: unknown flag: --quokka", error=True)
     s.run("lint run", "cart/total.go:1:1: undefined: tax", error=True)
-    assert verdict(home) == (None, "probably fixed: a later run failed on something else", {"then": "Bash lint run"})
+    assert verdict(home) == (
+        None,
+        "probably fixed: a later run failed on something else",
+        {"then": "Bash lint run"},
+    )
 
 
 def test_doubts_are_told(home, s):
@@ -206,7 +239,9 @@ def test_an_error_pasted_after_interrupting_counts_too(home, s):
         s.user("[Request interrupted by user]")
         s.user(words)
         s.claude("Import it in braces.")
-    assert len(home.hits("quokka", kind="error")) == 1 and verdict(home)[2] == {"reply": "Import it in braces."}
+    assert len(home.hits("quokka", kind="error")) == 1 and verdict(home)[2] == {
+        "reply": "Import it in braces."
+    }
 
 
 def test_a_pasted_error_comes_with_its_answer(home, s):

@@ -27,7 +27,11 @@ def test_talk_is_whole_and_tool_traffic_is_a_line_each(home):
     question = s.user("Why is it slow? " + "Some detail. " * 80 + "That is all.")
     output = s.run("cat log", LOG)
     answer = s.claude("It scans each row. " * 120 + "So add an index.")
-    for page in (home.reply(ref=answer), home.reply(ref=question), home.reply(ref=f"{s.handle}:1-4")):
+    for page in (
+        home.reply(ref=answer),
+        home.reply(ref=question),
+        home.reply(ref=f"{s.handle}:1-4"),
+    ):
         assert "That is all." in page and "So add an index." in page and "row 59" not in page
         assert f"\n{s.handle}:2 call Bash cat log\n{output} output row 0 of the log row 1" in page
 
@@ -36,7 +40,9 @@ def test_a_compaction_summary_is_folded_unless_it_is_asked_for(home):
     s = home.session()
     question = s.user("Go on")
     summary = s.user("So far we did much. " * 100 + "That is all.", isCompactSummary=True)
-    assert f"{summary} summary So far" in home.reply(ref=question) and "That is all." not in home.reply(ref=question)
+    assert f"{summary} summary So far" in home.reply(
+        ref=question
+    ) and "That is all." not in home.reply(ref=question)
     assert "That is all." in home.reply(ref=summary)
 
 
@@ -54,7 +60,9 @@ def test_a_cut_neighbour_names_where_its_rest_is(home):
     page = home.reply(ref=s.user("Thanks"))
     (offset,) = re.findall(rf"The rest: ref={long} offset=(\d+)", page)
     start = quoted(page).removesuffix("\nThanks")
-    assert start + quoted(home.reply(ref=long, offset=offset)) == "A long answer. " * 400 + "The end."
+    assert (
+        start + quoted(home.reply(ref=long, offset=offset)) == "A long answer. " * 400 + "The end."
+    )
 
 
 def test_the_tail_of_a_session(home):
@@ -75,7 +83,9 @@ def test_paging_either_way_shows_every_message_once(home, seed):
     pick, s = random.Random(seed), home.session()
     for number in range(50):
         text = f"message {number}\n" + "a line\n" * pick.choice([0, 5, 200, 2000])
-        pick.choice([s.user, s.claude, lambda text: s.run("make", text), lambda text: s.run("make", text)])(text)
+        pick.choice(
+            [s.user, s.claude, lambda text: s.run("make", text), lambda text: s.run("make", text)]
+        )(text)
     written = [f"{s.handle}:{line + 1}" for line in range(s.path.read_bytes().count(b"\n"))]
     start = home.reply(ref=pick.choice(written))
     seen = refs(start)
@@ -91,7 +101,11 @@ def test_paging_either_way_shows_every_message_once(home, seed):
 def test_output_and_a_long_block_in_a_note_are_as_written(home):
     output = '{"ok": true}\nwrote C:\\temp\\report.txt'
     assert output in quoted(home.reply(ref=home.session().run("report", output)))
-    block = "```yaml\n" + "".join(f"service_{n}:\n    image: app\n    ports: [{n}]\n" for n in range(150)) + "```"
+    block = (
+        "```yaml\n"
+        + "".join(f"service_{n}:\n    image: app\n    ports: [{n}]\n" for n in range(150))
+        + "```"
+    )
     assert quoted(home.reply(ref=str(home.memory("stack", block)))) == block
 
 
@@ -129,11 +143,16 @@ def test_a_continued_session_is_resumed_where_it_went_on(home):
     new.user("and the wombat")
     old.record(type="continued-in", continuedInSessionId=new.id)
     page = home.reply(ref=ref)
-    assert re.search(rf"Resume: .*--resume '?{new.id}", page) and f"Continued in: ref={new.handle}" in page
+    assert (
+        re.search(rf"Resume: .*--resume '?{new.id}", page)
+        and f"Continued in: ref={new.handle}" in page
+    )
 
 
 def test_the_resume_command_for_powershell(monkeypatch):
-    resume = Resume(r"C:\Ada's [shop]", ("claude", "--resume", "1e5"), {"CLAUDE_CONFIG_DIR": r"D:\work"})
+    resume = Resume(
+        r"C:\Ada's [shop]", ("claude", "--resume", "1e5"), {"CLAUDE_CONFIG_DIR": r"D:\work"}
+    )
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
         command = resume_command(resume)
@@ -158,9 +177,13 @@ def test_reading_on_from_a_hit_misses_nothing(home):
     for _ in home.rebuilt_too():
         page = home.reply(ref=written[60])
         assert s.id in page and str(s.path) in page and "claude --resume" in page
-        before, after = ([refs(p) for p in follow(home, page, step)] for step in ("Before", "After"))
+        before, after = (
+            [refs(p) for p in follow(home, page, step)] for step in ("Before", "After")
+        )
         assert set(written) == {ref for page in before + after for ref in page}
-        assert [ref for page in follow(home, home.reply(ref=s.handle), "After") for ref in refs(page)] == written
+        assert [
+            ref for page in follow(home, home.reply(ref=s.handle), "After") for ref in refs(page)
+        ] == written
         whole = follow(home, home.reply(ref=f"{s.handle}:1-120"), "After")
         assert [ref for page in whole for ref in refs(page)] == written
 
@@ -170,9 +193,7 @@ def test_reading_into_long_output(home, saved_aside):
     s, output = home.session(), "\n".join(f"row {number} of the log" for number in range(3000))
     if saved_aside:
         home.write(s.path.with_suffix("") / "tool-results/big.txt", output)
-        output = (
-            f"<persisted-output>\nFull output saved to: /old/{slug(s.cwd)}/tool-results/big.txt\n</persisted-output>"
-        )
+        output = f"<persisted-output>\nFull output saved to: /old/{slug(s.cwd)}/tool-results/big.txt\n</persisted-output>"
     ref = s.run("cat log", output)
     pages = list(follow(home, home.reply(ref=ref), "Rest of this text"))
     assert len(pages) > 3 and all(len(page) <= 20_000 for page in pages)
@@ -206,14 +227,20 @@ def test_a_long_output_is_read_where_the_query_matches(home):
     assert "row 400 of" in home.reply(ref=ref)
     assert "row 0 of" in start and "With `query`" in start and len(start) < 5000
     assert "row 1999 of the log\n| the quokka escaped\n| row 2001" in there and len(there) < 5000
-    assert "not used" not in there and "not used: query" in home.reply("quokka", ref=ref.partition(":")[0])
+    assert "not used" not in there and "not used: query" in home.reply(
+        "quokka", ref=ref.partition(":")[0]
+    )
 
 
 def test_a_page_names_the_branch_of_its_message(home):
     s = home.session()
     first = s.user("the quokka", gitBranch="spring")
     s.user("the wombat", gitBranch="autumn")
-    for page in (home.reply("quokka").split("\n")[1], home.reply(ref=first), home.reply(ref=f"{s.handle}:1-2")):
+    for page in (
+        home.reply("quokka").split("\n")[1],
+        home.reply(ref=first),
+        home.reply(ref=f"{s.handle}:1-2"),
+    ):
         assert page.split("\n")[0].endswith("branch spring")
 
 
@@ -228,7 +255,9 @@ def test_a_line_past_the_end_leads_to_the_last_lines(home):
 def test_the_tail_on_the_command_line(home):
     s = home.session()
     written = [s.user(f"message {number}") for number in range(30)]
-    assert [message["ref"] for message in home.json("show", f"{s.handle}:-20")["messages"]] == written[-20:]
+    assert [
+        message["ref"] for message in home.json("show", f"{s.handle}:-20")["messages"]
+    ] == written[-20:]
 
 
 def test_a_prompt_comes_with_its_answer_and_a_long_run_of_calls_is_folded(home):

@@ -18,10 +18,15 @@ def test_rewordings_give_one_ranking_and_mark_whichever_words_matched(home, s):
     home.session().claude("Memory is cheap.")
     reply = home.ask("why did memory keep growing", also=["goroutine leak channel", "heap profile"])
     hit = reply["hits"][0]
-    assert hit["ref"] == ref and [hit["snippet"][a:b] for a, b in hit["marks"]] == ["goroutine leaked", "channel"]
+    assert hit["ref"] == ref and [hit["snippet"][a:b] for a, b in hit["marks"]] == [
+        "goroutine leaked",
+        "channel",
+    ]
     assert reply["match"] == 'all words of "goroutine leak channel"'
     assert (
-        home.refs("nothing", also="goroutine") == home.found("nothing", "--also", "x", "--also", "goroutine") == [ref]
+        home.refs("nothing", also="goroutine")
+        == home.found("nothing", "--also", "x", "--also", "goroutine")
+        == [ref]
     )
     with pytest.raises(UsageError, match="at most 8"):
         home.ask("x", also=list("abcdefghi"))
@@ -35,7 +40,10 @@ def test_rewordings_work_with_filters_pages_sessions_and_notes(home):
     home.memory("n", "a wombat")
     given = {"query": "quokka", "also": ["wombat"], "project": "app"}
     whole = home.refs(**given, limit=50)
-    assert len(whole) == 10 and [ref for at in (0, 4, 8) for ref in home.refs(**given, limit=4, offset=at)] == whole
+    assert (
+        len(whole) == 10
+        and [ref for at in (0, 4, 8) for ref in home.refs(**given, limit=4, offset=at)] == whole
+    )
     assert len(home.ask(**given, group="session")["sessions"]) == 5 and home.notes(**given) == ["n"]
 
 
@@ -47,13 +55,23 @@ def test_without_and_exact(home, s):
     home.memory("plain", "goreleaser --clean")
     home.memory("brew", "goreleaser clean\n# More\nhomebrew")
     assert (
-        home.refs("goreleaser", without="homebrew") == home.refs("release runs: goreleaser --", exact=True) == [plain]
+        home.refs("goreleaser", without="homebrew")
+        == home.refs("release runs: goreleaser --", exact=True)
+        == [plain]
     )
-    assert home.refs("releases run", exact=True) == [brew] and home.refs("goreleasr", exact=True) == []
-    assert home.notes("goreleaser", without="homebrew") == home.notes("goreleaser --clean", exact=True) == ["plain"]
+    assert (
+        home.refs("releases run", exact=True) == [brew] and home.refs("goreleasr", exact=True) == []
+    )
+    assert (
+        home.notes("goreleaser", without="homebrew")
+        == home.notes("goreleaser --clean", exact=True)
+        == ["plain"]
+    )
 
 
-@pytest.mark.parametrize("query", ["goreleaser NOT homebrew", "goreleaser -convert", r"goreleaser 5\d\d"])
+@pytest.mark.parametrize(
+    "query", ["goreleaser NOT homebrew", "goreleaser -convert", r"goreleaser 5\d\d"]
+)
 def test_an_operator_gets_a_pointer(home, s, query):
     s.claude("goreleaser")
     assert "`exact`" in home.ask(query)["notices"][0]
@@ -71,7 +89,11 @@ def test_a_phrase_is_decided_once_for_both_corpora(home, s):
     ref = s.claude("the connection pool is full")
     home.memory("n", "a pool for each connection")
     reply = home.json("search", '"connection pool"')
-    assert ([hit["ref"] for hit in reply["hits"]], reply["match"], reply["notices"]) == ([ref], "exact phrase", [])
+    assert ([hit["ref"] for hit in reply["hits"]], reply["match"], reply["notices"]) == (
+        [ref],
+        "exact phrase",
+        [],
+    )
 
 
 def test_pages_over_both_corpora_add_up(home, s):
@@ -79,22 +101,36 @@ def test_pages_over_both_corpora_add_up(home, s):
         home.session().claude(text)
         home.memory(f"n{number}", text)
     whole = home.found("quokka wombat")
-    assert len(whole) == 4 and [home.found("quokka wombat", "-n", 1, "--offset", n)[0] for n in range(4)] == whole
+    assert (
+        len(whole) == 4
+        and [home.found("quokka wombat", "-n", 1, "--offset", n)[0] for n in range(4)] == whole
+    )
 
 
 def test_a_busy_session_does_not_hide_another(home, s):
     s.call("Edit", file_path="/code/app/main.py")
     busy = home.session(days=1)
     edit = {"type": "tool_use", "name": "Edit", "input": {"file_path": "/code/app/main.py"}}
-    busy.raw(b"".join(busy.encode(type="assistant", message={"content": [edit | {"id": str(n)}]}) for n in range(2500)))
-    assert [each["session"] for each in home.ask(file="main.py", group="session")["sessions"]] == [busy.id, s.id]
+    busy.raw(
+        b"".join(
+            busy.encode(type="assistant", message={"content": [edit | {"id": str(n)}]})
+            for n in range(2500)
+        )
+    )
+    assert [each["session"] for each in home.ask(file="main.py", group="session")["sessions"]] == [
+        busy.id,
+        s.id,
+    ]
 
 
 def test_the_header_is_true(home, s):
     s.claude("git stash pop, and the modules went; strip the unit")
     assert home.ask('"git stashed popping"')["match"] == "all words"
     assert "1 of 2 words" in home.ask("Go modules")["match"]
-    assert all("weak match" in home.reply(query).split("\n")[0] for query in ("stripe webhook", "unity game"))
+    assert all(
+        "weak match" in home.reply(query).split("\n")[0]
+        for query in ("stripe webhook", "unity game")
+    )
 
 
 def test_a_weak_reply_says_what_to_try(home):
@@ -120,7 +156,10 @@ def test_failures_with_other_codes_stay_apart_and_folds_open(home, s):
     for status in (401, 503, 503):
         s.run("curl", f"request failed: HTTP {status}", error=True)
     assert sorted(hit["count"] for hit in home.hits("request failed")) == [1, 2]
-    assert "group=none" in home.reply("request failed") and len(home.hits("request failed", group="none")) == 3
+    assert (
+        "group=none" in home.reply("request failed")
+        and len(home.hits("request failed", group="none")) == 3
+    )
 
 
 def test_a_programs_sessions_are_marked_and_come_after_the_original(home, s):
@@ -128,13 +167,18 @@ def test_a_programs_sessions_are_marked_and_come_after_the_original(home, s):
     for number in range(30):
         text = f"Rate prompt {'x' * number}: please tidy the quokka importer"
         home.session(days=1).user(text, entrypoint="sdk-ts", promptSource="sdk")
-    assert home.refs("tidy quokka importer")[0] == original and "run by a program" in home.reply("quokka importer")
+    assert home.refs("tidy quokka importer")[0] == original and "run by a program" in home.reply(
+        "quokka importer"
+    )
 
 
 def test_a_branch_is_that_of_the_message(home, s):
     s.user("quokka on main")
     ref = s.user("quokka aside", gitBranch="fix/cart")
-    assert home.refs("quokka", branch="fix/cart") == [ref] and len(home.ask(branch="fix/cart")["sessions"]) == 1
+    assert (
+        home.refs("quokka", branch="fix/cart") == [ref]
+        and len(home.ask(branch="fix/cart")["sessions"]) == 1
+    )
     assert "fix/cart" in home.reply("quokka", branch="cart")
 
 

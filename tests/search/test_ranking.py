@@ -43,7 +43,10 @@ def test_a_phrase_beats_closeness_which_beats_distance_which_beats_fewer_words(h
 
 
 def test_quotes_and_stars(home, s):
-    phrase, apart = s.claude("a green turtle deployment"), s.claude("the turtle is green, and running")
+    phrase, apart = (
+        s.claude("a green turtle deployment"),
+        s.claude("the turtle is green, and running"),
+    )
     assert home.refs('"green turtle"') == [phrase]
     assert home.refs("deploy*") == [phrase] and home.refs("runni*") == [apart]
     loosened = home.ask('"turtle green"')
@@ -67,17 +70,27 @@ def test_a_title_lends_weight(home, s):
 
 def test_a_question_about_a_command_finds_the_command(home, s):
     s.claude("I will rebase the docker branch now, which is the command to run.")
-    command = s.call("Bash", command="git rebase --onto main docker", description="Rebase the branch")
+    command = s.call(
+        "Bash", command="git rebase --onto main docker", description="Rebase the branch"
+    )
     assert home.refs("what command did I run to rebase the docker branch")[0] == command
 
 
 def test_a_pasted_trace_is_found_though_its_details_differ(home, s):
-    trace = 'Traceback (most recent call last):\n  File "{}/billing/tax.py", line {}, in apply_rate\n{}'
-    ref = s.run("pytest", trace.format("/home/ada/app", 41, "KeyError: 'vat_zone' at 9fceb02d"), error=True)
-    s.run(
-        "pytest", trace.format("/srv/ci/build", 977, "ValueError: bad width").replace("apply_rate", "draw"), error=True
+    trace = (
+        'Traceback (most recent call last):\n  File "{}/billing/tax.py", line {}, in apply_rate\n{}'
     )
-    assert home.refs(trace.format("/srv/ci/build", 977, "KeyError: 'vat_zone' at 77aa01bc"))[0] == ref
+    ref = s.run(
+        "pytest", trace.format("/home/ada/app", 41, "KeyError: 'vat_zone' at 9fceb02d"), error=True
+    )
+    s.run(
+        "pytest",
+        trace.format("/srv/ci/build", 977, "ValueError: bad width").replace("apply_rate", "draw"),
+        error=True,
+    )
+    assert (
+        home.refs(trace.format("/srv/ci/build", 977, "KeyError: 'vat_zone' at 77aa01bc"))[0] == ref
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,7 +100,10 @@ def test_a_pasted_trace_is_found_though_its_details_differ(home, s):
             ("call getUserById here", q)
             for q in ("getUserById", "get_user_by_id", "getuserbyid", "user id", "UserById")
         ),
-        *(("set max_retry_count", q) for q in ("maxRetryCount", "MAX_RETRY_COUNT", "max-retry-count", "retry count")),
+        *(
+            ("set max_retry_count", q)
+            for q in ("maxRetryCount", "MAX_RETRY_COUNT", "max-retry-count", "retry count")
+        ),
         ("class HTTPServerPool", "server pool"),
         ("see src/auth/login.py:12", "auth/login.py"),
         ("git push --force-with-lease", "--force-with-lease"),
@@ -123,12 +139,17 @@ def test_code_and_every_script(home, s, text, query):
         assert expected in hit["ref"] and hit["marks"]
 
 
-@pytest.mark.parametrize("typo", ["kubernetse", "kubrnetes", "kuberneetes", "kubermetes", "jubernetes", "kubrenetis"])
+@pytest.mark.parametrize(
+    "typo", ["kubernetse", "kubrnetes", "kuberneetes", "kubermetes", "jubernetes", "kubrenetis"]
+)
 def test_a_typo_is_corrected_and_shown(home, s, typo):
     ref = s.claude("The kubernetes probe failed.")
     reply = home.ask(typo)
     assert [hit["ref"] for hit in reply["hits"]] == [ref]
-    assert f"{typo} → kubernetes" in reply["notices"][0] and reply["match"] == "all words, once corrected"
+    assert (
+        f"{typo} → kubernetes" in reply["notices"][0]
+        and reply["match"] == "all words, once corrected"
+    )
 
 
 def test_a_typo_that_was_once_typed_still_leads_to_the_word(home, s):
@@ -154,7 +175,10 @@ def test_synonyms_stand_in_for_a_word_and_do_not_add_up(home, s):
 
 
 def test_a_date_in_the_question_favours_that_time(home):
-    march, _ = home.session().claude("We chose the quokka."), home.session(days=90).claude("We chose a quokka.")
+    march, _ = (
+        home.session().claude("We chose the quokka."),
+        home.session(days=90).claude("We chose a quokka."),
+    )
     assert home.refs("which quokka did we choose in March 2026")[0] == march
 
 
@@ -165,17 +189,27 @@ def test_a_notes_name_and_description_weigh_more_and_it_takes_one_place(home):
 
 
 def test_the_current_project_is_promoted_without_hiding_others(home):
-    here, there = home.session("here").claude("a quokka"), home.session("there", days=1).claude("the quokka")
+    here, there = (
+        home.session("here").claude("a quokka"),
+        home.session("there", days=1).claude("the quokka"),
+    )
     home.memory("here", "a quokka", project="here")
     home.memory("there", "the quokka", project="there")
     assert home.refs("quokka") == [there, here]
     assert home.refs("quokka", folder="/code/here") == [here, there]
-    assert [home.notes("quokka", folder=f"/code/{name}")[0] for name in ("here", "there")] == ["here", "there"]
+    assert [home.notes("quokka", folder=f"/code/{name}")[0] for name in ("here", "there")] == [
+        "here",
+        "there",
+    ]
 
 
 def test_the_same_failure_twenty_times_is_one_hit_with_a_count(home, s):
     for number in range(20):
-        s.run("make", f"worker {number} lost the socket after {number * 37} ms (trace a{number}f3c9)", error=True)
+        s.run(
+            "make",
+            f"worker {number} lost the socket after {number * 37} ms (trace a{number}f3c9)",
+            error=True,
+        )
     s.claude("The socket is on port 8080.")
     s.claude("The socket is on port 9090.")
     assert sorted(hit["count"] for hit in home.hits("socket")) == [1, 1, 20]
@@ -193,13 +227,20 @@ def test_a_snippet_is_centred_on_the_match(home, s):
     s.claude("padding " * 150 + "the quokka lives on Rottnest" + " padding" * 50)
     (hit,) = home.hits("quokka")
     ((start, end),) = hit["marks"]
-    assert hit["snippet"][start:end] == "quokka" and "Rottnest" in hit["snippet"] and len(hit["snippet"]) < 220
+    assert (
+        hit["snippet"][start:end] == "quokka"
+        and "Rottnest" in hit["snippet"]
+        and len(hit["snippet"]) < 220
+    )
 
 
 def test_common_words_still_choose_among_rows_in_a_large_index(home):
     s = home.session()
     s.raw(
-        b"".join(s.encode(type="user", message={"content": f"common n{n} {'rare' * (n < 400)}"}) for n in range(9000))
+        b"".join(
+            s.encode(type="user", message={"content": f"common n{n} {'rare' * (n < 400)}"})
+            for n in range(9000)
+        )
     )
     s.raw(b"".join(s.encode(type="user", message={"content": f"usual m{n}"}) for n in range(9000)))
     ref = s.user("common n0 rare usual")

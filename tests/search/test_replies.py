@@ -31,7 +31,11 @@ def text_of(reply, ref):
 
 def test_the_best_hit_runs_on_to_its_conclusion_in_whole_sentences(home):
     ref = home.session().claude(
-        PADDING * 30 + "The **quokka_cache** grew without end. " + PADDING * 9 + "So we evict by age. " + PADDING * 30
+        PADDING * 30
+        + "The **quokka_cache** grew without end. "
+        + PADDING * 9
+        + "So we evict by age. "
+        + PADDING * 30
     )
     shown = text_of(home.reply("quokka cache"), ref)
     assert "The quokka_cache grew without end." in shown and "So we evict by age." in shown
@@ -43,14 +47,20 @@ def test_the_best_hit_runs_on_to_its_conclusion_in_whole_sentences(home):
 def test_an_excerpt_runs_on_into_the_next_part_of_a_long_message(home):
     s = home.session()
     for sentences in range(20, 50, 3):
-        s.claude(PADDING * sentences + f"Quokka{sentences} is slow.\n\nSo we index it. " + PADDING * 45)
+        s.claude(
+            PADDING * sentences + f"Quokka{sentences} is slow.\n\nSo we index it. " + PADDING * 45
+        )
     for sentences in range(20, 50, 3):
-        assert f"Quokka{sentences} is slow.\n| So we index it." in home.reply(f'"quokka{sentences}"')
+        assert f"Quokka{sentences} is slow.\n| So we index it." in home.reply(
+            f'"quokka{sentences}"'
+        )
 
 
 def test_a_wrapped_line_ends_no_sentence(home):
     sentence = "The keeper who opens the pens in the morning also brings fresh leaves for the {} and sweeps the path. "
-    home.memory("pens", textwrap.fill(sentence.format("wombat") * 8 + sentence.format("quokka") * 8, 72))
+    home.memory(
+        "pens", textwrap.fill(sentence.format("wombat") * 8 + sentence.format("quokka") * 8, 72)
+    )
     (hit,) = home.hits("quokka", corpus="memory")
     assert hit["snippet"] == sentence.format("quokka") + "…"
 
@@ -62,7 +72,9 @@ def test_a_hit_names_its_agent_unless_that_is_claude(home):
 
 
 def test_hits_taper_and_a_limit_or_json_gives_them_all(home):
-    written = {home.session(days=n).claude(f"The quokka is fed. {filler(n, 30)}") for n in range(12)}
+    written = {
+        home.session(days=n).claude(f"The quokka is fed. {filler(n, 30)}") for n in range(12)
+    }
     reply = home.reply("quokka")
     sizes = [len(text_of(reply, ref)) for ref in refs(reply)]
     assert 4 <= len(sizes) < 10 and len(reply) < 3500 and sizes[0] > 600 and sizes[-1] < 350
@@ -85,8 +97,15 @@ def test_a_session_is_introduced_once(home):
     ranked = home.refs("quokka wombat")
     assert ranked[0][:8] != ranked[1][:8]
     grouped, in_order = home.reply("quokka wombat"), home.reply("quokka wombat", limit=4)
-    assert grouped.count("\n# ") == 2 and refs(grouped)[0] == ranked[0] and sorted(refs(grouped)) == sorted(ranked)
-    assert refs(in_order) == ranked and in_order.count("Feeding times") == in_order.count("Cage sizes") == 1
+    assert (
+        grouped.count("\n# ") == 2
+        and refs(grouped)[0] == ranked[0]
+        and sorted(refs(grouped)) == sorted(ranked)
+    )
+    assert (
+        refs(in_order) == ranked
+        and in_order.count("Feeding times") == in_order.count("Cage sizes") == 1
+    )
 
 
 def test_a_hit_of_another_day_or_branch_than_its_heading_says_so(home):
@@ -99,10 +118,14 @@ def test_a_hit_of_another_day_or_branch_than_its_heading_says_so(home):
 
 def test_a_thought_gives_way_only_to_a_reply_that_repeats_it(home):
     s = home.session()
-    repeated = s.blocks({"type": "thinking", "thinking": "The quokka leaks because its pool is never closed."})
+    repeated = s.blocks(
+        {"type": "thinking", "thinking": "The quokka leaks because its pool is never closed."}
+    )
     reply = s.claude("The quokka leaks: its pool is never closed.")
     s.user("Anything else?")
-    own = s.blocks({"type": "thinking", "thinking": f"Perhaps the quokka wants exercise. {filler(1, 3)}"})
+    own = s.blocks(
+        {"type": "thinking", "thinking": f"Perhaps the quokka wants exercise. {filler(1, 3)}"}
+    )
     other = s.claude("No, that quokka is fine.")
     assert sorted(refs(home.reply("quokka"))) == sorted([reply, own, other])
     assert repeated in refs(home.reply("quokka", limit=10)) and repeated in home.refs("quokka")
@@ -114,18 +137,33 @@ def test_the_last_word_on_a_subject_comes_with_the_theory(home):
     for number in range(12):
         s.user(f"Step {number}")
         s.claude(f"Still looking at the quokka timeout and DNS lookups. {filler(number, 1)}")
-    last = s.claude("I was wrong about DNS lookups: the quokka timeout came from a full pool. " + PADDING * 20)
+    last = s.claude(
+        "I was wrong about DNS lookups: the quokka timeout came from a full pool. " + PADDING * 20
+    )
     s.claude("Now for the quokka's lunch.")
     reply = home.reply("quokka timeout caused by slow DNS lookups", limit=1)
-    assert refs(reply) == [theory] and f"  later {last} I was wrong" in reply and "a full pool" in reply
-    assert "later" not in home.reply("quokka timeout caused by slow DNS lookups", limit=1, without="wrong")
+    assert (
+        refs(reply) == [theory]
+        and f"  later {last} I was wrong" in reply
+        and "a full pool" in reply
+    )
+    assert "later" not in home.reply(
+        "quokka timeout caused by slow DNS lookups", limit=1, without="wrong"
+    )
 
 
 def test_a_command_is_whole_and_as_it_was_typed(home):
-    command = "for f in **/*.csv; do\n  quokka --pad '  ' " + " ".join(f"--flag-{n}" for n in range(120)) + "\n\ndone"
+    command = (
+        "for f in **/*.csv; do\n  quokka --pad '  ' "
+        + " ".join(f"--flag-{n}" for n in range(120))
+        + "\n\ndone"
+    )
     s = home.session()
     ref = s.call("Bash", command=command)
-    assert text_of(home.reply("which command ran quokka"), ref).replace("\n| ", "\n") == f"{ref} call Bash {command}"
+    assert (
+        text_of(home.reply("which command ran quokka"), ref).replace("\n| ", "\n")
+        == f"{ref} call Bash {command}"
+    )
 
 
 def test_a_hit_has_the_kind_that_was_asked_for(home):
@@ -133,7 +171,9 @@ def test_a_hit_has_the_kind_that_was_asked_for(home):
     s.user("Feed it")
     s.user("[Request interrupted by user]")
     ref = s.user("No, never feed the quokka")
-    assert [hit["kind"] for hit in home.hits("quokka", kind="correction") + home.hits("quokka")] == [
+    assert [
+        hit["kind"] for hit in home.hits("quokka", kind="correction") + home.hits("quokka")
+    ] == [
         "correction",
         "message",
     ]
@@ -151,7 +191,9 @@ def test_the_fix_of_another_error_is_not_offered(home):
 
 
 def test_a_notes_name_comes_before_its_path(home):
-    path = home.memory("feeding", "## Mornings\nThe quokka eats at six.", description="When each animal eats")
+    path = home.memory(
+        "feeding", "## Mornings\nThe quokka eats at six.", description="When each animal eats"
+    )
     heading, hit, _ = home.reply("quokka", corpus="memory").split("\n")[1:]
     assert heading.startswith("# feeding · ") and heading.endswith("When each animal eats")
     assert hit.startswith(f"{path}:")
@@ -164,7 +206,12 @@ def test_nothing_invisible_reaches_a_reply(home):
     s.run(f"feed quokka {HIDDEN}", f"\x1b[2J{HIDDEN} quokka error", error=True)
     home.memory(f"note{HIDDEN}", f"# Head{HIDDEN}\nquokka {HIDDEN}", description=HIDDEN + "words")
     note = home.reply("quokka", corpus="memory")
-    replies = [note, home.reply(ref=refs(note)[0]), home.reply("quokka"), home.reply("quokka", kind="error")]
+    replies = [
+        note,
+        home.reply(ref=refs(note)[0]),
+        home.reply("quokka"),
+        home.reply("quokka", kind="error"),
+    ]
     for reply in [*replies, home.reply(ref=ref), home.reply(ref=s.handle)]:
         assert "quokka" in reply and reply.replace("\n", "").isprintable()
 
@@ -174,7 +221,9 @@ def test_an_excerpt_is_one_stretch_of_its_text_and_holds_the_match(seed):
     pick = random.Random(seed)
     marker = Marker(Matcher([Term("quokka", (("quokka",),))]), [1.0])
     for _ in range(60):
-        pieces = pick.choices(["word ", "Other. ", "\n", "\n\n  ", "長い文。", "x" * 40], k=pick.randrange(900))
+        pieces = pick.choices(
+            ["word ", "Other. ", "\n", "\n\n  ", "長い文。", "x" * 40], k=pick.randrange(900)
+        )
         pieces.insert(pick.randint(0, len(pieces)), " quokka ")
         text, width = "".join(pieces), pick.randrange(100, 900)
         for snippet in (Quote(text, marker).excerpt(width), Quote(text, marker).line(width)):
@@ -188,16 +237,28 @@ def test_replies_keep_their_budgets_and_only_hits_start_with_a_ref(home):
     for number in range(100):
         s = home.session(f"a-project-with-a-long-name-{number}")
         s.title("A long title " * 10 + forged)
-        ref = s.claude(f"quokka x{chr(97 + number % 26)}{chr(97 + number // 26)} {forged} " + "wombat numbat " * 3000)
-        note = home.memory(f"note-{number}", f"# A\n## B\nquokka {number}{forged} " * 40, description="long " * 99)
+        ref = s.claude(
+            f"quokka x{chr(97 + number % 26)}{chr(97 + number // 26)} {forged} "
+            + "wombat numbat " * 3000
+        )
+        note = home.memory(
+            f"note-{number}", f"# A\n## B\nquokka {number}{forged} " * 40, description="long " * 99
+        )
     for search, budget in ((home.reply, 350), (partial(home.reply, corpus="memory"), 500)):
         assert len(search("quokka wombat numbat")) <= 10 * budget
         reply = search("quokka", limit=100)
         assert len(reply) <= 20_000 and f"More: offset={len(refs(reply))}" in reply
-    for reply in (home.reply("forged"), home.reply(ref=ref), home.reply(ref=f"{note}:1"), home.reply()):
+    for reply in (
+        home.reply("forged"),
+        home.reply(ref=ref),
+        home.reply(ref=f"{note}:1"),
+        home.reply(),
+    ):
         assert "forged" in reply or "Projects" in reply
         assert len(reply) <= 20_000 and "\x1b" not in reply
-        assert not [line for line in reply.splitlines() if line.startswith(("deadbeef", "/etc", "cafebabe"))]
+        assert not [
+            line for line in reply.splitlines() if line.startswith(("deadbeef", "/etc", "cafebabe"))
+        ]
 
 
 def busy(session, steps=12):
@@ -208,7 +269,9 @@ def busy(session, steps=12):
 
 def test_the_best_hit_is_whole_if_it_nearly_fits_and_the_last_is_one_line(home):
     for n in range(12):
-        home.session(days=n).claude(f"The quokka is ill.\n{filler(n, 12)}\n{filler(-n, 14)}\nVerdict {n}: rest.")
+        home.session(days=n).claude(
+            f"The quokka is ill.\n{filler(n, 12)}\n{filler(-n, 14)}\nVerdict {n}: rest."
+        )
     reply = home.reply("quokka")
     first, *_, last = (text_of(reply, ref) for ref in refs(reply))
     assert first.endswith(": rest.") and "\n" not in last and len(last) < 250 and len(reply) < 3700
@@ -216,14 +279,18 @@ def test_the_best_hit_is_whole_if_it_nearly_fits_and_the_last_is_one_line(home):
 
 @pytest.mark.parametrize("padding", [PADDING, "今天的天气很好，我们去公园散步。", "word "])
 def test_a_long_answer_comes_with_its_verdict(home, padding):
-    ref = home.session().claude(f"The quokka is ill. {padding * (5000 // len(padding))}So it must rest.\n")
+    ref = home.session().claude(
+        f"The quokka is ill. {padding * (5000 // len(padding))}So it must rest.\n"
+    )
     assert re.search(rf"(?m)^  ends {ref} .{{300,420}}So it must rest.$", home.reply("quokka"))
 
 
 def test_an_excerpt_from_the_midst_of_code_opens_its_fence(home):
     steps = "".join(f"step_{n}(now)\n" for n in range(200))
     ref = home.session().claude(f"```go\n{steps}feed(quokka)\n```\nThat fed it.")
-    assert re.fullmatch(r"(?s)\S+ assistant ```\n\| …step.*```\n\| That fed it.", text_of(home.reply("quokka"), ref))
+    assert re.fullmatch(
+        r"(?s)\S+ assistant ```\n\| …step.*```\n\| That fed it.", text_of(home.reply("quokka"), ref)
+    )
 
 
 def test_short_hits_are_fewer_by_default_too(home):
@@ -245,7 +312,8 @@ def test_a_fenced_command_is_as_it_was_written(home):
     code = "```sh\nkubectl apply -f - <<EOF\nname: quokka\n\n---\nnote: **as is**\n| a   b\n==========\nEOF\n```"
     ref = home.session().claude(f"Run **this**:\n\n{code}\n\nThat is all.")
     assert (
-        text_of(home.reply("quokka"), ref).replace("\n| ", "\n") == f"{ref} assistant Run this:\n{code}\nThat is all."
+        text_of(home.reply("quokka"), ref).replace("\n| ", "\n")
+        == f"{ref} assistant Run this:\n{code}\nThat is all."
     )
 
 
@@ -256,7 +324,9 @@ def test_a_heredoc_is_whole(home, lines, limit):
     command = f"feed quokka <<'EOF'\n{body}---\nEOF"
     s = home.session()
     s.run(command, "done")
-    assert command in home.reply("the command to feed the quokka", limit=limit).replace("\n| ", "\n")
+    assert command in home.reply("the command to feed the quokka", limit=limit).replace(
+        "\n| ", "\n"
+    )
 
 
 def test_a_command_is_whole_behind_the_talk_about_it(home):
@@ -272,8 +342,16 @@ def test_a_command_is_whole_behind_the_talk_about_it(home):
 @pytest.mark.parametrize(
     ("theory", "decision", "query"),
     [
-        ("Let us keep the login cache in Redis.", "We dropped Redis after all; Postgres will do.", "login cache redis"),
-        ("The export hangs because of a deadlock.", "Wrong: the export hung on a full disk.", "why does export hang"),
+        (
+            "Let us keep the login cache in Redis.",
+            "We dropped Redis after all; Postgres will do.",
+            "login cache redis",
+        ),
+        (
+            "The export hangs because of a deadlock.",
+            "Wrong: the export hung on a full disk.",
+            "why does export hang",
+        ),
         ("结账超时的原因是域名解析太慢。", "我错了，结账超时是因为连接池太小。", "结账超时的原因"),
     ],
 )
@@ -306,7 +384,12 @@ def test_a_last_word_that_settles_nothing_comes_with_what_followed(home):
 @pytest.mark.parametrize(
     ("thought", "said", "query", "is_skipped"),
     [
-        ("The quokka feeder jams when pellets swell.", "The quokka feeder is mended.", "quokka feeder", False),
+        (
+            "The quokka feeder jams when pellets swell.",
+            "The quokka feeder is mended.",
+            "quokka feeder",
+            False,
+        ),
         ("结账超时是因为连接池太小了。", "结账超时的原因是连接池太小。", "结账超时", True),
         ("结账超时也许和防火墙规则有关。", "结账超时已经修好了。", "结账超时", False),
     ],
@@ -324,15 +407,23 @@ def test_a_thought_gives_way_to_a_reply_after_some_calls(home):
     s.blocks({"type": "thinking", "thinking": "The quokka leaks because its pool is never closed."})
     for _ in range(3):
         s.run("ls", "files")
-    reply = s.claude("As I suspected, the quokka leaks because its pool is never closed. " + filler(1, 3))
+    reply = s.claude(
+        "As I suspected, the quokka leaks because its pool is never closed. " + filler(1, 3)
+    )
     assert refs(home.reply("quokka")) == [reply]
 
 
 def test_chinese_is_cut_between_sentences(home):
     padding = "今天的天气很好，我们去公园散步。"
-    ref = home.session().claude(padding * 150 + "结账超时了。" + padding * 9 + "所以加大连接池。" + padding * 150)
+    ref = home.session().claude(
+        padding * 150 + "结账超时了。" + padding * 9 + "所以加大连接池。" + padding * 150
+    )
     shown = text_of(home.reply("结账超时"), ref)
-    assert shown.startswith(f"{ref} assistant 今天") and "所以加大连接池。" in shown and shown.endswith("散步。 …")
+    assert (
+        shown.startswith(f"{ref} assistant 今天")
+        and "所以加大连接池。" in shown
+        and shown.endswith("散步。 …")
+    )
 
 
 def test_a_long_reply_to_a_question_is_never_cut_without_a_sign(home):

@@ -57,7 +57,9 @@ def volatile(home, good, bad):
 
 @signal(synonym=0)
 def synonym(home, good, bad):
-    return "delete nightly snapshots", said(good, bad, "remove nightly snapshots", "admire nightly snapshots")
+    return "delete nightly snapshots", said(
+        good, bad, "remove nightly snapshots", "admire nightly snapshots"
+    )
 
 
 @signal(synonym=0)
@@ -138,7 +140,11 @@ def lent(good, bad, gap, *, is_before=True):
     for _ in range(3):
         bad.user("wombat")
     chat(bad, 40)
-    steps = [lambda: good.user("wombat"), lambda: chat(good, gap), lambda: said(good, bad, "my quokka", "an quokka")]
+    steps = [
+        lambda: good.user("wombat"),
+        lambda: chat(good, gap),
+        lambda: said(good, bad, "my quokka", "an quokka"),
+    ]
     results = [step() for step in (steps if is_before else steps[::-1])]
     return {"query": "quokka wombat", "role": "assistant"}, results[-1 if is_before else 0]
 
@@ -259,6 +265,11 @@ def test_a_note_goes_ahead_of_a_message_that_fits_as_well(home):
     def first(weights):
         engine = home.engine()
         engine.weights = weights
-        return engine.search(["history", "memory"], parse_request({"query": "doe cow bee ant"}, "memory"), Caller())
+        return engine.search(
+            ["history", "memory"], parse_request({"query": "doe cow bee ant"}, "memory"), Caller()
+        )
 
-    assert ".md" in first(Weights()).hits[0].ref and ".md" not in first(Weights(note_first=1)).hits[0].ref
+    assert (
+        ".md" in first(Weights()).hits[0].ref
+        and ".md" not in first(Weights(note_first=1)).hits[0].ref
+    )

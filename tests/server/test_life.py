@@ -16,14 +16,18 @@ from klodmem._index.watcher import Watcher
 from tests.support import eventually, refs
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals, links and deletion")
-linux = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, or a name that only Linux allows")
+linux = pytest.mark.skipif(
+    sys.platform != "linux", reason="uses /proc, or a name that only Linux allows"
+)
 
 
 def indexed(home, word, corpus="history"):
     """Asks the file itself. A search would catch up first, and so prove nothing about the watcher."""
     try:
         with closing(sqlite3.connect(f"{home.index.as_uri()}?mode=ro", uri=True)) as db:
-            return db.execute(f"SELECT count(*) FROM {corpus}_fts WHERE {corpus}_fts MATCH ?", (word,)).fetchone()[0]
+            return db.execute(
+                f"SELECT count(*) FROM {corpus}_fts WHERE {corpus}_fts MATCH ?", (word,)
+            ).fetchone()[0]
     except sqlite3.Error:
         return None
 
@@ -71,7 +75,11 @@ def test_eight_servers_start_at_once(home, serve):
     for server in servers:
         server.handshake()
     for server in servers:
-        eventually(lambda server=server: sorted(refs(server.history("quokka", limit=100))) == sorted(written))
+        eventually(
+            lambda server=server: (
+                sorted(refs(server.history("quokka", limit=100))) == sorted(written)
+            )
+        )
     assert indexed(home, "quokka") == 30
 
 

@@ -21,8 +21,14 @@ def test_two_read_only_tools_within_the_budget(serve):
     assert all(tool["annotations"]["readOnlyHint"] and "outputSchema" not in tool for tool in tools)
     sizes = [len(server.info["instructions"]), *(len(json.dumps(tool)) for tool in tools)]
     assert max(sizes) < 2000 and sum(sizes) <= 4200
-    assert all(tool["_meta"]["anthropic/alwaysLoad"] is True and "`also`" in tool["description"] for tool in tools)
-    assert server.exchange("tools/call", name="search_everything", arguments={})["error"]["code"] == -32602
+    assert all(
+        tool["_meta"]["anthropic/alwaysLoad"] is True and "`also`" in tool["description"]
+        for tool in tools
+    )
+    assert (
+        server.exchange("tools/call", name="search_everything", arguments={})["error"]["code"]
+        == -32602
+    )
     assert "structuredContent" not in server.call("search_history", {"query": "x"})
 
 
@@ -50,7 +56,9 @@ def test_any_text_is_a_query(home, serve):
     for query in [*queries, "😀", "-", "\\", "a" * 5000, " ".join(f"w{n}" for n in range(4000))]:
         assert re.match(r"\d+ (hit|note|session)|Nothing found", server.history(query))
         assert re.match(r"\d+ (hit|note)|Nothing found", server.memory(query))
-    assert all(refs(server.history(query)) for query in ("DEC-0054", "a.b()", "a::b", "C++", "why?", "NOT"))
+    assert all(
+        refs(server.history(query)) for query in ("DEC-0054", "a.b()", "a::b", "C++", "why?", "NOT")
+    )
 
 
 def test_a_bad_argument_is_named_with_what_is_accepted(home, serve):
@@ -78,7 +86,9 @@ def test_a_bad_argument_is_named_with_what_is_accepted(home, serve):
     assert refs(server.history("b")) == ["abcdefgh-2:1"]
 
 
-@pytest.mark.parametrize("told_by", mostly_slow(["call-started", "tool_use", "sessions file", "variable"], 1))
+@pytest.mark.parametrize(
+    "told_by", mostly_slow(["call-started", "tool_use", "sessions file", "variable"], 1)
+)
 def test_the_asking_turn_is_no_hit_but_earlier_turns_are(home, serve, told_by):
     other, s = home.session(days=1), home.session()
     elsewhere = other.user("the quokka decision")
@@ -130,10 +140,17 @@ def test_calls_sent_just_before_the_input_closes_are_answered(home, serve):
     ref = home.session().user("quokka")
     server = serve()
     for number in (101, 102):
-        server.send(id=number, method="tools/call", params={"name": "search_history", "arguments": {"query": "quokka"}})
+        server.send(
+            id=number,
+            method="tools/call",
+            params={"name": "search_history", "arguments": {"query": "quokka"}},
+        )
     server.process.stdin.close()
     replies = [server.receive(), server.receive()]
-    assert {reply["id"]: refs(reply["result"]["content"][0]["text"]) for reply in replies} == {101: [ref], 102: [ref]}
+    assert {reply["id"]: refs(reply["result"]["content"][0]["text"]) for reply in replies} == {
+        101: [ref],
+        102: [ref],
+    }
     assert server.process.wait(timeout=30) == 0
 
 
@@ -145,7 +162,9 @@ def test_the_asking_session_is_known_through_a_launcher(home, serve):
     s.claude("Noted.")
     s.user("remind me of the quokka decision")
     home.write(f".claude/sessions/{os.getpid()}.json", json.dumps({"sessionId": s.id}))
-    server = serve(command=[sys.executable, "-c", f"import subprocess; subprocess.call({KLODMEM!r})"])
+    server = serve(
+        command=[sys.executable, "-c", f"import subprocess; subprocess.call({KLODMEM!r})"]
+    )
     assert refs(server.history("quokka decision")) == [earlier]
     server.process.stdin.close()
     server.process.wait(timeout=30)

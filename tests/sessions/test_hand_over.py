@@ -91,7 +91,10 @@ def test_the_ending_is_what_was_said_after_the_work(home, s):
     s.user("yes")
     s.edit("cart.py", "float", "Decimal")
     s.claude("Done.")
-    assert (standing(home)["request"], listed(home)["ending"]["text"]) == ("Round the total", "Done.")
+    assert (standing(home)["request"], listed(home)["ending"]["text"]) == (
+        "Round the total",
+        "Done.",
+    )
     assert standing(home)["follow_up"] == "yes"
 
 
@@ -100,7 +103,11 @@ def test_a_remark_that_was_never_taken_up_leaves_the_request_open(home, s):
     s.claude(REPORT)
     s.record(type="queue-operation", operation="enqueue", content="and the tax too")
     told = standing(home)
-    assert (told["state"], told["request"], told["follow_up"]) == ("open", "Round the total", "and the tax too")
+    assert (told["state"], told["request"], told["follow_up"]) == (
+        "open",
+        "Round the total",
+        "and the tax too",
+    )
 
 
 def test_a_failed_last_run_is_told_until_one_passes(home, s):
@@ -152,7 +159,12 @@ def test_a_period_shows_how_things_stood_then(home, s):
     s.clock = s.clock.replace(month=5)
     s.user("Now the tax", gitBranch="tax")
     then, now = standing(home, until="2026-04"), standing(home)
-    assert (then["state"], then["branch"], now["state"], now["branch"]) == ("answered", "main", "open", "tax")
+    assert (then["state"], then["branch"], now["state"], now["branch"]) == (
+        "answered",
+        "main",
+        "open",
+        "tax",
+    )
 
 
 def test_a_session_with_only_its_prompts_left_is_not_called_open(home, s):
@@ -213,7 +225,10 @@ def test_a_session_whose_successor_is_gone_stays_listed(home, s):
         (["/todo:check", "1", "let's add a coupon field"], "Add a coupon field"),
         (["/plan:feature coupons for carts"], "Coupons for carts"),
         (["hi", "/code/app/cart.py is slow"], "/code/app/cart.py is slow"),
-        (["Implement the following plan:\n\n# Plan: Coupons for carts\n\n## Context"], "Coupons for carts"),
+        (
+            ["Implement the following plan:\n\n# Plan: Coupons for carts\n\n## Context"],
+            "Coupons for carts",
+        ),
         (["почему корзина пустая"], "почему корзина пустая"),
         (["fix the tests"], "fix the tests"),
         (["/review"], "/review"),
@@ -244,4 +259,7 @@ def test_a_routine_request_with_no_commit_is_told_by_its_answer_or_its_file(home
 def test_a_long_answer_keeps_its_last_words(home, s):
     s.user("Round the total")
     s.claude(f"{REPORT} " * 90 + "Shall I push it?")
-    assert listed(home)["ending"]["text"].endswith("Shall I push it?") and standing(home)["state"] == "waiting"
+    assert (
+        listed(home)["ending"]["text"].endswith("Shall I push it?")
+        and standing(home)["state"] == "waiting"
+    )

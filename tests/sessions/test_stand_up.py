@@ -22,7 +22,11 @@ def commit(s, hash, subject, flags=""):
 
 
 def commits(home):
-    return [(each["hash"], each["subject"]) for session in home.ask()["sessions"] for each in session["commits"]]
+    return [
+        (each["hash"], each["subject"])
+        for session in home.ask()["sessions"]
+        for each in session["commits"]
+    ]
 
 
 def markdown(home, **arguments):
@@ -34,12 +38,42 @@ def markdown(home, **arguments):
     ("command", "output", "failed", "made"),
     [
         ("git --no-pager commit -m Round", "[main 9fceb02] Round", False, [("9fceb02", "Round")]),
-        ("git commit -m Round && git push", "[main 9fceb02] Round\nfailed to push", True, [("9fceb02", "Round")]),
-        ("git commit -qm Round && git push", "error: failed to push some refs", True, [(None, "Round")]),
-        ("git commit -qm Round && git log --oneline -1", "9fceb02 Round", False, [("9fceb02", "Round")]),
-        ('git commit --message "Round \\"up\\"" | tail -1', " 1 file changed", False, [(None, 'Round "up"')]),
-        ("git commit -q -F - <<'EOF'\nRound\n\nA commit from before.\nEOF", "", False, [(None, "Round")]),
-        ("git commit -m Round", "checking\n" * 900 + "[main 9fceb02] Round", False, [("9fceb02", "Round")]),
+        (
+            "git commit -m Round && git push",
+            "[main 9fceb02] Round\nfailed to push",
+            True,
+            [("9fceb02", "Round")],
+        ),
+        (
+            "git commit -qm Round && git push",
+            "error: failed to push some refs",
+            True,
+            [(None, "Round")],
+        ),
+        (
+            "git commit -qm Round && git log --oneline -1",
+            "9fceb02 Round",
+            False,
+            [("9fceb02", "Round")],
+        ),
+        (
+            'git commit --message "Round \\"up\\"" | tail -1',
+            " 1 file changed",
+            False,
+            [(None, 'Round "up"')],
+        ),
+        (
+            "git commit -q -F - <<'EOF'\nRound\n\nA commit from before.\nEOF",
+            "",
+            False,
+            [(None, "Round")],
+        ),
+        (
+            "git commit -m Round",
+            "checking\n" * 900 + "[main 9fceb02] Round",
+            False,
+            [("9fceb02", "Round")],
+        ),
         ("git commit -m Round || true", "nothing to commit, working tree clean", False, []),
         ("git commit -qm Round", "Exit code 1\nhook failed", True, []),
         ("git commit --dry-run -m Round", "Changes to be committed:", False, []),
@@ -103,7 +137,9 @@ def test_any_run_of_commits_and_amendments_ends_as_git_would_have_it(home, s, se
 
 
 def test_a_session_listed_alone_has_all_its_subjects(home, s):
-    subjects = [f"Round the total of cart number {number} to whole cents before tax" for number in range(14)]
+    subjects = [
+        f"Round the total of cart number {number} to whole cents before tax" for number in range(14)
+    ]
     for number, subject in enumerate(subjects):
         commit(s, f"{number:07}", subject)
     reply = home.reply()
@@ -114,7 +150,9 @@ def test_the_other_repository_is_named(home, s):
     s.run("gh pr create -t 'Round'", "https://github.com/ada/app/pull/64")
     s.run("gh pr create -t 'Export it'", "https://gitlab.com/lib/money/-/merge_requests/2142")
     assert "opened PR #64 Round; lib/money#2142 Export it" in home.reply()
-    assert "lib/money#2142 Export it" in home.reply(ref=s.handle) and "[lib/money#2142]" in markdown(home)
+    assert "lib/money#2142 Export it" in home.reply(
+        ref=s.handle
+    ) and "[lib/money#2142]" in markdown(home)
 
 
 def test_a_busy_week_fits_one_reply_and_says_what_is_left(home):
@@ -122,7 +160,11 @@ def test_a_busy_week_fits_one_reply_and_says_what_is_left(home):
         s = home.session(days=number // 10)
         s.user(f"Round the total of cart {number} to whole cents")
         for each in range(number % 7):
-            commit(s, f"a{number:03}{each:03}", f"Step {each} in rounding the total of cart {number} to whole cents")
+            commit(
+                s,
+                f"a{number:03}{each:03}",
+                f"Step {each} in rounding the total of cart {number} to whole cents",
+            )
     reply = home.reply(since="2026-03")
     assert reply.startswith("60 of 70 sessions") and "offset=60" in reply and len(reply) <= 8000
     assert "Step 5 in rounding" in reply and not re.search(r"\ba\d{6}(;|$)", reply, re.MULTILINE)

@@ -20,8 +20,18 @@ def reasons(home, file="cart.py"):
 
 def test_a_files_story_has_changes_through_the_shell(home, s):
     s.user("Tidy the cart")
-    changing = ["echo x > src/cart.py", "cd src && sed -i s/x/y/ cart.py", "mv src/cart.py old.py", "rm src/cart.py"]
-    looking = ["sed -n 1p src/cart.py", "cat src/cart.py > copy.txt", "rm lib/cart.py", "echo 'rm src/cart.py'"]
+    changing = [
+        "echo x > src/cart.py",
+        "cd src && sed -i s/x/y/ cart.py",
+        "mv src/cart.py old.py",
+        "rm src/cart.py",
+    ]
+    looking = [
+        "sed -n 1p src/cart.py",
+        "cat src/cart.py > copy.txt",
+        "rm lib/cart.py",
+        "echo 'rm src/cart.py'",
+    ]
     refs = []
     for change, look in zip(changing, looking, strict=True):
         refs.append(s.call("Bash", command=change))
@@ -35,8 +45,18 @@ def test_a_files_story_has_changes_through_the_shell(home, s):
 @pytest.mark.parametrize(
     "steering",
     [
-        *("sorry, I misstyped, continue", "yes please", "ok, do 1 and 2", "can you fix it?", "the wifi dropped. Go on"),
-        *("Continue from where you left off.", "please go on with the task", "a typo, ignore that and carry on"),
+        *(
+            "sorry, I misstyped, continue",
+            "yes please",
+            "ok, do 1 and 2",
+            "can you fix it?",
+            "the wifi dropped. Go on",
+        ),
+        *(
+            "Continue from where you left off.",
+            "please go on with the task",
+            "a typo, ignore that and carry on",
+        ),
     ],
 )
 def test_the_reason_is_the_request_that_is_continued(home, s, steering):
@@ -48,7 +68,8 @@ def test_the_reason_is_the_request_that_is_continued(home, s, steering):
 
 
 @pytest.mark.parametrize(
-    "prompt", ["fix lint", "do 0.54.0", "yes, with decimals", "continue with the tax", "add tax, then go on"]
+    "prompt",
+    ["fix lint", "do 0.54.0", "yes, with decimals", "continue with the tax", "add tax, then go on"],
 )
 def test_a_short_request_is_a_reason(home, s, prompt):
     s.user("Round the total")
@@ -77,7 +98,12 @@ def test_a_subagent_serves_the_request_that_started_it(home, s):
 
 
 def test_corrections_are_folded_and_the_most_repeated_is_first(home):
-    said = ["use pnpm, not npm", "No! Use pnpm instead of npm.", "I told you: pnpm, never npm", "leave the tests alone"]
+    said = [
+        "use pnpm, not npm",
+        "No! Use pnpm instead of npm.",
+        "I told you: pnpm, never npm",
+        "leave the tests alone",
+    ]
     for days, text in enumerate(said):
         s = home.session(days=days)
         s.user("Install it")
@@ -96,7 +122,11 @@ def test_corrections_are_folded_and_the_most_repeated_is_first(home):
     ("one", "other", "is_repeat"),
     [
         ("don't add comments to the code", "stop adding comments to the code!", True),
-        ("run the linter before you commit", "please always run the linter before committing", True),
+        (
+            "run the linter before you commit",
+            "please always run the linter before committing",
+            True,
+        ),
         ("no", "No", True),
         ("commit", "no, do not commit", False),
         ("tabs, not spaces", "spaces, not tabs", False),
@@ -106,7 +136,11 @@ def test_corrections_are_folded_and_the_most_repeated_is_first(home):
     ],
 )
 def test_only_the_same_point_is_a_repeat(one, other, is_repeat):
-    assert len(near_repeats([one, other], str)) == len(near_repeats([other, one], str)) == (1 if is_repeat else 2)
+    assert (
+        len(near_repeats([one, other], str))
+        == len(near_repeats([other, one], str))
+        == (1 if is_repeat else 2)
+    )
 
 
 def test_folding_loses_nothing_and_never_parts_equal_texts():

@@ -55,10 +55,22 @@ class OldCodex(Other):
     @classmethod
     def start(cls, root, cwd, clock, **header):
         name = timed_id(clock)
-        path = root / "sessions" / f"{clock:%Y/%m/%d}" / f"rollout-{clock:%Y-%m-%dT%H-%M-%S}-{name}.jsonl"
+        path = (
+            root
+            / "sessions"
+            / f"{clock:%Y/%m/%d}"
+            / f"rollout-{clock:%Y-%m-%dT%H-%M-%S}-{name}.jsonl"
+        )
         self = cls(path, name, cwd, clock)
         self.root, self.handle = root, spread_name(name)[:8]
-        header = {"id": name, "cwd": cwd, "git": {"branch": "main"}, "source": "cli", **cls.header, **header}
+        header = {
+            "id": name,
+            "cwd": cwd,
+            "git": {"branch": "main"},
+            "source": "cli",
+            **cls.header,
+            **header,
+        }
         self.write(type="session_meta", payload=header)
         return self
 
@@ -82,21 +94,32 @@ class OldCodex(Other):
 
     def inject(self, text):
         self.response("message", role="developer", content=text_blocks(text, "input_text"))
-        self.response("message", role="user", content=text_blocks(f"# AGENTS.md instructions\n{text}", "input_text"))
+        self.response(
+            "message",
+            role="user",
+            content=text_blocks(f"# AGENTS.md instructions\n{text}", "input_text"),
+        )
 
     def interrupt(self):
         self.event("turn_aborted", reason="interrupted")
 
     def call(self, tool, namespace=None, **arguments):
         self.last_call = f"call_{new_id()}"
-        fields = {"name": tool, "namespace": namespace, "arguments": json.dumps(arguments), "call_id": self.last_call}
+        fields = {
+            "name": tool,
+            "namespace": namespace,
+            "arguments": json.dumps(arguments),
+            "call_id": self.last_call,
+        }
         return self.response("function_call", **fields)
 
     def result(self, output):
         return self.response("function_call_output", call_id=self.last_call, output=output)
 
     def output(self, text, status):
-        return self.result(f"Chunk ID: 1a2b3c\nWall time: 0.1 seconds\nProcess {status}\nOutput:\n{text}")
+        return self.result(
+            f"Chunk ID: 1a2b3c\nWall time: 0.1 seconds\nProcess {status}\nOutput:\n{text}"
+        )
 
     def run(self, command, output, *, error=False):
         self.call("exec_command", cmd=command)
@@ -105,8 +128,15 @@ class OldCodex(Other):
     def edit(self, file, old, new):
         self.last_call = f"call_{new_id()}"
         patch = f"*** Begin Patch\n*** Update File: {file}\n@@\n-{old}\n+{new}\n*** End Patch\n"
-        ref = self.response("custom_tool_call", name="apply_patch", input=patch, call_id=self.last_call)
-        self.event("patch_apply_end", call_id=self.last_call, success=True, changes={file: {"unified_diff": patch}})
+        ref = self.response(
+            "custom_tool_call", name="apply_patch", input=patch, call_id=self.last_call
+        )
+        self.event(
+            "patch_apply_end",
+            call_id=self.last_call,
+            success=True,
+            changes={file: {"unified_diff": patch}},
+        )
         self.result(json.dumps({"output": "Success.", "metadata": {"exit_code": 0}}))
         return ref
 
@@ -117,7 +147,9 @@ class OldCodex(Other):
         self.event("thread_name_updated", thread_name=text)
 
     def fork(self, **header):
-        fork = self.start(self.root, self.cwd, self.clock + timedelta(days=1), forked_from_id=self.id, **header)
+        fork = self.start(
+            self.root, self.cwd, self.clock + timedelta(days=1), forked_from_id=self.id, **header
+        )
         for line in self.path.read_bytes().splitlines():
             fork.write(**json.loads(line) | {"timestamp": fork.clock.isoformat()})
         return fork
@@ -145,27 +177,37 @@ class Codex(OldCodex):
 
     def printed(self, text, status="completed"):
         head = text_blocks(f"Script {status}\nWall time 0.5 seconds\nOutput:\n", "input_text")
-        return self.response("custom_tool_call_output", call_id=self.last_call, output=head + text_blocks(text))
+        return self.response(
+            "custom_tool_call_output", call_id=self.last_call, output=head + text_blocks(text)
+        )
 
     def ran(self, command, output, status, **fields):
         words = ["/bin/bash", "-lc", command]
-        return self.item("CommandExecution", command=words, aggregated_output=output, exit_code=status, **fields)
+        return self.item(
+            "CommandExecution", command=words, aggregated_output=output, exit_code=status, **fields
+        )
 
     def run(self, command, output, *, error=False):
-        self.script(f"const r = await tools.exec_command({{cmd:{json.dumps(command)}}}); text(r.output);")
+        self.script(
+            f"const r = await tools.exec_command({{cmd:{json.dumps(command)}}}); text(r.output);"
+        )
         ref = self.ran(command, output, int(error))
         self.printed(output)
         return ref
 
     def edit(self, file, old, new):
         self.script(f"await tools.apply_patch({json.dumps(new)});")
-        changes = {f"{self.cwd}/{file}": {"type": "update", "unified_diff": f"@@\n-{old}\n+{new}\n"}}
+        changes = {
+            f"{self.cwd}/{file}": {"type": "update", "unified_diff": f"@@\n-{old}\n+{new}\n"}
+        }
         ref = self.item("FileChange", changes=changes, status="completed", stdout="Success.")
         self.printed("{}")
         return ref
 
     def search(self, query):
-        self.script(f"text(await tools.mcp__klodmem__search_history({{query:{json.dumps(query)}}}))")
+        self.script(
+            f"text(await tools.mcp__klodmem__search_history({{query:{json.dumps(query)}}}))"
+        )
 
     def title(self, text):
         with open(self.root / "session_index.jsonl", "a") as file:
@@ -184,10 +226,17 @@ class Copilot(Other):
         return self
 
     def event(self, kind, agent=None, **data):
-        return self.write(type=kind, data=data, id=new_id(), **({"agentId": agent} if agent else {}))
+        return self.write(
+            type=kind, data=data, id=new_id(), **({"agentId": agent} if agent else {})
+        )
 
     def user(self, text, **data):
-        return self.event("user.message", content=text, transformedContent=f"<reminder>hidden</reminder>{text}", **data)
+        return self.event(
+            "user.message",
+            content=text,
+            transformedContent=f"<reminder>hidden</reminder>{text}",
+            **data,
+        )
 
     def say(self, text):
         return self.event("assistant.message", content=text, toolRequests=[])
@@ -203,10 +252,17 @@ class Copilot(Other):
 
     def call(self, tool, **arguments):
         self.last_call = f"call_{new_id()}"
-        return self.event("tool.execution_start", toolCallId=self.last_call, toolName=tool, arguments=arguments)
+        return self.event(
+            "tool.execution_start", toolCallId=self.last_call, toolName=tool, arguments=arguments
+        )
 
     def result(self, text):
-        return self.event("tool.execution_complete", toolCallId=self.last_call, success=True, result={"content": text})
+        return self.event(
+            "tool.execution_complete",
+            toolCallId=self.last_call,
+            success=True,
+            result={"content": text},
+        )
 
     def run(self, command, output, *, error=False):
         self.call("bash", command=command)
@@ -230,7 +286,9 @@ class Pi(Other):
     @classmethod
     def start(cls, root, cwd, clock):
         name = timed_id(clock)
-        path = root / "sessions" / f"-{slug(cwd)}--" / f"{clock:%Y-%m-%dT%H-%M-%S}-000Z_{name}.jsonl"
+        path = (
+            root / "sessions" / f"-{slug(cwd)}--" / f"{clock:%Y-%m-%dT%H-%M-%S}-000Z_{name}.jsonl"
+        )
         self = cls(path, name, cwd, clock)
         self.root, self.handle, self.leaf = root, spread_name(name)[:8], "root"
         self.write(type="session", version=3, id=name, cwd=cwd)
@@ -261,7 +319,9 @@ class Pi(Other):
         return self.message("assistant", [block])
 
     def result(self, text, *, error=False):
-        return self.message("toolResult", text_blocks(text), toolCallId=self.last_call, isError=error)
+        return self.message(
+            "toolResult", text_blocks(text), toolCallId=self.last_call, isError=error
+        )
 
     def run(self, command, output, *, error=False):
         self.call("bash", command=command)
@@ -299,7 +359,13 @@ def called(home, word):
     """The text of the call whose result has this word."""
 
     def read(snapshot):
-        rows = (row for transcript in snapshot.transcripts.all() for row in snapshot.rows_from(transcript))
-        return snapshot.partner(next(row for row in rows if row.form.role == "tool" and word in row.text)).text
+        rows = (
+            row
+            for transcript in snapshot.transcripts.all()
+            for row in snapshot.rows_from(transcript)
+        )
+        return snapshot.partner(
+            next(row for row in rows if row.form.role == "tool" and word in row.text)
+        ).text
 
     return home.engine().index.read(read)[0]

@@ -9,7 +9,17 @@ from klodmem._agents import find_caller
 from klodmem._config import Places
 from klodmem._model import Caller
 from klodmem._search.request import parse_request
-from tests.sources.agents import DIALECTS, FOLDERS, OTHERS, Claude, Codex, Copilot, OldCodex, Pi, start
+from tests.sources.agents import (
+    DIALECTS,
+    FOLDERS,
+    OTHERS,
+    Claude,
+    Codex,
+    Copilot,
+    OldCodex,
+    Pi,
+    start,
+)
 from tests.support import eventually, refs
 
 every_dialect = pytest.mark.parametrize("dialect", DIALECTS)
@@ -17,7 +27,9 @@ other_agents = pytest.mark.parametrize("dialect", [Codex, Copilot, Pi])
 
 
 def described(home, word, **filters):
-    return [(hit["ref"], hit["role"], hit["kind"], hit["count"]) for hit in home.hits(word, **filters)]
+    return [
+        (hit["ref"], hit["role"], hit["kind"], hit["count"]) for hit in home.hits(word, **filters)
+    ]
 
 
 def found_by(home, caller, query):
@@ -38,11 +50,15 @@ def test_everything_is_found_once_with_its_true_speaker(home, dialect):
     }
     s.interrupt()
     correction = s.user("no, the heron")
-    assert {word: described(home, word) for word in expected} == {word: [hit] for word, hit in expected.items()}
+    assert {word: described(home, word) for word in expected} == {
+        word: [hit] for word, hit in expected.items()
+    }
     assert home.refs("walrus") == []
     assert home.refs(kind="correction") == [correction]
     assert home.refs(file="src/zoo.py") == [expected["gazelle"][0]]
-    assert {(hit["agent"], hit["session"], hit["project"]) for hit in home.hits("badger")} == {(s.agent, s.id, "app")}
+    assert {(hit["agent"], hit["session"], hit["project"]) for hit in home.hits("badger")} == {
+        (s.agent, s.id, "app")
+    }
 
 
 @every_dialect
@@ -87,7 +103,11 @@ def test_a_client_of_unknown_name_is_the_session_that_waits_for_klodmem(home, di
 def test_another_sessions_open_turn_is_found(home):
     busy = start(home, Codex)
     ref = busy.user("feed the quokka")
-    for caller in (Caller(busy.cwd, "new", agent="codex"), Caller(busy.cwd, agent="pi"), Caller("/b", agent="codex")):
+    for caller in (
+        Caller(busy.cwd, "new", agent="codex"),
+        Caller(busy.cwd, agent="pi"),
+        Caller("/b", agent="codex"),
+    ):
         assert found_by(home, caller, "quokka") == [ref]
 
 
@@ -96,7 +116,11 @@ def test_each_agent_is_known_by_its_client_or_its_shell():
         caller = find_caller(Places({"CLAUDE_CODE_SESSION_ID": "outer", **environ}), client, meta)
         return caller.agent, caller.session
 
-    assert who({}, "codex-mcp-client", {"threadId": "t"}) == who({"CODEX_THREAD_ID": "t"}) == ("codex", "t")
+    assert (
+        who({}, "codex-mcp-client", {"threadId": "t"})
+        == who({"CODEX_THREAD_ID": "t"})
+        == ("codex", "t")
+    )
     assert who({}, "github-copilot-developer") == who({"COPILOT_CLI": "1"}) == ("copilot", "")
     assert who({"PI_CODING_AGENT": "true"}) == ("pi", "")
     assert who({"CODEX_THREAD_ID": "t"}, "claude-code") == ("claude", "outer")
@@ -169,16 +193,26 @@ def test_secrets_are_redacted_and_the_archive_keeps_the_rest(home, dialect):
 def test_an_extra_root_may_be_any_agents(home, dialect):
     home.configure(agents=OTHERS, extra_roots=["~/desktop"])
     ref = start(home, dialect, root=home.path / "desktop").user("a quokka")
-    assert [(hit["ref"], hit["origin"]) for hit in home.hits("quokka")] == [(ref, str(home.path / "desktop"))]
+    assert [(hit["ref"], hit["origin"]) for hit in home.hits("quokka")] == [
+        (ref, str(home.path / "desktop"))
+    ]
 
 
 def test_a_folder_is_one_project_and_its_instruction_files_are_memory(home):
     shop = home.write("shop/AGENTS.md", "quokka in the project").parent
     home.write("shop/.github/copilot-instructions.md", "quokka for one agent")
-    own = [".codex/AGENTS.md", ".codex/memories/MEMORY.md", ".copilot/copilot-instructions.md", ".pi/agent/AGENTS.md"]
+    own = [
+        ".codex/AGENTS.md",
+        ".codex/memories/MEMORY.md",
+        ".copilot/copilot-instructions.md",
+        ".pi/agent/AGENTS.md",
+    ]
     for name in own:
         home.write(name, f"quokka in {name}")
-    written = [start(home, dialect, shop).user(f"wombat {number}") for number, dialect in enumerate(DIALECTS)]
+    written = [
+        start(home, dialect, shop).user(f"wombat {number}")
+        for number, dialect in enumerate(DIALECTS)
+    ]
     assert sorted(home.refs("wombat", project="shop")) == sorted(written)
     assert len(home.hits("quokka", corpus="memory")) == 2 + len(own)
 
@@ -190,8 +224,14 @@ def test_the_commands_work_on_every_agent(home, dialect):
     s = start(home, dialect, shop)
     ref = s.user("a quokka")
     s.say("a wombat")
-    command = {"codex": f"codex resume {s.id}", "copilot": f"copilot --resume {s.id}", "pi": "pi --session "}[s.agent]
-    assert command in home.run("resume", s.handle, "--print").replace("'", "")  # PowerShell's quotes
+    command = {
+        "codex": f"codex resume {s.id}",
+        "copilot": f"copilot --resume {s.id}",
+        "pi": "pi --session ",
+    }[s.agent]
+    assert command in home.run("resume", s.handle, "--print").replace(
+        "'", ""
+    )  # PowerShell's quotes
     assert "a wombat" in home.run("export", s.handle)
     home.run("forget", ref, "--yes")
     for _ in home.rebuilt_too():
@@ -211,7 +251,8 @@ def test_a_running_server_notices_an_agents_first_session(home, serve):
 
 
 @pytest.mark.parametrize(
-    ("dialect", "variable"), [(Codex, "CODEX_HOME"), (Copilot, "COPILOT_HOME"), (Pi, "PI_CODING_AGENT_DIR")]
+    ("dialect", "variable"),
+    [(Codex, "CODEX_HOME"), (Copilot, "COPILOT_HOME"), (Pi, "PI_CODING_AGENT_DIR")],
 )
 def test_a_variable_moves_an_agents_folder(home, dialect, variable):
     ref = start(home, dialect).user("a quokka")

@@ -18,7 +18,10 @@ def test_a_codex_command_that_runs_on_fails_once(home):
     new.script('text(await tools.exec_command({cmd:"make park", yield_time_ms: 10}))')
     new.printed(json.dumps({"session_id": 8, "output": ""}))
     told = new.ran("make park", "no wombat", 2, process_id="8")
-    assert home.refs("quokka", kind="error") == [polled] and called(home, "quokka") == "exec_command make zoo"
+    assert (
+        home.refs("quokka", kind="error") == [polled]
+        and called(home, "quokka") == "exec_command make zoo"
+    )
     assert home.refs("wombat", kind="error") == [told]
     assert [hit["count"] for hit in home.hits("park", kind="call")] == [1]
 
@@ -35,7 +38,9 @@ def test_every_form_of_a_codex_failure_is_an_error(home, output):
     s = start(home, OldCodex)
     s.call("shell", command=["bash", "-lc", "make"])
     s.result(output)
-    assert [hit["snippet"].split() for hit in home.hits(kind="error")] == [["Exit", "code", "2", "quokka"]]
+    assert [hit["snippet"].split() for hit in home.hits(kind="error")] == [
+        ["Exit", "code", "2", "quokka"]
+    ]
 
 
 def test_a_codex_status_counts_without_the_usual_head(home):
@@ -55,16 +60,22 @@ def test_a_codex_subagent_names_its_parent_at_any_depth(home, depth):
     subagent = start(home, Codex, **header)
     subagent.user("count the quokkas")
     subagent.say("one quokka")
-    assert [(hit["role"], hit["session"]) for hit in home.hits("quokka")] == [("assistant", parent.id)]
+    assert [(hit["role"], hit["session"]) for hit in home.hits("quokka")] == [
+        ("assistant", parent.id)
+    ]
 
 
 PATCH = "*** Begin Patch\n*** Add File: zoo.py\n+quokka\n*** End Patch"
 
 
-@pytest.mark.parametrize("command", [["apply_patch", PATCH], ["bash", "-lc", f"apply_patch <<'EOF'\n{PATCH}\nEOF"]])
+@pytest.mark.parametrize(
+    "command", [["apply_patch", PATCH], ["bash", "-lc", f"apply_patch <<'EOF'\n{PATCH}\nEOF"]]
+)
 def test_a_patch_through_codexs_shell_is_an_edit(home, command):
     start(home, OldCodex).call("shell", command=command)
-    assert [hit["snippet"].split() for hit in home.hits(file="zoo.py")] == [["apply_patch", "zoo.py", "+quokka"]]
+    assert [hit["snippet"].split() for hit in home.hits(file="zoo.py")] == [
+        ["apply_patch", "zoo.py", "+quokka"]
+    ]
 
 
 def test_a_servers_answer_to_codex_is_no_error_for_its_words(home):
@@ -93,20 +104,34 @@ def test_a_codex_subagents_own_prompt_is_not_the_users(home):
 
 
 def test_a_new_codex_subagents_inherited_context_is_passed_over(home):
-    child = start(home, Codex, source={"subagent": "review"}, session_id="top", subagent_history_start_ordinal=5)
+    child = start(
+        home,
+        Codex,
+        source={"subagent": "review"},
+        session_id="top",
+        subagent_history_start_ordinal=5,
+    )
     child.write(ordinal=1, type="session_meta", payload={"id": "top"})
     for ordinal, word in ((4, "quokka"), (5, "wombat")):
-        child.write(ordinal=ordinal, type="response_item", payload={"type": "reasoning", "summary": [{"text": word}]})
+        child.write(
+            ordinal=ordinal,
+            type="response_item",
+            payload={"type": "reasoning", "summary": [{"text": word}]},
+        )
     assert home.refs("quokka") == [] and [hit["session"] for hit in home.hits("wombat")] == ["top"]
 
 
 def test_a_converted_codex_subagent_is_read_though_all_of_it_is_marked_inherited(home):
-    ref = start(home, Codex, source={"subagent": "review"}, subagent_history_start_ordinal=99).say("a wombat")
+    ref = start(home, Codex, source={"subagent": "review"}, subagent_history_start_ordinal=99).say(
+        "a wombat"
+    )
     assert home.refs("wombat") == [ref]
 
 
 def test_what_codex_puts_before_a_request_is_left_out(home):
-    start(home, Codex).user("\n# Files mentioned by the user:\n\n## walrus.py\n\n## My request for Codex:\na quokka")
+    start(home, Codex).user(
+        "\n# Files mentioned by the user:\n\n## walrus.py\n\n## My request for Codex:\na quokka"
+    )
     assert [hit["snippet"] for hit in home.hits(role="user")] == ["a quokka"]
 
 
@@ -114,7 +139,10 @@ def test_a_codex_turn_that_was_rolled_back_is_marked(home):
     s = start(home, OldCodex)
     stood, undone = s.user("quokka by ferry"), s.user("quokka by plane")
     s.event("thread_rolled_back", num_turns=1)
-    assert {hit["ref"]: hit["rewound"] for hit in home.hits("quokka")} == {stood: False, undone: True}
+    assert {hit["ref"]: hit["rewound"] for hit in home.hits("quokka")} == {
+        stood: False,
+        undone: True,
+    }
 
 
 def test_what_was_forgotten_stays_out_when_codex_converts_its_file(home):
@@ -124,7 +152,9 @@ def test_what_was_forgotten_stays_out_when_codex_converts_its_file(home):
     home.run("forget", ref, "--yes")
     old = json.dumps({"type": "user_message", "message": "a quokka", "images": []})
     item = {"type": "UserMessage", "id": "1", "content": [{"type": "text", "text": "a quokka"}]}
-    s.path.write_text(s.path.read_text().replace(old, json.dumps({"type": "item_completed", "item": item})))
+    s.path.write_text(
+        s.path.read_text().replace(old, json.dumps({"type": "item_completed", "item": item}))
+    )
     assert "UserMessage" in s.path.read_text() and home.refs("quokka") == [] and home.refs("wombat")
 
 
@@ -219,8 +249,18 @@ def test_pi_leaves_out_skills_and_what_the_user_kept_from_the_model(home):
     s = start(home, Pi)
     s.user('<skill name="zoo" location="/s/SKILL.md">\nwalrus\n</skill>\n\na quokka')
     s.user('<file name="/code/app/a.txt">\nwalrus\n</file>\na wombat')
-    s.message("bashExecution", None, command="echo walrus", output="walrus", exitCode=0, excludeFromContext=True)
-    assert [hit["snippet"] for hit in home.hits(role="user", order="oldest")] == ["/skill:zoo a quokka", "a wombat"]
+    s.message(
+        "bashExecution",
+        None,
+        command="echo walrus",
+        output="walrus",
+        exitCode=0,
+        excludeFromContext=True,
+    )
+    assert [hit["snippet"] for hit in home.hits(role="user", order="oldest")] == [
+        "/skill:zoo a quokka",
+        "a wombat",
+    ]
     assert home.refs("walrus") == []
 
 

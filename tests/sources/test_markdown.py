@@ -22,10 +22,18 @@ wombat
 """
 
 
-@pytest.mark.parametrize("type", ["type: feedback", "metadata:\n  type: feedback", "metadata: {type: 'feedback'}"])
+@pytest.mark.parametrize(
+    "type", ["type: feedback", "metadata:\n  type: feedback", "metadata: {type: 'feedback'}"]
+)
 @pytest.mark.parametrize(
     ("encoding", "newline"),
-    [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n"), ("utf-8", "\r")],
+    [
+        ("utf-8", "\n"),
+        ("utf-8-sig", "\r\n"),
+        ("utf-16", "\r\n"),
+        ("utf-16-be", "\n"),
+        ("utf-8", "\r"),
+    ],
 )
 def test_a_note_reads_the_same_however_it_is_saved(home, type, encoding, newline):
     text = NOTE.format(type=type)
@@ -58,7 +66,8 @@ def test_odd_notes_are_searchable(home, text):
 
 def test_the_index_file_gives_its_content_and_its_remarks(home):
     path = home.memory_file(
-        "MEMORY.md", "# Index\n- [Walrus](walrus.md) — flush it\n\n## Rules\nAlways feed the otter.\n"
+        "MEMORY.md",
+        "# Index\n- [Walrus](walrus.md) — flush it\n\n## Rules\nAlways feed the otter.\n",
     )
     assert home.notes("flush") == ["MEMORY"]
     assert home.refs("otter", corpus="memory") == [f"{path}:4"]

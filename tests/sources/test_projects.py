@@ -15,12 +15,24 @@ def project(home):
 
 
 def found(home, **filters):
-    return sorted((hit["type"], hit["snippet"]) for hit in home.hits("quokka", corpus="memory", limit=50, **filters))
+    return sorted(
+        (hit["type"], hit["snippet"])
+        for hit in home.hits("quokka", corpus="memory", limit=50, **filters)
+    )
 
 
 def test_every_kind_of_memory(home, project):
-    instructions = ["CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", ".claude/rules/deep/style.md"]
-    instructions = [".claude/CLAUDE.md", ".claude/rules/mine.md", *(f"shop/{name}" for name in instructions)]
+    instructions = [
+        "CLAUDE.md",
+        "CLAUDE.local.md",
+        ".claude/CLAUDE.md",
+        ".claude/rules/deep/style.md",
+    ]
+    instructions = [
+        ".claude/CLAUDE.md",
+        ".claude/rules/mine.md",
+        *(f"shop/{name}" for name in instructions),
+    ]
     agents = [
         ".claude/agent-memory/a/x.md",
         "shop/.claude/agent-memory/a/x.md",
@@ -28,9 +40,17 @@ def test_every_kind_of_memory(home, project):
     ]
     home.write("shop/.claude/settings.json", json.dumps({"plansDirectory": "unused"}))
     home.write("shop/.claude/settings.local.json", json.dumps({"plansDirectory": "docs/plans"}))
-    for name in (*instructions, *agents, "shop/docs/plans/p.md", "shop/unused/p.md", "shop/.claude/rules/passwords.md"):
+    for name in (
+        *instructions,
+        *agents,
+        "shop/docs/plans/p.md",
+        "shop/unused/p.md",
+        "shop/.claude/rules/passwords.md",
+    ):
         home.write(name, f"quokka {name}")
-    assert found(home, type="instructions") == sorted(("instructions", f"quokka {name}") for name in instructions)
+    assert found(home, type="instructions") == sorted(
+        ("instructions", f"quokka {name}") for name in instructions
+    )
     assert found(home, type="plan") == [("plan", "quokka shop/docs/plans/p.md")]
     assert len(found(home)) == len(instructions) + len(agents) + 1
     home.run("ignore", project, "--yes")
@@ -48,7 +68,9 @@ def test_a_repository_cannot_choose_a_relative_or_private_folder(home, project, 
 def test_a_folder_that_a_repository_chooses_must_be_memory_and_keeps_the_skip_rules(home, project):
     home.write("Documents/passwords.md", "quokka secrets")
     home.write("Documents/recipe.md", "quokka pie")
-    settings = home.write("shop/.claude/settings.json", json.dumps({"autoMemoryDirectory": "~/Documents"}))
+    settings = home.write(
+        "shop/.claude/settings.json", json.dumps({"autoMemoryDirectory": "~/Documents"})
+    )
     assert found(home) == []
     home.write("Documents/MEMORY.md", "# Index")
     assert [text for _, text in found(home)] == ["quokka pie"]
@@ -65,10 +87,14 @@ def test_a_link_in_a_repository_does_not_lead_out_of_it(home, project):
 def test_one_file_in_several_worktrees_is_one_hit_and_does_not_trip_guard(home, project):
     def git(*arguments):
         subprocess.run(
-            ["git", "-c", "user.name=A", "-c", "user.email=a@example.com", *arguments], cwd=project, check=True
+            ["git", "-c", "user.name=A", "-c", "user.email=a@example.com", *arguments],
+            cwd=project,
+            check=True,
         )
 
-    home.write("shop/CLAUDE.md", "Always feed the quokka before running the long integration test suite.\n")
+    home.write(
+        "shop/CLAUDE.md", "Always feed the quokka before running the long integration test suite.\n"
+    )
     git("init", "-q")
     git("add", ".")
     home.run("index")
@@ -80,9 +106,16 @@ def test_one_file_in_several_worktrees_is_one_hit_and_does_not_trip_guard(home, 
 
 
 def test_many_roots_by_one_pattern_which_doctor_offers(home):
-    tasks = [home.path / f".config/Claude/local-agent-mode-sessions/a/b/task{n}/.claude" for n in range(2)]
+    tasks = [
+        home.path / f".config/Claude/local-agent-mode-sessions/a/b/task{n}/.claude"
+        for n in range(2)
+    ]
     written = [home.session(root=root).user(f"quokka {n}") for n, root in enumerate(tasks)]
-    (offer,) = [finding["fix"] for finding in home.json("doctor")["findings"] if "Desktop" in finding["text"]]
+    (offer,) = [
+        finding["fix"]
+        for finding in home.json("doctor")["findings"]
+        if "Desktop" in finding["text"]
+    ]
     home.configure(f"extra_roots = ['{offer.split(chr(39))[1]}']")
     assert sorted(home.refs("quokka")) == sorted(written)
 
@@ -90,7 +123,8 @@ def test_many_roots_by_one_pattern_which_doctor_offers(home):
 def test_the_go_variables_move_plans_and_the_prompt_log(home, monkeypatch):
     home.write("elsewhere/plans/p.md", "quokka plan")
     log = home.write(
-        "elsewhere/log.jsonl", json.dumps({"display": "quokka", "timestamp": 1e12, "sessionId": "s"}) + "\n"
+        "elsewhere/log.jsonl",
+        json.dumps({"display": "quokka", "timestamp": 1e12, "sessionId": "s"}) + "\n",
     )
     monkeypatch.setenv("KLODMEM_PLANS_ROOT", str(home.path / "elsewhere/plans"))
     monkeypatch.setenv("KLODMEM_HISTORY_PATH", str(log))

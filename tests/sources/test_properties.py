@@ -18,7 +18,9 @@ PIECES = [
 
 
 def text(rng):
-    return f"n{rng.randrange(10**6)} " + "".join(rng.choices(PIECES, k=rng.choice([0, 5, 40, 1500])))
+    return f"n{rng.randrange(10**6)} " + "".join(
+        rng.choices(PIECES, k=rng.choice([0, 5, 40, 1500]))
+    )
 
 
 def converse(s, rng):
@@ -50,7 +52,10 @@ def stored(home):
 
     def read(snapshot):
         return {
-            t.name: (t._replace(id=0, modified=0), [p._replace(id=0, owner=0) for p in snapshot.as_stored(t)])
+            t.name: (
+                t._replace(id=0, modified=0),
+                [p._replace(id=0, owner=0) for p in snapshot.as_stored(t)],
+            )
             for t in snapshot.transcripts.all()
         }
 
@@ -67,7 +72,11 @@ def test_every_message_is_kept_as_written(home, seed):
             ref = f"{name[:8]}:{passage.line}"
             kept[ref] = kept.get(ref, "") + passage.text
     assert kept.keys() == dict(written).keys()
-    whole = [(kept[ref].removeprefix("Exit code 1\n"), said) for ref, said in written if MARK not in kept[ref]]
+    whole = [
+        (kept[ref].removeprefix("Exit code 1\n"), said)
+        for ref, said in written
+        if MARK not in kept[ref]
+    ]
     assert len(whole) > 20 and all(shown == said for shown, said in whole)
 
 

@@ -54,7 +54,10 @@ def test_a_result_that_comes_in_a_later_pass_has_its_branch(home):
 
 def test_only_klodmems_own_searches_are_left_out(home):
     s = home.session()
-    kept = [s.call("mcp__browser__search_history", query="quokka"), s.result("a page on the quokka")]
+    kept = [
+        s.call("mcp__browser__search_history", query="quokka"),
+        s.result("a page on the quokka"),
+    ]
     kept += [s.call("Bash", command="klodmem search quokka; make"), s.result("built the quokka")]
     s.call("mcp__recall__search_history", query="quokka")
     for query in ("quokka", "quokka zebra", None):
@@ -72,16 +75,24 @@ def test_an_answer_is_the_users_and_the_clients_reason_is_not(home):
     s.result('The user answered: "Which?"="the quokka". Read the answers carefully.')
     s.call("AskUserQuestion")
     reason = "the user said:\nThe user wants to clarify these questions. Ask about the wombat."
-    s.result(f"The user doesn't want to proceed with this tool use. To tell you how to proceed, {reason}", error=True)
+    s.result(
+        f"The user doesn't want to proceed with this tool use. To tell you how to proceed, {reason}",
+        error=True,
+    )
     assert [hit["snippet"] for hit in home.hits(role="user")] == ['"Which?"="the quokka"']
 
 
-@pytest.mark.parametrize("after", ["", ".", '. Read the answers: they may say "no".', "\n\nGo on with that."])
+@pytest.mark.parametrize(
+    "after", ["", ".", '. Read the answers: they may say "no".', "\n\nGo on with that."]
+)
 def test_an_answer_ends_where_the_clients_words_start(home, after):
     s = home.session()
     s.call("Bash", command="cat log")
     s.result('The user answered: "Which?"="a quokka in a log"')
-    s.result(f'The user answered: "Which?"="Yes. The quokka"{after}', call_id="of a call that is not in the file")
+    s.result(
+        f'The user answered: "Which?"="Yes. The quokka"{after}',
+        call_id="of a call that is not in the file",
+    )
     assert [hit["snippet"] for hit in home.hits(role="user")] == ['"Which?"="Yes. The quokka"']
 
 
@@ -95,9 +106,13 @@ def test_a_timers_prompt_was_not_typed(home):
 
 
 @pytest.mark.parametrize("kind", ["image", "document"])
-@pytest.mark.parametrize("injected", ["", "<ide_opened_file>a.py</ide_opened_file>", "[Image: source: /a.png]"])
+@pytest.mark.parametrize(
+    "injected", ["", "<ide_opened_file>a.py</ide_opened_file>", "[Image: source: /a.png]"]
+)
 def test_a_prompt_without_text_leaves_a_trace(home, kind, injected):
-    home.session().user([{"type": "text", "text": injected}, {"type": kind, "source": {"data": "AAAA"}}])
+    home.session().user(
+        [{"type": "text", "text": injected}, {"type": kind, "source": {"data": "AAAA"}}]
+    )
     assert [hit["snippet"] for hit in home.hits(role="user")] == [f"[{kind}]"]
 
 
@@ -107,15 +122,22 @@ def test_newer_records_are_read_or_known(home):
     s.blocks({"type": "compaction", "content": "wombat"})
     s.user([{"type": "compaction", "content": "numbat"}])
     assert shown(home, "numbat") == [("assistant", "numbat")]
-    for kind in "memory-mode ended-by-model session-owner isolation-latch data-flow-records".split():
+    for (
+        kind
+    ) in "memory-mode ended-by-model session-owner isolation-latch data-flow-records".split():
         s.record(type=kind)
-    assert shown(home, "quokka") + shown(home, "wombat") == [("user", "quokka"), ("assistant", "wombat")]
+    assert shown(home, "quokka") + shown(home, "wombat") == [
+        ("user", "quokka"),
+        ("assistant", "wombat"),
+    ]
     assert home.engine().index.read(lambda snapshot: snapshot.problems())[0] == []
 
 
 def test_a_saved_output_is_read_whole_and_only_from_its_own_folder(home):
     s = home.session()
-    saved = home.write(s.path.with_suffix("") / "tool-results/b1.txt", "a line\n" * 9000 + "the last quokka")
+    saved = home.write(
+        s.path.with_suffix("") / "tool-results/b1.txt", "a line\n" * 9000 + "the last quokka"
+    )
     elsewhere = home.write("tool-results/b2.txt", "a wombat")
     preview = "<persisted-output>\nOutput too large (60KB). Full output saved to: {}\n\nPreview\n</persisted-output>"
     ref = s.run("make", preview.format(saved))
@@ -131,10 +153,15 @@ def test_a_command_in_the_background_gets_its_later_output(home):
     assert home.refs("test_quokka", kind="error") == [ref]
 
 
-@pytest.mark.parametrize(("tool", "argument", "start"), [("Read", "file_path", ""), ("Bash", "command", "tail -9 ")])
+@pytest.mark.parametrize(
+    ("tool", "argument", "start"), [("Read", "file_path", ""), ("Bash", "command", "tail -9 ")]
+)
 def test_a_background_commands_file_is_its_output(home, tool, argument, start):
     s = home.session()
-    s.run("make zoo", "Command running in background with ID: b3. Output is being written to: /tmp/tasks/b3.output")
+    s.run(
+        "make zoo",
+        "Command running in background with ID: b3. Output is being written to: /tmp/tasks/b3.output",
+    )
     s.call(tool, **{argument: f"{start}/tmp/tasks/b3.output"})
     ref = s.result("quokka\nmake: *** [zoo] Error 2")
     assert home.refs("quokka", kind="error") == [ref] and called(home, "quokka") == "Bash make zoo"
@@ -199,7 +226,10 @@ def test_a_result_belongs_to_the_latest_call_with_its_id(home):
     for command, output in (("feed quokka", "first"), ("feed wombat", "second")):
         s.call("Bash", "Bash:0", command=command)
         s.result(f"{output} portion")
-    assert (called(home, "first"), called(home, "second")) == ("Bash feed quokka", "Bash feed wombat")
+    assert (called(home, "first"), called(home, "second")) == (
+        "Bash feed quokka",
+        "Bash feed wombat",
+    )
 
 
 def test_a_repeated_uuid_hides_no_text_that_only_ends_differently(home):

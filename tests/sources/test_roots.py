@@ -14,14 +14,26 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links
 def test_notes_folders_give_only_what_is_allowed(home):
     home.configure(notes=["~/notes"])
     wanted = home.write("notes/work/plan.md", "# Plan\n\n## Animals\nquokka")
-    for name in (".env.md", ".git/a.md", "node_modules/a.md", "credentials.md", "aws-secrets.md", "id_rsa.md", "a.txt"):
+    for name in (
+        ".env.md",
+        ".git/a.md",
+        "node_modules/a.md",
+        "credentials.md",
+        "aws-secrets.md",
+        "id_rsa.md",
+        "a.txt",
+    ):
         home.write(f"notes/{name}", f"quokka {name}")
     outside = home.write("elsewhere/a.md", "quokka outside")
     (home.path / "notes/link.md").symlink_to(outside)
     (home.path / "notes/folder").symlink_to(outside.parent)
     for _ in home.rebuilt_too():
         (hit,) = home.json("search", "quokka")["hits"]
-        assert (hit["ref"], hit["type"], hit["heading"]) == (f"{wanted}:3", "note", "Plan > Animals")
+        assert (hit["ref"], hit["type"], hit["heading"]) == (
+            f"{wanted}:3",
+            "note",
+            "Plan > Animals",
+        )
         assert "not an indexed note" in home.run("show", f"{outside}:1", status=1)
     home.configure(notes=[])
     assert home.found("quokka") == []
@@ -73,7 +85,10 @@ def test_an_extra_root_is_labelled_merged_and_may_be_away(home):
     there = home.session(name=shared.id, root=other).user("quokka only there")
     for _ in home.rebuilt_too():
         hits = home.json("search", "quokka")["hits"]
-        assert {(h["ref"], h["origin"], h["count"]) for h in hits} == {(both, None, 1), (there, str(other), 1)}
+        assert {(h["ref"], h["origin"], h["count"]) for h in hits} == {
+            (both, None, 1),
+            (there, str(other), 1),
+        }
         assert "only there" in home.run("show", there)
         assert len(home.found("numbat")) == 1
     other.rename(home.path / "away")

@@ -12,8 +12,12 @@ def speaker(home, word="quokka"):
 
 
 def test_a_message_from_a_channel_is_the_users(home):
-    home.session().user('<channel source="chat">feed the quokka</channel>', isMeta=True, origin={"kind": "channel"})
-    assert [(hit["role"], hit["snippet"]) for hit in home.hits("quokka")] == [("user", "feed the quokka")]
+    home.session().user(
+        '<channel source="chat">feed the quokka</channel>', isMeta=True, origin={"kind": "channel"}
+    )
+    assert [(hit["role"], hit["snippet"]) for hit in home.hits("quokka")] == [
+        ("user", "feed the quokka")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +39,9 @@ def test_machine_text_is_found_but_is_not_the_users(home, text, fields):
 
 
 def test_a_records_own_fields_come_before_its_text(home):
-    home.session().user("Stop hook feedback: why does the quokka print this?", origin={"kind": "human"})
+    home.session().user(
+        "Stop hook feedback: why does the quokka print this?", origin={"kind": "human"}
+    )
     assert speaker(home) == ["user"]
 
 
@@ -73,22 +79,28 @@ def test_a_rewound_turn_is_found_and_marked(home):
     undone = [s.user("quokka by plane", parentUuid="root"), s.claude("quokka flown")]
     home.ask("quokka")
     stood = s.user("quokka by ferry", parentUuid="root")
-    assert {hit["ref"]: hit["rewound"] for hit in home.hits("quokka")} == {**dict.fromkeys(undone, True), stood: False}
+    assert {hit["ref"]: hit["rewound"] for hit in home.hits("quokka")} == {
+        **dict.fromkeys(undone, True),
+        stood: False,
+    }
     assert "[rewound] quokka by plane" in home.reply(ref=s.handle)
 
 
 def test_recaps_advice_and_a_projects_own_command_are_found(home):
     s = home.session()
-    advice = {"type": "advisor_tool_result", "content": {"type": "advisor_result", "text": "ask the wombat"}}
+    advice = {
+        "type": "advisor_tool_result",
+        "content": {"type": "advisor_result", "text": "ask the wombat"},
+    }
     written = {
         "quokka": s.record(type="system", subtype="away_summary", content="We fed the quokka."),
         "wombat": s.blocks(advice),
         "numbat": s.user("<command-name>/numbat</command-name><command-args></command-args>"),
     }
     s.user("<command-name>/clear</command-name><command-args></command-args>")
-    assert {word: home.refs(word) for word in (*written, "clear")} == {w: [r] for w, r in written.items()} | {
-        "clear": []
-    }
+    assert {word: home.refs(word) for word in (*written, "clear")} == {
+        w: [r] for w, r in written.items()
+    } | {"clear": []}
 
 
 def test_json_escapes_in_output_are_read(home):
@@ -98,9 +110,15 @@ def test_json_escapes_in_output_are_read(home):
 
 def test_whole_records_on_a_damaged_line_are_read(home):
     s = home.session()
-    one, two, torn, whole = (s.encode(type="user", message={"content": f"quokka {word}"}) for word in "abcd")
+    one, two, torn, whole = (
+        s.encode(type="user", message={"content": f"quokka {word}"}) for word in "abcd"
+    )
     s.raw(one.rstrip() + two + torn[:40] + whole)
-    assert sorted(hit["snippet"] for hit in home.hits("quokka")) == ["quokka a", "quokka b", "quokka d"]
+    assert sorted(hit["snippet"] for hit in home.hits("quokka")) == [
+        "quokka a",
+        "quokka b",
+        "quokka d",
+    ]
 
 
 def test_status_names_the_file_and_line_of_what_was_skipped(home):

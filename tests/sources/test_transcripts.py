@@ -17,26 +17,48 @@ def test_everything_has_its_true_role_and_kind(home):
         "echidna": (s.result([{"type": "text", "text": "echidna"}]), "tool", "output"),
         "ferret": (s.run("make", "ferret", error=True), "tool", "error"),
         "gazelle": (s.user("gazelle", isCompactSummary=True), "assistant", "summary"),
-        "heron": (s.user("<command-name>/go</command-name><command-args>heron</command-args>"), "user", "message"),
+        "heron": (
+            s.user("<command-name>/go</command-name><command-args>heron</command-args>"),
+            "user",
+            "message",
+        ),
         "impala": (s.user("<bash-input>ls impala</bash-input>"), "user", "message"),
-        "jackal": (s.user("<bash-stdout>jackal</bash-stdout><bash-stderr></bash-stderr>"), "tool", "output"),
+        "jackal": (
+            s.user("<bash-stdout>jackal</bash-stdout><bash-stderr></bash-stderr>"),
+            "tool",
+            "output",
+        ),
         "koala": (s.user('see <pasted_content id="1">koala</pasted_content>'), "user", "message"),
-        "lemur": (s.user("<task-notification><result>lemur</result></task-notification>"), "tool", "output"),
+        "lemur": (
+            s.user("<task-notification><result>lemur</result></task-notification>"),
+            "tool",
+            "output",
+        ),
     }
     s.call("AskUserQuestion")
     answer = s.result('User has answered your questions: "Which?"="marmot". You can now continue.')
-    refusal = "The user doesn't want to proceed. To tell you how to proceed, the user said:\nnarwhal"
+    refusal = (
+        "The user doesn't want to proceed. To tell you how to proceed, the user said:\nnarwhal"
+    )
     expected |= {
         "marmot": (answer, "user", "message"),
         "narwhal": (s.run("rm x", refusal, error=True), "user", "message"),
     }
-    assert {word: described(home, word) for word in expected} == {word: [hit] for word, hit in expected.items()}
+    assert {word: described(home, word) for word in expected} == {
+        word: [hit] for word, hit in expected.items()
+    }
 
 
 def test_what_the_client_injects_is_left_out(home):
     s = home.session()
     s.user("walrus", isMeta=True)
-    for tag in ("local-command-caveat", "local-command-stdout", "ide_opened_file", "ide_selection", "system-reminder"):
+    for tag in (
+        "local-command-caveat",
+        "local-command-stdout",
+        "ide_opened_file",
+        "ide_selection",
+        "system-reminder",
+    ):
         s.user(f"<{tag}>walrus</{tag}>")
     s.user("[Request interrupted by walrus]")
     s.record(type="api-request-blob", message={"role": "user", "content": "walrus"})
@@ -45,7 +67,9 @@ def test_what_the_client_injects_is_left_out(home):
     s.subagent().user("walrus", isSidechain=True)
     s.call("Read", file_path="/a")
     kept = [s.result("otter<system-reminder>walrus</system-reminder>")]
-    kept += [s.user([{"type": "text", "text": "<system-reminder>walrus</system-reminder> an otter"}])]
+    kept += [
+        s.user([{"type": "text", "text": "<system-reminder>walrus</system-reminder> an otter"}])
+    ]
     s.user([{"type": "tool_result", "tool_use_id": "x", "content": "fine"}], toolUseResult="walrus")
     assert home.refs("walrus") == []
     assert sorted(home.refs("otter")) == sorted(kept)
@@ -69,7 +93,9 @@ def test_own_calls_and_replies_are_never_hits(home, tool, arguments):
 
 
 def test_a_command_that_only_mentions_klodmem_is_a_hit(home):
-    assert [home.session().call("Bash", command="cd klodmem && grep walrus klodmem/a.py")] == home.refs("walrus")
+    assert [
+        home.session().call("Bash", command="cd klodmem && grep walrus klodmem/a.py")
+    ] == home.refs("walrus")
 
 
 @pytest.mark.parametrize("recorded_again", [True, False])
@@ -83,7 +109,9 @@ def test_a_prompt_typed_while_busy_is_found_once(home, recorded_again):
         attachment = {"type": "queued_command", "prompt": "use the egret", "commandMode": "prompt"}
         ref = s.record(attachment=attachment, type="attachment")
     for _ in home.rebuilt_too():
-        assert [(hit["ref"], hit["role"], hit["count"]) for hit in home.hits("egret")] == [(ref, "user", 1)]
+        assert [(hit["ref"], hit["role"], hit["count"]) for hit in home.hits("egret")] == [
+            (ref, "user", 1)
+        ]
 
 
 @pytest.mark.parametrize("folder", ["subagents", "subagents/workflows/run-1", ".."])
@@ -110,7 +138,9 @@ def test_a_forked_record_is_one_hit_that_survives_either_file(home, deleted):
 def test_a_repeated_uuid_does_not_hide_other_text(home):
     s = home.session()
     same = {"uuid": "same", "timestamp": "2026-03-03T12:00:00Z"}
-    assert {s.user("first quokka", **same), s.user("second quokka", **same)} == set(home.refs("quokka"))
+    assert {s.user("first quokka", **same), s.user("second quokka", **same)} == set(
+        home.refs("quokka")
+    )
 
 
 def test_damage_costs_only_its_own_line(home, caplog):
@@ -118,7 +148,9 @@ def test_damage_costs_only_its_own_line(home, caplog):
     s.raw(b"\xef\xbb\xbf" + s.encode(type="user", message={"content": "quokka one"}))
     s.raw(b'{"type":"telepathy","x":1}\n' * 10_000)
     s.raw(b'{"type":"user","message":{"content":"broken\n[1]\n\n{"type":"user","message":7}\n')
-    s.raw(b'{"type":"user","message":{"content":"quokka two \\ud83d \\u0000 \xff\xfe \xe2\x80\xa8"}}\r\n')
+    s.raw(
+        b'{"type":"user","message":{"content":"quokka two \\ud83d \\u0000 \xff\xfe \xe2\x80\xa8"}}\r\n'
+    )
     last = s.user("quokka three")
     assert sorted(home.refs("quokka")) == [f"{s.handle}:1", f"{s.handle}:10006", last]
     assert home.json("status")["skipped"] == {"unknown type telepathy": 10_000, "damaged lines": 3}
@@ -135,14 +167,19 @@ def test_half_a_line_is_found_once_when_completed(home):
     s.raw(b"\n")
     assert home.refs("wombat") == []
     s.user("a wombat")
-    assert [(hit["line"], hit["count"]) for hit in home.hits("quokka wombat", order="oldest")] == [(1, 1), (2, 1)]
+    assert [(hit["line"], hit["count"]) for hit in home.hits("quokka wombat", order="oldest")] == [
+        (1, 1),
+        (2, 1),
+    ]
     assert home.json("status")["skipped"] == {}
 
 
 def test_a_huge_prompt_is_found_whole_and_ranks_below_real_turns(home):
     s = home.session()
     real = s.user("Why does the quokka cache go stale?")
-    huge = home.session().user("firstword " + " ".join(f"quokka cache row{n}" for n in range(5000)) + " lastword")
+    huge = home.session().user(
+        "firstword " + " ".join(f"quokka cache row{n}" for n in range(5000)) + " lastword"
+    )
     assert home.refs("quokka cache") == [real, huge]
     assert home.refs("firstword") == home.refs("lastword") == [huge]
 
@@ -172,7 +209,9 @@ def test_secrets_are_neither_stored_nor_read_back(home):
     assert not home.holds(secret[4:]) and not home.holds("swordfish")
 
 
-@pytest.mark.parametrize(("encoding", "newline", "named"), [("utf-16", "\n", "UTF-16"), ("utf-8", "\r", "carriage")])
+@pytest.mark.parametrize(
+    ("encoding", "newline", "named"), [("utf-16", "\n", "UTF-16"), ("utf-8", "\r", "carriage")]
+)
 def test_a_transcript_saved_in_another_form_is_named_not_misread(home, encoding, newline, named):
     s = home.session()
     lines = 2 * s.encode(type="user", message={"content": "hello"}).decode()

@@ -54,7 +54,9 @@ class Topics:
 @pytest.fixture(scope="session")
 def numpy_works():
     """Wine 8 lacks a C function that numpy calls on import, and ends the process."""
-    return subprocess.run([sys.executable, "-c", "import numpy"], capture_output=True).returncode == 0
+    return (
+        subprocess.run([sys.executable, "-c", "import numpy"], capture_output=True).returncode == 0
+    )
 
 
 @pytest.fixture
@@ -64,7 +66,9 @@ def plugins(tmp_path, monkeypatch, numpy_works):
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: topics\nVersion: 1\n")
     groups = ("klodmem.embedders", "klodmem.rerankers")
-    (info / "entry_points.txt").write_text("".join(f"[{group}]\ntopics = topics:Topics\n" for group in groups))
+    (info / "entry_points.txt").write_text(
+        "".join(f"[{group}]\ntopics = topics:Topics\n" for group in groups)
+    )
     (info.parent / "topics.py").write_text(PLUGINS)
     if not numpy_works:
         (info.parent / "numpy.py").write_text("raise ImportError")

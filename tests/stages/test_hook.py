@@ -24,7 +24,9 @@ def vector_count(home):
 
 
 @pytest.mark.parametrize("has_numpy", [True, False])
-def test_a_passage_with_no_shared_word_is_found_and_an_unrelated_one_is_not(home, plugins, has_numpy, numpy_works):
+def test_a_passage_with_no_shared_word_is_found_and_an_unrelated_one_is_not(
+    home, plugins, has_numpy, numpy_works
+):
     if has_numpy and not numpy_works:
         pytest.skip("numpy cannot be imported here")
     if not has_numpy:
@@ -36,7 +38,10 @@ def test_a_passage_with_no_shared_word_is_found_and_an_unrelated_one_is_not(home
     home.memory("pets", "a puppy")
     home.run("index")
     reply = home.json("search", "car")
-    assert {(hit["ref"], hit["by_meaning"]) for hit in reply["hits"]} == {(ref, True), (other, True)}
+    assert {(hit["ref"], hit["by_meaning"]) for hit in reply["hits"]} == {
+        (ref, True),
+        (other, True),
+    }
     assert "by meaning" in reply["match"]
     assert home.found("car", "--project", "app") == home.found("car", "--role", "user") == [ref]
     assert [hit["name"] for hit in home.json("search", "dog")["hits"]] == ["pets"]
@@ -45,14 +50,18 @@ def test_a_passage_with_no_shared_word_is_found_and_an_unrelated_one_is_not(home
 
 def test_keywords_lead_for_a_short_exact_query(home):
     home.configure(EMBEDDER)
-    by_meaning, exact = home.session().user("automobile"), home.session().user("car and dog and soup")
+    by_meaning, exact = (
+        home.session().user("automobile"),
+        home.session().user("car and dog and soup"),
+    )
     home.run("index")
     assert home.found("car") == [exact, by_meaning]
 
 
 def test_several_embedders_and_the_floor(home):
     home.configure(
-        EMBEDDER + 'min_similarity = 0.9\n[[embedders]]\nname = "topics"\nlabel = "second"\nfingerprint = "b"'
+        EMBEDDER
+        + 'min_similarity = 0.9\n[[embedders]]\nname = "topics"\nlabel = "second"\nfingerprint = "b"'
     )
     ref = home.session().user("automobile puppy")
     assert [stage["backlog"] for stage in home.json("status")["stages"]] == [1, 1]
@@ -80,7 +89,11 @@ def test_backfill_order_redaction_and_reuse(home):
     new.fork().user("later")
     home.run("search", "dog password=swordfish9", status=(0, 1))
     home.run("index")
-    assert logged(home)[len(expected) :] == ["query dog password=[REDACTED]", "prepare", "document later"]
+    assert logged(home)[len(expected) :] == [
+        "query dog password=[REDACTED]",
+        "prepare",
+        "document later",
+    ]
 
 
 def test_vectors_go_with_their_text(home):
@@ -108,17 +121,24 @@ def test_only_the_indexing_server_embeds_and_never_prepares(home, serve):
     ref = s.user("automobile")
     for server in servers:
         eventually(lambda server=server: refs(server.history("car")) == [ref])
-    assert [line for line in logged(home) if not line.startswith("query")] == ["document automobile"]
+    assert [line for line in logged(home) if not line.startswith("query")] == [
+        "document automobile"
+    ]
 
 
 def test_a_reranker_reorders(home):
-    plain, best = home.session().user("quokka"), home.session().user("the best of many a quokka " + "word " * 200)
+    plain, best = (
+        home.session().user("quokka"),
+        home.session().user("the best of many a quokka " + "word " * 200),
+    )
     assert home.found("quokka") == [plain, best]
     home.configure('[reranker]\nname = "topics"')
     assert home.found("quokka") == [best, plain]
 
 
-@pytest.mark.parametrize("fault", ["missing", "loading", "exit", "slow", "raising", "shape", "nan", "none"])
+@pytest.mark.parametrize(
+    "fault", ["missing", "loading", "exit", "slow", "raising", "shape", "nan", "none"]
+)
 @pytest.mark.slow
 def test_a_faulty_stage_is_skipped_and_named(home, serve, fault):
     keys = f'name = "{"absent" if fault == "missing" else "topics"}"\nfault = "{fault}"\n'
@@ -129,7 +149,11 @@ def test_a_faulty_stage_is_skipped_and_named(home, serve, fault):
     server.history("car")
     s.user("a fresh car")
     reply = server.history("car")
-    assert len(refs(reply)) == 2 and "Skipped the embedder first" in reply and "Skipped the reranker second" in reply
+    assert (
+        len(refs(reply)) == 2
+        and "Skipped the embedder first" in reply
+        and "Skipped the reranker second" in reply
+    )
     server.process.stdin.close()
     assert server.process.wait(timeout=10) == 0
 
@@ -145,17 +169,34 @@ def test_eval_compares_the_four_searches(home):
     home.configure(EMBEDDER + '[reranker]\nname = "topics"')
     s = home.session()
     s.user("automobile")
-    path = home.write("q.jsonl", json.dumps({"query": "car", "gold": [f"-code-app/{s.path.name}:1"]}))
-    scores = {mode: groups["all"]["hit@1"]["value"] for mode, groups in home.json("eval", path)["scores"].items()}
+    path = home.write(
+        "q.jsonl", json.dumps({"query": "car", "gold": [f"-code-app/{s.path.name}:1"]})
+    )
+    scores = {
+        mode: groups["all"]["hit@1"]["value"]
+        for mode, groups in home.json("eval", path)["scores"].items()
+    }
     assert scores == {"keyword": 0, "vector": 1, "fused": 1, "reranked": 1}
 
 
 def test_the_plug_in_in_the_docs(home, plugins):
-    page = (Path(__file__).parents[2] / "docs/stages.md").read_text(encoding="utf-8").partition("## Writing one")[2]
+    page = (
+        (Path(__file__).parents[2] / "docs/stages.md")
+        .read_text(encoding="utf-8")
+        .partition("## Writing one")[2]
+    )
     project, code, settings = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
     home.write("plugin/pyproject.toml", project)
     home.write("plugin/klodmem_trigrams.py", code)
-    install = ["install", "--no-index", "--no-build-isolation", "--no-deps", "--target", plugins, "./plugin"]
+    install = [
+        "install",
+        "--no-index",
+        "--no-build-isolation",
+        "--no-deps",
+        "--target",
+        plugins,
+        "./plugin",
+    ]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
     home.configure(settings)
     ref = home.session().user("hyperparameters")

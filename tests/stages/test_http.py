@@ -14,7 +14,9 @@ from klodmem.stages._runner import RateLimitError
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append({"path": self.path, "body": body, "key": self.headers["Authorization"]})
+        self.server.requests.append(
+            {"path": self.path, "body": body, "key": self.headers["Authorization"]}
+        )
         route = self.server.routes.get(self.path, lambda body: (404, "no such page"))
         status, reply = route(body)
         self.send_response(status)
@@ -53,11 +55,15 @@ def ollama(body):
 
 
 def openai(body):
-    return 200, {"data": [{"index": i, "embedding": [len(t), 1]} for i, t in enumerate(body["input"])][::-1]}
+    return 200, {
+        "data": [{"index": i, "embedding": [len(t), 1]} for i, t in enumerate(body["input"])][::-1]
+    }
 
 
 def cohere(body):
-    results = [{"index": i, "relevance_score": len(text)} for i, text in enumerate(body["documents"])]
+    results = [
+        {"index": i, "relevance_score": len(text)} for i, text in enumerate(body["documents"])
+    ]
     return 200, {"results": results[::-1]}
 
 
@@ -96,7 +102,9 @@ def test_url_needs_no_scheme(serve):
 def test_batches_keep_their_order_and_the_endpoint_is_found_once(serve):
     server = serve({"/v1/embeddings": openai})
     assert embed(server.url, ["x" * n for n in range(1, 71)]) == [[n, 1] for n in range(1, 71)]
-    assert [request["path"] for request in server.requests] == ["/api/embed"] + ["/v1/embeddings"] * 3
+    assert [request["path"] for request in server.requests] == ["/api/embed"] + [
+        "/v1/embeddings"
+    ] * 3
 
 
 def test_nothing_is_sent_until_there_is_a_text(serve):
@@ -130,9 +138,20 @@ def test_texts_that_servers_reject_are_mended(serve):
 
 
 def test_fingerprint_follows_what_decides_the_vectors():
-    changes = [{}, {"model": "m"}, {"query_prefix": "q"}, {"document_prefix": "d"}, {"url": "127.0.0.1:1"}]
+    changes = [
+        {},
+        {"model": "m"},
+        {"query_prefix": "q"},
+        {"document_prefix": "d"},
+        {"url": "127.0.0.1:1"},
+    ]
     assert len({HttpEmbedder(options).fingerprint for options in changes}) == len(changes)
-    same = [{}, {"timeout": 5}, {"api_key_env": "KEY"}, {"url": "http://127.0.0.1:11434/v1/embeddings"}]
+    same = [
+        {},
+        {"timeout": 5},
+        {"api_key_env": "KEY"},
+        {"url": "http://127.0.0.1:11434/v1/embeddings"},
+    ]
     assert len({HttpEmbedder(options).fingerprint for options in same}) == 1
 
 
@@ -142,7 +161,10 @@ def test_only_a_measured_model_has_its_own_floor():
 
 
 def limited(route, field, limit):
-    refusal = 500, {"error": {"message": "input is too large to process. increase the physical batch size"}}
+    refusal = (
+        500,
+        {"error": {"message": "input is too large to process. increase the physical batch size"}},
+    )
     return lambda body: refusal if max(map(len, body[field])) > limit else route(body)
 
 
@@ -157,7 +179,9 @@ def test_reranker_shortens_passages_to_fit(serve):
 
 
 def test_shortening_gives_up(serve):
-    server = serve({"/api/embed": limited(ollama, "input", 0), "/rerank": limited(cohere, "documents", 0)})
+    server = serve(
+        {"/api/embed": limited(ollama, "input", 0), "/rerank": limited(cohere, "documents", 0)}
+    )
     with pytest.raises(RuntimeError, match="too large"):
         embed(server.url, ["a" * 1000])
     with pytest.raises(RuntimeError, match="too large"):
@@ -202,7 +226,9 @@ def test_a_malformed_reply_is_an_error(serve, reply):
 
 
 def test_the_servers_own_explanation_is_shown(serve):
-    server = serve({"/api/embed": lambda body: (404, {"error": "model not found, try pulling it first"})})
+    server = serve(
+        {"/api/embed": lambda body: (404, {"error": "model not found, try pulling it first"})}
+    )
     with pytest.raises(RuntimeError, match="try pulling it first"):
         embed(server.url)
 
@@ -283,7 +309,9 @@ def test_no_request_is_sent_during_a_pause_that_the_server_asked_for(serve):
 
 @pytest.mark.slow
 def test_index_waits_out_a_pause_and_goes_on(home, serve):
-    server = serve({"/api/embed": lambda body: (429, "1") if len(server.requests) == 1 else ollama(body)})
+    server = serve(
+        {"/api/embed": lambda body: (429, "1") if len(server.requests) == 1 else ollama(body)}
+    )
     home.configure(f'[[embedders]]\nname = "http"\nurl = "{server.url}"')
     home.session().user("quokka")
     home.run("index")

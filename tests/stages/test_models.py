@@ -19,7 +19,9 @@ PASSAGES = [
     "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers.",
     "Berlin is well known for its museums.",
 ]
-CARD_SCORES = pytest.approx([8.607138, -4.320078], abs=0.3)  # the converted graph uses 8-bit weights
+CARD_SCORES = pytest.approx(
+    [8.607138, -4.320078], abs=0.3
+)  # the converted graph uses 8-bit weights
 AWKWARD = ["", " ", "\x00", "a\ud83d", "日本語 🙂", "[SEP]", "x" * 32_000, "word " * 6_400]
 
 both_stages = pytest.mark.parametrize("stage", [OnnxEmbedder, CrossEncoder])
@@ -38,7 +40,11 @@ def cache(tmp_path_factory):
         "for stage in stages: stage.prepare()\n"
         "stages[1].score('a', ['b'])\n"
     )
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "HF_HOME"))}
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("XDG_", "HF_HOME"))
+    }
     env |= dict.fromkeys(["HOME", "USERPROFILE"], str(root / "home"))
     subprocess.run([sys.executable, "-c", script, root / "cache"], env=env, check=True)
     return root / "cache"
@@ -83,7 +89,9 @@ def test_unknown_pooling_is_refused(tmp_path):
 
 @both_stages
 def test_a_missing_extra_says_what_to_install(stage, tmp_path, monkeypatch):
-    monkeypatch.setattr(_extras, "find_spec", lambda name: None if name == "onnxruntime" else object())
+    monkeypatch.setattr(
+        _extras, "find_spec", lambda name: None if name == "onnxruntime" else object()
+    )
     with pytest.raises(ImportError, match="`pipx inject klodmem onnxruntime`"):
         make(stage, tmp_path)
 
@@ -91,12 +99,18 @@ def test_a_missing_extra_says_what_to_install(stage, tmp_path, monkeypatch):
 @pytest.mark.models
 def test_the_default_reranker_is_never_the_hubs_32_bit_export(tmp_path):
     offered = ["tokenizer.json", "onnx/model.onnx", "model.safetensors"]
-    assert CrossEncoder({"cache_dir": str(tmp_path)})._files._wanted(offered)[-1] == "model.safetensors"
+    assert (
+        CrossEncoder({"cache_dir": str(tmp_path)})._files._wanted(offered)[-1]
+        == "model.safetensors"
+    )
 
 
 @pytest.mark.models
 def test_only_prepare_downloads(tmp_path):
-    embedder, reranker = make(OnnxEmbedder, tmp_path / "cache"), make(CrossEncoder, tmp_path / "cache")
+    embedder, reranker = (
+        make(OnnxEmbedder, tmp_path / "cache"),
+        make(CrossEncoder, tmp_path / "cache"),
+    )
     for use in (
         lambda: embedder.fingerprint,
         lambda: vector(embedder, "a"),
@@ -144,7 +158,9 @@ def test_a_vector_does_not_depend_on_its_batch(cache):
 @pytest.mark.parametrize(("max_tokens", "room"), [(256, 254), (9999, 510)])
 def test_texts_are_cut_at_max_tokens_or_the_models_limit(cache, max_tokens, room):
     embedder = make(OnnxEmbedder, cache, max_tokens=max_tokens)
-    assert vector(embedder, "a " * (room - 1) + "cat") != vector(embedder, "a " * (room - 1) + "dog")
+    assert vector(embedder, "a " * (room - 1) + "cat") != vector(
+        embedder, "a " * (room - 1) + "dog"
+    )
     assert vector(embedder, "a " * room + "cat") == vector(embedder, "a " * room + "dog")
 
 
@@ -158,8 +174,16 @@ def test_prefixes_go_with_their_kind(cache):
 
 @pytest.mark.models
 def test_fingerprint_follows_the_options(cache):
-    changes = [{}, {"pooling": "cls"}, {"max_tokens": 64}, {"query_prefix": "q"}, {"document_prefix": "d"}]
-    assert len({make(OnnxEmbedder, cache, **options).fingerprint for options in changes}) == len(changes)
+    changes = [
+        {},
+        {"pooling": "cls"},
+        {"max_tokens": 64},
+        {"query_prefix": "q"},
+        {"document_prefix": "d"},
+    ]
+    assert len({make(OnnxEmbedder, cache, **options).fingerprint for options in changes}) == len(
+        changes
+    )
     assert make(OnnxEmbedder, cache, threads=1).fingerprint == make(OnnxEmbedder, cache).fingerprint
 
 
@@ -172,7 +196,11 @@ def test_a_folder_is_known_by_its_contents(cache, tmp_path):
     (folder / "1_Pooling").mkdir(exist_ok=True)
     (folder / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
     declared = make(OnnxEmbedder, cache, model=str(folder))
-    assert vector(declared, "x") == vector(make(OnnxEmbedder, cache, pooling="cls"), "x") != vector(default, "x")
+    assert (
+        vector(declared, "x")
+        == vector(make(OnnxEmbedder, cache, pooling="cls"), "x")
+        != vector(default, "x")
+    )
 
     earlier = {default.fingerprint, declared.fingerprint}
     (folder / "onnx/model.onnx").write_bytes(b"damaged")
@@ -192,14 +220,18 @@ def test_a_folder_without_a_model(tmp_path):
 def test_reranker_takes_awkward_input(cache):
     reranker = make(CrossEncoder, cache)
     for query in ("", "a\ud83d", "word " * 6_400):
-        assert [math.isfinite(score) for score in reranker.score(query, AWKWARD)] == [True] * len(AWKWARD)
+        assert [math.isfinite(score) for score in reranker.score(query, AWKWARD)] == [True] * len(
+            AWKWARD
+        )
     assert reranker.score(QUESTION, []) == []
 
 
 @pytest.mark.models
 def test_a_score_does_not_depend_on_the_other_passages(cache):
     reranker = make(CrossEncoder, cache)
-    assert reranker.score(QUESTION, PASSAGES) == [reranker.score(QUESTION, [text])[0] for text in PASSAGES]
+    assert reranker.score(QUESTION, PASSAGES) == [
+        reranker.score(QUESTION, [text])[0] for text in PASSAGES
+    ]
 
 
 @pytest.mark.models
@@ -214,7 +246,9 @@ def test_reranker_converts_a_safetensors_folder_and_prefers_an_onnx_file(cache, 
     folder = copy_of(cache, "cross-encoder*", tmp_path / "model")
     shutil.rmtree(folder / "onnx", ignore_errors=True)
     if not (folder / "model.safetensors").exists():
-        hub.hf_hub_download("cross-encoder/ms-marco-MiniLM-L6-v2", "model.safetensors", local_dir=folder)
+        hub.hf_hub_download(
+            "cross-encoder/ms-marco-MiniLM-L6-v2", "model.safetensors", local_dir=folder
+        )
     reranker = make(CrossEncoder, tmp_path / "first", model=str(folder))
     with pytest.raises(FileNotFoundError, match="klodmem index"):
         reranker.score(QUESTION, PASSAGES)
@@ -223,7 +257,10 @@ def test_reranker_converts_a_safetensors_folder_and_prefers_an_onnx_file(cache, 
 
     (graph,) = (tmp_path / "first/converted").iterdir()
     shutil.copy(graph, folder / "model.onnx")
-    assert make(CrossEncoder, tmp_path / "second", model=str(folder)).score(QUESTION, PASSAGES) == CARD_SCORES
+    assert (
+        make(CrossEncoder, tmp_path / "second", model=str(folder)).score(QUESTION, PASSAGES)
+        == CARD_SCORES
+    )
 
 
 @pytest.mark.models
@@ -259,10 +296,14 @@ def test_pooling_is_as_the_model_says_or_refused(cache, tmp_path, declared, pool
     (folder / "1_Pooling/config.json").write_text(json.dumps(declared))
 
     def vector(**options):
-        return make(OnnxEmbedder, cache, model=str(folder), **options).embed(["a quokka"], kind="query")
+        return make(OnnxEmbedder, cache, model=str(folder), **options).embed(
+            ["a quokka"], kind="query"
+        )
 
     if pooling is None:
         with pytest.raises(ValueError, match="pooling"):
             vector()
     else:
-        assert [mode for mode in ("mean", "cls", "lasttoken") if vector(pooling=mode) == vector()] == [pooling]
+        assert [
+            mode for mode in ("mean", "cls", "lasttoken") if vector(pooling=mode) == vector()
+        ] == [pooling]

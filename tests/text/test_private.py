@@ -19,7 +19,10 @@ EITHER = pytest.mark.parametrize("by_person", [True, False])
         ("`a`<private>`x`</private>`b`", "`a`[REDACTED]`b`"),
         ("```\nhost <private>x</private>\n```", "```\nhost [REDACTED]\n```"),
         ("12:00:01 INFO user=<private>x</private> ok", "12:00:01 INFO user=[REDACTED] ok"),
-        ("ssh -i <private key> host <private>x</private> b", "ssh -i <private key> host [REDACTED] b"),
+        (
+            "ssh -i <private key> host <private>x</private> b",
+            "ssh -i <private key> host [REDACTED] b",
+        ),
         ("PKey<Private> and <private>x</private> b", "PKey<Private> and [REDACTED] b"),
         ("use `<private>` so: <private>x</private> b", "use `<private>` so: [REDACTED] b"),
         ("a <private>x PKey<Private> y</private> b", "a [REDACTED] b"),
@@ -94,7 +97,9 @@ def test_an_unclosed_tag_in_a_sentence_hides_the_rest_of_a_persons_text(kept):
 
 
 @EITHER
-@pytest.mark.parametrize("kept", ["", "a\n  ", "     1→a\n     2→", "1\ta\n2\t", "+ ", "- ", 'Save text: "'])
+@pytest.mark.parametrize(
+    "kept", ["", "a\n  ", "     1→a\n     2→", "1\ta\n2\t", "+ ", "- ", 'Save text: "']
+)
 def test_an_unclosed_tag_that_opens_a_line_hides_the_rest_of_any_text(kept, by_person):
     assert redact(f"{kept}<private>\nmore", by_person=by_person) == f"{kept}[REDACTED]"
 

@@ -13,9 +13,15 @@ RANDOM = "Zq7Kd2Lm9Xw4Tb6Rn8Vc3Hs5Jf1Gp0Ya2Ue4"
 @pytest.mark.parametrize(
     "template",
     [
-        *(f"use {prefix}{{}} here" for prefix in ("sk-ant-api03-", "sk-", "sk-proj-", "ghp_", "github_pat_", "hf_")),
+        *(
+            f"use {prefix}{{}} here"
+            for prefix in ("sk-ant-api03-", "sk-", "sk-proj-", "ghp_", "github_pat_", "hf_")
+        ),
         *(f"'{prefix}{{}}'" for prefix in ("xoxb-", "glpat-", "AIza", "sk_live_", "npm_", "ya29.")),
-        *(f"id={prefix}{{}}" for prefix in ("xapp-1-", "pypi-Ag", "xai-", "SG.", "ATATT", "dop_v1_", "whsec_")),
+        *(
+            f"id={prefix}{{}}"
+            for prefix in ("xapp-1-", "pypi-Ag", "xai-", "SG.", "ATATT", "dop_v1_", "whsec_")
+        ),
         "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{}",
         "postgres://ada:{}@db.example/app",
         "redis://:p@{}@cache:6379",
@@ -70,8 +76,14 @@ def test_secret_is_replaced(template):
         ("DB_PASSWORD=summer.rocks", "DB_PASSWORD=[REDACTED]"),
         ("DB_PASSWORD=" + "a1" * 500 + " ok", "DB_PASSWORD=[REDACTED] ok"),
         ("postgres://app:Xk9m/Q2vL@db", "postgres://app:[REDACTED]@db"),
-        ("https://ada:hunter2@git.example/a.git@main", "https://ada:[REDACTED]@git.example/a.git@main"),
-        ('["redis://:hunter2@db","ada@example.org"]', '["redis://:[REDACTED]@db","ada@example.org"]'),
+        (
+            "https://ada:hunter2@git.example/a.git@main",
+            "https://ada:[REDACTED]@git.example/a.git@main",
+        ),
+        (
+            '["redis://:hunter2@db","ada@example.org"]',
+            '["redis://:[REDACTED]@db","ada@example.org"]',
+        ),
         ("- name: DB_PASSWORD\n  value: swordfish", "- name: DB_PASSWORD\n  value: [REDACTED]"),
         ("<password>swordfish</password>", "<password>[REDACTED]</password>"),
         ("CREATE ROLE a WITH PASSWORD 'swordfish';", "CREATE ROLE a WITH PASSWORD '[REDACTED]';"),
@@ -195,13 +207,28 @@ def test_a_tail_after_an_earlier_mark_goes_and_the_next_setting_stays(archived, 
     assert redact(archived) == (expected or archived)
 
 
-@pytest.mark.parametrize("options", [{}, {"keep_lines": True}, {"by_person": False}, {"names_only": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"keep_lines": True}, {"by_person": False}, {"names_only": True}]
+)
 def test_redacting_again_changes_nothing(options):
     rng = random.Random(1)
     pieces = [
         *"""password= TOKEN= token: "secret": --password <private> </private> <password> </password> ://a: @db/
         hunter2 [REDACTED] " ' ` ``` \\ \\n ; , ( ) & = -p mysql curl -u Bearer""".split(),
-        *(" ", " ", " ", "\n", RANDOM, "ghp_", "Summer2024!", "0123456789abcdef", "a,password", " | ", "$ env\n", "é"),
+        *(
+            " ",
+            " ",
+            " ",
+            "\n",
+            RANDOM,
+            "ghp_",
+            "Summer2024!",
+            "0123456789abcdef",
+            "a,password",
+            " | ",
+            "$ env\n",
+            "é",
+        ),
     ]
     jumbles = ["".join(rng.choices(pieces, k=rng.randrange(20))) for _ in range(1000)]
     for text in (*jumbles, *(trial.text for trial in trials(repeats=1))):
@@ -211,7 +238,21 @@ def test_redacting_again_changes_nothing(options):
 
 def test_a_token_goes_whatever_surrounds_it():
     rng = random.Random(1)
-    pieces = ["é", "→", "\n", " ", "key", "token=", '"', "://", "<", "Bearer ", "a" * 30 + " ", "</private>", "😀"]
+    pieces = [
+        "é",
+        "→",
+        "\n",
+        " ",
+        "key",
+        "token=",
+        '"',
+        "://",
+        "<",
+        "Bearer ",
+        "a" * 30 + " ",
+        "</private>",
+        "😀",
+    ]
     for _ in range(500):
         before, after = ("".join(rng.choices(pieces, k=rng.randrange(8))) for _ in range(2))
         assert RANDOM not in redact(f"{before} ghp_{RANDOM} {after}")
@@ -243,7 +284,9 @@ def test_a_value_is_known_by_its_look_and_reported_as_it_stood(template, value):
 
 
 def test_copies_go_too_before_and_after():
-    redacted, secrets = find_and_redact("ran with hunter2024x\nDB_PASSWORD=hunter2024x\nrefused 'hunter2024x'")
+    redacted, secrets = find_and_redact(
+        "ran with hunter2024x\nDB_PASSWORD=hunter2024x\nrefused 'hunter2024x'"
+    )
     assert redacted == f"ran with {MARK}\nDB_PASSWORD={MARK}\nrefused '{MARK}'"
     assert secrets == [("hunter2024x", "DB_PASSWORD", True)]
 
@@ -279,7 +322,9 @@ def test_private_text_is_not_reported():
     assert find_and_redact(f"<private>TOKEN={RANDOM}</private>") == (MARK, [])
 
 
-@pytest.mark.parametrize("value", ["hunter2", "correct-horse-battery", "OspreyLanternVelvet", "my tall green door"])
+@pytest.mark.parametrize(
+    "value", ["hunter2", "correct-horse-battery", "OspreyLanternVelvet", "my tall green door"]
+)
 def test_a_chosen_password_in_a_variable_takes_its_copies_along(value):
     text, secrets = find_and_redact(f'export DB_PASSWORD="{value}", so log in with {value}')
     assert value not in text and [secret.spreads for secret in secrets] == [True]

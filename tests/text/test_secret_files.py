@@ -3,13 +3,17 @@ import pytest
 from klodmem._text.redact import find_and_redact, is_secret_file, redact, shows_secrets
 
 
-@pytest.mark.parametrize("path", [".env", "/app/.env.local", "C:\\app\\prod.env", "~/.aws/credentials", "master.key"])
+@pytest.mark.parametrize(
+    "path", [".env", "/app/.env.local", "C:\\app\\prod.env", "~/.aws/credentials", "master.key"]
+)
 def test_a_file_of_secrets_is_known_by_its_name(path):
     assert is_secret_file(path)
     assert shows_secrets(f"cat {path}")
 
 
-@pytest.mark.parametrize("path", [".env.example", "src/secrets.py", "docs/credentials.md", ".env/bin/pip", "env.ts"])
+@pytest.mark.parametrize(
+    "path", [".env.example", "src/secrets.py", "docs/credentials.md", ".env/bin/pip", "env.ts"]
+)
 def test_other_files_are_not(path):
     assert not is_secret_file(path)
     assert not shows_secrets(f"cat {path}")
@@ -52,7 +56,18 @@ def test_commands_that_do_not(command):
 
 @pytest.mark.parametrize(
     "line",
-    ["A=§", "export A='§'", '     3→A="§"', "3\tA=§", ".env:3:A=§", "+ A=§", "# A=§", "  a: §", '  "a": "§",', "a = §"],
+    [
+        "A=§",
+        "export A='§'",
+        '     3→A="§"',
+        "3\tA=§",
+        ".env:3:A=§",
+        "+ A=§",
+        "# A=§",
+        "  a: §",
+        '  "a": "§",',
+        "a = §",
+    ],
 )
 def test_only_the_names_stay(line):
     template = f"# Mail\r\n{line}\r\nEMPTY=\r\n"
@@ -68,7 +83,10 @@ def test_a_value_of_several_lines_goes_whole():
 def test_settings_do_not_spread_and_secrets_do():
     listing = "BUCKET=assets-2024\nHOST=db1.example.org\nDB_PASSWORD=hunter2024x\n0123456789abcdef0123456789abcdef"
     _, secrets = find_and_redact(listing, names_only=True)
-    assert [secret.value for secret in secrets if secret.spreads] == ["hunter2024x", "0123456789abcdef" * 2]
+    assert [secret.value for secret in secrets if secret.spreads] == [
+        "hunter2024x",
+        "0123456789abcdef" * 2,
+    ]
 
 
 def test_a_pasted_terminal_loses_only_the_values_of_the_listing():

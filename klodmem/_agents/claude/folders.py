@@ -6,9 +6,11 @@ from klodmem._agents.claude.settings import ClaudeSettings, Setting
 from klodmem._config import Places
 from klodmem._disk.files import is_within, printable
 from klodmem._disk.listing import Listing, looks_private, project_note
-from klodmem._model import Found, Source
+from klodmem._model import Source, SourceFile
 
-DESKTOP_TASKS = "local-agent-mode-sessions"  # each of Claude Desktop's tasks has a folder of its own below this
+DESKTOP_TASKS = (
+    "local-agent-mode-sessions"  # each of Claude Desktop's tasks has a folder of its own below this
+)
 
 _AGENT = "claude"
 _PROJECT_NOTES = {
@@ -26,7 +28,10 @@ def movable(places: Places) -> dict[str, tuple[str, str]]:
         "plans": ("KLODMEM_PLANS_ROOT", "plans"),
         "prompt_log": ("KLODMEM_HISTORY_PATH", "history.jsonl"),
     }
-    return {name: (places.named(variable, places.claude, own), variable) for name, (variable, own) in defaults.items()}
+    return {
+        name: (places.named(variable, places.claude, own), variable)
+        for name, (variable, own) in defaults.items()
+    }
 
 
 def projects_folder(places: Places) -> str:
@@ -36,12 +41,15 @@ def projects_folder(places: Places) -> str:
 def list_root(listing: Listing, places: Places, origin: str) -> None:
     projects, plans, prompt_log = (path for path, _ in movable(places).values())
 
-    def like(path: str, source: Source) -> Found:
-        return Found(os.path.join(places.claude, path), source, _AGENT, origin)
+    def like(path: str, source: Source) -> SourceFile:
+        return SourceFile(os.path.join(places.claude, path), source, _AGENT, origin)
 
     if listing.enter_root(projects):
         for project in filter(listing.follow, listing.entries(projects)):
-            _list_transcripts(listing, like(project.path, Source.TRANSCRIPT)._replace(slug=printable(project.name)))
+            _list_transcripts(
+                listing,
+                like(project.path, Source.TRANSCRIPT)._replace(slug=printable(project.name)),
+            )
     elif origin or not os.path.isdir(places.claude):
         listing.away.setdefault(places.claude, listing.away[projects])
     listing.add_optional_tree(like(plans, Source.PLAN))
@@ -53,7 +61,7 @@ def list_root(listing: Listing, places: Places, origin: str) -> None:
         _list_moved_by_user(listing, places)
 
 
-def _list_transcripts(listing: Listing, project: Found) -> None:
+def _list_transcripts(listing: Listing, project: SourceFile) -> None:
     """One folder under `projects/`, with its memory."""
     for entry in listing.entries(project.path):
         if entry.name.endswith(".jsonl"):
@@ -69,7 +77,11 @@ def _absolute(setting: Setting) -> str:
     """The folder that a setting names, if it is given from the root or from `~/`."""
     if not isinstance(setting.value, str) or "\0" in setting.value:
         return ""
-    folder = os.path.expanduser(setting.value) if setting.value.startswith(("~/", "~\\")) else setting.value
+    folder = (
+        os.path.expanduser(setting.value)
+        if setting.value.startswith(("~/", "~\\"))
+        else setting.value
+    )
     return os.path.normpath(folder) if os.path.isabs(folder) else ""
 
 
@@ -84,10 +96,10 @@ def _list_moved_by_user(listing: Listing, places: Places) -> None:
     memory, plans = settings.get("autoMemoryDirectory"), settings.get("plansDirectory")
     if (folder := _absolute(memory)) and not _holds_home(folder) and listing.enter_root(folder):
         listing.chosen[folder] = memory.file
-        listing.add_tree(Found(folder, Source.MEMORY, _AGENT))
+        listing.add_tree(SourceFile(folder, Source.MEMORY, _AGENT))
     if (folder := _absolute(plans)) and listing.poll(folder):
         listing.chosen[folder] = plans.file
-        listing.add_notes(Found(folder, Source.PLAN, _AGENT), deep=False)
+        listing.add_notes(SourceFile(folder, Source.PLAN, _AGENT), deep=False)
 
 
 def list_project(listing: Listing, places: Places, project: str) -> None:
@@ -117,7 +129,9 @@ def _memory_problem(listing: Listing, places: Places, project: str, folder: str)
     """Why a project may not keep its memory there; empty if it may."""
     if not folder:
         return "must be absolute, or start with ~/"
-    real, home, root = (os.path.realpath(path) for path in (folder, os.path.expanduser("~"), project))
+    real, home, root = (
+        os.path.realpath(path) for path in (folder, os.path.expanduser("~"), project)
+    )
     ours = [os.path.realpath(path) for path in (projects_folder(places), places.data)]
     if _holds_home(real) or any(is_within(real, path) or is_within(path, real) for path in ours):
         return "names a private folder"

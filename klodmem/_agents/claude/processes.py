@@ -25,9 +25,13 @@ if sys.platform == "win32":
         kernel, query_limited_information = ctypes.WinDLL("kernel32"), 0x1000
         kernel.OpenProcess.restype = ctypes.c_void_p
         process = ctypes.c_void_p(kernel.OpenProcess(query_limited_information, False, pid))
-        information = (ctypes.c_size_t * 6)()  # PROCESS_BASIC_INFORMATION, which ends in the parent's id
+        information = (
+            ctypes.c_size_t * 6
+        )()  # PROCESS_BASIC_INFORMATION, which ends in the parent's id
         if process:
-            ctypes.WinDLL("ntdll").NtQueryInformationProcess(process, 0, information, ctypes.sizeof(information), None)
+            ctypes.WinDLL("ntdll").NtQueryInformationProcess(
+                process, 0, information, ctypes.sizeof(information), None
+            )
             kernel.CloseHandle(process)
         return int(information[5])
 

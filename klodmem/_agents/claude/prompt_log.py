@@ -30,7 +30,9 @@ class PromptLog(Reader):
             return []
         # Rules know the prompt by this key, so it must not depend on what the cache still has.
         identity = prompt_key(session, self._with_pastes(record, from_cache=False))
-        return [Event(Form.LOGGED, text, command=text[1:] if text.startswith("!") else "", key=identity)]
+        return [
+            Event(Form.LOGGED, text, command=text[1:] if text.startswith("!") else "", key=identity)
+        ]
 
     def _with_pastes(self, record: Record, *, from_cache: bool) -> str:
         pastes = record.get("pastedContents")
@@ -39,11 +41,17 @@ class PromptLog(Reader):
         def expand(match: re.Match[str]) -> str:
             if not isinstance(paste := unused.pop(match[1], None), dict):
                 return match[0]
-            return text_of(paste.get("content")) or (from_cache and self._cached(paste.get("contentHash"))) or match[0]
+            return (
+                text_of(paste.get("content"))
+                or (from_cache and self._cached(paste.get("contentHash")))
+                or match[0]
+            )
 
         return PLACEHOLDER.sub(expand, record["display"])
 
     def _cached(self, name: object) -> str:
         if not (isinstance(name, str) and name.isalnum()):
             return ""
-        return read_text(os.path.join(os.path.dirname(self.found.path), "paste-cache", f"{name}.txt"), LINE_LIMIT)
+        return read_text(
+            os.path.join(os.path.dirname(self.found.path), "paste-cache", f"{name}.txt"), LINE_LIMIT
+        )

@@ -10,8 +10,12 @@ class PromptQueue:
 
     def __init__(self, state: dict[str, Any]) -> None:
         self._unmatched: list[list[int]] = state.setdefault("unmatched", [])  # line and key
-        self._waiting: list[int] = state.setdefault("waiting", [])  # lines, the next to be sent first
-        self._sent: list[int] = state.setdefault("sent", [])  # lines dequeued since the last prompt or reply
+        self._waiting: list[int] = state.setdefault(
+            "waiting", []
+        )  # lines, the next to be sent first
+        self._sent: list[int] = state.setdefault(
+            "sent", []
+        )  # lines dequeued since the last prompt or reply
 
     def enqueue(self, line: int, prompt: int) -> None:
         """`prompt` is 0 for an item that is not indexed, which still takes its turn."""

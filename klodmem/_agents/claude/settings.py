@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 from klodmem._disk.files import read_json
 from klodmem._disk.projects import repository_of
 
-_MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}
+_MANAGED = {
+    "darwin": "/Library/Application Support/ClaudeCode",
+    "win32": r"C:\Program Files\ClaudeCode",
+}
 
 
 class Setting(NamedTuple):
@@ -29,7 +32,11 @@ class ClaudeSettings:
             os.path.join(system, "managed-settings.json"),
         ]
         self._own = _project_files(project)
-        self.files = [*self._managed, *self._own, os.path.join(claude, "settings.json")]  # the strongest first
+        self.files = [
+            *self._managed,
+            *self._own,
+            os.path.join(claude, "settings.json"),
+        ]  # the strongest first
         self._tables = {path: read_json(path) for path in self.files if os.path.isfile(path)}
 
     def get(self, name: str, key: str = "") -> Setting:

@@ -22,12 +22,22 @@ _INJECTED_STARTS = (INTERRUPTED, "Caveat: The messages below were generated", "[
 _INJECTED_TEXTS = ("", "Warmup", "Tool loaded.")
 _SUMMARY_START = "This session is being continued from a previous conversation"
 
-_ANSWERED = ("User has answered your question", "Your questions have been answered", "The user answered:")
-_AFTER_ANSWER = re.compile(r'\. (?:You can now continue|Read the answers)[^\n=]{0,400}\Z|(?<=")[.\n][^"]*\Z')
+_ANSWERED = (
+    "User has answered your question",
+    "Your questions have been answered",
+    "The user answered:",
+)
+_AFTER_ANSWER = re.compile(
+    r'\. (?:You can now continue|Read the answers)[^\n=]{0,400}\Z|(?<=")[.\n][^"]*\Z'
+)
 _REFUSED = "The user doesn't want to"
 _REASON = re.compile(r"(?:the user said|reason for the rejection):\s*")
 _CLIENTS_REASONS = ("The user wants to clarify these questions", "The user has indicated")
-_NEVER_RAN = ("Sibling tool call errored", "Cancelled: parallel tool call", "This command requires approval")
+_NEVER_RAN = (
+    "Sibling tool call errored",
+    "Cancelled: parallel tool call",
+    "This command requires approval",
+)
 
 _RELAYED = re.compile(
     r"(?:[^\n<]{0,200}(?i:session|message|teammate|agent)[^\n<]{0,200}\n\s{0,4})?"  # the client's banner
@@ -62,7 +72,9 @@ def is_by_person(record: Record) -> bool:
 
 def is_scripted(record: Record) -> bool:
     """Editors use the SDK too, for a person, but name themselves as the entry point."""
-    return str(record.get("entrypoint") or record.get("promptSource")).startswith("sdk") and not is_by_person(record)
+    return str(record.get("entrypoint") or record.get("promptSource")).startswith(
+        "sdk"
+    ) and not is_by_person(record)
 
 
 def is_injected(record: Record) -> bool:
@@ -79,11 +91,17 @@ def _stated_form(record: Record) -> Form:
         return Form.PLAN
     if is_by_person(record):
         return Form.PROMPT
-    is_from_client = record.get("promptSource") == "system" or record.get("commandMode") == "task-notification"
+    is_from_client = (
+        record.get("promptSource") == "system" or record.get("commandMode") == "task-notification"
+    )
     if is_from_client or _origin(record) not in (None, "sdk"):
         return Form.NOTICE
     # The prompt of `claude -p` is one that somebody wrote on a command line.
-    return Form.SCRIPTED if is_scripted(record) and record.get("entrypoint") != "sdk-cli" else Form.PROMPT
+    return (
+        Form.SCRIPTED
+        if is_scripted(record) and record.get("entrypoint") != "sdk-cli"
+        else Form.PROMPT
+    )
 
 
 def without_injections(text: str, tags: re.Pattern[str] = _PROMPT_TAGS) -> str:
@@ -96,7 +114,10 @@ def without_injections(text: str, tags: re.Pattern[str] = _PROMPT_TAGS) -> str:
         if (closing := text.find(f"</{opening[1]}>", opening.end())) < 0:
             break
         end = closing + len(opening[1]) + 3
-        opens_line = text[max(opening.start() - 40, done) : opening.start()].rpartition("\n")[2].strip() == ""
+        opens_line = (
+            text[max(opening.start() - 40, done) : opening.start()].rpartition("\n")[2].strip()
+            == ""
+        )
         is_last = not text[end : end + 40].strip()
         if opens_line or is_last:
             pieces.append(text[done : opening.start()])
@@ -144,7 +165,9 @@ def _from_markup(text: str) -> Event | None:
 def _from_machine(text: str) -> Event | None:
     if (relayed := _RELAYED.match(text)) and f"</{relayed[1]}>" in text:
         if relayed[1] == "task-notification":
-            return Event(Form.REPORT, f"{_inside('result', text)}\n{_inside('event', text)}".strip())
+            return Event(
+                Form.REPORT, f"{_inside('result', text)}\n{_inside('event', text)}".strip()
+            )
         return Event(Form.REPORT, text[relayed.end() :].replace(f"</{relayed[1]}>", "").strip())
     if text.startswith(PLAN_START):
         return Event(Form.PLAN, text)

@@ -6,12 +6,22 @@ from collections.abc import Callable
 from typing import Any
 
 from klodmem._agents import calls
-from klodmem._agents.base import DECLINED, LINE_LIMIT, Event, Reader, Record, file_stem, text_of, traces, typed_text
+from klodmem._agents.base import (
+    DECLINED,
+    LINE_LIMIT,
+    Event,
+    Reader,
+    Record,
+    file_stem,
+    text_of,
+    traces,
+    typed_text,
+)
 from klodmem._agents.claude import speech
 from klodmem._agents.claude.prompt_queue import PromptQueue
 from klodmem._disk.files import printable, read_text
 from klodmem._disk.projects import has_slug
-from klodmem._model import Form, Found, Transcript, Turn
+from klodmem._model import Form, SourceFile, Transcript, Turn
 from klodmem._text.clean import one_line
 from klodmem._text.keys import key, prompt_key, to_hex
 
@@ -37,12 +47,18 @@ _SPOKEN = {
 }
 _TEXTLESS_BLOCKS = ("image", "document", "redacted_thinking", "web_search_tool_result")
 # A title gives way only to one of the same rank or a higher one.
-_TITLES = {"summary": (1, "summary"), "ai-title": (2, "aiTitle"), "custom-title": (3, "customTitle")}
+_TITLES = {
+    "summary": (1, "summary"),
+    "ai-title": (2, "aiTitle"),
+    "custom-title": (3, "customTitle"),
+}
 _ASKING = (Form.PROMPT, Form.PLAN, Form.SCRIPTED)
 _SAVED_OUTPUT = re.compile(r"[^\n]{0,200}saved to:? [^\n]{0,1000}?tool-results[/\\]([\w-]+\.\w+)")
 _IN_BACKGROUND = re.compile(r"Command [^\n]{0,100}?background[^\n]{0,20}?\bID: (\w+)")
 _POLLED = re.compile(r"(?m)^<(?:status>running|exit_code>([1-9]\d*))<")
-_TASK_OUTPUT = re.compile(r"[/\\]tasks[/\\](\w+)\.output\Z")  # where a command in the background writes
+_TASK_OUTPUT = re.compile(
+    r"[/\\]tasks[/\\](\w+)\.output\Z"
+)  # where a command in the background writes
 _PIECE = 1024 * 1024
 
 
@@ -54,7 +70,9 @@ def subagent_name(own_id: str, session: str) -> str:
 class Records(Reader):
     replays = True
 
-    def __init__(self, found: Found, transcript: Transcript | None, state: dict[str, Any]) -> None:
+    def __init__(
+        self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
+    ) -> None:
         super().__init__(found, transcript, state)
         self._queue = PromptQueue(state)
 
@@ -74,7 +92,9 @@ class Records(Reader):
     def read(self, record: Record) -> list[Event]:
         kind = record["type"]
         self._take_facts(record)
-        if "is_replaying" in self.state and text_of(record.get("timestamp")) >= self.state.get("replied_at", ""):
+        if "is_replaying" in self.state and text_of(record.get("timestamp")) >= self.state.get(
+            "replied_at", ""
+        ):
             del self.state["is_replaying"]
         if handler := _HANDLERS.get(kind):
             return handler(self, record) or []
@@ -90,9 +110,16 @@ class Records(Reader):
                 self.note(cwd=cwd)
         if (branch := record.get("gitBranch", transcript.branch)) != transcript.branch:
             self.note(branch="" if branch == "HEAD" else text_of(branch))
-        if transcript.subagent and not transcript.parent and (session := text_of(record.get("sessionId"))):
+        if (
+            transcript.subagent
+            and not transcript.parent
+            and (session := text_of(record.get("sessionId")))
+        ):
             self.transcript = _as_subagent(self.transcript, one_line(session, 100))
-        if "summaries" in state and (offset := self.take("summaries", self.identify(record))) is not None:
+        if (
+            "summaries" in state
+            and (offset := self.take("summaries", self.identify(record))) is not None
+        ):
             self._accept_title(self.record_at(offset))
 
     # What Claude wrote
@@ -116,7 +143,9 @@ class Records(Reader):
             return [_call(block)]
         if kind == "advisor_tool_result":
             content = block.get("content")
-            return [Event(Form.REPORT, text_of([content] if isinstance(content, dict) else content))]
+            return [
+                Event(Form.REPORT, text_of([content] if isinstance(content, dict) else content))
+            ]
         return [] if kind in _TEXTLESS_BLOCKS else self.unknown("block", kind)
 
     # What came back to it
@@ -133,19 +162,27 @@ class Records(Reader):
                 events += self._written(block)
         if record.get("isCompactSummary"):
             return [*events, Event(Form.SUMMARY, speech.without_injections("\n".join(texts)))]
-        if not events and (trace := traces(blocks)) and not any(speech.from_user(text, record) for text in texts):
+        if (
+            not events
+            and (trace := traces(blocks))
+            and not any(speech.from_user(text, record) for text in texts)
+        ):
             texts = [trace]
         return events + self._message(record, texts) if texts else events
 
     def _result(self, block: Record) -> Event:
         call = str(block.get("tool_use_id"))
         is_error = block.get("is_error") is True
-        event = speech.from_result(text_of(block.get("content")), call, tool=self.tool_of(call), is_error=is_error)
+        event = speech.from_result(
+            text_of(block.get("content")), call, tool=self.tool_of(call), is_error=is_error
+        )
         if event.text == DECLINED:
             self.interrupt()
         if started := _IN_BACKGROUND.match(event.text):
             return event._replace(process=started[1])
-        if event.text.startswith(("<status>", "<retrieval_status>")) and (polled := _POLLED.search(event.text[:400])):
+        if event.text.startswith(("<status>", "<retrieval_status>")) and (
+            polled := _POLLED.search(event.text[:400])
+        ):
             return event._replace(form=Form.ERROR) if polled[1] else event._replace(process=call)
         if "tool-results" in event.text[:1300] and (saved := self._saved_output(event.text)):
             return event._replace(text=saved)
@@ -156,8 +193,12 @@ class Records(Reader):
         if not (named := _SAVED_OUTPUT.match(preview)):
             return ""
         head, subagents, _ = self.found.path.rpartition(os.sep + "subagents" + os.sep)
-        own = os.path.join(os.path.dirname(self.found.path), os.path.basename(self.transcript.session))
-        text = read_text(os.path.join(head if subagents else own, "tool-results", named[1]), LINE_LIMIT)
+        own = os.path.join(
+            os.path.dirname(self.found.path), os.path.basename(self.transcript.session)
+        )
+        text = read_text(
+            os.path.join(head if subagents else own, "tool-results", named[1]), LINE_LIMIT
+        )
         if len(text) == LINE_LIMIT:
             self.skipped.append("the end of a saved output over 32 MB")
         return text
@@ -171,7 +212,9 @@ class Records(Reader):
         parts = [event for text in texts if (event := speech.from_user(text, record))]
         asking = [event for event in parts if event.form in _ASKING]
         prompt = "\n".join(event.text for event in asking)
-        link = prompt_key(self.transcript.session, prompt or speech.without_injections("\n".join(texts)))
+        link = prompt_key(
+            self.transcript.session, prompt or speech.without_injections("\n".join(texts))
+        )
         is_injected = speech.is_injected(record)
         if is_injected and not self._queue.holds(link):
             return []
@@ -247,7 +290,9 @@ class Records(Reader):
                 self.state["has_own_folder"] = True
 
     def _continued(self, record: Record) -> None:
-        if (successor := one_line(text_of(record.get("continuedInSessionId")), 100)) != self.transcript.session:
+        if (
+            successor := one_line(text_of(record.get("continuedInSessionId")), 100)
+        ) != self.transcript.session:
             self.note(successor=successor)
 
     def _call_started(self, record: Record) -> None:
@@ -299,7 +344,9 @@ def _call(block: Record) -> Event:
 
 def _as_subagent(transcript: Transcript, session: str) -> Transcript:
     own = transcript.name
-    return transcript._replace(name=subagent_name(own, session), session=session, parent=session, subagent=own)
+    return transcript._replace(
+        name=subagent_name(own, session), session=session, parent=session, subagent=own
+    )
 
 
 def _as_aside(event: Event) -> Event:

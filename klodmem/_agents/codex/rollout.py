@@ -81,9 +81,20 @@ class Rollout(Reader):
 
     def _meta(self, meta: Record) -> list[Event]:
         """A fork may have its parent's header second, and then its parent's history."""
-        own, source, is_first = text_of(meta.get("id"))[:200], meta.get("source"), "turn" not in self.state
-        is_subagent = bool(meta.get("parent_thread_id")) or (isinstance(source, dict) and "custom" not in source)
-        self.state |= {"turn": own, "prompts_in_turn": 0, "is_by_agent": is_subagent, "has_copy": not is_first}
+        own, source, is_first = (
+            text_of(meta.get("id"))[:200],
+            meta.get("source"),
+            "turn" not in self.state,
+        )
+        is_subagent = bool(meta.get("parent_thread_id")) or (
+            isinstance(source, dict) and "custom" not in source
+        )
+        self.state |= {
+            "turn": own,
+            "prompts_in_turn": 0,
+            "is_by_agent": is_subagent,
+            "has_copy": not is_first,
+        }
         if not is_first:
             return []
         self.began_in(meta.get("cwd"), (meta.get("git") or {}).get("branch"))
@@ -124,7 +135,9 @@ class Rollout(Reader):
     def _begin_turn(self, turn: str) -> None:
         if _TIMED_ID.match(turn):
             self.state |= {"turn": turn, "prompts_in_turn": 0}
-        if self.transcript.subagent and not (_TIMED_ID.match(turn) and turn < self.transcript.subagent):
+        if self.transcript.subagent and not (
+            _TIMED_ID.match(turn) and turn < self.transcript.subagent
+        ):
             self.state["is_by_agent"] = True  # the copy of its parent's history has ended
 
     def _roll_back(self, turns: int) -> None:
@@ -194,7 +207,9 @@ class Rollout(Reader):
     def _output(self, call: str, output: object) -> list[Event]:
         events = [tools.result(call, output, self.tool_of(call))]
         if call in self.state.get("scripts", {}):
-            events = self._end_script(call, events[0], is_running=text_of(output).startswith("Script running"))
+            events = self._end_script(
+                call, events[0], is_running=text_of(output).startswith("Script running")
+            )
         if not events:
             return []
         if process := self.take("polls", call):

@@ -13,7 +13,9 @@ SCRIPTED_CALL = re.compile(r"\btools\.\w+\(")
 
 _SHELLS = ("exec_command", "shell", "shell_command", "local_shell", "container.exec")
 _FORMS = {
-    **dict.fromkeys(("spawn_agent", "wait_agent", "send_input", "send_message", "followup_task"), Form.DELEGATE),
+    **dict.fromkeys(
+        ("spawn_agent", "wait_agent", "send_input", "send_message", "followup_task"), Form.DELEGATE
+    ),
     "update_plan": Form.TO_DO,
     "view_image": Form.READ,
 }
@@ -55,10 +57,18 @@ def result(id: str, output: object, tool: str) -> Event:
         table = _table(text)
         with suppress(KeyError, TypeError, AttributeError):
             if tool == "request_user_input":
-                return Event(Form.ASIDE, text_of([text_of(one["answers"]) for one in table["answers"].values()]), id)
+                return Event(
+                    Form.ASIDE,
+                    text_of([text_of(one["answers"]) for one in table["answers"].values()]),
+                    id,
+                )
             return calls.exited(id, text_of(table["output"]), table["metadata"]["exit_code"])
     if head := _HEAD.match(text):
-        body = text[head.end() :].removeprefix("\n") if isinstance(output, list) else text[head.end() :]
+        body = (
+            text[head.end() :].removeprefix("\n")
+            if isinstance(output, list)
+            else text[head.end() :]
+        )
         if status := _STATUS.search(head[1]):
             return calls.exited(id, body, int(status[1]))
         running = _RUNNING.search(head[1])
@@ -68,7 +78,9 @@ def result(id: str, output: object, tool: str) -> Event:
         return Event(Form.ERROR if int(status[1]) else Form.OUTPUT, text, id)
     if "rejected by user" in text[:200]:
         return Event(Form.NOTICE, DECLINED, id)
-    has_failed = _NOT_RUN.match(text) and not tool.startswith("mcp")  # a server's words are not Codex's
+    has_failed = _NOT_RUN.match(text) and not tool.startswith(
+        "mcp"
+    )  # a server's words are not Codex's
     return Event(Form.ERROR if has_failed else Form.OUTPUT, text, id)
 
 
@@ -76,7 +88,10 @@ def script(id: str, source: str, output: Event) -> list[Event]:
     """One that no item tells of. If all it does is run one command, it is shown as that command."""
     named = _SCRIPTED_COMMAND.search(source)
     if not named or len(SCRIPTED_CALL.findall(source)) > 1:
-        return [Event(Form.CALL, f"exec {source}", id, "exec", command=source if named else ""), output]
+        return [
+            Event(Form.CALL, f"exec {source}", id, "exec", command=source if named else ""),
+            output,
+        ]
     command = text_of(_table(f'{{"cmd": {named[1]}}}').get("cmd")) or named[1]
     if "output" in (printed := _table(output.text)):
         output = calls.exited(id, text_of(printed["output"]), printed.get("exit_code"))
@@ -100,15 +115,26 @@ def _command_line(command: object) -> str:
 
 def _command(id: str, item: Record) -> list[Event]:
     command, output = _command_line(item.get("command")), text_of(item.get("aggregated_output"))
-    run = calls.typed_run(command) if item.get("source") == "user_shell" else calls.run(id, "exec_command", command)
+    run = (
+        calls.typed_run(command)
+        if item.get("source") == "user_shell"
+        else calls.run(id, "exec_command", command)
+    )
     if item.get("status") == "declined":
         return [run, Event(Form.NOTICE, DECLINED, run.call)]
-    return [run, calls.exited(run.call, output, item.get("exit_code") or int(item.get("status") == "failed"))]
+    return [
+        run,
+        calls.exited(
+            run.call, output, item.get("exit_code") or int(item.get("status") == "failed")
+        ),
+    ]
 
 
 def _file_change(id: str, item: Record) -> list[Event]:
     edits = [
-        calls.edit(id, "apply_patch", path, text_of(change.get("unified_diff") or change.get("content")))
+        calls.edit(
+            id, "apply_patch", path, text_of(change.get("unified_diff") or change.get("content"))
+        )
         for path, change in (item.get("changes") or {}).items()
     ]
     has_failed = item.get("status") in ("failed", "declined") or item.get("success") is False
@@ -120,11 +146,18 @@ def _file_change(id: str, item: Record) -> list[Event]:
 
 def _server_call(id: str, item: Record) -> list[Event]:
     asked, outcome = item.get("invocation") or item, item.get("result") or {}
-    event = calls.tool_call(id, f"mcp__{asked.get('server')}__{asked.get('tool')}", asked.get("arguments"), Form.CALL)
+    event = calls.tool_call(
+        id, f"mcp__{asked.get('server')}__{asked.get('tool')}", asked.get("arguments"), Form.CALL
+    )
     if error := outcome.get("Err") or (item.get("error") or {}).get("message"):
         return [event, Event(Form.ERROR, text_of(error), id)]
     answer = outcome.get("Ok") or outcome
-    return [event, Event(Form.ERROR if answer.get("isError") else Form.OUTPUT, text_of(answer.get("content")), id)]
+    return [
+        event,
+        Event(
+            Form.ERROR if answer.get("isError") else Form.OUTPUT, text_of(answer.get("content")), id
+        ),
+    ]
 
 
 # Each gives a call and then its result. The first name is that of a completed item, and the second of an old event.

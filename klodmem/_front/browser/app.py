@@ -26,8 +26,13 @@ from klodmem._text.clean import one_line, visible
 T = TypeVar("T")
 
 _WIDE = 120  # columns from which the preview stands beside the list
-_NEAR, _FAR = 20, 400  # lines of a transcript on either side of a hit: in the preview, and when reading
-_TYPING_PAUSE = 0.15  # seconds after which a new list gets its preview, unless another key comes first
+_NEAR, _FAR = (
+    20,
+    400,
+)  # lines of a transcript on either side of a hit: in the preview, and when reading
+_TYPING_PAUSE = (
+    0.15  # seconds after which a new list gets its preview, unless another key comes first
+)
 _RETRY = 1.0
 
 
@@ -88,7 +93,9 @@ class Browser(App[Resume]):
             self._ask(self.wish._replace(query=self._query.value))
 
     def action_corpus(self) -> None:
-        self._ask(self.wish._replace(corpus="memory" if self.wish.corpus == "history" else "history"))
+        self._ask(
+            self.wish._replace(corpus="memory" if self.wish.corpus == "history" else "history")
+        )
 
     def action_scope(self) -> None:
         self._ask(self.wish._replace(is_everywhere=not self.wish.is_everywhere))
@@ -131,7 +138,9 @@ class Browser(App[Resume]):
                 self._latest = meant, self._finder.find(meant)
             return self._latest
         except (KlodmemError, OSError) as error:
-            topic = Topic.BEHIND if isinstance(error, BusyError | IndexLostError) else Topic.UNWRITABLE
+            topic = (
+                Topic.BEHIND if isinstance(error, BusyError | IndexLostError) else Topic.UNWRITABLE
+            )
             return wish, Found(notices=(Notice(topic, str(error)),))
 
     def _show(self, wish: Wish, meant: Wish, found: Found) -> None:
@@ -140,7 +149,9 @@ class Browser(App[Resume]):
         refs = [row.ref for row in found.rows]
         self.shown, self._has_more = wish, found.more
         if found.rows != self.rows.rows:
-            self.rows.show(found.rows, refs.index(selected.ref) if selected and selected.ref in refs else 0)
+            self.rows.show(
+                found.rows, refs.index(selected.ref) if selected and selected.ref in refs else 0
+            )
         self._say("count", looks.count(meant, found))
         notices, text = self.query_one("#notices", Static), looks.notices(meant, found)
         if text != notices.content:
@@ -176,13 +187,17 @@ class Browser(App[Resume]):
         reach = _FAR if self._is_reading else _NEAR
         preview = await self._fetch(partial(self._lay_out, row, size, reach)) if row else None
         self._previewed = row, size
-        self._say("source", looks.source(row, is_tall=self.screen.has_class("wide")) if row else Text())
+        self._say(
+            "source", looks.source(row, is_tall=self.screen.has_class("wide")) if row else Text()
+        )
         self._reader.show(preview or looks.Preview([], 0))
 
     def _lay_out(self, row: Row, size: Size, reach: int) -> looks.Preview:
         matches = looks.matches_in(self.rows.rows)
         if row.session:
-            return looks.conversation_preview(self._finder.conversation(row, reach), row, row.session, matches, *size)
+            return looks.conversation_preview(
+                self._finder.conversation(row, reach), row, row.session, matches, *size
+            )
         return looks.note_preview(self._finder.note(row), row, matches, size.width)
 
     async def _fetch(self, job: Callable[[], T]) -> T | None:

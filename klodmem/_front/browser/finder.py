@@ -8,7 +8,7 @@ from typing import NamedTuple
 from klodmem._answers.engine import KEYWORD_ONLY, Engine
 from klodmem._answers.listing import listed_sessions
 from klodmem._answers.pages import whole_messages
-from klodmem._answers.results import Hit, MemoryHit, Message, NotePage, Resume, Session
+from klodmem._answers.results import Hit, MemoryHit, NotePage, Resume, Session, ShownMessage
 from klodmem._answers.sessions import View
 from klodmem._disk.files import write_whole
 from klodmem._front.cli.resume import target_of
@@ -94,7 +94,9 @@ class Finder:
             whole = view.snapshot.words.find(Lookup([[Phrase.of(word)]], forms), _COMMON)
             if len(whole) >= _COMMON:
                 return False
-            started = view.snapshot.words.find(Lookup([[Phrase.of(word, is_prefix=True)]], forms), 4 * _COMMON)
+            started = view.snapshot.words.find(
+                Lookup([[Phrase.of(word, is_prefix=True)]], forms), 4 * _COMMON
+            )
             return len(started) > 3 * len(whole)
 
         return self._engine.view(compare, self._caller)[0]
@@ -104,10 +106,15 @@ class Finder:
         request = parse_request(given, wish.corpus)._replace(limit=wish.limit)
         if request.query or wish.corpus == "memory":
             results = self._engine.search([wish.corpus], request, self._caller, KEYWORD_ONLY)
-            return Found(tuple(map(_hit_row, results.hits)), results.notices, results.more, results.is_weak)
+            return Found(
+                tuple(map(_hit_row, results.hits)), results.notices, results.more, results.is_weak
+            )
 
         def recent(view: View) -> tuple[Row, ...]:
-            return tuple(_session_row(view, each) for each in islice(listed_sessions(view, request), wish.limit + 1))
+            return tuple(
+                _session_row(view, each)
+                for each in islice(listed_sessions(view, request), wish.limit + 1)
+            )
 
         rows, notices = self._engine.view(recent, self._caller)
         return Found(rows[: wish.limit], notices, more=len(rows) > wish.limit)
@@ -116,10 +123,12 @@ class Finder:
         page = self._engine.read(Request(ref=row.ref), self._caller, prefer_notes=True)
         return page.text if isinstance(page, NotePage) else ""
 
-    def conversation(self, row: Row, reach: int) -> list[Message]:
+    def conversation(self, row: Row, reach: int) -> list[ShownMessage]:
         """The messages within `reach` lines."""
         around = HistoryRef(_handle(row), max(row.line - reach, 1), row.line + reach)
-        return self._engine.view(lambda view: list(whole_messages(view, around)[1]), self._caller)[0]
+        return self._engine.view(lambda view: list(whole_messages(view, around)[1]), self._caller)[
+            0
+        ]
 
     def resume(self, row: Row) -> Resume:
         return self._engine.view(lambda view: target_of(view, _handle(row)), self._caller)[0]
@@ -152,12 +161,16 @@ def _hit_row(hit: Hit) -> Row:
         note, project = hit.note, hit.project.name if hit.project else ""
         facts = [note.description, short_path(note.path)]
         return Row(hit.ref, note.name, project, note.time, note.type or "note", text, marks, facts)
-    return _row_in(hit.session, hit.line, hit.form, hit.time, text)._replace(ref=hit.ref, marks=marks)
+    return _row_in(hit.session, hit.line, hit.form, hit.time, text)._replace(
+        ref=hit.ref, marks=marks
+    )
 
 
 def _session_row(view: View, transcript: Transcript) -> Row:
     session = view.session(transcript)
-    said = (each for each in view.snapshot.latest(transcript, {*PROMPTS, Form.REPLY}) if not each.part)
+    said = (
+        each for each in view.snapshot.latest(transcript, {*PROMPTS, Form.REPLY}) if not each.part
+    )
     if last := next(said, None):
         return _row_in(session, last.line, last.form, transcript.last, view.message(last, 300).text)
     return _row_in(session, transcript.lines, Form.OUTPUT, transcript.last, "")
@@ -166,4 +179,6 @@ def _session_row(view: View, transcript: Transcript) -> Row:
 def _row_in(session: Session, line: int, form: Form, time: int, text: str) -> Row:
     project = session.project.name
     facts = [project, session.transcript.branch, *provenance(session)]
-    return Row(session.handle, session.title, project, time, label(form), text, (), facts, session, line)
+    return Row(
+        session.handle, session.title, project, time, label(form), text, (), facts, session, line
+    )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from klodmem._answers.results import Message, Session
+from klodmem._answers.results import Session, ShownMessage
 from klodmem._front.browser.finder import Found, Row, Wish
 from klodmem._front.cli.terminal import DIFF_COLOURS
 from klodmem._front.render.style import counted, day, label, minute
@@ -46,16 +46,26 @@ def keys(wish: Wish) -> Text:
     if wish.corpus == "memory":
         offered = {"enter": "Read", "^y": "Copy ref"}
     else:
-        offered = {"enter": "Resume", "^o": "Read", "^y": "Copy ref", "^r": "Copy command", "^s": "Export"}
+        offered = {
+            "enter": "Resume",
+            "^o": "Read",
+            "^y": "Copy ref",
+            "^r": "Copy command",
+            "^s": "Export",
+        }
     pairs = {**offered, "esc": "Back"}.items()
-    return Text("  ").join(Text.assemble((key, "bold yellow"), f" {action}") for key, action in pairs)
+    return Text("  ").join(
+        Text.assemble((key, "bold yellow"), f" {action}") for key, action in pairs
+    )
 
 
 def count(wish: Wish, found: Found) -> Text:
     listed = "note" if wish.corpus == "memory" else "session"
     noun = "hit" if wish.query else listed
     amount = f"{len(found.rows)}+ {noun}s" if found.more else counted(len(found.rows), noun)
-    return Text.assemble(("weak match · " if found.is_weak and found.rows else "", "yellow"), (amount, "dim"))
+    return Text.assemble(
+        ("weak match · " if found.is_weak and found.rows else "", "yellow"), (amount, "dim")
+    )
 
 
 def notices(wish: Wish, found: Found) -> Text:
@@ -69,7 +79,9 @@ def notices(wish: Wish, found: Found) -> Text:
 def source(row: Row, *, is_tall: bool) -> Text:
     """The heading of a preview."""
     facts = one_line(" · ".join(filter(None, row.facts)), 1000)
-    return Text.assemble((one_line(row.title, 300), "bold"), "\n" if is_tall else "  ", (facts, "dim"))
+    return Text.assemble(
+        (one_line(row.title, 300), "bold"), "\n" if is_tall else "  ", (facts, "dim")
+    )
 
 
 def row_lines(row: Row, width: int, height: int) -> list[Text]:
@@ -79,7 +91,8 @@ def row_lines(row: Row, width: int, height: int) -> list[Text]:
     title.truncate(max(width - place.cell_len, 1), overflow="ellipsis", pad=True)
     lines = [Text.assemble(title, place)]
     rest = Text.assemble(
-        (one_line(row.kind, 20) + " ", _SPEAKERS.get(row.kind, "cyan")), _lit(row, width * (height - 1))
+        (one_line(row.kind, 20) + " ", _SPEAKERS.get(row.kind, "cyan")),
+        _lit(row, width * (height - 1)),
     )
     while len(lines) < height - 1:
         lines.append(rest.wrap(CONSOLE, width)[0])
@@ -103,7 +116,12 @@ def _lit(row: Row, room: int) -> Text:
 
 def matches_in(rows: Iterable[Row]) -> re.Pattern[str]:
     """The words that the engine marked in any hit, and so with the endings and spellings that it found."""
-    words = {word for row in rows for start, end in row.marks for word in row.text[start:end].lower().split()}
+    words = {
+        word
+        for row in rows
+        for start, end in row.marks
+        for word in row.text[start:end].lower().split()
+    }
     patterns = []
     for word in sorted(words, key=len, reverse=True):
         is_short = word.isascii() and len(word) < 4  # it would light up inside many others
@@ -115,11 +133,18 @@ def note_preview(text: str, row: Row, matches: re.Pattern[str], width: int) -> P
     lines = []
     for line in text.split("\n"):
         lines += _wrapped(Text(line, "bold" if line.startswith("#") else ""), matches, width - 2)
-    return Preview([Text.assemble("  ", line) for line in lines], max(_best_line(lines, row) - 3, 0))
+    return Preview(
+        [Text.assemble("  ", line) for line in lines], max(_best_line(lines, row) - 3, 0)
+    )
 
 
 def conversation_preview(
-    messages: list[Message], row: Row, session: Session, matches: re.Pattern[str], width: int, height: int
+    messages: list[ShownMessage],
+    row: Row,
+    session: Session,
+    matches: re.Pattern[str],
+    width: int,
+    height: int,
 ) -> Preview:
     """It opens a little before the row's own message, unless that would leave its match out of sight."""
     lines: list[Text] = []
@@ -140,11 +165,15 @@ def conversation_preview(
 
 
 def _message(
-    message: Message, session: Session, matches: re.Pattern[str], width: int, *, is_hit: bool
+    message: ShownMessage, session: Session, matches: re.Pattern[str], width: int, *, is_hit: bool
 ) -> Iterator[Text]:
     speaker = label(message.form)
-    remarks = f"  {minute(message.time)}  {message.ref}" + ("  rewound" if message.is_rewound else "")
-    yield Text.assemble((speaker, f"bold {_SPEAKERS.get(speaker, 'cyan')}"), (visible(remarks), "dim"))
+    remarks = f"  {minute(message.time)}  {message.ref}" + (
+        "  rewound" if message.is_rewound else ""
+    )
+    yield Text.assemble(
+        (speaker, f"bold {_SPEAKERS.get(speaker, 'cyan')}"), (visible(remarks), "dim")
+    )
     text = visible(message.text)
     if message.form is Form.EDIT and session.transcript.cwd:
         text = re.sub(re.escape(session.transcript.cwd) + r"[/\\]", "", text, count=1)
@@ -153,12 +182,16 @@ def _message(
     if start:
         yield rest
     for line in text[start:end].strip("\n").split("\n"):
-        yield from _wrapped(Text(line, _line_style(line, message.form, is_hit=is_hit)), matches, width)
+        yield from _wrapped(
+            Text(line, _line_style(line, message.form, is_hit=is_hit)), matches, width
+        )
     if end < len(text):
         yield rest
 
 
-def _shown_part(text: str, form: Form, matches: re.Pattern[str], *, is_hit: bool) -> tuple[int, int]:
+def _shown_part(
+    text: str, form: Form, matches: re.Pattern[str], *, is_hit: bool
+) -> tuple[int, int]:
     """Of a long text, whole lines: around the best match of the hit, and from the start of any other."""
     size = _HIT_SIZE if is_hit else _SIZES.get(form, _PROSE_SIZE)
     start = 0

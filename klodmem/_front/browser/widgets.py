@@ -22,7 +22,9 @@ from klodmem._text.clean import one_line
 
 
 class Query(Input):
-    virtual_size = Reactive(Size(0, 0))  # Textual's own has the whole screen laid out and drawn again at each key
+    virtual_size = Reactive(
+        Size(0, 0)
+    )  # Textual's own has the whole screen laid out and drawn again at each key
 
     BINDINGS: ClassVar[list[BindingType]] = [
         ("enter", "app.enter"),
@@ -93,7 +95,9 @@ class Rows(_Lines):
 
     def _go_to(self, at: int) -> None:
         self.at = max(min(at, len(self.rows) - 1), 0)
-        self.scroll_to_region(Region(0, self.at * self._height, 1, self._height - 1), animate=False, immediate=True)
+        self.scroll_to_region(
+            Region(0, self.at * self._height, 1, self._height - 1), animate=False, immediate=True
+        )
         self.refresh()
 
     def on_click(self, event: Click) -> None:

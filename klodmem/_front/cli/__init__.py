@@ -24,5 +24,7 @@ def _drop_relative_import_paths() -> None:
     """Import nothing from the current project. `PYTHONPATH=$PYTHONPATH:/x` often names it by accident."""
     listed = os.environ.get("PYTHONPATH")
     if listed:
-        relative = {os.path.abspath(path) for path in listed.split(os.pathsep) if not os.path.isabs(path)}
+        relative = {
+            os.path.abspath(path) for path in listed.split(os.pathsep) if not os.path.isabs(path)
+        }
         sys.path[:] = [path for path in sys.path if os.path.abspath(path) not in relative]

@@ -34,7 +34,9 @@ def browse(options: Namespace) -> int:
         browser = Browser(Finder(engine, caller().folder), " ".join(options.query))
         target = browser.run()
     if target and options.demo:
-        raise UsageError("That session is invented. In your own history, Enter reopens it in its agent.")
+        raise UsageError(
+            "That session is invented. In your own history, Enter reopens it in its agent."
+        )
     return run_agent(target) if target else browser.return_code or 0
 
 
@@ -65,4 +67,6 @@ def _engine_and_keeper() -> tuple[Engine, Keeper]:
 
 
 _FLAGS = (Flag("demo", "browse the invented history of `klodmem demo`"),)
-COMMANDS = (Command("browse", browse, "search as you type, with a preview", "flaky test", "QUERY*", _FLAGS),)
+COMMANDS = (
+    Command("browse", browse, "search as you type, with a preview", "flaky test", "QUERY*", _FLAGS),
+)

@@ -20,6 +20,10 @@ class Command(NamedTuple):
     run: Callable[[Namespace], int]  # returns the exit status
     summary: str
     example: str = ""
-    operand: str = ""  # NAME for one, NAME? for one or none, NAME* for any number; spaces part several
+    operand: str = (
+        ""  # NAME for one, NAME? for one or none, NAME* for any number; spaces part several
+    )
     flags: tuple[Flag, ...] = (JSON,)
-    passes_on: bool = False  # whether what follows -- is for another program, as `options.passed_on`
+    passes_on: bool = (
+        False  # whether what follows -- is for another program, as `options.passed_on`
+    )

@@ -43,10 +43,18 @@ def agents(options: Namespace) -> int:
         folder, is_read = agent.folder(engine.places), agent in engine.policy.agents
         is_found = agent.has_history(folder)
         if is_found or is_read:
-            facts = {"name": agent.name, "title": agent.title, "folder": folder, "found": is_found, "read": is_read}
+            facts = {
+                "name": agent.name,
+                "title": agent.title,
+                "folder": folder,
+                "found": is_found,
+                "read": is_read,
+            }
             rows.append(facts | {"registration": agent.registration})
             state = "read" if is_read else f"not read; `klodmem agents on {agent.name}` reads it"
-            lines.append(f"{agent.title} ({short_path(folder)}{'' if is_found else ', no history yet'}): {state}")
+            lines.append(
+                f"{agent.title} ({short_path(folder)}{'' if is_found else ', no history yet'}): {state}"
+            )
             lines.append(f"  To let it search: {agent.registration}")
     if len(rows) == 1:
         lines.append(f"No other agent was found. klodmem can also read {_names(_others())}.")
@@ -70,16 +78,24 @@ def _switch_agents(engine: Engine, action: str, names: list[str]) -> None:
         raise UsageError(f"`agents` takes on or off; not {action[:40]!r}.")
     places = engine.places
     before = load_settings(places.settings).agents
-    if unknown := [name for name in names if name not in AGENTS and (action == "on" or name not in before)]:
+    if unknown := [
+        name for name in names if name not in AGENTS and (action == "on" or name not in before)
+    ]:
         raise UsageError(f"The other agents are {_names(_others())}; not {unknown[0][:40]!r}.")
     if action == "off":
         if CLAUDE.name in names:
-            raise UsageError(f"{CLAUDE.title} is always read. `klodmem ignore` keeps a project out.")
+            raise UsageError(
+                f"{CLAUDE.title} is always read. `klodmem ignore` keeps a project out."
+            )
         after = [name for name in before if names and name not in names]
-    elif chosen := names or [agent.name for agent in _others() if agent.has_history(agent.folder(places))]:
+    elif chosen := names or [
+        agent.name for agent in _others() if agent.has_history(agent.folder(places))
+    ]:
         after = [name for name in dict.fromkeys([*before, *chosen]) if name != CLAUDE.name]
     else:
-        raise NotFoundError(f"No other agent's history was found. Name one to turn it on anyway: {_names(_others())}.")
+        raise NotFoundError(
+            f"No other agent's history was found. Name one to turn it on anyway: {_names(_others())}."
+        )
     change_setting(places.settings, "agents", after)
     engine.index.sync()
 
@@ -93,7 +109,9 @@ def archive(options: Namespace) -> int:
     change_setting(engine.places.settings, "archive", _ARCHIVE_SETTINGS[options.action])
     if options.action == "default":
         engine.index.sync()
-        return report(options, {"archive": None}, f"The setting is removed: {archive_case(engine.policy)}.")
+        return report(
+            options, {"archive": None}, f"The setting is removed: {archive_case(engine.policy)}."
+        )
     if options.action == "off":
         line = f"The archive is off. What it holds stays searchable, until you delete {engine.places.archive}"
         return report(options, {"archive": False}, line)
@@ -139,13 +157,31 @@ def guard(options: Namespace) -> int:
     elif leaks:
         for leak in leaks:
             terminal.say(f"{leak.path}{f':{leak.line}' if leak.line else ''} {leak.reason}")
-        terminal.say("Take these out of the commit, or pass --no-verify to git commit if they belong there.")
+        terminal.say(
+            "Take these out of the commit, or pass --no-verify to git commit if they belong there."
+        )
     return int(bool(leaks))
 
 
 COMMANDS = (
-    Command("agents", agents, "list other coding agents, or turn reading them on or off", "on codex", "ACTION? NAMES*"),
-    Command("archive", archive, "set the archive to on, off or default, or check it", "on", "ACTION"),
-    Command("save", save, "save a note; - reads it from standard input", '"Staging needs the VPN"', "TEXT*"),
-    Command("guard", guard, "fail if the staged git change holds an index or a private note's lines"),
+    Command(
+        "agents",
+        agents,
+        "list other coding agents, or turn reading them on or off",
+        "on codex",
+        "ACTION? NAMES*",
+    ),
+    Command(
+        "archive", archive, "set the archive to on, off or default, or check it", "on", "ACTION"
+    ),
+    Command(
+        "save",
+        save,
+        "save a note; - reads it from standard input",
+        '"Staging needs the VPN"',
+        "TEXT*",
+    ),
+    Command(
+        "guard", guard, "fail if the staged git change holds an index or a private note's lines"
+    ),
 )

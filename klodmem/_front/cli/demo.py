@@ -80,7 +80,12 @@ def _write_session(projects: str, heading: str, *steps: str) -> None:
     for number, step in enumerate(steps):
         kind, content = _content(step, number, folder)
         when = (start + timedelta(minutes=number)).isoformat()
-        envelope = {"uuid": f"{session}-{number}", "timestamp": when, "cwd": folder, "gitBranch": "main"}
+        envelope = {
+            "uuid": f"{session}-{number}",
+            "timestamp": when,
+            "cwd": folder,
+            "gitBranch": "main",
+        }
         records.append({"type": kind, "message": {"content": content}, **envelope})
     records.append({"type": "ai-title", "aiTitle": title})
     lines = "".join(json.dumps(record) + "\n" for record in records)
@@ -97,5 +102,12 @@ def _content(step: str, number: int, folder: str) -> tuple[str, Any]:
         change = {"file_path": f"{folder}/{file}", "old_string": old, "new_string": new}
         return "assistant", [{**call, "name": "Edit", "input": change}]
     if action == "error":
-        return "user", [{"type": "tool_result", "tool_use_id": f"call-{number - 1}", "content": text, "is_error": True}]
+        return "user", [
+            {
+                "type": "tool_result",
+                "tool_use_id": f"call-{number - 1}",
+                "content": text,
+                "is_error": True,
+            }
+        ]
     return "user" if action == "user" else "assistant", text

@@ -9,7 +9,13 @@ from klodmem._answers.engine import KEYWORD_ONLY, Engine
 from klodmem._answers.results import ProjectOverview, Results
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.cli.command import JSON, Command, Flag
-from klodmem._front.cli.context import caller, named_period, open_engine, open_terminal, operand_text
+from klodmem._front.cli.context import (
+    caller,
+    named_period,
+    open_engine,
+    open_terminal,
+    operand_text,
+)
 from klodmem._front.cli.terminal import Terminal, warn
 from klodmem._front.render import data
 from klodmem._front.render.lists import render_results
@@ -41,7 +47,12 @@ def _flags(*, but: tuple[str, ...] = ()) -> Iterator[Flag]:
             schema = argument.schema
             value = {"integer": "N", "boolean": ""}.get(schema["type"], argument.name.upper())
             meaning = _FLAG_HELP.get(argument.name) or argument.help or ", ".join(schema["enum"])
-            yield Flag(argument.name, meaning[0].lower() + meaning[1:], value, repeats=schema["type"] == "array")
+            yield Flag(
+                argument.name,
+                meaning[0].lower() + meaning[1:],
+                value,
+                repeats=schema["type"] == "array",
+            )
 
 
 def _request(options: Namespace, **fixed: str) -> Request:
@@ -51,7 +62,9 @@ def _request(options: Namespace, **fixed: str) -> Request:
 
 def _corpora(options: Namespace, request: Request) -> Sequence[Corpus]:
     """A flag that only one corpus has, chooses it."""
-    chosen = {a.corpora[0]: a.name for a in ARGUMENTS if len(a.corpora) == 1 and getattr(options, a.name)}
+    chosen = {
+        a.corpora[0]: a.name for a in ARGUMENTS if len(a.corpora) == 1 and getattr(options, a.name)
+    }
     if options.memory != options.history:
         corpus: Corpus = "memory" if options.memory else "history"
         chosen.setdefault(corpus, corpus)
@@ -73,7 +86,11 @@ def _print_results(terminal: Terminal, results: Results, *, as_json: bool) -> in
         if rest:
             terminal.print(rest)
         if results.size and terminal.width:
-            first = terminal.note_ref(results.hits[0].ref) if results.hits else results.sessions[0].session.handle
+            first = (
+                terminal.note_ref(results.hits[0].ref)
+                if results.hits
+                else results.sessions[0].session.handle
+            )
             terminal.print("\n" + terminal.paint(f"Read the first: {terminal.read(first)}", "dim"))
     return 0 if results.size else 1
 
@@ -90,14 +107,20 @@ def search(options: Namespace) -> int:
 def sessions(options: Namespace) -> int:
     request, notices = _request(options, group="session"), []
     if request.period == ALWAYS and not request.exact and (period := named_period(request.query)):
-        notices.append(Notice(Topic.QUERY, f"`{request.query}` was read as a time. Add --exact to search for it."))
+        notices.append(
+            Notice(
+                Topic.QUERY, f"`{request.query}` was read as a time. Add --exact to search for it."
+            )
+        )
         request = request._replace(query="", since=period.first, until=period.last)
     if options.markdown:
         return _stand_up(options, request)
     engine = open_engine()
     terminal = open_terminal(engine)
     results = engine.search(["history"], request, caller())
-    return _print_results(terminal, results._replace(notices=(*notices, *results.notices)), as_json=options.json)
+    return _print_results(
+        terminal, results._replace(notices=(*notices, *results.notices)), as_json=options.json
+    )
 
 
 def _stand_up(options: Namespace, request: Request) -> int:
@@ -135,7 +158,9 @@ def _at_ref(ref: str, work: Callable[[Engine, str], T]) -> T:
 
 def show(options: Namespace) -> int:
     request, terminal = _request(options), Terminal()
-    page = _at_ref(request.ref, lambda engine, ref: engine.read(request._replace(ref=ref), caller()))
+    page = _at_ref(
+        request.ref, lambda engine, ref: engine.read(request._replace(ref=ref), caller())
+    )
     if options.json:
         terminal.json(data.page_data(page))
     else:
@@ -157,7 +182,10 @@ def export_session(options: Namespace) -> int:
 
 
 def print_projects(terminal: Terminal, listed: list[ProjectOverview]) -> None:
-    rows = [(p.project.name, short_path(p.project.path), p.sessions, p.notes, day(p.last)) for p in listed]
+    rows = [
+        (p.project.name, short_path(p.project.path), p.sessions, p.notes, day(p.last))
+        for p in listed
+    ]
     terminal.table([("Project", "Folder", "Sessions", "Notes", "Last active"), *rows], left=2)
 
 
@@ -165,7 +193,12 @@ def projects(options: Namespace) -> int:
     listed, notices = open_engine().view(listing.projects, caller())
     terminal = Terminal()
     if options.json:
-        terminal.json({"projects": [data.project_data(overview) for overview in listed], "notices": texts(notices)})
+        terminal.json(
+            {
+                "projects": [data.project_data(overview) for overview in listed],
+                "notices": texts(notices),
+            }
+        )
         return 0 if listed else 1
     for notice in texts(notices):
         terminal.print(terminal.notice(notice))
@@ -181,11 +214,15 @@ def demo(options: Namespace) -> int:
 
     query, terminal = " ".join(options.query), Terminal()
     with demo_engine() as engine:
-        results = engine.search(BOTH, parse_request({"query": query or QUERY, "limit": 4}, *BOTH), Caller())
+        results = engine.search(
+            BOTH, parse_request({"query": query or QUERY, "limit": 4}, *BOTH), Caller()
+        )
     status = _print_results(terminal, results._replace(more=False), as_json=options.json)
     if not options.json:
         terminal.print()
-        terminal.say('That history is invented. Search your own with: klodmem search "your question"')
+        terminal.say(
+            'That history is invented. Search your own with: klodmem search "your question"'
+        )
     return status
 
 
@@ -196,7 +233,13 @@ COMMANDS = (
         "search memory and history; - reads the query from standard input",
         '"flaky login test" --project . --since 2w',
         "QUERY*",
-        (*_flags(), Flag("memory", "only memory"), Flag("history", "only history"), KEYWORD_ONLY_FLAG, JSON),
+        (
+            *_flags(),
+            Flag("memory", "only memory"),
+            Flag("history", "only history"),
+            KEYWORD_ONLY_FLAG,
+            JSON,
+        ),
     ),
     Command(
         "sessions",
@@ -206,7 +249,10 @@ COMMANDS = (
         "QUERY*",
         (
             *_flags(but=("type", "role", "kind", "session", "group", "ref")),
-            Flag("markdown", "the work by day and project, ready to paste; by default of the last 7 days"),
+            Flag(
+                "markdown",
+                "the work by day and project, ready to paste; by default of the last 7 days",
+            ),
             JSON,
         ),
     ),
@@ -227,5 +273,7 @@ COMMANDS = (
         (Flag("full", "add calls and their output"),),
     ),
     Command("projects", projects, "list projects"),
-    Command("demo", demo, "try klodmem on a small invented history", '"conection refused"', "QUERY*"),
+    Command(
+        "demo", demo, "try klodmem on a small invented history", '"conection refused"', "QUERY*"
+    ),
 )

@@ -48,7 +48,9 @@ def _agreed(engine: Engine, options: Namespace, question: str, preview: list[str
             raise UsageError("With --json nobody is asked, so pass --yes too.")
         return True
     terminal = Terminal()
-    others = _listed("A second index is deleted, and rebuilt when next used:", other_indexes(engine.places))
+    others = _listed(
+        "A second index is deleted, and rebuilt when next used:", other_indexes(engine.places)
+    )
     for line in preview + others:
         terminal.say(line)
     if options.yes or terminal.confirm(question):
@@ -57,7 +59,9 @@ def _agreed(engine: Engine, options: Namespace, question: str, preview: list[str
     return False
 
 
-def _close(options: Namespace, data: dict[str, object], lines: list[str], leftovers: list[str]) -> int:
+def _close(
+    options: Namespace, data: dict[str, object], lines: list[str], leftovers: list[str]
+) -> int:
     """A purge that may have left something in the data folder is no success."""
     if not leftovers:
         return report(options, data, *lines)
@@ -68,7 +72,11 @@ def _close(options: Namespace, data: dict[str, object], lines: list[str], leftov
 
 def _unreadable(damaged: list[str]) -> list[str]:
     paths = ", ".join(map(printable, unreadable_in(damaged)))
-    return [f"These files of the archive cannot be read, and may hold the text: {paths}. Delete them."] if paths else []
+    return (
+        [f"These files of the archive cannot be read, and may hold the text: {paths}. Delete them."]
+        if paths
+        else []
+    )
 
 
 def _listed(heading: str, paths: Iterable[str]) -> list[str]:
@@ -82,16 +90,25 @@ def _masked(text: str, phrase: str, width: int = 100) -> str:
         pattern = r"\s+".join(map(re.escape, normalize(phrase).split()))
         text = re.sub(pattern, _MASK, normalize(text), flags=re.IGNORECASE)
         start = max(text.find(_MASK) - width // 2, 0)
-        text = _MASK if squeeze(normalize(phrase)) in squeeze(text) else "…" * bool(start) + text[start:]
+        text = (
+            _MASK
+            if squeeze(normalize(phrase)) in squeeze(text)
+            else "…" * bool(start) + text[start:]
+        )
     return one_line(text, width)
 
 
-def _session_lines(view: View, losses: Losses, options: Namespace, phrase: str = "") -> Iterator[str]:
+def _session_lines(
+    view: View, losses: Losses, options: Namespace, phrase: str = ""
+) -> Iterator[str]:
     """If an agent runs the command, its transcript gets the output. So only someone who must decide sees any text."""
     sessions = losses.sessions
     for loss in sessions:
         transcript = loss.transcript
-        about = [view.projects.of(transcript.launch).name, day(transcript.last) if transcript.last else ""]
+        about = [
+            view.projects.of(transcript.workspace).name,
+            day(transcript.last) if transcript.last else "",
+        ]
         name = " · ".join(filter(None, [*about, "" if options.yes else transcript.title]))
         yield f"  {handle_of(view.snapshot, transcript.family)} {_masked(name, phrase, 400)}: {_lost(loss)}"
         if not options.yes and len(sessions) <= _SAMPLED:
@@ -109,7 +126,11 @@ def _lost(loss: SessionLoss) -> str:
 
 def _loss_data(losses: Losses, files: Iterable[str]) -> dict[str, object]:
     sessions = [
-        {"session": loss.transcript.session, "messages": len(loss.messages), "only_copy": loss.is_only_copy}
+        {
+            "session": loss.transcript.session,
+            "messages": len(loss.messages),
+            "only_copy": loss.is_only_copy,
+        }
         for loss in losses.sessions
     ]
     return {"sessions": sessions, "files": sorted(map(printable, files))}
@@ -126,7 +147,9 @@ def forget(options: Namespace) -> int:
     engine = open_engine(wait=_WAIT)
     rules = engine.policy.rules
     if options.list:
-        lines = [f"{rule.id}  {rule.made}  {rule.what}" for rule in rules.forget] or ["Nothing is forgotten."]
+        lines = [f"{rule.id}  {rule.made}  {rule.what}" for rule in rules.forget] or [
+            "Nothing is forgotten."
+        ]
         return report(options, {"rules": [_rule_data(rule) for rule in rules.forget]}, *lines)
     if options.undo:
         return _undo_forget(engine, options)
@@ -138,20 +161,33 @@ def forget(options: Namespace) -> int:
         return 1
     changes.add_rule(engine, plan.rule)
     leftovers = _unreadable(plan.losses.damaged) + _paths_left(engine, plan, options.matching)
-    lines = [f"Forgot {plan.rule.what}." + ("" if leftovers else " It is gone from klodmem's data folder.")]
+    lines = [
+        f"Forgot {plan.rule.what}."
+        + ("" if leftovers else " It is gone from klodmem's data folder.")
+    ]
     heading = "The agent's own file, or your note, still has it. klodmem never changes these:"
     lines += _listed(heading, plan.files)
     lines += _listed("These lines link to it, and stay until you remove them:", plan.pointers)
     if plan.was_redacted:
-        lines.append("It was redacted as a secret. If a session holds it, a model has seen it, so replace it.")
+        lines.append(
+            "It was redacted as a secret. If a session holds it, a model has seen it, so replace it."
+        )
     lines.append(f"To undo: klodmem forget --undo {plan.rule.id}. {_NO_WAY_BACK}")
-    data = _rule_data(plan.rule) | _loss_data(plan.losses, plan.files) | {"redacted": plan.was_redacted}
+    data = (
+        _rule_data(plan.rule)
+        | _loss_data(plan.losses, plan.files)
+        | {"redacted": plan.was_redacted}
+    )
     return _close(options, data, lines, leftovers)
 
 
 def _plan(view: View, policy: Policy, options: Namespace) -> _Plan:
     snapshot, phrase = view.snapshot, options.matching or ""
-    rule = rule_for_text(phrase) if options.ref is None else rule_for_ref(snapshot, options.ref, policy.rules.root)
+    rule = (
+        rule_for_text(phrase)
+        if options.ref is None
+        else rule_for_ref(snapshot, options.ref, policy.rules.root)
+    )
     rule, losses = losses_of(snapshot, policy, rule)
     amounts, files, redacted = _amounts(losses), losses.files, None
     if phrase:
@@ -164,12 +200,18 @@ def _plan(view: View, policy: Policy, options: Namespace) -> _Plan:
         lost = counted(note.lines, "line") if note.lines else "the whole note"
         preview.append(f"  {printable(note.path)}: {lost}{_ONLY_COPY if note.is_only_copy else ''}")
     if redacted is not None:
-        preview += _listed("That text was redacted, so klodmem does not show it. It still stands in:", files)
+        preview += _listed(
+            "That text was redacted, so klodmem does not show it. It still stands in:", files
+        )
     elif not amounts:
         preview.append("No message or note that klodmem shows has that text now.")
     if phrase:
-        preview.append("Any trace of it is purged, and later messages that have it, in any letter case, stay out.")
-    pointers = traces.pointers_to(snapshot, {note.path for note in losses.notes if not (note.lines or phrase)})
+        preview.append(
+            "Any trace of it is purged, and later messages that have it, in any letter case, stay out."
+        )
+    pointers = traces.pointers_to(
+        snapshot, {note.path for note in losses.notes if not (note.lines or phrase)}
+    )
     return _Plan(rule, losses, preview, files, list(pointers), redacted is not None)
 
 
@@ -187,17 +229,30 @@ def _paths_left(engine: Engine, plan: _Plan, phrase: str | None) -> list[str]:
     if not phrase:
         return []
     policy, archived = engine.policy, plan.losses.places
-    paths, _ = engine.view(lambda view: traces.paths_holding(view.snapshot, policy, plan.rule, archived), Caller())
-    shown = ", ".join(_masked(path, phrase, 1000) if plan.was_redacted else printable(path) for path in paths)
+    paths, _ = engine.view(
+        lambda view: traces.paths_holding(view.snapshot, policy, plan.rule, archived), Caller()
+    )
+    shown = ", ".join(
+        _masked(path, phrase, 1000) if plan.was_redacted else printable(path) for path in paths
+    )
     where = f"the index, the archive or {policy.places.ties}"
-    return [f"The text is also part of these paths, which klodmem keeps in {where}: {shown}."] if paths else []
+    return (
+        [f"The text is also part of these paths, which klodmem keeps in {where}: {shown}."]
+        if paths
+        else []
+    )
 
 
 def _undo_forget(engine: Engine, options: Namespace) -> int:
     name = options.ref or "" if options.matching is None else rule_for_text(options.matching).id
-    undone, _ = engine.view(lambda view: changes.forget_rules_for(engine.policy.rules, view.snapshot, name), Caller())
+    undone, _ = engine.view(
+        lambda view: changes.forget_rules_for(engine.policy.rules, view.snapshot, name), Caller()
+    )
     changes.remove_rules(engine, undone)
-    lines = [f"Undid {rule.id} ({rule.what}). What the files still hold is searchable again." for rule in undone]
+    lines = [
+        f"Undid {rule.id} ({rule.what}). What the files still hold is searchable again."
+        for rule in undone
+    ]
     return report(options, {"undone": [rule.id for rule in undone]}, *lines, _NO_WAY_BACK)
 
 
@@ -212,13 +267,18 @@ def ignore(options: Namespace) -> int:
     engine = open_engine(wait=_WAIT)
     rules = engine.policy.rules
     if options.list:
-        lines = [f"{rule.project}  {rule.made}{'  archive kept' if rule.keep else ''}" for rule in rules.ignore]
+        lines = [
+            f"{rule.project}  {rule.made}{'  archive kept' if rule.keep else ''}"
+            for rule in rules.ignore
+        ]
         listed = [_ignore_data(rule) for rule in rules.ignore]
         return report(options, {"rules": listed}, *lines or ["Nothing is ignored."])
     if options.undo:
         return _undo_ignore(engine, options)
     if not options.project:
-        raise UsageError("Name a project: a folder name, a path or a slug, or . for the current one.")
+        raise UsageError(
+            "Name a project: a folder name, a path or a slug, or . for the current one."
+        )
 
     def work(view: View) -> tuple[IgnorePlan, list[str], list[str]]:
         plan = plan_ignore(view, engine.policy, options.project, keep=options.keep)
@@ -227,24 +287,43 @@ def ignore(options: Namespace) -> int:
     engine.index.sync()
     (plan, preview, staying), _ = engine.view(work, caller())
     sessions = counted(sum(holding.sessions for holding in plan.holdings), "session")
-    if not _agreed(engine, options, f"Ignore {counted(len(plan.holdings), 'folder')}, with {sessions}?", preview):
+    if not _agreed(
+        engine,
+        options,
+        f"Ignore {counted(len(plan.holdings), 'folder')}, with {sessions}?",
+        preview,
+    ):
         return 1
     changes.add_rule(engine, plan.rule)
     has_matched = plan.holdings or plan.archived
-    lines = [f"Ignoring {plan.rule.project}." + ("" if has_matched else " The rule matches nothing so far.")]
-    heading = "The agents' own files in these folders still have its text. klodmem never changes them:"
+    lines = [
+        f"Ignoring {plan.rule.project}."
+        + ("" if has_matched else " The rule matches nothing so far.")
+    ]
+    heading = (
+        "The agents' own files in these folders still have its text. klodmem never changes them:"
+    )
     lines += _listed(heading, {os.path.dirname(path) for path in plan.losses.files}) + staying
-    lines.append("To keep it out, klodmem remembers its folders' paths, in rules.json and ties.jsonl.")
+    lines.append(
+        "To keep it out, klodmem remembers its folders' paths, in rules.json and ties.jsonl."
+    )
     lines.append(f"To undo: klodmem ignore --undo PROJECT. {_NO_WAY_BACK}")
-    left = "" if options.keep else ", ".join(map(printable, left_in_archive(engine.policy, plan.rule)))
-    leftovers = [f"These folders of the archive are new or unreadable, and may hold its text: {left}. Delete them."]
+    left = (
+        "" if options.keep else ", ".join(map(printable, left_in_archive(engine.policy, plan.rule)))
+    )
+    leftovers = [
+        f"These folders of the archive are new or unreadable, and may hold its text: {left}. Delete them."
+    ]
     data = _ignore_data(plan.rule) | _loss_data(plan.losses, plan.losses.files)
     return _close(options, data, lines, leftovers if left else [])
 
 
 def _ignore_preview(view: View, plan: IgnorePlan, options: Namespace) -> list[str]:
     lines = [f"To be ignored, with its worktrees and sub-folders: {plan.rule.project}"]
-    lines += [f"  {h.folder}: {counted(h.sessions, 'session')}, {counted(h.notes, 'note')}" for h in plan.holdings]
+    lines += [
+        f"  {h.folder}: {counted(h.sessions, 'session')}, {counted(h.notes, 'note')}"
+        for h in plan.holdings
+    ]
     if not plan.holdings:
         lines.append("  Nothing that is indexed is from there. `klodmem projects` lists what is.")
     lines += [f"  {printable(note.path)}" for note in plan.losses.notes]
@@ -256,15 +335,26 @@ def _ignore_preview(view: View, plan: IgnorePlan, options: Namespace) -> list[st
 
 
 def _staying(view: View, plan: IgnorePlan) -> list[str]:
-    visitors = [f"{handle_of(view.snapshot, visitor.family)} in {visitor.cwd}" for visitor in plan.visitors]
-    lines = _listed("These sessions began elsewhere but worked on its files, and stay until forgotten:", visitors)
-    return lines + _listed("Other projects wrote to these notes too, so they stay until you forget them:", plan.shared)
+    visitors = [
+        f"{handle_of(view.snapshot, visitor.family)} in {visitor.cwd}" for visitor in plan.visitors
+    ]
+    lines = _listed(
+        "These sessions began elsewhere but worked on its files, and stay until forgotten:",
+        visitors,
+    )
+    return lines + _listed(
+        "Other projects wrote to these notes too, so they stay until you forget them:", plan.shared
+    )
 
 
 def _undo_ignore(engine: Engine, options: Namespace) -> int:
-    undone, _ = engine.view(lambda view: rules_for(engine.policy.rules, view, options.project or ""), caller())
+    undone, _ = engine.view(
+        lambda view: rules_for(engine.policy.rules, view, options.project or ""), caller()
+    )
     if not undone:
-        raise NotFoundError("No such project is ignored. `klodmem ignore --list` shows those that are.")
+        raise NotFoundError(
+            "No such project is ignored. `klodmem ignore --list` shows those that are."
+        )
     changes.remove_rules(engine, undone)
     lines = [f"{rule.project} is indexed again." for rule in undone]
     return report(options, {"undone": [rule.project for rule in undone]}, *lines, _NO_WAY_BACK)
@@ -282,7 +372,10 @@ COMMANDS = (
         "remove a message, range, session or note",
         '--matching "Project Osprey"',
         "REF?",
-        (Flag("matching", "all that has this text, now or later, in any letter case", "TEXT"), *_flags("forgotten")),
+        (
+            Flag("matching", "all that has this text, now or later, in any letter case", "TEXT"),
+            *_flags("forgotten"),
+        ),
     ),
     Command(
         "ignore",

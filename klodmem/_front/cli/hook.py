@@ -18,7 +18,7 @@ from klodmem._front.cli.events import read_event
 from klodmem._front.render.recall import Told, after_compaction, tell
 from klodmem._index.snapshot import peek
 from klodmem._keep.policy import Policy, PolicyFiles
-from klodmem._model import Launch, Transcript
+from klodmem._model import Transcript, Workspace
 from klodmem._search.refs import handle_of
 from klodmem._search.scope import AskingTurn
 from klodmem._text.keys import key, to_hex
@@ -50,7 +50,9 @@ def answer(event: dict[str, str]) -> None:
 
 def _on_compaction(event: dict[str, str], policy: Policy) -> Told | None:
     session, folder, rules = event["session"], event["folder"], policy.rules
-    is_hidden = rules.ignores(Launch(slug_of(folder), folder)) or rules.forgets_session(Transcript(session, session))
+    is_hidden = rules.ignores(Workspace(slug_of(folder), folder)) or rules.forgets_session(
+        Transcript(session, session)
+    )
     if is_hidden or not re.fullmatch(r"[\w-]{1,100}", session):
         return None
     with suppress(Exception), peek(policy) as snapshot:
@@ -84,17 +86,29 @@ def _drop_old_marks(places: Places) -> None:
 def _mark(places: Places, session: str, found: Recall) -> bool:
     """Says whether both the cause and its answer are new to the session."""
     answer = found.cure.failure.key if found.cure else found.note and found.note.key
-    is_new_cause, is_new_answer = _is_new(places, session, found.cause), _is_new(places, session, str(answer))
+    is_new_cause, is_new_answer = (
+        _is_new(places, session, found.cause),
+        _is_new(places, session, str(answer)),
+    )
     return is_new_cause and is_new_answer
 
 
 def _is_new(places: Places, session: str, thing: str) -> bool:
     """Leaves an empty file, named by a hash, so that of two hooks that run at once only one speaks."""
     try:
-        os.close(open_private(os.path.join(places.recalled, to_hex(key(session, thing))), os.O_EXCL))
+        os.close(
+            open_private(os.path.join(places.recalled, to_hex(key(session, thing))), os.O_EXCL)
+        )
     except FileExistsError:
         return False
     return True
 
 
-COMMANDS = (Command("hook", hook, "answer one Claude Code hook event from standard input; for the plugin", flags=()),)
+COMMANDS = (
+    Command(
+        "hook",
+        hook,
+        "answer one Claude Code hook event from standard input; for the plugin",
+        flags=(),
+    ),
+)

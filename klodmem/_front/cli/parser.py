@@ -30,16 +30,34 @@ examples:
 
 Exit status: 0 done or found, 1 nothing found or a check failed, 2 an error."""
 
-_EVERYDAY = ("search", "browse", "sessions", "show", "resume", "export", "projects", "demo", "status", "doctor")
+_EVERYDAY = (
+    "search",
+    "browse",
+    "sessions",
+    "show",
+    "resume",
+    "export",
+    "projects",
+    "demo",
+    "status",
+    "doctor",
+)
 _MODULES = "finding resume forget secrets control status upkeep scoring browse serve hook".split()
 
 _GO_INGESTS = {"ingest", "ingest.memory", "ingest.history", "ingest.prompts", "ingest.plans"}
-_GO_FLAGS = {"stat", "version", *_GO_INGESTS, *(flag.replace("ingest", "reset") for flag in _GO_INGESTS)}
+_GO_FLAGS = {
+    "stat",
+    "version",
+    *_GO_INGESTS,
+    *(flag.replace("ingest", "reset") for flag in _GO_INGESTS),
+}
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **details: Any) -> None:
-        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **details)
+        super().__init__(
+            formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **details
+        )
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See: {self.prog} --help")
@@ -89,7 +107,9 @@ def _not_a_command(arguments: list[str]) -> UsageError:
     if near := get_close_matches(arguments[0].lower(), names, n=1, cutoff=0.75):
         return UsageError(f"`{arguments[0]}` is not a command. Did you mean `klodmem {near[0]}`?")
     search = " ".join(map(quote, arguments))
-    return UsageError(f"`{arguments[0]}` is not one of the commands in --help. To search, run: klodmem search {search}")
+    return UsageError(
+        f"`{arguments[0]}` is not one of the commands in --help. To search, run: klodmem search {search}"
+    )
 
 
 def _parser(listed: list[Command]) -> _Parser:
@@ -101,7 +121,10 @@ def _parser(listed: list[Command]) -> _Parser:
         description = command.summary[0].upper() + command.summary[1:] + "."
         example = f"example:\n  klodmem {command.name} {command.example}".rstrip()
         _declare(
-            command, subparsers.add_parser(command.name, help=command.summary, description=description, epilog=example)
+            command,
+            subparsers.add_parser(
+                command.name, help=command.summary, description=description, epilog=example
+            ),
         )
     subparsers.add_parser("help", help="show this, or the flags of one command")
     return parser
@@ -122,13 +145,18 @@ def _declare(command: Command, parser: _Parser) -> None:
 
 def _untangled(command: Command, arguments: list[str]) -> list[str]:
     """Flags first, then operands. argparse would take `rm -rf`, or a slug like -home-ada-app, for a flag."""
-    known = {f"--{flag.name}": bool(flag.value) for flag in command.flags} | {"-h": False, "--help": False}
+    known = {f"--{flag.name}": bool(flag.value) for flag in command.flags} | {
+        "-h": False,
+        "--help": False,
+    }
     flags: list[str] = []
     operands: list[str] = []
     rest = list(arguments)
     while rest and (argument := rest.pop(0)) != "--":
         name = argument.partition("=")[0]
-        if argument == "-n" and "--limit" in known and rest and rest[0].isdigit():  # but `grep -n TODO` is text
+        if (
+            argument == "-n" and "--limit" in known and rest and rest[0].isdigit()
+        ):  # but `grep -n TODO` is text
             flags.append(f"--limit={rest.pop(0)}")
         elif "--limit" in known and re.fullmatch(r"-n\d+", argument):
             flags.append(f"--limit={argument[2:]}")
@@ -143,7 +171,9 @@ def _untangled(command: Command, arguments: list[str]) -> list[str]:
         else:
             operands.append(argument)
     if (operands or rest) and not command.operand:
-        raise UsageError(f"`klodmem {command.name}` takes no words, only flags. See: klodmem {command.name} --help")
+        raise UsageError(
+            f"`klodmem {command.name}` takes no words, only flags. See: klodmem {command.name} --help"
+        )
     return [*flags, "--", *operands, *rest] if operands or rest else flags
 
 

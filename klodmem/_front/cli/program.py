@@ -25,13 +25,19 @@ def run_program() -> NoReturn:
     except KlodmemError as error:
         status = _fail(str(error), 1 if isinstance(error, NotFoundError) else 2)
     except OSError as error:
-        status = _fail(f"{error.filename or 'A file'} cannot be used ({error.strerror or error}).", 2)
+        status = _fail(
+            f"{error.filename or 'A file'} cannot be used ({error.strerror or error}).", 2
+        )
     os._exit(status)  # all is written, and a stage may have started threads that never end
 
 
 def _fail(message: str, status: int) -> int:
     with suppress(OSError):
-        print("klodmem: " + "".join(c if c.isprintable() else " " for c in message), file=sys.stderr, flush=True)
+        print(
+            "klodmem: " + "".join(c if c.isprintable() else " " for c in message),
+            file=sys.stderr,
+            flush=True,
+        )
     return status
 
 

@@ -26,9 +26,13 @@ _CLOSE = 0.6  # of the best session's fit, from which another is offered too
 
 def resume(options: Namespace) -> int:
     engine, words = open_engine(), " ".join(options.words)
-    handle, _ = engine.view(lambda view: _named(view, words) if words else _last_written(view), caller())
+    handle, _ = engine.view(
+        lambda view: _named(view, words) if words else _last_written(view), caller()
+    )
     if not handle:
-        handle = _found(engine, words, may_ask=not options.print and bool(sys.stdin and sys.stdin.isatty()))
+        handle = _found(
+            engine, words, may_ask=not options.print and bool(sys.stdin and sys.stdin.isatty())
+        )
     target, _ = engine.view(lambda view: target_of(view, handle), Caller())
     target = target._replace(command=(*target.command, *options.passed_on))
     if options.print:
@@ -40,7 +44,9 @@ def resume(options: Namespace) -> int:
 def target_of(view: View, handle: str) -> Resume:
     target = resume_of(view, choose_copy(view.snapshot, HistoryRef(handle)))
     if target is None:
-        raise UsageError(f"The agent no longer has this session. Read what is left: klodmem show {handle}")
+        raise UsageError(
+            f"The agent no longer has this session. Read what is left: klodmem show {handle}"
+        )
     return target
 
 
@@ -53,16 +59,25 @@ def _named(view: View, words: str) -> str:
     if isinstance(ref, HistoryRef):
         return ref.handle if ref.first or sessions_at(view.snapshot, ref.handle) else ""
     if os.path.isabs(ref.name):
-        raise UsageError("That is a note. `resume` takes words, or the ref of a session or of a message in it.")
+        raise UsageError(
+            "That is a note. `resume` takes words, or the ref of a session or of a message in it."
+        )
     return ""
 
 
 def _last_written(view: View) -> str:
     """By its file, since the times in it may come from a wrong clock."""
-    sessions = [t for t in view.snapshot.transcripts.all() if t.launch in view.projects.current and not t.parent]
+    sessions = [
+        t
+        for t in view.snapshot.transcripts.all()
+        if t.workspace in view.projects.current and not t.parent
+    ]
     if not sessions:
         raise NotFoundError("This project has no session yet.")
-    latest = max(sessions, key=lambda t: (t.source is Source.TRANSCRIPT, not t.is_scripted, t.modified, t.last))
+    latest = max(
+        sessions,
+        key=lambda t: (t.source is Source.TRANSCRIPT, not t.is_scripted, t.modified, t.last),
+    )
     return view.handle(latest.name)
 
 
@@ -72,9 +87,13 @@ def _found(engine: Engine, words: str, *, may_ask: bool) -> str:
         request = request._replace(query="", since=period.first, until=period.last)
     results = engine.search(["history"], request, caller(), KEYWORD_ONLY)
     if not results.sessions:
-        raise NotFoundError("No session is from that time." if period else "No session has those words.")
+        raise NotFoundError(
+            "No session is from that time." if period else "No session has those words."
+        )
     # Where the agent has none of them left, the best is named so that it can be read.
-    live = [each for each in results.sessions if each.session.transcript.source is Source.TRANSCRIPT]
+    live = [
+        each for each in results.sessions if each.session.transcript.source is Source.TRANSCRIPT
+    ]
     best, *others = live or results.sessions[:1]
     close = [each for each in others if _fit(each) >= _CLOSE * _fit(best)]
     if may_ask and (close or results.is_weak):
@@ -110,7 +129,9 @@ def run_agent(target: Resume) -> int:
     if not (program := shutil.which(name)):
         raise UsageError(f"`{name}` is not on the PATH. Where it is, run: {resume_command(target)}")
     if not os.path.isdir(target.folder):
-        raise UsageError(f"The session's folder, {target.folder}, is gone. Create it again to resume there.")
+        raise UsageError(
+            f"The session's folder, {target.folder}, is gone. Create it again to resume there."
+        )
     command = [os.path.abspath(program), *arguments]
     environment = {**os.environ, "PWD": target.folder, **target.environment}
     if sys.platform != "win32":

@@ -22,8 +22,8 @@ def secrets(options: Namespace) -> int:
     request = parse_request({"project": options.project, "since": options.since}, "history")
 
     def work(view: View) -> list[Secret]:
-        launches = view.projects.named(request.project) if request.project else None
-        return find_secrets(view, engine.policy, request.period, launches)
+        workspaces = view.projects.named(request.project) if request.project else None
+        return find_secrets(view, engine.policy, request.period, workspaces)
 
     found, limits = engine.view(work, caller())
     notices = texts(limits)
@@ -40,7 +40,12 @@ def secrets(options: Namespace) -> int:
 
 def _data(secret: Secret) -> dict[str, object]:
     places = [
-        {"ref": place.ref or None, "file": place.file or None, "line": place.line, "time": timestamp(place.time)}
+        {
+            "ref": place.ref or None,
+            "file": place.file or None,
+            "line": place.line,
+            "time": timestamp(place.time),
+        }
         for place in secret.places
     ]
     return {"kind": secret.kind, "labelled": secret.is_labelled, "places": places}
@@ -50,14 +55,20 @@ def _print(terminal: Terminal, found: list[Secret], *, lists_all: bool) -> None:
     labelled = [secret for secret in found if secret.is_labelled]
     others = found[len(labelled) :]
     if labelled:
-        terminal.say(f"Redacted: {counted(len(labelled), 'secret')}. The files below still hold the values.")
+        terminal.say(
+            f"Redacted: {counted(len(labelled), 'secret')}. The files below still hold the values."
+        )
     else:
-        terminal.say("Nothing was redacted under a secret's name or prefix. klodmem does not recognise every secret.")
+        terminal.say(
+            "Nothing was redacted under a secret's name or prefix. klodmem does not recognise every secret."
+        )
     for secret in labelled:
         _print_one(terminal, secret)
     if others:
         terminal.print()
-        terminal.say(f"Masked only for looking generated, and perhaps harmless: {counted(len(others), 'value')}.")
+        terminal.say(
+            f"Masked only for looking generated, and perhaps harmless: {counted(len(others), 'value')}."
+        )
     for secret in others if lists_all else others[:_UNLABELLED]:
         _print_one(terminal, secret)
     if len(others) > _UNLABELLED and not lists_all:
@@ -76,7 +87,11 @@ def _print_one(terminal: Terminal, secret: Secret) -> None:
     for first, *others in by_file.values():
         lines = sorted({place.line for place in (first, *others)})
         listed = ", ".join(map(str, lines[:_LINES])) + (", …" if lines[_LINES:] else "")
-        where = f"{short_path(first.file, 2000)}:{listed}" if first.file else "(archived; the agent's file is gone)"
+        where = (
+            f"{short_path(first.file, 2000)}:{listed}"
+            if first.file
+            else "(archived; the agent's file is gone)"
+        )
         is_a_note = first.ref.startswith(f"{first.file}:")
         terminal.say(f"{first.ref}  {where}" if first.ref and not is_a_note else where, indent=2)
 
@@ -87,4 +102,6 @@ _FLAGS = (
     Flag("all", "also list every value that only looks generated"),
     JSON,
 )
-COMMANDS = (Command("secrets", secrets, "list where secrets were redacted", "--since 30d", flags=_FLAGS),)
+COMMANDS = (
+    Command("secrets", secrets, "list where secrets were redacted", "--since 30d", flags=_FLAGS),
+)

@@ -15,4 +15,6 @@ def serve(_: Namespace) -> int:
     return 0
 
 
-COMMANDS = (Command("serve", serve, "serve MCP on standard input and output (the default)", flags=()),)
+COMMANDS = (
+    Command("serve", serve, "serve MCP on standard input and output (the default)", flags=()),
+)

@@ -24,7 +24,10 @@ def status(options: Namespace) -> int:
     if options.json:
         projects = [project_data(overview) for overview in state.projects]
         weeks = [{"monday": monday, "sessions": count} for monday, count in state.weeks]
-        terminal.json(asdict(replace(state, projects=[])) | {"projects": projects, "weeks": weeks, "notices": notes})
+        terminal.json(
+            asdict(replace(state, projects=[]))
+            | {"projects": projects, "weeks": weeks, "notices": notes}
+        )
         return 0
     for note in notes:
         terminal.print(terminal.notice(note))
@@ -40,21 +43,39 @@ def _totals(state: Status) -> Iterator[tuple[str, str]]:
     yield "Index", f"{short_path(state.index)}, {state.size / 1e6:.1f} MB"
     yield "History", ", ".join([counted(state.sessions, "session") + archived, *history])
     if len(state.agents) > 1:
-        yield "Agents", ", ".join(f"{name} ({counted(count, 'session')})" for name, count in state.agents.items())
+        yield (
+            "Agents",
+            ", ".join(
+                f"{name} ({counted(count, 'session')})" for name, count in state.agents.items()
+            ),
+        )
     yield "Memory", counted(state.notes, "note")
     archive = state.archive
-    held = f", {counted(archive.transcripts, 'transcript')}, {archive.size / 1e6:.1f} MB" if archive.transcripts else ""
-    damaged = f"; {archive.damaged:,} damaged, see `klodmem archive check`" if archive.damaged else ""
+    held = (
+        f", {counted(archive.transcripts, 'transcript')}, {archive.size / 1e6:.1f} MB"
+        if archive.transcripts
+        else ""
+    )
+    damaged = (
+        f"; {archive.damaged:,} damaged, see `klodmem archive check`" if archive.damaged else ""
+    )
     yield "Archive", f"{'on' if archive.on else 'off'}{held}{damaged}"
     yield "", archive.why[0].upper() + archive.why[1:] + "."
     for file, count in archive.exceptions.items():
-        yield "", f"Not archived: {counted(count, 'session')}, because {short_path(file)} has sessions deleted."
+        yield (
+            "",
+            f"Not archived: {counted(count, 'session')}, because {short_path(file)} has sessions deleted.",
+        )
     yield "Backlog", counted(state.backlog, "file") if state.backlog else "none"
     for folder, file in state.chosen.items():
         yield "Also read", f"{short_path(folder)}, chosen by {short_path(file)}"
     for stage in state.stages:
         backlog = "" if stage.backlog is None else f"; backlog {counted(stage.backlog, 'passage')}"
-        skipped = f"; skipped {counted(stage.skipped, 'passage')} that it fails on" if stage.skipped else ""
+        skipped = (
+            f"; skipped {counted(stage.skipped, 'passage')} that it fails on"
+            if stage.skipped
+            else ""
+        )
         yield stage.kind.title(), f"{stage.label}: {stage.state}{backlog}{skipped}"
 
 
@@ -63,7 +84,9 @@ def _left_out(state: Status) -> Iterator[tuple[str, str]]:
         yield "Skipped", f"{reason}: {count:,}"
         places = [each for each in state.skipped_at if each.reason == reason]
         yield from _at_most([("", _place(each)) for each in places], 5)
-    yield from _at_most([("Skipped", f"{short_path(path)}: {why}") for path, why in state.problems.items()], _LISTED)
+    yield from _at_most(
+        [("Skipped", f"{short_path(path)}: {why}") for path, why in state.problems.items()], _LISTED
+    )
     yield from (("Away", f"{short_path(path)}: {why}") for path, why in state.away.items())
 
 
@@ -73,7 +96,11 @@ def _place(skipped: Skipped) -> str:
 
 
 def _at_most(lines: list[tuple[str, str]], most: int) -> list[tuple[str, str]]:
-    return lines if len(lines) <= most else [*lines[:most], ("", f"and {len(lines) - most} more; --json lists all")]
+    return (
+        lines
+        if len(lines) <= most
+        else [*lines[:most], ("", f"and {len(lines) - most} more; --json lists all")]
+    )
 
 
 def _print_activity(terminal: Terminal, state: Status) -> None:

@@ -22,12 +22,26 @@ from klodmem._text.fences import fenced_lines
 
 DIFF_COLOURS = {"+": "green", "-": "red"}  # by a line's first character
 
-_CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36", "mark": "1;33"}
+_CODES = {
+    "bold": "1",
+    "dim": "2",
+    "red": "31",
+    "green": "32",
+    "yellow": "33",
+    "cyan": "36",
+    "mark": "1;33",
+}
 _OWN_ESCAPE = re.compile(rf"(\x1b\[(?:0|{'|'.join(_CODES.values())})m)")
-_ASCII = str.maketrans({"·": "|", "…": "...", "→": "->", "←": "<-", "×": "x", "█": "#", "░": ".", "│": "|", "–": "-"})
-_WORD = re.compile(r"\n|[^\S\n]+|[^\s\u2e80-\ud7af]+|.")  # Chinese, Japanese and Korean break anywhere
+_ASCII = str.maketrans(
+    {"·": "|", "…": "...", "→": "->", "←": "<-", "×": "x", "█": "#", "░": ".", "│": "|", "–": "-"}
+)
+_WORD = re.compile(
+    r"\n|[^\S\n]+|[^\s\u2e80-\ud7af]+|."
+)  # Chinese, Japanese and Korean break anywhere
 _LONGEST_NAME = 400
-_ARGUMENT = re.compile(f"`({'|'.join(argument.name for argument in ARGUMENTS if argument.name != 'query')})`")
+_ARGUMENT = re.compile(
+    f"`({'|'.join(argument.name for argument in ARGUMENTS if argument.name != 'query')})`"
+)
 
 
 def _cells(text: str) -> int:
@@ -68,8 +82,12 @@ class Terminal(Style):
     def __init__(self) -> None:
         self._out: TextIO = sys.stdout
         self.width = _width(sys.stdout) if sys.stdout.isatty() else 0  # 0: do not wrap
-        self._colour = bool(self.width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        if sys.platform == "win32" and not (os.environ.get("WT_SESSION") or os.environ.get("TERM_PROGRAM")):
+        self._colour = (
+            bool(self.width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        )
+        if sys.platform == "win32" and not (
+            os.environ.get("WT_SESSION") or os.environ.get("TERM_PROGRAM")
+        ):
             self._colour = False  # the old console would print the escapes
 
     def keep_stdout_private(self) -> None:
@@ -96,7 +114,10 @@ class Terminal(Style):
 
     def table(self, rows: Sequence[Sequence[object]], *, left: int = 1) -> None:
         """The first row is the heading. The first `left` columns are text, and the others numbers."""
-        texts = [[f"{cell:,}" if isinstance(cell, int) else one_line(str(cell), 2000) for cell in row] for row in rows]
+        texts = [
+            [f"{cell:,}" if isinstance(cell, int) else one_line(str(cell), 2000) for cell in row]
+            for row in rows
+        ]
         widths = [max(map(_cells, column)) for column in zip(*texts, strict=True)]
         excess = sum(widths) + 2 * (len(widths) - 1) - self.width
         if self.width and excess > 0:
@@ -117,7 +138,9 @@ class Terminal(Style):
         answer = sys.stdin.readline() if sys.stdin else ""
         if not answer:
             _write(sys.stderr, "\n")
-            raise UsageError("Nothing was changed, since nobody answered. Pass --yes to go ahead without being asked.")
+            raise UsageError(
+                "Nothing was changed, since nobody answered. Pass --yes to go ahead without being asked."
+            )
         return answer.strip().lower()
 
     def confirm(self, question: str) -> bool:
@@ -149,7 +172,9 @@ class Terminal(Style):
             while line and text[line[-1]].isspace():
                 line.pop()
             runs = groupby(line, key=colours.__getitem__)
-            return "".join(self.paint("".join(text[at] for at in run), colour) for colour, run in runs)
+            return "".join(
+                self.paint("".join(text[at] for at in run), colour) for colour, run in runs
+            )
 
         return f"\n{indent}".join(map(painted, lines))
 
@@ -197,7 +222,9 @@ class Terminal(Style):
         return "\n".join([*self.gap(), self.line(text)])
 
     def detail(self, text: str) -> str:
-        return self._flow([("    " + text, "dim")], "      ") if self.width else super().detail(text)
+        return (
+            self._flow([("    " + text, "dim")], "      ") if self.width else super().detail(text)
+        )
 
     def line(self, text: str) -> str:
         return self._flow([(text, "")], "  ")
@@ -271,7 +298,10 @@ class Progress:
             minutes, seconds = divmod(round((now - self._started) * (total - done) / done), 60)
             size = max(min(_width(sys.stderr) - len(self._label) - 22, 40), 5)
             bar = ("█" * (size * done // total)).ljust(size, "░")
-            _write(sys.stderr, f"\r{self._label} {bar} {100 * done // total:3}% {minutes}:{seconds:02} left ")
+            _write(
+                sys.stderr,
+                f"\r{self._label} {bar} {100 * done // total:3}% {minutes}:{seconds:02} left ",
+            )
 
     def clear(self) -> None:
         if self._shown:

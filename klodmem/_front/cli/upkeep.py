@@ -31,19 +31,38 @@ def index(options: Namespace) -> int:
     _sync_patiently(engine)
     failures = run_stages(engine)
     with open_snapshot(engine.index.database) as snapshot:
-        rows = [transcript.rows for transcript in snapshot.transcripts.all(hidden_too=True) if transcript.rows]
+        rows = [
+            transcript.rows
+            for transcript in snapshot.transcripts.all(include_hidden=True)
+            if transcript.rows
+        ]
         passages, transcripts, notes = sum(rows), len(rows), snapshot.words.note_count()
         skipped = len(snapshot.problems())
         embedders, _ = engine.stages.select(engine.policy.settings)
-        refused = sum(snapshot.vectors.refused(vectors.model_of(stage.fingerprint)) for stage in embedders)
+        refused = sum(
+            snapshot.vectors.refused(vectors.model_of(stage.fingerprint)) for stage in embedders
+        )
         damaged = time.time() - snapshot.state.damaged < time.monotonic() - started
     failures += filter(None, [engine.index.indexer.archive_error])
     notices = ["The index was found damaged, and was rebuilt from the files."] if damaged else []
-    notices += [f"Something in {counted(skipped, 'file')} was skipped; see `klodmem status`."] if skipped else []
+    notices += (
+        [f"Something in {counted(skipped, 'file')} was skipped; see `klodmem status`."]
+        if skipped
+        else []
+    )
     if refused:
-        notices.append(f"An embedder fails on {counted(refused, 'passage')}, which only keywords will find.")
+        notices.append(
+            f"An embedder fails on {counted(refused, 'passage')}, which only keywords will find."
+        )
     if options.json:
-        terminal.json({"transcripts": transcripts, "passages": passages, "notes": notes, "notices": notices + failures})
+        terminal.json(
+            {
+                "transcripts": transcripts,
+                "passages": passages,
+                "notes": notes,
+                "notices": notices + failures,
+            }
+        )
     else:
         contents = f"{counted(transcripts, 'transcript')} ({counted(passages, 'passage')}) and {counted(notes, 'note')}"
         terminal.say(f"Indexed {contents}; up to date in {time.monotonic() - started:.1f} s.")
@@ -117,7 +136,11 @@ def doctor(options: Namespace) -> int:
         terminal.json({"ok": not failed, "findings": [finding._asdict() for finding in findings]})
         return int(failed)
     for finding in findings:
-        terminal.labelled(finding.level, {"ok": "green", "warn": "yellow", "fail": "red"}[finding.level], finding.text)
+        terminal.labelled(
+            finding.level,
+            {"ok": "green", "warn": "yellow", "fail": "red"}[finding.level],
+            finding.text,
+        )
         if finding.fix:
             terminal.labelled("", "", f"fix: {finding.fix}")
     return int(failed)
@@ -143,7 +166,9 @@ def config(options: Namespace) -> int:
             return 0
     shown = _in_force(places)
     if options.json:
-        terminal.json({name: {"value": value, "source": source} for name, (value, source) in shown.items()})
+        terminal.json(
+            {name: {"value": value, "source": source} for name, (value, source) in shown.items()}
+        )
         return 0
     for name, (value, source) in shown.items():
         text = "not set" if name == "archive" and value is None else clean(_as_text(value))
@@ -163,7 +188,11 @@ def _in_force(places: Places) -> dict[str, tuple[object, str]]:
     """Each setting's value, and where it comes from."""
     settings = load_settings(places.settings)
     by_variable = {
-        **{name: place for agent in AGENTS.values() for name, place in agent.locations(places).items()},
+        **{
+            name: place
+            for agent in AGENTS.values()
+            for name, place in agent.locations(places).items()
+        },
         "data_folder": (places.data, "KLODMEM_HOME"),
         "index": (places.database, "KLODMEM_DB_PATH"),
         "log_level": (os.environ.get("KLODMEM_LOG_LEVEL") or "warn", "KLODMEM_LOG_LEVEL"),
@@ -181,13 +210,29 @@ def _in_force(places: Places) -> dict[str, tuple[object, str]]:
         name: (value, variable if os.environ.get(variable) else "default")
         for name, (value, variable) in by_variable.items()
     }
-    shown["settings_file"] = places.settings, "present" if os.path.exists(places.settings) else "absent"
-    shown |= {name: (value, "config.toml" if name in settings.given else "default") for name, value in by_file.items()}
+    shown["settings_file"] = (
+        places.settings,
+        "present" if os.path.exists(places.settings) else "absent",
+    )
+    shown |= {
+        name: (value, "config.toml" if name in settings.given else "default")
+        for name, value in by_file.items()
+    }
     return shown
 
 
 COMMANDS = (
-    Command("index", index, "catch up with all files, and exit", flags=(Flag("rebuild", "start afresh"), JSON)),
+    Command(
+        "index",
+        index,
+        "catch up with all files, and exit",
+        flags=(Flag("rebuild", "start afresh"), JSON),
+    ),
     Command("doctor", doctor, "check the set-up, and give the fix for each finding"),
-    Command("config", config, "show the settings in force", flags=(Flag("init", "write a commented file"), JSON)),
+    Command(
+        "config",
+        config,
+        "show the settings in force",
+        flags=(Flag("init", "write a commented file"), JSON),
+    ),
 )

@@ -8,14 +8,14 @@ from klodmem._answers.results import (
     HistoryHit,
     Hit,
     Made,
-    Message,
     NotePage,
     Overview,
     Page,
     ProjectOverview,
+    ReadOn,
     Results,
     Session,
-    Step,
+    ShownMessage,
 )
 from klodmem._disk.files import printable
 from klodmem._front.render.style import resume_command
@@ -28,7 +28,9 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 def timestamp(milliseconds: int) -> str | None:
     moment = _EPOCH + timedelta(milliseconds=milliseconds)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if milliseconds else None
+    return (
+        moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if milliseconds else None
+    )
 
 
 def session_data(session: Session) -> Json:
@@ -62,13 +64,13 @@ def _note(note: Note, project: Project | None) -> Json:
     }
 
 
-def _step(step: Step | None) -> str | None:
+def _step(step: ReadOn | None) -> str | None:
     if step is None:
         return None
     return f"{step.ref} offset={step.offset}" if step.offset else step.ref
 
 
-def message_data(message: Message) -> Json:
+def message_data(message: ShownMessage) -> Json:
     form = message.form
     return {
         "ref": message.ref,
@@ -86,8 +88,16 @@ def message_data(message: Message) -> Json:
 def hit_data(hit: Hit) -> Json:
     if isinstance(hit, HistoryHit):
         own = {"source": "history", **session_data(hit.session), "timestamp": timestamp(hit.time)}
-        own |= {"role": hit.form.role, "kind": hit.kind, "related": [message_data(m) for m in hit.related]}
-        own |= {"branch": hit.passage.branch or None, "tool": hit.passage.tool or None, "made": hit.made or None}
+        own |= {
+            "role": hit.form.role,
+            "kind": hit.kind,
+            "related": [message_data(m) for m in hit.related],
+        }
+        own |= {
+            "branch": hit.passage.branch or None,
+            "tool": hit.passage.tool or None,
+            "made": hit.made or None,
+        }
         own |= {"rewound": hit.is_rewound, "failed": hit.has_failed, "fixed": hit.was_fixed}
         own |= {"remark": hit.remark or None, "excerpt_only": bool(hit.passage.is_excerpt)}
     else:
@@ -106,7 +116,11 @@ def hit_data(hit: Hit) -> Json:
 
 
 def _made(made: Made) -> Json:
-    return {"ref": made.ref, "subject": made.outcome.subject, "timestamp": timestamp(made.outcome.time)}
+    return {
+        "ref": made.ref,
+        "subject": made.outcome.subject,
+        "timestamp": timestamp(made.outcome.time),
+    }
 
 
 def _pull(outcome: Outcome) -> Json:
@@ -157,7 +171,11 @@ def results_data(results: Results) -> Json:
 def page_data(page: Page | NotePage | Results) -> Json:
     if isinstance(page, Results):
         return results_data(page)
-    steps = {"before": _step(page.before), "after": _step(page.after), "notices": texts(page.notices)}
+    steps = {
+        "before": _step(page.before),
+        "after": _step(page.after),
+        "notices": texts(page.notices),
+    }
     if isinstance(page, NotePage):
         return {
             "source": "memory",

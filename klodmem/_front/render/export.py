@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from klodmem._agents import AGENTS
 from klodmem._answers.pages import whole_messages
-from klodmem._answers.results import Message, Session
+from klodmem._answers.results import Session, ShownMessage
 from klodmem._answers.sessions import View
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.render.style import label, minute, period, provenance
@@ -35,16 +35,22 @@ _REACHES_OUT = re.compile(
 def export(view: View, ref: str, *, full: bool = False) -> str:
     place = resolve(view.snapshot, ref)
     if not isinstance(place, HistoryRef):
-        raise UsageError("That is a note, and Markdown already. `export` takes a session or a range of one.")
+        raise UsageError(
+            "That is a note, and Markdown already. `export` takes a session or a range of one."
+        )
     session, messages = whole_messages(view, place)
-    wanted = (message for message in messages if _is_talk(message) or (full and message.form is not Form.THINKING))
+    wanted = (
+        message
+        for message in messages
+        if _is_talk(message) or (full and message.form is not Form.THINKING)
+    )
     sections = [f"## {_heading(session, message)}\n\n{contained(message)}" for message in wanted]
     if not sections:
         raise NotFoundError(f"{ref} has no prompt or reply. --full adds calls and output.")
     return "\n\n".join([f"# {_plain(session.title)}", _facts(session), *sections])
 
 
-def _is_talk(message: Message) -> bool:
+def _is_talk(message: ShownMessage) -> bool:
     return message.form.kind == "message" or message.form is Form.SCRIPTED
 
 
@@ -55,7 +61,7 @@ def _facts(session: Session) -> str:
     return _plain(" · ".join(filter(None, facts + provenance(session))))
 
 
-def _heading(session: Session, message: Message) -> str:
+def _heading(session: Session, message: ShownMessage) -> str:
     speaker = label(message.form)
     if speaker == "assistant":
         speaker = AGENTS[session.transcript.agent].name
@@ -69,13 +75,15 @@ def _plain(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", one_line(text, 1000))
 
 
-def contained(message: Message) -> str:
+def contained(message: ShownMessage) -> str:
     """As the Markdown that it is, if that is sure to be harmless, and else in a fence."""
     text = visible(message.text)
     pieces = []
     for piece, is_code in _pieces(text):
         if not is_code and message.form is Form.REPLY:
-            piece = _TOP_HEADING.sub("##", piece)  # a reply's own headings rank below the one that it stands under
+            piece = _TOP_HEADING.sub(
+                "##", piece
+            )  # a reply's own headings rank below the one that it stands under
         is_harmless = _is_plain_block(piece) if is_code else _is_plain_prose(piece)
         if not (is_harmless and _is_talk(message)):
             return _fenced(text)

@@ -5,8 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Message, Results
-from klodmem._front.render.style import Style, agent_mark, day, fitting, heading_of, label, provenance, short_path
+from klodmem._answers.results import HistoryHit, Hit, MemoryHit, Results, ShownMessage
+from klodmem._front.render.style import (
+    Style,
+    agent_mark,
+    day,
+    fitting,
+    heading_of,
+    label,
+    provenance,
+    short_path,
+)
 from klodmem._model import COMMANDS, Form, Note
 from klodmem._search.projects import Project
 from klodmem._search.snippets import LINE, Quote, Snippet
@@ -19,7 +28,9 @@ class _Layout(NamedTuple):
 
 
 _USUAL = _Layout((900, 500, 400, 400, 300, 300), 1_700, 3_400)
-_BRIEF = _Layout((500, 400, 300), 0, 1_800)  # a match that is judged weak is sometimes the answer all the same
+_BRIEF = _Layout(
+    (500, 400, 300), 0, 1_800
+)  # a match that is judged weak is sometimes the answer all the same
 _MOST = 8  # hits, where no number of them was asked for
 _LONGEST_COMMAND = 8_000
 _WHOLE_LINE = 240  # a text that nearly fits one line is not cut
@@ -37,7 +48,7 @@ class _Entry(NamedTuple):
 
     hit: Hit
     text: Snippet
-    related: list[tuple[Message, Snippet]]
+    related: list[tuple[ShownMessage, Snippet]]
 
     @property
     def size(self) -> int:
@@ -87,7 +98,9 @@ def _is_sought(hit: Hit) -> bool:
 def _worth_showing(hits: Sequence[Hit]) -> list[Hit]:
     """A reply takes the place of the thought that it repeats, and weak hits do not pad the list."""
     hits = [*hits[:_FEW], *takewhile(lambda hit: not _is_weak(hit, hits), hits[_FEW:])]
-    replies = {hit.ref: hit for hit in hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY}
+    replies = {
+        hit.ref: hit for hit in hits if isinstance(hit, HistoryHit) and hit.form is Form.REPLY
+    }
     kept = (replies.get(_stand_in(hit), hit) for hit in hits)
     return list({id(hit): hit for hit in kept}.values())
 
@@ -98,7 +111,9 @@ def _tapered(hits: Sequence[Hit], layout: _Layout) -> Iterator[_Entry]:
     sources: set[int | str] = set()
     for hit in hits:
         width = widths[0] if widths and not _is_weak(hit, hits) else 0
-        entry = _entry(hit, width, layout.whole if width and len(widths) == len(layout.widths) else 0)
+        entry = _entry(
+            hit, width, layout.whole if width and len(widths) == len(layout.widths) else 0
+        )
         room -= 0 if _source(hit) in sources else _HEADING
         if sources and width and entry.size > room - _LAST_LINE:
             entry, widths = _entry(hit, min(width, (room - _LAST_LINE) * 2 // 3), 0), []
@@ -126,7 +141,9 @@ def _entry(hit: Hit, width: int, whole: int) -> _Entry:
         left = max(left, width // 2)
     related = []
     if whole and hit.form is Form.REPLY and text.text.endswith("…") and not hit.quote.is_cut_after:
-        related.append((Message(hit.ref, hit.form, hit.time, "", "ends"), hit.quote.ending(_ENDING)))
+        related.append(
+            (ShownMessage(hit.ref, hit.form, hit.time, "", "ends"), hit.quote.ending(_ENDING))
+        )
     for other in hit.related:
         own = max(left, _LATER) if other.relation == "later" else left
         spare = whole * 2 // 3 - len(text.text) if other.relation == "reply" else 0
@@ -172,7 +189,9 @@ def _blocks(entries: list[_Entry], style: Style) -> Iterator[str]:
             if message.ref not in shown or message.relation not in ("reply", "later", "after that"):
                 lines.append(style.related(message.relation, message.ref, text))
             elif message.relation != "reply":
-                lines.append(style.related(message.relation, message.ref, Snippet("(see that hit)")))
+                lines.append(
+                    style.related(message.relation, message.ref, Snippet("(see that hit)"))
+                )
         yield "\n".join(lines)
 
 
@@ -189,13 +208,21 @@ def _heading(hit: Hit, style: Style, *, is_first: bool) -> str:
     if not is_first:
         return heading_of(project, "as above")
     title = style.cut(session.title, 50)
-    return heading_of(project, day(hit.time), title, branch and f"branch {style.cut(branch, 24)}", *provenance(session))
+    return heading_of(
+        project,
+        day(hit.time),
+        title,
+        branch and f"branch {style.cut(branch, 24)}",
+        *provenance(session),
+    )
 
 
 def note_heading(note: Note, project: Project | None, style: Style) -> str:
     where = style.cut(project.name, 40) if project else ""
     origin = note.origin and f"from {short_path(note.origin, 80)}"
-    return heading_of(style.cut(note.name, 60), where, note.type, day(note.time), agent_mark(note.agent), origin)
+    return heading_of(
+        style.cut(note.name, 60), where, note.type, day(note.time), agent_mark(note.agent), origin
+    )
 
 
 def _remark(hit: Hit, first: Hit, style: Style, *, is_weak: bool) -> str:

@@ -26,7 +26,9 @@ def render_results(results: Results, style: Style) -> str:
     if any(isinstance(hit, HistoryHit) and hit.alike for hit in results.hits[:covered]):
         hints.append(f"Unfold alike hits: {style.argument('group', 'none')}")
     gap = style.gap() if hints else []
-    return "\n".join([_summary(results, len(blocks), style), *notices, *blocks, *gap, *hints, *projects])
+    return "\n".join(
+        [_summary(results, len(blocks), style), *notices, *blocks, *gap, *hints, *projects]
+    )
 
 
 def _summary(results: Results, shown: int, style: Style) -> str:
@@ -37,7 +39,11 @@ def _summary(results: Results, shown: int, style: Style) -> str:
         noun = "session"
     else:
         noun = "hit" if results.query or isinstance(results.hits[0], HistoryHit) else "note"
-    amount = f"{shown} of {counted(results.total, noun)}" if results.total > shown else counted(shown, noun)
+    amount = (
+        f"{shown} of {counted(results.total, noun)}"
+        if results.total > shown
+        else counted(shown, noun)
+    )
     strength = f" ({results.strength})" if results.strength else ""
     return f"{amount}{topic}{strength}. {style.invitation()}"
 
@@ -50,7 +56,11 @@ def _projects_line(projects: tuple[ProjectOverview, ...]) -> str:
         totals[overview.project.name] = sessions + overview.sessions, notes + overview.notes
     entries = []
     for name, (sessions, notes) in list(totals.items())[:_MOST_PROJECTS]:
-        amounts = [counted(number, noun) for number, noun in ((sessions, "session"), (notes, "note")) if number]
+        amounts = [
+            counted(number, noun)
+            for number, noun in ((sessions, "session"), (notes, "note"))
+            if number
+        ]
         entries.append(one_line(name, 80) + (f" ({', '.join(amounts)})" if amounts else ""))
     more = f", and {len(totals) - len(entries)} older ones" if len(totals) > len(entries) else ""
     return f"Projects: {', '.join(entries)}{more}"

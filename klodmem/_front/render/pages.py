@@ -2,11 +2,20 @@
 
 from collections.abc import Iterator
 
-from klodmem._answers.results import Message, NotePage, Page, Results, Step
+from klodmem._answers.results import NotePage, Page, ReadOn, Results, ShownMessage
 from klodmem._front.render.hits import note_heading
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.sessions import overview_lines
-from klodmem._front.render.style import Style, day, heading_of, label, minute, period, provenance, resume_command
+from klodmem._front.render.style import (
+    Style,
+    day,
+    heading_of,
+    label,
+    minute,
+    period,
+    provenance,
+    resume_command,
+)
 from klodmem._model import Form, texts
 from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
@@ -24,8 +33,13 @@ def render_page(page: Page | NotePage | Results, style: Style) -> str:
         heading, *lines = _note(page, style)
     else:
         heading, *lines = *_session(page, style), *_messages(page, style)
-        outline = None if page.overview else Step(page.session.handle)
-        steps = {"Outline": outline, "Rest of this text": page.rest, **steps, "Continued in": page.continued}
+        outline = None if page.overview else ReadOn(page.session.handle)
+        steps = {
+            "Outline": outline,
+            "Rest of this text": page.rest,
+            **steps,
+            "Continued in": page.continued,
+        }
     notices = [style.notice(notice) for notice in texts(page.notices)]
     hints = [f"{name}: {style.read(*step)}" for name, step in steps.items() if step]
     return "\n".join([heading, *notices, *lines, *(style.gap() if hints else ()), *hints])
@@ -77,7 +91,7 @@ def _messages(page: Page, style: Style) -> Iterator[str]:
                 yield style.detail(f"The rest: {style.read(*message.rest)}")
 
 
-def _remark(message: Message, focus: str) -> str:
+def _remark(message: ShownMessage, focus: str) -> str:
     remarks = {
         "[rewound]": message.is_rewound,
         "[only an excerpt is left]": message.is_excerpt,

@@ -43,23 +43,33 @@ def tell(view: View, found: Recall) -> Told:
     if found.cure:
         return _tell_cure(view, found.cure, note if len(note) <= LIMIT // 2 - 60 else "")
     assert found.note
-    return Told(_OPENING + note, f"klodmem: a note has this failure: {_quoted(found.note.name, 60)}")
+    return Told(
+        _OPENING + note, f"klodmem: a note has this failure: {_quoted(found.note.name, 60)}"
+    )
 
 
 def _tell_cure(view: View, cure: Cure, note: str) -> Told:
     failure = cure.failure
-    project = view.projects.of(view.snapshot.transcripts[failure.owner].launch).name
+    project = view.projects.of(view.snapshot.transcripts[failure.owner].workspace).name
     ref = _as_ref(view.ref(failure.id, failure.line)[-60:])
     where = f"on {day(failure.time)} in {_quoted(project, 30)}"
-    head, tail = f"{_OPENING} It was fixed {where} by", f". Read on: search_history ref={ref}.{note}"
+    head, tail = (
+        f"{_OPENING} It was fixed {where} by",
+        f". Read on: search_history ref={ref}.{note}",
+    )
     first, *others = cure.steps
-    parts = [(" the user, who said " if first.form in PROMPTS else " ", first), *((" and ", step) for step in others)]
+    parts = [
+        (" the user, who said " if first.form in PROMPTS else " ", first),
+        *((" and ", step) for step in others),
+    ]
     if cure.said:
         parts.append((". The agent said ", cure.said))
     room, body = LIMIT - len(head) - len(tail), ""
     for left, (lead, row) in zip(range(len(parts), 0, -1), parts, strict=True):
         body += lead + _quoted(_quotable(view, row), (room - len(body)) // left - len(lead) - 2)
-    return Told(head + body + tail, f"klodmem: this failure was fixed before, {where}: klodmem show {ref}")
+    return Told(
+        head + body + tail, f"klodmem: this failure was fixed before, {where}: klodmem show {ref}"
+    )
 
 
 def _quotable(view: View, row: Passage) -> str:

@@ -26,7 +26,9 @@ _STATES = {
 
 
 class _Layout(NamedTuple):
-    is_tight: bool = False  # only titles and what was made, under a heading for each day and project
+    is_tight: bool = (
+        False  # only titles and what was made, under a heading for each day and project
+    )
     has_hashes: bool = True
     subject: int = 200  # characters
     commits: int = 100  # of each session
@@ -37,7 +39,10 @@ _LAYOUTS = (
     *(_Layout(commits=most) for most in (100, 20)),
     _Layout(is_tight=True),
     *(_Layout(is_tight=True, has_hashes=False, subject=width) for width in (200, 70, 60)),
-    *(_Layout(is_tight=True, has_hashes=False, subject=50, commits=most) for most in (100, 12, 6, 3, 1, 0)),
+    *(
+        _Layout(is_tight=True, has_hashes=False, subject=50, commits=most)
+        for most in (100, 12, 6, 3, 1, 0)
+    ),
 )
 _BESIDE_A_MATCH = _Layout(subject=72, commits=4)
 
@@ -46,12 +51,19 @@ def session_blocks(overviews: Sequence[Overview], style: Style) -> list[str]:
     """With as much detail as lets them all fit."""
     foreign = foreign_repositories(overviews)
     if any(overview.best for overview in overviews):
-        return ["\n".join(_matched(overview, rank, foreign, style)) for rank, overview in enumerate(overviews)]
+        return [
+            "\n".join(_matched(overview, rank, foreign, style))
+            for rank, overview in enumerate(overviews)
+        ]
     for layout in _LAYOUTS:
         blocks = []
         for before, overview in zip([None, *overviews], overviews, strict=False):
             made = list(_made_lines(overview, layout, foreign, style))
-            lines = _tight(overview, before, made, style) if layout.is_tight else _full(overview, before, made, style)
+            lines = (
+                _tight(overview, before, made, style)
+                if layout.is_tight
+                else _full(overview, before, made, style)
+            )
             blocks.append("\n".join(lines))
         if sum(map(len, blocks)) <= style.listing_budget:
             break
@@ -61,7 +73,11 @@ def session_blocks(overviews: Sequence[Overview], style: Style) -> list[str]:
 def _full(overview: Overview, before: Overview | None, made: list[str], style: Style) -> list[str]:
     standing, files = overview.standing, _files_line(overview, 3)
     if before is None and standing:
-        details = [*_hand_over(overview, standing), *made, *(files if overview.changed != standing.uncommitted else [])]
+        details = [
+            *_hand_over(overview, standing),
+            *made,
+            *(files if overview.changed != standing.uncommitted else []),
+        ]
     else:
         details = [*_end_line(overview, style), *made, *files]
     return _under_heading(overview, _size(overview), details, style)
@@ -70,7 +86,9 @@ def _full(overview: Overview, before: Overview | None, made: list[str], style: S
 def _matched(overview: Overview, rank: int, foreign: set[str], style: Style) -> list[str]:
     best = overview.best
     assert best
-    details = [f"match {best.ref} {label(best.form)} {style.cut(best.made or best.quote.line(260).text, 260)}"]
+    details = [
+        f"match {best.ref} {label(best.form)} {style.cut(best.made or best.quote.line(260).text, 260)}"
+    ]
     if rank < _DETAILED:
         details += _made_lines(overview, _BESIDE_A_MATCH, foreign, style)
         details += _files_line(overview, 6) + _end_line(overview, style)
@@ -84,11 +102,19 @@ def _under_heading(overview: Overview, size: str, details: list[str], style: Sty
     branch = session.transcript.branch and f"branch {style.cut(session.transcript.branch, 30)}"
     names = style.cut(session.title, 70), style.cut(session.project.name, 40)
     heading = heading_of(*names, period(*overview.active), branch, size, *provenance(session))
-    return [*style.gap(), style.hit(session.handle, "", Snippet(heading)), *map(style.detail, details)]
+    return [
+        *style.gap(),
+        style.hit(session.handle, "", Snippet(heading)),
+        *map(style.detail, details),
+    ]
 
 
 def _files_line(overview: Overview, most: int) -> list[str]:
-    return [f"changed {_some(list(map(base_name, overview.changed)), most)}"] if overview.changed else []
+    return (
+        [f"changed {_some(list(map(base_name, overview.changed)), most)}"]
+        if overview.changed
+        else []
+    )
 
 
 def _tight(overview: Overview, before: Overview | None, made: list[str], style: Style) -> list[str]:
@@ -96,8 +122,12 @@ def _tight(overview: Overview, before: Overview | None, made: list[str], style: 
         return heading_of(day(of.active.last), style.cut(of.session.project.name, 40))
 
     session, state = overview.session, overview.standing and overview.standing.state
-    title = heading_of(style.cut(session.title, 56), "open" if state in UNFINISHED else "", *provenance(session))
-    headings = [] if before and group(before) == group(overview) else [style.heading(group(overview))]
+    title = heading_of(
+        style.cut(session.title, 56), "open" if state in UNFINISHED else "", *provenance(session)
+    )
+    headings = (
+        [] if before and group(before) == group(overview) else [style.heading(group(overview))]
+    )
     return [*headings, style.hit(session.handle, "", Snippet(title)), *map(style.detail, made)]
 
 
@@ -108,18 +138,29 @@ def _end_line(overview: Overview, style: Style) -> list[str]:
     return [f"ended {ending.ref} {style.cut(ending.text, 140)}"] if ending else []
 
 
-def _made_lines(overview: Overview, layout: _Layout, foreign: set[str], style: Style) -> Iterator[str]:
+def _made_lines(
+    overview: Overview, layout: _Layout, foreign: set[str], style: Style
+) -> Iterator[str]:
     def named(name: str, outcome: Outcome) -> str:
         return f"{name} {style.cut(outcome.subject, layout.subject)}".strip() or NO_SUBJECT
 
     for verb, is_only_linked in (("opened", False), ("linked", True)):
-        if pulls := [made.outcome for made in overview.pulls if made.outcome.is_only_linked == is_only_linked]:
-            yield from _listed(f"{verb} PR", [named(pull_name(pull, foreign), pull) for pull in pulls], style)
+        if pulls := [
+            made.outcome for made in overview.pulls if made.outcome.is_only_linked == is_only_linked
+        ]:
+            yield from _listed(
+                f"{verb} PR", [named(pull_name(pull, foreign), pull) for pull in pulls], style
+            )
     commits = [made.outcome for made in overview.commits]
     left_out = max(len(commits) - layout.commits, 0)
-    shown = [named(commit.id[:SHORT_HASH] if layout.has_hashes else "", commit) for commit in commits[left_out:]]
+    shown = [
+        named(commit.id[:SHORT_HASH] if layout.has_hashes else "", commit)
+        for commit in commits[left_out:]
+    ]
     if shown:
-        yield from _listed("commits", [*shown, f"and {left_out} earlier"] if left_out else shown, style)
+        yield from _listed(
+            "commits", [*shown, f"and {left_out} earlier"] if left_out else shown, style
+        )
     elif commits:
         yield counted(len(commits), "commit")
 
@@ -135,8 +176,16 @@ def foreign_repositories(overviews: Sequence[Overview]) -> set[str]:
     """Where a project has pull requests in several repositories, those that do not bear its name."""
     by_project: dict[str, set[str]] = {}
     for overview in overviews:
-        by_project.setdefault(overview.session.project.name, set()).update(m.outcome.repository for m in overview.pulls)
-    return {each for name, all in by_project.items() if len(all) > 1 for each in all if base_name(each) != name}
+        by_project.setdefault(overview.session.project.name, set()).update(
+            m.outcome.repository for m in overview.pulls
+        )
+    return {
+        each
+        for name, all in by_project.items()
+        if len(all) > 1
+        for each in all
+        if base_name(each) != name
+    }
 
 
 def pull_name(pull: Outcome, foreign: set[str]) -> str:
@@ -155,7 +204,10 @@ def _some(names: Sequence[str], most: int) -> str:
 
 def _relative(paths: Sequence[str], overview: Overview) -> list[str]:
     folder = overview.session.transcript.cwd
-    return [path.removeprefix(folder + "/").removeprefix(folder + "\\") if folder else path for path in paths]
+    return [
+        path.removeprefix(folder + "/").removeprefix(folder + "\\") if folder else path
+        for path in paths
+    ]
 
 
 def _hand_over(overview: Overview, standing: Standing) -> Iterator[str]:
@@ -174,7 +226,9 @@ def _hand_over(overview: Overview, standing: Standing) -> Iterator[str]:
     if names := _relative(standing.uncommitted, overview):
         files = _some(names, 5 if sum(map(len, names[:5])) < 220 else 2)
         yield (
-            f"Changed since its last commit: {files}" if overview.commits else f"Changed, with no commit seen: {files}"
+            f"Changed since its last commit: {files}"
+            if overview.commits
+            else f"Changed, with no commit seen: {files}"
         )
     elif overview.commits:
         yield "No edits to the project seen since its last commit."
@@ -195,7 +249,11 @@ def overview_lines(overview: Overview, subagents: Sequence[str], style: Style) -
     foreign = foreign_repositories([overview])
     for title, made in (("Pull requests", overview.pulls), ("Commits", overview.commits)):
         if made:
-            lines.append(f"{title}:" if len(made) <= _OUTLINED else f"{title}, the last {_OUTLINED} of {len(made)}:")
+            lines.append(
+                f"{title}:"
+                if len(made) <= _OUTLINED
+                else f"{title}, the last {_OUTLINED} of {len(made)}:"
+            )
             lines += [style.detail(_outlined(each, foreign)) for each in made[-_OUTLINED:]]
     return lines
 

@@ -6,7 +6,13 @@ from collections.abc import Iterator
 
 from klodmem._answers.outcomes import Outcome, distinct
 from klodmem._answers.results import Overview, Results
-from klodmem._front.render.sessions import NO_SUBJECT, SHORT_HASH, UNFINISHED, foreign_repositories, pull_name
+from klodmem._front.render.sessions import (
+    NO_SUBJECT,
+    SHORT_HASH,
+    UNFINISHED,
+    foreign_repositories,
+    pull_name,
+)
 from klodmem._front.render.style import day
 from klodmem._text.clean import one_line
 
@@ -29,7 +35,11 @@ def _markdown(results: Results, *, is_brief: bool) -> str:
     foreign = foreign_repositories(overviews)
     days: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for overview, when, outcomes in _days_of(overviews):
-        is_open = overview.standing and overview.standing.state in UNFINISHED and when == day(overview.active.last)
+        is_open = (
+            overview.standing
+            and overview.standing.state in UNFINISHED
+            and when == day(overview.active.last)
+        )
         title = f"- {_text(overview.session.title, 50 if is_brief else 200)}{' (open)' if is_open else ''}"
         items = [_item(outcome, foreign, is_brief=is_brief) for outcome in outcomes]
         lines = days[when][overview.session.project.name]
@@ -49,9 +59,15 @@ def _markdown(results: Results, *, is_brief: bool) -> str:
 
 def _days_of(overviews: list[Overview]) -> Iterator[tuple[Overview, str, list[Outcome]]]:
     """A session stands under its last day, and under each on which it made a commit or a pull request."""
-    once = set(distinct(made.outcome for overview in overviews for made in overview.pulls + overview.commits))
+    once = set(
+        distinct(
+            made.outcome for overview in overviews for made in overview.pulls + overview.commits
+        )
+    )
     for overview in overviews:
-        outcomes = [made.outcome for made in overview.pulls + overview.commits if made.outcome in once]
+        outcomes = [
+            made.outcome for made in overview.pulls + overview.commits if made.outcome in once
+        ]
         for when in {day(overview.active.last), *(day(outcome.time) for outcome in outcomes)}:
             yield overview, when, [outcome for outcome in outcomes if day(outcome.time) == when]
 
@@ -60,10 +76,16 @@ def _item(outcome: Outcome, foreign: set[str], *, is_brief: bool) -> str:
     subject = _text(outcome.subject)
     if outcome.url:
         name = pull_name(outcome, foreign)
-        return f"PR {name} {subject}" if is_brief and subject else f"PR [{name}]({outcome.url}) {subject}".rstrip()
+        return (
+            f"PR {name} {subject}"
+            if is_brief and subject
+            else f"PR [{name}]({outcome.url}) {subject}".rstrip()
+        )
     hash = "" if is_brief else outcome.id[:SHORT_HASH]
     return f"{hash} {subject or NO_SUBJECT}".lstrip()
 
 
 def _text(indexed: str, width: int = 300) -> str:
-    return _MARKUP.sub(lambda found: found["code"] or f"{found[0][:-1]}\\{found[0][-1]}", one_line(indexed, width))
+    return _MARKUP.sub(
+        lambda found: found["code"] or f"{found[0][:-1]}\\{found[0][-1]}", one_line(indexed, width)
+    )

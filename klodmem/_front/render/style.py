@@ -14,7 +14,9 @@ from klodmem._search.refs import shown_ref
 from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
 
-_PLAIN_WORD = re.compile(r"-{0,2}[a-z]+")  # a program or an option, which PowerShell would not take in quotes
+_PLAIN_WORD = re.compile(
+    r"-{0,2}[a-z]+"
+)  # a program or an option, which PowerShell would not take in quotes
 _SOURCES = {Source.ARCHIVE: "archived", Source.PROMPT_LOG: "prompts only"}
 
 
@@ -94,7 +96,11 @@ def day(milliseconds: int) -> str:
 
 def minute(milliseconds: int) -> str:
     try:
-        return f"{datetime.fromtimestamp(milliseconds / 1000):%Y-%m-%d %H:%M}" if milliseconds else "undated"
+        return (
+            f"{datetime.fromtimestamp(milliseconds / 1000):%Y-%m-%d %H:%M}"
+            if milliseconds
+            else "undated"
+        )
     except (OSError, OverflowError, ValueError):
         return "undated"
 
@@ -126,7 +132,10 @@ def provenance(session: Session) -> list[str]:
     """What sets a session apart from an ordinary one of the user's."""
     transcript = session.transcript
     marks = [agent_mark(transcript.agent), session.parent and f"subagent of {session.parent}"]
-    marks += [_SOURCES.get(transcript.source, ""), transcript.origin and f"from {short_path(transcript.origin, 80)}"]
+    marks += [
+        _SOURCES.get(transcript.source, ""),
+        transcript.origin and f"from {short_path(transcript.origin, 80)}",
+    ]
     marks += ["run by a program"] if transcript.is_scripted else []
     return list(filter(None, marks))
 
@@ -139,26 +148,40 @@ def quote(text: str) -> str:
 def _quote_for_powershell(text: str) -> str:
     if text.isprintable():
         return "'" + "".join(c * 2 if c in "'‘’‚‛" else c for c in text) + "'"
-    return '"' + "".join(c if c.isalnum() else f"$([char]::ConvertFromUtf32({ord(c)}))" for c in text) + '"'
+    return (
+        '"'
+        + "".join(c if c.isalnum() else f"$([char]::ConvertFromUtf32({ord(c)}))" for c in text)
+        + '"'
+    )
 
 
 def _quote_for_posix(text: str) -> str:
     if text.isprintable():
         return shlex.quote(text)
-    octal = "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\{b:03o}" for b in os.fsencode(text))
+    octal = "".join(
+        chr(b) if chr(b).isalnum() and b < 128 else f"\\{b:03o}" for b in os.fsencode(text)
+    )
     return f"\"$(printf '{octal}')\""
 
 
 def resume_command(resume: Resume) -> str:
-    command = " ".join(word if _PLAIN_WORD.fullmatch(word) else quote(word) for word in resume.command)
-    return _for_powershell(resume, command) if sys.platform == "win32" else _for_posix(resume, command)
+    command = " ".join(
+        word if _PLAIN_WORD.fullmatch(word) else quote(word) for word in resume.command
+    )
+    return (
+        _for_powershell(resume, command) if sys.platform == "win32" else _for_posix(resume, command)
+    )
 
 
 def _for_powershell(resume: Resume, command: str) -> str:
     """Windows PowerShell 5.1 has no `&&`."""
     for name, value in resume.environment.items():
         command = f"$env:{name} = {quote(value)}; {command}"
-    return f"Set-Location -LiteralPath {quote(resume.folder)}; if ($?) {{ {command} }}" if resume.folder else command
+    return (
+        f"Set-Location -LiteralPath {quote(resume.folder)}; if ($?) {{ {command} }}"
+        if resume.folder
+        else command
+    )
 
 
 def _for_posix(resume: Resume, command: str) -> str:

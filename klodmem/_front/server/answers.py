@@ -26,12 +26,24 @@ class Answers:
         self._engine.index.serve_with(keeper)
         keeper.start()
 
-    def reply(self, corpus: Corpus, arguments: Mapping[str, object], client: str, meta: Mapping[str, object]) -> str:
+    def reply(
+        self,
+        corpus: Corpus,
+        arguments: Mapping[str, object],
+        client: str,
+        meta: Mapping[str, object],
+    ) -> str:
         request = parse_request(arguments, corpus)
         caller = find_caller(self._engine.places, client, meta)
         if request.ref:
-            page = self._engine.read(request, caller, prefer_notes=corpus == "memory", is_frugal=True)
+            page = self._engine.read(
+                request, caller, prefer_notes=corpus == "memory", is_frugal=True
+            )
             text = render_page(page, Style())
         else:
             text = render_results(self._engine.search([corpus], request, caller), Style())
-        return text if len(text) <= _REPLY_LIMIT else text[: _REPLY_LIMIT - 30] + "\nNote: cut at the size limit."
+        return (
+            text
+            if len(text) <= _REPLY_LIMIT
+            else text[: _REPLY_LIMIT - 30] + "\nNote: cut at the size limit."
+        )

@@ -26,7 +26,9 @@ class Relay:
     async def _pass_in(self, stdin: Any, to_server: MemoryObjectSendStream[Any]) -> None:
         async with to_server:
             async for item in stdin:
-                message: Any = getattr(item, "message", None)  # a malformed line comes as an exception
+                message: Any = getattr(
+                    item, "message", None
+                )  # a malformed line comes as an exception
                 if getattr(message, "method", "") == "notifications/cancelled":
                     self._unanswered.discard(str((message.params or {}).get("requestId")))
                 elif hasattr(message, "method") and hasattr(message, "id"):

@@ -52,19 +52,27 @@ class _Service:
                     description=tool.description,
                     input_schema=tool.schema,
                     annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
-                    _meta={"anthropic/alwaysLoad": True},  # else the client hides it until the model looks for it
+                    _meta={
+                        "anthropic/alwaysLoad": True
+                    },  # else the client hides it until the model looks for it
                 )
                 for name, tool in TOOLS.items()
             ]
         )
 
-    async def call_tool(self, context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        self, context: Any, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         if params.name not in TOOLS:
             named = _harmless(params.name[:60])
-            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {named}. The tools are {' and '.join(TOOLS)}.")
+            raise MCPError(
+                types.INVALID_PARAMS, f"Unknown tool: {named}. The tools are {' and '.join(TOOLS)}."
+            )
         greeting = context.session.client_params
         client = greeting.client_info.name if greeting else ""
-        text, failed = await anyio.to_thread.run_sync(self._call, params, client, abandon_on_cancel=True)
+        text, failed = await anyio.to_thread.run_sync(
+            self._call, params, client, abandon_on_cancel=True
+        )
         content = types.TextContent(type="text", text=_harmless(text))
         return types.CallToolResult(content=[content], is_error=failed)
 

@@ -23,7 +23,9 @@ class Tool(NamedTuple):
     @property
     def schema(self) -> dict[str, Any]:
         properties = {
-            name: {**argument.schema, "description": argument.help} if argument.help else argument.schema
+            name: {**argument.schema, "description": argument.help}
+            if argument.help
+            else argument.schema
             for name, argument in arguments_of(self.corpus).items()
         }
         return {"type": "object", "properties": properties}

@@ -22,14 +22,16 @@ from klodmem._keep.notes import purge_saved_notes
 from klodmem._keep.policy import Policy
 from klodmem._keep.rule_files import stored_files
 from klodmem._keep.segments import NewerError
-from klodmem._model import ALWAYS, Found, Source, Transcript
+from klodmem._model import ALWAYS, Source, SourceFile, Transcript
 
-_LIVE = "FROM transcripts t CROSS JOIN files f ON f.id = file WHERE t.source = 'transcript' AND rows"
+_LIVE = (
+    "FROM transcripts t CROSS JOIN files f ON f.id = file WHERE t.source = 'transcript' AND rows"
+)
 _DAY = 86_400_000
 _NEVER = ALWAYS.last
 
 
-def signature(found: Found) -> str:
+def signature(found: SourceFile) -> str:
     return f"{found.inode} {found.size} {found.mtime}"
 
 
@@ -49,19 +51,25 @@ class Archiver:
         self._retention = cache(policy.retention)
         self._compared: set[int] = set()
         self.error = ""
-        self.has_surplus = False  # whether the archive was found to hold more than a live transcript
+        self.has_surplus = (
+            False  # whether the archive was found to hold more than a live transcript
+        )
         self.secrets: set[str] = set()  # that an older redaction had left in it
 
     def changed(self) -> list[int]:
         """The transcripts with news for the archive, the newest first. One that is half read waits."""
         if self._policy.settings.archive is False:
             return []
-        waiting = "SELECT id FROM transcripts INDEXED BY transcripts_to_archive WHERE unarchived NOT NULL"
+        waiting = (
+            "SELECT id FROM transcripts INDEXED BY transcripts_to_archive WHERE unarchived NOT NULL"
+        )
         sql = f"SELECT t.id, t.agent, t.origin, cwd {_LIVE} AND t.id IN ({waiting}) AND complete ORDER BY mtime DESC"
         return [owner for owner, *place in self._db.execute(sql) if self._archives(*place)]
 
     def named(self, names: Collection[str]) -> list[int]:
-        return [owner for owner, name in self._db.execute(f"SELECT t.id, name {_LIVE}") if name in names]
+        return [
+            owner for owner, name in self._db.execute(f"SELECT t.id, name {_LIVE}") if name in names
+        ]
 
     def survey(self, listing: Listing) -> tuple[list[int], set[str]]:
         """Lists the folders that may hold more than any live copy.
@@ -81,18 +89,22 @@ class Archiver:
                     awaited.add(found.path)
             elif covers:
                 covered.add(folder)
-        listing.files.update((found.path, found) for folder, found in folders.items() if folder not in covered)
+        listing.files.update(
+            (found.path, found) for folder, found in folders.items() if folder not in covered
+        )
         self._date_hidden_folders(listing)
         return ([], set()) if self.error else (list(dict.fromkeys(stale)), awaited)
 
     def _date_hidden_folders(self, listing: Listing) -> None:
         """The index has no rows in which to look for a new secret, so these change whenever the known secrets do."""
         if learnt := stamp(self._policy.places.secrets):
-            for (path,) in self._db.execute("SELECT path FROM files WHERE source = 'archive' AND withheld"):
+            for (path,) in self._db.execute(
+                "SELECT path FROM files WHERE source = 'archive' AND withheld"
+            ):
                 if found := listing.files.get(os.fsdecode(path)):
                     listing.files[found.path] = found._replace(mtime=found.mtime + learnt.size)
 
-    def _folders(self, listing: Listing) -> Iterator[tuple[str, Found]]:
+    def _folders(self, listing: Listing) -> Iterator[tuple[str, SourceFile]]:
         for folder in list_folders(self._root, listing):
             try:
                 if (found := look_at(folder)).size:
@@ -111,7 +123,7 @@ class Archiver:
         except StorageError as error:
             self.error = str(error)
 
-    def obey(self, files: Iterable[Found]) -> bool:
+    def obey(self, files: Iterable[SourceFile]) -> bool:
         """Bring saved notes, and the folders among these files, up to the rules. Says whether a folder changed."""
         if os.path.isdir(self._policy.places.saved):
             with self._writing():
@@ -134,7 +146,8 @@ class Archiver:
         snapshot = Snapshot(self._db)
         transcript = snapshot.transcripts[owner]
         copy = archive.Copy(
-            transcript._replace(path=printable(transcript.path)), partial(snapshot.as_stored, transcript)
+            transcript._replace(path=printable(transcript.path)),
+            partial(snapshot.as_stored, transcript),
         )
         folder = folder_of(self._root, transcript.name, transcript.origin)
         is_on = self._archives(transcript.agent, transcript.origin, transcript.cwd)
@@ -149,13 +162,22 @@ class Archiver:
         return False
 
     def _export(
-        self, copy: archive.Copy, folder: str, from_line: int | None, archived: str, covered: bool, *, may_write: bool
+        self,
+        copy: archive.Copy,
+        folder: str,
+        from_line: int | None,
+        archived: str,
+        covered: bool,
+        *,
+        may_write: bool,
     ) -> bool:
         """Says whether the copy holds all that the folder does."""
         policy, before = self._policy, _folder_signature(folder)
         try:
             if not before:
-                return not may_write or archive.append(policy, copy, 0) or archive.merge(policy, copy)
+                return (
+                    not may_write or archive.append(policy, copy, 0) or archive.merge(policy, copy)
+                )
             if before != archived:
                 self.secrets |= archive.obey(policy, folder)
             elif may_write and covered and from_line and archive.append(policy, copy, from_line):
@@ -171,9 +193,15 @@ class Archiver:
 
     def secure(self, file: int) -> bool:
         """The index may by now hold the only copy of a transcript. Says whether it is free to let go of it."""
-        sql = f"SELECT t.id, name, t.agent, t.origin, cwd, unarchived, archived {_LIVE} AND file = ?"
-        for owner, name, agent, origin, cwd, unarchived, archived in self._db.execute(sql, (file,)).fetchall():
-            is_behind = unarchived or archived != _folder_signature(folder_of(self._root, name, origin))
+        sql = (
+            f"SELECT t.id, name, t.agent, t.origin, cwd, unarchived, archived {_LIVE} AND file = ?"
+        )
+        for owner, name, agent, origin, cwd, unarchived, archived in self._db.execute(
+            sql, (file,)
+        ).fetchall():
+            is_behind = unarchived or archived != _folder_signature(
+                folder_of(self._root, name, origin)
+            )
             if is_behind and self._archives(agent, origin, cwd):
                 return self.export(owner)
         return True
@@ -183,9 +211,16 @@ class Archiver:
         if self._policy.settings.archive is not None or not files:
             return set()
         reader, sql = TranscriptReader(self._db), f"SELECT t.id, expires {_LIVE} AND file = ?"
-        gone = {file: (reader[id], expires) for file in files for id, expires in self._db.execute(sql, (file,))}
-        projects = {"", *(launch.folder for launch in reader.launches())}
-        early = {(t.name, t.origin): self._went_early(t, expires, projects) for t, expires in gone.values()}
+        gone = {
+            file: (reader[id], expires)
+            for file in files
+            for id, expires in self._db.execute(sql, (file,))
+        }
+        projects = {"", *(workspace.folder for workspace in reader.workspaces())}
+        early = {
+            (t.name, t.origin): self._went_early(t, expires, projects)
+            for t, expires in gone.values()
+        }
         lost_roots = self._lost_roots([transcript for transcript, _ in gone.values()], listing)
         by_name = defaultdict(list)
         for path, found in listing.files.items():
@@ -193,9 +228,14 @@ class Archiver:
         deleted = set()
         for file, (transcript, _) in gone.items():
             # A subagent's file goes when its session's does, whatever its own age.
-            went_early = early.get((transcript.family, transcript.origin), early[transcript.name, transcript.origin])
+            went_early = early.get(
+                (transcript.family, transcript.origin), early[transcript.name, transcript.origin]
+            )
             namesakes = by_name[os.path.basename(transcript.path), transcript.origin]
-            has_left = _has_moved(transcript, namesakes) or (transcript.agent, transcript.origin) in lost_roots
+            has_left = (
+                _has_moved(transcript, namesakes)
+                or (transcript.agent, transcript.origin) in lost_roots
+            )
             if went_early and not has_left and _has_vanished(transcript.path, listing):
                 self._drop_deleted(transcript, reader)
                 deleted.add(file)
@@ -212,13 +252,17 @@ class Archiver:
                 folders[transcript.agent, transcript.origin].add(os.path.dirname(transcript.path))
         lost = set()
         for (agent, origin), own in folders.items():
-            known = self._db.execute(f"SELECT path {_LIVE} AND t.agent = ? AND t.origin = ?", (agent, origin))
+            known = self._db.execute(
+                f"SELECT path {_LIVE} AND t.agent = ? AND t.origin = ?", (agent, origin)
+            )
             has_survivors = any(os.fsdecode(path) in listing.files for (path,) in known.fetchall())
             if (origin or len(own) > 1) and not (has_survivors or any(map(os.path.isdir, own))):
                 lost.add((agent, origin))
         return lost
 
-    def _went_early(self, transcript: Transcript, expires: int | None, projects: Iterable[str]) -> bool:
+    def _went_early(
+        self, transcript: Transcript, expires: int | None, projects: Iterable[str]
+    ) -> bool:
         """The clean-up may have run under the setting of then or of now, and under that of any project."""
         dates = [expires or _NEVER, *(self._expiry(transcript, project) for project in projects)]
         return expires == _NEVER or time.time() * 1000 < min(dates) - _DAY
@@ -229,11 +273,15 @@ class Archiver:
 
     def _drop_deleted(self, transcript: Transcript, reader: TranscriptReader) -> None:
         """Unless another copy of it lives. Its subagents that were cleaned up earlier go with it."""
-        members = [t for t in reader.in_session(transcript.session) if t.origin == transcript.origin]
+        members = [
+            t for t in reader.in_session(transcript.session) if t.origin == transcript.origin
+        ]
         copies = (t for t in members if t.name == transcript.name and t.source is Source.TRANSCRIPT)
         if any(os.path.exists(copy.path) for copy in copies):
             return
-        subagents = [t for t in members if t.parent == transcript.name and t.source is Source.ARCHIVE]
+        subagents = [
+            t for t in members if t.parent == transcript.name and t.source is Source.ARCHIVE
+        ]
         change_state(self._db, scrub="due")
         with stored_files(self._policy.places):
             for member in (*subagents, transcript):
@@ -242,7 +290,10 @@ class Archiver:
 
 def _has_moved(transcript: Transcript, namesakes: list[str]) -> bool:
     """Where a folder tells the session, many files have the same name."""
-    return any(transcript.session in path or transcript.session not in transcript.path for path in namesakes)
+    return any(
+        transcript.session in path or transcript.session not in transcript.path
+        for path in namesakes
+    )
 
 
 def _has_vanished(path: str, listing: Listing) -> bool:

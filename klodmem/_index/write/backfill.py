@@ -48,11 +48,15 @@ class Backfill:
                     stretch = self._step(db, stage, model, stretch)
         return worked
 
-    def _step(self, db: Connection, stage: Stage, model: int, stretch: vectors.Stretch) -> vectors.Stretch:
+    def _step(
+        self, db: Connection, stage: Stage, model: int, stretch: vectors.Stretch
+    ) -> vectors.Stretch:
         texts = vectors.texts(db, stretch, self._batch)
         full = len(texts) == self._batch
         end = rowids.position_of(texts[-1].row) + 1 if full else stretch.end
-        new = sorted({t.text for t in texts if vectors.find(db, model, stretch.corpus, t.digest) is None})
+        new = sorted(
+            {t.text for t in texts if vectors.find(db, model, stretch.corpus, t.digest) is None}
+        )
         made = {}
         if new:
             started = time.monotonic()
@@ -82,7 +86,9 @@ class Backfill:
             if read_state(db).sweep:
                 self._write(db, lambda: vectors.sweep(db))
             if all(stage.fingerprint for stage in stages):
-                unused = vectors.unused_models(db, (vectors.model_of(stage.fingerprint) for stage in stages))
+                unused = vectors.unused_models(
+                    db, (vectors.model_of(stage.fingerprint) for stage in stages)
+                )
                 if unused:
                     self._write(db, lambda: vectors.drop_models(db, unused))
 
@@ -91,7 +97,9 @@ def _embed(stage: Stage, texts: list[str]) -> list[bytes]:
     """A text that the stage refuses while it takes others gets no vector, so that it does not hold up the rest."""
     if made := _attempt(stage, texts):
         return made
-    result(stage.embed(["Is anything wrong?"], "document"), time.monotonic() + _PATIENCE)  # raises if all fail
+    result(
+        stage.embed(["Is anything wrong?"], "document"), time.monotonic() + _PATIENCE
+    )  # raises if all fail
     if len(texts) == 1:
         return _attempt(stage, texts) or [vectors.REFUSED]
     return _embed(stage, texts[: len(texts) // 2]) + _embed(stage, texts[len(texts) // 2 :])

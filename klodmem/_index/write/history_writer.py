@@ -15,7 +15,9 @@ from klodmem._keep.policy import Policy
 from klodmem._model import Form, Passage, Source, Transcript
 from klodmem._text.keys import key
 
-_LOGGING_DELAY = 2000  # milliseconds by which a prompt's time in the log may differ from that in its transcript
+_LOGGING_DELAY = (
+    2000  # milliseconds by which a prompt's time in the log may differ from that in its transcript
+)
 
 
 class HistoryWriter:
@@ -36,14 +38,22 @@ class HistoryWriter:
             self.mark_unarchived(known.id, known.lines + 1)
         if withdrawn := set(transcript.withdrawn) - set(known.withdrawn):
             self._withdraw(known, withdrawn)
-            rows = {id: row for id, row in rows.items() if row.line not in withdrawn or row.key != row.link}
+            rows = {
+                id: row
+                for id, row in rows.items()
+                if row.line not in withdrawn or row.key != row.link
+            }
         if self.is_hidden(transcript):
             self.hide(transcript._replace(title=known.title, rows=known.rows))
             return True
         self.rows.add(rows)
-        self._db.execute("UPDATE transcripts SET rows = rows + ? WHERE id = ?", (len(rows), known.id))
+        self._db.execute(
+            "UPDATE transcripts SET rows = rows + ? WHERE id = ?", (len(rows), known.id)
+        )
         branches = {row.branch for row in rows.values()} - {""}
-        self._db.executemany("INSERT OR IGNORE INTO branches VALUES (?, ?)", [(known.id, name) for name in branches])
+        self._db.executemany(
+            "INSERT OR IGNORE INTO branches VALUES (?, ?)", [(known.id, name) for name in branches]
+        )
         self.store(transcript, known.title)
         return False
 
@@ -56,7 +66,9 @@ class HistoryWriter:
             found = self._db.execute(sql, (file,)).fetchone()
         if found:
             return TranscriptReader(self._db)[found[0]]
-        known = told._replace(id=self._new_owner(told.first), title="", withdrawn=(), lines=0, rows=0)
+        known = told._replace(
+            id=self._new_owner(told.first), title="", withdrawn=(), lines=0, rows=0
+        )
         self._db.execute("INSERT INTO transcripts(id, file) VALUES (?, ?)", (known.id, file))
         return known
 
@@ -64,7 +76,9 @@ class HistoryWriter:
         """No id is given twice. A day that has none left borrows from the next."""
         day = rowids.day_of(time)
         while True:
-            (taken,) = self._db.execute("SELECT owners FROM days WHERE day = ?", (day,)).fetchone() or (0,)
+            (taken,) = self._db.execute(
+                "SELECT owners FROM days WHERE day = ?", (day,)
+            ).fetchone() or (0,)
             if taken < rowids.OWNERS_A_DAY:
                 self._db.execute("INSERT OR REPLACE INTO days VALUES (?, ?)", (day, taken + 1))
                 return int(day * rowids.OWNERS_A_DAY + taken)
@@ -78,11 +92,15 @@ class HistoryWriter:
             places = list(range(len(chunk.digests)))
         if transcript.source is Source.PROMPT_LOG:
             rows = [row._replace(line=transcript.lines) for row in rows]
-        (start,) = self._db.execute("SELECT positions FROM transcripts WHERE id = ?", (owner,)).fetchone()
+        (start,) = self._db.execute(
+            "SELECT positions FROM transcripts WHERE id = ?", (owner,)
+        ).fetchone()
         positions = dict(zip(places, range(start, rowids.MAX_POSITION), strict=False))
         update(self._db, "transcripts", owner, positions=start + len(positions))
         return {
-            rowids.first_id(owner, positions[row.place]) + row.traits: row for row in rows if row.place in positions
+            rowids.first_id(owner, positions[row.place]) + row.traits: row
+            for row in rows
+            if row.place in positions
         }
 
     def _new_places(self, owner: int, digests: Iterable[int]) -> list[int]:
@@ -104,7 +122,10 @@ class HistoryWriter:
         if min(lines) <= known.lines:
             self.rows.flush()
             later = Snapshot(self._db).rows_from(known, min(lines))
-            self.remove(known.id, [passage.id for passage in later if passage.line in lines and passage.is_queued])
+            self.remove(
+                known.id,
+                [passage.id for passage in later if passage.line in lines and passage.is_queued],
+            )
             self.mark_unarchived(known.id, min(lines))
 
     def mark_unarchived(self, owner: int, line: int) -> None:
@@ -129,9 +150,13 @@ class HistoryWriter:
         """A session that has moved into an ignored project takes its archived copy with it."""
         copies = [transcript]
         if transcript.source is Source.ARCHIVE and self._policy.rules.ignore:
-            named = TranscriptReader(self._db).named(transcript.name, hidden_too=True)
-            copies = [t for t in named if t.source is Source.TRANSCRIPT and t.origin == transcript.origin] or copies
-        return self._policy.hides_transcript(transcript) or all(map(self._policy.hides_transcript, copies))
+            named = TranscriptReader(self._db).named(transcript.name, include_hidden=True)
+            copies = [
+                t for t in named if t.source is Source.TRANSCRIPT and t.origin == transcript.origin
+            ] or copies
+        return self._policy.hides_transcript(transcript) or all(
+            map(self._policy.hides_transcript, copies)
+        )
 
     def hide(self, transcript: Transcript) -> None:
         if transcript.rows or transcript.title:
@@ -170,7 +195,9 @@ class HistoryWriter:
 def _merged(known: Transcript, told: Transcript) -> Transcript:
     """Each record in a log of prompts knows only itself. The first tells where the session began."""
     if told.source is not Source.PROMPT_LOG:
-        return told._replace(id=known.id, repository=told.repository if told.cwd == known.cwd else "")
+        return told._replace(
+            id=known.id, repository=told.repository if told.cwd == known.cwd else ""
+        )
     times = [time for time in (known.first, known.last, told.first) if time]
     return known._replace(
         first=min(times, default=0),

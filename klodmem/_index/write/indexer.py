@@ -29,14 +29,16 @@ from klodmem._index.write.plan import (
 from klodmem._index.write.writer import Writer
 from klodmem._intake.steps import Job
 from klodmem._keep.policy import Policy, PolicyFiles
-from klodmem._model import SESSION_SOURCES, Found
+from klodmem._model import SESSION_SOURCES, SourceFile
 
 LARGE = 8 * 1024 * 1024  # bytes to read from which workers pay, and a search should not wait
 _COMMIT_BYTES = 6 * 1024 * 1024
 _COMMIT_SECONDS = 1.0
 _ATTEMPTS = 8
 _MANY = 200  # transcripts to archive, for which a search should not wait
-_ROUNDS = 6  # of comparing; one copy of a session may add to the folder that another was compared with
+_ROUNDS = (
+    6  # of comparing; one copy of a session may add to the folder that another was compared with
+)
 
 
 class SyncOptions(NamedTuple):
@@ -124,7 +126,8 @@ class _Pass:
         if settled and not plan and not (self._is_whole and self._plan_derived()):
             return self._finish()
         with self._lock.held(
-            self._options.wait, lambda: self._options.small_only and is_building(read_state(db), policy)
+            self._options.wait,
+            lambda: self._options.small_only and is_building(read_state(db), policy),
         ):
             self._begin()
             is_new_policy = purge.apply_policy(db, self._writer, policy)
@@ -163,7 +166,9 @@ class _Pass:
 
     def _is_settled(self) -> bool:
         state = read_state(self._db)
-        return state.policy == self._policy.mark and state.built and not (state.backlog or state.scrub)
+        return (
+            state.policy == self._policy.mark and state.built and not (state.backlog or state.scrub)
+        )
 
     def _plan(self, paths: Collection[str] | None) -> Plan:
         plan = None if paths is None else plan_paths(self._db, paths)
@@ -183,7 +188,9 @@ class _Pass:
         change_state(self._db, policy=self._policy.mark)
         self._commit()
         if plan.changed:
-            self._archive(self._archiver.changed())  # before a rewritten file takes the place of what was seen of it
+            self._archive(
+                self._archiver.changed()
+            )  # before a rewritten file takes the place of what was seen of it
             self._read(plan)
 
     def _apply_derived(self) -> None:
@@ -231,14 +238,18 @@ class _Pass:
         """Notes first, then the newest sessions: what a search during the first build most likely wants."""
         notes = [found for found in plan.changed if found.source not in SESSION_SOURCES]
         sessions = [found for found in plan.changed if found.source in SESSION_SOURCES]
-        if self._policy.rules.ignore:  # only the sessions can tell which project some notes belong to
+        if (
+            self._policy.rules.ignore
+        ):  # only the sessions can tell which project some notes belong to
             self._read_sessions(sessions, plan.derived)
-            self._write([found for found in notes if not is_hidden_note(self._policy, found)], plan.derived)
+            self._write(
+                [found for found in notes if not is_hidden_note(self._policy, found)], plan.derived
+            )
         else:
             self._write(notes, plan.derived)
             self._read_sessions(sessions, plan.derived)
 
-    def _read_sessions(self, files: list[Found], derived: bool) -> None:
+    def _read_sessions(self, files: list[SourceFile], derived: bool) -> None:
         jobs = [job_for(self._db, found) for found in files]
         backlog = sum(max(job.found.size - job.cursor.offset, 0) for job in jobs)
         if files:
@@ -260,7 +271,7 @@ class _Pass:
         if self._options.small_only:
             raise BusyError("The backlog is large.")
 
-    def _write(self, files: list[Found], derived: bool) -> None:
+    def _write(self, files: list[SourceFile], derived: bool) -> None:
         if not files:
             return
         for step in workers.in_process([job_for(self._db, found) for found in files], self._reader):
@@ -269,7 +280,7 @@ class _Pass:
                 self._commit()
         self._commit()
 
-    def _write_with_workers(self, jobs: list[Job], derived: bool, backlog: int) -> list[Found]:
+    def _write_with_workers(self, jobs: list[Job], derived: bool, backlog: int) -> list[SourceFile]:
         """Returns the files that a worker's death has left unfinished."""
         options = self._options
         unfinished = {job.found.path: job for job in jobs}
@@ -279,7 +290,9 @@ class _Pass:
                 self._writer.add_step(step, derived=derived)
                 found = step.job.found
                 reached = step.job.cursor.offset if step.has_more else found.size
-                done = min(done + max(reached - unfinished.pop(found.path).cursor.offset, 0), backlog)
+                done = min(
+                    done + max(reached - unfinished.pop(found.path).cursor.offset, 0), backlog
+                )
                 if step.has_more:
                     unfinished[found.path] = step.job
                 if options.progress:
@@ -293,13 +306,27 @@ class _Pass:
 
     def _read_news(self, unfinished: Collection[str]) -> None:
         """Keep live sessions fresh in the middle of a long build."""
-        if time.monotonic() - self._looked > _COMMIT_SECONDS / 2 and self._options.news and self._options.news():
+        if (
+            time.monotonic() - self._looked > _COMMIT_SECONDS / 2
+            and self._options.news
+            and self._options.news()
+        ):
             changed = plan_roots(self._db, self._policy).changed
-            self._write([found for found in changed if found.path not in unfinished and found.size < LARGE * 4], False)
+            self._write(
+                [
+                    found
+                    for found in changed
+                    if found.path not in unfinished and found.size < LARGE * 4
+                ],
+                False,
+            )
             self._looked = time.monotonic()
 
     def _is_commit_due(self) -> bool:
-        return self._writer.pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed > _COMMIT_SECONDS
+        return (
+            self._writer.pending_bytes > _COMMIT_BYTES
+            or time.monotonic() - self._committed > _COMMIT_SECONDS
+        )
 
     def _commit(self) -> None:
         if self._indexer.database.inode() != self._db.inode or not self._lock.is_held():

@@ -15,7 +15,7 @@ from klodmem._index.write.archiving import Archiver, signature
 from klodmem._intake.discover import list_projects, list_roots
 from klodmem._intake.steps import Cursor, Job, fresh
 from klodmem._keep.policy import Policy
-from klodmem._model import SESSION_SOURCES, Found, Source
+from klodmem._model import SESSION_SOURCES, Source, SourceFile
 from klodmem._text.keys import key
 
 _LIKELY = 20  # files that are polled, with their folders, in case their volume raises no events
@@ -24,11 +24,17 @@ _LIKELY = 20  # files that are polled, with their folders, in case their volume 
 class Plan:
     def __init__(self, listing: Listing, *, derived: bool = False) -> None:
         self.listing = listing
-        self.derived = derived  # whether these are the files that only the indexed transcripts tell of
-        self.changed: list[Found] = []
+        self.derived = (
+            derived  # whether these are the files that only the indexed transcripts tell of
+        )
+        self.changed: list[SourceFile] = []
         self.gone: list[int] = []
-        self.hides_a_note = False  # whether one is among those gone because a rule has come to hold for it
-        self.to_archive: list[int] = []  # transcripts that are to be compared with their folder in the archive
+        self.hides_a_note = (
+            False  # whether one is among those gone because a rule has come to hold for it
+        )
+        self.to_archive: list[
+            int
+        ] = []  # transcripts that are to be compared with their folder in the archive
 
     def __bool__(self) -> bool:
         return bool(self.changed or self.gone or self.to_archive)
@@ -43,15 +49,21 @@ class Scan(NamedTuple):
 
 
 def summarise(roots: Listing, projects: Listing) -> Scan:
-    files = [found for found in (roots.files | projects.files).values() if found.source is not Source.ARCHIVE]
+    files = [
+        found
+        for found in (roots.files | projects.files).values()
+        if found.source is not Source.ARCHIVE
+    ]
     polled = roots.polled | projects.polled
     for found in nlargest(_LIKELY, files, key=lambda found: found.mtime):
         folder = os.path.dirname(found.path)
         polled |= {found.path: Stamp(found.inode, found.size, found.mtime), folder: stamp(folder)}
-    return Scan(len(files), tuple(sorted({*roots.watched, *projects.watched})), tuple(polled.items()))
+    return Scan(
+        len(files), tuple(sorted({*roots.watched, *projects.watched})), tuple(polled.items())
+    )
 
 
-def title_mark(found: Found) -> int:
+def title_mark(found: SourceFile) -> int:
     return key("title", found.title) if found.title else 0
 
 
@@ -65,7 +77,9 @@ def plan_derived(db: sqlite3.Connection, policy: Policy, archiver: Archiver) -> 
     folders = db.execute("SELECT DISTINCT cwd FROM transcripts WHERE origin = '' AND rows")
     list_projects(plan.listing, policy, {folder for (folder,) in folders})
     for path in list(plan.listing.files):
-        if db.execute("SELECT 1 FROM files WHERE path = ? AND NOT derived", (os.fsencode(path),)).fetchone():
+        if db.execute(
+            "SELECT 1 FROM files WHERE path = ? AND NOT derived", (os.fsencode(path),)
+        ).fetchone():
             del plan.listing.files[path]
     plan.to_archive, awaited = archiver.survey(plan.listing)
     _compare(db, policy, plan)
@@ -84,7 +98,7 @@ def plan_paths(db: sqlite3.Connection, paths: Collection[str]) -> Plan | None:
         if known is None or os.path.islink(path):
             return None
         read, complete, source, *place = known
-        plan.listing.add(path, Found(path, Source(source), *place))
+        plan.listing.add(path, SourceFile(path, Source(source), *place))
         if (found := plan.listing.files.get(path)) is None:
             return None
         if not complete or signature(found) != read:
@@ -92,14 +106,20 @@ def plan_paths(db: sqlite3.Connection, paths: Collection[str]) -> Plan | None:
     return plan
 
 
-def is_hidden_note(policy: Policy, found: Found) -> bool:
-    return bool(policy.rules.marks) and found.source not in SESSION_SOURCES and policy.hides_note(found)
+def is_hidden_note(policy: Policy, found: SourceFile) -> bool:
+    return (
+        bool(policy.rules.marks)
+        and found.source not in SESSION_SOURCES
+        and policy.hides_note(found)
+    )
 
 
 def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
     listing = plan.listing
     encoding = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
-    files = {path: found for path, found in listing.files.items() if not is_hidden_note(policy, found)}
+    files = {
+        path: found for path, found in listing.files.items() if not is_hidden_note(policy, found)
+    }
     for id, stored, device, read, title, complete, *place in db.execute(
         "SELECT id, path, device, signature, title, complete, source, agent, origin, slug FROM files WHERE derived = ?",
         (plan.derived,),
@@ -112,13 +132,17 @@ def _compare(db: sqlite3.Connection, policy: Policy, plan: Plan) -> Plan:
                 plan.gone.append(id)
         elif [found.source, found.agent, found.origin, found.slug] != place:
             plan.gone.append(id)
-        elif complete and signature(found) == read and (not found.title or title_mark(found) == title):
+        elif (
+            complete
+            and signature(found) == read
+            and (not found.title or title_mark(found) == title)
+        ):
             del files[path]
     plan.changed = sorted(files.values(), key=lambda found: -found.mtime)
     return plan
 
 
-def job_for(db: sqlite3.Connection, found: Found) -> Job:
+def job_for(db: sqlite3.Connection, found: SourceFile) -> Job:
     sql = "SELECT signature, skipped, offset, head, tail, state FROM files WHERE path = ?"
     read, skipped, *cursor = db.execute(sql, (os.fsencode(found.path),)).fetchone() or ("", "")
     if not read:

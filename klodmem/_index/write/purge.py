@@ -26,10 +26,16 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
     applied = frozenset(state.rules.split())
     has_new_rules = bool(rules.marks - applied)
     writer.begin()
-    db.execute(_READ_AGAIN + "withheld AND (source = 'archive' OR ?)", (bool(applied - rules.marks),))
-    if has_new_rules and rules.ignore:  # each logged prompt has a folder of its own, which the index does not keep
+    db.execute(
+        _READ_AGAIN + "withheld AND (source = 'archive' OR ?)", (bool(applied - rules.marks),)
+    )
+    if (
+        has_new_rules and rules.ignore
+    ):  # each logged prompt has a folder of its own, which the index does not keep
         db.execute(_READ_AGAIN + "source = 'prompt_log'")
-    touched = _purge_history(db, writer, rules, rows_too=has_new_rules and bool(rules.keys or rules.phrases))
+    touched = _purge_history(
+        db, writer, rules, rows_too=has_new_rules and bool(rules.keys or rules.phrases)
+    )
     with stored_files(policy.places):
         copy_rules_of_roots(policy)
         if has_new_rules:
@@ -37,7 +43,9 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
         # A new index looks at every folder anyway, as it comes to it.
         if state.policy and (has_new_rules or policy.settings.archive):
             # Under `archive = true`, each folder must be marked as kept.
-            indexed = [] if policy.settings.archive else Snapshot(db).transcripts.all(hidden_too=True)
+            indexed = (
+                [] if policy.settings.archive else Snapshot(db).transcripts.all(include_hidden=True)
+            )
             for folder in archive.folders_at_stake(policy.places.archive, indexed, touched):
                 writer.learn(archive.obey(policy, folder))
     if has_new_rules and state.policy:
@@ -49,7 +57,9 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
     return True
 
 
-def _purge_history(db: sqlite3.Connection, writer: Writer, rules: Rules, *, rows_too: bool) -> set[str]:
+def _purge_history(
+    db: sqlite3.Connection, writer: Writer, rules: Rules, *, rows_too: bool
+) -> set[str]:
     """Returns the sessions that lose something."""
     snapshot, touched = Snapshot(db), set()
     for owner, file in db.execute("SELECT id, file FROM transcripts").fetchall():
@@ -63,14 +73,18 @@ def _purge_history(db: sqlite3.Connection, writer: Writer, rules: Rules, *, rows
     return touched
 
 
-def _purge_rows(db: sqlite3.Connection, writer: Writer, rules: Rules, transcript: Transcript) -> bool:
+def _purge_rows(
+    db: sqlite3.Connection, writer: Writer, rules: Rules, transcript: Transcript
+) -> bool:
     """Says whether it took anything out."""
     stored = list(Snapshot(db).rows_from(transcript))
     allowed, kept = rules.apply(transcript, stored)
     if (allowed, kept) == (transcript, stored):
         return False
     owner = transcript.id
-    writer.history.remove(owner, sorted({passage.id for passage in stored} - {passage.id for passage in kept}))
+    writer.history.remove(
+        owner, sorted({passage.id for passage in stored} - {passage.id for passage in kept})
+    )
     writer.history.store(allowed, transcript.title)
     for name in {passage.branch for passage in stored} - {passage.branch for passage in kept}:
         sql = "UPDATE history SET branch = '' WHERE id BETWEEN ? AND ? AND branch = ?"

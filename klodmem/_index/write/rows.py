@@ -34,7 +34,9 @@ class RowWriter:
         rows, self._pending, self.pending_bytes = sorted(self._pending.items()), {}, 0
         stored = [(id, *row.columns) for id, row in rows]
         self._db.executemany(f"INSERT INTO {self._corpus} VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", stored)
-        redactions = [(self._corpus, id, *redaction) for id, row in rows for redaction in row.redactions]
+        redactions = [
+            (self._corpus, id, *redaction) for id, row in rows for redaction in row.redactions
+        ]
         self._db.executemany("INSERT OR IGNORE INTO redactions VALUES (?,?,?,?,?)", redactions)
         self._index(((id, row.words) for id, row in rows), adding=True)
 
@@ -44,7 +46,11 @@ class RowWriter:
         for id, words in rows:
             by_table[schema.table_of(rowids.form_of(id))].append((id, words))
         for table, own in by_table.items():
-            columns = "(rowid, words) VALUES (" if adding else f"({table}_fts, rowid, words) VALUES ('delete', "
+            columns = (
+                "(rowid, words) VALUES ("
+                if adding
+                else f"({table}_fts, rowid, words) VALUES ('delete', "
+            )
             self._db.executemany(f"INSERT INTO {table}_fts{columns}?, ?)", own)
             change = len(own) if adding else -len(own)
             self._db.execute("UPDATE sizes SET rows = rows + ? WHERE words = ?", (change, table))
@@ -56,9 +62,14 @@ class RowWriter:
             self.flush()
         stored = db.execute(f"SELECT * FROM {corpus} WHERE id BETWEEN ? AND ?", (first, last))
         while some := stored.fetchmany(1000):
-            self._index([(passage.id, schema.words_of(passage)) for passage in map(schema.unpack, some)], adding=False)
+            self._index(
+                [(passage.id, schema.words_of(passage)) for passage in map(schema.unpack, some)],
+                adding=False,
+            )
         vectors.remove(db, corpus, (first, last))
-        db.execute("DELETE FROM redactions WHERE corpus = ? AND row BETWEEN ? AND ?", (corpus, first, last))
+        db.execute(
+            "DELETE FROM redactions WHERE corpus = ? AND row BETWEEN ? AND ?", (corpus, first, last)
+        )
         return db.execute(f"DELETE FROM {corpus} WHERE id BETWEEN ? AND ?", (first, last)).rowcount
 
     def replace(self, passages: list[Passage]) -> None:
@@ -68,5 +79,7 @@ class RowWriter:
             vectors.remove_owner(self._db, self._corpus, passage.owner)
         for passage in passages:
             row = schema.pack(passage)
-            self.add({rowids.first_id(passage.owner, rowids.position_of(passage.id)) + row.traits: row})
+            self.add(
+                {rowids.first_id(passage.owner, rowids.position_of(passage.id)) + row.traits: row}
+            )
         self.flush()

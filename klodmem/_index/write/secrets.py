@@ -16,11 +16,25 @@ from klodmem._text.tokens import words
 
 _AT_ONCE = 200  # phrases in a query
 _ROWS_AT_ONCE = 1000
-_LOOKED_UP = 12  # words of a value, each of which costs FTS5 memory; the text decides about the rest
-_GLUE = ("", "-p", "\\n", "\\r", "\\t", "%20", "%22", "%3A", "%3D")  # makes one word with the start of a value
+_LOOKED_UP = (
+    12  # words of a value, each of which costs FTS5 memory; the text decides about the rest
+)
+_GLUE = (
+    "",
+    "-p",
+    "\\n",
+    "\\r",
+    "\\t",
+    "%20",
+    "%22",
+    "%3A",
+    "%3D",
+)  # makes one word with the start of a value
 
 
-def remove_copies(db: sqlite3.Connection, history: HistoryWriter, memory: RowWriter, values: Collection[str]) -> None:
+def remove_copies(
+    db: sqlite3.Connection, history: HistoryWriter, memory: RowWriter, values: Collection[str]
+) -> None:
     snapshot, known = Snapshot(db), KnownSecrets(map(secret_print, values))
     for table in schema.WORD_TABLES:
         for owner, cleaned in _cleaned(db, table, values, known):
@@ -28,7 +42,10 @@ def remove_copies(db: sqlite3.Connection, history: HistoryWriter, memory: RowWri
             if table == "memory":
                 memory.replace(cleaned)
                 (note,) = snapshot.notes.with_ids([owner])
-                name, description = known.remove_from(note.name), known.remove_from(note.description)
+                name, description = (
+                    known.remove_from(note.name),
+                    known.remove_from(note.description),
+                )
                 update(db, "notes", owner, name=name, description=description)
             else:
                 history.rows.replace(cleaned)
@@ -62,11 +79,15 @@ def _in_batches(ids: list[int]) -> Iterator[tuple[int, list[int]]]:
             yield owner, batch
 
 
-def _clean_transcript(db: sqlite3.Connection, history: HistoryWriter, owner: int, first: Passage) -> None:
+def _clean_transcript(
+    db: sqlite3.Connection, history: HistoryWriter, owner: int, first: Passage
+) -> None:
     """Its folder in the archive holds the value too. A log of prompts alone knows the line that held it."""
     if first.form is Form.TITLE:
         update(db, "transcripts", owner, title=first.text)
-    file, source = db.execute("SELECT file, source FROM transcripts WHERE id = ?", (owner,)).fetchone()
+    file, source = db.execute(
+        "SELECT file, source FROM transcripts WHERE id = ?", (owner,)
+    ).fetchone()
     if source == Source.TRANSCRIPT:
         update(db, "transcripts", owner, archived=None)
         history.mark_unarchived(owner, first.line)

@@ -19,7 +19,9 @@ from klodmem._keep.ledger import Ledger
 from klodmem._keep.rules import Rules
 
 _MOST_WORKERS = 8  # one writer cannot keep up with more
-_AHEAD = 6 * STEP_SIZE  # bytes given out and not yet written: enough to keep the workers busy during a commit
+_AHEAD = (
+    6 * STEP_SIZE
+)  # bytes given out and not yet written: enough to keep the workers busy during a commit
 
 
 class StepReader(NamedTuple):
@@ -47,7 +49,13 @@ def in_process(jobs: list[Job], reader: StepReader) -> Generator[Step, None, Non
 
 def in_workers(jobs: list[Job], reader: StepReader, *, gentle: bool) -> Generator[Step, None, None]:
     """Like `in_process`, but files interleave. It ends early if workers cannot be started, or if one dies."""
-    from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
+    from concurrent.futures import (
+        FIRST_COMPLETED,
+        BrokenExecutor,
+        Future,
+        ProcessPoolExecutor,
+        wait,
+    )
     from multiprocessing import get_context
 
     count = min(os.cpu_count() or 1, _MOST_WORKERS, len(jobs))

@@ -24,7 +24,9 @@ class Writer:
         self._db, self._policy = db, policy
         self.history = HistoryWriter(db, policy)
         self._memory = RowWriter(db, "memory")
-        self._learnt: dict[str, int] = {}  # secrets, each with the number that were known once it was added
+        self._learnt: dict[
+            str, int
+        ] = {}  # secrets, each with the number that were known once it was added
         self._to_remove: set[str] = set()  # those of which the index may hold a copy
 
     @property
@@ -63,7 +65,9 @@ class Writer:
         if step.is_restart:
             self._clear(file)
         self.learn(step.secrets)
-        self._to_remove.update(value for value, count in self._learnt.items() if count > step.secrets_known)
+        self._to_remove.update(
+            value for value, count in self._learnt.items() if count > step.secrets_known
+        )
         is_withheld = step.is_withheld
         for chunk in step.chunks:
             if isinstance(chunk.owner, Note):
@@ -104,10 +108,21 @@ class Writer:
         self._db.execute("UPDATE files SET withheld = 1 WHERE id = ?", (file,))
 
     def _add_note(self, file: int, note: Note, chunk: Chunk) -> None:
-        facts = note.slug, note.folder, note.name, note.description, note.type, note.key, note.time, note.size
+        facts = (
+            note.slug,
+            note.folder,
+            note.name,
+            note.description,
+            note.type,
+            note.key,
+            note.time,
+            note.size,
+        )
         sql = "INSERT INTO notes VALUES (NULL,?,?,?,?,?,?,?,?,?,?)"
         owner = self._db.execute(sql, (file, *facts, len(chunk.digests))).lastrowid or 0
-        self._memory.add({rowids.first_id(owner, row.place) + row.traits: row for row in chunk.passages})
+        self._memory.add(
+            {rowids.first_id(owner, row.place) + row.traits: row for row in chunk.passages}
+        )
 
     def _clear(self, file: int) -> None:
         db = self._db

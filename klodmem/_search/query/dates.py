@@ -11,7 +11,9 @@ from klodmem._model import Period
 
 _SECONDS = {"m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400, "w": 7 * 86400}
 _SECONDS |= {"mo": 30 * 86400, "y": 365 * 86400}
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = (
+    "january february march april may june july august september october november december".split()
+)
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()
 _DAY = timedelta(days=1)
 _ORDINAL = r"(?:st|nd|rd|th)?"
@@ -40,7 +42,9 @@ def _period(name: str, text: str) -> Period:
             try:
                 return read(match)
             except _TwoReadingsError as error:
-                raise UsageError(f"`{name}`: {text!r} is ambiguous; it reads as {error}. Give one of those.") from None
+                raise UsageError(
+                    f"`{name}`: {text!r} is ambiguous; it reads as {error}. Give one of those."
+                ) from None
             except (ValueError, OverflowError, OSError):
                 continue
     raise UsageError(
@@ -64,7 +68,9 @@ class _TwoReadingsError(Exception):
 
 def _days(first: date, end: date | None = None) -> Period:
     """From one day up to another, in local time."""
-    start, stop = (datetime(day.year, day.month, day.day).timestamp() for day in (first, end or first + _DAY))
+    start, stop = (
+        datetime(day.year, day.month, day.day).timestamp() for day in (first, end or first + _DAY)
+    )
     return Period(int(start * 1000), int(stop * 1000) - 1)
 
 

@@ -33,4 +33,6 @@ _IRREGULAR = """become became; begin began begun; bend bent; bind bound; blow bl
     wear wore worn; win won; write wrote written; child children; foot feet; index indices; life lives;
     man men; matrix matrices; mouse mice; person people; tooth teeth; vertex vertices; woman women"""
 
-INFLECTIONS = {word: tuple(group.split()) for group in _IRREGULAR.split(";") for word in group.split()}
+INFLECTIONS = {
+    word: tuple(group.split()) for group in _IRREGULAR.split(";") for word in group.split()
+}

@@ -14,7 +14,9 @@ from klodmem._text import tokens
 from klodmem._text.clean import squeeze
 from klodmem._text.stems import learn_stems
 
-PULL_REQUEST = re.compile(r"(?i)(?:\bPR|\bpull request|\A(?=#\d+\Z)) ?#?(\d{1,7})\b|\bhttps?://\S+/pull/(\d{1,7})\b\S*")
+PULL_REQUEST = re.compile(
+    r"(?i)(?:\bPR|\bpull request|\A(?=#\d+\Z)) ?#?(\d{1,7})\b|\bhttps?://\S+/pull/(\d{1,7})\b\S*"
+)
 _HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{6,64}")
 _QUOTED = re.compile(r'(?<!\S)["“]([^"“”\n]+)["”](?![\w"])')
 _TROUBLE = re.compile(r"error|exception|fail|fatal|panic|denied|cannot", re.IGNORECASE)
@@ -47,14 +49,18 @@ def parse_query(given: list[str], *, exact: bool = False, strict: bool = True) -
     wordings = tuple(_wording(text, strict, wants_command) for text in texts)
     named = named_period(texts[0])
     has_demands = any(term.required for wording in wordings for term in wording.terms)
-    return Query(wordings, has_demands, wants_command=wants_command, period=named.period if named else None)
+    return Query(
+        wordings, has_demands, wants_command=wants_command, period=named.period if named else None
+    )
 
 
 def parse_excluded(text: str) -> list[Term]:
     """Each word, or quoted phrase."""
     chunks = [*_QUOTED.findall(text), *_QUOTED.sub("", text).replace(",", " ").split()]
     if len(chunks) > _MOST_EXCLUDED:
-        raise UsageError(f"`without` may have at most {_MOST_EXCLUDED} words or phrases; not {len(chunks)}.")
+        raise UsageError(
+            f"`without` may have at most {_MOST_EXCLUDED} words or phrases; not {len(chunks)}."
+        )
     return [term for chunk in chunks for term in _symbol_words(chunk) or _phrase_term(chunk)]
 
 
@@ -107,7 +113,11 @@ def _wording(text: str, strict: bool, wants_command: bool) -> Wording:
 
 def _is_foreign(chunks: list[str]) -> bool:
     """Identifiers and paths are of no language."""
-    plain = [words[0] for words in map(_words, chunks) if len(words) == 1 and not tokens.is_unspaced(words[0][0])]
+    plain = [
+        words[0]
+        for words in map(_words, chunks)
+        if len(words) == 1 and not tokens.is_unspaced(words[0][0])
+    ]
     return 3 * sum(map(is_english, plain)) < len(plain)
 
 
@@ -118,7 +128,12 @@ def _demanded_terms(text: str, strict: bool) -> Iterator[Term]:
     if pull := PULL_REQUEST.search(text):
         number = pull[1] or pull[2]
         forms = (("pr", number), ("pull", number), ("pull", "request", number))
-        yield Term(pull[0], forms, use=Use.HELP, required=strict and pull[0] == text and not text.startswith("#"))
+        yield Term(
+            pull[0],
+            forms,
+            use=Use.HELP,
+            required=strict and pull[0] == text and not text.startswith("#"),
+        )
 
 
 def _starred_term(chunk: str) -> list[Term]:
@@ -129,8 +144,12 @@ def _starred_term(chunk: str) -> list[Term]:
 def _telling(terms: list[Term], wants_command: bool) -> list[Term]:
     """Without filler, unless that is all there is."""
     telling = [term for term in terms if not _is_filler(term.label)]
-    if wants_command:  # these words then say what kind of thing is wanted, and a command does not hold them
-        telling = [_slight(term) if term.label.lower() in _COMMAND_WORDS else term for term in telling]
+    if (
+        wants_command
+    ):  # these words then say what kind of thing is wanted, and a command does not hold them
+        telling = [
+            _slight(term) if term.label.lower() in _COMMAND_WORDS else term for term in telling
+        ]
     return telling if any(term.use is Use.WORD for term in telling) else terms
 
 
@@ -184,7 +203,9 @@ def _spaced_terms(chunk: str, words: list[str], is_long: bool) -> Iterator[Term]
         term = Term(word, ((word.lower(),),))
         if place == 0 and re.match(r"v?\d+\.\d", chunk):
             term = term._replace(forms=_compound_forms(term.forms[0]))
-        is_volatile = place < folders or _HASH.fullmatch(word.lower()) or (word.isdigit() and len(words) > 1)
+        is_volatile = (
+            place < folders or _HASH.fullmatch(word.lower()) or (word.isdigit() and len(words) > 1)
+        )
         yield from _word_terms(_slight(term) if is_long and is_volatile else term)
     if 1 < len(words) - folders <= 12 and not re.search(r"\w['’]\w", chunk):
         yield Term(chunk, _compound_forms(_words(" ".join(words[folders:]))), _COMPOUND, Use.HELP)
@@ -218,13 +239,22 @@ def _unspaced_terms(characters: list[str]) -> Iterator[Term]:
     if len(characters) <= size:
         yield Term("".join(characters), (tuple(characters),))
         # A Korean word of one syllable carries its particle as a second.
-        if len(characters) == 2 and "\uac00" <= characters[0] <= "\ud7af" and characters[1] in PARTICLES:
+        if (
+            len(characters) == 2
+            and "\uac00" <= characters[0] <= "\ud7af"
+            and characters[1] in PARTICLES
+        ):
             yield Term(characters[0], ((characters[0],),), 0.3, Use.HELP)
         return
     for start in range(len(characters) - size + 1):
         gram = tuple(characters[start : start + size])
         grammar = sum(map(_is_grammar, gram))
-        yield Term("".join(gram), (gram,), (1.0, 0.4, 0.2)[grammar] / (size - 1), Use.HELP if grammar else Use.WORD)
+        yield Term(
+            "".join(gram),
+            (gram,),
+            (1.0, 0.4, 0.2)[grammar] / (size - 1),
+            Use.HELP if grammar else Use.WORD,
+        )
     if len(characters) > 3:
         for character in characters:
             if "\u3400" <= character <= "\u9fff" and not _is_grammar(character):

@@ -44,7 +44,9 @@ class Term(NamedTuple):
     def phrases(self) -> list[Phrase]:
         first, *others = (form[:LOOKED_UP] for form in self.forms)
         own = Phrase(first, is_prefix=self.prefix and self.required, is_root=self.prefix)
-        return list(dict.fromkeys([own, *map(Phrase, others), *(_when_cut(first) if self.required else ())]))
+        return list(
+            dict.fromkeys([own, *map(Phrase, others), *(_when_cut(first) if self.required else ())])
+        )
 
 
 def _when_cut(words: Words) -> list[Phrase]:

@@ -29,12 +29,18 @@ def _thesaurus() -> dict[Words, list[str]]:
 
 
 def is_english(word: str) -> bool:
-    return word.isascii() and (word in FILLER or word in INFLECTIONS or (stem(word),) in _thesaurus())
+    return word.isascii() and (
+        word in FILLER or word in INFLECTIONS or (stem(word),) in _thesaurus()
+    )
 
 
 def synonyms(word: str, sentence: str) -> list[Words]:
     """Those of a word, and of any phrase that it is part of, as `give` is of "why did it give up"."""
     root, roots = stem(word), tuple(map(stem, tokens.words(sentence.lower())))
-    runs = {roots[start : start + size] for size in range(1, _LONGEST + 1) for start in range(len(roots))}
+    runs = {
+        roots[start : start + size]
+        for size in range(1, _LONGEST + 1)
+        for start in range(len(roots))
+    }
     lines = (line for run in runs if root in run for line in _thesaurus().get(run, ()))
     return sorted({tuple(member.split("_")) for line in lines for member in line.split()})

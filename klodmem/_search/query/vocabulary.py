@@ -73,18 +73,33 @@ class Vocabulary:
 
     def corrections(self, word: str, least: int, *, bold: bool) -> list[str]:
         """Up to two words as they are written in the index, each in at least `least` rows. `bold` allows two slips."""
-        found = self._indexed(_edits(word, any_initial=bold and len(word) > 4) - {word}, but=stem(word))
+        found = self._indexed(
+            _edits(word, any_initial=bold and len(word) > 4) - {word}, but=stem(word)
+        )
         if bold and not found and len(word) >= _LONG:
-            found = [other for other in self._starting_like(word) if _distance(other, stem(word)) in (1, 2)]
+            found = [
+                other
+                for other in self._starting_like(word)
+                if _distance(other, stem(word)) in (1, 2)
+            ]
         counts = {other: count for other in found if (count := self._frequency(other)) >= least}
         # A swap of two letters, or a doubled one, is a likelier slip than any other.
-        odds = {other: count * (8 if set(other) == set(word) else 1) for other, count in counts.items()}
+        odds = {
+            other: count * (8 if set(other) == set(word) else 1) for other, count in counts.items()
+        }
         best = sorted(odds, key=lambda other: (-odds[other], other))[:2]
-        written = [self._as_written(other, word) for other in best if 3 * odds[other] >= odds[best[0]]]
-        return [other for other in written if _is_plausible(word, other, bold)] or self._run_together(word, least)
+        written = [
+            self._as_written(other, word) for other in best if 3 * odds[other] >= odds[best[0]]
+        ]
+        return [
+            other for other in written if _is_plausible(word, other, bold)
+        ] or self._run_together(word, least)
 
     def _next_stem(self, start: str) -> str | None:
-        return min(filter(None, (self._words.next_stem(table, start) for table in self.sizes)), default=None)
+        return min(
+            filter(None, (self._words.next_stem(table, start) for table in self.sizes)),
+            default=None,
+        )
 
     def _indexed(self, words: Iterable[str], but: str) -> list[str]:
         """One miss rules out every word up to the next real stem."""
@@ -98,7 +113,9 @@ class Vocabulary:
         return found
 
     def _starting_like(self, word: str) -> set[str]:
-        return {real for size in (4, 3) for real in islice(self._starting_with(word[:size]), _SCANNED)}
+        return {
+            real for size in (4, 3) for real in islice(self._starting_with(word[:size]), _SCANNED)
+        }
 
     def _starting_with(self, start: str) -> Iterator[str]:
         real: str | None = start
@@ -110,8 +127,16 @@ class Vocabulary:
         term = Term(candidate, ((candidate,),))
         passages = self._snapshot.rows(self._words.find(Lookup([term.phrases], self._forms), 2))
         texts = [f"{passage.heading}\n{passage.text}" for passage in passages]
-        seen = {text[start:end].lower() for text in texts for start, end, _ in Matcher([term]).find(text)}
-        return min(sorted(filter(str.isascii, seen)), key=lambda other: _distance(other, typed), default=candidate)
+        seen = {
+            text[start:end].lower()
+            for text in texts
+            for start, end, _ in Matcher([term]).find(text)
+        }
+        return min(
+            sorted(filter(str.isascii, seen)),
+            key=lambda other: _distance(other, typed),
+            default=candidate,
+        )
 
     def _run_together(self, word: str, least: int) -> list[str]:
         """Two words typed as one."""

@@ -36,14 +36,20 @@ class _Posting(NamedTuple):
 
 
 class Candidates:
-    def __init__(self, snapshot: Snapshot, corpus: History | Notes, terms: Terms, *, oldest: bool) -> None:
+    def __init__(
+        self, snapshot: Snapshot, corpus: History | Notes, terms: Terms, *, oldest: bool
+    ) -> None:
         self._words, self._corpus, self._terms, self._oldest = snapshot.words, corpus, terms, oldest
         self.held: dict[int, Mask] = {}  # by id, as far as is known
         self.is_pruned = False  # whether passages with only common terms were left out
         self._wanted = forms_by_table(frozenset(corpus.lookup.forms))
         self._main = next(iter(self._wanted))
-        self._effort = min(1 + (len(terms.shares) - 1) / 2, 2.5)  # the budgets grow by half for each further wording
-        self._is_narrow = corpus.share < 0.3  # only then does it pay to filter a whole list inside the index
+        self._effort = min(
+            1 + (len(terms.shares) - 1) / 2, 2.5
+        )  # the budgets grow by half for each further wording
+        self._is_narrow = (
+            corpus.share < 0.3
+        )  # only then does it pay to filter a whole list inside the index
         self._common: list[_Posting] = []  # the most telling first
         self._nominate_rare()
         self._nominate_together()
@@ -54,7 +60,9 @@ class Candidates:
     def _postings(self) -> list[_Posting]:
         """The cheapest for its weight first."""
         terms = self._terms
-        postings = [_Posting(n, *rows) for n, known in enumerate(terms.known) for rows in known.rows.items()]
+        postings = [
+            _Posting(n, *rows) for n, known in enumerate(terms.known) for rows in known.rows.items()
+        ]
         used = [posting for posting in postings if posting.size and terms.weight[posting.number]]
         return sorted(used, key=lambda posting: self._cost(posting) / terms.weight[posting.number])
 
@@ -64,7 +72,9 @@ class Candidates:
 
     def _nominate_rare(self) -> None:
         room = _BUDGET * self._effort
-        lookup = self._corpus.lookup if self._is_narrow else self._corpus.lookup._replace(owners=None)
+        lookup = (
+            self._corpus.lookup if self._is_narrow else self._corpus.lookup._replace(owners=None)
+        )
         for posting in self._postings():
             if self._terms.known[posting.number].term.required:
                 self.is_pruned |= self._nominate([posting], _DEMANDED) == _DEMANDED
@@ -78,7 +88,11 @@ class Candidates:
     def _nominate_together(self) -> None:
         for table in self._wanted:
             for shares in self._terms.shares if table == self._main else self._terms.shares[:1]:
-                common = [each for each in self._common if each.table == table and each.number in shares.words][:4]
+                common = [
+                    each
+                    for each in self._common
+                    if each.table == table and each.number in shares.words
+                ][:4]
                 while len(common) > 1 and self._nominate(common, _TOGETHER) < _TOGETHER:
                     common.pop()
 
@@ -98,7 +112,11 @@ class Candidates:
     def nominate_in(self, lookup: Lookup, most: int | None = None) -> None:
         """Each common term nominates alone in some small part of the corpus."""
         for posting in self._nominating():
-            self._mark([posting], lookup._replace(forms=self._wanted[posting.table].intersection(lookup.forms)), most)
+            self._mark(
+                [posting],
+                lookup._replace(forms=self._wanted[posting.table].intersection(lookup.forms)),
+                most,
+            )
         self.ids = self._admitted()
 
     def _nominating(self) -> Iterator[_Posting]:
@@ -106,13 +124,21 @@ class Candidates:
         return (posting for posting in wanted if mask_of([posting.number]) & self._terms.nominating)
 
     def _nominate(self, postings: list[_Posting], most: int) -> int:
-        return self._mark(postings, self._corpus.lookup._replace(forms=self._wanted.get(postings[0].table, ())), most)
+        return self._mark(
+            postings,
+            self._corpus.lookup._replace(forms=self._wanted.get(postings[0].table, ())),
+            most,
+        )
 
     def _mark(self, postings: list[_Posting], lookup: Lookup, most: int | None = None) -> int:
         """Notes which passages hold all these terms, and says how many do."""
         groups = [self._terms.known[posting.number].term.phrases for posting in postings]
         ids = self._words.find(lookup._replace(groups=groups), most, oldest=self._oldest)
-        held, known, mask = self.held, self.held.get, mask_of(posting.number for posting in postings)
+        held, known, mask = (
+            self.held,
+            self.held.get,
+            mask_of(posting.number for posting in postings),
+        )
         for id in self._corpus.asking.cut_from(ids):
             held[id] = known(id, 0) | mask
         return len(ids)

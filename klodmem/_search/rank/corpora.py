@@ -22,22 +22,38 @@ _RECENT = 40  # transcripts
 class History(HistoryScope):
     name: Corpus = "history"
 
-    def __init__(self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn) -> None:
+    def __init__(
+        self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn
+    ) -> None:
         super().__init__(snapshot, projects, request, asking)
         self._current = projects.current
         self.vocabulary = Vocabulary(snapshot, HISTORY_FORMS)
         without = [phrase for term in self.excluded for phrase in term.phrases]
         self.lookup = Lookup([], self.forms, self.owners, without)
         # How much of the corpus passes the filters.
-        self.share = 1.0 if self.owners is None else len(self.owners) / max(snapshot.filters.transcript_count(), 1)
+        self.share = (
+            1.0
+            if self.owners is None
+            else len(self.owners) / max(snapshot.filters.transcript_count(), 1)
+        )
 
     def favours(self, period: Period | None, w: Weights) -> list[Favour]:
         snapshot = self._snapshot
-        favours = [(snapshot.filters.launched_in(self._current), w.project)]
+        favours = [(snapshot.filters.in_workspaces(self._current), w.project)]
         if self.asking.session:
-            favours.append(({each.id for each in snapshot.transcripts.in_session(self.asking.session)}, w.session))
+            favours.append(
+                (
+                    {each.id for each in snapshot.transcripts.in_session(self.asking.session)},
+                    w.session,
+                )
+            )
         if period:  # people talk of a day for some days after it
-            favours.append((snapshot.filters.active_in(Period(period.first - _DAY, period.last + 4 * _DAY)), w.period))
+            favours.append(
+                (
+                    snapshot.filters.active_in(Period(period.first - _DAY, period.last + 4 * _DAY)),
+                    w.period,
+                )
+            )
         return favours
 
     def discount(self, passage: Passage, w: Weights) -> float:
@@ -54,8 +70,13 @@ class History(HistoryScope):
 
     def latest_owners(self) -> set[int]:
         """A session that began long ago may have gone on today."""
-        latest = (each.id for each in self._snapshot.transcripts.by_time(self._request.period, oldest=False))
-        return set(islice((id for id in latest if self.owners is None or id in self.owners), _RECENT))
+        latest = (
+            each.id
+            for each in self._snapshot.transcripts.by_time(self._request.period, oldest=False)
+        )
+        return set(
+            islice((id for id in latest if self.owners is None or id in self.owners), _RECENT)
+        )
 
     def read(self, ids: list[int]) -> list[Passage]:
         self._snapshot.transcripts.load(rowids.owners_of(ids))
@@ -88,16 +109,29 @@ class Notes(NoteScope):
         self._notes: dict[int, Note] = {}  # those that the filters have seen
         self._sections: dict[int, list[Passage]] = {}
         self.vocabulary = Vocabulary(snapshot, NOTE_FORMS)
-        owners = {note.id for note in snapshot.notes.all() if self.admits(note)} if request.filters else None
+        owners = (
+            {note.id for note in snapshot.notes.all() if self.admits(note)}
+            if request.filters
+            else None
+        )
         self.lookup = Lookup([], NOTE_FORMS, owners)
 
     def admit(self, ids: Iterable[int]) -> list[int]:
         owners = rowids.owners_of(ids := list(ids))
-        self._notes.update((note.id, note) for note in self._snapshot.notes.with_ids(owners - self._notes.keys()))
-        return rowids.with_owner(ids, {owner for owner in owners if self.admits(self._notes[owner])})
+        self._notes.update(
+            (note.id, note) for note in self._snapshot.notes.with_ids(owners - self._notes.keys())
+        )
+        return rowids.with_owner(
+            ids, {owner for owner in owners if self.admits(self._notes[owner])}
+        )
 
     def favours(self, _period: Period | None, w: Weights) -> list[Favour]:
-        return [({note.id for note in self._notes.values() if note.launch in self._current}, w.project)]
+        return [
+            (
+                {note.id for note in self._notes.values() if note.workspace in self._current},
+                w.project,
+            )
+        ]
 
     def discount(self, _passage: Passage, _w: Weights) -> float:
         return 1
@@ -122,8 +156,17 @@ class Notes(NoteScope):
     def match(self, passage: Passage) -> Match:
         """A note is one hit, so all its passages are one record."""
         note = self._notes[passage.owner]
-        match = Match(passage.id, passage.text, note.time, note_record(note), note_precedence(note, self._current))
-        match.likeness = note.key, note.file_name  # the same note in another project is a repeat worth counting
+        match = Match(
+            passage.id,
+            passage.text,
+            note.time,
+            note_record(note),
+            note_precedence(note, self._current),
+        )
+        match.likeness = (
+            note.key,
+            note.file_name,
+        )  # the same note in another project is a repeat worth counting
         return match
 
     def reranked_text(self, match: Match) -> str:

@@ -59,7 +59,12 @@ class Fusion:
         return chain(head, keyword)
 
     def _similar(
-        self, snapshot: Snapshot, ranking: Ranking, repeats: Repeats, stage: Stage, asked: Future[list[bytes]]
+        self,
+        snapshot: Snapshot,
+        ranking: Ranking,
+        repeats: Repeats,
+        stage: Stage,
+        asked: Future[list[bytes]],
     ) -> dict[Match, float]:
         """The nearest rows that pass the filters, best first, with their scores."""
         try:
@@ -68,7 +73,9 @@ class Fusion:
         except StageError as error:
             asked.cancel()
             self._asked.remove((stage, asked))
-            self.notices.append(Notice(Topic.STAGE_SKIPPED, f"Skipped the embedder {stage.label}: {error}."))
+            self.notices.append(
+                Notice(Topic.STAGE_SKIPPED, f"Skipped the embedder {stage.label}: {error}.")
+            )
             return {}
         model, corpus = vectors.model_of(stage.fingerprint), ranking.corpus.name
         if any(snapshot.vectors.backlog(model, corpus)):
@@ -79,7 +86,10 @@ class Fusion:
         ceiling = inf  # a later list is spread on its own, and must not score above an earlier one
         for near in table.nearest(snapshot, query, stage.floor):
             similarity = dict(near)
-            rows = {row: similarity[vector] for row, vector in sorted(snapshot.vectors.rows_with(similarity).items())}
+            rows = {
+                row: similarity[vector]
+                for row, vector in sorted(snapshot.vectors.rows_with(similarity).items())
+            }
             # Each model has its own scale, so similarities are spread from 0 to 1.
             low = min(similarity.values()) if len(near) >= FIRST_LIST else stage.floor
             spread = max(similarity.values(), default=low) - low or 1.0
@@ -94,53 +104,88 @@ class Fusion:
                     return found
         return found
 
-    def _fuse(self, ranking: Ranking, keyword: list[Match], lists: list[dict[Match, float]]) -> list[Match]:
+    def _fuse(
+        self, ranking: Ranking, keyword: list[Match], lists: list[dict[Match, float]]
+    ) -> list[Match]:
         """Reciprocal rank fusion."""
         share = _say_of_vectors(ranking, keyword) / sum(map(bool, lists))
         scores: dict[Match, float] = {}
-        for say, ranked in [(1.0, {match: match.score for match in keyword}), *((share, near) for near in lists)]:
+        for say, ranked in [
+            (1.0, {match: match.score for match in keyword}),
+            *((share, near) for near in lists),
+        ]:
             best = max(ranked.values(), default=0)
             for rank, (match, score) in enumerate(ranked.items(), 1):
                 # A rank alone would not tell a close second from a distant one.
                 nearness = max(score, 0) / best if best > 0 else 1
-                scores[match] = scores.get(match, 0) + say * nearness / (self._weights.fusion_k + rank)
+                scores[match] = scores.get(match, 0) + say * nearness / (
+                    self._weights.fusion_k + rank
+                )
         return sorted(scores, key=lambda match: -scores[match])
 
     def _rerank(self, stage: Stage, ranking: Ranking, matches: list[Match]) -> list[Match]:
         started = time.monotonic()
-        texts = [window(ranking.corpus.reranked_text(match), ranking.terms, _PASSAGE) for match in matches]
+        texts = [
+            window(ranking.corpus.reranked_text(match), ranking.terms, _PASSAGE)
+            for match in matches
+        ]
         try:
             stage.await_loaded(self._started + self._loading)
             scores = result(stage.score(self._query, texts), started + self._answering)
         except StageError as error:
             self._reranker = None
-            self.notices.append(Notice(Topic.STAGE_SKIPPED, f"Skipped the reranker {stage.label}: {error}."))
+            self.notices.append(
+                Notice(Topic.STAGE_SKIPPED, f"Skipped the reranker {stage.label}: {error}.")
+            )
             return matches
         # A reranker reads one passage and knows nothing of its session, so the earlier order keeps a say.
         low, spread = min(scores), max(scores) - min(scores) or 1.0
         share = self._weights.rerank
-        blended = [share * (score - low) / spread + (1 - share) * 4 / (4 + rank) for rank, score in enumerate(scores)]
-        return [matches[place] for place in sorted(range(len(matches)), key=lambda place: -blended[place])]
+        blended = [
+            share * (score - low) / spread + (1 - share) * 4 / (4 + rank)
+            for rank, score in enumerate(scores)
+        ]
+        return [
+            matches[place]
+            for place in sorted(range(len(matches)), key=lambda place: -blended[place])
+        ]
 
 
 def _say_of_vectors(ranking: Ranking, keyword: list[Match]) -> float:
     """Beside the keywords' 1. It grows with the share of the query that those could not find."""
     fit = max((ranking.terms.fit(match.around) for match in keyword[:5]), default=0)
-    is_literal = len(ranking.terms.query.text.split()) <= 3 or any(match.is_exact for match in keyword[:1])
+    is_literal = len(ranking.terms.query.text.split()) <= 3 or any(
+        match.is_exact for match in keyword[:1]
+    )
     return 0.2 if is_literal and fit > 0.99 else 0.35 + 1.15 * (1 - fit)
 
 
 def _weighed(similarity: dict[int, float], ranking: Ranking) -> dict[int, float]:
     """Scores from similarities of 0 to 1, and from what a vector does not tell."""
     if ranking.corpus.name == "memory":
-        cards = {rowids.owner_of(id): similarity[id] for id in rowids.with_form(similarity, {Form.CARD})}
-        return {id: 1.3 + own + 0.3 * cards.get(rowids.owner_of(id), 0) for id, own in similarity.items()}
-    best_of_owner = {rowids.owner_of(id): similarity[id] for id in sorted(similarity, key=similarity.__getitem__)}
+        cards = {
+            rowids.owner_of(id): similarity[id] for id in rowids.with_form(similarity, {Form.CARD})
+        }
+        return {
+            id: 1.3 + own + 0.3 * cards.get(rowids.owner_of(id), 0)
+            for id, own in similarity.items()
+        }
+    best_of_owner = {
+        rowids.owner_of(id): similarity[id] for id in sorted(similarity, key=similarity.__getitem__)
+    }
     surroundings, scores = rowids.Surroundings(similarity), {}
     for id, own in similarity.items():
-        fullness = min(rowids.length_of(id) / 300, 1) ** 0.15  # a short remark lies near many a question
-        is_unwanted_call = rowids.form_of(id).kind == "call" and not ranking.terms.query.wants_command
-        *earlier, _ = surroundings.within(id, 2, 0)  # a reply often names its subject only in the request
-        context = 0.5 * best_of_owner[rowids.owner_of(id)] + (0.3 * similarity[earlier[-1]] if earlier else 0)
+        fullness = (
+            min(rowids.length_of(id) / 300, 1) ** 0.15
+        )  # a short remark lies near many a question
+        is_unwanted_call = (
+            rowids.form_of(id).kind == "call" and not ranking.terms.query.wants_command
+        )
+        *earlier, _ = surroundings.within(
+            id, 2, 0
+        )  # a reply often names its subject only in the request
+        context = 0.5 * best_of_owner[rowids.owner_of(id)] + (
+            0.3 * similarity[earlier[-1]] if earlier else 0
+        )
         scores[id] = (1.3 + own) * fullness * (0.85 if is_unwanted_call else 1) + context
     return scores

@@ -5,7 +5,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator
 from typing import Any
 
 from klodmem._disk.projects import file_identity
-from klodmem._model import PROMPTS, TOOL_TRAFFIC, Corpus, Launch, Note, Passage, Transcript
+from klodmem._model import PROMPTS, TOOL_TRAFFIC, Corpus, Note, Passage, Transcript, Workspace
 from klodmem._search.query.matcher import Span
 from klodmem._search.request import Request
 from klodmem._search.scope import is_whole
@@ -21,13 +21,21 @@ _SHORT = 200  # characters; in so short a remark, a number is the point
 
 class Match:
     def __init__(
-        self, id: int, text: str, time: int, record: Hashable, precedence: Any, row: Passage | None = None
+        self,
+        id: int,
+        text: str,
+        time: int,
+        record: Hashable,
+        precedence: Any,
+        row: Passage | None = None,
     ) -> None:
         self.id, self.text, self.time = id, text, time
         self.row = row  # None for a note
         self.record = record  # the same for copies of one message or note
         self.precedence = precedence  # the lowest among copies is shown
-        self.likeness: Hashable = None  # only matches that share this may be folded, and none that has None
+        self.likeness: Hashable = (
+            None  # only matches that share this may be folded, and none that has None
+        )
         self.score = 0.0
         self.evidence = 0.0  # the part of its score that comes from words, which tells whether it is any answer at all
         self.mask = 0  # the terms that it holds itself, or on its note's card
@@ -56,7 +64,14 @@ def match_of(row: Passage, transcript: Transcript, request: Request) -> Match:
         # The opening words tell most passages apart, and cost far less than their essence.
         opening = " ".join(filter(str.isalpha, row.text.split(maxsplit=12)[:12])).lower()
         length = row.text.count(" ") // 20
-        match.likeness = row.form.role, row.form.kind, transcript.is_scripted, session, length, opening
+        match.likeness = (
+            row.form.role,
+            row.form.kind,
+            transcript.is_scripted,
+            session,
+            length,
+            opening,
+        )
     return match
 
 
@@ -65,9 +80,14 @@ def note_record(note: Note) -> Hashable:
     return file_identity(note.path) if note.folder else (note.key, note.file_name, note.slug)
 
 
-def note_precedence(note: Note, current: Container[Launch] = ()) -> tuple[bool, bool, int, str]:
+def note_precedence(note: Note, current: Container[Workspace] = ()) -> tuple[bool, bool, int, str]:
     """Which of several copies to show: the user's own, and that of the main checkout."""
-    return bool(note.origin), note.launch not in current, len(note.path) if note.folder else 0, note.path
+    return (
+        bool(note.origin),
+        note.workspace not in current,
+        len(note.path) if note.folder else 0,
+        note.path,
+    )
 
 
 class Repeats:
@@ -77,7 +97,9 @@ class Repeats:
         self._by_record: dict[Hashable, Match] = {}
         self._prompts: dict[Hashable, Hashable] = {}  # their records
         self._by_likeness: dict[Hashable, dict[Hashable, Match]] = {}
-        self._alone: dict[Hashable, Match] = {}  # the first of a likeness, whose essence is not needed yet
+        self._alone: dict[
+            Hashable, Match
+        ] = {}  # the first of a likeness, whose essence is not needed yet
 
     def fold(self, match: Match) -> Match:
         """The match that stands for this one; itself if it is the first of its kind."""
@@ -93,7 +115,10 @@ class Repeats:
         return first
 
     def _first_like(self, match: Match) -> Match:
-        if match.likeness is None or (first := self._alone.setdefault(match.likeness, match)) is match:
+        if (
+            match.likeness is None
+            or (first := self._alone.setdefault(match.likeness, match)) is match
+        ):
             return match
         if match.likeness not in self._by_likeness:
             self._by_likeness[match.likeness] = {_essence(first): first}

@@ -37,12 +37,16 @@ class VectorTable:
                 array("q"),
                 array("f"),
             )
-        for vector in snapshot.vectors.added_since(self._model, self._corpus, self._ids[-1] if self._ids else 0):
+        for vector in snapshot.vectors.added_since(
+            self._model, self._corpus, self._ids[-1] if self._ids else 0
+        ):
             if len(vector.values) == size:
                 self._ids.append(vector.id)
                 self._values.frombytes(vector.values)
 
-    def nearest(self, snapshot: Snapshot, query: bytes, floor: float) -> Iterator[list[tuple[int, float]]]:
+    def nearest(
+        self, snapshot: Snapshot, query: bytes, floor: float
+    ) -> Iterator[list[tuple[int, float]]]:
         """Vector ids with their similarity, best first, in ever larger lists."""
         numpy = _numpy()
         with self._guard:
@@ -51,7 +55,9 @@ class VectorTable:
             if not ids:
                 return
             if numpy:
-                scores = numpy.frombuffer(self._values, "f").reshape(len(ids), -1) @ numpy.frombuffer(query, "f")
+                scores = numpy.frombuffer(self._values, "f").reshape(
+                    len(ids), -1
+                ) @ numpy.frombuffer(query, "f")
             else:
                 width = len(wanted)
                 starts = range(0, len(self._values), width)
@@ -59,7 +65,11 @@ class VectorTable:
         done, size = 0, FIRST_LIST
         while done < len(scores):
             size = min(size, len(scores))
-            places = numpy.argpartition(-scores, size - 1)[:size].tolist() if numpy else range(len(scores))
+            places = (
+                numpy.argpartition(-scores, size - 1)[:size].tolist()
+                if numpy
+                else range(len(scores))
+            )
             best = sorted(((float(scores[place]), place) for place in places), reverse=True)
             yield [(ids[place], score) for score, place in best[done:] if score >= floor]
             if best[-1][0] < floor:

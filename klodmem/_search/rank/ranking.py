@@ -62,13 +62,24 @@ def _guesses(wants_command: bool, w: Weights) -> list[float]:
 
 
 class Ranking:
-    def __init__(self, snapshot: Snapshot, corpus: History | Notes, query: Query, request: Request, w: Weights) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        corpus: History | Notes,
+        query: Query,
+        request: Request,
+        w: Weights,
+    ) -> None:
         self.corpus, self._snapshot, self._request, self._w = corpus, snapshot, request, w
         self.terms: Terms = Expansion(query, corpus.vocabulary, self._count, w).terms()
-        self._candidates = Candidates(snapshot, corpus, self.terms, oldest=request.order == "oldest")
+        self._candidates = Candidates(
+            snapshot, corpus, self.terms, oldest=request.order == "oldest"
+        )
         self._favours = corpus.favours(query.period, w)
         self._words = self.terms.where(lambda term: term.use is not Use.HELP)
-        self._certain = self.terms.where(lambda term: query.is_exact or not (term.required or term.prefix))
+        self._certain = self.terms.where(
+            lambda term: query.is_exact or not (term.required or term.prefix)
+        )
         self._may_be_cut = self.terms.where(lambda term: term.required and len(term.forms[0]) > 1)
         self._contexts: dict[int, _Context] = {}
         self._taken: Counter[int] = Counter()  # matches by owner
@@ -76,11 +87,17 @@ class Ranking:
 
     def _count(self, term: Term) -> Rows:
         vocabulary, phrases = self.corpus.vocabulary, term.phrases
-        tables = [table for table in vocabulary.sizes if table != "tools" or term.use is not Use.SYNONYM]
+        tables = [
+            table for table in vocabulary.sizes if table != "tools" or term.use is not Use.SYNONYM
+        ]
         rows = {table: vocabulary.rows_with(table, phrases) for table in tables}
         if self.corpus.asking.starts and 0 < sum(rows.values()) <= _FEW:
             # A slip is often indexed already, in the very prompt that is asking.
-            return rows if self.corpus.asking.cut_from(self._snapshot.words.find(Lookup([phrases]))) else {}
+            return (
+                rows
+                if self.corpus.asking.cut_from(self._snapshot.words.find(Lookup([phrases])))
+                else {}
+            )
         return rows
 
     def blocks(self) -> Iterator[list[Match]]:
@@ -96,7 +113,9 @@ class Ranking:
         """What must be said of the matches that were passed over."""
         texts = []
         if self._candidates.is_pruned and is_exhausted:
-            texts.append("Some messages with only the query's commonest words are left out. Filters reach them.")
+            texts.append(
+                "Some messages with only the query's commonest words are left out. Filters reach them."
+            )
         if self._has_dropped_weak:
             texts.append("Hits with few of the words are left out of an order by time.")
         return [Notice(Topic.PARTIAL, text) for text in texts]
@@ -108,7 +127,9 @@ class Ranking:
         """The worth of the terms that each candidate is known to hold, by its form, its length and its owner."""
         ids, guesses = self._candidates.ids, _guesses(self.terms.query.wants_command, self._w)
         worths = map(self.terms.worth, map(self._candidates.held.__getitem__, ids))
-        promise = dict(zip(ids, map(mul, worths, map(guesses.__getitem__, rowids.traits_of(ids))), strict=True))
+        promise = dict(
+            zip(ids, map(mul, worths, map(guesses.__getitem__, rowids.traits_of(ids))), strict=True)
+        )
         for owners, factor in self._favours:
             for id in rowids.with_owner(ids, owners) if owners else ():
                 promise[id] *= factor
@@ -130,7 +151,9 @@ class Ranking:
 
     def _newest_owner_first(self, ids: Iterable[int]) -> list[int]:
         """Sorting is stable, so this decides all later ties."""
-        places = {owner: place for place, owner in enumerate(self.corpus.in_order(rowids.owners_of(ids)))}
+        places = {
+            owner: place for place, owner in enumerate(self.corpus.in_order(rowids.owners_of(ids)))
+        }
         return sorted(ids, key=lambda id: (places.get(rowids.owner_of(id), 0), id), reverse=True)
 
     def _by_time(self) -> list[int]:
@@ -144,7 +167,11 @@ class Ranking:
         floor = max(worths.values(), default=0) / 2
         self._has_dropped_weak = any(worth <= floor for worth in worths.values())
         times = self.corpus.times([id for id, worth in worths.items() if worth > floor])
-        return sorted(self._newest_owner_first(times)[:: 1 if newest else -1], key=times.__getitem__, reverse=newest)
+        return sorted(
+            self._newest_owner_first(times)[:: 1 if newest else -1],
+            key=times.__getitem__,
+            reverse=newest,
+        )
 
     # With the surroundings
 
@@ -155,24 +182,32 @@ class Ranking:
         cards = rowids.with_form(held, {Form.CARD}) if self.corpus.name == "memory" else ()
         on_card = {rowids.owner_of(id): held[id] for id in cards}
         for id in pool:
-            self._contexts[id] = self._context(id, surroundings, on_card.get(rowids.owner_of(id), 0))
+            self._contexts[id] = self._context(
+                id, surroundings, on_card.get(rowids.owner_of(id), 0)
+            )
         return sorted(self._newest_owner_first(pool), key=self._estimate, reverse=True)
 
     def _context(self, id: int, surroundings: rowids.Surroundings, on_card: Mask) -> _Context:
         terms, held, w = self.terms, self._candidates.held, self._w
         near = reduce(or_, map(held.__getitem__, surroundings.within(id, *_NEIGHBOURS)))
         around = reduce(or_, map(held.__getitem__, surroundings.within(id, *_STRETCH)))
-        worth = signals.neighbours(terms, held[id], near, w) + signals.stretch(terms, held[id], around, w)
+        worth = signals.neighbours(terms, held[id], near, w) + signals.stretch(
+            terms, held[id], around, w
+        )
         return _Context(worth + signals.card(terms, on_card, w), near, on_card)
 
     def _estimate(self, id: int) -> float:
-        own = self.terms.worth(self._candidates.held[id]) * signals.unread_saturation(rowids.length_of(id), self._w)
+        own = self.terms.worth(self._candidates.held[id]) * signals.unread_saturation(
+            rowids.length_of(id), self._w
+        )
         return (own + self._contexts[id].worth) * self._standing(id)
 
     def _standing(self, id: int) -> float:
         """What its form and its owner make of a passage."""
         favour = prod(factor for owners, factor in self._favours if rowids.owner_of(id) in owners)
-        return favour * signals.form_weight(rowids.form_of(id), self.terms.query.wants_command, self._w)
+        return favour * signals.form_weight(
+            rowids.form_of(id), self.terms.query.wants_command, self._w
+        )
 
     # By the text
 
@@ -197,7 +232,9 @@ class Ranking:
     def _read(self, passage: Passage, before: str, after: str) -> _Reading | None:
         """None if it is no match. The index can only narrow a prefix or a phrase down, so the text decides those."""
         terms, text = self.terms, before + passage.text + after
-        listed = self._candidates.held.get(passage.id, 0)  # nothing, if only an embedder has found it
+        listed = self._candidates.held.get(
+            passage.id, 0
+        )  # nothing, if only an embedder has found it
         if terms.query.is_exact and not self._is_typed_in(text):
             return None
         unasked = self._candidates.common if listed else terms.nominating
@@ -206,7 +243,9 @@ class Ranking:
         if not terms.meets_demands(mask) or (listed and not mask):
             return None
         if before:
-            spans = [Span(start - len(before), end - len(before), term) for start, end, term in spans]
+            spans = [
+                Span(start - len(before), end - len(before), term) for start, end, term in spans
+            ]
         return _Reading(mask, spans, is_exact=terms.holds_all(mask) and self._is_typed_in(text))
 
     def _is_typed_in(self, text: str) -> bool:
@@ -224,7 +263,9 @@ class Ranking:
         terms, w, (mask, spans, is_exact) = self.terms, self._w, reading
         context = self._contexts.get(passage.id, _Context())
         worth = signals.own_words(terms, mask, spans, len(passage.text), w) + context.worth
-        worth += signals.closeness(terms, [span for span in spans if self._words >> span.term & 1], w)
+        worth += signals.closeness(
+            terms, [span for span in spans if self._words >> span.term & 1], w
+        )
         worth += signals.phrase(is_exact, w)
         match = self.corpus.match(passage)
         match.mask, match.is_exact = mask | context.on_card, is_exact

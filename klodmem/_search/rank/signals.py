@@ -30,7 +30,11 @@ _BY_FORM = {
 
 def saturation(occurrences: float, length: float, w: Weights) -> float:
     """The term frequency of BM25+. A word counts for more if it is repeated, and for less in a long text."""
-    frequency = occurrences * (w.saturation + 1) / (occurrences + w.saturation * max(length / _USUAL_LENGTH, 1))
+    frequency = (
+        occurrences
+        * (w.saturation + 1)
+        / (occurrences + w.saturation * max(length / _USUAL_LENGTH, 1))
+    )
     return w.presence + (1 - w.presence) * frequency
 
 
@@ -58,7 +62,9 @@ def closeness(terms: Terms, spans: list[Span], w: Weights) -> float:
             pair = frozenset((terms.known[earlier.term].head, terms.known[later.term].head))
             if len(pair) == 2 and gap < gaps.get(pair, _NEAR):
                 gaps[pair] = max(gap, 1)
-    total = sum(min(terms.weight[a], terms.weight[b]) * 12 / (11 + gap) for (a, b), gap in gaps.items())
+    total = sum(
+        min(terms.weight[a], terms.weight[b]) * 12 / (11 + gap) for (a, b), gap in gaps.items()
+    )
     return w.closeness * min(total, 1)
 
 

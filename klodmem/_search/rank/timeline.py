@@ -14,10 +14,16 @@ _BLOCK = 40
 
 
 def timeline(snapshot: Snapshot, scope: HistoryScope, request: Request) -> Iterator[list[Match]]:
-    shown: set[int] = set()  # where sessions are asked for, one message of each transcript is enough
+    shown: set[int] = (
+        set()
+    )  # where sessions are asked for, one message of each transcript is enough
     ids = (id for id in _ids_by_time(snapshot, scope, request) if rowids.owner_of(id) not in shown)
     while some := list(islice(ids, _BLOCK)):
-        rows = [row for row in snapshot.rows(some) if (request.file or not row.part) and scope.confirms(row)]
+        rows = [
+            row
+            for row in snapshot.rows(some)
+            if (request.file or not row.part) and scope.confirms(row)
+        ]
         if request.group == "session":
             shown.update(row.owner for row in rows)
         yield [match_of(row, snapshot.transcripts[row.owner], request) for row in rows]
