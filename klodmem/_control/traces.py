@@ -13,8 +13,8 @@ from klodmem._intake.discover import list_roots
 from klodmem._keep.policy import Policy, roots_matching
 from klodmem._keep.rules import Forget, Rules
 from klodmem._model import Source
-from klodmem._text.clean import without_secrets
 from klodmem._text.keys import secret_key
+from klodmem._text.redact import redact
 
 _BLOCK = 1024 * 1024
 
@@ -22,7 +22,7 @@ _BLOCK = 1024 * 1024
 def redacted_in(snapshot: Snapshot, policy: Policy, text: str) -> set[str] | None:
     """The files from which a secret in this text was kept out. None if it is not known to hold one."""
     known = policy.known_secrets().values_in(text)
-    values = {text.strip(), *known, *(secret.value for secret in without_secrets(text)[1])}
+    values = {text.strip(), *known, *(secret.value for secret in redact(text)[1])}
     digests = [secret_key(value) for value in values]
     in_history, in_notes = (
         snapshot.redactions.of_values(corpus, digests) for corpus in ("history", "memory")

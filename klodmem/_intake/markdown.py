@@ -21,10 +21,10 @@ from klodmem._intake.steps import (
 from klodmem._keep.notes import SIZE_LIMIT, content_key, forgotten_lines
 from klodmem._model import Form, Note, Passage, Redaction, Skips, Source, SourceFile
 from klodmem._text import cut
-from klodmem._text.clean import normalize, one_line, without_secrets
+from klodmem._text.clean import normalize, one_line
 from klodmem._text.fences import fenced_lines
 from klodmem._text.keys import secret_key
-from klodmem._text.redact import Secret, has_unclosed_private
+from klodmem._text.redact import Secret, has_unclosed_private, redact
 
 _FIELD = re.compile(r"(\s*)[\"']?([\w-]{1,60})[\"']?\s{0,4}:(.*)")
 _INLINE_TYPE = re.compile(r"[{,]\s{0,4}type\s{0,4}:\s{0,4}[\"']?([\w-]+)")
@@ -45,7 +45,7 @@ def read_note(found: SourceFile, screen: Screen) -> Step:
     with open(found.path, "rb") as file:
         data = file.read(SIZE_LIMIT)
     original = decode(data)
-    text, secrets = without_secrets(original, keep_lines=True)
+    text, secrets = redact(original, keep_lines=True)
     note, passages = _parse(found, text)
     if (key := content_key(original)) in screen.rules.note_keys or screen.rules.forgets_text(
         f"{note.name}\n{note.description}"

@@ -28,11 +28,9 @@ from klodmem._text.clean import (
     label,
     normalize,
     one_line,
-    spreading_secrets,
-    without_secrets,
 )
 from klodmem._text.keys import key, prompt_key, secret_key
-from klodmem._text.redact import MARK, has_unclosed_private
+from klodmem._text.redact import MARK, has_unclosed_private, redact
 
 STEP_SIZE = 3 * 1024 * 1024  # bytes of the file, or characters of text
 
@@ -173,7 +171,7 @@ class _Intake:
     def _label(self, text: str) -> str:
         """A title or a branch may tell of a secret, or be a copy of one, as a message may."""
         if text not in self._labels:
-            self.secrets.update(spreading_secrets(text))
+            self.secrets.update(secret.value for secret in redact(text)[1] if secret.spreads)
             self._labels[text] = self._screen.secrets.remove_from(label(text))
         return self._labels[text]
 
@@ -220,9 +218,7 @@ class _Intake:
 
     def _redact(self, event: Event, call: Call) -> tuple[str, tuple[Redaction, ...]]:
         by_person, line = event.form in PROMPTS, self.reader.line
-        text, secrets = without_secrets(
-            event.text, by_person=by_person, names_only=call.shows_secrets
-        )
+        text, secrets = redact(event.text, by_person=by_person, context=call.context)
         if (
             by_person
             and text.rstrip().endswith(MARK)

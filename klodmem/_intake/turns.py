@@ -11,7 +11,7 @@ from klodmem._text import shell
 from klodmem._text.clean import label
 from klodmem._text.failures import quotes_failure, shows_failure
 from klodmem._text.keys import key
-from klodmem._text.redact import is_secret_file, shows_secrets
+from klodmem._text.redact import context_of_call
 
 _BULK_SIZE = 30_000
 _OUTPUT_OF: dict[int, Form] = {
@@ -32,7 +32,7 @@ class Call(NamedTuple):
     line: int = 0
     form: int = Form.CALL
     is_judged: bool = False  # whether an error in its output is its own, and no quotation
-    shows_secrets: bool = False
+    context: int = 0  # for redaction
     is_own: bool = False  # klodmem's own searches would find themselves in every later one
     is_forgotten: bool = False
 
@@ -79,16 +79,14 @@ class Turns:
         elif event.form is Form.RUN and form is Form.SHIP:
             event = event._replace(form=form)
         is_judged = bool(command) and not shell.only_looks(command)
-        is_secret = (
-            shows_secrets(command) if command else bool(event.file) and is_secret_file(event.file)
-        )
+        context = context_of_call(event.tool, command, event.file, event.text)
         call = Call(
             label(event.tool),
             link,
             reader.line,
             form,
             is_judged,
-            is_secret,
+            context,
             is_own,
             self._is_forgotten(event),
         )

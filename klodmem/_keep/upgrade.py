@@ -3,10 +3,10 @@
 from klodmem._agents.claude.transcript import TOOLS
 from klodmem._model import COMMANDS, Form, Passage, Redaction
 from klodmem._text import shell
-from klodmem._text.clean import clean, without_secrets
+from klodmem._text.clean import clean
 from klodmem._text.failures import shows_failure
 from klodmem._text.keys import secret_key
-from klodmem._text.redact import is_secret_file, shows_secrets
+from klodmem._text.redact import context_of_call, redact
 
 
 def with_present_forms(passages: list[Passage]) -> list[Passage]:
@@ -28,16 +28,14 @@ def with_present_forms(passages: list[Passage]) -> list[Passage]:
 
 def redacted_anew(passages: list[Passage]) -> tuple[list[Passage], set[str]]:
     """Also returns the values of which all other copies must go."""
-    exposing = {
-        p.link
-        for p in passages
-        if is_secret_file(p.file) or (p.form in COMMANDS and shows_secrets(shell.command_of(p)))
-    }
+    contexts: dict[int, int] = {}
+    for p in passages:
+        command = shell.command_of(p) if p.form in COMMANDS else ""
+        if context := context_of_call(p.tool, command, p.file, p.text):
+            contexts[p.link] = context
     upgraded, values = [], set()
     for passage in passages:
-        text, secrets = without_secrets(
-            passage.text, by_person=False, names_only=passage.link in exposing
-        )
+        text, secrets = redact(passage.text, by_person=False, context=contexts.get(passage.link, 0))
         values |= {secret.value for secret in secrets if secret.spreads}
         found = (
             Redaction(secret_key(secret.value), secret.kind, passage.line) for secret in secrets

@@ -7,9 +7,8 @@ from klodmem._index.words import Lookup, Phrase
 from klodmem._keep.fingerprints import KnownSecrets
 from klodmem._model import Corpus, Form, Notice, Redaction, Source, Topic
 from klodmem._search.request import BOTH, Request
-from klodmem._text.clean import without_secrets
 from klodmem._text.keys import secret_key
-from klodmem._text.redact import MARK
+from klodmem._text.redact import MARK, redact
 
 _MOST_FILES = 10
 
@@ -24,7 +23,7 @@ class RedactedValues:
             request.query,
             *chunks,
             *spread,
-            *(secret.value for secret in without_secrets(text)[1]),
+            *(secret.value for secret in redact(text)[1]),
         }
         by_digest = {secret_key(value): value for value in suspects}
         self._places = {corpus: snapshot.redactions.of_values(corpus, by_digest) for corpus in BOTH}

@@ -7,13 +7,14 @@ a bounded distance, which also keeps the time linear on hostile input.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import NamedTuple
 
 from klodmem._text import names, opaque, places
-from klodmem._text.looks import Look, compiled, is_distinctive
+from klodmem._text.looks import Look, compiled, is_distinctive, look_of
+from klodmem._text.normal import encodable, normalize
 from klodmem._text.private import private_spans
 from klodmem._text.secret_files import is_secret_file, listed_values, prompted_values, shows_secrets
 from klodmem._text.values import MARK, Found, Span
@@ -21,14 +22,13 @@ from klodmem._text.values import MARK, Found, Span
 __all__ = [
     "MARK",
     "Secret",
-    "find_and_redact",
+    "context_of_call",
+    "context_of_question",
     "has_unclosed_private",
-    "is_secret_file",
     "redact",
-    "shows_secrets",
 ]
 
-VERSION = 2  # raise it whenever redaction improves, so that stored text is redacted again
+VERSION = 3  # raise it whenever redaction improves, so that stored text is redacted again
 GENERATED = Look.GENERATED.value  # the kind of a secret that nothing but its look gives away
 
 # Triggers see the text in lower case, with 0 for any digit and q for any of the letters that words seldom have.
@@ -42,24 +42,61 @@ _TRIGGERS: dict[str, _Finder] = {
     **dict.fromkeys(places.TRIGGERS, places.placed_secrets),
     **dict.fromkeys(opaque.TRIGGERS, opaque.opaque_secrets),
 }
-_SHORTEST = 7  # characters of a value that spreads
+_SHOWS_SECRETS = 1
+_ASKS_FOR_SECRET = 2
 
 
 class Secret(NamedTuple):
+    """A value that was removed from a text."""
+
     value: str  # the exact text that was removed
     kind: str  # a label that is safe to show, such as `DB_PASSWORD` or `private key`
-    spreads: bool  # every other copy of the value, in any text, should be removed too
+    spreads: bool  # other copies of the value, in any text, are to be hidden
+    is_random: bool  # surely no word or name, and too long and random to guess from a hash
 
 
-def find_and_redact(
-    text: str, *, by_person: bool = True, keep_lines: bool = False, names_only: bool = False
+def _never(value: str) -> bool:
+    return False
+
+
+def redact(
+    text: str,
+    *,
+    by_person: bool = True,
+    keep_lines: bool = False,
+    context: int = 0,
+    is_allowed: Callable[[str], bool] = _never,
 ) -> tuple[str, list[Secret]]:
-    """Replace private text and secrets with MARK, and list the secrets. Applying it again changes nothing.
+    """Return the text with private text and secrets replaced by MARK, and the secrets."""
+    tidy = normalize(text)
+    redacted, secrets = _redact(tidy, by_person, keep_lines, context, is_allowed)
+    if tidy == text:
+        return redacted, secrets
+    as_written = encodable(text)
+    if redacted == tidy:
+        return as_written, secrets
+    as_written, _ = _redact(as_written, by_person, keep_lines, context, is_allowed)
+    is_as_safe = normalize(as_written) == redacted and not any(
+        secret.value in as_written for secret in secrets
+    )
+    return (as_written if is_as_safe else redacted), secrets
 
-    Pass `by_person=False` for what a tool or an agent wrote: there an unclosed <private> hides the rest only if it
-    opens a line. `keep_lines` leaves the newlines of what is removed, so that line numbers stay true. `names_only`
-    is for a text that shows a file of secrets: it removes every value, whatever its name.
-    """
+
+def context_of_call(tool: str, command: str, file: str, text: str) -> int:
+    """Return the context for a tool call's own text and for its result."""
+    is_secret = shows_secrets(command) if command else is_secret_file(file)
+    return _SHOWS_SECRETS if is_secret else 0
+
+
+def context_of_question(text: str) -> int:
+    """Return the context for the user's message that follows this text of the agent."""
+    asks = compiled("(?i) key | token | password | secret").search(text[-300:])
+    return _ASKS_FOR_SECRET if asks else 0
+
+
+def _redact(
+    text: str, by_person: bool, keep_lines: bool, context: int, is_allowed: Callable[[str], bool]
+) -> tuple[str, list[Secret]]:
     secrets: dict[str, Secret] = {}
     # Removing a secret that holds a quote can change how the rest of its line reads, so look again.
     for _ in range(8):
@@ -70,19 +107,15 @@ def find_and_redact(
         ):
             text = _replace(text, spans, keep_lines)
             continue
-        found = _triggered(text) + (listed_values(text, 0, len(text)) if names_only else [])
+        found = _triggered(text)
+        if context & _SHOWS_SECRETS:
+            found += listed_values(text, 0, len(text))
+        found = [place for place in found if not is_allowed(text[place.start : place.end])]
         if not found:
             break
         _note(secrets, text, found)
         text = _replace(text, [(place.start, place.end) for place in found], keep_lines)
-        text = _replace(
-            text, _copies(text, {value for value in secrets if secrets[value].spreads}), keep_lines
-        )
     return text, list(secrets.values())
-
-
-def redact(text: str, *, by_person: bool = True, keep_lines: bool = False) -> str:
-    return find_and_redact(text, by_person=by_person, keep_lines=keep_lines)[0]
 
 
 def has_unclosed_private(text: str) -> bool:
@@ -130,21 +163,8 @@ def _note(secrets: dict[str, Secret], text: str, found: list[Found]) -> None:
         if kind and MARK not in value and not (value in secrets and secrets[value].spreads):
             spreads = must_spread or (may_spread and is_distinctive(value))
             if spreads or value not in secrets:
-                secrets[value] = Secret(value, "secret" if is_unsafe else kind, spreads)
-
-
-def _copies(text: str, values: set[str]) -> Iterator[Span]:
-    if len(values) < 100 and not any(value in text for value in values):
-        return
-    lengths: dict[
-        str, set[int]
-    ] = {}  # by the first characters, so that many values cost no more than one
-    for value in values:
-        lengths.setdefault(value[:_SHORTEST], set()).add(len(value))
-    for at in range(len(text)):
-        for length in lengths.get(text[at : at + _SHORTEST], ()):
-            if text[at : at + length] in values:
-                yield at, at + length
+                is_random = len(value) >= 16 and look_of(value) in (Look.GENERATED, Look.HASH)
+                secrets[value] = Secret(value, "secret" if is_unsafe else kind, spreads, is_random)
 
 
 def _replace(text: str, spans: Iterable[Span], keep_lines: bool) -> str:

@@ -20,10 +20,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from klodmem._text.clean import normalize
-from klodmem._text.redact import MARK, find_and_redact, redact, shows_secrets
+from klodmem._text.redact import MARK, redact
+from klodmem._text.secret_files import shows_secrets
 from tests.benchmarks.redaction_forms import FORMS, SLOT, Syntax
 
 WORDS = "summer winter dragon coffee purple monkey rocks tiger admin welcome ocean falcon".split()
+
+
+def redacted_text(text, **options):
+    return redact(text, **options)[0]
 
 
 def human(rng: random.Random) -> str:
@@ -105,7 +110,9 @@ def trials(repeats: int, seed: int = 1) -> Iterator[Trial]:
             for alphabet in [*ALPHABETS] * repeats:
                 before, after = rng.choice(SETTINGS)(form).split(SLOT)
                 text = before + secret(syntax, alphabet, rng) + after
-                yield Trial(group, form, alphabet, text, is_gone(before, after, redact(text)))
+                yield Trial(
+                    group, form, alphabet, text, is_gone(before, after, redacted_text(text))
+                )
 
 
 def report_recall(repeats: int, seed: int) -> None:
@@ -127,7 +134,7 @@ def stored(messages: list[str]) -> str:
     """What is left of a session: each message redacted, then every copy of the values that spread."""
     kept, spreading = [], set()
     for message in messages:
-        text, secrets = find_and_redact(message)
+        text, secrets = redact(message)
         kept.append(text)
         spreading |= {found.value for found in secrets if found.spreads}
     session = "\n".join(kept)
@@ -240,9 +247,7 @@ def report_hostile() -> None:
         text = "".join(
             unit.replace("{}", str(number)) for number in range(10_000, 10_000 + size // len(unit))
         )
-        return seconds(
-            lambda text: (find_and_redact(text, names_only=True), shows_secrets(text)), [text]
-        )
+        return seconds(lambda text: (redact(text, context=1), shows_secrets(text)), [text])
 
     costs = {unit: (cost(unit, 25_000), cost(unit, 200_000)) for unit in HOSTILE}
     print("\nTime for eight times the hostile text, worst first (8 is linear, 64 quadratic)")
@@ -295,15 +300,11 @@ def report_real(folder: Path, show_spans: bool) -> None:
     texts += (text for line in lines for text in texts_in(parse(line)))
     redacting = parsing = 0.0
     for part in range(50):  # by turns, so that a busy machine slows both alike
-        redacting += seconds(
-            find_and_redact, texts[len(texts) * part // 50 : len(texts) * (part + 1) // 50]
-        )
+        redacting += seconds(redact, texts[len(texts) * part // 50 : len(texts) * (part + 1) // 50])
         parsing += seconds(parse, lines[len(lines) * part // 50 : len(lines) * (part + 1) // 50])
     print(f"\n{len(texts)} texts of {sum(map(len, texts)) / 1e6:.1f} million characters")
     print(f"{redacting / parsing:.2f} times the CPU time of json.loads on the transcripts' lines")
-    found = [
-        (text, secret) for text in texts for secret in find_and_redact(text, by_person=False)[1]
-    ]
+    found = [(text, secret) for text in texts for secret in redact(text, by_person=False)[1]]
     masked = [text for text, secret in found if secret.kind == "looks generated"]
     print(f"{len(found) - len(masked)} labelled values, each counted once in a text")
     print(

@@ -32,7 +32,7 @@ EITHER = pytest.mark.parametrize("by_person", [True, False])
     ],
 )
 def test_a_pair_hides_its_content(text, expected, by_person):
-    assert redact(text, by_person=by_person) == expected
+    assert redacted_text(text, by_person=by_person) == expected
     assert not has_unclosed_private(text)
 
 
@@ -68,7 +68,7 @@ def test_a_pair_hides_its_content(text, expected, by_person):
 )
 def test_the_same_letters_elsewhere_lose_nothing(text, by_person):
     text += "\nthe rest"
-    assert redact(text, by_person=by_person) == text
+    assert redacted_text(text, by_person=by_person) == text
     assert not has_unclosed_private(text)
 
 
@@ -91,9 +91,9 @@ def test_the_same_letters_elsewhere_lose_nothing(text, by_person):
 )
 def test_an_unclosed_tag_in_a_sentence_hides_the_rest_of_a_persons_text(kept):
     text = f"{kept}<private>never closed\nmore"
-    assert redact(text) == f"{kept}[REDACTED]"
+    assert redacted_text(text) == f"{kept}[REDACTED]"
     assert has_unclosed_private(text)
-    assert redact(text, by_person=False) == text
+    assert redacted_text(text, by_person=False) == text
 
 
 @EITHER
@@ -101,12 +101,18 @@ def test_an_unclosed_tag_in_a_sentence_hides_the_rest_of_a_persons_text(kept):
     "kept", ["", "a\n  ", "     1→a\n     2→", "1\ta\n2\t", "+ ", "- ", 'Save text: "']
 )
 def test_an_unclosed_tag_that_opens_a_line_hides_the_rest_of_any_text(kept, by_person):
-    assert redact(f"{kept}<private>\nmore", by_person=by_person) == f"{kept}[REDACTED]"
+    assert redacted_text(f"{kept}<private>\nmore", by_person=by_person) == f"{kept}[REDACTED]"
 
 
 def test_a_later_pair_does_not_close_an_earlier_tag():
-    assert redact("a <private>x <private>y</private> z") == "a [REDACTED]"
+    assert redacted_text("a <private>x <private>y</private> z") == "a [REDACTED]"
 
 
 def test_line_numbers_can_be_kept():
-    assert redact("a\n<private>b\nc\n</private>\nd", keep_lines=True) == "a\n[REDACTED]\n\n\nd"
+    assert (
+        redacted_text("a\n<private>b\nc\n</private>\nd", keep_lines=True) == "a\n[REDACTED]\n\n\nd"
+    )
+
+
+def redacted_text(text, **options):
+    return redact(text, **options)[0]

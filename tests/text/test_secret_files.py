@@ -1,6 +1,7 @@
 import pytest
 
-from klodmem._text.redact import find_and_redact, is_secret_file, redact, shows_secrets
+from klodmem._text.redact import redact
+from klodmem._text.secret_files import is_secret_file, shows_secrets
 
 
 @pytest.mark.parametrize(
@@ -71,18 +72,18 @@ def test_commands_that_do_not(command):
 )
 def test_only_the_names_stay(line):
     template = f"# Mail\r\n{line}\r\nEMPTY=\r\n"
-    redacted, _ = find_and_redact(template.replace("§", "plain"), names_only=True)
+    redacted, _ = redact(template.replace("§", "plain"), context=1)
     assert redacted == template.replace("§", "[REDACTED]")
 
 
 def test_a_value_of_several_lines_goes_whole():
-    redacted, _ = find_and_redact('A="one\ntwo"\nB=x', names_only=True, keep_lines=True)
+    redacted, _ = redact('A="one\ntwo"\nB=x', context=1, keep_lines=True)
     assert redacted == 'A="[REDACTED]\n"\nB=[REDACTED]'
 
 
 def test_settings_do_not_spread_and_secrets_do():
     listing = "BUCKET=assets-2024\nHOST=db1.example.org\nDB_PASSWORD=hunter2024x\n0123456789abcdef0123456789abcdef"
-    _, secrets = find_and_redact(listing, names_only=True)
+    _, secrets = redact(listing, context=1)
     assert [secret.value for secret in secrets if secret.spreads] == [
         "hunter2024x",
         "0123456789abcdef" * 2,
@@ -91,4 +92,8 @@ def test_settings_do_not_spread_and_secrets_do():
 
 def test_a_pasted_terminal_loses_only_the_values_of_the_listing():
     pasted = "ada@box:~$ cat .env\nREGION=north\nada@box:~$ cat build.cfg\nMODE=fast"
-    assert redact(pasted) == pasted.replace("north", "[REDACTED]")
+    assert redacted_text(pasted) == pasted.replace("north", "[REDACTED]")
+
+
+def redacted_text(text, **options):
+    return redact(text, **options)[0]

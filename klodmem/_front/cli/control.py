@@ -17,8 +17,7 @@ from klodmem._front.cli.terminal import Terminal
 from klodmem._front.render.style import counted, short_path
 from klodmem._keep.archive_files import folders
 from klodmem._keep.notes import save_note
-from klodmem._text.clean import spreading_secrets
-from klodmem._text.redact import has_unclosed_private
+from klodmem._text.redact import has_unclosed_private, redact
 
 _ARCHIVE_SETTINGS = {"on": True, "off": False, "default": None}
 _OTHER_VENDORS = "What a search finds in their history goes to whichever model asks."
@@ -141,7 +140,8 @@ def _check_archive(engine: Engine, options: Namespace) -> int:
 
 def save(options: Namespace) -> int:
     text, engine = operand_text(options.text), open_engine()
-    if secrets := spreading_secrets(text):
+    secrets = {secret.value for secret in redact(text)[1] if secret.spreads}
+    if secrets:
         engine.index.indexer.learn_secrets(secrets, engine.index.options)
     path = save_note(engine.policy, text)
     lines = [f"Saved {path}"]
