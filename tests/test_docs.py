@@ -3,7 +3,8 @@ import shlex
 from pathlib import Path
 
 from klodmem._config import KEYS
-from klodmem._front.cli.parser import commands
+from klodmem._front.cli.parser import flags_of
+from klodmem._front.cli.table import COMMANDS
 from klodmem._search.request import ARGUMENTS
 
 ROOT = Path(__file__).parents[1]
@@ -21,8 +22,8 @@ def undocumented(page, names):
 
 
 def test_every_command_and_flag_is_documented():
-    names = {command.name for command in commands()}
-    flags = {f"--{flag.name}" for command in commands() for flag in command.flags}
+    names = {command.name for command in COMMANDS}
+    flags = {f"--{flag.name}" for command in COMMANDS for flag in flags_of(command)}
     assert len(flags) > 20 and undocumented("command-line", {*names, *flags}) == []
 
 

@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from klodmem import __version__
-from klodmem._front.cli.parser import commands
+from klodmem._front.cli.table import COMMANDS
 from klodmem._front.render.style import quote
 from tests.client import KLODMEM
 from tests.support import eventually, refs
@@ -109,10 +109,9 @@ def test_what_is_no_command_is_searched_for_or_gets_one_line(home):
 
 
 def test_help_starts_with_the_everyday_commands(home):
-    listed = re.findall(r"(?m)^    ([a-z]+) ", home.run("help"))
+    listed = re.findall(r"(?m)^  ([a-z]+)  ", home.run("help"))
     assert listed[:3] == ["search", "browse", "sessions"] and {*listed} == {
-        "help",
-        *(c.name for c in commands()),
+        *(c.name for c in COMMANDS),
     }
     assert "--agent" in home.run("help", "sessions") == home.run("sessions", "-h")
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -11,7 +10,7 @@ from subprocess import DEVNULL, PIPE, Popen
 from klodmem._answers.engine import Engine
 from klodmem._config import Places
 from klodmem._errors import UsageError
-from klodmem._front.cli.command import Command, Flag
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller
 from klodmem._front.cli.demo import demo_engine
 from klodmem._front.cli.resume import run_agent
@@ -19,7 +18,7 @@ from klodmem._index.keeper import Keeper
 from klodmem._index.write.indexer import SyncOptions
 
 
-def browse(options: Namespace) -> int:
+def browse(options: Options) -> int:
     if not find_spec("textual"):
         raise UsageError(
             "`browse` needs the extra of that name. Install klodmem again as 'klodmem[browse]', "
@@ -64,9 +63,3 @@ def _engine_and_keeper() -> tuple[Engine, Keeper]:
     keeper = Keeper(engine.index.indexer, engine.stages)
     engine.index.serve_with(keeper)
     return engine, keeper
-
-
-_FLAGS = (Flag("demo", "browse the invented history of `klodmem demo`"),)
-COMMANDS = (
-    Command("browse", browse, "search as you type, with a preview", "flaky test", "QUERY*", _FLAGS),
-)

@@ -1,6 +1,5 @@
 """The commands that decide what is read and kept."""
 
-from argparse import Namespace
 from dataclasses import asdict
 
 from klodmem._agents import AGENTS, CLAUDE
@@ -11,7 +10,7 @@ from klodmem._control.archive_check import check_archive
 from klodmem._control.guard import find_leaks
 from klodmem._control.status import archive_case
 from klodmem._errors import NotFoundError, StorageError, UsageError
-from klodmem._front.cli.command import Command
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import open_engine, operand_text
 from klodmem._front.cli.terminal import Terminal
 from klodmem._front.render.style import counted, short_path
@@ -23,7 +22,7 @@ _ARCHIVE_SETTINGS = {"on": True, "off": False, "default": None}
 _OTHER_VENDORS = "What a search finds in their history goes to whichever model asks."
 
 
-def report(options: Namespace, data: dict[str, object], *lines: str) -> int:
+def report(options: Options, data: dict[str, object], *lines: str) -> int:
     terminal = Terminal()
     if options.json:
         terminal.json({**data, "notices": lines})
@@ -33,7 +32,7 @@ def report(options: Namespace, data: dict[str, object], *lines: str) -> int:
     return 0
 
 
-def agents(options: Namespace) -> int:
+def agents(options: Options) -> int:
     engine = open_engine(wait=60)
     if options.action:
         _switch_agents(engine, options.action, options.names)
@@ -99,7 +98,7 @@ def _switch_agents(engine: Engine, action: str, names: list[str]) -> None:
     engine.index.sync()
 
 
-def archive(options: Namespace) -> int:
+def archive(options: Options) -> int:
     engine = open_engine(wait=60)
     if options.action == "check":
         return _check_archive(engine, options)
@@ -125,7 +124,7 @@ def archive(options: Namespace) -> int:
     return report(options, {"archive": True, "transcripts": count}, *lines)
 
 
-def _check_archive(engine: Engine, options: Namespace) -> int:
+def _check_archive(engine: Engine, options: Options) -> int:
     check, error = check_archive(engine), engine.index.indexer.archive_error
     lines = [f"Read {counted(check.transcripts, 'archived transcript')}."]
     lines += [f"Mended: {folder}" for folder in check.mended]
@@ -138,7 +137,7 @@ def _check_archive(engine: Engine, options: Namespace) -> int:
     return 0 if is_whole else 1
 
 
-def save(options: Namespace) -> int:
+def save(options: Options) -> int:
     text, engine = operand_text(options.text), open_engine()
     secrets = {secret.value for secret in redact(text)[1] if secret.spreads}
     if secrets:
@@ -150,7 +149,7 @@ def save(options: Namespace) -> int:
     return report(options, {"path": path, "ref": f"{path}:1"}, *lines)
 
 
-def guard(options: Namespace) -> int:
+def guard(options: Options) -> int:
     leaks, terminal = find_leaks(open_engine().policy), Terminal()
     if options.json:
         terminal.json({"ok": not leaks, "leaks": [asdict(leak) for leak in leaks]})
@@ -161,27 +160,3 @@ def guard(options: Namespace) -> int:
             "Take these out of the commit, or pass --no-verify to git commit if they belong there."
         )
     return int(bool(leaks))
-
-
-COMMANDS = (
-    Command(
-        "agents",
-        agents,
-        "list other coding agents, or turn reading them on or off",
-        "on codex",
-        "ACTION? NAMES*",
-    ),
-    Command(
-        "archive", archive, "set the archive to on, off or default, or check it", "on", "ACTION"
-    ),
-    Command(
-        "save",
-        save,
-        "save a note; - reads it from standard input",
-        '"Staging needs the VPN"',
-        "TEXT*",
-    ),
-    Command(
-        "guard", guard, "fail if the staged git change holds an index or a private note's lines"
-    ),
-)

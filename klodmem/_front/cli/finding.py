@@ -1,14 +1,13 @@
 """The commands that search, list and read."""
 
-from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from klodmem._answers import listing
 from klodmem._answers.engine import KEYWORD_ONLY, Engine
 from klodmem._answers.results import ProjectOverview, Results
 from klodmem._errors import NotFoundError, UsageError
-from klodmem._front.cli.command import JSON, Command, Flag
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import (
     caller,
     named_period,
@@ -17,53 +16,30 @@ from klodmem._front.cli.context import (
     operand_text,
 )
 from klodmem._front.cli.terminal import Terminal, warn
+from klodmem._front.cli.tool_flags import request_from
 from klodmem._front.render import data
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import day, short_path
 from klodmem._model import ALWAYS, Caller, Corpus, Notice, Topic, texts
 from klodmem._search.query import dates
-from klodmem._search.request import ARGUMENTS, BOTH, Request, arguments_of, parse_request
+from klodmem._search.request import ARGUMENTS, BOTH, Request, parse_request
 
 T = TypeVar("T")
 
-KEYWORD_ONLY_FLAG = Flag("keyword-only", "skip the optional search by meaning and reranking")
-_FLAG_HELP = {  # where the tools' few words would not do for a person
-    "also": "another wording of the question; up to 8 times",
-    "since": "from this time on: 2026-03-01, 7d, tuesday, 'last week'",
-    "until": "up to and including this time",
-    "changed": "with --file, only the changes to it",
-    "group": "message folds alike hits, none shows each, session lists sessions",
-    "limit": "at most this many, up to 100; also -n N",
-    "offset": "go on from where an earlier list stopped",
-}
 _ALL_SESSIONS = 10_000
 
 
-def _flags(*, but: tuple[str, ...] = ()) -> Iterator[Flag]:
-    """The tools' arguments as flags."""
-    for argument in ARGUMENTS:
-        if argument.name not in ("query", *but):
-            schema = argument.schema
-            value = {"integer": "N", "boolean": ""}.get(schema["type"], argument.name.upper())
-            meaning = _FLAG_HELP.get(argument.name) or argument.help or ", ".join(schema["enum"])
-            yield Flag(
-                argument.name,
-                meaning[0].lower() + meaning[1:],
-                value,
-                repeats=schema["type"] == "array",
-            )
+def _request(options: Options, **fixed: str) -> Request:
+    return request_from(options, query=operand_text(getattr(options, "query", [])), **fixed)
 
 
-def _request(options: Namespace, **fixed: str) -> Request:
-    given = {name: getattr(options, name, None) for name in arguments_of(*BOTH)}
-    return parse_request({**given, "query": operand_text(given["query"] or []), **fixed}, *BOTH)
-
-
-def _corpora(options: Namespace, request: Request) -> Sequence[Corpus]:
+def _corpora(options: Options, request: Request) -> Sequence[Corpus]:
     """A flag that only one corpus has, chooses it."""
     chosen = {
-        a.corpora[0]: a.name for a in ARGUMENTS if len(a.corpora) == 1 and getattr(options, a.name)
+        a.corpora[0]: a.name
+        for a in ARGUMENTS
+        if len(a.corpora) == 1 and getattr(options, a.name, None)
     }
     if options.memory != options.history:
         corpus: Corpus = "memory" if options.memory else "history"
@@ -95,7 +71,7 @@ def _print_results(terminal: Terminal, results: Results, *, as_json: bool) -> in
     return 0 if results.size else 1
 
 
-def search(options: Namespace) -> int:
+def search(options: Options) -> int:
     if options.ref:
         return show(options)
     request, engine = _request(options), open_engine()
@@ -104,7 +80,7 @@ def search(options: Namespace) -> int:
     return _print_results(terminal, results, as_json=options.json)
 
 
-def sessions(options: Namespace) -> int:
+def sessions(options: Options) -> int:
     request, notices = _request(options, group="session"), []
     if request.period == ALWAYS and not request.exact and (period := named_period(request.query)):
         notices.append(
@@ -123,7 +99,7 @@ def sessions(options: Namespace) -> int:
     )
 
 
-def _stand_up(options: Namespace, request: Request) -> int:
+def _stand_up(options: Options, request: Request) -> int:
     from klodmem._front.render.standup import render_markdown
 
     if options.json:
@@ -156,7 +132,7 @@ def _at_ref(ref: str, work: Callable[[Engine, str], T]) -> T:
         return work(engine, demo_ref(ref))
 
 
-def show(options: Namespace) -> int:
+def show(options: Options) -> int:
     request, terminal = _request(options), Terminal()
     page = _at_ref(
         request.ref, lambda engine, ref: engine.read(request._replace(ref=ref), caller())
@@ -168,7 +144,7 @@ def show(options: Namespace) -> int:
     return 0
 
 
-def export_session(options: Namespace) -> int:
+def export_session(options: Options) -> int:
     from klodmem._front.render.export import export
 
     def read(engine: Engine, ref: str) -> str:
@@ -189,7 +165,7 @@ def print_projects(terminal: Terminal, listed: list[ProjectOverview]) -> None:
     terminal.table([("Project", "Folder", "Sessions", "Notes", "Last active"), *rows], left=2)
 
 
-def projects(options: Namespace) -> int:
+def projects(options: Options) -> int:
     listed, notices = open_engine().view(listing.projects, caller())
     terminal = Terminal()
     if options.json:
@@ -209,7 +185,7 @@ def projects(options: Namespace) -> int:
     return 0 if listed else 1
 
 
-def demo(options: Namespace) -> int:
+def demo(options: Options) -> int:
     from klodmem._front.cli.demo import QUERY, demo_engine
 
     query, terminal = " ".join(options.query), Terminal()
@@ -224,56 +200,3 @@ def demo(options: Namespace) -> int:
             'That history is invented. Search your own with: klodmem search "your question"'
         )
     return status
-
-
-COMMANDS = (
-    Command(
-        "search",
-        search,
-        "search memory and history; - reads the query from standard input",
-        '"flaky login test" --project . --since 2w',
-        "QUERY*",
-        (
-            *_flags(),
-            Flag("memory", "only memory"),
-            Flag("history", "only history"),
-            KEYWORD_ONLY_FLAG,
-            JSON,
-        ),
-    ),
-    Command(
-        "sessions",
-        sessions,
-        "list sessions, or find those that did a task",
-        "last week --markdown",
-        "QUERY*",
-        (
-            *_flags(but=("type", "role", "kind", "session", "group", "ref")),
-            Flag(
-                "markdown",
-                "the work by day and project, ready to paste; by default of the last 7 days",
-            ),
-            JSON,
-        ),
-    ),
-    Command(
-        "show",
-        show,
-        "read a hit, a range or a session's outline",
-        "68029492:400-440",
-        "REF",
-        (Flag("offset", "go on where a page ended", "N"), JSON),
-    ),
-    Command(
-        "export",
-        export_session,
-        "print a session or a range as Markdown",
-        "68029492 > session.md",
-        "REF",
-        (Flag("full", "add calls and their output"),),
-    ),
-    Command("projects", projects, "list projects"),
-    Command(
-        "demo", demo, "try klodmem on a small invented history", '"conection refused"', "QUERY*"
-    ),
-)

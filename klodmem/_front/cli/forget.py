@@ -2,7 +2,6 @@
 
 import os
 import re
-from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from klodmem._control.ignore import IgnorePlan, left_in_archive, plan_ignore, ru
 from klodmem._control.losses import Losses, SessionLoss, losses_of, unreadable_in
 from klodmem._disk.files import printable
 from klodmem._errors import NotFoundError, StorageError, UsageError
-from klodmem._front.cli.command import JSON, Command, Flag
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, open_engine
 from klodmem._front.cli.control import report
 from klodmem._front.cli.terminal import Terminal
@@ -42,7 +41,7 @@ class _Plan(NamedTuple):
     was_redacted: bool
 
 
-def _agreed(engine: Engine, options: Namespace, question: str, preview: list[str]) -> bool:
+def _agreed(engine: Engine, options: Options, question: str, preview: list[str]) -> bool:
     if options.json:
         if not options.yes:
             raise UsageError("With --json nobody is asked, so pass --yes too.")
@@ -60,7 +59,7 @@ def _agreed(engine: Engine, options: Namespace, question: str, preview: list[str
 
 
 def _close(
-    options: Namespace, data: dict[str, object], lines: list[str], leftovers: list[str]
+    options: Options, data: dict[str, object], lines: list[str], leftovers: list[str]
 ) -> int:
     """A purge that may have left something in the data folder is no success."""
     if not leftovers:
@@ -98,9 +97,7 @@ def _masked(text: str, phrase: str, width: int = 100) -> str:
     return one_line(text, width)
 
 
-def _session_lines(
-    view: View, losses: Losses, options: Namespace, phrase: str = ""
-) -> Iterator[str]:
+def _session_lines(view: View, losses: Losses, options: Options, phrase: str = "") -> Iterator[str]:
     """If an agent runs the command, its transcript gets the output. So only someone who must decide sees any text."""
     sessions = losses.sessions
     for loss in sessions:
@@ -143,7 +140,7 @@ def _rule_data(rule: Forget) -> dict[str, object]:
     return {"id": rule.id, "made": rule.made, "what": rule.what}
 
 
-def forget(options: Namespace) -> int:
+def forget(options: Options) -> int:
     engine = open_engine(wait=_WAIT)
     rules = engine.policy.rules
     if options.list:
@@ -181,7 +178,7 @@ def forget(options: Namespace) -> int:
     return _close(options, data, lines, leftovers)
 
 
-def _plan(view: View, policy: Policy, options: Namespace) -> _Plan:
+def _plan(view: View, policy: Policy, options: Options) -> _Plan:
     snapshot, phrase = view.snapshot, options.matching or ""
     rule = (
         rule_for_text(phrase)
@@ -243,7 +240,7 @@ def _paths_left(engine: Engine, plan: _Plan, phrase: str | None) -> list[str]:
     )
 
 
-def _undo_forget(engine: Engine, options: Namespace) -> int:
+def _undo_forget(engine: Engine, options: Options) -> int:
     name = options.ref or "" if options.matching is None else rule_for_text(options.matching).id
     undone, _ = engine.view(
         lambda view: changes.forget_rules_for(engine.policy.rules, view.snapshot, name), Caller()
@@ -263,7 +260,7 @@ def _ignore_data(rule: Ignore) -> dict[str, object]:
     return {name: getattr(rule, name) for name in ("project", "made", "slugs", "keep", "folders")}
 
 
-def ignore(options: Namespace) -> int:
+def ignore(options: Options) -> int:
     engine = open_engine(wait=_WAIT)
     rules = engine.policy.rules
     if options.list:
@@ -318,7 +315,7 @@ def ignore(options: Namespace) -> int:
     return _close(options, data, lines, leftovers if left else [])
 
 
-def _ignore_preview(view: View, plan: IgnorePlan, options: Namespace) -> list[str]:
+def _ignore_preview(view: View, plan: IgnorePlan, options: Options) -> list[str]:
     lines = [f"To be ignored, with its worktrees and sub-folders: {plan.rule.project}"]
     lines += [
         f"  {h.folder}: {counted(h.sessions, 'session')}, {counted(h.notes, 'note')}"
@@ -347,7 +344,7 @@ def _staying(view: View, plan: IgnorePlan) -> list[str]:
     )
 
 
-def _undo_ignore(engine: Engine, options: Namespace) -> int:
+def _undo_ignore(engine: Engine, options: Options) -> int:
     undone, _ = engine.view(
         lambda view: rules_for(engine.policy.rules, view, options.project or ""), caller()
     )
@@ -358,31 +355,3 @@ def _undo_ignore(engine: Engine, options: Namespace) -> int:
     changes.remove_rules(engine, undone)
     lines = [f"{rule.project} is indexed again." for rule in undone]
     return report(options, {"undone": [rule.project for rule in undone]}, *lines, _NO_WAY_BACK)
-
-
-def _flags(done: str) -> tuple[Flag, ...]:
-    undo = Flag("undo", "take one back; without a name, the latest")
-    return Flag("yes", "do not ask"), Flag("list", f"list what is {done}"), undo, JSON
-
-
-COMMANDS = (
-    Command(
-        "forget",
-        forget,
-        "remove a message, range, session or note",
-        '--matching "Project Osprey"',
-        "REF?",
-        (
-            Flag("matching", "all that has this text, now or later, in any letter case", "TEXT"),
-            *_flags("forgotten"),
-        ),
-    ),
-    Command(
-        "ignore",
-        ignore,
-        "purge a project and keep it out",
-        "~/code/client-work",
-        "PROJECT?",
-        (Flag("keep", "spare its archive"), *_flags("ignored")),
-    ),
-)

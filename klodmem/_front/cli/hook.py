@@ -4,7 +4,6 @@ import json
 import os
 import re
 import time
-from argparse import Namespace
 from contextlib import suppress
 
 from klodmem._answers.recall import Recall, recall
@@ -13,7 +12,7 @@ from klodmem._config import Places
 from klodmem._disk.files import make_folder, open_private
 from klodmem._disk.projects import slug_of
 from klodmem._errors import KlodmemError, log
-from klodmem._front.cli.command import Command
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.events import read_event
 from klodmem._front.render.recall import Told, after_compaction, tell
 from klodmem._index.snapshot import peek
@@ -27,7 +26,7 @@ from klodmem._text.shell import only_looks, only_runs_klodmem
 _MARK_DAYS = 30
 
 
-def hook(_: Namespace) -> int:
+def hook(_: Options) -> int:
     if event := read_event():
         answer(event)
     return 0
@@ -102,13 +101,3 @@ def _is_new(places: Places, session: str, thing: str) -> bool:
     except FileExistsError:
         return False
     return True
-
-
-COMMANDS = (
-    Command(
-        "hook",
-        hook,
-        "answer one Claude Code hook event from standard input; for the plugin",
-        flags=(),
-    ),
-)

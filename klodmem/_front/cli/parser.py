@@ -1,210 +1,195 @@
-"""From the words on the command line to the command that they name."""
+"""Turning the words on the command line into a command and its options, and running it.
 
-import argparse
+argparse does not fit: it would take the query `rm -rf`, or a project such as `-home-ada-app`,
+for a flag, and it is slow to import. `usage.py` is loaded only for help or after a mistake.
+"""
+
 import re
-from collections.abc import Iterator
+from collections import deque
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 
-from klodmem import __version__
 from klodmem._errors import UsageError
-from klodmem._front.cli.command import Command
+from klodmem._front.cli.command import TIME, Command, Flag, Options
+from klodmem._front.cli.overview import HELP_WORDS, VERSION, VERSION_WORDS, help_text
+from klodmem._front.cli.table import COMMANDS
+from klodmem._search.query import dates
 
-GETTING_STARTED = f"""\
-klodmem {__version__} searches your coding agents' memory and history.
+_BY_NAME = {command.name: command for command in COMMANDS}
 
-  klodmem demo                                     try it on an invented history
-  klodmem search "that flaky test"                 search your own
-  klodmem browse                                   search as you type
-  claude mcp add --scope user klodmem -- klodmem   let Claude use it
-  klodmem doctor                                   check the set-up
-  klodmem --help                                   list all commands"""
+_LONGEST_TIME = 4  # words, as in `15th of June 2026`
 
-_EXAMPLES = """\
-examples:
-  klodmem search "why did we drop redis"
-  klodmem search --kind error "connection refused"
-  klodmem search --file src/auth.py
-  klodmem sessions yesterday
-  klodmem show 68029492:412
-
-Exit status: 0 done or found, 1 nothing found or a check failed, 2 an error."""
-
-_EVERYDAY = (
-    "search",
-    "browse",
-    "sessions",
-    "show",
-    "resume",
-    "export",
-    "projects",
-    "demo",
-    "status",
-    "doctor",
-)
-_MODULES = "finding resume forget secrets control status upkeep scoring browse serve hook".split()
-
+# The flags of the earlier klodmem, which was written in Go.
 _GO_INGESTS = {"ingest", "ingest.memory", "ingest.history", "ingest.prompts", "ingest.plans"}
-_GO_FLAGS = {
-    "stat",
-    "version",
-    *_GO_INGESTS,
-    *(flag.replace("ingest", "reset") for flag in _GO_INGESTS),
-}
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **details: Any) -> None:
-        super().__init__(
-            formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **details
-        )
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See: {self.prog} --help")
-
-
-def commands(first: str = "") -> Iterator[Command]:
-    """A module is imported only once it is reached, so that a command starts without those after it."""
-    for module in sorted(_MODULES, key=lambda module: module != first):
-        yield from import_module(f"klodmem._front.cli.{module}").COMMANDS
+_GO_RESETS = {flag.replace("ingest", "reset") for flag in _GO_INGESTS}
+_GO_FLAGS = {"stat", "version", *_GO_INGESTS, *_GO_RESETS}
 
 
 def run(arguments: list[str]) -> int:
-    return max(map(_run_one, _from_go_flags(arguments)))
+    """Run what the arguments name, and return the exit status."""
+    statuses = [_run_one(words) for words in _translate_go_flags(arguments)]
+    return max(statuses)
 
 
 def _run_one(arguments: list[str]) -> int:
-    name, *rest = arguments
-    if name == "help":
-        return _run_one([*(word for word in rest[:1] if word != "help"), "--help"])
-    if name in ("version", "-v", "-V"):
-        name = "--version"
-    if name in ("-h", "--help", "--version"):
-        listed = {command.name: command for command in commands()}
-        everyday = [listed.pop(name) for name in _EVERYDAY]
-        _parser([*everyday, *listed.values()]).parse_args([name])  # prints, and exits
-    if len(name.split()) > 1:  # no command has a space, so this is a question
+    """Run one command, or print the help that is asked for."""
+    name, *words = arguments
+    if name in VERSION_WORDS:
+        print(VERSION)
+        return 0
+    if name in HELP_WORDS:
+        if words and words[0] not in HELP_WORDS:
+            return _run_one([words[0], "--help"])
+        print(help_text())
+        return 0
+    if len(name.split()) > 1:  # No command has a space, so this is a question.
         return _run_one(["search", *arguments])
-    command = next((command for command in commands(name) if command.name == name), None)
-    if command is None:
-        raise _not_a_command(arguments)
-    passed_on: list[str] = []
-    if command.passes_on and "--" in rest:
-        rest, passed_on = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
-    options = _parser([command]).parse_args([name, *_untangled(command, rest)])
-    options.passed_on = passed_on
-    return command.run(options)
+    if name not in _BY_NAME:
+        from klodmem._front.cli.usage import unknown_command
+
+        raise unknown_command(arguments)
+
+    command = _BY_NAME[name]
+    options = parse(command, words)
+    if options.help:
+        from klodmem._front.cli.usage import command_help
+
+        print(command_help(command, flags_of(command)))
+        return 0
+    status: int = load(command.handler)(options)
+    return status
 
 
-def _not_a_command(arguments: list[str]) -> UsageError:
-    from difflib import get_close_matches
-
-    from klodmem._front.render.style import quote
-
-    names = [command.name for command in commands()]
-    if arguments[0].startswith("-"):
-        return UsageError("The command comes first, and then its flags. See: klodmem --help")
-    if near := get_close_matches(arguments[0].lower(), names, n=1, cutoff=0.75):
-        return UsageError(f"`{arguments[0]}` is not a command. Did you mean `klodmem {near[0]}`?")
-    search = " ".join(map(quote, arguments))
-    return UsageError(
-        f"`{arguments[0]}` is not one of the commands in --help. To search, run: klodmem search {search}"
-    )
+def load(name: str) -> Any:
+    """Import and return the function that "module:function" names in this package."""
+    module, _, function = name.partition(":")
+    return getattr(import_module(f"{__package__}.{module}"), function)
 
 
-def _parser(listed: list[Command]) -> _Parser:
-    description = "Search your coding agents' memory and history, across all projects."
-    parser = _Parser(prog="klodmem", description=description, epilog=_EXAMPLES)
-    parser.add_argument("--version", action="version", version=f"klodmem {__version__}")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in listed:
-        description = command.summary[0].upper() + command.summary[1:] + "."
-        example = f"example:\n  klodmem {command.name} {command.example}".rstrip()
-        _declare(
-            command,
-            subparsers.add_parser(
-                command.name, help=command.summary, description=description, epilog=example
-            ),
-        )
-    subparsers.add_parser("help", help="show this, or the flags of one command")
-    return parser
+def flags_of(command: Command) -> list[Flag]:
+    """Return all flags of a command, with those that come from another table."""
+    flags = list(command.flags)
+    if command.more_flags:
+        flags = load(command.more_flags)() + flags
+    return flags
 
 
-def _declare(command: Command, parser: _Parser) -> None:
-    for operand in command.operand.split():
-        word = operand.rstrip("*?")
-        how_many: Any = operand.removeprefix(word) or None
-        parser.add_argument(word.lower(), metavar=word, nargs=how_many)
-    for flag in command.flags:
-        if flag.value:
-            action = "append" if flag.repeats else "store"
-            parser.add_argument(f"--{flag.name}", action=action, metavar=flag.value, help=flag.help)
+def parse(command: Command, words: list[str]) -> Options:
+    """Return the options that the words after a command's name give."""
+    flags = {f"--{flag.name}": flag for flag in flags_of(command)}
+    flags["--help"] = flags["-h"] = Flag("help", "")
+    values: dict[str, Any] = {}
+    for flag in flags.values():
+        values[flag.attribute] = None if flag.value else False
+
+    operands = []
+    remaining = deque(words)
+    while remaining and remaining[0] != "--":
+        word = remaining.popleft()
+        if "--limit" in flags:
+            word = _expand_short_limit(word, remaining)
+        name = word.partition("=")[0]
+        if name in flags:
+            _read_flag(flags[name], word, remaining, values)
+        elif re.fullmatch(r"--\S*", name):  # With a space in it, it is quoted text.
+            from klodmem._front.cli.usage import unknown_flag
+
+            raise unknown_flag(command, name, list(flags))
         else:
-            parser.add_argument(f"--{flag.name}", action="store_true", help=flag.help)
+            operands.append(word)
+
+    after_dashes = list(remaining)[1:]
+    if command.passes_on:
+        values["passed_on"] = after_dashes
+    else:
+        operands += after_dashes
+    if not values["help"]:
+        values |= _name_operands(command, operands)
+    return Options(**values)
 
 
-def _untangled(command: Command, arguments: list[str]) -> list[str]:
-    """Flags first, then operands. argparse would take `rm -rf`, or a slug like -home-ada-app, for a flag."""
-    known = {f"--{flag.name}": bool(flag.value) for flag in command.flags} | {
-        "-h": False,
-        "--help": False,
-    }
-    flags: list[str] = []
-    operands: list[str] = []
-    rest = list(arguments)
-    while rest and (argument := rest.pop(0)) != "--":
-        name = argument.partition("=")[0]
-        if (
-            argument == "-n" and "--limit" in known and rest and rest[0].isdigit()
-        ):  # but `grep -n TODO` is text
-            flags.append(f"--limit={rest.pop(0)}")
-        elif "--limit" in known and re.fullmatch(r"-n\d+", argument):
-            flags.append(f"--limit={argument[2:]}")
-        elif argument in ("--since", "--until") and argument in known and rest:
-            flags.append(f"{argument}={_take_time(rest)}")
-        elif known.get(argument) and rest:
-            flags.append(f"{argument}={rest.pop(0)}")
-        elif name in known:
-            flags.append(argument)
-        elif re.fullmatch(r"--\S*", name):
-            raise _not_a_flag(command, name, list(known))
+def _expand_short_limit(word: str, remaining: deque[str]) -> str:
+    """Return `--limit=5` for `-n5` or `-n 5`. Any other `-n`, as in `grep -n TODO`, is text."""
+    if word == "-n" and remaining and remaining[0].isdigit():
+        return f"--limit={remaining.popleft()}"
+    if word.startswith("-n") and word[2:].isdigit():
+        return f"--limit={word[2:]}"
+    return word
+
+
+def _read_flag(flag: Flag, word: str, remaining: deque[str], values: dict[str, Any]) -> None:
+    """Store a flag's value, which is in its own word or is taken from the remaining ones."""
+    _, equals, value = word.partition("=")
+    if not flag.value:
+        if equals:
+            raise UsageError(f"--{flag.name} takes no value.")
+        values[flag.attribute] = True
+        return
+
+    if not equals:
+        if not remaining:
+            raise UsageError(f"--{flag.name} needs a value: {flag.usage}")
+        count = _words_in_time(list(remaining)) if flag.value == TIME else 1
+        value = " ".join(remaining.popleft() for _ in range(count))
+    if flag.repeats:
+        earlier = values[flag.attribute] or []
+        values[flag.attribute] = [*earlier, value]
+    else:
+        values[flag.attribute] = value
+
+
+def _words_in_time(words: list[str]) -> int:
+    """Count the first words that make a time. People leave out the quotes in `June 15 2026`."""
+    for count in range(min(len(words), _LONGEST_TIME), 1, -1):
+        text = " ".join(words[:count])
+        # ISO 8601 would read the number in `2026-03-01 2048` as a time of day.
+        if re.fullmatch(r"[\d-]+ \d+", text):
+            continue
+        try:
+            dates.since(text)
+        except UsageError:
+            continue
+        return count
+    return 1
+
+
+def _name_operands(command: Command, words: list[str]) -> dict[str, object]:
+    """Share the words out among the command's operands."""
+    see_help = f"See: klodmem {command.name} --help"
+    if words and not command.operands:
+        raise UsageError(f"`klodmem {command.name}` takes no words, only flags. {see_help}")
+
+    named: dict[str, object] = {}
+    for operand in command.operands.split():
+        name = operand.strip("[.]")
+        if not words and not operand.startswith("["):
+            raise UsageError(f"`klodmem {command.name}` needs {name}. {see_help}")
+        if "..." in operand:
+            named[name.lower()] = words
+            words = []
         else:
-            operands.append(argument)
-    if (operands or rest) and not command.operand:
+            named[name.lower()] = words[0] if words else None
+            words = words[1:]
+    if words:
         raise UsageError(
-            f"`klodmem {command.name}` takes no words, only flags. See: klodmem {command.name} --help"
+            f"`{command.usage}` has no place for {words[0][:40]!r}. "
+            f"Put quotes around words that belong together. {see_help}"
         )
-    return [*flags, "--", *operands, *rest] if operands or rest else flags
+    return named
 
 
-def _take_time(words: list[str]) -> str:
-    """People leave out the quotes around `last week`. One word is enough if it makes a time."""
-    from klodmem._front.cli.context import named_period
-
-    count = next((count for count in (1, 3, 2) if named_period(" ".join(words[:count]))), 1)
-    taken, words[:] = words[:count], words[count:]
-    return " ".join(taken)
-
-
-def _not_a_flag(command: Command, name: str, known: list[str]) -> UsageError:
-    from difflib import get_close_matches
-
-    advice = ""
-    if near := get_close_matches(name, known, n=1, cutoff=0.8):
-        advice = f" Did you mean {near[0]}?"
-    elif command.passes_on:
-        advice = " Put -- before the agent's own flags."
-    elif command.operand.endswith("*"):
-        advice = " Put -- before text that starts with two dashes."
-    return UsageError(f"{name} is not in `klodmem {command.name} --help`.{advice}")
-
-
-def _from_go_flags(arguments: list[str]) -> list[list[str]]:
-    """The commands that the Go klodmem's flags stand for. Each catches up first, so `-ingest -stat` is `status`."""
+def _translate_go_flags(arguments: list[str]) -> list[list[str]]:
+    """Return the command lines that the Go program's flags stand for, or else the arguments."""
     names = {argument.lstrip("-").removesuffix("=true") for argument in arguments}
-    if not (names <= _GO_FLAGS and all(argument.startswith("-") for argument in arguments)):
+    are_all_flags = all(argument.startswith("-") for argument in arguments)
+    if not (are_all_flags and names <= _GO_FLAGS):
         return [arguments]
     if "version" in names:
         return [["--version"]]
-    rebuild = [["index", "--rebuild"]] if any(name.startswith("reset") for name in names) else []
-    return [*rebuild, ["status"]] if "stat" in names else rebuild or [["index"]]
+
+    commands = []
+    if names & _GO_RESETS:
+        commands.append(["index", "--rebuild"])
+    if "stat" in names:
+        commands.append(["status"])  # It catches up first, so `-ingest` adds nothing.
+    return commands or [["index"]]

@@ -4,14 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
-from argparse import Namespace
 
 from klodmem._answers.engine import KEYWORD_ONLY, Engine
 from klodmem._answers.pages import choose_copy, resume_of
 from klodmem._answers.results import Overview, Resume
 from klodmem._answers.sessions import View
 from klodmem._errors import NotFoundError, UsageError
-from klodmem._front.cli.command import Command, Flag
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, named_period, open_engine
 from klodmem._front.cli.terminal import Terminal, warn
 from klodmem._front.render.style import day, resume_command
@@ -24,7 +23,7 @@ _CHOICES = 5
 _CLOSE = 0.6  # of the best session's fit, from which another is offered too
 
 
-def resume(options: Namespace) -> int:
+def resume(options: Options) -> int:
     engine, words = open_engine(), " ".join(options.words)
     handle, _ = engine.view(
         lambda view: _named(view, words) if words else _last_written(view), caller()
@@ -138,16 +137,3 @@ def run_agent(target: Resume) -> int:
         os.chdir(target.folder)
         os.execve(command[0], command, environment)
     return subprocess.call(command, cwd=target.folder, env=environment)
-
-
-COMMANDS = (
-    Command(
-        "resume",
-        resume,
-        "reopen a session in its agent; flags after -- go to the agent",
-        "flaky login test -- --model opus",
-        "WORDS*",
-        (Flag("print", "only print the command"),),
-        passes_on=True,
-    ),
-)

@@ -1,6 +1,5 @@
 """`klodmem eval`."""
 
-from argparse import Namespace
 from dataclasses import asdict
 
 from klodmem._answers.engine import Choice, Engine
@@ -18,9 +17,8 @@ from klodmem._control.evaluate import (
     reciprocal_rank,
 )
 from klodmem._errors import StorageError
-from klodmem._front.cli.command import JSON, Command, Flag
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import open_engine, open_terminal
-from klodmem._front.cli.finding import KEYWORD_ONLY_FLAG
 from klodmem._front.cli.terminal import Terminal
 from klodmem._front.cli.upkeep import run_stages
 from klodmem._model import Topic
@@ -33,7 +31,7 @@ def _estimates(outcomes: list[Outcome]) -> dict[str, Estimate]:
     }
 
 
-def evaluate(options: Namespace) -> int:
+def evaluate(options: Options) -> int:
     questions, engine = load_questions(options.questions), open_engine(wait=60)
     terminal = open_terminal(engine)
     engine.index.sync()
@@ -131,20 +129,3 @@ def _print(
         )
         terminal.say(f"wanted {outcome.question.gold[0]}", 2)
         terminal.say(f"got    {outcome.places[0] if outcome.places else 'nothing'}", 2)
-
-
-_FLAGS = (
-    Flag("misses", "list the questions with no answer in the first five"),
-    KEYWORD_ONLY_FLAG,
-    JSON,
-)
-COMMANDS = (
-    Command(
-        "eval",
-        evaluate,
-        "score search on questions with known answers",
-        "questions.jsonl",
-        "QUESTIONS",
-        _FLAGS,
-    ),
-)

@@ -1,11 +1,10 @@
 """`klodmem secrets`."""
 
-from argparse import Namespace
 from collections import defaultdict
 
 from klodmem._answers.sessions import View
 from klodmem._control.secrets import Place, Secret, find_secrets
-from klodmem._front.cli.command import JSON, Command, Flag
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, open_engine
 from klodmem._front.cli.terminal import Terminal
 from klodmem._front.render.data import timestamp
@@ -17,7 +16,7 @@ _UNLABELLED = 5  # values that are listed without --all
 _LINES = 10  # of one file
 
 
-def secrets(options: Namespace) -> int:
+def secrets(options: Options) -> int:
     engine, terminal = open_engine(), Terminal()
     request = parse_request({"project": options.project, "since": options.since}, "history")
 
@@ -94,14 +93,3 @@ def _print_one(terminal: Terminal, secret: Secret) -> None:
         )
         is_a_note = first.ref.startswith(f"{first.file}:")
         terminal.say(f"{first.ref}  {where}" if first.ref and not is_a_note else where, indent=2)
-
-
-_FLAGS = (
-    Flag("project", "only in this project", "NAME"),
-    Flag("since", "only from this time on", "WHEN"),
-    Flag("all", "also list every value that only looks generated"),
-    JSON,
-)
-COMMANDS = (
-    Command("secrets", secrets, "list where secrets were redacted", "--since 30d", flags=_FLAGS),
-)

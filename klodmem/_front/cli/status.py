@@ -1,11 +1,10 @@
 """`klodmem status`."""
 
-from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from klodmem._control.status import Skipped, Status, gather
-from klodmem._front.cli.command import Command
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, open_engine, open_terminal
 from klodmem._front.cli.finding import print_projects
 from klodmem._front.cli.terminal import Terminal
@@ -16,7 +15,7 @@ from klodmem._model import texts
 _LISTED = 15
 
 
-def status(options: Namespace) -> int:
+def status(options: Options) -> int:
     engine = open_engine()
     terminal = open_terminal(engine)
     state, notices = engine.view(lambda view: gather(engine, view), caller())
@@ -115,6 +114,3 @@ def _print_activity(terminal: Terminal, state: Status) -> None:
         for monday, count in state.weeks:
             bar = "█" * -(-count * min(max(terminal.width - 20, 10), 40) // most)
             terminal.print(f"{monday} {count:4} {terminal.paint(bar, 'cyan')}".rstrip())
-
-
-COMMANDS = (Command("status", status, "show what is indexed"),)

@@ -2,7 +2,6 @@
 
 import os
 import time
-from argparse import Namespace
 
 from klodmem._agents import AGENTS
 from klodmem._answers.engine import Engine
@@ -10,7 +9,7 @@ from klodmem._config import TEMPLATE, Places, StageSettings, load_settings
 from klodmem._control.doctor import examine
 from klodmem._disk.files import write_whole
 from klodmem._errors import BusyError, SettingsError, StorageError, UsageError
-from klodmem._front.cli.command import JSON, Command, Flag
+from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, open_engine, open_terminal
 from klodmem._front.cli.terminal import Progress, Terminal
 from klodmem._front.render.style import counted
@@ -23,7 +22,7 @@ from klodmem.stages._runner import Stage, StageError
 _STALLED = 15  # seconds in which another indexer makes no progress
 
 
-def index(options: Namespace) -> int:
+def index(options: Options) -> int:
     engine, started = open_engine(wait=1), time.monotonic()
     terminal = open_terminal(engine)
     if options.rebuild:
@@ -124,7 +123,7 @@ def _embed_all(engine: Engine, stage: Stage) -> None:
         bar.clear()
 
 
-def doctor(options: Namespace) -> int:
+def doctor(options: Options) -> int:
     engine = open_engine()
     try:
         terminal = open_terminal(engine)
@@ -155,7 +154,7 @@ def _stage_data(stage: StageSettings) -> dict[str, object]:
     return {"name": stage.name, "label": stage.label, **floor, **options}
 
 
-def config(options: Namespace) -> int:
+def config(options: Options) -> int:
     places, terminal = Places(), Terminal()
     if options.init:
         if os.path.lexists(places.settings):
@@ -219,20 +218,3 @@ def _in_force(places: Places) -> dict[str, tuple[object, str]]:
         for name, value in by_file.items()
     }
     return shown
-
-
-COMMANDS = (
-    Command(
-        "index",
-        index,
-        "catch up with all files, and exit",
-        flags=(Flag("rebuild", "start afresh"), JSON),
-    ),
-    Command("doctor", doctor, "check the set-up, and give the fix for each finding"),
-    Command(
-        "config",
-        config,
-        "show the settings in force",
-        flags=(Flag("init", "write a commented file"), JSON),
-    ),
-)

@@ -1,0 +1,208 @@
+"""Every command of `klodmem`, in the order in which the help lists them.
+
+The parser, the help and `docs/reference.md` are all made from this table. It imports no handler.
+"""
+
+from klodmem._front.cli.command import JSON, TIME, Command, Flag
+
+_KEYWORD_ONLY = Flag("keyword-only", "skip the optional search by meaning and reranking")
+_YES = Flag("yes", "do not ask")
+_UNDO = Flag("undo", "take one back; without a name, the latest")
+
+COMMANDS = (
+    Command(
+        "search",
+        "finding:search",
+        "search memory and history; - reads the query from standard input",
+        operands="[QUERY...]",
+        more_flags="tool_flags:search_flags",
+        flags=(
+            Flag("memory", "only memory"),
+            Flag("history", "only history"),
+            _KEYWORD_ONLY,
+            JSON,
+        ),
+        example='"flaky login test" --project . --since 2w',
+        is_everyday=True,
+    ),
+    Command(
+        "browse",
+        "browse:browse",
+        "pick a session, searching as you type",
+        operands="[QUERY...]",
+        flags=(Flag("demo", "browse the invented history of `klodmem demo`"),),
+        example="flaky test",
+        is_everyday=True,
+    ),
+    Command(
+        "sessions",
+        "finding:sessions",
+        "list sessions, or find those that did a task",
+        operands="[QUERY...]",
+        more_flags="tool_flags:session_flags",
+        flags=(
+            Flag("markdown", "the work by day and project; by default of the last 7 days"),
+            JSON,
+        ),
+        example="last week --markdown",
+        is_everyday=True,
+    ),
+    Command(
+        "show",
+        "finding:show",
+        "read a hit, a range, a note or a session's outline",
+        operands="REF",
+        flags=(Flag("offset", "go on where a page ended", "N"), JSON),
+        example="68029492:400-440",
+        is_everyday=True,
+    ),
+    Command(
+        "resume",
+        "resume:resume",
+        "reopen a session in its agent; flags after -- go to the agent",
+        operands="[WORDS...]",
+        flags=(Flag("print", "only print the command"),),
+        example="flaky login test -- --model opus",
+        is_everyday=True,
+        passes_on=True,
+    ),
+    Command(
+        "export",
+        "finding:export_session",
+        "print a session or a range as Markdown",
+        operands="REF",
+        flags=(Flag("full", "add calls and their output"),),
+        example="68029492 > session.md",
+        is_everyday=True,
+    ),
+    Command("projects", "finding:projects", "list projects", is_everyday=True),
+    Command(
+        "save",
+        "control:save",
+        "save a note; - reads it from standard input",
+        operands="[TEXT...]",
+        example='"Staging needs the VPN"',
+    ),
+    Command(
+        "forget",
+        "forget:forget",
+        "remove a message, range, session or note",
+        operands="[REF]",
+        flags=(
+            Flag("matching", "all that has this text, now or later, in any letter case", "TEXT"),
+            Flag("vanished", "all that is hidden because it left the agent's files early"),
+            _YES,
+            Flag("list", "list what is forgotten"),
+            _UNDO,
+            JSON,
+        ),
+        example='--matching "Project Osprey"',
+    ),
+    Command(
+        "ignore",
+        "forget:ignore",
+        "purge a project and keep it out",
+        operands="[PROJECT]",
+        flags=(
+            Flag("keep", "spare its archive"),
+            _YES,
+            Flag("list", "list what is ignored"),
+            _UNDO,
+            JSON,
+        ),
+        example="~/code/client-work",
+    ),
+    Command(
+        "secrets",
+        "secrets:secrets",
+        "list where secrets were redacted",
+        flags=(
+            Flag("project", "only in this project", "NAME"),
+            Flag("since", "only from this time on", TIME),
+            Flag("all", "also list every value that only looks generated"),
+            JSON,
+        ),
+        example="--since 30d",
+    ),
+    Command(
+        "archive",
+        "control:archive",
+        "set up, check or move the archive, or restore hidden sessions",
+        operands="ACTION [WORDS...]",
+        actions={
+            "on": "keep every session searchable, even one that you delete",
+            "off": "copy nothing new",
+            "default": "keep every session, and hide those that vanish early",
+            "check": "read the archive, mend what can be mended, and name the rest",
+            "restore [REF...]": "show hidden sessions again; with no ref, all of them",
+            "folder [DIR]": "print the archive's folder, or move this machine's part to DIR",
+        },
+        flags=(
+            Flag("list", "with restore, only name the hidden sessions"),
+            Flag("notes", "with restore, notes instead of sessions"),
+            JSON,
+        ),
+        example="restore --list",
+    ),
+    Command(
+        "guard",
+        "control:guard",
+        "fail if the staged git change holds an index or a note's lines",
+    ),
+    Command(
+        "demo",
+        "finding:demo",
+        "try klodmem on a small invented history",
+        operands="[QUERY...]",
+        example='"conection refused"',
+    ),
+    Command("status", "status:status", "show what is indexed"),
+    Command("doctor", "upkeep:doctor", "check the set-up, and give the fix for each finding"),
+    Command(
+        "agents",
+        "control:agents",
+        "list other coding agents, or turn reading them on or off",
+        operands="[ACTION] [NAMES...]",
+        actions={
+            "on [NAMES...]": "read these agents; with no name, all that are found",
+            "off [NAMES...]": "stop reading these agents; with no name, all of them",
+        },
+        example="on codex",
+    ),
+    Command(
+        "config",
+        "upkeep:config",
+        "show the settings in force",
+        flags=(Flag("init", "write a commented file"), JSON),
+    ),
+    Command(
+        "index",
+        "upkeep:index",
+        "catch up with all files, and exit",
+        flags=(Flag("rebuild", "start afresh"), JSON),
+    ),
+    Command(
+        "eval",
+        "scoring:evaluate",
+        "score search on questions with known answers",
+        operands="QUESTIONS",
+        flags=(
+            Flag("misses", "list the questions with no answer in the first five"),
+            _KEYWORD_ONLY,
+            JSON,
+        ),
+        example="questions.jsonl",
+    ),
+    Command(
+        "serve",
+        "serve:serve",
+        "serve MCP on standard input and output (the default)",
+        flags=(),
+    ),
+    Command(
+        "hook",
+        "hook:hook",
+        "answer one Claude Code hook event; for the plugin",
+        flags=(),
+    ),
+)
