@@ -19,9 +19,9 @@ from klodmem._model import (
     Note,
     Passage,
 )
+from klodmem._search.matcher import Span
+from klodmem._search.matches import Match
 from klodmem._search.projects import Project
-from klodmem._search.query.matcher import Span
-from klodmem._search.rank.matches import Match
 from klodmem._search.request import Request
 from klodmem._search.snippets import LINE, NO_MARKS, Marker, Quote
 from klodmem._text.cut import PASSAGE

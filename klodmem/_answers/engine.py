@@ -24,8 +24,7 @@ from klodmem._search.request import Request
 from klodmem._search.weights import Weights
 
 if TYPE_CHECKING:
-    from klodmem._search.rank.fusion import Fusion
-    from klodmem._search.rank.nearest import VectorTable
+    from klodmem._search.fusion import Fusion, VectorTable
     from klodmem.stages._runner import Stages
 
 T = TypeVar("T")
@@ -112,7 +111,7 @@ class Engine:
         wanted = (choice.vectors and settings.embedders) or (choice.rerank and settings.reranker)
         if not (wanted and request.query and request.order == "relevance"):
             return None
-        from klodmem._search.rank.fusion import Fusion
+        from klodmem._search.fusion import Fusion
 
         embedders, reranker = self.stages.select(settings)
         stages = embedders if choice.vectors else [], reranker if choice.rerank else None

@@ -10,7 +10,7 @@ from klodmem._answers.trails import Retry, Trail, follow, is_change, is_in_named
 from klodmem._disk.projects import base_name
 from klodmem._model import CALLS, COMMANDS, TURN_OPENERS, Form, Passage
 from klodmem._search.changes import whole_text
-from klodmem._search.query.language import FILLER
+from klodmem._search.language import FILLER
 from klodmem._text import shell
 from klodmem._text.causes import Symptom, signatures, symptom_of, telling_words
 

@@ -9,8 +9,8 @@ from klodmem._answers.outcomes import distinct
 from klodmem._answers.results import Overview, ProjectOverview, Results
 from klodmem._answers.sessions import View
 from klodmem._model import ALWAYS, Note, Transcript
+from klodmem._search.matches import note_precedence, note_record
 from klodmem._search.projects import Project
-from klodmem._search.rank.matches import note_precedence, note_record
 from klodmem._search.request import Request
 from klodmem._search.scope import HistoryScope, NoteScope
 

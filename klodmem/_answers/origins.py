@@ -6,8 +6,8 @@ from klodmem._answers.outcomes import Outcome, outcomes_told_by
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase
 from klodmem._model import PROMPTS, Form, Passage
-from klodmem._search.query.parse import PULL_REQUEST
-from klodmem._search.rank.matches import Match, match_of
+from klodmem._search.matches import Match, match_of
+from klodmem._search.query import PULL_REQUEST
 from klodmem._search.request import Request
 from klodmem._search.scope import HistoryScope
 from klodmem._search.topics import topic_words

@@ -21,8 +21,8 @@ from klodmem._model import (
     Topic,
     Transcript,
 )
-from klodmem._search.query.matcher import Matcher
-from klodmem._search.query.parse import parse_excluded
+from klodmem._search.matcher import Matcher
+from klodmem._search.query import parse_excluded
 from klodmem._search.refs import END, HistoryRef, copies_of
 from klodmem._search.snippets import place_of
 from klodmem._text.clean import visible

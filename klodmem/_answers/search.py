@@ -17,18 +17,17 @@ from klodmem._index.snapshot import Snapshot
 from klodmem._keep.policy import Policy
 from klodmem._model import ALWAYS, Corpus, Notice, Topic, Transcript
 from klodmem._search import verdict
+from klodmem._search.candidates import History, Notes
 from klodmem._search.corrections import MOST_COMPARED, near_repeats
-from klodmem._search.query.dates import named_period
-from klodmem._search.query.matcher import Matcher
-from klodmem._search.query.parse import is_only_filler, parse_excluded, parse_query
-from klodmem._search.query.terms import Query
-from klodmem._search.rank.corpora import History, Notes
-from klodmem._search.rank.matches import Match, Repeats
-from klodmem._search.rank.ranking import Ranking
-from klodmem._search.rank.timeline import timeline
+from klodmem._search.dates import named_period
+from klodmem._search.matcher import Matcher
+from klodmem._search.matches import Match, Repeats
+from klodmem._search.query import Query, is_only_filler, parse_excluded, parse_query
+from klodmem._search.ranking import Ranking
 from klodmem._search.redacted import RedactedValues
 from klodmem._search.request import Request
 from klodmem._search.snippets import Marker
+from klodmem._search.timeline import timeline
 from klodmem._search.topics import topic_words
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean, one_line

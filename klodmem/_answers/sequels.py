@@ -8,7 +8,7 @@ from klodmem._answers.results import HistoryHit, Hit, Results
 from klodmem._answers.sessions import View
 from klodmem._index.words import Lookup, Phrase
 from klodmem._model import COMMANDS, PROMPTS, Form, Passage
-from klodmem._search.query.parse import parse_query
+from klodmem._search.query import parse_query
 from klodmem._search.request import Request
 from klodmem._search.snippets import Quote
 

@@ -12,18 +12,30 @@ from klodmem._disk.files import stamp
 from klodmem._errors import BusyError
 from klodmem._index import rowids, schema
 from klodmem._index.database import Database, check, open_read_only
-from klodmem._index.filters import FilterReader
-from klodmem._index.notes import NoteReader
 from klodmem._index.reader import IN_PERIOD, LISTED, OF_FORMS, Reader, all_of, listed
 from klodmem._index.redactions import RedactionReader
+from klodmem._index.rowids import OWNER_SHIFT
 from klodmem._index.schema import join_passages
 from klodmem._index.state import State, read_state
 from klodmem._index.summaries import SummaryReader
-from klodmem._index.transcripts import TranscriptReader
+from klodmem._index.transcripts import SHADOWED, TranscriptReader
 from klodmem._index.vectors import VectorReader
 from klodmem._index.words import WordReader
 from klodmem._keep.policy import Policy
-from klodmem._model import ALWAYS, CALLS, Form, Message, Passage, Period, Skip, Skips, Transcript
+from klodmem._model import (
+    ALWAYS,
+    CALLS,
+    Form,
+    Message,
+    Note,
+    Passage,
+    Period,
+    Skip,
+    Skips,
+    Source,
+    Transcript,
+    Workspace,
+)
 
 _PARTNER_REACH = (
     2000 * rowids.STEP
@@ -236,3 +248,111 @@ class Snapshot(Reader):
                 listed(keys),
             )
         )
+
+
+_NOTES = (
+    "SELECT path, source, agent, origin, n.slug, folder, name, description, type, key, time, size, n.id"
+    " FROM notes n CROSS JOIN files f ON f.id = file WHERE "
+)
+
+
+class NoteReader(Reader):
+    def _find(self, condition: str, *parameters: object) -> list[Note]:
+        rows = self._db.execute(_NOTES + condition, parameters)
+        return [Note(os.fsdecode(path), Source(source), *rest) for path, source, *rest in rows]
+
+    def all(self) -> list[Note]:
+        return self._find("1")
+
+    def with_ids(self, ids: Collection[int]) -> list[Note]:
+        return all_of(ids, self._find(f"n.id {LISTED}", listed(ids)))
+
+    def at(self, path: str) -> Note | None:
+        return next(iter(self._find("path = ?", os.fsencode(path))), None)
+
+    def named(self, name: str) -> list[Note]:
+        """By the name in its frontmatter, or by its file's, whatever their case."""
+        wanted = name.casefold().replace("\\", "/")
+        endings = tuple(f"/{wanted}{ending}" for ending in ("", ".md", ".markdown"))
+
+        def is_named(note: Note) -> bool:
+            return note.name.casefold() == wanted or note.path.casefold().replace(
+                "\\", "/"
+            ).endswith(endings)
+
+        return list(filter(is_named, self.all()))
+
+    def types(self) -> list[str]:
+        return self._column("SELECT DISTINCT type FROM notes WHERE type != '' ORDER BY 1")
+
+    def passages(self, note: int, most: int = -1) -> list[Passage]:
+        """A note's card, then its sections."""
+        sql = "SELECT * FROM memory WHERE id BETWEEN ? AND ? LIMIT ?"
+        return list(map(schema.unpack, self._db.execute(sql, (*rowids.id_range(note), most))))
+
+
+_IDS = "SELECT group_concat(id) FROM transcripts t WHERE "
+_ITS_ROWS = f"h.id >= t.id << {OWNER_SHIFT} AND h.id < (t.id + 1) << {OWNER_SHIFT}"
+
+
+class FilterReader(Reader):
+    def transcript_count(self) -> int:
+        return int(self._column("SELECT count(*) FROM transcripts")[0])
+
+    def shadowed(self, ids: Iterable[int]) -> set[int]:
+        return set(self._numbers(f"{_IDS} id {LISTED} AND {SHADOWED}", listed(ids)))
+
+    def in_workspaces(self, workspaces: Iterable[Workspace]) -> set[int]:
+        sql = f"{_IDS} slug = ? AND cwd = ? AND repository = ?"
+        return set().union(*(self._numbers(sql, *workspace) for workspace in workspaces))
+
+    def of_agent(self, agent: str) -> set[int]:
+        return set(self._numbers(f"{_IDS} agent = ?", agent))
+
+    def active_in(self, period: Period) -> set[int]:
+        return set(self._numbers(f"{_IDS} last >= ? AND first <= ?", *period))
+
+    def straddling(self, period: Period) -> set[int]:
+        """Those that have messages both inside and outside a period."""
+        return set(
+            self._numbers(
+                f"{_IDS} last >= ?1 AND first <= ?2 AND (first < ?1 OR last > ?2)", *period
+            )
+        )
+
+    def on_branch(self, branch: str) -> set[int]:
+        return set(self._numbers("SELECT group_concat(owner) FROM branches WHERE name = ?", branch))
+
+    def branches(self) -> list[str]:
+        return self._column("SELECT name FROM branches GROUP BY name ORDER BY max(owner) DESC")
+
+    def in_order(self, ids: Iterable[int]) -> list[int]:
+        """Transcripts from the oldest on, in an order that no rebuild changes."""
+        sql = f"SELECT id FROM transcripts WHERE id {LISTED} ORDER BY last, name, origin DESC, slug, source"
+        return self._column(sql, listed(ids))
+
+    def has_excerpts(self, owners: Collection[int] | None) -> bool:
+        """Whether any of these transcripts, or of all, has a text of which the archive kept only part."""
+        sql = f"SELECT 1 FROM transcripts t CROSS JOIN history h WHERE source = 'archive' AND {_ITS_ROWS} AND is_excerpt"
+        if owners is None:
+            return bool(self._column(f"{sql} LIMIT 1"))
+        return bool(self._column(f"{sql} AND t.id {LISTED} LIMIT 1", listed(owners)))
+
+    def has_original(self, session: str, logged: Passage) -> bool:
+        """Whether a prompt from the log is also in a fuller copy of its session."""
+        copies = "session = ? AND source != 'prompt_log'"
+        sql = f"SELECT 1 FROM transcripts t CROSS JOIN history h WHERE {copies} AND {_ITS_ROWS} AND link = ? LIMIT 1"
+        return bool(self._column(sql, session, logged.link))
+
+    def times(self, rows: Collection[int]) -> dict[int, int]:
+        return all_of(
+            rows,
+            dict(
+                self._db.execute(f"SELECT id, time FROM history WHERE id {LISTED}", (listed(rows),))
+            ),
+        )
+
+    def written_in(self, rows: Collection[int], period: Period, branch: str) -> list[int]:
+        """The rows of this period, and of this branch unless it is empty."""
+        sql = f"SELECT id FROM history WHERE id {LISTED} AND time BETWEEN ? AND ? AND ? IN ('', branch)"
+        return self._column(sql, listed(rows), *period, branch)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from klodmem._agents import AGENTS
 from klodmem._errors import UsageError
 from klodmem._model import ALWAYS, COMMANDS, KINDS, ROLES, Corpus, Form, Period
-from klodmem._search.query import dates
+from klodmem._search import dates
 from klodmem._text.clean import normalize
 
 QUERY_LIMIT = 32 * 1024

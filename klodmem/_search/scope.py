@@ -13,9 +13,9 @@ from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase
 from klodmem._model import ALWAYS, HISTORY_FORMS, NOTE_FORMS, Form, Note, Passage, Source
 from klodmem._search.changes import changed_by
+from klodmem._search.matcher import Matcher
 from klodmem._search.projects import Projects
-from klodmem._search.query.matcher import Matcher
-from klodmem._search.query.parse import parse_excluded
+from klodmem._search.query import parse_excluded
 from klodmem._search.refs import copies_of
 from klodmem._search.request import Request
 from klodmem._text import tokens

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from klodmem._search.query.expand import Terms
-from klodmem._search.query.matcher import Matcher, Span
+from klodmem._search.matcher import Matcher, Span
+from klodmem._search.terms import Terms
 from klodmem._text.clean import visible
 from klodmem._text.fences import Block, fenced_blocks
 

@@ -2,7 +2,7 @@
 
 import re
 
-from klodmem._search.query.language import FILLER
+from klodmem._search.language import FILLER
 from klodmem._text import tokens
 
 STEERING = frozenset(

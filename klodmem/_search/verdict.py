@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from klodmem._model import Corpus, Notice, Topic
-from klodmem._search.query.expand import Mask, Shares, Terms, mask_of, members
-from klodmem._search.query.terms import Query, Use
-from klodmem._search.rank.matches import Match
+from klodmem._search.matches import Match
+from klodmem._search.query import Query, Use
+from klodmem._search.terms import Mask, Shares, Terms, mask_of, members
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean, one_line, squeeze
 

@@ -33,7 +33,7 @@ from klodmem._index.snapshot import Snapshot
 from klodmem._index.write.indexer import Indexer, SyncOptions
 from klodmem._keep.policy import PolicyFiles
 from klodmem._model import Form
-from klodmem._search.rank.nearest import VectorTable
+from klodmem._search.fusion import VectorTable
 from tests.benchmarks.baselines import PlainIndex
 from tests.benchmarks.generate import generate, queries
 from tests.benchmarks.grow import grow

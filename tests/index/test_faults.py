@@ -15,7 +15,6 @@ import pytest
 
 from klodmem._errors import StorageError
 from klodmem._index import schema
-from klodmem._search.query import thesaurus
 from tests.client import KLODMEM
 from tests.support import eventually, mostly_slow, refs
 
@@ -208,7 +207,7 @@ def test_a_programming_error_is_not_taken_for_damage(home, monkeypatch):
         KeyError("slip"),
         sqlite3.ProgrammingError(),
     ):
-        monkeypatch.setattr(thesaurus, "synonyms", Mock(side_effect=error))
+        monkeypatch.setattr(language, "synonyms", Mock(side_effect=error))
         with pytest.raises((type(error), StorageError)):
             home.ask("where does the quokka live on land")
     assert home.index.stat().st_ino == before

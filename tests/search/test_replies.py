@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
-from klodmem._search.query.matcher import Matcher
-from klodmem._search.query.terms import Term
+from klodmem._search.matcher import Matcher
+from klodmem._search.query import Term
 from klodmem._search.snippets import Marker, Quote
 from tests.sources.agents import Codex, start
 from tests.support import refs

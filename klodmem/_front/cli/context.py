@@ -11,7 +11,7 @@ from klodmem._errors import UsageError
 from klodmem._front.cli.terminal import Progress, Terminal
 from klodmem._index.write.indexer import SyncOptions
 from klodmem._model import Caller, Period
-from klodmem._search.query import dates
+from klodmem._search import dates
 
 
 def open_engine(places: Places | None = None, *, wait: float = 3) -> Engine:

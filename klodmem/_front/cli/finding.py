@@ -22,7 +22,7 @@ from klodmem._front.render.lists import render_results
 from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import day, short_path
 from klodmem._model import ALWAYS, Caller, Corpus, Notice, Topic, texts
-from klodmem._search.query import dates
+from klodmem._search import dates
 from klodmem._search.request import ARGUMENTS, BOTH, Request, parse_request
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from klodmem._errors import UsageError
 from klodmem._front.cli.command import TIME, Command, Flag, Options
 from klodmem._front.cli.overview import HELP_WORDS, VERSION, VERSION_WORDS, help_text
 from klodmem._front.cli.table import COMMANDS
-from klodmem._search.query import dates
+from klodmem._search import dates
 
 _BY_NAME = {command.name: command for command in COMMANDS}
 

@@ -11,11 +11,11 @@ from math import log
 from typing import NamedTuple
 
 from klodmem._index.schema import Table
-from klodmem._search.query import thesaurus
-from klodmem._search.query.language import INFLECTIONS
-from klodmem._search.query.matcher import Matcher
-from klodmem._search.query.terms import Query, Term, Use, Wording, Words
-from klodmem._search.query.vocabulary import Vocabulary, is_surely_a_slip
+from klodmem._search import language
+from klodmem._search.language import INFLECTIONS
+from klodmem._search.matcher import Matcher
+from klodmem._search.query import Query, Term, Use, Wording, Words
+from klodmem._search.vocabulary import Vocabulary, is_surely_a_slip
 from klodmem._search.weights import Weights
 from klodmem._text.stems import stem
 from klodmem._text.tokens import is_unspaced
@@ -251,7 +251,7 @@ class Expansion:
             )
         # Other wordings are synonyms already, and better ones.
         wants_synonyms = w.synonym and wording.is_sentence and len(self._query.wordings) == 1
-        if wants_synonyms and (forms := self._untaken(thesaurus.synonyms(word, wording.text))):
+        if wants_synonyms and (forms := self._untaken(language.synonyms(word, wording.text))):
             yield self._commoner(own, Term(word, forms, use=Use.SYNONYM), w.synonym, trust=0.5)
 
     def _commoner(self, own: Known, term: Term, strength: float, trust: float) -> Known:
@@ -276,7 +276,7 @@ class Expansion:
         if (
             not word.isalpha()
             or not (5 if rows else 4) <= len(word) <= 30
-            or thesaurus.is_english(word)
+            or language.is_english(word)
         ):
             return []
         self._slips += 1
@@ -290,7 +290,7 @@ def _may_inflect(term: Term, wording: Wording) -> bool:
     if len(term.forms) > 1 or is_unspaced(word[0]) or any(map(str.isdigit, word)) or len(word) > 40:
         return False
     if word.isascii():
-        return wording.is_foreign and len(word) >= 5 and not thesaurus.is_english(word)
+        return wording.is_foreign and len(word) >= 5 and not language.is_english(word)
     return len(word) >= 3
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from klodmem._disk.projects import file_identity
 from klodmem._model import PROMPTS, TOOL_TRAFFIC, Corpus, Note, Passage, Transcript, Workspace
-from klodmem._search.query.matcher import Span
+from klodmem._search.matcher import Span
 from klodmem._search.request import Request
 from klodmem._search.scope import is_whole
 

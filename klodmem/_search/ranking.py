@@ -16,14 +16,13 @@ from klodmem._index import rowids
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup
 from klodmem._model import Form, Notice, Passage, Topic
-from klodmem._search.query.expand import Expansion, Mask, Rows, Terms, mask_of, members
-from klodmem._search.query.matcher import Span
-from klodmem._search.query.terms import Query, Term, Use
-from klodmem._search.rank import signals
-from klodmem._search.rank.candidates import Candidates
-from klodmem._search.rank.corpora import History, Notes
-from klodmem._search.rank.matches import Match
+from klodmem._search import signals
+from klodmem._search.candidates import Candidates, History, Notes
+from klodmem._search.matcher import Span
+from klodmem._search.matches import Match
+from klodmem._search.query import Query, Term, Use
 from klodmem._search.request import Request
+from klodmem._search.terms import Expansion, Mask, Rows, Terms, mask_of, members
 from klodmem._search.weights import Weights
 from klodmem._text.clean import normalize, squeeze
 

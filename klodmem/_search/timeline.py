@@ -6,7 +6,7 @@ from itertools import islice
 
 from klodmem._index import rowids
 from klodmem._index.snapshot import Snapshot
-from klodmem._search.rank.matches import Match, match_of
+from klodmem._search.matches import Match, match_of
 from klodmem._search.request import Request
 from klodmem._search.scope import HistoryScope
 

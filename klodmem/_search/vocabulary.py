@@ -14,9 +14,9 @@ from klodmem._index.schema import Table
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase, forms_by_table
 from klodmem._model import Form
-from klodmem._search.query.matcher import Matcher
-from klodmem._search.query.terms import Term, Words
-from klodmem._search.query.thesaurus import is_english
+from klodmem._search.language import is_english
+from klodmem._search.matcher import Matcher
+from klodmem._search.query import Term, Words
 from klodmem._text.stems import stem, stems
 
 _COUNTED = 1000  # rows that are always counted

@@ -7,8 +7,8 @@ from collections import Counter
 from itertools import chain, pairwise
 
 from klodmem._model import COMMANDS, Form, Passage
-from klodmem._search.query.expand import Mask, Terms, members
-from klodmem._search.query.matcher import Span
+from klodmem._search.matcher import Span
+from klodmem._search.terms import Mask, Terms, members
 from klodmem._search.weights import Weights
 
 _USUAL_LENGTH = 300  # of a message, in characters

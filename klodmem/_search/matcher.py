@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from klodmem._search.query.terms import Term
+from klodmem._search.query import Term
 from klodmem._text import tokens
 from klodmem._text.stems import stem
 

@@ -1,1 +1,0 @@
-"""The first two steps of a search: parsing text into terms, and expanding those against the index."""

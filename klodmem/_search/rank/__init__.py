@@ -1,1 +1,0 @@
-"""The middle steps of a search: finding candidates, scoring them, and folding repeats."""
