@@ -1,4 +1,9 @@
-"""The arguments of a search. One table gives the request, the tools' schemas, the flags and the choice of corpus."""
+"""The arguments of a search.
+
+One table, `ARGUMENTS`, gives the tools' schemas, the command line's flags and the checks that turn
+given values into a `Request`. To add a filter, add a row there and a field of the same name to
+`Request`, then apply it in `scope.py`.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -10,25 +15,31 @@ from klodmem._model import ALWAYS, COMMANDS, KINDS, ROLES, Corpus, Form, Period
 from klodmem._search import dates
 from klodmem._text.clean import normalize
 
-QUERY_LIMIT = 32 * 1024
+QUERY_LIMIT = 32 * 1024  # bytes, for any text argument
 BOTH: tuple[Corpus, ...] = ("memory", "history")
+
 _MEMORY: tuple[Corpus, ...] = ("memory",)
 _HISTORY: tuple[Corpus, ...] = ("history",)
-_MOST_WORDINGS = 8
+_MAX_WORDINGS = 8
+_DEFAULT_LIMIT = 10
+_LARGEST_NUMBER = 10**9
 _TEXT = {"type": "string"}
 _SWITCH = {"type": "boolean"}
 
 
 class Argument(NamedTuple):
+    """One argument of the tools, which is also a flag of `klodmem search`."""
+
     name: str
-    help: str  # for the model and for --help; a list of choices may need none
+    help: str = ""  # for the model and for --help; a list of choices may need none
     corpora: tuple[Corpus, ...] = BOTH  # the tools that take it
-    schema: Mapping[str, Any] = _TEXT  # JSON Schema, by which it is also checked
-    convert: Callable[[str], object] | None = None
+    schema: Mapping[str, Any] = _TEXT  # JSON Schema, by which a value is also checked
+    convert: Callable[[str], object] | None = None  # from its text to the field of `Request`
     is_filter: bool = False
 
 
 def _one_of(*choices: str) -> Mapping[str, Any]:
+    """Return the schema of a text that must be one of these choices."""
     return {"type": "string", "enum": list(choices)}
 
 
@@ -38,30 +49,44 @@ ARGUMENTS = (
     Argument("without", "Words a hit must not hold", is_filter=True),
     Argument("exact", "Only the query as typed", schema=_SWITCH),
     Argument("project", "Folder name or path; . is this one", is_filter=True),
-    Argument("agent", "", schema=_one_of(*AGENTS), is_filter=True),
+    Argument("agent", schema=_one_of(*AGENTS), is_filter=True),
     Argument(
         "type",
         "user, feedback, project, reference, note, plan, instructions",
-        _MEMORY,
+        corpora=_MEMORY,
         is_filter=True,
     ),
-    Argument("role", "", _HISTORY, _one_of(*ROLES), is_filter=True),
-    Argument("kind", "", _HISTORY, _one_of(*KINDS), is_filter=True),
-    Argument("file", "Path or its ending", _HISTORY, is_filter=True),
-    Argument("changed", "With file: only its changes", _HISTORY, _SWITCH, is_filter=True),
-    Argument("session", "Session id or its start", _HISTORY, is_filter=True),
-    Argument("branch", "Git branch", _HISTORY, is_filter=True),
+    Argument("role", corpora=_HISTORY, schema=_one_of(*ROLES), is_filter=True),
+    Argument("kind", corpora=_HISTORY, schema=_one_of(*KINDS), is_filter=True),
+    Argument("file", "Path or its ending", corpora=_HISTORY, is_filter=True),
+    Argument(
+        "changed",
+        "With file: only its changes",
+        corpora=_HISTORY,
+        schema=_SWITCH,
+        is_filter=True,
+    ),
+    Argument("session", "Session id or its start", corpora=_HISTORY, is_filter=True),
+    Argument("branch", "Git branch", corpora=_HISTORY, is_filter=True),
     Argument("since", "2026-03-01, 7d, tuesday, last week", convert=dates.since, is_filter=True),
     Argument("until", "Inclusive", convert=dates.until, is_filter=True),
-    Argument("order", "", schema=_one_of("relevance", "newest", "oldest")),
-    Argument("group", "", _HISTORY, _one_of("message", "session", "none")),
-    Argument("limit", "", schema={"type": "integer", "minimum": 1, "maximum": 100}),
-    Argument("offset", "", schema={"type": "integer", "minimum": 0}),
+    Argument("order", schema=_one_of("relevance", "newest", "oldest")),
+    Argument("group", corpora=_HISTORY, schema=_one_of("message", "session", "none")),
+    Argument("limit", schema={"type": "integer", "minimum": 1, "maximum": 100}),
+    Argument("offset", schema={"type": "integer", "minimum": 0}),
     Argument("ref", "Read a hit's ref, or a note by name"),
+    Argument(
+        "check",
+        "true: the findings of a check of the notes, so that you can mend them",
+        corpora=_MEMORY,
+        schema=_SWITCH,
+    ),
 )
 
 
 class Request(NamedTuple):
+    """The checked values of the arguments. docs/tools.md says what each one means."""
+
     query: str = ""
     also: tuple[str, ...] = ()
     without: str = ""
@@ -79,63 +104,79 @@ class Request(NamedTuple):
     until: int = ALWAYS.last
     order: str = "relevance"
     group: str = "message"
-    limit: int = 0  # 0 leaves it to klodmem
+    limit: int = 0  # 0 leaves the number of hits to klodmem
     offset: int = 0
     ref: str = ""
+    check: bool = False
 
     @property
     def period(self) -> Period:
+        """Return the time between `since` and `until`."""
         return Period(self.since, self.until)
 
     @property
+    def filters_messages(self) -> bool:
+        """Tell whether a filter picks single messages, as against whole sessions."""
+        return bool(self.role or self.kind or self.file)
+
+    @property
     def lists_sessions(self) -> bool:
-        """In history. A filter on single messages lists those instead."""
-        return not (self.query or self.role or self.kind or self.file)
+        """Tell whether, in history, this asks for a list of sessions."""
+        return not self.query and not self.filters_messages
 
     @property
     def end(self) -> int:
-        """Where the page ends in the whole list."""
-        return self.offset + (self.limit or 10)
+        """Return where the page ends in the whole list of hits."""
+        return self.offset + (self.limit or _DEFAULT_LIMIT)
 
     @property
     def filters(self) -> list[str]:
-        """The names of those that are given."""
-        return [
-            a.name
-            for a in ARGUMENTS
-            if a.is_filter and getattr(self, a.name) != self._field_defaults[a.name]
-        ]
+        """Return the names of the filters that are given."""
+        names = [argument.name for argument in ARGUMENTS if argument.is_filter]
+        defaults = self._field_defaults
+        return [name for name in names if getattr(self, name) != defaults[name]]
 
     @property
     def forms(self) -> frozenset[Form]:
+        """Return the forms of message that `role`, `kind` and `changed` allow."""
         forms = _forms_of(self.role, self.kind)
-        return forms & {Form.EDIT, *COMMANDS} if self.changed else forms
+        if self.changed:
+            return forms & {Form.EDIT, *COMMANDS}
+        return forms
 
 
 def arguments_of(*corpora: Corpus) -> dict[str, Argument]:
+    """Return, by name, the arguments that any of these corpora takes."""
     return {
-        argument.name: argument for argument in ARGUMENTS if set(corpora) & set(argument.corpora)
+        argument.name: argument
+        for argument in ARGUMENTS
+        if any(corpus in argument.corpora for corpus in corpora)
     }
 
 
 def parse_request(given: Mapping[str, object], *corpora: Corpus) -> Request:
+    """Check the given values and return them as a request. A wrong one raises `UsageError`."""
     accepted = arguments_of(*corpora)
     values: dict[str, Any] = {}
     for name, value in given.items():
         if name not in accepted:
-            raise UsageError(
-                f"There is no argument `{name[:40]}`. The arguments are {', '.join(accepted)}."
-            )
-        if value is not None and value != "":
-            values[name] = _READERS[accepted[name].schema["type"]](accepted[name], value)
+            names = ", ".join(accepted)
+            raise UsageError(f"There is no argument `{name[:40]}`. The arguments are {names}.")
+        if value is None or value == "":
+            continue
+        argument = accepted[name]
+        parse = _PARSERS[argument.schema["type"]]
+        values[name] = parse(argument, value)
+
     request = Request(**values)
     if request.also and not request.query:
         request = request._replace(query=request.also[0], also=request.also[1:])
-    _check(request)
+    _check_combination(request)
     return request
 
 
-def _check(request: Request) -> None:
+def _check_combination(request: Request) -> None:
+    """Refuse arguments that are valid one by one, but can find nothing together."""
     if request.since > request.until:
         raise UsageError("`since` must not be later than `until`.")
     if request.changed and not request.file:
@@ -143,59 +184,87 @@ def _check(request: Request) -> None:
     if request.changed and not request.forms:
         raise UsageError("`changed` finds only calls. Leave `role` and `kind` out.")
     if not request.forms:
-        roles = " or ".join(role for role in ROLES if _forms_of(role, request.kind))
-        raise UsageError(
-            f"With `kind` {request.kind}, `role` can only be {roles}. Leave `role` out."
-        )
+        kind = request.kind
+        roles = " or ".join(role for role in ROLES if _forms_of(role, kind))
+        raise UsageError(f"With `kind` {kind}, `role` can only be {roles}. Leave `role` out.")
 
 
-def _switch(argument: Argument, value: object) -> bool:
-    if (word := str(value).strip().lower()) not in ("true", "false"):
+def _parse_switch(argument: Argument, value: object) -> bool:
+    """Read true or false, which a model may also send as text."""
+    word = str(value).strip().lower()
+    if word not in ("true", "false"):
         raise UsageError(f"`{argument.name}` must be true or false; not {word[:40]}.")
     return word == "true"
 
 
-def _texts(argument: Argument, value: object) -> tuple[object, ...]:
+def _parse_list(argument: Argument, value: object) -> tuple[object, ...]:
+    """Read a list of texts, or a single one. Empty texts are dropped."""
     items = value if isinstance(value, list) else [value]
-    if len(items) > _MOST_WORDINGS or not all(isinstance(item, str) for item in items):
-        raise UsageError(f"`{argument.name}` must be a list of at most {_MOST_WORDINGS} strings.")
-    return tuple(filter(None, (_text(argument, item) for item in items)))
+    are_texts = all(isinstance(item, str) for item in items)
+    if len(items) > _MAX_WORDINGS or not are_texts:
+        raise UsageError(f"`{argument.name}` must be a list of at most {_MAX_WORDINGS} strings.")
+    texts = [_parse_text(argument, item) for item in items]
+    return tuple(text for text in texts if text)
 
 
-def _number(argument: Argument, value: object) -> int:
-    low, high = argument.schema["minimum"], argument.schema.get("maximum")
+def _parse_number(argument: Argument, value: object) -> int:
+    """Read a whole number within the schema's bounds."""
+    low = argument.schema["minimum"]
+    high = argument.schema.get("maximum")
+    # JSON has one kind of number, so 5 may arrive as 5.0.
     digits = re.fullmatch(r"(\d{1,10})(?:\.0)?", str(value).strip())
-    if digits and low <= int(digits[1]) <= (high or 10**9):
+    if digits and low <= int(digits[1]) <= (high or _LARGEST_NUMBER):
         return int(digits[1])
-    accepted = f"from {low} to {high}" if high else f"of {low} or more"
-    raise UsageError(f"`{argument.name}` must be a whole number {accepted}; not {str(value)[:40]}.")
+    bounds = f"from {low} to {high}" if high else f"of {low} or more"
+    raise UsageError(f"`{argument.name}` must be a whole number {bounds}; not {str(value)[:40]}.")
 
 
-def _text(argument: Argument, value: object) -> object:
-    name, choices = argument.name, argument.schema.get("enum")
-    if name == "without" and isinstance(value, list):  # a model may well send it as it sends `also`
+def _parse_text(argument: Argument, value: object) -> object:
+    """Read a text, check it against the argument's choices, and convert it."""
+    text = _as_text(argument.name, value)
+    choices = argument.schema.get("enum")
+    if choices:
+        text = text.lower()
+        if text not in choices:
+            accepted = ", ".join(choices)
+            raise UsageError(f"`{argument.name}` must be one of {accepted}; not {text[:40]!r}.")
+    if argument.convert:
+        return argument.convert(text)
+    return text
+
+
+def _as_text(name: str, value: object) -> str:
+    """Return an argument's value as tidy text of a bounded size."""
+    if name == "without" and isinstance(value, list):
+        # A model may well send it as a list, as it does `also`.
         value = " ".join(f'"{item}"' for item in value)
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise UsageError(f"`{name}` must be text.")
     text = str(value)
     if len(text.encode("utf-8", "replace")) > QUERY_LIMIT:
         raise UsageError(f"`{name}` may be at most 32 KB. Keep the lines that matter most.")
-    # A ref may be a path, which must stay as it is on disk.
-    text = text.replace("\0", " ").strip() if name == "ref" else normalize(text).strip()
-    if choices and (text := text.lower()) not in choices:
-        raise UsageError(f"`{name}` must be one of {', '.join(choices)}; not {text[:40]!r}.")
-    return argument.convert(text) if argument.convert else text
+    if name == "ref":
+        # A ref may be a path, whose accents must stay as they are on disk.
+        return text.replace("\0", " ").strip()
+    return normalize(text).strip()
 
 
-_READERS: dict[str, Callable[[Argument, object], object]] = {
-    "integer": _number,
-    "boolean": _switch,
-    "array": _texts,
-    "string": _text,
+_PARSERS: dict[str, Callable[[Argument, object], object]] = {
+    "integer": _parse_number,
+    "boolean": _parse_switch,
+    "array": _parse_list,
+    "string": _parse_text,
 }
 
 
 def _forms_of(role: str, kind: str) -> frozenset[Form]:
-    """A call is both the assistant's act and tool traffic, so either role finds it when `kind` asks for calls."""
-    role = "" if (role, kind) == ("tool", "call") else role
-    return frozenset(form for form in Form if role in ("", form.role) and kind in ("", *form.kinds))
+    """Return the forms of this role and kind. An empty role or kind allows any."""
+    if role == "tool" and kind == "call":
+        # A call is the assistant's act, but people think of it as tool traffic too.
+        role = ""
+    forms = set(Form)
+    if role:
+        forms = {form for form in forms if form.role == role}
+    if kind:
+        forms = {form for form in forms if kind in form.kinds}
+    return frozenset(forms)

@@ -15,6 +15,7 @@ import pytest
 
 from klodmem._errors import StorageError
 from klodmem._index import schema
+from klodmem._search import language
 from tests.client import KLODMEM
 from tests.support import eventually, mostly_slow, refs
 

@@ -20,7 +20,7 @@ def test_two_read_only_tools_within_the_budget(serve):
     }
     assert all(tool["annotations"]["readOnlyHint"] and "outputSchema" not in tool for tool in tools)
     sizes = [len(server.info["instructions"]), *(len(json.dumps(tool)) for tool in tools)]
-    assert max(sizes) < 2000 and sum(sizes) <= 4200
+    assert max(sizes) < 2000 and sum(sizes) <= 4400
     assert all(
         tool["_meta"]["anthropic/alwaysLoad"] is True and "`also`" in tool["description"]
         for tool in tools
