@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from klodmem._agents import CLAUDE
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._index.snapshot import Snapshot
 from klodmem._keep.policy import Policy
 from klodmem._model import TOOL_TRAFFIC, Corpus, Notice, Topic

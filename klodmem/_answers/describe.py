@@ -2,10 +2,10 @@
 
 from itertools import islice, takewhile
 
+from klodmem._answers.conversation import request_behind
 from klodmem._answers.fixes import aftermath
-from klodmem._answers.reasons import request_behind
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, ShownMessage
-from klodmem._answers.sessions import View, gist_of
+from klodmem._answers.view import View, gist_of
 from klodmem._disk.files import printable
 from klodmem._index import rowids
 from klodmem._model import (

@@ -12,7 +12,7 @@ from klodmem._answers.pages import SessionReader
 from klodmem._answers.results import NotePage, Page, Results
 from klodmem._answers.search import Search
 from klodmem._answers.sequels import with_sequels
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._config import Places
 from klodmem._index.freshness import FreshIndex
 from klodmem._index.snapshot import Snapshot

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from klodmem._answers.sessions import View
-from klodmem._answers.standing import is_substantial
+from klodmem._answers.conversation import is_substantial
 from klodmem._answers.trails import Retry, Trail, follow, is_change, is_in_named_file, later
+from klodmem._answers.view import View
 from klodmem._disk.projects import base_name
 from klodmem._model import CALLS, COMMANDS, TURN_OPENERS, Form, Passage
 from klodmem._search.changes import whole_text

@@ -7,7 +7,8 @@ from itertools import islice
 from klodmem._answers.describe import listed_note, project_of
 from klodmem._answers.outcomes import distinct
 from klodmem._answers.results import Overview, ProjectOverview, Results
-from klodmem._answers.sessions import View
+from klodmem._answers.sessions import overview_of
+from klodmem._answers.view import View
 from klodmem._model import ALWAYS, Note, Transcript
 from klodmem._search.matches import note_precedence, note_record
 from klodmem._search.projects import Project
@@ -24,7 +25,7 @@ def list_sessions(view: View, request: Request) -> Results:
     found = list(islice(listed_sessions(view, request), None if is_bounded else end + 1))
     return Results(
         sessions=_each_commit_once(
-            [view.overview(main, request.period) for main in found[request.offset : end]]
+            [overview_of(view, main, request.period) for main in found[request.offset : end]]
         ),
         projects=_named_projects(view, request),
         more=len(found) > end,

@@ -5,7 +5,7 @@ from itertools import accumulate
 from klodmem._answers.describe import project_of
 from klodmem._answers.pages import PAGE
 from klodmem._answers.results import NotePage, ReadOn
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._disk.files import printable
 from klodmem._model import Note
 from klodmem._text.clean import visible

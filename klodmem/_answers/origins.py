@@ -2,7 +2,8 @@
 
 import re
 
-from klodmem._answers.outcomes import Outcome, outcomes_told_by
+from klodmem._answers.outcomes import outcomes_told_by
+from klodmem._answers.session_types import Outcome
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase
 from klodmem._model import PROMPTS, Form, Passage

@@ -3,8 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+from klodmem._answers.session_types import Outcome
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import FAILURES, Form, Passage, Period, Transcript
 from klodmem._search.changes import changed_by, whole_command
@@ -30,31 +30,6 @@ _TITLE = re.compile(
 )
 _ESCAPED = re.compile(r"""\\(["`$\\])""")
 _SCRATCH = re.compile(r"\A(?:/private)?(?:/tmp|/var/folders|/var/tmp)/|[/\\](?:\.\w|AppData[/\\])")
-
-
-class Outcome(NamedTuple):
-    id: str  # a commit's hash, if git printed it, or a pull request's number
-    subject: str  # empty if neither the command nor its output tells it
-    row: int  # the id of the message that tells of it
-    line: int
-    time: int
-    url: str = ""  # empty for a commit
-    is_only_linked: bool = False
-    redoes: str | None = (
-        None  # the subject of the commit that it amends or copies; empty for the one just before
-    )
-
-    @property
-    def deed(self) -> str:
-        verb = (
-            "linked PR #" if self.is_only_linked else "opened PR #" if self.url else "made commit "
-        )
-        return f"{verb}{self.id} {self.subject}".strip()
-
-    @property
-    def repository(self) -> str:
-        """Of a pull request, as `owner/name`."""
-        return "/".join(self.url.replace("/-/", "/").split("/")[3:-2])
 
 
 class Work:
@@ -103,7 +78,7 @@ class Work:
         }
         return tuple(path for path in self.changed() if path in later)
 
-    def open_pulls(self) -> tuple[str, ...]:
+    def open_pulls(self) -> tuple[Outcome, ...]:
         """As far as this session tells. A merge that names no number is of the one that was opened last."""
         pulls = [outcome for outcome in self.outcomes if outcome.url]
         for call, step in [*self._succeeded("merge"), *self._succeeded("close")]:
@@ -115,7 +90,7 @@ class Work:
                 earlier = [pull.id for pull in pulls if pull.time <= call.time]
                 closed = step.operands[2:3] or earlier[-1:]
                 pulls = [pull for pull in pulls if pull.id not in closed and pull.url not in closed]
-        return tuple(pull.url for pull in pulls)
+        return tuple(pulls)
 
     def _succeeded(self, word: str) -> Iterator[tuple[Passage, shell.Step]]:
         """The steps that have this word, of commands that did not fail."""

@@ -6,7 +6,8 @@ from itertools import groupby, islice, pairwise, takewhile
 
 from klodmem._agents import AGENTS
 from klodmem._answers.results import Page, ReadOn, Resume, Session, ShownMessage
-from klodmem._answers.sessions import View
+from klodmem._answers.sessions import overview_of
+from klodmem._answers.view import View
 from klodmem._disk.projects import folder_with_slug, has_slug, repository_of
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
@@ -323,7 +324,7 @@ class SessionReader:
         messages = (view.message(passage, _ONE_LINE) for passage in said[offset:end])
         return self._page._replace(
             messages=tuple(message._replace(folded=message.text) for message in messages),
-            overview=view.overview(transcript),
+            overview=overview_of(view, transcript),
             subagents=tuple(map(view.handle, sorted(subagents))),
             before=ReadOn(self._handle, max(offset - _OUTLINE, 0)) if offset else None,
             after=ReadOn(self._handle, end) if end < len(said) else None,

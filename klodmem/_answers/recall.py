@@ -5,8 +5,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from klodmem._answers.fixes import explanation, likely_changes
-from klodmem._answers.sessions import View
 from klodmem._answers.trails import Retry, Trail, follow, is_in_named_file
+from klodmem._answers.view import View
 from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase

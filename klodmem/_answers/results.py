@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from klodmem._answers.outcomes import Outcome
-from klodmem._answers.standing import Standing
+from klodmem._answers.session_types import HandOver, Outcome
 from klodmem._model import Form, Note, Notice, Passage, Period, Transcript
 from klodmem._search.projects import Project
 from klodmem._search.snippets import Quote, Snippet
@@ -118,7 +117,7 @@ class Overview(NamedTuple):
     commits: tuple[Made, ...]
     pulls: tuple[Made, ...]
     best: HistoryHit | None = None  # when a query led to it
-    standing: Standing | None = None
+    standing: HandOver | None = None
 
 
 class ProjectOverview(NamedTuple):

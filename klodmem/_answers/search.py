@@ -11,7 +11,8 @@ from klodmem._answers import absence, listing
 from klodmem._answers.describe import describe
 from klodmem._answers.origins import find_origins
 from klodmem._answers.results import HistoryHit, Hit, Results
-from klodmem._answers.sessions import View
+from klodmem._answers.sessions import overview_of
+from klodmem._answers.view import View
 from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
 from klodmem._keep.policy import Policy
@@ -249,8 +250,11 @@ class Search:
             return Results(hits=tuple(hits), more=more)
         transcripts, period = self._snapshot.transcripts, self._request.period
         sessions = [
-            self._view.overview(
-                transcripts.family_of(self._listed_as(hit.session.transcript))[0], period, hit
+            overview_of(
+                self._view,
+                transcripts.family_of(self._listed_as(hit.session.transcript))[0],
+                period,
+                hit,
             )
             for hit in hits
             if isinstance(hit, HistoryHit)

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from klodmem._answers.describe import closing_reply, related_message, widened
 from klodmem._answers.results import HistoryHit, Hit, Results
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._index.words import Lookup, Phrase
 from klodmem._model import COMMANDS, PROMPTS, Form, Passage
 from klodmem._search.query import parse_query

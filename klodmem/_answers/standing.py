@@ -1,11 +1,10 @@
 """Where a session stands: what someone who takes it over must know first."""
 
-import re
-from enum import StrEnum, auto
 from itertools import takewhile
 from typing import NamedTuple
 
-from klodmem._answers.reasons import ASKING, is_request, only_steers
+from klodmem._answers.conversation import ASKING, is_request, is_substantial, leads_on, only_steers
+from klodmem._answers.session_types import State
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import (
     CALLS,
@@ -20,42 +19,6 @@ from klodmem._model import (
 )
 from klodmem._search.changes import whole_command, whole_text
 from klodmem._text import shell
-
-_SUBSTANTIAL = 40  # characters
-# A word on the way to the next call
-_LEADS_ON = re.compile(
-    r"""(?x) Let[ ]me[ ](?!know) | (?:Now|Next,?)[ ](?:let|I['’]ll) | (?::|…|\.\.\.)\Z
-    | \A I(?:['’]ll|[ ]will|['’]m[ ]going[ ]to)[ ] [^.!]*\.?\Z | \A [A-Z]\w+ing[ ](?:the|it|on)[^.!]*[ ]now\.?\Z"""
-)
-
-
-class State(StrEnum):
-    """Of the last request. None of these is "done", which only the words of an answer can tell."""
-
-    ANSWERED = auto()
-    WAITING = auto()  # the answer ends with a question to the user
-    OPEN = auto()
-    INTERRUPTED = auto()
-    UNKNOWN = auto()  # only the prompts are left
-
-
-class Standing(NamedTuple):
-    """Scripts get these fields as JSON. A text is empty where there is no such thing."""
-
-    state: State
-    request: str
-    request_ref: str
-    follow_up: (
-        str  # the last thing typed after it, such as "yes" or a remark while the agent was busy
-    )
-    follow_up_ref: str
-    last_call: str  # of a request that was not answered
-    last_call_ref: str
-    failed_run: str  # the last command of that request, if it failed
-    failed_run_ref: str
-    uncommitted: tuple[str, ...]  # the files changed since the session's last commit
-    branch: str
-    open_pull_requests: tuple[str, ...]  # the URLs of those that it did not merge or close
 
 
 class LastTurn(NamedTuple):
@@ -117,7 +80,7 @@ def _state(
     if is_whole and transcript.turn is not Turn.ANSWERED:
         return State.INTERRUPTED if transcript.turn is Turn.INTERRUPTED else State.OPEN
     last = next((row for row in rows if row.form is not Form.RECAP), rows[0])
-    if last.form is not Form.REPLY or _leads_on(last.text):
+    if last.form is not Form.REPLY or leads_on(last.text):
         return State.OPEN
     return (
         State.WAITING
@@ -135,11 +98,3 @@ def _failed_run(snapshot: Snapshot, rows: list[Passage]) -> Passage | None:
     run = next(runs, None)
     result = snapshot.partner(run) if run else None
     return run if result and result.form is Form.ERROR else None
-
-
-def _leads_on(reply: str) -> bool:
-    return len(reply) <= 300 and _LEADS_ON.search(reply.strip()) is not None
-
-
-def is_substantial(reply: Passage) -> bool:
-    return len(reply.text) >= _SUBSTANTIAL and not _leads_on(reply.text)

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from klodmem._answers.conversation import ASKING, is_request, is_substantial
 from klodmem._answers.outcomes import outcomes_in
-from klodmem._answers.reasons import ASKING, is_request
-from klodmem._answers.standing import is_substantial
 from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import ALWAYS, Form, Passage, Transcript

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._disk.projects import base_name
 from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, Form, Passage
 from klodmem._search.changes import whole_text

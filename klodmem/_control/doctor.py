@@ -15,7 +15,7 @@ from klodmem._agents import AGENTS, CLAUDE
 from klodmem._agents.base import DAMAGED, UNKNOWN
 from klodmem._agents.claude import setup
 from klodmem._answers.engine import Engine
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._control.archive_check import find_damage
 from klodmem._control.status import Status, archive_case, gather
 from klodmem._disk.listing import Listing

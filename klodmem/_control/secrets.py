@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._control.traces import side_files
 from klodmem._disk.files import printable, read_text
 from klodmem._keep.policy import Policy

@@ -10,7 +10,7 @@ from klodmem._agents import CLAUDE
 from klodmem._answers import listing
 from klodmem._answers.engine import Engine
 from klodmem._answers.results import ProjectOverview
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._disk.files import is_within, printable
 from klodmem._disk.listing import Listing
 from klodmem._index import vectors

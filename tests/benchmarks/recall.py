@@ -17,7 +17,7 @@ from statistics import median
 
 from klodmem._answers.engine import Engine
 from klodmem._answers.recall import recall
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._config import Places
 from klodmem._front.render.recall import tell
 from klodmem._index.write.indexer import SyncOptions

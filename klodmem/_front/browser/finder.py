@@ -9,7 +9,7 @@ from klodmem._answers.engine import KEYWORD_ONLY, Engine
 from klodmem._answers.listing import listed_sessions
 from klodmem._answers.pages import whole_messages
 from klodmem._answers.results import Hit, MemoryHit, NotePage, Resume, Session, ShownMessage
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._disk.files import write_whole
 from klodmem._front.cli.resume import target_of
 from klodmem._front.render.export import export

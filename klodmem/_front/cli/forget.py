@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from klodmem._answers.engine import Engine
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._control import changes, traces
 from klodmem._control.forget import rule_for_ref, rule_for_text
 from klodmem._control.ignore import IgnorePlan, left_in_archive, plan_ignore, rules_for

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 from klodmem._answers.recall import Recall, recall
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._config import Places
 from klodmem._disk.files import make_folder, open_private
 from klodmem._disk.projects import slug_of

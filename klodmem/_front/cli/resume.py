@@ -8,7 +8,7 @@ import sys
 from klodmem._answers.engine import KEYWORD_ONLY, Engine
 from klodmem._answers.pages import choose_copy, resume_of
 from klodmem._answers.results import Overview, Resume
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, named_period, open_engine

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._control.secrets import Place, Secret, find_secrets
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, open_engine

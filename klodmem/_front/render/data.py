@@ -3,7 +3,6 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from klodmem._answers.outcomes import Outcome
 from klodmem._answers.results import (
     HistoryHit,
     Hit,
@@ -17,6 +16,7 @@ from klodmem._answers.results import (
     Session,
     ShownMessage,
 )
+from klodmem._answers.session_types import Outcome
 from klodmem._disk.files import printable
 from klodmem._front.render.style import resume_command
 from klodmem._model import Note, Source, texts

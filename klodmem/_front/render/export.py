@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from klodmem._agents import AGENTS
 from klodmem._answers.pages import whole_messages
 from klodmem._answers.results import Session, ShownMessage
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.render.style import label, minute, period, provenance
 from klodmem._model import Form

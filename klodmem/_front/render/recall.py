@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from klodmem._answers.recall import Cure, Recall
-from klodmem._answers.sessions import View
+from klodmem._answers.view import View
 from klodmem._disk.files import printable
 from klodmem._disk.projects import base_name
 from klodmem._front.render.style import day, short_path

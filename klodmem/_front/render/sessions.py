@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from klodmem._answers.outcomes import Outcome
 from klodmem._answers.results import Made, Overview
-from klodmem._answers.standing import Standing, State
+from klodmem._answers.session_types import HandOver, Outcome, State
 from klodmem._disk.projects import base_name
 from klodmem._front.render.style import Style, counted, day, heading_of, label, period, provenance
 from klodmem._search.snippets import Snippet
@@ -210,7 +209,7 @@ def _relative(paths: Sequence[str], overview: Overview) -> list[str]:
     ]
 
 
-def _hand_over(overview: Overview, standing: Standing) -> Iterator[str]:
+def _hand_over(overview: Overview, standing: HandOver) -> Iterator[str]:
     if standing.request:
         yield f"Last request, {_STATES[standing.state]}: {standing.request_ref} {standing.request}"
     elif standing.state in UNFINISHED:
@@ -236,6 +235,24 @@ def _hand_over(overview: Overview, standing: Standing) -> Iterator[str]:
         yield f"Branch: {one_line(standing.branch, 80)}"
     if standing.open_pull_requests:
         yield f"Pull request, not seen merged: {_some(standing.open_pull_requests[::-1], 2)}"
+
+
+def hand_over_lines(overview: Overview) -> list[str]:
+    """Return where a session stands, as plain lines that each hold one fact."""
+    if overview.standing is None:
+        return []
+    return list(_hand_over(overview, overview.standing))
+
+
+def hand_over_text(overview: Overview) -> str:
+    """Return a session's hand-over as plain text, with the ref to read on at."""
+    session = overview.session
+    project = one_line(session.project.name, 80)
+    title = one_line(session.title, 100)
+    lines = [f"Session {session.handle} in {project}, {period(*overview.active)}: {title}"]
+    lines += hand_over_lines(overview)
+    lines.append(f"Read on at ref {session.handle}:-20 (its last 20 messages).")
+    return "\n".join(lines)
 
 
 def overview_lines(overview: Overview, subagents: Sequence[str], style: Style) -> list[str]:

@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from klodmem._answers.outcomes import Outcome, distinct
+from klodmem._answers.outcomes import distinct
 from klodmem._answers.results import Overview, Results
+from klodmem._answers.session_types import Outcome
 from klodmem._front.render.sessions import (
     NO_SUBJECT,
     SHORT_HASH,

@@ -23,6 +23,22 @@ _WHERE_IT_WAS = frozenset(
 )  # as in "go on with the task"
 
 
+_SUBSTANTIAL = 40  # characters
+# A word on the way to the next call
+_LEADS_ON = re.compile(
+    r"""(?x) Let[ ]me[ ](?!know) | (?:Now|Next,?)[ ](?:let|I['’]ll) | (?::|…|\.\.\.)\Z
+    | \A I(?:['’]ll|[ ]will|['’]m[ ]going[ ]to)[ ] [^.!]*\.?\Z | \A [A-Z]\w+ing[ ](?:the|it|on)[^.!]*[ ]now\.?\Z"""
+)
+
+
+def leads_on(reply: str) -> bool:
+    return len(reply) <= 300 and _LEADS_ON.search(reply.strip()) is not None
+
+
+def is_substantial(reply: Passage) -> bool:
+    return len(reply.text) >= _SUBSTANTIAL and not leads_on(reply.text)
+
+
 def is_request(row: Passage) -> bool:
     """Rather than an answer to the agent's question, or a command to the shell or the client."""
     if row.form not in ASKING or row.part or row.text.startswith("!"):
