@@ -13,7 +13,7 @@ import pytest
 
 from klodmem import __version__
 from klodmem._front.cli.table import COMMANDS
-from klodmem._front.render.style import quote
+from klodmem._front.render.quoting import quote
 from tests.client import KLODMEM
 from tests.support import eventually, refs
 

@@ -13,7 +13,8 @@ from klodmem._answers.view import View
 from klodmem._disk.files import write_whole
 from klodmem._front.cli.resume import target_of
 from klodmem._front.render.export import export
-from klodmem._front.render.style import label, provenance, resume_command, short_path
+from klodmem._front.render.quoting import resume_command
+from klodmem._front.render.style import label, provenance, short_path
 from klodmem._index.words import Lookup, Phrase
 from klodmem._model import (
     COMMANDS,

@@ -13,7 +13,8 @@ from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, named_period, open_engine
 from klodmem._front.cli.terminal import Terminal, warn
-from klodmem._front.render.style import day, resume_command
+from klodmem._front.render.quoting import resume_command
+from klodmem._front.render.style import day
 from klodmem._model import Caller, Source
 from klodmem._search.refs import HistoryRef, parse_ref, sessions_at
 from klodmem._search.request import parse_request

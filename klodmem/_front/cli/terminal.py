@@ -13,7 +13,8 @@ from typing import TextIO
 
 from klodmem._disk.projects import base_name
 from klodmem._errors import UsageError
-from klodmem._front.render.style import Style, quote, short_path
+from klodmem._front.render.quoting import quote
+from klodmem._front.render.style import Style, short_path
 from klodmem._model import COMMANDS, TOOL_TRAFFIC, Form
 from klodmem._search.request import ARGUMENTS
 from klodmem._search.snippets import Snippet
@@ -82,6 +83,7 @@ class Terminal(Style):
     def __init__(self) -> None:
         self._out: TextIO = sys.stdout
         self.width = _width(sys.stdout) if sys.stdout.isatty() else 0  # 0: do not wrap
+        self.for_person = bool(self.width)
         self._colour = (
             bool(self.width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         )

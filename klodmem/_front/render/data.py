@@ -18,7 +18,7 @@ from klodmem._answers.results import (
 )
 from klodmem._answers.session_types import Outcome
 from klodmem._disk.files import printable
-from klodmem._front.render.style import resume_command
+from klodmem._front.render.quoting import resume_command
 from klodmem._model import Note, Source, texts
 from klodmem._search.projects import Project
 
@@ -46,6 +46,7 @@ def session_data(session: Session) -> Json:
         "agent": transcript.agent,
         "archived": transcript.source is Source.ARCHIVE,
         "origin": transcript.origin or None,
+        "machine": transcript.machine or None,
         "scripted": bool(transcript.is_scripted),
     }
 
@@ -60,6 +61,7 @@ def _note(note: Note, project: Project | None) -> Json:
         "type": note.type,
         "description": note.description,
         "origin": note.origin or None,
+        "machine": note.machine or None,
         "agent": note.agent or None,
     }
 

@@ -1,81 +1,108 @@
-"""The small pieces that all replies share, and how a reply is dressed: plainly here, in colour by the CLI."""
+"""The small pieces that all replies share, and the plain style in which a model gets them."""
 
 import os
-import re
-import shlex
-import sys
+import time
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime
 
 from klodmem._agents import CLAUDE
-from klodmem._answers.results import Resume, Session
-from klodmem._model import Form, Source
+from klodmem._answers.results import Session
+from klodmem._model import HOUR_MS, MINUTE_MS, Form, Note, Source
+from klodmem._search.projects import Project
 from klodmem._search.refs import shown_ref
 from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
 
-_PLAIN_WORD = re.compile(
-    r"-{0,2}[a-z]+"
-)  # a program or an option, which PowerShell would not take in quotes
-_SOURCES = {Source.ARCHIVE: "archived", Source.PROMPT_LOG: "prompts only"}
+_SOURCE_MARKS = {Source.ARCHIVE: "archived", Source.PROMPT_LOG: "prompts only"}
+_UNDATED = "undated"
+_RECENT_DAYS = 14  # Up to here an age is easier to read than a date.
 
 
 class Style:
-    """For a model. Only `hit` starts a line with a ref, and indexed text never starts one at all."""
+    """How a reply is laid out for a model. `Terminal` overrides it for a person.
 
-    budget = 19_000
-    listing_budget = 7_500  # for sessions, which get less detail the more there are
+    Only `hit` starts a line with a ref, and indexed text never starts a line at all. So no
+    indexed text can pass for a hit or for a note of klodmem's.
+    """
+
+    budget = 19_000  # characters of a reply
+    listing_budget = 7_500  # The same for sessions, which get less detail the more there are.
+    for_person = False  # Whether the reply goes to a screen, not to a model or a pipe.
 
     def heading(self, text: str) -> str:
+        """Return the line above a group of hits."""
         return f"# {text}"
 
     def hit(self, ref: str, label: str, snippet: Snippet, remark: str = "") -> str:
-        """The snippet may be an excerpt of several lines."""
-        start = " ".join(filter(None, (shown_ref(ref), label, remark, snippet.text)))
-        return start.replace("\n", "\n| ")
+        """Return a hit. Its snippet may have several lines."""
+        parts = [shown_ref(ref), label, remark, snippet.text]
+        return " ".join(filter(None, parts)).replace("\n", "\n| ")
 
     def related(self, relation: str, ref: str, snippet: Snippet) -> str:
-        """A message that belongs to the hit above it."""
-        return self.detail(f"{relation} {ref} {snippet.text}".replace("\n", "\n  | "))
+        """Return a message that belongs to the hit above it."""
+        text = f"{relation} {ref} {snippet.text}"
+        return self.detail(text.replace("\n", "\n  | "))
 
     def cut(self, text: str, width: int) -> str:
-        """A name or title on one line. A front that has room for more may give more."""
+        """Return a name or title on one line. A style that has room for more may give more."""
         return one_line(text, width)
 
     def line(self, text: str) -> str:
+        """Return a line of klodmem's own words."""
         return text
 
     def paragraph(self, text: str) -> str:
+        """Return such a line, set apart from what is above it."""
         return text
 
     def detail(self, text: str) -> str:
+        """Return a line that belongs to the one above it."""
         return f"  {text}"
 
     def gap(self) -> list[str]:
+        """Return the blank lines that part two blocks."""
         return []
 
     def note_ref(self, ref: str) -> str:
+        """Return a note's ref as it is shown."""
         return ref
 
     def body(self, text: str, form: Form) -> str:
+        """Return the whole text of a message or note."""
         return "\n".join(f"| {line}" for line in text.split("\n"))
 
     def notice(self, text: str) -> str:
+        """Return a remark on the reply's own limits."""
         return f"Note: {one_line(text, 700)}"
 
+    def day(self, milliseconds: int) -> str:
+        """Return the day of a time."""
+        return day(milliseconds)
+
+    def period(self, first: int, last: int) -> str:
+        """Return when a session was active."""
+        return period(first, last)
+
+    def project(self, project: Project) -> str:
+        """Return a project's name."""
+        return self.cut(project.name, 40)
+
     def read(self, ref: str, offset: int = 0) -> str:
-        """How to ask for a ref."""
-        return f"ref={shown_ref(ref)} offset={offset}" if offset else f"ref={shown_ref(ref)}"
+        """Return the words with which to ask for a ref."""
+        words = f"ref={shown_ref(ref)}"
+        return f"{words} offset={offset}" if offset else words
 
     def argument(self, name: str, value: object) -> str:
+        """Return the words with which to ask again with another value of an argument."""
         return f"{name}={value}"
 
     def invitation(self) -> str:
+        """Return the sentence that says how to read a hit."""
         return "Read one with ref=."
 
 
 def fitting(blocks: Iterable[str], room: int) -> list[str]:
-    """As many as fit, and at least one."""
+    """Return the first blocks that fit in so many characters, and at least one."""
     taken: list[str] = []
     for block in blocks:
         room -= len(block) + 1
@@ -86,108 +113,114 @@ def fitting(blocks: Iterable[str], room: int) -> list[str]:
 
 
 def label(form: Form, kind: str = "") -> str:
+    """Return what a message is called: its role if it is talk, and else its kind."""
     kind = kind or form.kind
     return form.role if kind == "message" else kind
 
 
+def _local_time(milliseconds: int) -> datetime | None:
+    """Return a time in the local zone, or None if it is missing or out of range."""
+    if not milliseconds:
+        return None
+    try:
+        return datetime.fromtimestamp(milliseconds / 1000)
+    except (OSError, OverflowError, ValueError):
+        return None
+
+
 def day(milliseconds: int) -> str:
-    return minute(milliseconds)[:10]
+    """Return a time as `2026-03-01`."""
+    moment = _local_time(milliseconds)
+    return f"{moment:%Y-%m-%d}" if moment else _UNDATED
 
 
 def minute(milliseconds: int) -> str:
-    try:
-        return (
-            f"{datetime.fromtimestamp(milliseconds / 1000):%Y-%m-%d %H:%M}"
-            if milliseconds
-            else "undated"
-        )
-    except (OSError, OverflowError, ValueError):
-        return "undated"
+    """Return a time as `2026-03-01 14:30`."""
+    moment = _local_time(milliseconds)
+    return f"{moment:%Y-%m-%d %H:%M}" if moment else _UNDATED
 
 
 def period(first: int, last: int) -> str:
-    start, end = minute(first), minute(last)
-    return start if start == end else f"{start} to {end[11:] if start[:10] == end[:10] else end}"
+    """Return a period as `2026-03-01 14:30 to 16:00`, without repeating the day."""
+    start = minute(first)
+    end = minute(last)
+    if start == end:
+        return start
+    return f"{start} to {end.removeprefix(day(first) + ' ')}"
+
+
+def age(milliseconds: int) -> str:
+    """Return a recent time as `3 days ago`, and any other as its day."""
+    moment = _local_time(milliseconds)
+    if moment is None:
+        return _UNDATED
+    elapsed = int(time.time() * 1000) - milliseconds
+    days = (date.today() - moment.date()).days
+    if elapsed < -MINUTE_MS or days > _RECENT_DAYS:  # A time in the future is from a wrong clock.
+        return day(milliseconds)
+    if elapsed < MINUTE_MS:
+        return "just now"
+    if elapsed < HOUR_MS:
+        return f"{elapsed // MINUTE_MS} min ago"
+    if days == 0:
+        return f"{counted(elapsed // HOUR_MS, 'hour')} ago"
+    if days == 1:
+        return "yesterday"
+    return f"{days} days ago"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Return `1 note` or `1,200 notes`."""
+    plural = "" if number == 1 else "s"
+    return f"{number:,} {noun}{plural}"
 
 
 def short_path(path: str, width: int = 200) -> str:
+    """Return a path with `~` for the home folder. If it is too long, its start is cut."""
     home = os.path.expanduser("~")
-    path = one_line("~" + path[len(home) :] if path.startswith(home + os.sep) else path, 2000)
-    return path if len(path) <= width else "…" + path[1 - width :]
+    if path.startswith(home + os.sep):
+        path = "~" + path.removeprefix(home)
+    path = one_line(path, 2000)
+    if len(path) <= width:
+        return path
+    return "…" + path[-(width - 1) :]
 
 
 def agent_mark(agent: str) -> str:
+    """Return an agent's name, unless it is Claude Code, which goes without saying."""
     return "" if agent == CLAUDE.name else agent
 
 
 def heading_of(*parts: str) -> str:
+    """Join the parts of a heading that are not empty."""
     return " · ".join(filter(None, parts))
 
 
 def provenance(session: Session) -> list[str]:
-    """What sets a session apart from an ordinary one of the user's."""
+    """Return the marks that set a session apart from an ordinary one of the user's."""
     transcript = session.transcript
-    marks = [agent_mark(transcript.agent), session.parent and f"subagent of {session.parent}"]
-    marks += [
-        _SOURCES.get(transcript.source, ""),
-        transcript.origin and f"from {short_path(transcript.origin, 80)}",
-    ]
-    marks += ["run by a program"] if transcript.is_scripted else []
-    return list(filter(None, marks))
+    marks = [agent_mark(transcript.agent)]
+    if session.parent:
+        marks.append(f"subagent of {session.parent}")
+    if not transcript.machine:  # All that is known of another machine is from its archive.
+        marks.append(_SOURCE_MARKS.get(transcript.source, ""))
+    marks += _place_marks(transcript.machine, transcript.origin)
+    if transcript.is_scripted:
+        marks.append("run by a program")
+    return [mark for mark in marks if mark]
 
 
-def quote(text: str) -> str:
-    """For this system's shell. Control characters neither reach the terminal nor are lost."""
-    return _quote_for_powershell(text) if sys.platform == "win32" else _quote_for_posix(text)
+def note_provenance(note: Note) -> list[str]:
+    """Return the marks that set a note apart from an ordinary one of the user's."""
+    marks = [agent_mark(note.agent), *_place_marks(note.machine, note.origin)]
+    return [mark for mark in marks if mark]
 
 
-def _quote_for_powershell(text: str) -> str:
-    if text.isprintable():
-        return "'" + "".join(c * 2 if c in "'‘’‚‛" else c for c in text) + "'"
-    return (
-        '"'
-        + "".join(c if c.isalnum() else f"$([char]::ConvertFromUtf32({ord(c)}))" for c in text)
-        + '"'
-    )
-
-
-def _quote_for_posix(text: str) -> str:
-    if text.isprintable():
-        return shlex.quote(text)
-    octal = "".join(
-        chr(b) if chr(b).isalnum() and b < 128 else f"\\{b:03o}" for b in os.fsencode(text)
-    )
-    return f"\"$(printf '{octal}')\""
-
-
-def resume_command(resume: Resume) -> str:
-    command = " ".join(
-        word if _PLAIN_WORD.fullmatch(word) else quote(word) for word in resume.command
-    )
-    return (
-        _for_powershell(resume, command) if sys.platform == "win32" else _for_posix(resume, command)
-    )
-
-
-def _for_powershell(resume: Resume, command: str) -> str:
-    """Windows PowerShell 5.1 has no `&&`."""
-    for name, value in resume.environment.items():
-        command = f"$env:{name} = {quote(value)}; {command}"
-    return (
-        f"Set-Location -LiteralPath {quote(resume.folder)}; if ($?) {{ {command} }}"
-        if resume.folder
-        else command
-    )
-
-
-def _for_posix(resume: Resume, command: str) -> str:
-    folder = "./" + resume.folder if resume.folder.startswith("-") else resume.folder
-    if folder.endswith("\n"):  # a shell drops a final newline from what a command prints
-        folder += "/"
-    for name, value in resume.environment.items():
-        command = f"{name}={quote(value)} {command}"
-    return f"cd {quote(folder)} && {command}" if folder else command
+def _place_marks(machine: str, origin: str) -> list[str]:
+    """Return the marks that name another machine and an extra root."""
+    marks = []
+    if machine:
+        marks.append(f"on {one_line(machine, 40)}")
+    if origin:
+        marks.append(f"from {short_path(origin, 80)}")
+    return marks
