@@ -25,6 +25,7 @@ __all__ = [
     "context_of_call",
     "context_of_question",
     "has_unclosed_private",
+    "is_random",
     "redact",
 ]
 
@@ -53,6 +54,11 @@ class Secret(NamedTuple):
     kind: str  # a label that is safe to show, such as `DB_PASSWORD` or `private key`
     spreads: bool  # other copies of the value, in any text, are to be hidden
     is_random: bool  # surely no word or name, and too long and random to guess from a hash
+
+
+def is_random(value: str) -> bool:
+    """Tell whether a value is surely no word or name, and cannot be guessed from its hash."""
+    return len(value) >= 16 and look_of(value) in (Look.GENERATED, Look.HASH)
 
 
 def _never(value: str) -> bool:
@@ -163,8 +169,9 @@ def _note(secrets: dict[str, Secret], text: str, found: list[Found]) -> None:
         if kind and MARK not in value and not (value in secrets and secrets[value].spreads):
             spreads = must_spread or (may_spread and is_distinctive(value))
             if spreads or value not in secrets:
-                is_random = len(value) >= 16 and look_of(value) in (Look.GENERATED, Look.HASH)
-                secrets[value] = Secret(value, "secret" if is_unsafe else kind, spreads, is_random)
+                secrets[value] = Secret(
+                    value, "secret" if is_unsafe else kind, spreads, is_random(value)
+                )
 
 
 def _replace(text: str, spans: Iterable[Span], keep_lines: bool) -> str:
