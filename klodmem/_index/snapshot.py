@@ -1,4 +1,8 @@
-"""A consistent view of the index. It reads passages itself, and has a reader for each other kind of thing."""
+"""A consistent view of the index, through which everything is read.
+
+A `Snapshot` reads passages and messages itself, and has a reader for each other kind of thing.
+Those for notes and for filters are here; the others have files of their own.
+"""
 
 import json
 import os
@@ -14,7 +18,6 @@ from klodmem._index import rowids, schema
 from klodmem._index.database import Database, check, open_read_only
 from klodmem._index.reader import IN_PERIOD, LISTED, OF_FORMS, Reader, all_of, listed
 from klodmem._index.redactions import RedactionReader
-from klodmem._index.rowids import OWNER_SHIFT
 from klodmem._index.schema import join_passages
 from klodmem._index.state import State, read_state
 from klodmem._index.summaries import SummaryReader
@@ -37,24 +40,26 @@ from klodmem._model import (
     Workspace,
 )
 
-_PARTNER_REACH = (
-    2000 * rowids.STEP
-)  # a command in the background may answer long after it was started
+# How far a result may be from its call. A command in the background may answer much later.
+_PARTNER_REACH = 2000 * rowids.STEP
 
 
 class FileProblem(NamedTuple):
+    """A file that could not be read, or of which some lines were skipped."""
+
     path: str
     problem: str
     skipped: Skips
 
 
 def read_skips(stored: str) -> Skips:
+    """Decode the column `skipped` of a file."""
     return {reason: Skip(*skip) for reason, skip in json.loads(stored).items()}
 
 
 @contextmanager
 def open_snapshot(database: Database) -> Iterator["Snapshot"]:
-    """A consistent view, however much is written meanwhile."""
+    """Open a view of the index that stays the same, however much is written meanwhile."""
     with database.connect(reading=True) as db:
         db.execute("BEGIN")
         yield Snapshot(db)
@@ -62,7 +67,10 @@ def open_snapshot(database: Database) -> Iterator["Snapshot"]:
 
 @contextmanager
 def peek(policy: Policy) -> Iterator["Snapshot"]:
-    """The index as it stands. This neither builds it nor waits for it, and raises unless it obeys the rules."""
+    """Open the index as it stands, without building it or waiting for it.
+
+    Raises `BusyError` if it does not follow the current settings and rules yet.
+    """
     with closing(open_read_only(policy.places.database)) as db:
         db.execute("BEGIN")
         snapshot = Snapshot(db)
@@ -72,6 +80,8 @@ def peek(policy: Policy) -> Iterator["Snapshot"]:
 
 
 class Snapshot(Reader):
+    """The index at one moment."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         super().__init__(db)
         self.transcripts = TranscriptReader(db)
@@ -82,64 +92,77 @@ class Snapshot(Reader):
         self.redactions = RedactionReader(db)
         self.vectors = VectorReader(db)
 
+    # The index and its files
+
     @cached_property
     def state(self) -> State:
+        """Return what the index has noted about itself."""
         return read_state(self._db)
 
     def check(self) -> None:
-        """Read every page. Damage is dealt with as in any other read."""
+        """Read every page of the database. Damage is dealt with as in any other read."""
         check(self._db)
 
     def has_files(self, least: int = 1) -> bool:
-        return bool(
-            self._column("SELECT 1 FROM files INDEXED BY files_by_time LIMIT 1 OFFSET ?", least - 1)
-        )
+        """Tell whether at least so many files are indexed."""
+        sql = "SELECT 1 FROM files INDEXED BY files_by_time LIMIT 1 OFFSET ?"
+        return bool(self._value(sql, least - 1))
 
     def unread_among_latest(self, count: int) -> list[str]:
-        """Of the transcripts that were last written to, those that have changed since."""
-        sql = "SELECT path, signature FROM files WHERE source = 'transcript' ORDER BY mtime DESC LIMIT ?"
-        stamps = {
-            os.fsdecode(path): tuple(map(int, read.split()))
-            for path, read in self._db.execute(sql, (count,))
-        }
-        return [path for path, read in stamps.items() if stamp(path) not in (read, None)]
+        """Look at the transcripts that were last written to. Return those with unread changes."""
+        sql = (
+            "SELECT path, signature FROM files WHERE source = 'transcript'"
+            " ORDER BY mtime DESC LIMIT ?"
+        )
+        changed = []
+        for stored_path, signature in self._db.execute(sql, (count,)).fetchall():
+            path = os.fsdecode(stored_path)
+            when_read = tuple(map(int, signature.split()))
+            if stamp(path) not in (when_read, None):
+                changed.append(path)
+        return changed
 
     def problems(self) -> list[FileProblem]:
-        rows = self._db.execute(
-            "SELECT path, problem, skipped FROM files WHERE problem != '' OR skipped != '{}'"
-        )
+        """Return the files that could not be read whole."""
+        sql = "SELECT path, problem, skipped FROM files WHERE problem != '' OR skipped != '{}'"
         return [
             FileProblem(os.fsdecode(path), problem, read_skips(skipped))
-            for path, problem, skipped in rows
+            for path, problem, skipped in self._db.execute(sql)
         ]
 
     def paths(self) -> list[str]:
+        """Return the path of every indexed file."""
         return [os.fsdecode(path) for path in self._column("SELECT path FROM files")]
 
+    # Passages
+
     def _passages(self, condition: str, *parameters: object) -> Iterator[Passage]:
-        return map(
-            schema.unpack, self._db.execute(f"SELECT * FROM history WHERE {condition}", parameters)
-        )
+        """Yield the passages of history that meet a condition."""
+        rows = self._db.execute(f"SELECT * FROM history WHERE {condition}", parameters)
+        return map(schema.unpack, rows)
 
     def rows(self, ids: Collection[int]) -> list[Passage]:
-        """In the order given. All are of one corpus."""
-        corpus = schema.corpus_of(rowids.form_of(next(iter(ids), 0)))
-        stored = self._db.execute(f"SELECT * FROM {corpus} WHERE id {LISTED}", (listed(ids),))
-        passages = all_of(ids, {passage.id: passage for passage in map(schema.unpack, stored)})
-        return [passages[id] for id in ids]
+        """Return the passages with these ids, in that order. All must be of one corpus."""
+        if not ids:
+            return []
+        corpus = schema.corpus_of(rowids.form_of(next(iter(ids))))
+        rows = self._db.execute(f"SELECT * FROM {corpus} WHERE id {LISTED}", (listed(ids),))
+        by_id = all_of(ids, {row[0]: schema.unpack(row) for row in rows})
+        return [by_id[id] for id in ids]
 
     def ids(self, owner: int, period: Period = ALWAYS, forms: Iterable[Form] = Form) -> list[int]:
+        """Return the ids of a transcript's passages that are of a period and of some forms."""
         sql = f"SELECT id FROM history WHERE {IN_PERIOD} AND {OF_FORMS}"
         return self._column(sql, *rowids.body_range(owner), *period, rowids.form_mask(forms))
 
     def after(self, start: int, forms: Iterable[Form] = Form) -> Iterator[Passage]:
-        """A transcript's passages from this id on."""
+        """Yield a transcript's passages from this id on."""
         low, high = rowids.body_range(rowids.owner_of(start))
         condition = f"id BETWEEN ? AND ? AND {OF_FORMS} ORDER BY id"
         return self._passages(condition, max(start, low), high, rowids.form_mask(forms))
 
     def before(self, end: int, forms: Iterable[Form] = Form) -> Iterator[Passage]:
-        """A transcript's passages before this id, the nearest first."""
+        """Yield a transcript's passages before this id, the nearest first."""
         low, _ = rowids.body_range(rowids.owner_of(end))
         condition = f"id BETWEEN ? AND ? AND {OF_FORMS} ORDER BY id DESC"
         return self._passages(condition, low, end - 1, rowids.form_mask(forms))
@@ -147,28 +170,62 @@ class Snapshot(Reader):
     def rows_from(
         self, transcript: Transcript, line: int = 0, forms: Iterable[Form] = Form
     ) -> Iterator[Passage]:
-        return self.after(
-            self.id_of_line(transcript.id, line) if line else rowids.first_id(transcript.id), forms
-        )
+        """Yield a transcript's passages from a line on."""
+        return self.after(self.id_of_line(transcript.id, line), forms)
 
     def latest(self, transcript: Transcript, forms: Iterable[Form] = Form) -> Iterator[Passage]:
-        """Its passages from the end backwards."""
+        """Yield a transcript's passages from its end backwards."""
         return self.before(rowids.last_id(transcript.id), forms)
 
     def as_stored(self, transcript: Transcript, line: int = 0) -> Iterator[Passage]:
-        """With their redactions."""
-        return self.redactions.filled_in("history", transcript.id, self.rows_from(transcript, line))
+        """Yield a transcript's passages from a line on, each with its redactions."""
+        passages = self.rows_from(transcript, line)
+        return self.redactions.filled_in("history", transcript.id, passages)
+
+    def partner(self, passage: Passage | Message) -> Passage | None:
+        """Return the first passage of a call's result, or of a result's call."""
+        if not passage.link:
+            return None
+        calls = rowids.form_mask(CALLS)
+        linked = f"id BETWEEN ? AND ? AND link = ? AND part = 0 AND {OF_FORMS} ORDER BY id"
+        if passage.form in CALLS:
+            end = passage.id + _PARTNER_REACH
+            found = self._passages(linked, passage.id, end, passage.link, ~calls)
+        else:
+            start = max(passage.id - _PARTNER_REACH, rowids.first_id(passage.owner))
+            found = self._passages(f"{linked} DESC", start, passage.id, passage.link, calls)
+        return next(found, None)
+
+    def id_of_line(self, owner: int, line: int) -> int:
+        """Return the id that parts a transcript's earlier lines from this line and later ones."""
+        if not line:
+            return rowids.first_id(owner)
+        # Lines are not indexed, but they rise with the ids. So this is a binary search.
+        sql = "SELECT line FROM history WHERE id BETWEEN ? AND ? LIMIT 1"
+        low = 1
+        high = self._value("SELECT positions FROM transcripts WHERE id = ?", owner)
+        while low < high:
+            middle = (low + high) // 2
+            found = self._value(sql, rowids.first_id(owner, middle), rowids.last_id(owner))
+            if found is not None and found < line:
+                low = middle + 1
+            else:
+                high = middle
+        return rowids.first_id(owner, low)
+
+    # Whole messages
 
     def whole(self, passage: Passage) -> list[Passage]:
-        """All parts of the message in a transcript that this is a part of."""
+        """Return all passages of the message in a transcript that this one is a part of."""
         first = passage
         if passage.part:
-            first = next((part for part in self.before(passage.id) if not part.part), passage)
+            starts = (earlier for earlier in self.before(passage.id) if not earlier.part)
+            first = next(starts, passage)
         parts = [first]
-        for part in self.after(first.id + 1):
-            if not part.part:
+        for later in self.after(first.id + 1):
+            if not later.part:
                 break
-            parts.append(part)
+            parts.append(later)
         return parts
 
     def message(self, passage: Passage) -> Message:
@@ -179,10 +236,11 @@ class Snapshot(Reader):
         """Yield a transcript's whole messages that begin at this id or later."""
         parts: list[Passage] = []
         for passage in self.after(start, forms):
-            if parts and not passage.part:
+            starts_message = not passage.part
+            if starts_message and parts:
                 yield join_passages(parts)
                 parts = []
-            if parts or not passage.part:
+            if starts_message or parts:
                 parts.append(passage)
         if parts:
             yield join_passages(parts)
@@ -200,159 +258,151 @@ class Snapshot(Reader):
         self, transcript: Transcript, line: int = 0, forms: Iterable[Form] = Form
     ) -> Iterator[Message]:
         """Yield a transcript's whole messages from a line on."""
-        start = self.id_of_line(transcript.id, line) if line else rowids.first_id(transcript.id)
-        return self.messages_after(start, forms)
+        return self.messages_after(self.id_of_line(transcript.id, line), forms)
 
-    def partner(self, passage: Passage) -> Passage | None:
-        """The first part of a call's result, or of a result's call."""
-        if not passage.link:
-            return None
-        calls = rowids.form_mask(CALLS)
-        condition = f"id BETWEEN ? AND ? AND link = ? AND part = 0 AND {OF_FORMS} ORDER BY id"
-        if passage.form in CALLS:
-            found = self._passages(
-                condition, passage.id, passage.id + _PARTNER_REACH, passage.link, ~calls
-            )
-        else:
-            start = max(passage.id - _PARTNER_REACH, rowids.first_id(passage.owner))
-            found = self._passages(f"{condition} DESC", start, passage.id, passage.link, calls)
-        return next(found, None)
-
-    def id_of_line(self, owner: int, line: int) -> int:
-        """An id that no row of this line or a later one comes before, and no row of an earlier one after."""
-        sql = "SELECT line FROM history WHERE id BETWEEN ? AND ? LIMIT 1"
-        end = rowids.id_range(owner)[1]
-        low, (high,) = 1, self._column("SELECT positions FROM transcripts WHERE id = ?", owner)
-        while low < high:
-            middle = (low + high) // 2
-            found = self._column(sql, rowids.first_id(owner, middle), end)
-            low, high = (middle + 1, high) if found and found[0] < line else (low, middle)
-        return rowids.first_id(owner, low)
+    # Transcripts
 
     def with_session_id(self, prefix: str) -> list[Transcript]:
-        """The sessions whose id, as their agent knows it, starts so."""
+        """Return the sessions whose id, as their agent knows it, starts with a prefix."""
         sql = "SELECT DISTINCT session FROM transcripts WHERE session >= ? AND session < ?"
-        sessions = self._column(sql, prefix, prefix + "\U0010ffff")
-        return [
-            each
-            for session in sessions
-            for each in self.transcripts.in_session(session)
-            if not each.parent
-        ]
+        found = []
+        for session in self._column(sql, prefix, prefix + "\U0010ffff"):
+            members = self.transcripts.in_session(session)
+            found += [member for member in members if not member.parent]
+        return found
 
     def owners_of(self, keys: Collection[int]) -> set[int]:
-        """The transcripts that hold any of these records."""
-        return set(
-            self._column(
-                f"SELECT DISTINCT id >> {rowids.OWNER_SHIFT} FROM history WHERE key {LISTED}",
-                listed(keys),
-            )
-        )
-
-
-_NOTES = (
-    "SELECT path, source, agent, origin, n.slug, folder, name, description, type, key, time, size, n.id"
-    " FROM notes n CROSS JOIN files f ON f.id = file WHERE "
-)
+        """Return the ids of the transcripts that hold any of the records with these keys."""
+        sql = f"SELECT DISTINCT id >> {rowids.OWNER_SHIFT} FROM history WHERE key {LISTED}"
+        return set(self._column(sql, listed(keys)))
 
 
 class NoteReader(Reader):
+    """Reads notes and their sections."""
+
     def _find(self, condition: str, *parameters: object) -> list[Note]:
-        rows = self._db.execute(_NOTES + condition, parameters)
+        """Return the notes that meet a condition."""
+        sql = (
+            "SELECT path, source, agent, origin, n.slug, folder,"
+            " name, description, type, key, time, size, n.id"
+            f" FROM notes n CROSS JOIN files f ON f.id = file WHERE {condition}"
+        )
+        rows = self._db.execute(sql, parameters)
         return [Note(os.fsdecode(path), Source(source), *rest) for path, source, *rest in rows]
 
     def all(self) -> list[Note]:
+        """Return every note."""
         return self._find("1")
 
     def with_ids(self, ids: Collection[int]) -> list[Note]:
+        """Return the notes with these ids, in any order."""
         return all_of(ids, self._find(f"n.id {LISTED}", listed(ids)))
 
     def at(self, path: str) -> Note | None:
-        return next(iter(self._find("path = ?", os.fsencode(path))), None)
+        """Return the note at a path."""
+        found = self._find("path = ?", os.fsencode(path))
+        return found[0] if found else None
 
     def named(self, name: str) -> list[Note]:
-        """By the name in its frontmatter, or by its file's, whatever their case."""
+        """Return the notes that have this name in their frontmatter or as a file, in any case."""
         wanted = name.casefold().replace("\\", "/")
-        endings = tuple(f"/{wanted}{ending}" for ending in ("", ".md", ".markdown"))
-
-        def is_named(note: Note) -> bool:
-            return note.name.casefold() == wanted or note.path.casefold().replace(
-                "\\", "/"
-            ).endswith(endings)
-
-        return list(filter(is_named, self.all()))
+        endings = (f"/{wanted}", f"/{wanted}.md", f"/{wanted}.markdown")
+        found = []
+        for note in self.all():
+            path = note.path.casefold().replace("\\", "/")
+            if note.name.casefold() == wanted or path.endswith(endings):
+                found.append(note)
+        return found
 
     def types(self) -> list[str]:
+        """Return the types that notes have, sorted."""
         return self._column("SELECT DISTINCT type FROM notes WHERE type != '' ORDER BY 1")
 
     def passages(self, note: int, most: int = -1) -> list[Passage]:
-        """A note's card, then its sections."""
+        """Return a note's card and then its sections: all, or `most` passages."""
         sql = "SELECT * FROM memory WHERE id BETWEEN ? AND ? LIMIT ?"
-        return list(map(schema.unpack, self._db.execute(sql, (*rowids.id_range(note), most))))
+        first, last = rowids.id_range(note)
+        return [schema.unpack(row) for row in self._db.execute(sql, (first, last, most))]
 
 
-_IDS = "SELECT group_concat(id) FROM transcripts t WHERE "
-_ITS_ROWS = f"h.id >= t.id << {OWNER_SHIFT} AND h.id < (t.id + 1) << {OWNER_SHIFT}"
+# Joins each transcript `t` to its passages `h`.
+_WITH_PASSAGES = (
+    "transcripts t CROSS JOIN history h"
+    f" ON h.id >= t.id << {rowids.OWNER_SHIFT} AND h.id < (t.id + 1) << {rowids.OWNER_SHIFT}"
+)
 
 
 class FilterReader(Reader):
-    def transcript_count(self) -> int:
-        return int(self._column("SELECT count(*) FROM transcripts")[0])
+    """Finds the ids of the transcripts and passages that pass a search's filters."""
 
-    def shadowed(self, ids: Iterable[int]) -> set[int]:
-        return set(self._numbers(f"{_IDS} id {LISTED} AND {SHADOWED}", listed(ids)))
+    def _transcripts(self, condition: str, *parameters: object) -> set[int]:
+        """Return the ids of the transcripts that meet a condition."""
+        sql = f"SELECT group_concat(id) FROM transcripts t WHERE {condition}"
+        return set(self._numbers(sql, *parameters))
+
+    def transcript_count(self) -> int:
+        """Return how many transcripts are indexed."""
+        return int(self._value("SELECT count(*) FROM transcripts"))
 
     def in_workspaces(self, workspaces: Iterable[Workspace]) -> set[int]:
-        sql = f"{_IDS} slug = ? AND cwd = ? AND repository = ?"
-        return set().union(*(self._numbers(sql, *workspace) for workspace in workspaces))
+        """Return the transcripts that began in any of these workspaces."""
+        found: set[int] = set()
+        for workspace in workspaces:
+            found |= self._transcripts("slug = ? AND cwd = ? AND repository = ?", *workspace)
+        return found
 
     def of_agent(self, agent: str) -> set[int]:
-        return set(self._numbers(f"{_IDS} agent = ?", agent))
+        """Return an agent's transcripts."""
+        return self._transcripts("agent = ?", agent)
 
     def active_in(self, period: Period) -> set[int]:
-        return set(self._numbers(f"{_IDS} last >= ? AND first <= ?", *period))
+        """Return the transcripts whose time overlaps a period."""
+        return self._transcripts("last >= ? AND first <= ?", *period)
 
     def straddling(self, period: Period) -> set[int]:
-        """Those that have messages both inside and outside a period."""
-        return set(
-            self._numbers(
-                f"{_IDS} last >= ?1 AND first <= ?2 AND (first < ?1 OR last > ?2)", *period
-            )
-        )
+        """Return the transcripts that have messages both inside and outside a period."""
+        condition = "last >= ?1 AND first <= ?2 AND (first < ?1 OR last > ?2)"
+        return self._transcripts(condition, *period)
 
     def on_branch(self, branch: str) -> set[int]:
-        return set(self._numbers("SELECT group_concat(owner) FROM branches WHERE name = ?", branch))
+        """Return the transcripts that have a message written on a branch."""
+        sql = "SELECT group_concat(owner) FROM branches WHERE name = ?"
+        return set(self._numbers(sql, branch))
 
     def branches(self) -> list[str]:
+        """Return the names of all branches, the latest first."""
         return self._column("SELECT name FROM branches GROUP BY name ORDER BY max(owner) DESC")
 
     def in_order(self, ids: Iterable[int]) -> list[int]:
-        """Transcripts from the oldest on, in an order that no rebuild changes."""
-        sql = f"SELECT id FROM transcripts WHERE id {LISTED} ORDER BY last, name, origin DESC, slug, source"
+        """Sort transcripts from the oldest on, in an order that no rebuild changes."""
+        order = "last, name, origin DESC, slug, source"
+        sql = f"SELECT id FROM transcripts WHERE id {LISTED} ORDER BY {order}"
         return self._column(sql, listed(ids))
 
     def has_excerpts(self, owners: Collection[int] | None) -> bool:
-        """Whether any of these transcripts, or of all, has a text of which the archive kept only part."""
-        sql = f"SELECT 1 FROM transcripts t CROSS JOIN history h WHERE source = 'archive' AND {_ITS_ROWS} AND is_excerpt"
+        """Tell whether the archive has cut a text in any of these transcripts; None means all."""
+        sql = f"SELECT 1 FROM {_WITH_PASSAGES} WHERE source = 'archive' AND is_excerpt"
         if owners is None:
-            return bool(self._column(f"{sql} LIMIT 1"))
-        return bool(self._column(f"{sql} AND t.id {LISTED} LIMIT 1", listed(owners)))
+            return bool(self._value(f"{sql} LIMIT 1"))
+        return bool(self._value(f"{sql} AND t.id {LISTED} LIMIT 1", listed(owners)))
+
+    def shadowed(self, ids: Iterable[int]) -> set[int]:
+        """Return those of these prompt logs whose session has a fuller copy."""
+        return self._transcripts(f"id {LISTED} AND {SHADOWED}", listed(ids))
 
     def has_original(self, session: str, logged: Passage) -> bool:
-        """Whether a prompt from the log is also in a fuller copy of its session."""
-        copies = "session = ? AND source != 'prompt_log'"
-        sql = f"SELECT 1 FROM transcripts t CROSS JOIN history h WHERE {copies} AND {_ITS_ROWS} AND link = ? LIMIT 1"
-        return bool(self._column(sql, session, logged.link))
+        """Tell whether a prompt from the log is also in a fuller copy of its session."""
+        condition = "session = ? AND source != 'prompt_log' AND link = ?"
+        sql = f"SELECT 1 FROM {_WITH_PASSAGES} WHERE {condition} LIMIT 1"
+        return bool(self._value(sql, session, logged.link))
 
     def times(self, rows: Collection[int]) -> dict[int, int]:
-        return all_of(
-            rows,
-            dict(
-                self._db.execute(f"SELECT id, time FROM history WHERE id {LISTED}", (listed(rows),))
-            ),
-        )
+        """Return the time of each of these passages, by its id."""
+        sql = f"SELECT id, time FROM history WHERE id {LISTED}"
+        return all_of(rows, dict(self._db.execute(sql, (listed(rows),))))
 
     def written_in(self, rows: Collection[int], period: Period, branch: str) -> list[int]:
-        """The rows of this period, and of this branch unless it is empty."""
-        sql = f"SELECT id FROM history WHERE id {LISTED} AND time BETWEEN ? AND ? AND ? IN ('', branch)"
+        """Return those of these passages that are of a period, and of a branch if one is given."""
+        condition = "time BETWEEN ? AND ? AND ? IN ('', branch)"
+        sql = f"SELECT id FROM history WHERE id {LISTED} AND {condition}"
         return self._column(sql, listed(rows), *period, branch)

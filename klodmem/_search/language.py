@@ -4,7 +4,7 @@ import os
 from functools import cache
 
 from klodmem._text import tokens
-from klodmem._text.stems import learn_stems, stem
+from klodmem._text.stems import cache_stems, stem
 
 FILLER = frozenset(
     """a about above after again against ago all also am an and another any anybody anyone anything are aren as at
@@ -53,7 +53,7 @@ def _thesaurus() -> dict[Words, list[str]]:
     """Its lines, by the stems of each word or phrase on them."""
     with open(os.path.join(os.path.dirname(__file__), "thesaurus.txt"), encoding="ascii") as file:
         text = file.read()
-    learn_stems(text.replace("_", " ").split())
+    cache_stems(text.replace("_", " ").split())
     lines: dict[Words, list[str]] = {}
     for line in text.splitlines():
         for member in line.split():

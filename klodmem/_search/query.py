@@ -13,7 +13,7 @@ from klodmem._search.dates import named_period
 from klodmem._search.language import FILLER, PARTICLES, is_english
 from klodmem._text import tokens
 from klodmem._text.clean import squeeze
-from klodmem._text.stems import learn_stems, stem
+from klodmem._text.stems import cache_stems, stem
 from klodmem._text.tokens import is_unspaced
 
 Words = tuple[str, ...]
@@ -51,7 +51,7 @@ class Term(NamedTuple):
     @property
     def phrases(self) -> list[Phrase]:
         first, *others = (form[:LOOKED_UP] for form in self.forms)
-        own = Phrase(first, is_prefix=self.prefix and self.required, is_root=self.prefix)
+        own = Phrase(first, is_prefix=self.prefix and self.required, is_stem_prefix=self.prefix)
         return list(
             dict.fromkeys([own, *map(Phrase, others), *(_when_cut(first) if self.required else ())])
         )
@@ -59,7 +59,7 @@ class Term(NamedTuple):
 
 def _when_cut(words: Words) -> list[Phrase]:
     """Finds a phrase that is cut between two parts of a message. The second part then opens with the rest of it."""
-    rests = [Phrase(words[cut : cut + _OPENING], opens=True) for cut in range(1, len(words))]
+    rests = [Phrase(words[cut : cut + _OPENING], at_start=True) for cut in range(1, len(words))]
     # Many a passage opens with any one word, so before its last word, the rest is the better clue.
     return [*rests[:-1], Phrase(words[:-1])] if len(words) > 2 else rests
 
@@ -136,7 +136,7 @@ _SLIGHT = 0.35  # a part of `camelCase`, or what was probably different last tim
 def parse_query(given: list[str], *, exact: bool = False, strict: bool = True) -> Query:
     """`strict` honours quotes and stars."""
     texts = list(dict.fromkeys(filter(None, given))) or [""]
-    learn_stems(word for text in texts for word in _words(text[:2000]))
+    cache_stems(word for text in texts for word in _words(text[:2000]))
     if exact:
         return Query(tuple(map(_exact_wording, texts)), has_demands=True, is_exact=True)
     wants_command = "\n" not in texts[0] and bool(_ASKS_FOR_COMMAND.match(texts[0]))

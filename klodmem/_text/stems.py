@@ -1,4 +1,4 @@
-"""Porter stems, taken from SQLite itself so that they cannot differ from the index's."""
+"""Porter stems. SQLite itself computes them, so that they cannot differ from the index's."""
 
 import sqlite3
 import threading
@@ -6,46 +6,52 @@ from collections.abc import Iterable
 from functools import cache
 
 TOKENIZER = "porter ascii"
-_MOST_KNOWN = 20_000
+
+_MAX_CACHED = 20_000
+_cached: dict[str, str] = {}
 _lock = threading.Lock()
-_known: dict[str, str] = {}
 
 
 @cache
-def _scratch() -> sqlite3.Connection:
-    connection = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
-    connection.execute(
-        f"CREATE VIRTUAL TABLE words USING fts5(word, content='', tokenize='{TOKENIZER}')"
-    )
-    connection.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance)")
-    return connection
+def _stemmer() -> sqlite3.Connection:
+    """Return a database in memory, whose table `stems` lists the stems of what is in `words`."""
+    db = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
+    db.execute(f"CREATE VIRTUAL TABLE words USING fts5(word, content='', tokenize='{TOKENIZER}')")
+    db.execute("CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance)")
+    return db
 
 
 def stems(words: Iterable[str]) -> list[str]:
-    """The stem of each word. Every item must be one word, as `tokens.words` returns them."""
+    """Return the stem of each word. Every item must be one word, as `tokens.words` gives them."""
+    text = " ".join(words)
     with _lock:
-        connection = _scratch()
-        connection.execute("BEGIN")
+        db = _stemmer()
+        db.execute("BEGIN")
         try:
-            connection.execute("INSERT INTO words(rowid, word) VALUES (1, ?)", (" ".join(words),))
-            found = connection.execute(
-                "SELECT CAST(term AS BLOB) FROM stems ORDER BY offset"
-            ).fetchall()
+            db.execute("INSERT INTO words(rowid, word) VALUES (1, ?)", (text,))
+            rows = db.execute("SELECT CAST(term AS BLOB) FROM stems ORDER BY offset").fetchall()
         finally:
-            connection.execute("ROLLBACK")
-    return [term.decode("utf-8", "replace") for (term,) in found]
+            db.execute("ROLLBACK")
+    # The stemmer cuts bytes, so a stem need not be valid UTF-8.
+    return [term.decode("utf-8", "replace") for (term,) in rows]
 
 
-def learn_stems(words: Iterable[str]) -> None:
-    """Asking SQLite about many words at once takes little longer than about one."""
-    if len(_known) > _MOST_KNOWN:
-        _known.clear()
-    new = [word for word in dict.fromkeys(words) if word not in _known]
-    if new and len(found := stems(new)) == len(new):
-        _known.update(zip(new, found, strict=True))
+def cache_stems(words: Iterable[str]) -> None:
+    """Look up many stems for `stem` at once, which takes little longer than looking up one."""
+    if len(_cached) > _MAX_CACHED:
+        _cached.clear()
+    new = [word for word in dict.fromkeys(words) if word not in _cached]
+    if not new:
+        return
+    found = stems(new)
+    if len(found) == len(new):
+        _cached.update(zip(new, found, strict=True))
 
 
 def stem(word: str) -> str:
-    if (known := _known.get(word)) is None:
-        known = _known[word] = "".join(stems([word]))
-    return known
+    """Return the stem of one word."""
+    found = _cached.get(word)
+    if found is None:
+        found = "".join(stems([word]))
+        _cached[word] = found
+    return found
