@@ -4,23 +4,20 @@ An agent says where its files are, turns one record and its saved state into eve
 Lines and offsets, pairing calls, redaction, rules, cutting and archiving are done once for all, in `_intake`.
 """
 
-import glob
 import json
-import os
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple
 
-from klodmem._config import Places
-from klodmem._disk.files import printable
-from klodmem._disk.listing import Listing
+from klodmem._agents.agent import Agent as Agent
+from klodmem._agents.agent import Retention as Retention
+from klodmem._agents.agent import file_stem as file_stem
+from klodmem._agents.agent import spread_name as spread_name
+from klodmem._agents.fields import Record as Record
+from klodmem._agents.fields import text_of as text_of
+from klodmem._agents.fields import typed_text as typed_text
 from klodmem._disk.projects import slug_of
-from klodmem._model import Caller, Form, Source, SourceFile, Transcript, Turn
-from klodmem._text.keys import key, to_hex
-
-Record = dict[str, Any]
+from klodmem._model import Form, SourceFile, Transcript, Turn
 
 UNKNOWN = "unknown "  # starts the reason for skipping a record that no agent's reader knows
 DAMAGED = "damaged lines"
@@ -138,108 +135,6 @@ class Reader(ABC):
     def take(self, table: str, name: str) -> Any:
         """As `recall`, but only once."""
         return self.state.get(table, {}).pop(name, None)
-
-
-class Retention(NamedTuple):
-    """How long an agent keeps a transcript after the last write to it."""
-
-    days: float | None = None  # None: for ever
-    chosen_by: str = ""  # the settings file, if someone has chosen to have transcripts deleted
-
-
-class Agent(ABC):
-    name: ClassVar[str]  # in settings and filters
-    title: ClassVar[str]  # in sentences
-    variable: ClassVar[str]  # that moves its folder
-    default_folder: ClassVar[str]  # below the home folder
-    history_pattern: ClassVar[
-        str
-    ]  # matches something in its folder if, and only if, that holds its sessions
-    instruction_files: ClassVar[tuple[str, ...]]  # in a project
-    side_files: ClassVar[
-        tuple[str, ...]
-    ] = ()  # patterns in its folder, of files that hold text of its transcripts
-    registration: ClassVar[str]  # how to give it klodmem's server
-    shell_variable: ClassVar[str]  # that it sets for the commands it runs
-
-    def folder(self, places: Places) -> str:
-        return places.named(self.variable, "~", self.default_folder)
-
-    def locations(self, places: Places) -> dict[str, tuple[str, str]]:
-        """Its places that a variable can move: each one's path, and that variable."""
-        return {f"{self.name}_folder": (self.folder(places), self.variable)}
-
-    def has_history(self, root: str) -> bool:
-        return any(glob.iglob(self.history_pattern, root_dir=root, recursive=True))
-
-    @abstractmethod
-    def list_root(self, listing: Listing, places: Places, origin: str) -> None:
-        """Add the files of its own folder, or of the extra root `origin`."""
-
-    def list_project(
-        self, listing: Listing, places: Places, folder: str, *, is_launch: bool
-    ) -> None:
-        """Add the notes that a folder on this machine holds or chooses. Sessions began in it, or only below it."""
-        for name in self.instruction_files:
-            listing.add_from_project(folder, name, Source.INSTRUCTIONS, self.name)
-
-    @abstractmethod
-    def reader(
-        self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
-    ) -> Reader: ...
-
-    @abstractmethod
-    def resume(self, transcript: Transcript) -> list[str]:
-        """The command that reopens a session."""
-
-    def retention(self, root: str, project: str = "") -> Retention:
-        return Retention()
-
-    def spares(self, transcript: Transcript) -> bool:
-        """Whether its clean-up makes an exception of this one."""
-        return False
-
-    def caller(self, client: str, meta: Mapping[str, Any], places: Places) -> Caller | None:
-        """Who is asking, if that is this agent."""
-        is_client = self.name in re.split(r"[\W_]", client.lower())
-        is_shell = not client and self.shell_variable in places.environ
-        return Caller(agent=self.name) if is_client or is_shell else None
-
-
-def spread_name(session: str) -> str:
-    """A name for a session whose id starts with the time. Its start would be shared, and so would make no handle."""
-    return to_hex(key("session", session))
-
-
-def option(name: str, value: str) -> list[str]:
-    """Words of a command line. A value from a file must not be taken for an option of its own."""
-    return [f"{name}={value}"] if value.startswith("-") else [name, value]
-
-
-def file_stem(path: str) -> str:
-    """A sync tool's `ID.sync-conflict-….jsonl` or `ID (1).jsonl` is a copy of the file ID."""
-    return re.split("[. ]", printable(os.path.basename(path)))[0]
-
-
-def text_of(content: object) -> str:
-    """The text of a string or a list of blocks; images and the like have none."""
-    if isinstance(content, str):
-        return content
-    if isinstance(content, list):
-        texts = (block.get("text") if isinstance(block, dict) else block for block in content)
-        return "\n".join(text for text in texts if isinstance(text, str))
-    return ""
-
-
-def typed_text(content: object) -> str:
-    """As `text_of`, but a prompt that is only a picture or a document leaves a trace."""
-    text = text_of(content)
-    return traces(content) if isinstance(content, list) and not text.strip() else text
-
-
-def traces(blocks: list[Any]) -> str:
-    kinds = (str(block.get("type")).lower() for block in blocks if isinstance(block, dict))
-    return " ".join(f"[{name}]" for kind in kinds for name in ("image", "document") if name in kind)
 
 
 def milliseconds(value: Any) -> int:

@@ -13,7 +13,6 @@ from functools import cache
 
 from klodmem._agents import AGENTS, CLAUDE
 from klodmem._agents.base import DAMAGED, UNKNOWN
-from klodmem._agents.claude import setup
 from klodmem._answers.engine import Engine
 from klodmem._answers.view import View
 from klodmem._control.archive_check import find_damage
@@ -33,11 +32,11 @@ _LISTED = 10
 
 def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     yield _sqlite()
-    registration = setup.check_registration(engine.places.claude, folder)
+    for agent in AGENTS.values():
+        yield from agent.check_setup(engine.places, folder)
     try:
         policy = engine.policy
     except KlodmemError as error:
-        yield registration
         yield Finding(
             "settings",
             "fail",
@@ -46,8 +45,6 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
         )
         return
     uses_only_others = len(policy.agents) > 1 and not CLAUDE.has_history(policy.places.claude)
-    if not uses_only_others:
-        yield registration
     yield Finding("settings", "ok", "settings and rules are readable")
     listing = list_roots(policy)
     yield from _roots(policy, listing, is_claude_missed=not uses_only_others)
@@ -69,9 +66,6 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
     yield _permissions(policy)
     yield _watcher(listing)
     yield from _archive(policy)
-    yield from setup.check_desktop_tasks(
-        {found.origin for found in listing.files.values()}, policy.places.settings
-    )
 
 
 def _sqlite() -> Finding:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from klodmem._agents.base import spread_name
+from klodmem._agents.agent import spread_name
 from klodmem._answers.listing import distinct_notes
 from klodmem._disk.files import printable
 from klodmem._errors import NotFoundError, UsageError

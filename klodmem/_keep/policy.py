@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 from klodmem._agents import AGENTS, CLAUDE
-from klodmem._agents.base import Agent, Retention
+from klodmem._agents.agent import Agent, Retention
 from klodmem._config import Places, Settings, load_settings
 from klodmem._disk.files import Stamp, is_within, stamp
 from klodmem._disk.projects import cache_period

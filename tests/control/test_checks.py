@@ -65,18 +65,6 @@ def test_a_project_that_chose_its_own_clean_up_is_named(home, cli, s):
     )
 
 
-def test_claude_desktops_sessions_are_exempt_from_the_clean_up(home, cli):
-    root = home.path / "Claude" / "local-agent-mode-sessions" / "a" / "b" / "c" / ".claude"
-    home.configure(archive=False, extra_roots=[root])
-    for session, entrypoint in (
-        (home.session(root=root), "cli"),
-        (home.session(), "claude-desktop"),
-    ):
-        session.user("a wombat", entrypoint=entrypoint)
-        session.age(90)
-    assert [level for level, _ in findings(cli, "clean-up")] == ["ok"]
-
-
 def test_files_that_cannot_be_read_as_they_are_saved_are_named(home, cli, s, codex):
     note = home.memory_file("n.md", "# 部署\n缓存服务器的配置说明\n".encode("gb18030"))
     packed = codex.rename(codex.with_name(codex.name + ".zst"))

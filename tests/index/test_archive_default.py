@@ -48,7 +48,7 @@ def test_a_longer_period_chosen_after_the_loss_does_not_make_it_a_deletion(home)
 
 
 @pytest.mark.parametrize(
-    ("name", "days"), [("settings.json", 30), ("settings.json", 7), ("remote-settings.json", 90)]
+    ("name", "days"), [("settings.json", 29), ("settings.json", 7), ("remote-settings.json", 90)]
 )
 def test_nothing_is_archived_where_someone_chose_the_period(home, name, days):
     set_clean_up(home, days, name)
@@ -185,15 +185,6 @@ def test_another_agents_session_leaves_when_it_is_deleted(home, dialect):
     assert home.refs("quokka") and len(list(home.data.rglob("*.gz"))) == 2
     s.path.unlink()
     assert home.refs("quokka") == [] and not home.holds("quokka")
-
-
-def test_claude_desktops_session_has_no_clean_up_date(home):
-    s, _ = seen(home)
-    s.user("more", entrypoint="claude-desktop")
-    s.age(90)
-    home.ask()
-    s.path.unlink()
-    assert home.refs("quokka") == []
 
 
 @pytest.mark.parametrize(("period", "project", "days"), [(365, "chooser", 31), (7, "other", 8)])

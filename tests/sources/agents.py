@@ -3,7 +3,7 @@
 import json
 from datetime import timedelta
 
-from klodmem._agents.base import spread_name
+from klodmem._agents.agent import spread_name
 from tests.support import START, Session, new_id, slug
 
 OTHERS = ["codex", "copilot", "pi"]

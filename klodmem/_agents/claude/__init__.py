@@ -1,41 +1,43 @@
 """Claude Code."""
 
 import os
-import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from klodmem._agents.base import Agent, Reader, Retention, option
+from klodmem._agents.agent import Agent, Retention, load, option
 from klodmem._agents.claude import folders
-from klodmem._agents.claude.processes import ancestors
-from klodmem._agents.claude.prompt_log import PromptLog
 from klodmem._agents.claude.settings import ClaudeSettings
-from klodmem._agents.claude.transcript import Records
 from klodmem._config import Places
-from klodmem._disk.files import read_json, read_text
 from klodmem._disk.listing import Listing
-from klodmem._model import Caller, Source, SourceFile, Transcript
+from klodmem._model import Caller, Finding, Source, SourceFile, Transcript
 
-_USUAL_DAYS = 30
-_FROM_DESKTOP = re.compile(r'"entrypoint": ?"(?:claude-desktop|local-agent)')
+if TYPE_CHECKING:
+    from klodmem._agents.base import Reader
+
+_DEFAULT_CLEANUP_DAYS = 30
 
 
 class Claude(Agent):
+    """Claude Code: its command line, its editor extensions and Claude Desktop."""
+
     name = "claude"
     title = "Claude Code"
     variable = "CLAUDE_CONFIG_DIR"
     default_folder = ".claude"
+    shell_variable = "CLAUDE_CODE_SESSION_ID"
+    reader_class = "claude.transcript:TranscriptFileReader"
     history_pattern = "projects"
     instruction_files = ("CLAUDE.md", "CLAUDE.local.md")
     side_files = ("projects/*/*/tool-results/*", "paste-cache/*")
-    shell_variable = "CLAUDE_CODE_SESSION_ID"
-    registration = "claude mcp add --scope user klodmem -- klodmem"
 
     def locations(self, places: Places) -> dict[str, tuple[str, str]]:
-        return super().locations(places) | folders.movable(places)
+        return super().locations(places) | folders.movable_places(places)
 
     def list_root(self, listing: Listing, places: Places, origin: str) -> None:
-        folders.list_root(listing, Places({self.variable: origin}) if origin else places, origin)
+        if origin:
+            # The user's variables are about their own folder, and move nothing in an extra root.
+            places = Places({self.variable: origin})
+        folders.list_root(listing, places, origin)
 
     def list_project(
         self, listing: Listing, places: Places, folder: str, *, is_launch: bool
@@ -43,40 +45,50 @@ class Claude(Agent):
         super().list_project(listing, places, folder, is_launch=is_launch)
         folders.list_project(listing, places, folder)
         if is_launch:
-            folders.list_chosen(listing, places, folder)
+            folders.list_named_by_settings(listing, places, folder)
+
+    def retention(self, root: str, project: str = "") -> Retention:
+        setting = ClaudeSettings(root, project).get("cleanupPeriodDays")
+        days = setting.value
+        if type(days) not in (int, float):
+            return Retention(_DEFAULT_CLEANUP_DAYS)
+        # Someone who writes out the default has not asked for their history to be short.
+        if setting.is_managed or days < _DEFAULT_CLEANUP_DAYS:
+            return Retention(days, chosen_by=setting.file)
+        return Retention(days)
 
     def reader(
         self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
-    ) -> Reader:
-        reader = PromptLog if found.source is Source.PROMPT_LOG else Records
-        return reader(found, transcript, state)
+    ) -> "Reader":
+        if found.source is not Source.PROMPT_LOG:
+            return super().reader(found, transcript, state)
+        reader_class: type[Reader] = load("claude.prompt_log:PromptLogReader")
+        return reader_class(found, transcript, state)
 
     def resume(self, transcript: Transcript) -> list[str]:
         return ["claude", *option("--resume", transcript.session)]
 
-    def retention(self, root: str, project: str = "") -> Retention:
-        if folders.DESKTOP_TASKS in root:
-            return Retention()
-        days = ClaudeSettings(root, project).get("cleanupPeriodDays")
-        if type(days.value) not in (int, float):
-            return Retention(_USUAL_DAYS)
-        return Retention(
-            days.value, days.file if days.value <= _USUAL_DAYS or days.is_managed else ""
-        )
+    def start_with(self, prompt: str) -> list[str]:
+        return ["claude", "--", prompt]
 
-    def spares(self, transcript: Transcript) -> bool:
-        """Claude Desktop's sessions, also where they lie among the others."""
-        return _FROM_DESKTOP.search(read_text(transcript.path, 256 * 1024)) is not None
+    def add_server(self, program: str, env_options: Sequence[str]) -> list[str]:
+        return ["claude", "mcp", "add", "--scope", "user", "klodmem", *env_options, "--", program]
+
+    def server_configs(self, places: Places) -> list[str]:
+        # By default this file lies beside the agent's folder, and not in it.
+        return [os.path.join(places.named(self.variable, "~"), ".claude.json")]
+
+    def check_setup(self, places: Places, folder: str) -> Iterable[Finding]:
+        yield from load("claude.setup:check_setup")(places, folder)
+        yield from super().check_setup(places, folder)
 
     def caller(self, client: str, meta: Mapping[str, Any], places: Places) -> Caller | None:
-        """The client's own note of its session is right even after /clear. The variable is not."""
-        # A launcher may stand between the client and its server, as it always does on Windows.
-        notes = (
-            read_json(os.path.join(places.claude, "sessions", f"{pid}.json"))
-            for pid in ancestors()
-            if client
-        )
-        noted = next((note["sessionId"] for note in notes if "sessionId" in note), None)
-        session = noted or places.environ.get(self.shell_variable, "")
-        call_id = meta.get("claudecode/toolUseId", "")
-        return Caller("", str(session), str(call_id), self.name) if session or call_id else None
+        session = ""
+        if client:
+            # A server's variable is out of date after /clear, so the client's own note comes first.
+            session = load("claude.processes:session_of_client")(places.claude)
+        session = session or places.environ.get(self.shell_variable, "")
+        call_id = str(meta.get("claudecode/toolUseId", ""))
+        if not (session or call_id):
+            return None
+        return Caller(session=session, call_id=call_id, agent=self.name)

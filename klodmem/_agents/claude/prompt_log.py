@@ -14,7 +14,7 @@ from klodmem._text.keys import key, prompt_key, to_hex
 PLACEHOLDER = re.compile(r"\[(?:Pasted text|Image) #(\d{1,4})[^\]]{0,30}\]")
 
 
-class PromptLog(Reader):
+class PromptLogReader(Reader):
     """Each record is of another transcript."""
 
     def start(self) -> Transcript:

@@ -14,11 +14,11 @@ from klodmem._agents.base import (
     Record,
     file_stem,
     text_of,
-    traces,
     typed_text,
 )
 from klodmem._agents.claude import speech
 from klodmem._agents.claude.prompt_queue import PromptQueue
+from klodmem._agents.fields import placeholders
 from klodmem._disk.files import printable, read_text
 from klodmem._disk.projects import has_slug
 from klodmem._model import Form, SourceFile, Transcript, Turn
@@ -67,7 +67,7 @@ def subagent_name(own_id: str, session: str) -> str:
     return f"{own_id}-{session}"
 
 
-class Records(Reader):
+class TranscriptFileReader(Reader):
     replays = True
 
     def __init__(
@@ -164,7 +164,7 @@ class Records(Reader):
             return [*events, Event(Form.SUMMARY, speech.without_injections("\n".join(texts)))]
         if (
             not events
-            and (trace := traces(blocks))
+            and (trace := placeholders(blocks))
             and not any(speech.from_user(text, record) for text in texts)
         ):
             texts = [trace]
@@ -317,17 +317,17 @@ class Records(Reader):
             self.note(title=title)
 
 
-_HANDLERS: dict[str, Callable[[Records, Record], list[Event] | None]] = {
-    "user": Records._user,
-    "assistant": Records._assistant,
-    "attachment": Records._attachment,
-    "queue-operation": Records._queued,
-    "system": Records._system,
-    "pr-link": Records._pull_link,
-    "relocated": Records._relocated,
-    "continued-in": Records._continued,
-    "call-started": Records._call_started,
-    **dict.fromkeys(_TITLES, Records._titled),
+_HANDLERS: dict[str, Callable[[TranscriptFileReader, Record], list[Event] | None]] = {
+    "user": TranscriptFileReader._user,
+    "assistant": TranscriptFileReader._assistant,
+    "attachment": TranscriptFileReader._attachment,
+    "queue-operation": TranscriptFileReader._queued,
+    "system": TranscriptFileReader._system,
+    "pr-link": TranscriptFileReader._pull_link,
+    "relocated": TranscriptFileReader._relocated,
+    "continued-in": TranscriptFileReader._continued,
+    "call-started": TranscriptFileReader._call_started,
+    **dict.fromkeys(_TITLES, TranscriptFileReader._titled),
 }
 
 

@@ -13,13 +13,13 @@ from klodmem._agents.base import (
     Event,
     Reader,
     Record,
-    file_stem,
     spread_name,
     text_of,
     typed_text,
 )
 from klodmem._agents.calls import SEARCH_TOOLS
 from klodmem._agents.codex import tools
+from klodmem._agents.codex.threads import rollout_id
 from klodmem._model import Form, Transcript, Turn
 
 _FILE_PREFIX = re.compile(r"\Arollout-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-")
@@ -40,14 +40,9 @@ _PASSED_OVER = frozenset(
 )
 
 
-def id_of(path: str) -> str:
-    """That of a reverted thread is `<id>_<id>`."""
-    return _FILE_PREFIX.sub("", file_stem(path))
-
-
-class Rollout(Reader):
+class RolloutReader(Reader):
     def start(self) -> Transcript:
-        own = id_of(self.found.path)
+        own = rollout_id(self.found.path)
         return Transcript(spread_name(own), own.partition("_")[0])
 
     def identify(self, record: Record) -> str:
@@ -98,6 +93,7 @@ class Rollout(Reader):
         if not is_first:
             return []
         self.began_in(meta.get("cwd"), (meta.get("git") or {}).get("branch"))
+        self.note(remote=text_of((meta.get("git") or {}).get("repository_url")))
         self.note(is_scripted=source == "exec", session=own or self.transcript.session)
         self.state["has_items"] = meta.get("history_mode") == "paginated"
         self.state["own_from"] = meta.get("subagent_history_start_ordinal") or 0

@@ -2,24 +2,21 @@
 
 from dataclasses import asdict
 
-from klodmem._agents import AGENTS, CLAUDE
-from klodmem._agents.base import Agent
 from klodmem._answers.engine import Engine
-from klodmem._config import change_setting, load_settings
+from klodmem._config import change_setting
 from klodmem._control.archive_check import check_archive
 from klodmem._control.guard import find_leaks
 from klodmem._control.status import archive_case
-from klodmem._errors import NotFoundError, StorageError, UsageError
+from klodmem._errors import StorageError, UsageError
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import open_engine, operand_text
 from klodmem._front.cli.terminal import Terminal
-from klodmem._front.render.style import counted, short_path
+from klodmem._front.render.style import counted
 from klodmem._keep.archive_files import folders
 from klodmem._keep.notes import save_note
 from klodmem._text.redact import has_unclosed_private, redact
 
 _ARCHIVE_SETTINGS = {"on": True, "off": False, "default": None}
-_OTHER_VENDORS = "What a search finds in their history goes to whichever model asks."
 
 
 def report(options: Options, data: dict[str, object], *lines: str) -> int:
@@ -30,72 +27,6 @@ def report(options: Options, data: dict[str, object], *lines: str) -> int:
         for line in lines:
             terminal.say(line)
     return 0
-
-
-def agents(options: Options) -> int:
-    engine = open_engine(wait=60)
-    if options.action:
-        _switch_agents(engine, options.action, options.names)
-    rows, lines = [], []
-    for agent in AGENTS.values():
-        folder, is_read = agent.folder(engine.places), agent in engine.policy.agents
-        is_found = agent.has_history(folder)
-        if is_found or is_read:
-            facts = {
-                "name": agent.name,
-                "title": agent.title,
-                "folder": folder,
-                "found": is_found,
-                "read": is_read,
-            }
-            rows.append(facts | {"registration": agent.registration})
-            state = "read" if is_read else f"not read; `klodmem agents on {agent.name}` reads it"
-            lines.append(
-                f"{agent.title} ({short_path(folder)}{'' if is_found else ', no history yet'}): {state}"
-            )
-            lines.append(f"  To let it search: {agent.registration}")
-    if len(rows) == 1:
-        lines.append(f"No other agent was found. klodmem can also read {_names(_others())}.")
-    else:
-        lines.append(_OTHER_VENDORS)
-    if options.json:
-        return report(options, {"agents": rows}, lines[-1])
-    return report(options, {}, *lines)
-
-
-def _others() -> list[Agent]:
-    return [agent for agent in AGENTS.values() if agent is not CLAUDE]
-
-
-def _names(listed: list[Agent]) -> str:
-    return ", ".join(agent.name for agent in listed)
-
-
-def _switch_agents(engine: Engine, action: str, names: list[str]) -> None:
-    if action not in ("on", "off"):
-        raise UsageError(f"`agents` takes on or off; not {action[:40]!r}.")
-    places = engine.places
-    before = load_settings(places.settings).agents
-    if unknown := [
-        name for name in names if name not in AGENTS and (action == "on" or name not in before)
-    ]:
-        raise UsageError(f"The other agents are {_names(_others())}; not {unknown[0][:40]!r}.")
-    if action == "off":
-        if CLAUDE.name in names:
-            raise UsageError(
-                f"{CLAUDE.title} is always read. `klodmem ignore` keeps a project out."
-            )
-        after = [name for name in before if names and name not in names]
-    elif chosen := names or [
-        agent.name for agent in _others() if agent.has_history(agent.folder(places))
-    ]:
-        after = [name for name in dict.fromkeys([*before, *chosen]) if name != CLAUDE.name]
-    else:
-        raise NotFoundError(
-            f"No other agent's history was found. Name one to turn it on anyway: {_names(_others())}."
-        )
-    change_setting(places.settings, "agents", after)
-    engine.index.sync()
 
 
 def archive(options: Options) -> int:

@@ -160,7 +160,7 @@ COMMANDS = (
     Command("doctor", "upkeep:doctor", "check the set-up, and give the fix for each finding"),
     Command(
         "agents",
-        "control:agents",
+        "agents:agents",
         "list other coding agents, or turn reading them on or off",
         operands="[ACTION] [NAMES...]",
         actions={

@@ -4,7 +4,7 @@ import sqlite3
 from array import array
 from collections.abc import Iterable
 
-from klodmem._agents.base import spread_name
+from klodmem._agents.agent import spread_name
 from klodmem._index import rowids, schema, vectors
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.state import change_state

@@ -2,24 +2,18 @@
 
 import os
 import re
-from typing import Any
 
 from klodmem._agents import calls
 from klodmem._agents.base import (
     DECLINED,
     TYPED_COMMAND,
-    Agent,
     Event,
     Reader,
     Record,
     file_stem,
-    option,
     text_of,
 )
-from klodmem._config import Places
-from klodmem._disk.files import read_text
-from klodmem._disk.listing import Listing
-from klodmem._model import Form, Source, SourceFile, Transcript
+from klodmem._model import Form, Transcript
 
 _TOOLS = {
     **dict.fromkeys(("bash", "powershell"), Form.RUN),
@@ -46,48 +40,9 @@ _SAID = {
 _RUNNING = re.compile(r"<command (?:with|started in [\w ]{1,30} with) \w+: ([\w-]+)")
 _ANSWER = re.compile(r"User (?:responded|selected): ")
 _EXIT = re.compile(r"(?:\n?<[^<>\n]{0,200})?exit code (-?\d{1,10})>?\s*\Z")
-_TITLE = re.compile(r"(?m)^(?:name|summary): +(?:[|>][-+]?\n +)?['\"]?(.+?)['\"]?$")
 
 
-class Copilot(Agent):
-    name = "copilot"
-    title = "Copilot CLI"
-    variable = "COPILOT_HOME"
-    default_folder = ".copilot"
-    history_pattern = "session-state/*/events.jsonl"
-    instruction_files = ("AGENTS.md", ".github/copilot-instructions.md", ".github/instructions")
-    shell_variable = "COPILOT_CLI"
-    registration = (
-        'add to mcp-config.json in its folder: {"mcpServers": {"klodmem": '
-        '{"type": "local", "command": "klodmem", "args": [], "tools": ["*"]}}}'
-    )
-
-    def list_root(self, listing: Listing, places: Places, origin: str) -> None:
-        root = origin or self.folder(places)
-        sessions = os.path.join(root, "session-state")
-        for session in listing.entries(sessions) if listing.enter_optional_root(sessions) else ():
-            title = _TITLE.search(read_text(os.path.join(session.path, "workspace.yaml"), 8192))
-            like = SourceFile(
-                session.path, Source.TRANSCRIPT, self.name, origin, title=title[1] if title else ""
-            )
-            is_flat = session.name.endswith(".jsonl")  # as old versions kept it
-            listing.add(
-                session.path if is_flat else os.path.join(session.path, "events.jsonl"), like
-            )
-        notes = SourceFile(root, Source.INSTRUCTIONS, self.name, origin)
-        listing.add_optional(notes._replace(path=os.path.join(root, "copilot-instructions.md")))
-        listing.add_optional_tree(notes._replace(path=os.path.join(root, "instructions")))
-
-    def reader(
-        self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
-    ) -> Reader:
-        return _Events(found, transcript, state)
-
-    def resume(self, transcript: Transcript) -> list[str]:
-        return ["copilot", *option("--resume", transcript.session)]
-
-
-class _Events(Reader):
+class EventLogReader(Reader):
     def start(self) -> Transcript:
         session = file_stem(self.found.path.removesuffix(os.sep + "events.jsonl"))
         return Transcript(session, session)
@@ -125,6 +80,8 @@ class _Events(Reader):
         if kind == "session.start":
             context = data.get("context") or {}
             self.began_in(context.get("cwd"), context.get("branch"))
+            if context.get("repository") and context.get("repositoryHost"):
+                self.note(remote=f"https://{context['repositoryHost']}/{context['repository']}")
         elif kind == "session.context_changed":
             self.note(branch=text_of(data.get("branch")))
         elif kind == "session.title_changed":

@@ -1,13 +1,10 @@
 """pi. A session is a header, then a tree of entries."""
 
-import os
 import re
-from typing import Any
 
 from klodmem._agents import calls
 from klodmem._agents.base import (
     TYPED_COMMAND,
-    Agent,
     Event,
     Reader,
     Record,
@@ -16,10 +13,7 @@ from klodmem._agents.base import (
     text_of,
     typed_text,
 )
-from klodmem._config import Places
-from klodmem._disk.files import read_json
-from klodmem._disk.listing import Listing
-from klodmem._model import Form, Source, SourceFile, Transcript
+from klodmem._model import Form, Transcript
 
 _TOOLS = {"bash": Form.RUN, "edit": Form.EDIT, "write": Form.EDIT, "read": Form.READ}
 _PASSED_OVER = (
@@ -35,42 +29,7 @@ _SKILL = re.compile(r'(?s)<skill name="([^"]+)" location="[^"]+">\n.*?\n</skill>
 _ATTACHED = re.compile(r'(?s)(?:<file name="[^"]+">.*?</file>\n)+')
 
 
-class Pi(Agent):
-    name = title = "pi"
-    variable = "PI_CODING_AGENT_DIR"
-    default_folder = ".pi/agent"
-    history_pattern = "sessions/--*/*.jsonl"
-    instruction_files = ("AGENTS.md",)
-    shell_variable = "PI_CODING_AGENT"
-    registration = (
-        'add to AGENTS.md in its folder: To find past work, run `klodmem search "QUESTION"`.'
-    )
-
-    def list_root(self, listing: Listing, places: Places, origin: str) -> None:
-        root = origin or self.folder(places)
-        sessions = os.path.join(root, "sessions")
-        if not origin:
-            chosen = os.path.expanduser(
-                text_of(read_json(os.path.join(root, "settings.json")).get("sessionDir"))
-            )
-            sessions = places.named(
-                "PI_CODING_AGENT_SESSION_DIR", chosen if os.path.isabs(chosen) else sessions
-            )
-        listing.add_sessions(SourceFile(sessions, Source.TRANSCRIPT, self.name, origin))
-        listing.add_optional(
-            SourceFile(os.path.join(root, "AGENTS.md"), Source.INSTRUCTIONS, self.name, origin)
-        )
-
-    def reader(
-        self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
-    ) -> Reader:
-        return _Entries(found, transcript, state)
-
-    def resume(self, transcript: Transcript) -> list[str]:
-        return ["pi", "--session", transcript.path]
-
-
-class _Entries(Reader):
+class EntryReader(Reader):
     def start(self) -> Transcript:
         session = file_stem(self.found.path).rpartition("_")[2]  # until the header tells
         return Transcript(spread_name(session), session)

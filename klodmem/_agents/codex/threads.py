@@ -1,0 +1,44 @@
+"""What Codex keeps about its threads outside their rollout files."""
+
+import os
+import re
+
+from klodmem._agents.agent import file_stem
+from klodmem._agents.fields import parse_table, string
+from klodmem._disk.files import read_text
+from klodmem._disk.listing import Listing
+from klodmem._model import SourceFile
+
+# A rollout's name is this prefix, with the local time, and then its id.
+_FILE_PREFIX = re.compile(r"\Arollout-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-")
+_INDEX_LIMIT = 32 * 1024 * 1024
+
+
+def rollout_id(path: str) -> str:
+    """Return the id in a rollout's name: the thread's, or after a revert `<thread>_<other id>`."""
+    return _FILE_PREFIX.sub("", file_stem(path))
+
+
+def thread_id(path: str) -> str:
+    """Return the id of the thread to which a rollout belongs."""
+    return rollout_id(path).partition("_")[0]
+
+
+def add_titles(listing: Listing, root: str, rollouts: list[SourceFile]) -> None:
+    """Give the listed rollouts the titles of their threads."""
+    titles = _titles_in_index(listing, root)
+    for found in rollouts:
+        title = titles.get(thread_id(found.path))
+        if title:
+            listing.files[found.path] = found._replace(title=title)
+
+
+def _titles_in_index(listing: Listing, root: str) -> dict[str, str]:
+    """Return each thread's latest title in session_index.jsonl."""
+    index = os.path.join(root, "session_index.jsonl")
+    listing.poll(index)
+    titles = {}
+    for line in read_text(index, _INDEX_LIMIT).split("\n"):
+        entry = parse_table(line)
+        titles[string(entry.get("id"))] = string(entry.get("thread_name"))
+    return titles
