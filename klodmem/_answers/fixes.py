@@ -12,7 +12,7 @@ from klodmem._model import CALLS, COMMANDS, TURN_OPENERS, Form, Passage
 from klodmem._search.changes import whole_text
 from klodmem._search.language import FILLER
 from klodmem._text import shell
-from klodmem._text.causes import Symptom, signatures, symptom_of, telling_words
+from klodmem._text.causes import Symptom, has_signature, specific_words, symptom_of
 
 _SHOWN = 2  # changes
 _BEHIND = 4  # commands before a failure, which may have failed too
@@ -36,7 +36,7 @@ def aftermath(
         same = [
             other
             for other in repeats
-            if symptom.signature in signatures(whole_text(view.snapshot, other))
+            if has_signature(whole_text(view.snapshot, other), symptom.signature)
         ]
         trails = [trail, *(follow(view, other, symptom) for other in same)]
         trail = max(
@@ -113,7 +113,7 @@ def _answer_to(view: View, pasted: Passage, symptom: Symptom) -> Aftermath:
     }
     related = [(told[row], row) for row in turn if row in told]
     again = next((row for row in later(view, pasted) if row.form in TURN_OPENERS), None)
-    if again and symptom.signature in signatures(again.text):
+    if again and has_signature(again.text, symptom.signature):
         return Aftermath(
             [*related, ("then", again)], None, "the user met it again after this reply"
         )
@@ -130,12 +130,12 @@ def likely_changes(view: View, trail: Trail) -> list[Passage]:
         changes.append(trail.run)
     if trail.symptom.file or trail.symptom.is_test or any(row.form is Form.EDIT for row in changes):
         changes = [row for row in changes if not _only_publishes(row)]
-    wanted = telling_words(trail.symptom.context)
+    wanted = specific_words(trail.symptom.context)
     in_file = [row for row in changes if is_in_named_file(row, trail.symptom)]
 
     def likelihood(change: Passage) -> tuple[bool, bool, int, int]:
         is_mentioned = bool(change.file) and base_name(change.file) in trail.symptom.line
-        shared = wanted & telling_words(change.text[:1500])
+        shared = wanted & specific_words(change.text[:1500])
         return is_mentioned, not change.file.endswith(".md"), len(shared), change.id
 
     return sorted(
@@ -154,13 +154,13 @@ def _not_for_other_errors(view: View, trail: Trail, changes: list[Passage]) -> l
             failed_at.setdefault(command, call.id)
         elif command in failed_at:
             spans.append(range(failed_at.pop(command), call.id + 1))
-    wanted = telling_words(trail.symptom.signature)
+    wanted = specific_words(trail.symptom.signature)
 
     def outside(spans: list[range]) -> list[Passage]:
         return [
             row
             for row in changes
-            if wanted & telling_words(row.text) or not any(row.id in span for span in spans)
+            if wanted & specific_words(row.text) or not any(row.id in span for span in spans)
         ]
 
     # One change may have cured both this failure and the one before it.
@@ -169,7 +169,7 @@ def _not_for_other_errors(view: View, trail: Trail, changes: list[Passage]) -> l
 
 def _only_publishes(change: Passage) -> bool:
     """A commit or a push mends no code."""
-    steps = shell.steps(shell.command_of(change)) if change.form in COMMANDS else []
+    steps = shell.working_invocations(shell.command_of(change)) if change.form in COMMANDS else []
     return change.form is Form.SHIP or [step.operands[:1] for step in steps if step.may_change] == [
         ["push"]
     ]
@@ -179,10 +179,10 @@ def _begins_with_a_change(run: Passage, failed: Passage) -> bool:
     """As in `sed -i … && make`."""
     if run.form not in COMMANDS:
         return False
-    known = [step.words for step in shell.steps(shell.command_of(failed))]
+    known = [step.words for step in shell.working_invocations(shell.command_of(failed))]
     return any(
         step.may_change and step.words not in known
-        for step in shell.steps(shell.command_of(run))[:-1]
+        for step in shell.working_invocations(shell.command_of(run))[:-1]
     )
 
 
@@ -194,10 +194,10 @@ def explanation(view: View, trail: Trail, changes: Sequence[Passage]) -> Passage
     )
     after = islice(later(view, trail.run), 1) if trail.run and trail.has_passed else ()
     replies = [row for row in (*trail.between, *after) if row.form is Form.REPLY and row.id > turn]
-    wanted = telling_words(trail.symptom.context) - FILLER
+    wanted = specific_words(trail.symptom.context) - FILLER
 
     def worth(reply: Passage) -> tuple[int, bool]:
-        return min(len(wanted & telling_words(reply.text[:300])), 3), is_substantial(reply)
+        return min(len(wanted & specific_words(reply.text[:300])), 3), is_substantial(reply)
 
     best = max(replies, key=worth, default=None)
     return best if best and any(worth(best)) else None

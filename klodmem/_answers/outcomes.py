@@ -54,7 +54,7 @@ class Work:
     def _failed_wholly(self, call: Passage) -> bool:
         """A failed line of several steps may yet have done a part of its work."""
         has_failed = (self._snapshot.partner(call) or call).form is Form.ERROR
-        return has_failed and len(shell.steps(shell.command_of(call))) == 1
+        return has_failed and len(shell.working_invocations(shell.command_of(call))) == 1
 
     def _is_scratch(self, path: str) -> bool:
         """Such as a log in /tmp, or a plan in the agent's own folder."""
@@ -92,7 +92,7 @@ class Work:
                 pulls = [pull for pull in pulls if pull.id not in closed and pull.url not in closed]
         return tuple(pulls)
 
-    def _succeeded(self, word: str) -> Iterator[tuple[Passage, shell.Step]]:
+    def _succeeded(self, word: str) -> Iterator[tuple[Passage, shell.Invocation]]:
         """The steps that have this word, of commands that did not fail."""
         for call in self._commands:
             if (
@@ -100,7 +100,7 @@ class Work:
                 and (result := self._snapshot.partner(call))
                 and result.form is Form.OUTPUT
             ):
-                steps = shell.steps(whole_command(self._snapshot, call))
+                steps = shell.working_invocations(whole_command(self._snapshot, call))
                 yield from ((call, step) for step in steps if word in step.words)
 
 
@@ -161,7 +161,7 @@ def _outcomes(command: str, results: list[Passage]) -> list[Outcome]:
     """There are several results where the output is long, or the command ran in the background."""
     if not results:
         return []
-    steps = shell.steps(command)
+    steps = shell.working_invocations(command)
     git_words = {word for step in steps if step.program == "git" for word in step.words}
     if "init" in git_words and _IN_TEMPORARY_FOLDER.search(
         command

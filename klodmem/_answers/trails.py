@@ -12,9 +12,9 @@ from klodmem._model import CALLS, COMMANDS, FAILURES, PROMPTS, Form, Passage
 from klodmem._search.changes import whole_text
 from klodmem._search.topics import topic_words
 from klodmem._text import shell
-from klodmem._text.causes import Symptom, signatures, symptom_of, telling_words
+from klodmem._text.causes import Symptom, has_signature, specific_words, symptom_of
 from klodmem._text.failures import SYSTEM_ERROR
-from klodmem._text.shell import Step
+from klodmem._text.shell import Invocation
 
 _AHEAD = 400  # calls and messages that are read after a failure
 _FOLLOWED = CALLS | PROMPTS | {Form.REPLY}
@@ -100,7 +100,7 @@ def follow(view: View, failure: Passage, symptom: Symptom) -> Trail:
             trail = _passed(view, trail, between, row, retry)
             if retry is not Retry.LIKELY:
                 return trail
-        elif symptom.signature in signatures(output := whole_text(view.snapshot, result)):
+        elif has_signature(output := whole_text(view.snapshot, result), symptom.signature):
             was_tried = any(
                 is_change(view, other) and _may_bear_on(other, symptom) for other in between
             )
@@ -134,10 +134,10 @@ def _only_swapped_it(view: View, trail: Trail, run: Passage, since: list[Passage
     """Whether the run failed in nearly the same words, and a later change put back the words that differed."""
     line = trail.symptom.signature
     next_line = symptom_of(whole_text(view.snapshot, _result_of(view, run) or run), line).signature
-    differing = telling_words(line) - telling_words(next_line)
-    is_alike = len(differing) <= len(telling_words(line)) / 2
+    differing = specific_words(line) - specific_words(next_line)
+    is_alike = len(differing) <= len(specific_words(line)) / 2
     return is_alike and any(
-        differing & telling_words(_added_by(row)) for row in since if is_change(view, row)
+        differing & specific_words(_added_by(row)) for row in since if is_change(view, row)
     )
 
 
@@ -190,32 +190,32 @@ def _retry_of(
     return Retry.LIKELY if is_included and is_of_the_code and calls_between < _NEAR else None
 
 
-def _working_steps(call: Passage) -> list[Step]:
+def _working_steps(call: Passage) -> list[Invocation]:
     """Without what only filters the output, or looks around."""
-    steps = shell.steps(shell.command_of(call))
+    steps = shell.working_invocations(shell.command_of(call))
     steps = [step for step in steps if _NO_TRIAL.isdisjoint(step.words)]
     return [step for step in steps if not step.only_looks] or [
         step for step in steps if not step.is_piped
     ]
 
 
-def _runs_on_other_code(later: list[Step], failed: list[Step]) -> bool:
+def _runs_on_other_code(later: list[Invocation], failed: list[Invocation]) -> bool:
     folders = {base_name(step.folder) for step in later[-1:] + failed[-1:] if step.folder}
     return len(folders) > 1 or any(step.operands[:1] == ["stash"] for step in later)
 
 
 def _output_filters(call: Passage) -> set[str]:
     """Those that may drop the very line that tells of a failure."""
-    steps = shell.steps(shell.command_of(call))
+    steps = shell.working_invocations(shell.command_of(call))
     filters = {
         " ".join(step.words)
         for step in steps
         if step.is_piped and step.program not in ("head", "tail", "tee")
     }
-    return filters | {"/dev/null" for step in steps if step.check and "/dev/null" in step.targets}
+    return filters | {"/dev/null" for step in steps if step.check and "/dev/null" in step.redirects}
 
 
-def _suspects(steps: list[Step], symptom: Symptom) -> list[Step]:
+def _suspects(steps: list[Invocation], symptom: Symptom) -> list[Invocation]:
     """Which steps of a command line may have been the one that failed."""
     checks = [step for step in steps if step.check]
     if symptom.is_test:
@@ -225,7 +225,7 @@ def _suspects(steps: list[Step], symptom: Symptom) -> list[Step]:
     return steps[-1:]
 
 
-def _continues(later: Step, failed: Step) -> bool:
+def _continues(later: Invocation, failed: Invocation) -> bool:
     if later.program != failed.program:
         return False
     if "--continue" in later.words:
@@ -233,7 +233,7 @@ def _continues(later: Step, failed: Step) -> bool:
     return failed.operands[:1] in (["merge"], ["pull"]) and later.operands[:1] == ["commit"]
 
 
-def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
+def _includes(later: Invocation, failed: Invocation, symptom: Symptom) -> bool:
     """Tests and linters need code that compiles. A check that is narrowed must name what failed."""
     is_compile_error = (
         failed.check != "lint" if symptom.file else failed.check == "build" and not symptom.is_test
@@ -257,7 +257,7 @@ def _includes(later: Step, failed: Step, symptom: Symptom) -> bool:
     )
 
 
-def _corrects(later: Step, failed: Step, symptom: Symptom) -> bool:
+def _corrects(later: Invocation, failed: Invocation, symptom: Symptom) -> bool:
     """It is much the same, or drops the option that the error complains of."""
     before, after = (
         set(re.findall(r"[^\s'\"=]+", " ".join(step.words))) for step in (failed, later)

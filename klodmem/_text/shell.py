@@ -1,280 +1,469 @@
-"""What a shell command line does, as far as its words tell."""
+"""Tell what a shell command line does, as far as its words show.
+
+A line is split into invocations, each of one program. Nothing is run or expanded, so a variable
+or a script's content stays unknown.
+"""
 
 import posixpath
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from klodmem._model import DESCRIBED, Passage
+from klodmem._model import DESCRIBED, Message, Passage
 
-_LONGEST = 20_000  # characters that are read of a line
-_TOKEN = re.compile(
-    r"""(?xs) <<-?[ ]?['"]?(?P<mark>\w+)['"]? (?P<beside>[^\n]*) .*? (?:\n[ \t]*(?P=mark)\b | \Z)  # a here-document
-    | (?P<ignored> \#[^\n]* | \\\n | \d?>&[\d-] )
-    | (?P<redirect> [\d&]?>>? )
-    | (?P<separator> && | \|\| | [;\n|()`&] | \$\( )
-    | (?P<word> (?: '[^']*' | "(?: <<'?(?P<inner>\w+)'?\n .*? (?:\n(?P=inner)\b|\Z) | \\. | [^"\\] )*+"
-                  | \\[^\n] | (?!<<|\$\()[^\s;|&()`>] )++ )"""
-)
-_SHELL = re.compile(r"\S*\b(?:ba|z)?sh -l?c")  # its next word is a command line
-# What may stand before the program that does the work.
-_LAUNCHER = re.compile(
-    r"(?:(?:\w+=\S*|sudo|env|time|exec|nohup|do|then|else|if|!|\{|uvx|npx|timeout \S+|(?:uv|uv tool|pipx|poetry) run"
-    r"|(?:bundle|mise|pnpm|npm) exec(?: --)?|xargs(?: -\S+)*|\S*python[\d.]*(?:\.exe)? -m) )*"
-)
-_STRUCTURE = frozenset(
+_MOST_READ = 20_000  # characters of a command line
+
+_TOKEN = r"""(?xs)
+  # A here-document. Its body is data, but the rest of its first line is still shell.
+    <<-?[ ]?['"]?(?P<mark>\w+)['"]? (?P<rest_of_line>[^\n]*) .*? (?:\n[ \t]*(?P=mark)\b | \Z)
+  # A comment, a continued line, or a redirection such as 2>&1
+  | (?P<ignored> \#[^\n]* | \\\n | \d?>&[\d-] )
+  | (?P<redirect> [\d&]?>>? )
+  | (?P<separator> && | \|\| | [;\n|()`&] | \$\( )
+  | (?P<word> (?:
+        [^\s;|&()`><$'"\\]+
+      | '[^']*'
+      # Double quotes may hold a here-document with quotes of its own: "$(cat <<'EOF' …)"
+      | "(?: [^"\\<]+ | <<'?(?P<inner>\w+)'?\n .*? (?:\n(?P=inner)\b|\Z) | \\. | < )*+"
+      | \\[^\n]
+      | (?!<<|\$\() [<$'"\\]
+    )++ )"""
+
+# A shell whose next word is a command line, as in `bash -c '…'`.
+_SHELL_PROGRAM = r"\S*\b(?:ba|z)?sh"
+_SHELL_OPTIONS = ("-c", "-lc")
+
+# What may stand before the program that does the work. Each word is followed by one space.
+_LAUNCHERS = r"""(?x) (?:
+    (?: \w+=\S* | sudo | env | time | exec | nohup | timeout[ ]\S+ | xargs(?:[ ]-\S+)*
+      | do | then | else | if | ! | \{
+      | uvx | npx | (?:uv|uv[ ]tool|pipx|poetry)[ ]run
+      | (?:bundle|mise|pnpm|npm)[ ]exec(?:[ ]--)? | \S*python[\d.]*(?:\.exe)?[ ]-m
+    )[ ]
+)*"""
+_MOST_LAUNCHER_WORDS = 12
+
+# Keywords and built-in commands, which only arrange the work of other programs.
+_SHELL_WORDS = frozenset(
     """cd pushd popd echo printf export set unset true exit source . sleep for while read break
     continue do done if then else fi time ! { [ [[ test }""".split()
 )
-_LOOKERS = frozenset(
-    """ls cat pwd grep egrep rg find fd head tail wc which type command sort uniq cut tr awk sed jq less nl tee diff cmp
-    tree stat file du df ps lsof date basename dirname xxd od strings seq pgrep printenv whoami uname journalctl
-    yq bat man column whereis realpath readlink md5sum sha256sum shasum id hostname uptime nproc free top netstat ss
-    dir get-content get-childitem select-string select-object""".split()
+_SETTING_PROGRAMS = ("export", "unset", "source", ".")
+# Programs that print files or facts about the system.
+_VIEWERS = frozenset(
+    """ls cat pwd grep egrep rg find fd head tail wc which type command sort uniq cut tr awk sed
+    jq less nl tee diff cmp tree stat file du df ps lsof date basename dirname xxd od strings seq
+    pgrep printenv whoami uname journalctl yq bat man column whereis realpath readlink md5sum
+    sha256sum shasum id hostname uptime nproc free top netstat ss dir get-content get-childitem
+    select-string select-object""".split()
 )
-# As in `docker logs`, `gh pr view` or `go version`.
+# Subcommands that print something, as in `docker logs`, `gh pr view` or `go version`.
 _LOOKING_VERBS = frozenset(
-    """status diff log logs show view list ls get describe inspect info search grep ps env doc checks api help version
-    images freeze outdated tree graph why top stats tasks --help --version -version""".split()
+    """status diff log logs show view list ls get describe inspect info search grep ps env doc
+    checks api help version images freeze outdated tree graph why top stats tasks current whoami
+    which --help --version -version""".split()
 )
 _CHANGING_VERBS = frozenset(
-    "install add i upgrade update sync rm start stop restart kill up migrate prepare setup".split()
+    """install add i upgrade update sync rm start stop restart kill up migrate prepare
+    setup""".split()
 )
-# These change nothing, but their errors are their own and no quotation.
-_PROBE = re.compile(
-    r"""(?xs) (?:ping|dig|nc|ldd|pg_isready|gofmt[ ]-l)\b | \S+[ ]-[vV]\Z | .*[ ](?:--check|--dry-run|plan|is-active)\b
-    | curl\b (?!.*[ ](?:-[a-zA-Z]*[XdFToO]|--(?:data|json|output|request)))
-    | (?i:\w*sql.*[ ]['"]select[ ])
-    | (?:python[\d.]*[ ]-c|node[ ]-[ep]) (?!.*(?:write|dump|remove|unlink|rename|shutil|subprocess))"""
-)
+# For these, `get` downloads a dependency.
+_PACKAGE_GETTERS = ("go", "dart", "flutter")
+
+# Git's subcommands that can change something. All others only look.
 _GIT_ACTIONS = frozenset(
-    """add am apply checkout cherry-pick clean clone commit config fetch gc init lfs merge mv pull push rebase reset
-    restore revert rm stash submodule switch update-ref worktree prune repack update-index sparse-checkout""".split()
+    """add am apply checkout cherry-pick clean clone commit fetch gc init lfs merge mv pull push
+    rebase reset restore revert rm sparse-checkout switch update-ref prune repack
+    update-index""".split()
 )
+# These have subcommands of their own, and with none only list. A bare `git stash` acts.
+_GIT_GROUPS = ("remote", "worktree", "submodule", "lfs", "sparse-checkout")
+# Options that make `git config`, `git tag` and `git branch` act, and that make them list.
+_GIT_WRITING_OPTIONS = frozenset("--unset --unset-all --delete --set-upstream-to -d -D -M".split())
+_GIT_LISTING_OPTIONS = frozenset(
+    "-l --list --get --get-all --get-regexp --contains --points-at --merged".split()
+)
+
+# Commands that change nothing. They differ from those that only look in that an error in their
+# output is their own, and no quotation.
+_PROBE = r"""(?xs)
+    (?:ping|dig|nslookup|nc|ldd|pg_isready|go(?:fmt|imports)[ ]-[ld])\b
+  # A program that is asked for its version, or for a trial
+  | \S+[ ]-[vV]\Z | .*[ ](?:--check|--dry-run|plan|is-active)\b
+  # A request that neither sends nor saves anything
+  | curl\b (?!.*[ ](?:-[a-zA-Z]*[XdFToO]|--(?:data|json|output|request)))
+  | (?i:\w*sql.*[ ]['"]select[ ])
+  # A one-line script that shows no sign of writing
+  | (?:python[\d.]*[ ]-c|node[ ]-[ep]) (?!.*(?:write|dump|remove|unlink|rename|shutil|subprocess))
+"""
+
+# The kinds of check, each with a pattern for the program and its first two subcommands.
 _CHECKS = {
-    "test": re.compile(
-        r"(?:\b|_|py|vi|unit|next)tests?(?:\b|_)|\b(?:jest|rspec|phpunit|tox|mocha)\b"
-    ),
-    "lint": re.compile(r"lint\b|\b(?:clippy|ruff check|flake8|rubocop|shellcheck|pre-commit)\b"),
-    "all": re.compile(
-        r"\A(?:make|just|task|rake|mise run|\w+ run|yarn|pnpm|mvnw?|gradlew?) (?:all|ci|check|verify)\Z"
-    ),
-    "build": re.compile(
-        r"\b(?:build|compile|vet|tsc|mypy|pyright|(?:type)?check|gcc|clang|javac|rustc)\b|\Amake\Z"
-    ),
+    "test": r"(?:\b|_|py|vi|unit|next)tests?(?:\b|_)|\b(?:jest|rspec|phpunit|tox|mocha)\b",
+    "lint": r"lint\b|\b(?:clippy|ruff check|flake8|rubocop|shellcheck|pre-commit)\b",
+    "all": r"\A(?:make|just|task|rake|\w+ run|yarn|pnpm|mvnw?|gradlew?) (?:all|ci|check|verify)\Z",
+    "build": r"\b(?:build|compile|vet|tsc|mypy|pyright|(?:type)?check|gcc|clang|javac|rustc)\b"
+    r"|\Amake\Z",
 }
-_SUBCOMMAND = re.compile(r"[a-z:]+")
-_SELECTING = frozenset({"-k", "-t", "-run", "--filter", "--"})  # options that name the tests to run
-_NO_CHECKS = frozenset("git rm mv cp touch mkdir chmod ln pkill killall createdb dropdb".split())
+# An operand of these is a name, even if it is "test" or "build".
+_NEVER_CHECKS = frozenset("git rm mv cp touch mkdir chmod ln pkill killall createdb dropdb".split())
+_SUBCOMMAND = r"[a-z:]+"
+_TEST_SELECTING_OPTIONS = ("-k", "-t", "-run", "--filter", "--")
+# Any other program at the end of a pipe only filters what it reads.
 _RUNS_ITS_INPUT = frozenset("xargs sh bash psql mysql sqlite3".split())
-_SCRATCH = re.compile(r"\A/tmp/|\.log\Z")
-_NO_FILE = re.compile(r"[$*?{]|\A\Z")
+_IN_PLACE_OPTION = r"-[Enpr0]*i|--in-place"  # of sed and perl
+_UNEXPANDED = r"[$*?{]"  # a variable, a wildcard or a brace list in a path
 
 
-class Step(NamedTuple):
-    """One program with its arguments."""
+class Invocation(NamedTuple):
+    """One program with its arguments. Words keep their quotes."""
 
-    words: list[str]
-    is_piped: bool  # whether it reads the output of the step before
-    targets: list[str]  # where its output is redirected
-    launchers: tuple[str, ...] = ()  # what stood before the program, such as `sudo` or `CC=clang`
-    folder: str = ""  # where a `cd` on the same line has led
-
-    @property
-    def program(self) -> str:
-        name = _unquoted(self.words[0]).replace("\\", "/").rpartition("/")[2]
-        return name.removesuffix(".exe").lower()
+    program: str  # its name in lower case, without a folder
+    words: list[str]  # the program as typed, then its arguments
+    operands: list[str]  # its arguments without options; the first is often a subcommand
+    is_piped: bool  # whether it reads the output of the invocation before it
+    redirects: list[str]  # the files to which its output goes
+    launchers: list[str]  # what stood before the program, such as `sudo` or `CC=clang`
+    folder: str  # where a `cd` on the same line has led
 
     @property
-    def operands(self) -> list[str]:
-        """Its arguments without the options. The first is often a subcommand."""
-        words = self.words[1:]
-        while self.program == "git" and words[:1] and words[0].startswith("-"):
-            words = words[2:] if words[0] in ("-C", "-c") else words[1:]
-        return [word for word in words if not word.startswith("-")]
+    def subcommand(self) -> str:
+        """Return its first operand, or "" if it has none."""
+        return self.operands[0] if self.operands else ""
 
-    @property
-    def has_changing_verb(self) -> bool:
-        """As in `docker restart api` or `rails db:test:prepare`, which neither look nor test."""
-        return not _CHANGING_VERBS.isdisjoint(":".join(self.operands[:2]).split(":"))
+    def is_git(self, *subcommands: str) -> bool:
+        """Return whether it runs git with one of these subcommands."""
+        return self.program == "git" and self.subcommand in subcommands
 
     @property
     def only_looks(self) -> bool:
-        if self.program in _LOOKERS or self.program in _STRUCTURE:
+        """Return whether it only prints files, logs or the state of something."""
+        if self.program in _VIEWERS or self.program in _SHELL_WORDS:
             return "-delete" not in self.words
         if self.program == "git":
-            verb, *rest = self.operands or [""]
-            if verb in ("config", "remote", "tag"):  # with few operands, these only read
-                return len(rest) < 2 and "--unset" not in self.words
-            return verb not in _GIT_ACTIONS or not _LOOKING_VERBS.isdisjoint(rest[:1])
-        return not (
-            _LOOKING_VERBS.isdisjoint(self.words[1:3] + self.operands[:2]) or self.has_changing_verb
-        )
+            return _git_only_looks(self)
+        if _has_changing_verb(self):
+            return False
+        return any(map(_is_looking_verb, self.words[1:3] + self.operands[:2]))
 
     @property
     def check(self) -> str:
-        """Which of `_CHECKS` it is; else empty."""
-        named = " ".join(
-            [self.program, *(word for word in self.operands[:2] if word.replace(":", "").isalpha())]
-        )
-        if self.only_looks or self.program in _NO_CHECKS or self.has_changing_verb:
+        """Return the kind of check that it runs: "test", "lint", "build", "all", or else ""."""
+        if self.program in _NEVER_CHECKS or self.only_looks or _has_changing_verb(self):
             return ""
-        return next((kind for kind, pattern in _CHECKS.items() if pattern.search(named)), "")
+        subcommands = [word for word in self.operands[:2] if word.replace(":", "").isalpha()]
+        return _kind_of_check(" ".join([self.program, *subcommands]))
 
     @property
     def selection(self) -> list[str]:
-        """The folders, files and tests to which a check is narrowed."""
-        chosen = {word for option, word in pairwise(self.words) if option in _SELECTING}
-        words = [
-            word for word in self.operands if word in chosen or not _SUBCOMMAND.fullmatch(word)
-        ]
-        return [
-            name
-            for word in words
-            for name in _unquoted(word).strip("^$").split("|")
-            if name.strip("./")
-        ]
+        """Return the folders, files and tests to which a check is narrowed."""
+        after_selecting_option = {
+            word for option, word in pairwise(self.words) if option in _TEST_SELECTING_OPTIONS
+        }
+        names = []
+        for word in self.operands:
+            if word in after_selecting_option or not re.fullmatch(_SUBCOMMAND, word):
+                # Tests may be named by a pattern such as '^TestA|TestB$'.
+                names += unquoted(word).strip("^$").split("|")
+        # "." and "./..." select everything.
+        return [name for name in names if name.strip("./")]
 
     @property
     def may_change(self) -> bool:
-        """Whether it does more than look, check, and record what is there already."""
-        if any(not _SCRATCH.search(name) for name in _changed_by(self)):
+        """Return whether it does more than look, check, or record what is there already."""
+        if any(not _is_log_or_temporary(path) for path in _paths_changed_by(self)):
             return True
-        is_recording = self.program == "git" and (
-            self.operands[:1] == ["add"] or "-b" in self.words
-        )
+        return self.acts
+
+    @property
+    def acts(self) -> bool:
+        """Return whether the program itself may change something, whatever its redirections."""
+        if self.only_looks:
+            return False
+        only_records = self.is_git("add") or (self.program == "git" and "-b" in self.words)
         is_filter = self.is_piped and _RUNS_ITS_INPUT.isdisjoint([self.program, *self.launchers])
-        if self.only_looks or is_recording or is_filter or _PROBE.match(" ".join(self.words)):
+        if only_records or is_filter or re.match(_PROBE, " ".join(self.words)):
             return False
         return "--fix" in self.words or not self.check
 
+    @property
+    def changed_files(self) -> list[str]:
+        """Return the files that it plainly writes, moves or removes."""
+        found = []
+        for name in _paths_changed_by(self):
+            path = posixpath.normpath(posixpath.join(self.folder, name))
+            if name and not re.search(_UNEXPANDED, name) and "$" not in path:
+                found.append(path)
+        return found
 
-def command_of(call: Passage) -> str:
+    @property
+    def commits(self) -> bool:
+        """Return whether it makes a commit."""
+        if self.is_git("merge"):
+            return "-m" in self.words or "--continue" in self.words
+        return self.is_git("commit", "cherry-pick", "revert")
+
+    def acts_on_pull_request(self, *verbs: str) -> bool:
+        """Return whether it is `gh pr VERB` or `glab mr VERB`, with one of these verbs."""
+        if self.program not in ("gh", "glab") or len(self.operands) < 2:
+            return False
+        return self.operands[0] in ("pr", "mr") and self.operands[1] in verbs
+
+
+# Questions about a whole command line
+
+
+def command_of(call: Message | Passage) -> str:
+    """Return the command of a shell call, without the tool's name and the agent's description."""
     text = call.text.removeprefix(call.tool).strip()
-    return text.rpartition(DESCRIBED)[0] or text
+    command, _, _ = text.rpartition(DESCRIBED)
+    return command or text
 
 
-def _unquoted(word: str) -> str:
-    return word.strip("\"'").replace("\\ ", " ")
-
-
-def steps(command: str) -> list[Step]:
-    """Those that do some work: without `cd`, `echo` and the shell's own words."""
-    return [step for step in _all_steps(command) if step.program not in _STRUCTURE]
-
-
-@lru_cache(maxsize=64)
-def _all_steps(command: str) -> list[Step]:
-    found = [Step([], False, [])]
-    _split(command[:_LONGEST], found)
-    placed, folder = [], ""
-    for step in (_with_launchers_apart(step) for step in found if step.words):
-        if step.program == "cd" and step.operands:
-            folder = posixpath.join(folder, _unquoted(step.operands[0]))
-        placed.append(step._replace(folder=folder))
-    return placed
-
-
-def _split(text: str, found: list[Step]) -> None:
-    is_target = False
-    for token in _TOKEN.finditer(text):
-        if token["word"] and _SHELL.fullmatch(" ".join(found[-1].words[:3])):
-            found[-1].words.clear()
-            _split(token["word"][1:-1], found)
-        elif token["separator"]:
-            found.append(Step([], token["separator"] == "|", []))
-        elif token["word"]:
-            (found[-1].targets if is_target else found[-1].words).append(token["word"])
-        elif token["beside"]:
-            _split(token["beside"].replace("<<", " "), found)
-        is_target = bool(token["redirect"])
-
-
-def _with_launchers_apart(step: Step) -> Step:
-    """A line that only sets a variable is left as `true`."""
-    launchers = _LAUNCHER.match("".join(word.replace(" ", "_") + " " for word in step.words[:12]))
-    assert launchers  # it matches the empty string
-    count = launchers[0].count(" ")
-    return step._replace(words=step.words[count:] or ["true"], launchers=tuple(step.words[:count]))
+def working_invocations(command: str) -> list[Invocation]:
+    """Return the invocations of a line, without `cd`, `echo` and the shell's own words."""
+    return [each for each in invocations(command) if each.program not in _SHELL_WORDS]
 
 
 def only_looks(command: str) -> bool:
-    """Whether all that it prints is the content of files or logs, in which an error is only a quotation."""
-    return all(step.only_looks for step in steps(command))
+    """Return whether a line only prints files or logs, so that an error in them is a quotation."""
+    return all(each.only_looks for each in invocations(command))
 
 
 def may_change(command: str) -> bool:
-    only_sets_up = not steps(command) and bool(settings(command))
-    return only_sets_up or any(step.may_change for step in _all_steps(command))
+    """Return whether a line may change files, the system or the shell's settings."""
+    if not working_invocations(command) and settings(command):
+        return True
+    return any(each.may_change for each in invocations(command))
 
 
 def settings(command: str) -> set[str]:
-    """What it sets up for its programs: variables, a sourced file, or a launcher such as `sudo` or `uv run`."""
+    """Return what a line sets up: variables, a sourced file, or a launcher such as `sudo`."""
     found = set()
-    for step in _all_steps(command):
-        found |= set(step.launchers) - _STRUCTURE
-        found |= set(step.operands if step.program in ("export", "unset", "source", ".") else ())
+    for invocation in invocations(command):
+        found.update(set(invocation.launchers) - _SHELL_WORDS)
+        if invocation.program in _SETTING_PROGRAMS:
+            found.update(invocation.operands)
     return found
 
 
 def changed_files(command: str) -> list[str]:
-    """Those that it plainly writes, moves or removes, as it names them. A `cd` on the same line is followed."""
-    found = []
-    for step in _all_steps(command):
-        names = (name for name in _changed_by(step) if not _NO_FILE.search(name))
-        found += [posixpath.normpath(posixpath.join(step.folder, name)) for name in names]
-    return [path for path in dict.fromkeys(found) if "$" not in path]
-
-
-def _changed_by(step: Step) -> Iterator[str]:
-    program, operands = step.program, [*filter(None, map(_unquoted, step.operands))]
-    yield from (_unquoted(target) for target in step.targets if not target.startswith("/dev/"))
-    if program == "git" and operands[:1] in (["mv"], ["rm"]):
-        program, *operands = operands
-    if program in ("rm", "tee", "touch"):
-        yield from operands
-    elif program in ("mv", "cp") and operands:
-        *sources, target = operands
-        yield from sources if program == "mv" else ()
-        is_folder = target.endswith("/") or target == "." or len(sources) > 1
-        yield from (
-            (posixpath.join(target, posixpath.basename(name)) for name in sources)
-            if is_folder
-            else [target]
-        )
-    elif program in ("sed", "perl") and any(
-        re.match(r"-[Enpr0]*i|--in-place", word) for word in step.words
-    ):
-        scripts = max(step.words.count("-e"), 1)
-        yield from operands[scripts:]
+    """Return the files that a line plainly writes, moves or removes. A `cd` on it is followed."""
+    paths = [path for each in invocations(command) for path in each.changed_files]
+    return list(dict.fromkeys(paths))
 
 
 def ships(command: str) -> bool:
-    """Whether it makes a commit or opens a pull request."""
-    may_ship = any(
-        word in command for word in ("commit", "cherry-pick", "revert", "merge", "create")
-    )
-    return may_ship and any(map(_ships, steps(command)))
-
-
-def _ships(step: Step) -> bool:
-    if step.program == "git":
-        is_merge_commit = step.operands[:1] == ["merge"] and not {"-m", "--continue"}.isdisjoint(
-            step.words
-        )
-        return is_merge_commit or step.operands[:1] in (["commit"], ["cherry-pick"], ["revert"])
-    return step.program in ("gh", "glab") and step.operands[:2] in (
-        ["pr", "create"],
-        ["mr", "create"],
+    """Return whether a line makes a commit or opens a pull request."""
+    return any(
+        each.commits or each.acts_on_pull_request("create")
+        for each in invocations(command)
+        if each.program in ("git", "gh", "glab")
     )
 
 
 def only_runs_klodmem(command: str) -> bool:
-    """Programs that filter its output do not count."""
+    """Return whether a line runs klodmem, and else only programs that filter its output."""
     if "klodmem" not in command:
         return False
-    working = [step for step in steps(command) if not (step.is_piped and step.program in _LOOKERS)]
-    runs_more = any("$(" in word for step in working for word in step.words)
-    return {step.program for step in working} == {"klodmem"} and not runs_more
+    programs = set()
+    for invocation in working_invocations(command):
+        if invocation.is_piped and invocation.program in _VIEWERS:
+            continue
+        if any("$(" in word for word in invocation.words):
+            return False
+        programs.add(invocation.program)
+    return programs == {"klodmem"}
+
+
+def unquoted(word: str) -> str:
+    """Remove the quotes around a word, and the backslashes before its spaces."""
+    return word.strip("\"'").replace("\\ ", " ")
+
+
+# Splitting a line
+
+
+class _SimpleCommand(NamedTuple):
+    """The words between two separators, as they are being collected."""
+
+    words: list[str]
+    redirects: list[str]
+    is_piped: bool
+
+
+# One line is asked several questions in a row, and asked again when its batch is packed.
+@lru_cache(maxsize=512)
+def invocations(command: str) -> list[Invocation]:
+    """Split a command line into its invocations. The caller must not change the result."""
+    simple_commands = [_SimpleCommand([], [], is_piped=False)]
+    _split(command[:_MOST_READ], simple_commands)
+    found = []
+    folder = ""
+    for simple_command in simple_commands:
+        if not simple_command.words:
+            continue
+        invocation = _to_invocation(simple_command, folder)
+        if invocation.program == "cd" and invocation.operands:
+            folder = posixpath.join(folder, unquoted(invocation.subcommand))
+        found.append(invocation)
+    return found
+
+
+def _split(text: str, found: list[_SimpleCommand]) -> None:
+    """Add the words of a text to the last of `found`, and start a new one at each separator."""
+    follows_redirect = False
+    for token in re.finditer(_TOKEN, text):
+        current = found[-1]
+        kind = token.lastgroup
+        if kind == "separator":
+            found.append(_SimpleCommand([], [], is_piped=token[0] == "|"))
+        elif kind == "rest_of_line":
+            _split(token["rest_of_line"].replace("<<", " "), found)
+        elif kind == "word" and follows_redirect:
+            current.redirects.append(token[0])
+        elif kind == "word" and _awaits_command_line(current.words):
+            current.words.clear()
+            _split(token[0][1:-1], found)  # without its quotes
+        elif kind == "word":
+            current.words.append(token[0])
+        follows_redirect = kind == "redirect"
+
+
+def _awaits_command_line(words: list[str]) -> bool:
+    """Return whether the words so far are `bash -c` or the like."""
+    if len(words) != 2 or words[1] not in _SHELL_OPTIONS:
+        return False
+    return re.fullmatch(_SHELL_PROGRAM, words[0]) is not None
+
+
+def _to_invocation(simple_command: _SimpleCommand, folder: str) -> Invocation:
+    """Find the program among the words. Where they only set a variable, it is `true`."""
+    launcher_count = _count_launchers(simple_command.words)
+    words = simple_command.words[launcher_count:] or ["true"]
+    path = unquoted(words[0]).replace("\\", "/")
+    program = path.rpartition("/")[2].removesuffix(".exe").lower()
+    arguments = words[1:]
+    if program == "git":
+        arguments = _without_global_git_options(arguments)
+    return Invocation(
+        program=program,
+        words=words,
+        operands=[word for word in arguments if word[0] != "-"],
+        is_piped=simple_command.is_piped,
+        redirects=simple_command.redirects,
+        launchers=simple_command.words[:launcher_count],
+        folder=folder,
+    )
+
+
+def _count_launchers(words: list[str]) -> int:
+    """Return how many of the first words only launch the program."""
+    if words[0] in _VIEWERS or words[0] == "git":
+        return 0  # a shortcut for most of all commands
+    # Spaces inside a word are replaced, so that the spaces of the match count its words.
+    start = [word.replace(" ", "_") for word in words[:_MOST_LAUNCHER_WORDS]]
+    launchers = re.match(_LAUNCHERS, " ".join(start) + " ")
+    return launchers[0].count(" ") if launchers else 0
+
+
+def _without_global_git_options(arguments: list[str]) -> list[str]:
+    """Return git's arguments from its subcommand on."""
+    position = 0
+    while position < len(arguments) and arguments[position].startswith("-"):
+        takes_value = arguments[position] in ("-C", "-c")
+        position += 2 if takes_value else 1
+    return arguments[position:]
+
+
+# Judging one invocation
+
+
+def _is_looking_verb(word: str) -> bool:
+    """Return whether a subcommand only prints, as `list` does, and `get-url` or `ls-files`."""
+    if word in _LOOKING_VERBS:
+        return True
+    verb, _, noun = word.partition("-")
+    return verb in _LOOKING_VERBS and noun.replace("-", "").isalpha()
+
+
+def _has_changing_verb(invocation: Invocation) -> bool:
+    """Return whether it is like `docker restart api` or `rails db:test:prepare`."""
+    verbs = ":".join(invocation.operands[:2]).split(":")
+    if invocation.program in _PACKAGE_GETTERS and "get" in verbs:
+        return True
+    return not _CHANGING_VERBS.isdisjoint(verbs)
+
+
+def _git_only_looks(git: Invocation) -> bool:
+    """Return whether an invocation of git leaves the repository and its settings as they are."""
+    subcommand = git.subcommand
+    names = git.operands[1:]
+    if subcommand in _GIT_GROUPS:
+        return not names or _is_looking_verb(names[0])
+    if subcommand == "stash":
+        return bool(names) and _is_looking_verb(names[0])
+    if subcommand not in ("config", "tag", "branch"):
+        return subcommand not in _GIT_ACTIONS
+    options = {word.partition("=")[0] for word in git.words}
+    if options & _GIT_WRITING_OPTIONS:
+        return False
+    if subcommand == "branch" or options & _GIT_LISTING_OPTIONS:
+        return True
+    if subcommand == "tag":
+        return not names
+    # `git config NAME` reads a setting, and `git config NAME VALUE` writes it.
+    return len(names) < 2 or names[0] == "get"
+
+
+@lru_cache(maxsize=256)
+def _kind_of_check(program_and_subcommands: str) -> str:
+    """Return the first of `_CHECKS` that fits, or ""."""
+    for kind, pattern in _CHECKS.items():
+        if re.search(pattern, program_and_subcommands):
+            return kind
+    return ""
+
+
+def _is_log_or_temporary(path: str) -> bool:
+    return path.startswith("/tmp/") or path.endswith(".log")
+
+
+def _paths_changed_by(invocation: Invocation) -> list[str]:
+    """Return the paths that an invocation writes, moves or removes, as it names them."""
+    paths = [unquoted(path) for path in invocation.redirects if not path.startswith("/dev/")]
+    program = invocation.program
+    operands = invocation.operands
+    if invocation.is_git("mv", "rm"):
+        program = invocation.subcommand
+        operands = operands[1:]
+    if program not in ("rm", "tee", "touch", "mv", "cp", "sed", "perl"):
+        return paths
+    names = list(filter(None, map(unquoted, operands)))
+    if program in ("mv", "cp"):
+        return paths + _moved_or_copied(names, is_move=program == "mv")
+    if program in ("sed", "perl"):
+        return paths + _edited_in_place(invocation.words, names)
+    return paths + names
+
+
+def _moved_or_copied(operands: list[str], *, is_move: bool) -> list[str]:
+    """Return the paths that `mv` or `cp` changes."""
+    if not operands:
+        return []
+    sources = operands[:-1]
+    target = operands[-1]
+    written = [target]
+    target_is_folder = target.endswith("/") or target == "." or len(sources) > 1
+    if target_is_folder:
+        written = [posixpath.join(target, posixpath.basename(name)) for name in sources]
+    return sources + written if is_move else written
+
+
+def _edited_in_place(words: list[str], operands: list[str]) -> list[str]:
+    """Return the files that `sed -i` or `perl -i` edits: the operands after the scripts."""
+    if not any(re.match(_IN_PLACE_OPTION, word) for word in words):
+        return []
+    script_count = max(words.count("-e"), 1)
+    return operands[script_count:]

@@ -99,5 +99,5 @@ def test_any_line_can_be_read():
     ]
     for _ in range(2000):
         command = "".join(rng.choices(pieces, k=rng.randrange(14)))
-        assert all(step.words for step in shell.steps(command))
+        assert all(step.words for step in shell.invocations(command))
         assert shell.may_change(command) or not shell.changed_files(command), command

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from klodmem._text.failures import plain, shows_failure
+from klodmem._text.failures import both_ends, shows_failure
 
 _LONGEST = 32 << 20  # bytes
 
@@ -24,6 +24,6 @@ def read_event() -> dict[str, str] | None:
             output = event["error"]
             has_failed = name == "PostToolUseFailure" and not event.get("is_interrupt")
         command = event.get("tool_input", {}).get("command", "")
-        return known | {"command": command, "output": plain(output)} if has_failed else None
+        return known | {"command": command, "output": both_ends(output)} if has_failed else None
     except Exception:  # nothing here is worth disturbing a session for
         return None
