@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from klodmem._answers.asker import asking_turn
 from klodmem._answers.describe import listed_note
-from klodmem._answers.listing import distinct_notes
-from klodmem._answers.note_pages import read_note
+from klodmem._answers.note_pages import distinct_notes, read_note
 from klodmem._answers.pages import SessionReader
 from klodmem._answers.results import NotePage, Page, Results
 from klodmem._answers.search import Search

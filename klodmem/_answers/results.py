@@ -179,3 +179,4 @@ class NotePage(NamedTuple):
     before: ReadOn | None = None
     after: ReadOn | None = None
     notices: tuple[Notice, ...] = ()
+    written_at: ShownMessage | None = None  # the call that last wrote the file

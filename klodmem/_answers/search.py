@@ -114,7 +114,8 @@ class Search:
                 if request.without
                 else ()
             )
-            return listing.list_sessions(view, request)._replace(notices=unused)
+            listed = listing.list_sessions(view, request)
+            return listed._replace(notices=(*listed.notices, *unused))
         scope = History(self._snapshot, view.projects, request, view.asking)
         named = [] if request.changed else parse_excluded(base_name(request.file))
         marker = Marker(Matcher(named), [1.0] * len(named))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from klodmem._agents.agent import spread_name
-from klodmem._answers.listing import distinct_notes
+from klodmem._answers.note_pages import distinct_notes
 from klodmem._disk.files import printable
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from klodmem._answers.listing import distinct_notes
+from klodmem._answers.note_pages import distinct_notes
 from klodmem._answers.view import View
 from klodmem._control.losses import Losses, as_found
 from klodmem._disk.projects import Area, base_name, identity, real_path, repository_of, slug_of

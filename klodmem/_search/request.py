@@ -108,6 +108,7 @@ class Request(NamedTuple):
     offset: int = 0
     ref: str = ""
     check: bool = False
+    skips_scripted: bool = False  # This is no argument: a person's list leaves out programs' runs.
 
     @property
     def period(self) -> Period:

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from klodmem._answers.results import ShownMessage
-from klodmem._front.render.export import contained, export
+from klodmem._front.render.export import Detail, contained, export
 from klodmem._model import Caller, Form
 from tests.support import mostly_slow
 
@@ -173,12 +173,12 @@ def test_a_whole_export_has_one_heading_for_each_message(home):
     s.run("cat page.html", "<script>\n## User")
     s.claude("Title\n===")
     s.title("<b>A</b> ![x](y) #")
-    for full, speakers in (
-        (False, ["User", "Claude"]),
-        (True, ["User", "Call", "Output", "Claude"]),
+    for detail, speakers in (
+        (Detail.TALK, ["User", "Claude"]),
+        (Detail.FULL, ["User", "Call", "Output", "Claude"]),
     ):
         document, _ = home.engine().view(
-            lambda view, full=full: export(view, s.handle, full=full), Caller()
+            lambda view, detail=detail: export(view, s.handle, detail), Caller()
         )
         tokens = PARSERS[0].parse(document)
         assert [text.split()[0] for _, text in top_headings(tokens)[1:]] == speakers

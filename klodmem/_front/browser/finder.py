@@ -2,11 +2,11 @@
 
 import os
 import re
-from itertools import count, islice
+from itertools import count
 from typing import NamedTuple
 
 from klodmem._answers.engine import KEYWORD_ONLY, Engine
-from klodmem._answers.listing import listed_sessions
+from klodmem._answers.listing import first_sessions
 from klodmem._answers.pages import whole_messages
 from klodmem._answers.results import Hit, MemoryHit, NotePage, Resume, Session, ShownMessage
 from klodmem._answers.view import View
@@ -114,7 +114,7 @@ class Finder:
         def recent(view: View) -> tuple[Row, ...]:
             return tuple(
                 _session_row(view, each)
-                for each in islice(listed_sessions(view, request), wish.limit + 1)
+                for each in first_sessions(view, request, wish.limit + 1)[0]
             )
 
         rows, notices = self._engine.view(recent, self._caller)

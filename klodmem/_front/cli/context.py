@@ -13,13 +13,20 @@ from klodmem._index.write.indexer import SyncOptions
 from klodmem._model import Caller, Period
 from klodmem._search import dates
 
+_STDIN_BYTES_READ = 16 << 20  # more than any command accepts, so that it can say so
+
+# The words that make a time the start of a period: `since monday`, `last 5 days`.
+_OPEN_ENDED = r"(?i)^since |^(?:last|past) (?=\d)"
+_MOMENT_MS = 1000  # A period shorter than this, such as that of `7d`, is a point in time.
+
 
 def open_engine(places: Places | None = None, *, wait: float = 3) -> Engine:
+    """Return an engine that waits so many seconds for another process's indexing."""
     return Engine(places or Places(), SyncOptions(wait, progress=Progress("Indexing")))
 
 
 def open_terminal(engine: Engine) -> Terminal:
-    """For a command that may run stages."""
+    """Return the terminal for a command that may run stages, which may print."""
     terminal = Terminal()
     settings = engine.policy.settings
     if settings.embedders or settings.reranker:
@@ -28,19 +35,24 @@ def open_terminal(engine: Engine) -> Terminal:
 
 
 def caller() -> Caller:
+    """Return the folder, and the agent's session if there is one, in which the command runs."""
     return find_caller(Places())
 
 
 def operand_text(words: list[str]) -> str:
-    return decode(sys.stdin.buffer.read(16 * 1024 * 1024)) if words == ["-"] else " ".join(words)
+    """Return the words as one text. A lone `-` stands for standard input."""
+    if words == ["-"]:
+        return decode(sys.stdin.buffer.read(_STDIN_BYTES_READ))
+    return " ".join(words)
 
 
 def named_period(words: str) -> Period | None:
-    """If the words are nothing but a time: `yesterday`, `last week`, `since monday`, `7d`."""
-    time = re.sub(r"(?i)^since |^(?:last|past) (?=\d)", "", words)
+    """Return the period if the words are nothing but a time: `yesterday`, `since monday`, `7d`."""
+    time = re.sub(_OPEN_ENDED, "", words)
     try:
-        first, last = dates.since(time), dates.until(time)
+        first = dates.since(time)
+        last = dates.until(time)
     except UsageError:
         return None
-    is_moment = last - first < 1000
-    return Period(first) if is_moment or time != words else Period(first, last)
+    runs_until_now = time != words or last - first < _MOMENT_MS
+    return Period(first) if runs_until_now else Period(first, last)

@@ -1,202 +1,139 @@
-"""The commands that search, list and read."""
+"""`klodmem search`, and the printing of results that other commands share with it."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
-from klodmem._answers import listing
 from klodmem._answers.engine import KEYWORD_ONLY, Engine
-from klodmem._answers.results import ProjectOverview, Results
-from klodmem._errors import NotFoundError, UsageError
+from klodmem._answers.results import Hit, MemoryHit, Results
+from klodmem._answers.view import View
+from klodmem._disk.files import printable
+from klodmem._errors import UsageError
 from klodmem._front.cli.command import Options
-from klodmem._front.cli.context import (
-    caller,
-    named_period,
-    open_engine,
-    open_terminal,
-    operand_text,
-)
-from klodmem._front.cli.terminal import Terminal, warn
+from klodmem._front.cli.context import caller, open_engine, open_terminal, operand_text
+from klodmem._front.cli.terminal import Terminal
 from klodmem._front.cli.tool_flags import request_from
-from klodmem._front.render import data
+from klodmem._front.render.data import results_data
 from klodmem._front.render.lists import render_results
-from klodmem._front.render.pages import render_page
-from klodmem._front.render.style import day, short_path
-from klodmem._model import ALWAYS, Caller, Corpus, Notice, Topic, texts
-from klodmem._search import dates
-from klodmem._search.request import ARGUMENTS, BOTH, Request, parse_request
+from klodmem._model import Caller, Corpus
+from klodmem._search.request import ARGUMENTS, BOTH, Request
 
-T = TypeVar("T")
-
-_ALL_SESSIONS = 10_000
-
-
-def _request(options: Options, **fixed: str) -> Request:
-    return request_from(options, query=operand_text(getattr(options, "query", [])), **fixed)
-
-
-def _corpora(options: Options, request: Request) -> Sequence[Corpus]:
-    """A flag that only one corpus has, chooses it."""
-    chosen = {
-        a.corpora[0]: a.name
-        for a in ARGUMENTS
-        if len(a.corpora) == 1 and getattr(options, a.name, None)
-    }
-    if options.memory != options.history:
-        corpus: Corpus = "memory" if options.memory else "history"
-        chosen.setdefault(corpus, corpus)
-    if len(chosen) > 1:
-        raise UsageError(
-            f"--{chosen['memory']} is about memory and --{chosen['history']} about history. Use one of them."
-        )
-    return list(chosen) or (BOTH if request.query else ["history"])
-
-
-def _print_results(terminal: Terminal, results: Results, *, as_json: bool) -> int:
-    if as_json:
-        terminal.json(data.results_data(results))
-    else:
-        if terminal.width:
-            results = results._replace(projects=())  # a person has `klodmem projects`
-        summary, _, rest = render_results(results, terminal).partition("\n")
-        terminal.say(summary.rstrip())
-        if rest:
-            terminal.print(rest)
-        if results.size and terminal.width:
-            first = (
-                terminal.note_ref(results.hits[0].ref)
-                if results.hits
-                else results.sessions[0].session.handle
-            )
-            terminal.print("\n" + terminal.paint(f"Read the first: {terminal.read(first)}", "dim"))
-    return 0 if results.size else 1
+# To fit a screen, the hits get ever fewer lines. 0 leaves them as they are.
+_LINES_PER_HIT = (0, 6, 4, 3)
 
 
 def search(options: Options) -> int:
-    if options.ref:
-        return show(options)
-    request, engine = _request(options), open_engine()
-    terminal, choice = open_terminal(engine), KEYWORD_ONLY if options.keyword_only else None
-    results = engine.search(_corpora(options, request), request, caller(), choice)
-    return _print_results(terminal, results, as_json=options.json)
+    """Run `klodmem search`."""
+    request = request_from(options, query=operand_text(options.query))
+    if request.ref:
+        from klodmem._front.cli.reading import print_page
 
-
-def sessions(options: Options) -> int:
-    request, notices = _request(options, group="session"), []
-    if request.period == ALWAYS and not request.exact and (period := named_period(request.query)):
-        notices.append(
-            Notice(
-                Topic.QUERY, f"`{request.query}` was read as a time. Add --exact to search for it."
-            )
-        )
-        request = request._replace(query="", since=period.first, until=period.last)
-    if options.markdown:
-        return _stand_up(options, request)
+        return print_page(request, as_json=options.json)
+    corpora = _corpora(options, request)
     engine = open_engine()
     terminal = open_terminal(engine)
-    results = engine.search(["history"], request, caller())
-    return _print_results(
-        terminal, results._replace(notices=(*notices, *results.notices)), as_json=options.json
-    )
+    choice = KEYWORD_ONLY if options.keyword_only else None
+    results = engine.search(corpora, request, caller(), choice)
+    return print_results(terminal, engine, results, as_json=options.json, may_cut=not request.limit)
 
 
-def _stand_up(options: Options, request: Request) -> int:
-    from klodmem._front.render.standup import render_markdown
+def _corpora(options: Options, request: Request) -> Sequence[Corpus]:
+    """Return where to search. A flag that only one corpus has, such as `--kind`, chooses it."""
+    chosen_by: dict[Corpus, str] = {}
+    for argument in ARGUMENTS:
+        if len(argument.corpora) == 1 and getattr(options, argument.name, None):
+            chosen_by[argument.corpora[0]] = argument.name
+    if options.memory and not options.history:
+        chosen_by.setdefault("memory", "memory")
+    if options.history and not options.memory:
+        chosen_by.setdefault("history", "history")
 
-    if options.json:
-        raise UsageError("Use --markdown or --json, not both.")
-    if is_this_week := request.period == ALWAYS:
-        request = request._replace(since=dates.since("7d"))
-    if request.lists_sessions and not request.limit:
-        request = request._replace(limit=_ALL_SESSIONS)
-    results = open_engine().search(["history"], request, caller(), KEYWORD_ONLY)
-    for notice in texts([notice for notice in results.notices if notice.topic is not Topic.EMPTY]):
-        warn(notice)
-    if not results.sessions:
-        when = "the last 7 days" if is_this_week else "that time"
-        raise NotFoundError(f"No such session is from {when}. Name another time with --since.")
-    Terminal().print(render_markdown(results))
-    return 0
-
-
-def _at_ref(ref: str, work: Callable[[Engine, str], T]) -> T:
-    """Do something with a ref of the user's own, or else with one that `demo` printed."""
-    try:
-        return work(open_engine(), ref)
-    except NotFoundError:
-        from klodmem._front.cli.demo import demo_engine, demo_ref
-
-        if not demo_ref(ref):
-            raise
-    warn("This is from the invented history of `klodmem demo`.")
-    with demo_engine() as engine:
-        return work(engine, demo_ref(ref))
+    if len(chosen_by) > 1:
+        raise UsageError(
+            f"--{chosen_by['memory']} is about memory and --{chosen_by['history']} about history. "
+            "Use one of them."
+        )
+    if chosen_by:
+        return list(chosen_by)
+    return BOTH if request.query else ["history"]
 
 
-def show(options: Options) -> int:
-    request, terminal = _request(options), Terminal()
-    page = _at_ref(
-        request.ref, lambda engine, ref: engine.read(request._replace(ref=ref), caller())
-    )
-    if options.json:
-        terminal.json(data.page_data(page))
+def print_results(
+    terminal: Terminal,
+    engine: Engine,
+    results: Results,
+    *,
+    as_json: bool,
+    may_cut: bool,
+) -> int:
+    """Print results and return the exit status.
+
+    With `may_cut`, a person who has no pager gets only as much as fits on the screen.
+    """
+    if as_json:
+        terminal.json(results_data(results))
+    elif not terminal.for_person:
+        terminal.print(render_results(results, terminal))
     else:
-        terminal.print(render_page(page, terminal))
-    return 0
+        # A person has `klodmem projects` for those.
+        shown = with_short_note_refs(engine, results)._replace(projects=())
+        if may_cut and not terminal.pager:
+            terminal.print(_render_to_fit(shown, terminal))
+        else:
+            terminal.page(_render(shown, terminal))
+    return 0 if results.size else 1
 
 
-def export_session(options: Options) -> int:
-    from klodmem._front.render.export import export
-
-    def read(engine: Engine, ref: str) -> str:
-        document, notices = engine.view(lambda view: export(view, ref, full=options.full), Caller())
-        for notice in texts(notices):
-            warn(notice)
-        return document
-
-    Terminal().print(_at_ref(options.ref, read))
-    return 0
-
-
-def print_projects(terminal: Terminal, listed: list[ProjectOverview]) -> None:
-    rows = [
-        (p.project.name, short_path(p.project.path), p.sessions, p.notes, day(p.last))
-        for p in listed
-    ]
-    terminal.table([("Project", "Folder", "Sessions", "Notes", "Last active"), *rows], left=2)
-
-
-def projects(options: Options) -> int:
-    listed, notices = open_engine().view(listing.projects, caller())
-    terminal = Terminal()
-    if options.json:
-        terminal.json(
-            {
-                "projects": [data.project_data(overview) for overview in listed],
-                "notices": texts(notices),
-            }
-        )
-        return 0 if listed else 1
-    for notice in texts(notices):
-        terminal.print(terminal.notice(notice))
-    if listed:
-        print_projects(terminal, listed)
+def _render(results: Results, terminal: Terminal) -> str:
+    """Return results for a person, with the command that reads the first."""
+    text = render_results(results, terminal)
+    if results.hits:
+        first = results.hits[0].ref
+    elif results.sessions:
+        first = results.sessions[0].session.handle
     else:
-        terminal.say("No project is indexed. `klodmem doctor` shows where klodmem looks.")
-    return 0 if listed else 1
+        return text
+    return f"{text}\n" + terminal.paint(f"Read the first: {terminal.read(first)}", "dim")
 
 
-def demo(options: Options) -> int:
-    from klodmem._front.cli.demo import QUERY, demo_engine
-
-    query, terminal = " ".join(options.query), Terminal()
-    with demo_engine() as engine:
-        results = engine.search(
-            BOTH, parse_request({"query": query or QUERY, "limit": 4}, *BOTH), Caller()
+def _render_to_fit(results: Results, terminal: Terminal) -> str:
+    """Return as much as fits on the screen: first shorter hits, and then fewer."""
+    for lines in _LINES_PER_HIT:
+        terminal.lines_per_hit = lines
+        text = _render(results, terminal)
+        if terminal.fits(text):
+            return text
+    for count in range(results.size - 1, 0, -1):
+        fewer = results._replace(
+            hits=results.hits[:count],
+            sessions=results.sessions[:count],
+            more=True,
         )
-    status = _print_results(terminal, results._replace(more=False), as_json=options.json)
-    if not options.json:
-        terminal.print()
-        terminal.say(
-            'That history is invented. Search your own with: klodmem search "your question"'
-        )
-    return status
+        text = _render(fewer, terminal)
+        if terminal.fits(text):
+            break
+    return text
+
+
+def with_short_note_refs(engine: Engine, results: Results) -> Results:
+    """Give each note in the results the shortest ref that `show` takes for it alone."""
+    if not any(isinstance(hit, MemoryHit) for hit in results.hits):
+        return results
+    paths, _ = engine.view(_note_paths, Caller())
+    return results._replace(hits=tuple(_with_short_ref(hit, paths) for hit in results.hits))
+
+
+def _note_paths(view: View) -> list[str]:
+    """Return the paths of all notes, in the form in which a ref is compared with them."""
+    return [note.path.casefold().replace("\\", "/") for note in view.snapshot.notes.all()]
+
+
+def _with_short_ref(hit: Hit, paths: list[str]) -> Hit:
+    """Cut the path in a note's ref down to an ending that no other note has."""
+    if not isinstance(hit, MemoryHit):
+        return hit
+    *folders, ending = hit.note.path.replace("\\", "/").split("/")
+    while folders:
+        paths = [path for path in paths if path.endswith("/" + ending.casefold())]
+        if len(paths) == 1:
+            return hit._replace(ref=f"{printable(ending)}:{hit.line}")
+        ending = f"{folders.pop()}/{ending}"
+    return hit

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from klodmem._control.status import Skipped, Status, gather
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, open_engine, open_terminal
-from klodmem._front.cli.finding import print_projects
+from klodmem._front.cli.projects import print_projects
 from klodmem._front.cli.terminal import Terminal
 from klodmem._front.render.data import project_data
 from klodmem._front.render.style import counted, short_path

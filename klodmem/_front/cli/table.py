@@ -36,12 +36,13 @@ COMMANDS = (
     ),
     Command(
         "sessions",
-        "finding:sessions",
+        "sessions:sessions",
         "list sessions, or find those that did a task",
         operands="[QUERY...]",
         more_flags="tool_flags:session_flags",
         flags=(
             Flag("markdown", "the work by day and project; by default of the last 7 days"),
+            Flag("all", "on a screen, also list the sessions that a program ran"),
             JSON,
         ),
         example="last week --markdown",
@@ -49,10 +50,14 @@ COMMANDS = (
     ),
     Command(
         "show",
-        "finding:show",
-        "read a hit, a range, a note or a session's outline",
-        operands="REF",
-        flags=(Flag("offset", "go on where a page ended", "N"), JSON),
+        "reading:show",
+        "read a hit, a range, a note or a session's outline, by ref or words",
+        operands="WORDS...",
+        flags=(
+            Flag("raw", "only the message's text, the command, or the file that was written"),
+            Flag("offset", "go on where a page ended", "N"),
+            JSON,
+        ),
         example="68029492:400-440",
         is_everyday=True,
     ),
@@ -68,14 +73,39 @@ COMMANDS = (
     ),
     Command(
         "export",
-        "finding:export_session",
-        "print a session or a range as Markdown",
-        operands="REF",
-        flags=(Flag("full", "add calls and their output"),),
+        "reading:export_session",
+        "print a session or a range as Markdown, by ref or words",
+        operands="WORDS...",
+        flags=(
+            Flag(
+                "brief", "only the prompts and each turn's last reply, with ~ for the home folder"
+            ),
+            Flag("full", "add calls and their output"),
+        ),
         example="68029492 > session.md",
         is_everyday=True,
     ),
-    Command("projects", "finding:projects", "list projects", is_everyday=True),
+    Command(
+        "projects",
+        "projects:projects",
+        "list projects, with the branch and the work left open in each",
+        flags=(Flag("all", "on a screen, also list those that do not fit"), JSON),
+        is_everyday=True,
+    ),
+    Command(
+        "memory",
+        "memory:memory",
+        "list what Claude knows, or check its notes",
+        operands="[ACTION]",
+        actions={"check": "report what is wrong with the notes; exit 1 if there is a finding"},
+        flags=(
+            Flag("project", "only this project; . is the current one", "NAME"),
+            Flag("type", "only notes of this type, such as feedback", "TYPE"),
+            JSON,
+        ),
+        example="check --project .",
+        is_everyday=True,
+    ),
     Command(
         "save",
         "control:save",
@@ -151,7 +181,7 @@ COMMANDS = (
     ),
     Command(
         "demo",
-        "finding:demo",
+        "demo:demo",
         "try klodmem on a small invented history",
         operands="[QUERY...]",
         example='"conection refused"',

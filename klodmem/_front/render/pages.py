@@ -41,6 +41,9 @@ def _note(page: NotePage, style: Style) -> Iterator[str]:
     note = page.note
     yield style.heading(note_heading(note, page.project, style))
     yield f"File: {one_line(note.path, 1000)}, from line {page.line}"
+    if page.written_at:
+        when, read = style.day(page.written_at.time), style.read(page.written_at.ref)
+        yield style.line(f"Last written by an agent ({when}): {read}")
     if note.description:
         yield style.line(f"Description: {note.description}")
     if page.text:
