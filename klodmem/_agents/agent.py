@@ -104,6 +104,10 @@ class Agent(ABC):
     def resume(self, transcript: Transcript) -> list[str]:
         """Return the command that reopens a session."""
 
+    def prepare_resume(self, transcript: Transcript) -> list[str]:
+        """Return a command that must run before `resume`'s, or an empty list."""
+        return []
+
     @abstractmethod
     def start_with(self, prompt: str) -> list[str]:
         """Return the command that opens a new session with a first prompt."""

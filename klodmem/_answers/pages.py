@@ -1,14 +1,12 @@
 """Reading a session by ref, a page at a time: what was said in full, and the tool traffic folded."""
 
-import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice, pairwise, takewhile
 
-from klodmem._agents import AGENTS
-from klodmem._answers.results import Page, ReadOn, Resume, Session, ShownMessage
+from klodmem._answers.results import Page, ReadOn, Session, ShownMessage
+from klodmem._answers.resuming import resume_of
 from klodmem._answers.sessions import overview_of
 from klodmem._answers.view import View
-from klodmem._disk.projects import folder_with_slug, has_slug, repository_of
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import (
@@ -18,7 +16,6 @@ from klodmem._model import (
     Form,
     Notice,
     Passage,
-    Source,
     Topic,
     Transcript,
 )
@@ -104,45 +101,6 @@ def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[Shown
     return view.session(transcript), (_as_message(view, passage) for passage in passages)
 
 
-def _continuation(snapshot: Snapshot, transcript: Transcript) -> Transcript:
-    """The session in which this one went on in the end; itself if it did not."""
-    seen = {transcript.session}
-    while transcript.successor and transcript.successor not in seen:
-        seen.add(transcript.successor)
-        members = snapshot.transcripts.in_session(transcript.successor)
-        live = [each for each in members if each.source is Source.TRANSCRIPT and not each.parent]
-        transcript = min(live, key=lambda each: each.precedence, default=transcript)
-    return transcript
-
-
-def resume_of(view: View, transcript: Transcript) -> Resume | None:
-    """None if the agent no longer has the session."""
-    transcript = _continuation(view.snapshot, transcript)
-    if transcript.source is not Source.TRANSCRIPT:
-        return None
-    agent = AGENTS[transcript.agent]
-    environment = {agent.variable: transcript.origin} if transcript.origin else {}
-    return Resume(
-        _folder_of(view.snapshot, transcript), tuple(agent.resume(transcript)), environment
-    )
-
-
-def _folder_of(snapshot: Snapshot, transcript: Transcript) -> str:
-    """An agent files a session under the slug of its folder. A project may have moved, or a worktree be gone."""
-    folder = transcript.cwd
-    if not has_slug(folder, transcript.slug):
-        known = (
-            workspace.folder
-            for workspace in snapshot.transcripts.workspaces()
-            if workspace.slug == transcript.slug
-        )
-        own = next((other for other in known if has_slug(other, transcript.slug)), "")
-        folder = own or folder_with_slug(transcript.slug, os.path.abspath(os.sep)) or folder
-    return next(
-        filter(os.path.isdir, (folder, transcript.repository, repository_of(folder))), folder
-    )
-
-
 class SessionReader:
     def __init__(self, view: View, ref: HistoryRef) -> None:
         self._view, self._snapshot, self._ref = view, view.snapshot, ref
@@ -157,7 +115,7 @@ class SessionReader:
             page = self._one(offset, query, is_frugal=is_frugal)
         else:
             page = self._outline(offset)
-        continuation = _continuation(self._snapshot, self._transcript)
+        continuation = self._snapshot.transcripts.continuation(self._transcript)
         if continuation.session != self._transcript.session:
             page = page._replace(continued=ReadOn(self._view.handle(continuation.name)))
         return page

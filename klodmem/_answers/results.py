@@ -152,6 +152,8 @@ class Resume(NamedTuple):
     folder: str
     command: tuple[str, ...]
     environment: dict[str, str]  # names the agent's folder, if that is not the default one
+    preparation: tuple[str, ...] = ()  # a command that must succeed first
+    has_hand_over: bool = False  # whether it starts a new session, with a prompt of several lines
 
 
 class Page(NamedTuple):

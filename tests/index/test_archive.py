@@ -35,7 +35,7 @@ def test_the_same_refs_are_found_and_read_after_everything_else_is_deleted(archi
         assert [hit | differing for hit in hits] == [hit | differing for hit in live]
         page = home.run("show", ref)
         assert "quokka failed" in page and "archived" in page and "Only an excerpt" in page
-        assert "no longer has" in home.run("resume", ref, "--print", status=2)
+        assert "record of the past" in home.run("resume", ref, "--print")
     assert not home.holds("abc123def456")
 
 

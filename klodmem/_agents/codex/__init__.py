@@ -44,9 +44,12 @@ class Codex(Agent):
         listing.add_optional_tree(self.source_file(Source.MEMORY, origin, root, "memories"))
 
     def resume(self, transcript: Transcript) -> list[str]:
-        if transcript.session.startswith("-"):
-            return ["codex", "resume", "--", transcript.session]
-        return ["codex", "resume", transcript.session]
+        return _thread_command("resume", transcript.session)
+
+    def prepare_resume(self, transcript: Transcript) -> list[str]:
+        if os.path.basename(os.path.dirname(transcript.path)) == "archived_sessions":
+            return _thread_command("unarchive", transcript.session)
+        return []
 
     def start_with(self, prompt: str) -> list[str]:
         return ["codex", "--", prompt]
@@ -59,3 +62,10 @@ class Codex(Agent):
         if thread:
             return Caller(session=str(thread), agent=self.name)
         return super().caller(client, meta, places)
+
+
+def _thread_command(action: str, thread: str) -> list[str]:
+    """Return a command of Codex for a thread, whose id is never taken for an option."""
+    if thread.startswith("-"):
+        return ["codex", action, "--", thread]
+    return ["codex", action, thread]

@@ -13,7 +13,7 @@ from klodmem._errors import UsageError
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller
 from klodmem._front.cli.demo import demo_engine
-from klodmem._front.cli.resume import run_agent
+from klodmem._front.cli.launch import run_agent
 from klodmem._index.keeper import Keeper
 from klodmem._index.write.indexer import SyncOptions
 

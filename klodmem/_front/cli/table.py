@@ -66,7 +66,15 @@ COMMANDS = (
         "resume:resume",
         "reopen a session in its agent; flags after -- go to the agent",
         operands="[WORDS...]",
-        flags=(Flag("print", "only print the command"),),
+        flags=(
+            Flag(
+                "in",
+                "start a new session in this agent, with a hand-over",
+                "AGENT",
+                attribute="agent",
+            ),
+            Flag("print", "only print the command"),
+        ),
         example="flaky login test -- --model opus",
         is_everyday=True,
         passes_on=True,

@@ -52,10 +52,26 @@ def _quote_for_posix(text: str) -> str:
 
 def resume_command(resume: Resume) -> str:
     """Return the command line that goes to a session's folder and reopens it."""
-    command = " ".join(map(_quote_unless_plain, resume.command))
+    words = list(map(_quote_unless_plain, resume.command))
+    if resume.has_hand_over:
+        words[-1] = _quote_lines(resume.command[-1])
+    commands = [" ".join(words)]
+    if resume.preparation:
+        commands.insert(0, " ".join(map(_quote_unless_plain, resume.preparation)))
     if sys.platform == "win32":
-        return _for_powershell(resume, command)
-    return _for_posix(resume, command)
+        return _for_powershell(resume, commands)
+    return _for_posix(resume, commands)
+
+
+def _quote_lines(text: str) -> str:
+    """Return text as one word that keeps its line breaks, so that a person can read it."""
+    lines = text.split("\n")
+    if not all(line.isprintable() for line in lines):
+        return quote(text)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    unquoted = [_quote_for_powershell(line)[1:-1] for line in lines]
+    return "'" + "\n".join(unquoted) + "'"
 
 
 def _quote_unless_plain(word: str) -> str:
@@ -63,8 +79,9 @@ def _quote_unless_plain(word: str) -> str:
     return word if re.fullmatch(_PLAIN_WORD, word) else quote(word)
 
 
-def _for_powershell(resume: Resume, command: str) -> str:
-    """Put the variables and the change of folder before a command. PowerShell 5.1 has no `&&`."""
+def _for_powershell(resume: Resume, commands: list[str]) -> str:
+    """Put the variables and the change of folder before commands. PowerShell 5.1 has no `&&`."""
+    command = "; ".join(commands)
     for name, value in resume.environment.items():
         command = f"$env:{name} = {quote(value)}; {command}"
     if not resume.folder:
@@ -72,10 +89,10 @@ def _for_powershell(resume: Resume, command: str) -> str:
     return f"Set-Location -LiteralPath {quote(resume.folder)}; if ($?) {{ {command} }}"
 
 
-def _for_posix(resume: Resume, command: str) -> str:
-    """Put the variables and the change of folder before a command."""
-    for name, value in resume.environment.items():
-        command = f"{name}={quote(value)} {command}"
+def _for_posix(resume: Resume, commands: list[str]) -> str:
+    """Put the variables and the change of folder before commands."""
+    variables = "".join(f"{name}={quote(value)} " for name, value in resume.environment.items())
+    command = " && ".join(variables + each for each in commands)
     folder = resume.folder
     if not folder:
         return command
