@@ -11,7 +11,7 @@ from klodmem._keep.policy import Policy
 from klodmem._model import Period, Redaction, Source, Workspace
 from klodmem._search.refs import handle_of
 from klodmem._text.keys import secret_key
-from klodmem._text.redact import GENERATED
+from klodmem._text.secrets.unlabelled import GENERATED
 
 _SIDE_FILE_LIMIT = 32 * 1024 * 1024
 

@@ -47,4 +47,11 @@ def without_escapes(text: str) -> str:
 
 def encodable(text: str) -> str:
     """Replace lone surrogates and NULs, which JSON can hold and SQLite cannot."""
-    return text.encode("utf-8", "replace").decode().replace("\0", " ")
+    text = text.replace("\0", " ")
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-8", "replace").decode()
+    return text

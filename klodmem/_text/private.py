@@ -3,73 +3,103 @@
 import re
 
 from klodmem._text.fences import MARGIN, fenced_blocks
-from klodmem._text.looks import compiled
-from klodmem._text.values import Span, line_before
+from klodmem._text.secrets.scan import Found, any_of, compiled, line_before
 
-_TAG = r"(?i) < (?P<closing>/)? private (?P<words>\s[^<>]{0,200})? >"
-_INLINE_CODE = r"(?<!`) (`{1,3}+) (?!`) .{1,500}? (?<!`) \1 (?!`)"
-_OPENS_LINE = rf"""{MARGIN} (?: (?:\w+[ ])? \w+:[ ]" )?"""  # or opens a tool's argument
-_LOG_LINE = rf"""
-    ^{MARGIN} \[? (?: (?:[A-Z][a-z][a-z][ ]+\d\d?[ ] | [a-z]+\t | [\d/-]{{5,10}}[ ])? \d\d:\d\d:\d\d
-                    | (?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL)\b | (?i:debug|warn|warning|error|fatal):
-                    | (?:time|ts|level)= | [VDIWE]/\w+ )
-    | \d[ T]\d\d:\d\d:\d\d | :\d\d:\d\d[.,]\d | \w\[\d+[]:] | \[(?i:debug|info|warn|warning|error|com\.[\w.:-]+)\]"""
+_TAG = r"< (?P<closing>/)? (?i:private) (?P<words> \s[^<>]{0,200} )? >"
+_INLINE_CODE = r"(?<!`) (?P<ticks>`{1,3}+) (?!`) .{1,500}? (?<!`) (?P=ticks) (?!`)"
+# The start of a line, or of a tool's argument, as in `Save text: "`.
+_LINE_START = rf"""{MARGIN} (?: (?:\w+[ ])? \w+:[ ]" )?"""
+# Apple's systems write <private> into their logs in place of a value.
+_LOG_LINE = any_of(
+    rf"^{MARGIN} \[? (?: TRACE | DEBUG | INFO | NOTICE | WARN | WARNING | ERROR | FATAL ) \b",
+    rf"^{MARGIN} (?i: debug | warn | warning | error | fatal ) :",
+    rf"^{MARGIN} \[? \d\d:\d\d:\d\d",
+    r"\d [ T] \d\d:\d\d:\d\d",  # a date and a time
+    r":\d\d:\d\d [.,] \d",  # a time with a fraction
+    r"\w \[\d+ []:]",  # a process with its id
+    r"\[ (?i: debug | info | warn | warning | error | com\.[\w.:-]+ ) \]",
+)
+_BEFORE_VALUE = r"""(?: =[ ]? | ["'/] | [ ]--?\w+[ ] ) \Z"""  # user=, a path or an option
 
 
-def private_spans(text: str, by_person: bool) -> tuple[list[Span], int | None]:
-    """The closed pairs, and where an unclosed tag that hides the rest begins."""
-    tags = list(compiled(_TAG).finditer(text))
-    in_code = _code_mask(text) if tags else bytearray()
+def private_spans(text: str, by_person: bool) -> list[Found]:
+    """Return the spans that <private> tags hide, with the tags.
+
+    An unclosed tag hides the rest of the text. In what a person did not write, it does so only at
+    the start of a line.
+    """
+    if "<" not in text or not compiled(_TAG).search(text):
+        return []
+    spans, unclosed = _pair_tags(text)
+    for start in unclosed:
+        if by_person or _opens_line(text, start):
+            return [*spans, Found(start, len(text))]
+    return spans
+
+
+def has_unclosed_private(text: str) -> bool:
+    """Tell whether a <private> in a person's text is never closed, and so hides the rest."""
+    _, unclosed = _pair_tags(text)
+    return bool(unclosed)
+
+
+def _pair_tags(text: str) -> tuple[list[Found], list[int]]:
+    """Return the spans of the closed pairs, and the starts of the deliberate tags left open."""
+    is_code = _code_mask(text)
     pairs = []
-    meant: list[int] = []  # open tags that look as if someone meant them
-    doubtful: list[int] = []  # open tags that count only if they are closed
-    for tag in tags:
+    deliberate: list[int] = []  # the starts of open tags that look as if someone meant them
+    doubtful: list[int] = []  # the starts of open tags that count only if they are closed
+    for tag in compiled(_TAG).finditer(text):
         start, end = tag.span()
-        if in_code[start] and text[start - 1] == text[end : end + 1] == "`":
-            continue  # a mention, in backticks of its own
+        if is_code[start] and text[start - 1] == "`" and text.startswith("`", end):
+            continue  # a mention of the tag, in backticks of its own
         if not tag["closing"]:
-            is_meant = not in_code[start] and _is_meant(text, tag)
-            (meant if is_meant else doubtful).append(start)
-        elif waiting := _closed_first(meant, doubtful, in_code, start):
-            pairs.append((waiting.pop(), end))
-    return pairs, next((start for start in meant if by_person or _opens_line(text, start)), None)
+            is_deliberate = not is_code[start] and _is_deliberate(tag)
+            open_tags = deliberate if is_deliberate else doubtful
+            open_tags.append(start)
+            continue
+        # A pair in a code sample must not end the private text around it.
+        closes_sample = is_code[start] and doubtful and is_code[doubtful[-1]]
+        open_tags = doubtful if closes_sample or not deliberate else deliberate
+        if open_tags:
+            opening = open_tags.pop()
+            pairs.append(Found(opening, end))
+    return pairs, deliberate
 
 
-def _closed_first(
-    meant: list[int], doubtful: list[int], in_code: bytearray, closing: int
-) -> list[int]:
-    """A pair in a code sample must not end the private text around it."""
-    if in_code[closing] and doubtful and in_code[doubtful[-1]]:
-        return doubtful
-    return meant or doubtful
-
-
-def _is_meant(text: str, tag: re.Match[str]) -> bool:
-    if tag["words"] and tag["words"].strip() and "=" not in tag["words"]:
+def _is_deliberate(tag: re.Match[str]) -> bool:
+    """Tell whether an opening tag was written to hide something."""
+    words = (tag["words"] or "").strip()
+    if words and "=" not in words:
         return False  # ssh -i <private key>
+    text = tag.string
     if _opens_line(text, tag.start()):
         return True
-    before, after = line_before(text, tag.start()), text[tag.end() : tag.end() + 1]
+    before = line_before(text, tag.start())
     if compiled(_LOG_LINE).search(before):
         return False
-    if compiled(r"(?:\w|::)\Z").search(before) and tag[0].startswith("<Private"):
+    if tag[0].startswith("<Private") and compiled(r"(?: \w | :: ) \Z").search(before):
         return False  # PKey<Private>
-    # Text that follows at once is what the tag hides. With none, the tag may itself stand for a value.
-    stands_alone = (
-        compiled(r"""(?:=[ ]?|["'/]|[ ]--?\w+[ ])\Z""").search(before) and not after.isalnum()
-    )
-    return not stands_alone and after not in tuple(",;)]}>")
+    # Text that follows at once is what the tag hides. With none, the tag may stand for a value.
+    following = text[tag.end() : tag.end() + 1]
+    if following.isalnum():
+        return True
+    if following and following in ",;)]}>":
+        return False
+    return not compiled(_BEFORE_VALUE).search(before)
 
 
-def _opens_line(text: str, at: int) -> bool:
-    return compiled(_OPENS_LINE).fullmatch(line_before(text, at)) is not None
+def _opens_line(text: str, position: int) -> bool:
+    """Tell whether only a margin stands before this position on its line."""
+    return bool(compiled(_LINE_START).fullmatch(line_before(text, position)))
 
 
 def _code_mask(text: str) -> bytearray:
-    """A byte for each character, which is 1 inside Markdown code."""
+    """Return a byte for each character, which is 1 inside Markdown code and 0 elsewhere."""
+    # A fence that is never closed does not count, since a slip must not switch the tag off.
+    spans = [(block.start, block.end) for block in fenced_blocks(text) if block.is_closed]
+    spans += [code.span() for code in compiled(_INLINE_CODE).finditer(text)]
     mask = bytearray(len(text))
-    # A fence that is never closed makes no block, since a slip must not switch the tag off.
-    blocks = [(block.start, block.end) for block in fenced_blocks(text) if block.is_closed]
-    for start, end in blocks + [code.span() for code in compiled(_INLINE_CODE).finditer(text)]:
+    for start, end in spans:
         mask[start:end] = b"\1" * (end - start)
     return mask

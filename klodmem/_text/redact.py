@@ -1,26 +1,26 @@
-"""Replacing private text and secrets.
+"""Replacing private text and secrets with a mark."""
 
-Every byte of every transcript passes through here, so each pattern that runs over a whole text starts with one
-literal: the engine finds those many times faster than a choice of words. That is why some patterns start in the
-middle of a word and look behind for the rest. Slower patterns are tried only at the places found, and look only
-a bounded distance, which also keeps the time linear on hostile input.
-"""
-
-import re
 from collections.abc import Callable, Iterable
-from functools import cache
-from string import ascii_lowercase, ascii_uppercase, digits
 from typing import NamedTuple
 
-from klodmem._text import names, opaque, places
-from klodmem._text.looks import Look, compiled, is_distinctive, look_of
-from klodmem._text.normal import encodable, normalize
-from klodmem._text.private import private_spans
-from klodmem._text.secret_files import is_secret_file, listed_values, prompted_values, shows_secrets
-from klodmem._text.values import MARK, Found, Span
+from klodmem._text.normal import encodable, normalize, without_escapes
+from klodmem._text.private import has_unclosed_private, private_spans
+from klodmem._text.secrets.context import (
+    EXPECTED,
+    MATCHES,
+    context_of_call,
+    context_of_question,
+    pasted_outputs,
+    secrets_in_context,
+)
+from klodmem._text.secrets.labelled import labelled_secrets
+from klodmem._text.secrets.looks import is_random
+from klodmem._text.secrets.scan import MARK, Found, fold
+from klodmem._text.secrets.unlabelled import PREFIXES, Expectation, unlabelled_secrets
 
 __all__ = [
     "MARK",
+    "VERSION",
     "Secret",
     "context_of_call",
     "context_of_question",
@@ -29,39 +29,32 @@ __all__ = [
     "redact",
 ]
 
-VERSION = 3  # raise it whenever redaction improves, so that stored text is redacted again
-GENERATED = Look.GENERATED.value  # the kind of a secret that nothing but its look gives away
+VERSION = 4  # raise it whenever redaction improves, so that stored text is redacted again
 
-# Triggers see the text in lower case, with 0 for any digit and q for any of the letters that words seldom have.
-_FOLDED = bytes.maketrans(
-    f"{ascii_uppercase}{digits}JZjz".encode(), f"{ascii_lowercase}0000000000qqqq".encode()
-)
-# Given a text and the start and end of a trigger in it, returns the secrets there.
-_Finder = Callable[[str, int, int], list[Found]]
-_TRIGGERS: dict[str, _Finder] = {
-    **dict.fromkeys(names.TRIGGERS, names.named_secrets),
-    **dict.fromkeys(places.TRIGGERS, places.placed_secrets),
-    **dict.fromkeys(opaque.TRIGGERS, opaque.opaque_secrets),
-}
-_SHOWS_SECRETS = 1
-_ASKS_FOR_SECRET = 2
+_MOST_PASSES = 8
+# A longer answer to a request for a secret is about other things too, and may quote hashes.
+_LONGEST_ANSWER = 400
 
 
 class Secret(NamedTuple):
     """A value that was removed from a text."""
 
-    value: str  # the exact text that was removed
+    value: str  # the text that was removed, normalized
     kind: str  # a label that is safe to show, such as `DB_PASSWORD` or `private key`
     spreads: bool  # other copies of the value, in any text, are to be hidden
     is_random: bool  # surely no word or name, and too long and random to guess from a hash
 
 
-def is_random(value: str) -> bool:
-    """Tell whether a value is surely no word or name, and cannot be guessed from its hash."""
-    return len(value) >= 16 and look_of(value) in (Look.GENERATED, Look.HASH)
+class _Options(NamedTuple):
+    """The keyword arguments of `redact`."""
+
+    by_person: bool
+    keep_lines: bool
+    context: int
+    is_allowed: Callable[[str], bool]
 
 
-def _never(value: str) -> bool:
+def _allow_nothing(value: str) -> bool:
     return False
 
 
@@ -71,116 +64,136 @@ def redact(
     by_person: bool = True,
     keep_lines: bool = False,
     context: int = 0,
-    is_allowed: Callable[[str], bool] = _never,
+    is_allowed: Callable[[str], bool] = _allow_nothing,
 ) -> tuple[str, list[Secret]]:
-    """Return the text with private text and secrets replaced by MARK, and the secrets."""
-    tidy = normalize(text)
-    redacted, secrets = _redact(tidy, by_person, keep_lines, context, is_allowed)
-    if tidy == text:
+    """Replace private text and secrets with MARK. Return the new text, and the secrets.
+
+    All else stays as it was written, and redacting the result again changes nothing. A secret is
+    removed only where it is recognised; its other copies are left to the caller.
+
+    Pass `by_person=False` for what a tool or an agent wrote: there an unclosed <private> hides the
+    rest only if it opens a line. `keep_lines` leaves the newlines of what is removed, so that line
+    numbers stay true. `context` comes from `context_of_call` or `context_of_question`. A value for
+    which `is_allowed` is true stays, and is not listed.
+    """
+    options = _Options(by_person, keep_lines, context, is_allowed)
+    text = encodable(text)
+    plain = without_escapes(text)
+    redacted, secrets = _remove_all(plain, options)
+    if plain == text:
         return redacted, secrets
-    as_written = encodable(text)
-    if redacted == tidy:
-        return as_written, secrets
-    as_written, _ = _redact(as_written, by_person, keep_lines, context, is_allowed)
-    is_as_safe = normalize(as_written) == redacted and not any(
-        secret.value in as_written for secret in secrets
-    )
-    return (as_written if is_as_safe else redacted), secrets
+    if redacted == plain:
+        return text, secrets
+    # Colour codes can split a secret, or hide its name. Keep them only if they change nothing.
+    coloured, _ = _remove_all(text, options)
+    hides_as_much = without_escapes(coloured) == redacted
+    if hides_as_much and not any(secret.value in coloured for secret in secrets):
+        return coloured, secrets
+    return redacted, secrets
 
 
-def context_of_call(tool: str, command: str, file: str, text: str) -> int:
-    """Return the context for a tool call's own text and for its result."""
-    is_secret = shows_secrets(command) if command else is_secret_file(file)
-    return _SHOWS_SECRETS if is_secret else 0
-
-
-def context_of_question(text: str) -> int:
-    """Return the context for the user's message that follows this text of the agent."""
-    asks = compiled("(?i) key | token | password | secret").search(text[-300:])
-    return _ASKS_FOR_SECRET if asks else 0
-
-
-def _redact(
-    text: str, by_person: bool, keep_lines: bool, context: int, is_allowed: Callable[[str], bool]
-) -> tuple[str, list[Secret]]:
+def _remove_all(text: str, options: _Options) -> tuple[str, list[Secret]]:
+    """Remove private text and secrets until none are left."""
     secrets: dict[str, Secret] = {}
-    # Removing a secret that holds a quote can change how the rest of its line reads, so look again.
-    for _ in range(8):
-        if (
-            "<" in text
-            and compiled("<(?i:private)").search(text)
-            and (spans := _private(text, by_person))
-        ):
-            text = _replace(text, spans, keep_lines)
-            continue
-        found = _triggered(text)
-        if context & _SHOWS_SECRETS:
-            found += listed_values(text, 0, len(text))
-        found = [place for place in found if not is_allowed(text[place.start : place.end])]
+    # Removing a secret that holds a quote can change how the rest of its line reads.
+    for _ in range(_MOST_PASSES):
+        # Private text goes first, so that the secrets in it are not listed.
+        found = private_spans(text, options.by_person) or _find_secrets(text, options)
         if not found:
             break
-        _note(secrets, text, found)
-        text = _replace(text, [(place.start, place.end) for place in found], keep_lines)
+        _list_secrets(secrets, text, found)
+        text = _replace(text, found, options.keep_lines)
     return text, list(secrets.values())
 
 
-def has_unclosed_private(text: str) -> bool:
-    """Whether a <private> in a person's text is never closed, and so hides all that follows."""
-    return private_spans(text, by_person=True)[1] is not None
+def _find_secrets(text: str, options: _Options) -> list[Found]:
+    """Return the spans of all secrets in a text. They may overlap."""
+    context = options.context
+    if options.by_person:
+        context |= MATCHES  # people paste the output of a search without its command
+    folded = fold(text)
+    found = labelled_secrets(text, folded)
+    found += unlabelled_secrets(text, folded, _expectation(text, options.by_person, context))
+    if context:
+        found += secrets_in_context(text, context)
+    if "$" in text:
+        found += _secrets_in_pasted_terminal(text)
+    return _without_allowed(text, found, options.is_allowed) if found else []
 
 
-def _private(text: str, by_person: bool) -> list[Span]:
-    pairs, unclosed = private_spans(text, by_person)
-    return pairs if unclosed is None else [*pairs, (unclosed, len(text))]
-
-
-def _triggered(text: str) -> list[Found]:
-    folded = text.encode("ascii", "replace").translate(
-        _FOLDED
-    )  # as long as the text, so positions carry over
-    found = prompted_values(text) if "$" in text else []
-    for pattern, finder in _triggers():
-        trigger = pattern.search(folded)
-        while trigger:
-            start, end = trigger.span()
-            if here := finder(text, start, end):
-                found += here
-                end = max(end, here[-1].end)
-            trigger = pattern.search(folded, end)
+def _secrets_in_pasted_terminal(text: str) -> list[Found]:
+    """Find the secrets in each output that follows a prompt and a command, as in `$ cat .env`."""
+    found = []
+    for start, end, context in pasted_outputs(text):
+        output = text[start:end]
+        expectation = _expectation(output, by_person=False, context=context)
+        spans = secrets_in_context(output, context)
+        spans += unlabelled_secrets(output, fold(output), expectation)
+        for span in spans:
+            found.append(span._replace(start=start + span.start, end=start + span.end))
     return found
 
 
-@cache
-def _triggers() -> list[tuple[re.Pattern[bytes], _Finder]]:
-    return [
-        (re.compile(pattern.encode(), re.VERBOSE), finder) for pattern, finder in _TRIGGERS.items()
-    ]
+def _expectation(text: str, by_person: bool, context: int) -> Expectation:
+    """Work out where in a text its context expects a secret."""
+    if not context & EXPECTED:
+        return Expectation.NOWHERE
+    if by_person and len(text) <= _LONGEST_ANSWER:
+        return Expectation.ANYWHERE
+    return Expectation.AS_VALUES
 
 
-def _note(secrets: dict[str, Secret], text: str, found: list[Found]) -> None:
-    """List each value once, under the first kind that makes it spread."""
-    covered = 0
-    for start, end, kind, may_spread, must_spread in sorted(found, key=lambda place: place.start):
-        value = text[start:end]
-        is_unsafe = (
-            value in kind or start < covered
-        )  # inside another secret, the name may be a part of that
-        covered = max(covered, end)
-        if kind and MARK not in value and not (value in secrets and secrets[value].spreads):
-            spreads = must_spread or (may_spread and is_distinctive(value))
-            if spreads or value not in secrets:
-                secrets[value] = Secret(
-                    value, "secret" if is_unsafe else kind, spreads, is_random(value)
-                )
+def _without_allowed(
+    text: str, found: list[Found], is_allowed: Callable[[str], bool]
+) -> list[Found]:
+    """Leave out the values that the user has allowed, and whatever was found inside them."""
+    kept = []
+    allowed_until = 0
+    for span in _in_order(found):
+        if span.end <= allowed_until:
+            continue
+        if is_allowed(normalize(text[span.start : span.end])):
+            allowed_until = span.end
+        else:
+            kept.append(span)
+    return kept
 
 
-def _replace(text: str, spans: Iterable[Span], keep_lines: bool) -> str:
-    pieces: list[str] = []
-    done = 0
-    for start, end in sorted(spans):
-        if start >= done:
-            pieces += text[done:start], MARK
+def _in_order(found: Iterable[Found]) -> list[Found]:
+    """Sort spans by their start, with the longest first."""
+    return sorted(found, key=lambda span: (span.start, -span.end))
+
+
+def _list_secrets(secrets: dict[str, Secret], text: str, found: list[Found]) -> None:
+    """Add the values that were found to `secrets`, each once."""
+    covered_until = 0
+    for span in _in_order(found):
+        value = normalize(text[span.start : span.end])
+        kind = span.kind
+        # Kinds are shown, and a name that lies inside another secret is a part of that secret.
+        if value in kind or (span.start < covered_until and kind not in PREFIXES):
+            kind = "secret"
+        covered_until = max(covered_until, span.end)
+        if not span.kind or MARK in value:
+            continue
+        earlier = secrets.get(value)
+        if earlier and kind not in PREFIXES:
+            kind = earlier.kind
+        spreads = span.spreads or bool(earlier and earlier.spreads)
+        secrets[value] = Secret(value, kind, spreads, is_random(value))
+
+
+def _replace(text: str, found: list[Found], keep_lines: bool) -> str:
+    """Replace each span with MARK. Spans that overlap get one mark."""
+    pieces = []
+    position = 0
+    for span in _in_order(found):
+        if span.start >= position:
+            pieces.append(text[position : span.start])
+            pieces.append(MARK)
         if keep_lines:
-            pieces.append("\n" * text.count("\n", max(start, done), end))
-        done = max(done, end)
-    return "".join([*pieces, text[done:]])
+            newlines = text.count("\n", max(span.start, position), span.end)
+            pieces.append("\n" * newlines)
+        position = max(position, span.end)
+    pieces.append(text[position:])
+    return "".join(pieces)

@@ -1,4 +1,4 @@
-"""Forms in which people paste a secret with its name or in its usual place. They are model-written."""
+"""Model-written forms in which people paste a secret with its name, or in its usual place."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""Forms in which a secret has no name, or a name far from it. They are model-written, and the values are random."""
+"""Model-written forms in which a secret has no name, or a name far from it."""
 
 import base64
 import random

@@ -5,6 +5,11 @@ from klodmem._text.redact import has_unclosed_private, redact
 EITHER = pytest.mark.parametrize("by_person", [True, False])
 
 
+def redacted_text(text, **options):
+    redacted, _ = redact(text, **options)
+    return redacted
+
+
 @EITHER
 @pytest.mark.parametrize(
     ("text", "expected"),
@@ -53,7 +58,7 @@ def test_a_pair_hides_its_content(text, expected, by_person):
         "see:\n```xml\n<private>\n```\nand more",
         "see:\n  ~~~\n  a <private> b\n  ~~~\nand more",
         "     1→```\n     2→<private>\n     3→```\n     4→and more",
-        "2025-03-01 12:00:01.123456+0100 0x1a2b Default 0x0 88 0 trustd: cert <private> is not valid",
+        "2025-03-01 12:00:01.123456+0100 0x1a2b Default 0x0 88 trustd: id <private> is not valid",
         "default\t12:00:01.123456+0100\tShop\tOpened <private> for reading",
         "Mar  1 12:00:01 laptop shop[88]: opened <private> twice",
         "it logs 2025-03-01T12:00:01Z opened <private> twice",
@@ -112,7 +117,3 @@ def test_line_numbers_can_be_kept():
     assert (
         redacted_text("a\n<private>b\nc\n</private>\nd", keep_lines=True) == "a\n[REDACTED]\n\n\nd"
     )
-
-
-def redacted_text(text, **options):
-    return redact(text, **options)[0]

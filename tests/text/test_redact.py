@@ -3,11 +3,19 @@ import random
 import pytest
 
 from klodmem._text.clean import clean
-from klodmem._text.redact import MARK, redact
-from tests.benchmarks import redaction_hard_forms
-from tests.benchmarks.redaction import stays_out, trials
+from klodmem._text.redact import MARK, context_of_call, is_random, redact
+from tests.benchmarks import redaction_hard_forms, redaction_sessions
+from tests.benchmarks.redaction import as_sessions, is_kept, stays_out, trials
 
+COMMIT = "9fceb02d0ae598e95dc970b74767f19372d61af8"
+HEXADECIMAL = "5d41c0be7a9f2e86b3d7104c9e58fa62"
 RANDOM = "Zq7Kd2Lm9Xw4Tb6Rn8Vc3Hs5Jf1Gp0Ya2Ue4"
+ENV_FILE = context_of_call("Read", "", ".env", "")
+
+
+def redacted_text(text):
+    redacted, _ = redact(text)
+    return redacted
 
 
 @pytest.mark.parametrize(
@@ -178,6 +186,12 @@ def test_only_the_secret_goes(text, expected):
         f"ssh-ed25519 {RANDOM} ada@laptop",
         f"dist/assets/index-{RANDOM}.js",
         "pod/web-7d9f8b6c5d-x2x9z restarted",
+        "the password for WindowsServer2019",
+        '"eos_token": "<|endoftext|>"',
+        '"bos_token": "</s>"',
+        'bail!("bad token: {err:#}")',
+        'eprintln!("password: {value:?}")',
+        "token: {err:#}",
     ],
 )
 def test_ordinary_code_is_left_alone(text):
@@ -185,7 +199,7 @@ def test_ordinary_code_is_left_alone(text):
 
 
 def test_nearly_all_pasted_secrets_go_whole():
-    results = [trial.whole for trial in trials(repeats=5)]
+    results = [trial.is_gone for trial in trials(repeats=5)]
     assert sum(results) >= 0.99 * len(results)
 
 
@@ -208,28 +222,14 @@ def test_a_tail_after_an_earlier_mark_goes_and_the_next_setting_stays(archived, 
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"keep_lines": True}, {"by_person": False}, {"context": 1}]
+    "options", [{}, {"keep_lines": True}, {"by_person": False}, {"context": ENV_FILE}]
 )
 def test_redacting_again_changes_nothing(options):
     rng = random.Random(1)
-    pieces = [
-        *"""password= TOKEN= token: "secret": --password <private> </private> <password> </password> ://a: @db/
-        hunter2 [REDACTED] " ' ` ``` \\ \\n ; , ( ) & = -p mysql curl -u Bearer""".split(),
-        *(
-            " ",
-            " ",
-            " ",
-            "\n",
-            RANDOM,
-            "ghp_",
-            "Summer2024!",
-            "0123456789abcdef",
-            "a,password",
-            " | ",
-            "$ env\n",
-            "é",
-        ),
-    ]
+    pieces = """password= TOKEN= token: "secret": --password <private> </private> <password>
+        </password> ://a: @db/ hunter2 [REDACTED] " ' ` ``` \\ \\n ; , ( ) & = -p mysql curl -u
+        Bearer ghp_ Summer2024! 0123456789abcdef a,password é""".split()
+    pieces += [" ", " ", " ", "\n", " | ", "$ env\n", RANDOM]
     jumbles = ["".join(rng.choices(pieces, k=rng.randrange(20))) for _ in range(1000)]
     for text in (*jumbles, *(trial.text for trial in trials(repeats=1))):
         once, _ = redact(text, **options)
@@ -261,7 +261,10 @@ def test_a_token_goes_whatever_surrounds_it():
 @pytest.mark.parametrize("seed", range(3))
 def test_most_secrets_without_a_name_go(seed):
     forms = redaction_hard_forms.forms(seed)
-    results = [stays_out(text, value, redaction_hard_forms.LATER) for _, text, value in forms]
+    results = [
+        stays_out(value, steps)
+        for _, value, steps in as_sessions(forms, redaction_hard_forms.LATER)
+    ]
     assert sum(results) >= 0.8 * len(results)
 
 
@@ -295,8 +298,6 @@ def test_a_value_is_known_by_its_look_and_reported_as_it_stood(template, value):
         'secret: "database-creds-2"',
         'token = "word2vec"',
         "privateKey = rust.MLKEM768X25519Handle",
-        "the password for WindowsServer2019",
-        "the token broke in 9fceb02d0ae598e95dc970b74767f19372d61af8",
         "key: 3f2b8c1e-77aa-4b0e-9c55-0123456789ab",
     ],
 )
@@ -329,5 +330,102 @@ def test_a_word_that_closes_markdown_emphasis_is_no_secret(text):
     assert redacted_text(text) == text
 
 
-def redacted_text(text, **options):
-    return redact(text, **options)[0]
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"the plan is in https://docs.example.com/document/d/1{RANDOM}/edit",
+        f"https://files.example.com/s/plan.pdf?share={RANDOM}&dl=0",
+        f"export the spreadsheet 1{RANDOM}",
+        f"refund cus_{RANDOM[:24]} today",
+        f"booking {RANDOM[:22]} is stuck",
+        f'{{"id":"{RANDOM}"}}',
+        f"users/{RANDOM[:28]}",
+        "01JB7XK2QF9WZ4M8TDV6RN3HCE",
+        f"the auth bug came with {COMMIT}",
+        f"the token broke in {COMMIT}",
+        f"auth: {COMMIT}",
+        f'{{"log":"  token: ***\\nUsing actions/checkout@{COMMIT}\\n"}}',
+        f"token: *** and then actions/checkout@{COMMIT}",
+        f"the token contract is 0x{COMMIT}",
+        f"public key {HEXADECIMAL}",
+        f"golang.org/x/text v0.3.0 h1:{RANDOM}=",
+    ],
+)
+def test_an_id_is_kept(text):
+    assert redact(text) == (text, [])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_secrets_in_sessions_go_and_ids_stay(seed):
+    secrets, ids = redaction_sessions.forms(seed)
+    gone = [name for name, value, steps in secrets if stays_out(value, steps)]
+    kept = [name for name, value, steps in ids if is_kept(value, steps)]
+    assert len(gone) >= 0.94 * len(secrets)
+    assert len(kept) >= 0.94 * len(ids)
+
+
+@pytest.mark.parametrize(
+    "coloured",
+    [
+        "password=\x1b[1mswordfish\x1b[0m",
+        "\x1b[35mDB_PASSWORD\x1b[0m=swordfish",
+        "DB_\x1b[01;31mPASS\x1b[0mWORD=swordfish",
+        "\x1b[32mpassword\x1b[0m: sword\x1b[1mfish",
+    ],
+)
+def test_colour_codes_do_not_shield_a_password(coloured):
+    redacted, secrets = redact(coloured)
+    assert "fish" not in redacted
+    assert [secret.value for secret in secrets] == ["swordfish"]
+
+
+def test_colour_codes_that_shield_nothing_are_kept():
+    assert redacted_text("\x1b[32mok\x1b[0m") == "\x1b[32mok\x1b[0m"
+    assert redacted_text("\x1b[32mok\x1b[0m PW=hunter2x") == f"\x1b[32mok\x1b[0m PW={MARK}"
+
+
+def test_accents_stay_as_they_were_written():
+    redacted, secrets = redact("cafe\u0301 DB_PASSWORD=cre\u0300me2024x")
+    assert redacted == f"cafe\u0301 DB_PASSWORD={MARK}"
+    assert [secret.value for secret in secrets] == ["cr\u00e8me2024x"]
+
+
+@pytest.mark.parametrize("value", ["inventory_service", f"team.{RANDOM}!x(y"])
+def test_an_allowed_value_stays_whole_and_is_not_listed(value):
+    text = f"DB_PASSWORD={value}\nAPI_TOKEN=hunter2024x"
+    redacted, secrets = redact(text, is_allowed=lambda found: found == value)
+    assert redacted == f"DB_PASSWORD={value}\nAPI_TOKEN={MARK}"
+    assert [secret.value for secret in secrets] == ["hunter2024x"]
+
+
+@pytest.mark.parametrize(
+    "value", [RANDOM, RANDOM[:12], HEXADECIMAL, "3f2b8c1e-77aa-4b0e-9c55-0123456789ab"]
+)
+def test_a_random_value_is_known_as_such(value):
+    assert is_random(value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "hunter2024x",
+        "inventory_service",
+        "MapleOtter42!",
+        "482913",
+        "4111111111111111",
+        "correct-horse-battery-staple",
+        "Tr0ub4dor&3",
+        "chrzaszczbrzmiwtrzcinie",
+        "k8s-prd-db01.example.org",
+        HEXADECIMAL[:12],
+        RANDOM[:8],
+    ],
+)
+def test_a_word_a_name_or_a_short_value_is_not_random(value):
+    assert not is_random(value)
+
+
+@pytest.mark.parametrize("text", [f"ghp_{RANDOM}", f"token: ghp_{RANDOM}", f"A_KEY=ghp_{RANDOM}"])
+def test_a_token_is_called_after_its_issuer(text):
+    _, secrets = redact(text)
+    assert [secret.kind for secret in secrets] == ["GitHub token"]
