@@ -1,152 +1,181 @@
-"""The boundary between klodmem and an agent.
+"""The boundary between an agent's records and the rest of klodmem.
 
-An agent says where its files are, turns one record and its saved state into events, and says how to resume.
-Lines and offsets, pairing calls, redaction, rules, cutting and archiving are done once for all, in `_intake`.
+A reader turns one record at a time into events, with the text as it was written. Lines and
+offsets, pairing calls with results, redaction, rules and archiving are done once, in `_intake`.
 """
 
-import json
+import math
 from abc import ABC, abstractmethod
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple
 
-from klodmem._agents.agent import Agent as Agent
-from klodmem._agents.agent import Retention as Retention
-from klodmem._agents.agent import file_stem as file_stem
-from klodmem._agents.agent import spread_name as spread_name
 from klodmem._agents.fields import Record as Record
-from klodmem._agents.fields import text_of as text_of
-from klodmem._agents.fields import typed_text as typed_text
+from klodmem._agents.fields import parse_table, string
 from klodmem._disk.projects import slug_of
 from klodmem._model import Form, SourceFile, Transcript, Turn
 
-UNKNOWN = "unknown "  # starts the reason for skipping a record that no agent's reader knows
+UNKNOWN = "unknown "  # Starts the reason for skipping a record of a type that no reader knows.
 DAMAGED = "damaged lines"
-DECLINED = "Declined."  # in place of the result of a call that the user would not allow
+DECLINED = "Declined."  # Stands for the result of a call that the user would not allow.
+TYPED_COMMAND = "!"  # The call id of a shell command that the user typed.
 LINE_LIMIT = 32 * 1024 * 1024
-REMEMBERED = 200  # open calls, prompts and the like
-TYPED_COMMAND = "!"  # the call id of a shell command that the user typed
+REMEMBERED = 200  # Entries in each table of a reader's state, such as the open calls.
+LONGEST_ID = 200  # Ids are cut to this length before they go into that state.
+
+# A number below this is in seconds: as milliseconds, it would be a date before 1974.
+_LARGEST_SECONDS = 1e11
+# In milliseconds, from January 1970 to the year 2920. Any other time is a placeholder or damage.
+_PLAUSIBLE_TIMES = range(10**9 + 1, 3 * 10**13)
 
 
 class Event(NamedTuple):
-    """Something said or done, with its text as it was written.
+    """Something that was said or done, with its text as it was written.
 
-    A call's result is an OUTPUT, or an ERROR if the agent says so. The core refines that from the call and the text.
+    A call's result is an OUTPUT, or an ERROR if the agent says so. `_intake` refines that.
     """
 
     form: Form
     text: str
-    call: str = ""  # the id of the call that this is, or that it answers
+    call: str = ""  # The id of the call that this is, or that it answers.
     tool: str = ""
     file: str = ""
     command: str = ""
-    process: str = ""  # of a result: the command goes on under this id; of a call: it asks for that command's output
-    is_interim: bool = False  # of a reply: the turn goes on
-    key: int = 0  # for a prompt that stands in a queue or a log, where its record has no id
+    # In a result: the command is still running, under this id.
+    # In a call: it asks for the output of the command with this id.
+    process: str = ""
+    is_interim: bool = False  # In a reply: the turn goes on after it.
+    key: int = 0  # The identity of a message whose record has no id, such as a queued prompt.
 
 
 class Reader(ABC):
-    """Reads one file's records in order. It may be stopped after any of them, and made anew from `state`."""
+    """Reads the records of one file, in order.
 
-    replays: ClassVar[bool] = (
-        False  # whether the agent may write a record again, later in the same file
-    )
+    Reading may stop after any record, and go on later in a new reader with the same `state`.
+    """
+
+    # Whether the agent may write a record a second time, later in the same file.
+    replays: ClassVar[bool] = False
 
     def __init__(
         self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
     ) -> None:
         self.found = found
-        self.state = state  # saved as JSON, so it must hold no text of the conversation
+        self.state = state  # It is saved without redaction, so it holds only ids and numbers.
         self.transcript = transcript or self.start()
         self._turn = self.transcript.turn
-        self.line: int = state.get("line", 0)  # of the record that is being read
+        # The line and the byte offset of the current record. `_intake` sets both.
+        self.line: int = state.get("line", 0)
         self.offset = 0
-        self.skipped: list[str] = []  # why, for each thing in that record that was passed over
+        self.skipped: list[str] = []  # The reason for each thing in it that was passed over.
+
+    @abstractmethod
+    def start(self) -> Transcript:
+        """Return what the file's path tells of its session."""
+
+    @abstractmethod
+    def read(self, record: Record) -> list[Event]:
+        """Return a record's events. Raise `BadRecordError` if it lacks what its type calls for."""
+
+    def identify(self, record: Record) -> str:
+        """Return an id that the record just read shares only with its copies, or "".
+
+        `forget` stores a hash of this id, so it must never change.
+        """
+        return ""
+
+    # What is known of the session
 
     @property
     def turn(self) -> Turn:
+        """Return how the session's last turn stands."""
         return self._turn
 
     @turn.setter
     def turn(self, turn: Turn) -> None:
-        """Old records that are being written again say nothing of how the turn stands now."""
+        # Old records that are being written again say nothing about the latest turn.
         if "is_replaying" not in self.state:
             self._turn = turn
 
-    @abstractmethod
-    def start(self) -> Transcript:
-        """What the file's path tells of its session."""
-
-    @abstractmethod
-    def read(self, record: Record) -> list[Event]:
-        """A record of an unexpected shape may raise; it then counts as damaged."""
-
-    def identify(self, record: Record) -> str:
-        """An id that the record's copies share and no other record has; empty if there is none."""
-        return ""
-
     def note(self, **facts: Any) -> None:
-        """Change what is known of the session."""
+        """Change some fields of `transcript`."""
         self.transcript = self.transcript._replace(**facts)
 
-    def began_in(self, folder: object, branch: object = "") -> None:
-        self.note(cwd=text_of(folder), slug=slug_of(text_of(folder)), branch=text_of(branch))
+    def note_folder(self, folder: object) -> None:
+        """Record the folder in which the session began."""
+        cwd = string(folder)
+        self.note(cwd=cwd, slug=slug_of(cwd))
 
-    def interrupt(self) -> list[Event]:
+    def undo_from(self, line: int) -> None:
+        """Mark the lines from `line` up to the current record as undone."""
+        undone = (line, self.line - 1)
+        self.note(rewound=(*self.transcript.rewound, undone))
+
+    def interrupt(self) -> None:
+        """Record that the user stopped the turn."""
         self.turn = Turn.INTERRUPTED
-        return []
 
-    def unknown(self, what: str, name: object) -> list[Event]:
+    def declined(self, call: str) -> Event:
+        """Return the result of a call that the user would not allow. That stops the turn."""
+        self.interrupt()
+        return Event(Form.NOTICE, DECLINED, call)
+
+    def unknown(self, what: str, name: str) -> list[Event]:
+        """Count something of a kind that this reader does not know, and return no events."""
         self.skipped.append(f"{UNKNOWN}{what} {name}")
         return []
 
+    # Looking back
+
     def record_at(self, offset: int) -> Record:
-        """An earlier record of the file, for text that `state` may not keep."""
+        """Read an earlier record again, for text that `state` may not keep."""
         with open(self.found.path, "rb") as file:
             file.seek(offset)
-            record: Record = json.loads(file.readline(LINE_LIMIT))
-        return record
-
-    def see_prompt(self, own_id: str, parent_id: str) -> None:
-        """Where records form a tree, a prompt with the same parent as an earlier one has undone that one's turn."""
-        earlier_line, earlier_id = self.recall("prompts", parent_id) or (0, own_id)
-        if earlier_id != own_id:
-            self.rewind_to(earlier_line)
-        self.remember("prompts", parent_id, (self.line, own_id))
-
-    def rewind_to(self, line: int) -> None:
-        self.note(rewound=(*self.transcript.rewound, (line, self.line - 1)))
+            return parse_table(file.readline(LINE_LIMIT))
 
     def remember(self, table: str, name: str, value: object) -> None:
-        """Keep a value in one of the tables of `state`. A table holds only the latest."""
-        kept = self.state.setdefault(table, {})
-        kept.pop(name, None)
-        kept[name] = value
-        if len(kept) > REMEMBERED:
-            del kept[next(iter(kept))]
-
-    def tool_of(self, call: str) -> str:
-        """The tool that a result is from. `_intake` keeps the open calls, each with its tool first."""
-        return str((self.recall("calls", call[:200]) or [""])[0])
+        """Put a value in one of the tables of `state`. A full table drops its oldest."""
+        entries = self.state.setdefault(table, {})
+        entries.pop(name, None)
+        entries[name] = value
+        if len(entries) > REMEMBERED:
+            oldest = next(iter(entries))
+            del entries[oldest]
 
     def recall(self, table: str, name: str) -> Any:
-        """What was remembered; None if nothing was."""
-        return self.state.get(table, {}).get(name)
+        """Return a remembered value, or None."""
+        entries = self.state.get(table)
+        return entries.get(name) if entries else None
 
     def take(self, table: str, name: str) -> Any:
-        """As `recall`, but only once."""
-        return self.state.get(table, {}).pop(name, None)
+        """Return a remembered value and forget it, or return None."""
+        entries = self.state.get(table)
+        return entries.pop(name, None) if entries else None
+
+    def tool_of(self, call: str) -> str:
+        """Return the name of the tool of an open call, or "" if the call is not known."""
+        # `_intake` keeps this table. The first field of each call is its tool.
+        open_call = self.recall("calls", call[:LONGEST_ID])
+        return str(open_call[0]) if open_call else ""
 
 
-def milliseconds(value: Any) -> int:
-    """A timestamp as ISO text or as a number since 1970; 0 if it is neither."""
-    try:
-        if isinstance(value, str):
-            moment = datetime.fromisoformat(value)
-            time = round(
-                (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000
-            )
-        else:
-            time = int(value * 1000 if value < 1e11 else value)
-    except (ValueError, TypeError, OverflowError):
+def milliseconds(timestamp: object) -> int:
+    """Return ISO text, or seconds or milliseconds since 1970, as milliseconds. Else return 0."""
+    if isinstance(timestamp, str):
+        time = _parse_iso(timestamp)
+    elif isinstance(timestamp, int | float) and 0 < timestamp < math.inf:
+        is_in_seconds = timestamp < _LARGEST_SECONDS
+        time = int(timestamp * 1000 if is_in_seconds else timestamp)
+    else:
         return 0
-    return time if 10**9 < time < 3 * 10**13 else 0
+    return time if time in _PLAUSIBLE_TIMES else 0
+
+
+def _parse_iso(text: str) -> int:
+    """Return an ISO 8601 time in milliseconds, or 0. With no zone, it is taken as UTC."""
+    try:
+        moment = datetime.fromisoformat(text)
+        if moment.tzinfo is None:
+            moment = moment.replace(tzinfo=UTC)
+        return round(moment.timestamp() * 1000)
+    except (ValueError, OverflowError):
+        return 0

@@ -1,128 +1,154 @@
-"""Tool calls as events, in the same shape for every agent."""
+"""Tool calls and their results as events, in the same shape for every agent."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from klodmem._agents.base import TYPED_COMMAND, Event
+from klodmem._agents.fields import Record, string, text_of
 from klodmem._model import DESCRIBED, Form
 
-# Arguments shown first and without their name. Others keep theirs, which is how a secret one is recognised.
-_PLAIN_ARGUMENTS = (
-    *(
-        "file_path",
-        "notebook_path",
-        "command",
-        "pattern",
-        "query",
-        "url",
-        "path",
-        "description",
-        "subject",
-    ),
-    *("prompt", "plan", "question", "label", "content", "file_text", "new_source"),
-)
-_PLACE = {name: place for place, name in enumerate(_PLAIN_ARGUMENTS)}
+# klodmem's own tools. Each agent puts the server's name before them.
+SEARCH_TOOLS = ("search_memory", "search_history")
+
+# These arguments are shown first, in this order, and without their names. Any other keeps its
+# name, since redaction may know a secret by that.
+_PLAIN_ARGUMENTS = """file_path notebook_path command pattern query url path description subject
+    prompt plan question label content file_text new_source""".split()
+_POSITIONS = {name: position for position, name in enumerate(_PLAIN_ARGUMENTS)}
+_LAST_POSITION = len(_PLAIN_ARGUMENTS)
 _NOISE_ARGUMENTS = frozenset({"replace_all", "timeout", "activeForm", "output_mode"})
-_REPLACEMENTS = (("old_string", "new_string"), ("old_str", "new_str"), ("oldText", "newText"))
-SEARCH_TOOLS = (
-    "search_memory",
-    "search_history",
-)  # klodmem's. Each agent puts the server's name before them.
+# For each name of an edit's new text, the name of its old text.
+_REPLACEMENTS = {"new_string": "old_string", "new_str": "old_str", "newText": "oldText"}
+# The line that starts each file's part of a patch.
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)")
+_LONGEST_PATH = 1000
+# A line this short, such as a bracket, turns up anywhere in code.
+_COMMON_LINE_LENGTH = 3
 
 
-def run(call: str, tool: str, command: str, description: object = "") -> Event:
-    described = f"{DESCRIBED}{description}" if description else ""
-    return Event(Form.RUN, f"{tool} {command}{described}", call, tool, command=command)
+def run(call: str, tool: str, command: str, description: str = "") -> Event:
+    """Return the call of a shell command."""
+    text = f"{tool} {command}"
+    if description:
+        text += DESCRIBED + description
+    return Event(Form.RUN, text, call, tool, command=command)
 
 
 def typed_run(command: str) -> Event:
-    """A shell command that the user typed. Its output answers the call `TYPED_COMMAND`."""
+    """Return a shell command that the user typed. Its output answers the call `TYPED_COMMAND`."""
     return Event(Form.ASIDE, f"!{command}", TYPED_COMMAND, command=command)
 
 
-def exited(call: str, output: str, status: object) -> Event:
+def exited(call: str, output: str, status: int) -> Event:
+    """Return the result of a command that has ended with an exit status."""
     if status:
         return Event(Form.ERROR, f"Exit code {status}\n{output}", call)
     return Event(Form.OUTPUT, output, call)
 
 
+def result(call: str, text: str, *, is_error: bool) -> Event:
+    """Return the result of any call."""
+    return Event(Form.ERROR if is_error else Form.OUTPUT, text, call)
+
+
 def edit(call: str, tool: str, file: str, diff: str) -> Event:
-    return Event(Form.EDIT, f"{tool} {file}\n{diff}", call, tool, file[:1000])
+    """Return a call that changes one file."""
+    return Event(Form.EDIT, f"{tool} {file}\n{diff}", call, tool, file[:_LONGEST_PATH])
 
 
 def patch(call: str, tool: str, text: str) -> list[Event]:
-    """One edit for each file of a patch that starts `*** Begin Patch`."""
-    _, *pieces = _PATCHED_FILE.split(text.partition("\n*** End Patch")[0])
-    changes = zip(pieces[::2], pieces[1::2], strict=True)
-    edits = [edit(call, tool, file.strip(), diff.removeprefix("\n")) for file, diff in changes]
+    """Return one edit for each file of a patch in the format that starts `*** Begin Patch`."""
+    body = text.partition("\n*** End Patch")[0]
+    # After the text before the first file, each file's name is followed by its changes.
+    pieces = _PATCHED_FILE.split(body)
+    edits = []
+    for at in range(1, len(pieces), 2):
+        file = pieces[at].strip()
+        diff = pieces[at + 1].removeprefix("\n")
+        edits.append(edit(call, tool, file, diff))
     return edits or [Event(Form.CALL, f"{tool} {text}", call, tool)]
 
 
 def tool_call(call: str, tool: str, arguments: object, form: Form) -> Event:
-    """Its text is the tool's name, then its arguments with the most telling first. An edit reads as a diff."""
+    """Return a call whose text is the tool's name and its arguments. An edit reads as a diff."""
     if not isinstance(arguments, dict):
         arguments = {"content": arguments}
     if form is Form.RUN:
-        if isinstance(command := arguments.get("command"), str):
-            return run(call, tool, command, arguments.get("description"))
+        command = arguments.get("command")
+        if isinstance(command, str):
+            return run(call, tool, command, string(arguments.get("description")))
         form = Form.CALL
     if tool.endswith("create_pull_request"):
         form = Form.SHIP
-    path = (
-        arguments.get("file_path")
-        or arguments.get("notebook_path")
-        or arguments.get("planFilePath")
-    )
-    if form in (Form.EDIT, Form.READ):
-        path = path or arguments.get("path")
-    file = path[:1000] if isinstance(path, str) else ""
-    return Event(form, f"{tool} " + "\n".join(_argument_lines(arguments)), call, tool, file)
+    text = f"{tool} " + "\n".join(_argument_lines(arguments))
+    return Event(form, text, call, tool, _file_argument(arguments, form))
 
 
-def _argument_lines(arguments: dict[str, Any]) -> Iterator[str]:
-    pending: list[tuple[str, Any]] = [("", arguments)]
-    while pending:  # not recursive, since nesting has no limit
+def _file_argument(arguments: Record, form: Form) -> str:
+    """Return the file that a call reads or changes, or ""."""
+    path = arguments.get("file_path") or arguments.get("notebook_path")
+    path = path or arguments.get("planFilePath")
+    # In other calls, such as a search, `path` names a folder.
+    if not path and form in (Form.EDIT, Form.READ):
+        path = arguments.get("path")
+    return string(path)[:_LONGEST_PATH]
+
+
+def _argument_lines(arguments: Record) -> list[str]:
+    """Return the values of a call's arguments, at any depth, the most telling first."""
+    lines = []
+    # This is a stack in place of recursion, since JSON can be nested without limit.
+    pending = _in_display_order(arguments)[::-1]
+    while pending:
         name, value = pending.pop()
-        if isinstance(value, dict):
-            pending += reversed(_members(value))
+        if isinstance(value, str):
+            lines.append(value if name in _POSITIONS else f'{name}: "{value}"')
+        elif isinstance(value, dict):
+            pending += reversed(_in_display_order(value))
         elif isinstance(value, list):
             pending += [(name, item) for item in reversed(value)]
-        elif value is None:
-            continue
-        elif name in _PLACE:
-            yield str(value)
-        else:
-            yield f'{name}: "{value}"' if isinstance(value, str) else f"{name}: {value}"
+        elif value is not None:
+            lines.append(str(value) if name in _POSITIONS else f"{name}: {value}")
+    return lines
 
 
-def _members(table: dict[str, Any]) -> list[tuple[str, Any]]:
-    members = {name: value for name, value in table.items() if name not in _NOISE_ARGUMENTS}
-    for old_name, new_name in _REPLACEMENTS:
-        if new_name in members:
-            old, new = str(members.pop(old_name, "")), str(members.pop(new_name))
-            members["content"] = "\n".join(_diff(_lines(old), _lines(new)))
-    return sorted(members.items(), key=lambda member: (_PLACE.get(member[0], 99), member[0]))
+def _in_display_order(arguments: Record) -> list[tuple[str, Any]]:
+    """Return the arguments that are shown, with an old and a new text joined into one diff."""
+    shown = {name: value for name, value in arguments.items() if name not in _NOISE_ARGUMENTS}
+    for new_name, old_name in _REPLACEMENTS.items():
+        if new_name in shown:
+            old = text_of(shown.pop(old_name, ""))
+            new = text_of(shown.pop(new_name))
+            shown["content"] = "\n".join(_diff(_lines(old), _lines(new)))
+    return sorted(shown.items(), key=_display_position)
+
+
+def _display_position(argument: tuple[str, Any]) -> tuple[int, str]:
+    """Sort the plain arguments in their own order, and the others after them by name."""
+    name, _ = argument
+    return _POSITIONS.get(name, _LAST_POSITION), name
 
 
 def _lines(text: str) -> list[str]:
+    """Split a text into lines. An empty text has none."""
     return text.removesuffix("\n").split("\n") if text else []
 
 
 def _diff(old: list[str], new: list[str]) -> list[str]:
-    """In one pass, since difflib takes quadratic time. The diff is true, though not always the shortest."""
-    last_place = {line: place for place, line in enumerate(new)}
-    diff, taken = [], 0
+    """Return a true diff, though not always the shortest. Unlike difflib, it takes one pass."""
+    last_position = {line: position for position, line in enumerate(new)}
+    diff = []
+    done = 0  # How many of the new lines the diff has.
     for line in old:
-        is_upcoming = last_place.get(line, -1) >= taken
-        # A bracket or a blank line turns up anywhere, and is no sign that the texts are in step again.
-        if is_upcoming and (new[taken] == line or len(line.strip()) > 3):
-            while new[taken] != line:
-                diff.append(f"+ {new[taken]}")
-                taken += 1
-            diff.append(f"  {line}")
-            taken += 1
-        else:
+        comes_again = last_position.get(line, -1) >= done
+        # Only a distinctive line shows that the texts are in step again after some added lines.
+        if not comes_again or (new[done] != line and len(line.strip()) <= _COMMON_LINE_LENGTH):
             diff.append(f"- {line}")
-    return diff + [f"+ {added}" for added in new[taken:]]
+            continue
+        while new[done] != line:
+            diff.append(f"+ {new[done]}")
+            done += 1
+        diff.append(f"  {line}")
+        done += 1
+    diff += [f"+ {line}" for line in new[done:]]
+    return diff

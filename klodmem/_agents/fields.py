@@ -37,8 +37,10 @@ def tables(value: object) -> list[Record]:
 
 def parse_table(text: str | bytes) -> Record:
     """Return the JSON object that a text holds, or an empty one if it holds anything else."""
+    if isinstance(text, bytes):
+        text = text.decode("utf-8", "replace")
     try:
-        return table(json.loads(text))
+        return table(json.loads(text, strict=False))
     except (ValueError, RecursionError):
         return {}
 

@@ -24,6 +24,14 @@ def thread_id(path: str) -> str:
     return rollout_id(path).partition("_")[0]
 
 
+def codex_folder_of(path: str) -> str:
+    """Return the Codex folder that holds a rollout."""
+    folder = os.path.dirname(path)
+    if os.path.basename(folder) == "archived_sessions":
+        return os.path.dirname(folder)
+    return path.rpartition(os.sep + "sessions" + os.sep)[0]
+
+
 def add_titles(listing: Listing, root: str, rollouts: list[SourceFile]) -> None:
     """Give the listed rollouts the titles of their threads."""
     titles = _titles_in_index(listing, root)

@@ -1,168 +1,273 @@
 """Codex's calls, outputs and completed actions as events."""
 
-import json
 import re
 import shlex
-from contextlib import suppress
+from collections.abc import Callable
 
-from klodmem._agents import calls
-from klodmem._agents.base import DECLINED, Event, Record, text_of
+from klodmem._agents import calls, scripts
+from klodmem._agents.base import DECLINED, Event
+from klodmem._agents.fields import (
+    Record,
+    identifier,
+    integer,
+    parse_table,
+    string,
+    table,
+    tables,
+    text_of,
+)
 from klodmem._model import Form
 
-SCRIPTED_CALL = re.compile(r"\btools\.\w+\(")
-
 _SHELLS = ("exec_command", "shell", "shell_command", "local_shell", "container.exec")
+_DELEGATING = ("spawn_agent", "wait_agent", "send_input", "send_message", "followup_task")
 _FORMS = {
-    **dict.fromkeys(
-        ("spawn_agent", "wait_agent", "send_input", "send_message", "followup_task"), Form.DELEGATE
-    ),
+    **dict.fromkeys(_DELEGATING, Form.DELEGATE),
     "update_plan": Form.TO_DO,
     "view_image": Form.READ,
 }
-# The lines that Codex puts before an output. The command in them may itself have several lines.
+
+# The lines that Codex puts before an output. The command in them may have several lines itself.
 _HEAD = re.compile(
     r"(?:Command: (?s:.*?)\n(?=Chunk ID|Wall time))?"
-    r"((?:(?:Chunk ID|Wall time|Process|Exit code|Original token|Total output|Script).*\n)+)Output:\n?"
+    r"((?:(?:Chunk ID|Wall time|Process|Exit code|Original token|Total output|Script).*\n)+)"
+    r"Output:\n?"
 )
+# What that head may say: the exit status, or the id of a command or script that is still running.
 _STATUS = re.compile(r"(?:exited with code|Exit code:) (-?\d{1,10})")
+_RUNNING_COMMAND = re.compile(r"running with session ID (\d+)")
+_RUNNING_SCRIPT = re.compile(r"Script running with cell ID (\w+)")
+# The exit status in an output that has no head.
 _STATUS_LINE = re.compile(r"(?m)^Process exited with code (-?\d{1,10})$")
-_RUNNING = re.compile(r"running with session ID (\d+)")
+# How Codex starts to say that it could not make a call, such as "apply_patch verification failed".
 _NOT_RUN = re.compile(r"(?i)(?:\w+ ){0,3}(?:failed|rejected|error:|denied|timed out|unsupported)")
-_SCRIPTED_COMMAND = re.compile(r'tools\.exec_command\(\{\s*"?cmd"?:\s*("(?:[^"\\\n]|\\.)*")\s*[,}]')
+_REJECTION_REACH = 200
+
+# In a script: the call of a tool, the command of such a call, and the process that it polls.
+_SCRIPTED_CALL = re.compile(r"\btools\.(\w+)\(")
+_SCRIPTED_COMMAND = re.compile(
+    r"""(?s)[{,]\s*["']?cmd["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\])*+)\1\s*[,}]"""
+)
+_SCRIPTED_POLL = re.compile(r"""\bsession_id["']?\s*:\s*(\d{1,20})""")
+_ESCAPE = re.compile(r"(?s)\\(.)")
+# Lines on which a script prints those facts by itself, as "TESTS exit=1" or "SESSION_ID=7".
+_PRINTED_STATUS = re.compile(r"(?im)^[^\n]{0,30}?\bexit(?:[_ ]?code)?[=: ]+(-?[1-9]\d{0,9})$")
+_PRINTED_PROCESS = re.compile(r"(?im)^session(?:[_ ]?id)?[=: ]+(\d{1,20})$")
 
 
-def call(id: str, item: Record) -> list[Event]:
-    tool = text_of(item.get("name")) or item["type"].removesuffix("_call")
-    arguments = _table(item.get("arguments") or item.get("action") or item.get("input"))
+# Calls that the model makes itself
+
+
+def read_call(call: str, item: Record) -> list[Event]:
+    """Return a call, or for a patch one edit for each file."""
+    tool = string(item.get("name")) or string(item.get("type")).removesuffix("_call")
+    arguments = _as_table(item.get("arguments") or item.get("action") or item.get("input"))
     if tool == "apply_patch":
-        return calls.patch(id, tool, text_of(arguments.get("input") or arguments.get("content")))
+        return calls.patch(call, tool, text_of(arguments.get("input") or arguments.get("content")))
     if tool in _SHELLS:
         command = arguments.get("cmd") or arguments.get("command")
         line = _command_line(command)
         if line.startswith("apply_patch"):
-            return calls.patch(id, "apply_patch", text_of(command))
-        return [calls.run(id, tool, line)]
-    server = text_of(item.get("namespace"))
-    name = f"{server.removesuffix('__')}__{tool}" if server.startswith("mcp") else tool
-    event = calls.tool_call(id, name, arguments, _FORMS.get(tool, Form.CALL))
-    if tool == "write_stdin":  # most often with nothing to write, only to wait for more output
+            return calls.patch(call, "apply_patch", text_of(command))
+        return [calls.run(call, tool, line)]
+
+    server = string(item.get("namespace")).removesuffix("__")
+    name = f"{server}__{tool}" if server.startswith("mcp") else tool
+    event = calls.tool_call(call, name, arguments, _FORMS.get(tool, Form.CALL))
+    if tool == "write_stdin":
+        # Most often it writes nothing, and only waits for more output.
         text = event.text if arguments.get("chars") else ""
-        return [event._replace(text=text, process=str(arguments.get("session_id")))]
+        return [event._replace(text=text, process=identifier(arguments.get("session_id")))]
+    if tool == "wait" and "cell_id" in arguments:
+        return [event._replace(process=_script_process(identifier(arguments["cell_id"])))]
     return [event]
 
 
-def result(id: str, output: object, tool: str) -> Event:
-    text = text_of(output)
-    if text.startswith(('{"output":', '{"answers":')):
-        table = _table(text)
-        with suppress(KeyError, TypeError, AttributeError):
-            if tool == "request_user_input":
-                return Event(
-                    Form.ASIDE,
-                    text_of([text_of(one["answers"]) for one in table["answers"].values()]),
-                    id,
-                )
-            return calls.exited(id, text_of(table["output"]), table["metadata"]["exit_code"])
-    if head := _HEAD.match(text):
-        body = (
-            text[head.end() :].removeprefix("\n")
-            if isinstance(output, list)
-            else text[head.end() :]
-        )
-        if status := _STATUS.search(head[1]):
-            return calls.exited(id, body, int(status[1]))
-        running = _RUNNING.search(head[1])
-        form = Form.ERROR if head[1].startswith("Script failed") else Form.OUTPUT
-        return Event(form, body, id, process=running[1] if running else "")
-    if tool in _SHELLS and (status := _STATUS_LINE.search(text)):
-        return Event(Form.ERROR if int(status[1]) else Form.OUTPUT, text, id)
-    if "rejected by user" in text[:200]:
-        return Event(Form.NOTICE, DECLINED, id)
-    has_failed = _NOT_RUN.match(text) and not tool.startswith(
-        "mcp"
-    )  # a server's words are not Codex's
-    return Event(Form.ERROR if has_failed else Form.OUTPUT, text, id)
-
-
-def script(id: str, source: str, output: Event) -> list[Event]:
-    """One that no item tells of. If all it does is run one command, it is shown as that command."""
-    named = _SCRIPTED_COMMAND.search(source)
-    if not named or len(SCRIPTED_CALL.findall(source)) > 1:
-        return [
-            Event(Form.CALL, f"exec {source}", id, "exec", command=source if named else ""),
-            output,
-        ]
-    command = text_of(_table(f'{{"cmd": {named[1]}}}').get("cmd")) or named[1]
-    if "output" in (printed := _table(output.text)):
-        output = calls.exited(id, text_of(printed["output"]), printed.get("exit_code"))
-        output = output._replace(process=str(printed.get("session_id") or ""))
-    return [calls.run(id, "exec_command", command), output]
-
-
-def _table(given: object) -> Record:
-    if isinstance(given, str):
-        with suppress(ValueError, RecursionError):
-            given = json.loads(given)
-    return given if isinstance(given, dict) else {"content": given}
+def _as_table(arguments: object) -> Record:
+    """Return a call's arguments as an object. They may be JSON text, or just one value."""
+    if isinstance(arguments, dict):
+        return arguments
+    if isinstance(arguments, str) and arguments.strip() == "{}":
+        return {}
+    return parse_table(string(arguments)) or {"content": arguments}
 
 
 def _command_line(command: object) -> str:
+    """Return a command as one would type it. Codex may give it as a list of words."""
     if not isinstance(command, list):
-        return text_of(command)
-    is_in_shell = len(command) > 2 and command[-2] in ("-lc", "-c", "-Command")
-    return text_of(command[-1]) if is_in_shell else shlex.join(command)
+        return string(command)
+    words = [string(word) for word in command]
+    is_in_shell = len(words) > 2 and words[-2] in ("-lc", "-c", "-Command")
+    return words[-1] if is_in_shell else shlex.join(words)
 
 
-def _command(id: str, item: Record) -> list[Event]:
-    command, output = _command_line(item.get("command")), text_of(item.get("aggregated_output"))
-    run = (
-        calls.typed_run(command)
-        if item.get("source") == "user_shell"
-        else calls.run(id, "exec_command", command)
-    )
+def read_output(call: str, output: object, tool: str) -> Event:
+    """Return the result of a call or a script, without the head that Codex puts before it."""
+    text = text_of(output)
+    if text.startswith(('{"output":', '{"answers":')):
+        event = _read_json_output(call, parse_table(text), tool)
+        if event:
+            return event
+    head = _HEAD.match(text)
+    if head:
+        body = text[head.end() :]
+        if isinstance(output, list):
+            body = body.removeprefix("\n")  # This joined the head to the next part.
+        return _read_headed_output(call, head[1], body)
+    status = _STATUS_LINE.search(text) if tool in _SHELLS else None
+    if status:
+        return calls.result(call, text, is_error=int(status[1]) != 0)
+    if "rejected by user" in text[:_REJECTION_REACH]:
+        return Event(Form.NOTICE, DECLINED, call)
+    # An MCP server may well use such words for something that is no failure of the call.
+    was_not_run = bool(_NOT_RUN.match(text)) and not tool.startswith("mcp")
+    return calls.result(call, text, is_error=was_not_run)
+
+
+def _read_json_output(call: str, output: Record, tool: str) -> Event | None:
+    """Return the user's answers, or a command's result in the oldest format, or else None."""
+    if tool == "request_user_input" and "answers" in output:
+        questions = tables(list(table(output["answers"]).values()))
+        answers = [text_of(question.get("answers")) for question in questions]
+        return Event(Form.ASIDE, "\n".join(answers), call)
+    metadata = table(output.get("metadata"))
+    if "exit_code" in metadata:
+        return calls.exited(call, text_of(output.get("output")), integer(metadata["exit_code"]))
+    return None
+
+
+def _read_headed_output(call: str, head: str, body: str) -> Event:
+    """Return an output with the outcome that its head states."""
+    status = _STATUS.search(head)
+    if status:
+        return calls.exited(call, body, int(status[1]))
+    command = _RUNNING_COMMAND.search(head)
+    if command:
+        return Event(Form.OUTPUT, body, call, process=command[1])
+    script = _RUNNING_SCRIPT.match(head)
+    if script:
+        return Event(Form.OUTPUT, body, call, process=_script_process(script[1]))
+    return calls.result(call, body, is_error=head.startswith("Script failed"))
+
+
+# Scripts
+
+
+def _script_process(cell: str) -> str:
+    """Return the process id of a script that is still running. Codex counts them as cells."""
+    return f"cell {cell}"
+
+
+def is_running_script(process: str) -> bool:
+    """Return whether a process id is a script's, rather than a command's."""
+    return process.startswith("cell ")
+
+
+def count_calls(source: str) -> int:
+    """Return how many calls of tools a script's text has."""
+    return len(_SCRIPTED_CALL.findall(source))
+
+
+def read_script(call: str, source: str) -> Event:
+    """Return a script as a call. One that only runs a command is shown as that command."""
+    tools_called = _SCRIPTED_CALL.findall(source)
+    commands = []
+    if "exec_command" in tools_called:
+        commands = [_string_value(text) for _, text in _SCRIPTED_COMMAND.findall(source)]
+    if tools_called == ["exec_command"] and len(commands) == 1:
+        return calls.run(call, "exec_command", commands[0])
+    event = Event(Form.CALL, f"exec {source}", call, "exec", command="\n".join(commands))
+    polled = _SCRIPTED_POLL.search(source)
+    if tools_called == ["write_stdin"] and polled:
+        return event._replace(process=polled[1])
+    return event
+
+
+def _string_value(literal: str) -> str:
+    """Return the value of a JavaScript string, given without its quotes."""
+    as_json = string(parse_table(f'{{"value": "{literal}"}}').get("value"))
+    return as_json or _ESCAPE.sub(_unescape, literal)
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    """Return the character that a backslash and the one after it stand for."""
+    return {"n": "\n", "t": "\t"}.get(escape[1], escape[1])
+
+
+def with_printed_results(output: Event, source: str) -> Event:
+    """Return a script's output with the outcome of its commands, as far as it printed that."""
+    printed = scripts.join_printed(scripts.split_printed(output.text))
+    status = printed.status
+    if not status and ".exit_code" in source:
+        status_line = _PRINTED_STATUS.search(printed.output)
+        status = int(status_line[1]) if status_line else 0
+    if status:
+        return calls.exited(output.call, printed.output, status)._replace(process=output.process)
+    process = output.process or printed.process
+    if not process and ".session_id" in source:
+        process_line = _PRINTED_PROCESS.search(printed.output)
+        process = process_line[1] if process_line else ""
+    return output._replace(text=printed.output, process=process)
+
+
+def as_mere_output(output: Event) -> Event:
+    """Return the output of a script whose commands are reported by items, as plain text."""
+    printed = scripts.join_printed(scripts.split_printed(output.text))
+    return output._replace(text=printed.output, process="")
+
+
+# Completed actions. Each gives a call, and then its result.
+
+
+def _read_command_execution(call: str, item: Record) -> list[Event]:
+    """Return a command that has ended."""
+    command = _command_line(item.get("command"))
+    if item.get("source") == "user_shell":
+        run = calls.typed_run(command)
+    else:
+        run = calls.run(call, "exec_command", command)
     if item.get("status") == "declined":
         return [run, Event(Form.NOTICE, DECLINED, run.call)]
-    return [
-        run,
-        calls.exited(
-            run.call, output, item.get("exit_code") or int(item.get("status") == "failed")
-        ),
-    ]
+    status = integer(item.get("exit_code"))
+    if not status and item.get("status") == "failed":
+        status = 1
+    return [run, calls.exited(run.call, text_of(item.get("aggregated_output")), status)]
 
 
-def _file_change(id: str, item: Record) -> list[Event]:
-    edits = [
-        calls.edit(
-            id, "apply_patch", path, text_of(change.get("unified_diff") or change.get("content"))
-        )
-        for path, change in (item.get("changes") or {}).items()
-    ]
-    has_failed = item.get("status") in ("failed", "declined") or item.get("success") is False
+def _read_file_change(call: str, item: Record) -> list[Event]:
+    """Return an edit for each file of a patch that was applied, or that failed."""
+    events = []
+    for path, change in table(item.get("changes")).items():
+        diff = text_of(table(change).get("unified_diff") or table(change).get("content"))
+        events.append(calls.edit(call, "apply_patch", path, diff))
     receipt = text_of(item.get("stdout")) + text_of(item.get("stderr"))
-    if has_failed:
-        return [*edits, Event(Form.ERROR, receipt or "The patch was not applied.", id)]
-    return [*edits, Event(Form.OUTPUT, receipt, id)]
+    has_failed = item.get("status") in ("failed", "declined") or item.get("success") is False
+    if has_failed and not receipt:
+        receipt = "The patch was not applied."
+    events.append(calls.result(call, receipt, is_error=has_failed))
+    return events
 
 
-def _server_call(id: str, item: Record) -> list[Event]:
-    asked, outcome = item.get("invocation") or item, item.get("result") or {}
-    event = calls.tool_call(
-        id, f"mcp__{asked.get('server')}__{asked.get('tool')}", asked.get("arguments"), Form.CALL
-    )
-    if error := outcome.get("Err") or (item.get("error") or {}).get("message"):
-        return [event, Event(Form.ERROR, text_of(error), id)]
-    answer = outcome.get("Ok") or outcome
-    return [
-        event,
-        Event(
-            Form.ERROR if answer.get("isError") else Form.OUTPUT, text_of(answer.get("content")), id
-        ),
-    ]
+def _read_server_call(call: str, item: Record) -> list[Event]:
+    """Return the call of an MCP server's tool."""
+    request = table(item.get("invocation")) or item
+    tool = f"mcp__{string(request.get('server'))}__{string(request.get('tool'))}"
+    event = calls.tool_call(call, tool, request.get("arguments"), Form.CALL)
+    outcome = table(item.get("result"))
+    error = text_of(outcome.get("Err") or table(item.get("error")).get("message"))
+    if error:
+        return [event, Event(Form.ERROR, error, call)]
+    answer = table(outcome.get("Ok")) or outcome
+    text = text_of(answer.get("content"))
+    # A connector only says "Action completed.", and gives the address of what it made apart.
+    url = string(table(answer.get("structuredContent")).get("url"))
+    if url not in text:
+        text = f"{text}\n{url}"
+    return [event, calls.result(call, text, is_error=bool(answer.get("isError")))]
 
 
-# Each gives a call and then its result. The first name is that of a completed item, and the second of an old event.
-ACTIONS = {
-    **dict.fromkeys(("CommandExecution", "exec_command_end"), _command),
-    **dict.fromkeys(("FileChange", "patch_apply_end"), _file_change),
-    **dict.fromkeys(("McpToolCall", "mcp_tool_call_end"), _server_call),
+# Each action has one name as an item in the paginated dialect, and another in the legacy one.
+ACTIONS: dict[str, Callable[[str, Record], list[Event]]] = {
+    **dict.fromkeys(("CommandExecution", "exec_command_end"), _read_command_execution),
+    **dict.fromkeys(("FileChange", "patch_apply_end"), _read_file_change),
+    **dict.fromkeys(("McpToolCall", "mcp_tool_call_end"), _read_server_call),
 }

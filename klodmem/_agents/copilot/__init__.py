@@ -46,7 +46,13 @@ class Copilot(Agent):
             listing.add(path, session)  # Old versions kept a session in a single file.
             return
         title = _read_title(os.path.join(path, "workspace.yaml"))
-        listing.add(os.path.join(path, "events.jsonl"), session._replace(title=title))
+        session = session._replace(title=title)
+        listing.add(os.path.join(path, "events.jsonl"), session)
+        # When a log grows long, its earlier parts are renamed events.1.jsonl and so on.
+        for entry in listing.entries(path):
+            number = entry.name.removeprefix("events.").removesuffix(".jsonl")
+            if number.isdigit():
+                listing.add(entry.path, session)
 
     def resume(self, transcript: Transcript) -> list[str]:
         return ["copilot", *option("--resume", transcript.session)]

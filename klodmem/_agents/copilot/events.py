@@ -1,16 +1,19 @@
-"""GitHub Copilot CLI. A session is a folder with a log of events, which its subagents share."""
+"""The events of a Copilot CLI session."""
 
 import os
 import re
 
 from klodmem._agents import calls
-from klodmem._agents.base import (
-    DECLINED,
-    TYPED_COMMAND,
-    Event,
-    Reader,
+from klodmem._agents.agent import file_stem, spread_name
+from klodmem._agents.base import TYPED_COMMAND, Event, Reader
+from klodmem._agents.fields import (
     Record,
-    file_stem,
+    identifier,
+    integer,
+    required_string,
+    required_table,
+    string,
+    table,
     text_of,
 )
 from klodmem._model import Form, Transcript
@@ -22,117 +25,179 @@ _TOOLS = {
     **dict.fromkeys(("view", "skill"), Form.READ),
     **dict.fromkeys(("task", "read_agent"), Form.DELEGATE),
 }
-# The types of the events that are bookkeeping start so.
-_PASSED_OVER = tuple(
-    """assistant.fusion assistant.intent assistant.turn assistant.usage command. elicitation. exit_plan_mode.
-    external_tool. hook. human_response. mcp. model. permission. session.auto session.background session.binary
-    session.canvas session.compaction session.completion session.context session.error session.fusion session.handoff
-    session.idle session.import session.info session.mode session.permission session.plan session.remote
-    session.request session.resume session.schedule session.session session.shutdown session.snapshot session.tools
-    session.truncation session.usage session.warning session.workspace skill. subagent. system. tool.execution_p
-    tool_search. user_input. workflow.""".split()
+# An event whose type starts with one of these holds no conversation.
+_BOOKKEEPING = tuple(
+    """assistant.fusion assistant.intent assistant.turn assistant.usage command. elicitation.
+    exit_plan_mode. external_tool. hook. human_response. instruction. mcp. model. permission.
+    session.auto session.background session.binary session.canvas session.compaction
+    session.completion session.context session.error session.fusion session.handoff session.idle
+    session.import session.info session.mode session.permission session.plan session.remote
+    session.request session.resume session.schedule session.session session.shutdown
+    session.snapshot session.tools session.truncation session.usage session.warning
+    session.workspace skill. subagent. system. tool.execution_p tool_search. user_input.
+    workflow.""".split()
 )
-_SAID = {
+# For each type of event that is only prose: its form, and the field that has the text.
+_PROSE = {
     "assistant.reasoning": (Form.THINKING, "content"),
     "session.compaction_complete": (Form.SUMMARY, "summaryContent"),
     "session.task_complete": (Form.REPLY, "summary"),
 }
-_RUNNING = re.compile(r"<command (?:with|started in [\w ]{1,30} with) \w+: ([\w-]+)")
-_ANSWER = re.compile(r"User (?:responded|selected): ")
-_EXIT = re.compile(r"(?:\n?<[^<>\n]{0,200})?exit code (-?\d{1,10})>?\s*\Z")
+# The last line of a command that is still running, with the id of its shell.
+_STILL_RUNNING = re.compile(r"<command (?:with|started in [\w ]{1,30} with) \w+: ([\w-]+)")
+# The last line of one that has ended, such as "<shellId: 0 completed with exit code 1>".
+_EXIT_STATUS = re.compile(r"(?:\n?<[^<>\n]{0,200})?exit code (-?\d{1,10})>?\s*\Z")
+_ANSWER_STARTS = ("User responded: ", "User selected: ")
+_AUTOPILOT_ANSWER = "The user is not available to respond"
 
 
 class EventLogReader(Reader):
+    """Reads a session's `events.jsonl`, or an earlier part of it, `events.N.jsonl`."""
+
     def start(self) -> Transcript:
-        session = file_stem(self.found.path.removesuffix(os.sep + "events.jsonl"))
+        path = self.found.path
+        if file_stem(path) == "events":
+            path = os.path.dirname(path)
+        session = file_stem(path)
         return Transcript(session, session)
 
     def identify(self, record: Record) -> str:
-        return f"{record['id']} {record.get('timestamp')}" if "id" in record else ""
+        if "id" not in record:
+            return ""
+        return f"{identifier(record['id'])} {identifier(record.get('timestamp'))}"
 
     def read(self, record: Record) -> list[Event]:
-        kind, data = record["type"], record | (record.get("data") or {})
-        is_subagent = bool(data.get("agentId") or data.get("parentToolCallId"))
+        kind = required_string(record, "type")
+        # Some fields, such as `agentId`, stand beside `data` in one version and in it in another.
+        data = record | table(record.get("data"))
+        if self._note_facts(kind, data):
+            return []
+        if record.get("checkpoint"):
+            return []  # A new part of the log starts with copies from the part before.
         if kind == "user.message":
-            is_injected = data.get("isAutopilotContinuation") or text_of(
-                data.get("source")
-            ).startswith("skill")
-            return [] if is_subagent or is_injected else [_prompt(data)]
+            return _read_prompt(data)
         if kind == "assistant.message":
-            form = Form.REPORT if is_subagent else Form.REPLY
-            reply = Event(
-                form, text_of(data.get("content")), is_interim=bool(data.get("toolRequests"))
-            )
-            return [Event(Form.THINKING, text_of(data.get("reasoningText"))), reply]
-        if kind in _SAID:
-            form, field = _SAID[kind]
+            return _read_reply(data)
+        if kind in _PROSE:
+            form, field = _PROSE[kind]
             return [Event(form, text_of(data.get(field)))]
-        if kind == "tool.user_requested":
-            return [calls.typed_run(text_of(data["arguments"]["command"]))]
-        if kind == "tool.execution_start":
-            return _call(data)
-        if kind == "tool.execution_complete":
-            return [self._result(data)]
-        self._take_facts(kind, data)
-        return []
+        if kind.startswith(_BOOKKEEPING):
+            return []
+        return self._read_tool_event(kind, data)
 
-    def _take_facts(self, kind: str, data: Record) -> None:
+    def _note_facts(self, kind: str, data: Record) -> bool:
+        """Take what an event says of the session as a whole. Return whether it is such an event."""
         if kind == "session.start":
-            context = data.get("context") or {}
-            self.began_in(context.get("cwd"), context.get("branch"))
-            if context.get("repository") and context.get("repositoryHost"):
-                self.note(remote=f"https://{context['repositoryHost']}/{context['repository']}")
+            context = table(data.get("context"))
+            self.note_folder(context.get("cwd"))
+            self.note(branch=string(context.get("branch")), remote=_remote(context))
         elif kind == "session.context_changed":
-            self.note(branch=text_of(data.get("branch")))
+            self.note(branch=string(data.get("branch")))
         elif kind == "session.title_changed":
-            self.note(title=text_of(data.get("title")))
+            self.note(title=string(data.get("title")))
+        elif kind == "session.journal_link":
+            # Each part has lines of its own, and keeps this name when its file is renamed.
+            previous = string(data.get("previousFile"))
+            self.note(name=spread_name(f"{self.transcript.session} after {previous}"))
         elif kind == "abort":
             self.interrupt()
-        elif not kind.startswith(_PASSED_OVER):
-            self.unknown("type", kind)
+        else:
+            return False
+        return True
 
-    def _result(self, data: Record) -> Event:
-        call = TYPED_COMMAND if data.get("isUserRequested") else str(data.get("toolCallId"))
-        text, tool = text_of((data.get("result") or {}).get("content")), self.tool_of(call)
+    def _read_tool_event(self, kind: str, data: Record) -> list[Event]:
+        """Return a call or a result."""
+        if kind == "tool.user_requested":
+            arguments = required_table(data, "arguments")
+            return [calls.typed_run(required_string(arguments, "command"))]
+        if kind == "tool.execution_start":
+            return _read_call(data)
+        if kind == "tool.execution_complete":
+            return [self._read_result(data)]
+        return self.unknown("type", kind)
+
+    def _read_result(self, data: Record) -> Event:
+        """Return the result of a call, or of a command that the user typed."""
+        call = identifier(data.get("toolCallId"))
+        if data.get("isUserRequested"):
+            call = TYPED_COMMAND
+        text = text_of(table(data.get("result")).get("content"))
         if data.get("success") is False:
-            error = data.get("error") or {}
+            error = table(data.get("error"))
             if error.get("code") == "rejected":
-                self.interrupt()
-                return Event(Form.NOTICE, DECLINED, call)
+                return self.declined(call)
             return Event(Form.ERROR, text or text_of(error.get("message")), call)
-        if tool == "ask_user" and (answer := _ANSWER.match(text)):
-            return Event(Form.ASIDE, text[answer.end() :], call)
-        # A command that failed still has `success`. Its last line tells.
-        last_line = max(text.rstrip().rfind("\n"), 0)
-        if (not tool or tool.endswith(("bash", "shell"))) and (
-            status := _EXIT.search(text, last_line)
-        ):
-            return calls.exited(call, text[: status.start()], int(status[1]))
-        if status := (data.get("shellExecution") or {}).get("exitCode"):
-            return calls.exited(call, text, status)
-        running = _RUNNING.search(text, last_line)
-        return Event(Form.OUTPUT, text, call, process=running[1] if running else "")
+
+        tool = self.tool_of(call)
+        if tool == "ask_user" and text.startswith(_ANSWER_STARTS):
+            answer = text.partition(": ")[2]
+            is_typed = not answer.startswith(_AUTOPILOT_ANSWER)
+            return Event(Form.ASIDE if is_typed else Form.NOTICE, answer, call)
+        return _read_output(call, tool, text, data)
 
 
-def _prompt(data: Record) -> Event:
-    text = text_of(data.get("content")) or ("[image]" if data.get("attachments") else "")
-    if (data.get("source") or "user") != "user":
-        return Event(Form.NOTICE, text)
-    return Event(Form.ASIDE if data.get("delivery") == "steering" else Form.PROMPT, text)
+def _remote(context: Record) -> str:
+    """Return the address of a session's repository, or ""."""
+    repository = string(context.get("repository"))
+    host = string(context.get("repositoryHost")) or "github.com"
+    return f"https://{host}/{repository}" if repository else ""
 
 
-def _call(data: Record) -> list[Event]:
-    call, tool, arguments = (
-        str(data.get("toolCallId")),
-        text_of(data.get("toolName")),
-        data.get("arguments") or {},
-    )
+def _is_from_subagent(data: Record) -> bool:
+    """Return whether an event belongs to a subagent, which writes to its session's log."""
+    return bool(data.get("agentId") or data.get("parentToolCallId"))
+
+
+def _read_prompt(data: Record) -> list[Event]:
+    """Return a message with the user's role, unless it is injected."""
+    source = string(data.get("source")) or "user"
+    if _is_from_subagent(data) or data.get("isAutopilotContinuation") or source.startswith("skill"):
+        return []
+    text = text_of(data.get("content"))
+    if not text and data.get("attachments"):
+        text = "[image]"
+    if source != "user":
+        return [Event(Form.NOTICE, text)]
+    if data.get("delivery") == "steering":
+        return [Event(Form.ASIDE, text)]
+    return [Event(Form.PROMPT, text)]
+
+
+def _read_reply(data: Record) -> list[Event]:
+    """Return the model's reasoning and its text. Its calls have events of their own."""
+    thinking = Event(Form.THINKING, text_of(data.get("reasoningText")))
+    form = Form.REPORT if _is_from_subagent(data) else Form.REPLY
+    reply = Event(form, text_of(data.get("content")), is_interim=bool(data.get("toolRequests")))
+    return [thinking, reply]
+
+
+def _read_call(data: Record) -> list[Event]:
+    """Return a call, or for a patch one edit for each file."""
+    call = identifier(data.get("toolCallId"))
+    tool = string(data.get("toolName"))
+    arguments = data.get("arguments") or {}
+    named = table(arguments)
     if tool == "apply_patch":
-        return calls.patch(call, tool, text_of(arguments) or text_of(list(arguments.values())))
-    is_view = tool == "str_replace_editor" and arguments.get("command") == "view"
-    event = calls.tool_call(
-        call, tool, arguments, Form.READ if is_view else _TOOLS.get(tool, Form.CALL)
-    )
+        return calls.patch(call, tool, text_of(arguments) or text_of(list(named.values())))
+    form = _TOOLS.get(tool, Form.CALL)
+    if tool == "str_replace_editor" and named.get("command") == "view":
+        form = Form.READ
+    event = calls.tool_call(call, tool, arguments, form)
     if tool in ("read_bash", "read_powershell"):
-        return [event._replace(process=str(arguments.get("shellId") or arguments.get("sessionId")))]
+        shell = identifier(named.get("shellId") or named.get("sessionId"))
+        event = event._replace(process=shell)
     return [event]
+
+
+def _read_output(call: str, tool: str, text: str, data: Record) -> Event:
+    """Return a result that Copilot calls a success. A failed command counts as one too."""
+    last_line = max(text.rstrip().rfind("\n"), 0)
+    may_be_shell = not tool or tool.endswith(("bash", "shell"))
+    ended = _EXIT_STATUS.search(text, last_line)
+    if ended and may_be_shell:
+        return calls.exited(call, text[: ended.start()], int(ended[1]))
+    status = integer(table(data.get("shellExecution")).get("exitCode"))
+    if status:
+        return calls.exited(call, text, status)
+    running = _STILL_RUNNING.search(text, last_line)
+    return Event(Form.OUTPUT, text, call, process=running[1] if running else "")
