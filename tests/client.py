@@ -11,6 +11,8 @@ KLODMEM = [sys.executable, "-m", "klodmem"]
 
 
 class Client:
+    """Starts a server, and talks to it."""
+
     def __init__(self, command=KLODMEM, *, handshake=True, **options):
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options
@@ -22,6 +24,7 @@ class Client:
             self.handshake()
 
     def _read(self):
+        """Queue the server's lines, so that waiting for one can time out."""
         with self.process.stdout:
             for line in self.process.stdout:
                 self._lines.put(line)
@@ -37,6 +40,7 @@ class Client:
         return json.loads(line)  # fails if anything but the protocol reaches standard output
 
     def exchange(self, method, **params):
+        """Send a request, and return the whole response, which may be an error."""
         number = next(self._ids)
         self.send(id=number, method=method, params=params)
         reply = self.receive()
@@ -44,6 +48,7 @@ class Client:
         return reply
 
     def request(self, method, **params):
+        """Send a request that must succeed, and return its result."""
         reply = self.exchange(method, **params)
         assert "result" in reply, reply
         return reply["result"]
@@ -56,13 +61,15 @@ class Client:
         self.send(method="notifications/initialized")
 
     def call(self, tool, arguments, call_id=None):
+        """Call a tool. Claude Code sends the id under which its transcript has the call."""
         meta = {"_meta": {"claudecode/toolUseId": call_id}} if call_id else {}
         return self.request("tools/call", name=tool, arguments=arguments, **meta)
 
     def _text(self, tool, query, call_id, arguments):
-        result = self.call(
-            tool, {**({} if query is None else {"query": query}), **arguments}, call_id
-        )
+        """Return the text of a call that must succeed."""
+        if query is not None:
+            arguments["query"] = query
+        result = self.call(tool, arguments, call_id)
         assert not result.get("isError"), result
         return result["content"][0]["text"]
 
@@ -73,6 +80,7 @@ class Client:
         return self._text("search_memory", query, None, arguments)
 
     def error(self, tool, **arguments):
+        """Return the text of a call that must fail."""
         result = self.call(tool, arguments)
         assert result.get("isError"), result
         return result["content"][0]["text"]

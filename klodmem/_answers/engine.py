@@ -91,7 +91,7 @@ class Engine:
             fusion = self._fusion(request, choice or Choice())
             refine = fusion.apply if fusion else None
             results = Search(view, request, self.weights, refine, policy=self.policy).run(corpora)
-            if request.query:
+            if request.query and not request.skips_overviews:
                 results = with_sequels(view, request, results)
                 results = results._replace(
                     is_short=not request.limit, is_ranked=request.order == "relevance"

@@ -247,7 +247,7 @@ class Search:
         return transcript
 
     def _results(self, hits: list[Hit], more: bool) -> Results:
-        if self._request.group != "session":
+        if self._request.group != "session" or self._request.skips_overviews:
             return Results(hits=tuple(hits), more=more)
         transcripts, period = self._snapshot.transcripts, self._request.period
         sessions = [

@@ -108,7 +108,9 @@ class Request(NamedTuple):
     offset: int = 0
     ref: str = ""
     check: bool = False
-    skips_scripted: bool = False  # This is no argument: a person's list leaves out programs' runs.
+    # These two are no arguments. The front ends for a person set them.
+    skips_scripted: bool = False  # in a list of sessions, those that a program ran
+    skips_overviews: bool = False  # `group=session` then gives each session's best hit
 
     @property
     def period(self) -> Period:

@@ -1,10 +1,11 @@
-"""How soon `klodmem browse` is on the screen, and how soon its list follows a key. Needs a POSIX terminal.
+"""How soon `klodmem browse` is on the screen, and how soon its list follows a key.
 
 python -m tests.benchmarks.browse --folder CLAUDE_FOLDER --questions FILE [--count 10]
 
-The real command runs in a pseudo-terminal of 160×50, on an index that is already built. The start of each question is
-typed at a steady pace, whether or not the list keeps up. A key's time ends when a list that answers it has been drawn.
-The baseline is a Textual program that has only an input line, and echoes it.
+The real command runs in a POSIX pseudo-terminal of 160×50, on an index that is already built.
+The start of each question is typed at a steady pace, whether or not the list keeps up. A key's
+time ends when a list that answers it has been drawn. The baseline is a Textual program that has
+only an input line, and echoes it.
 """
 
 import argparse
@@ -25,6 +26,7 @@ import klodmem
 PACE = 0.15  # seconds between keys: 80 words a minute
 LENGTH = 40  # characters of a question
 STARTS = 5
+CTRL_U = b"\x15"
 
 # Each program writes a line, with the time and the query, whenever it has drawn an answer.
 REPORTING = """
@@ -36,9 +38,9 @@ OURS = """
 from klodmem._front.browser.app import Browser
 from klodmem._front.cli import main
 show = Browser._show
-def show_and_report(self, wish, *answer):
-    show(self, wish, *answer)
-    self.call_after_refresh(drawn, wish.query)
+def show_and_report(self, request, found):
+    show(self, request, found)
+    self.call_after_refresh(drawn, request.query)
 Browser._show = show_and_report
 sys.argv[1:] = ["browse"]
 main()
@@ -58,6 +60,7 @@ Echo().run()
 
 
 def drain(terminal):
+    """Read and drop what a program draws, so that it never waits for the screen."""
     with suppress(OSError):
         while os.read(terminal, 65536):
             pass
@@ -65,7 +68,7 @@ def drain(terminal):
 
 @contextmanager
 def running(program, environment, folder):
-    """Gives the keyboard, and the reports as they come."""
+    """Run a program, and yield its keyboard and its reports as they come."""
     import pty
     import termios
 
@@ -95,45 +98,61 @@ def running(program, environment, folder):
         os.close(keyboard)
 
 
-def first_screen(program, environment, folder):
+def time_to_first_screen(program, environment, folder):
+    """Return the seconds from the start of a program to its first report."""
     started = time.monotonic()
     with running(program, environment, folder) as (_, reports):
-        return next(reports)[0] - started
+        drawn_at, _query = next(reports)
+        return drawn_at - started
 
 
-def key_times(program, environment, folder, queries):
+def time_query(query, keyboard, reports):
+    """Type a query and clear it again. Return the seconds until each key was answered."""
+    pressed_at = []
+    for character in query:
+        pressed_at.append(time.monotonic())
+        os.write(keyboard, character.encode())
+        time.sleep(PACE)
+
     times = []
+    while len(times) < len(query):
+        drawn_at, shown = next(reports)
+        # A list answers all keys up to its own, also those whose search was overtaken.
+        times += [drawn_at - moment for moment in pressed_at[len(times) : len(shown)]]
+
+    os.write(keyboard, CTRL_U)
+    for _drawn_at, shown in reports:
+        if not shown:
+            break
+    return times
+
+
+def measure(program, environment, folder, queries):
+    """Return a program's time to its first screen, and the p50 and p95 of its keys."""
+    starts = [time_to_first_screen(program, environment, folder) for _ in range(STARTS)]
+    keys = []
     with running(program, environment, folder) as (keyboard, reports):
         next(reports)
         for query in queries:
             time.sleep(1)
-            pressed = []
-            for character in query:
-                pressed.append(time.monotonic())
-                os.write(keyboard, character.encode())
-                time.sleep(PACE)
-            answered = 0
-            while answered < len(query):
-                moment, shown = next(reports)
-                times += [moment - each for each in pressed[answered : len(shown)]]
-                answered = max(answered, len(shown))
-            os.write(keyboard, b"\x15")  # Ctrl+U
-            while next(reports)[1]:
-                pass
-    return sorted(times)
+            keys += time_query(query, keyboard, reports)
+    p95 = sorted(keys)[int(0.95 * len(keys))]
+    return statistics.median(starts), statistics.median(keys), p95
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--folder", required=True, type=os.path.abspath)
     parser.add_argument("--questions", required=True, type=Path)
     parser.add_argument("--count", type=int, default=10)
-    parser.add_argument(
-        "--data", type=os.path.abspath, help="a data folder to use again; by default a new one"
-    )
-    options = parser.parse_args()
+    parser.add_argument("--data", type=os.path.abspath, help="a data folder to use again")
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
     lines = options.questions.read_text(encoding="utf-8").splitlines()[: options.count]
     queries = [" ".join(json.loads(line)["query"].split())[:LENGTH] for line in lines]
     package = Path(klodmem.__file__).parent
@@ -149,20 +168,14 @@ def main():
             "KLODMEM_HOME": options.data or os.path.join(scratch, "data"),
         }
         subprocess.run([sys.executable, "-m", "klodmem", "index"], env=environment, check=True)
-        figures = []
-        for program in (OURS, BASELINE):
-            start = statistics.median(
-                first_screen(program, environment, scratch) for _ in range(STARTS)
-            )
-            keys = key_times(program, environment, scratch, queries)
-            figures.append([start, statistics.median(keys), keys[int(0.95 * len(keys))]])
+        ours = measure(OURS, environment, scratch, queries)
+        baseline = measure(BASELINE, environment, scratch, queries)
 
-    print(f"\n| {len(keys)} keys | browse | An input line alone | Ratio |\n|---|---|---|---|")
+    print(f"\n| {sum(map(len, queries))} keys | browse | An input line alone | Ratio |")
+    print("|---|---|---|---|")
     names = ("First screen, with its list", "Key to list, p50", "Key to list, p95")
-    for name, ours, baseline in zip(names, *figures, strict=True):
-        print(
-            f"| {name} | {1000 * ours:,.0f} ms | {1000 * baseline:,.0f} ms | {ours / baseline:.1f}× |"
-        )
+    for name, own, base in zip(names, ours, baseline, strict=True):
+        print(f"| {name} | {1000 * own:,.0f} ms | {1000 * base:,.0f} ms | {own / base:.1f}× |")
 
 
 if __name__ == "__main__":

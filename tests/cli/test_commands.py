@@ -1,74 +1,20 @@
+"""The commands that resume and that look after the set-up, and the process itself."""
+
 import json
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import time
-from datetime import datetime, timedelta
 
 import pytest
 
-from klodmem import __version__
-from klodmem._front.cli.table import COMMANDS
-from klodmem._front.render.quoting import quote
 from tests.client import KLODMEM
-from tests.support import eventually, refs
+from tests.support import eventually
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell or terminal")
-
-
-def test_search_gives_both_corpora_with_the_promised_keys(home):
-    home.session().user("a quokka")
-    home.memory("n", "a quokka")
-    common = {"ref", "source", "path", "line", "project", "timestamp", "snippet"}
-    hits = {
-        hit["source"]: hit
-        for hit in home.json("search", "quokka", "--project", "-code-app")["hits"]
-    }
-    assert common | {"session", "role", "kind"} <= hits["history"].keys()
-    assert common | {"name", "type", "description", "heading"} <= hits["memory"].keys()
-    assert [len(home.found("quokka", flag)) for flag in ("--memory", "--history", "--limit=1")] == [
-        1,
-        1,
-        1,
-    ]
-    assert home.found("-", stdin="Error:\n quokka") == home.found("--", "--quokka")
-
-
-def test_exit_statuses(home):
-    ref = home.session().user("a quokka")
-    assert ref in home.run("search", "quokka")
-    assert "Nothing found" in home.run("search", "zebra", status=1)
-    assert "no session" in home.run("show", "zzzzzzzz:1", status=1)
-    for mistake in (
-        ["search", "x", "--since", "x"],
-        ["search", "--nope"],
-        ["nope"],
-        ["show"],
-        ["eval", "missing"],
-        ["save"],
-    ):
-        assert home.run(*mistake, status=2)
-
-
-def test_sessions_and_projects(home):
-    s = home.session()
-    s.user("Add a quokka")
-    home.memory("n", "x", project="site")
-    for _ in home.rebuilt_too():
-        assert [(o["ref"], o["title"]) for o in home.json("sessions")["sessions"]] == [
-            (s.handle, "Add a quokka")
-        ]
-        assert {
-            (p["slug"], p["sessions"], p["notes"]) for p in home.json("projects")["projects"]
-        } == {
-            ("-code-app", 1, 0),
-            ("-code-site", 0, 1),
-        }
-        assert s.handle in home.run("sessions", "quokka") and "/code/app" in home.run("projects")
 
 
 @posix
@@ -91,101 +37,6 @@ def test_resume_reaches_any_folder_safely(home, name):
         assert (folder / "here").read_text() == f"--resume {s.id}\n"
         (folder / "here").unlink()
     assert not list(home.path.rglob("hacked"))
-
-
-def test_what_is_no_command_is_searched_for_or_gets_one_line(home):
-    ref = home.session().user("We dropped redis")
-    assert ref in home.run("why did we drop redis", "-n", "1")
-    for arguments, advice in (
-        (["redis", "it's"], f"klodmem search {quote('redis')} "),
-        (["serach", "redis"], "`klodmem search`"),
-        (["--json", "search"], "command comes first"),
-        (["resume", "--model", "opus"], "Put -- before"),
-        (["search", "x", "--projcet", "app"], "Did you mean --project?"),
-        (["config", "set", "archive"], "takes no words"),
-    ):
-        (line,) = home.run(*arguments, status=2).splitlines()
-        assert advice in line
-
-
-def test_help_starts_with_the_everyday_commands(home):
-    listed = re.findall(r"(?m)^  ([a-z]+)  ", home.run("help"))
-    assert listed[:3] == ["search", "browse", "sessions"] and {*listed} == {
-        *(c.name for c in COMMANDS),
-    }
-    assert "--agent" in home.run("help", "sessions") == home.run("sessions", "-h")
-
-
-def dated(home, days_ago, text):
-    s = home.session()
-    s.clock = datetime.now().replace(hour=12).astimezone() - timedelta(days=days_ago)
-    s.user(text)
-    return s
-
-
-@pytest.mark.slow
-def test_a_time_alone_lists_the_sessions_of_that_time(home):
-    old, recent, last = (
-        dated(home, 20, "Not yesterday"),
-        dated(home, 3, "Feed it"),
-        dated(home, 1, "Wash it"),
-    )
-
-    def listed(*arguments):
-        return [session["ref"] for session in home.json("sessions", *arguments)["sessions"]]
-
-    assert listed("yesterday") == [last.handle] and listed("3 days ago") == [recent.handle]
-    assert listed("7d") == listed("last", "5", "days") == [last.handle, recent.handle]
-    assert listed("--since", "2", "days", "ago") == listed("--since", "2d", "wash") == [last.handle]
-    assert listed("yesterday", "--exact") == [old.handle]
-    assert last.id in home.run("resume", "yesterday", "--print")
-
-
-def test_a_stand_up_is_of_the_last_week(home):
-    dated(home, 20, "Build the fence")
-    dated(home, 2, "Feed the quokka")
-    said = home.run("sessions", "--markdown")
-    assert said.startswith("#") and "Feed the quokka" in said and "fence" not in said
-    assert "Build the fence" in home.run("sessions", "--markdown", "--since", "30d")
-
-
-def test_hints_are_commands_that_go_on(home):
-    s = home.session()
-    first, second = (
-        s.user("A quokka eats"),
-        s.user("Where does the quokka sleep at night? " + "Far away. " * 3000 + "End."),
-    )
-
-    def follow(said, after):
-        return home.run(*shlex.split(re.search(after + r".*?klodmem ([^]\n]*)", said)[1]))
-
-    said = home.run("search", "--offset", "0", "-n", "1", "--", "quokka")
-    assert sorted(refs(said) + refs(follow(said, "More:"))) == [first, second]
-    said = home.run("show", first)
-    assert "ref=" not in said and "offset=" not in said
-    assert follow(said, "The rest:").count("Far away.") > said.count("Far away.")
-
-
-def test_advice_names_flags_and_not_arguments(home):
-    home.session().user("the quokka")
-    said = home.run("search", "where does the quokka sleep in cold winter nights")
-    assert "--also" in said and "`also`" not in said
-
-
-@posix
-def test_escapes_in_names_reach_no_pipe(home):
-    s = home.session("a\x1b[31mpp\x07")
-    s.user("quokka", gitBranch="b\x1b]0;x\x07")
-    s.edit("c\x1b[2J.py", "a", "b")
-    note = home.memory_file("n\x1b[31m\x9b.md", "quokka")
-    for command in (
-        ["search", "quokka"],
-        ["show", note],
-        ["show", s.handle],
-        ["projects"],
-        ["status"],
-    ):
-        assert home.run(*command).replace("\n", "").isprintable()
 
 
 def test_resume_takes_the_last_written_and_passes_flags_on(home):
@@ -242,14 +93,6 @@ def test_resume_runs_another_agent_in_its_own_folder(home):
     assert not home.found("quokka", "--agent", "claude") and home.found(
         "quokka", "--agent", "codex"
     )
-
-
-def test_the_go_flags(home):
-    home.session().user("hello")
-    for flag in ("-ingest", "-ingest.memory", "-ingest.history"):
-        assert "1 transcript" in home.run(flag)
-    assert home.run("-stat") == home.run("-ingest", "-stat") == home.run("status")
-    assert home.run("-version") == f"klodmem {__version__}\n"
 
 
 def test_config_shows_sources_and_writes_a_template_once(home):
@@ -351,18 +194,6 @@ def test_eval_scores_through_the_search_path(home):
     assert "0.75 (0.30–0.95)" in home.run("eval", path)
 
 
-def test_demo_touches_nothing(home):
-    assert "nginx" in home.run("demo")
-    assert list(home.path.iterdir()) == []
-
-
-def test_the_refs_of_the_demo_can_be_read(home):
-    hits = {hit["source"]: hit for hit in home.json("demo")["hits"]}
-    for hit in hits["memory"], hits["history"]:
-        assert hit["snippet"].strip("… ") in home.run("show", hit["ref"])
-    assert "## Claude" in home.run("export", hits["history"]["ref"][:8])
-
-
 def test_a_console_that_is_not_utf8(home):
     home.session().user("用户 café quokka")
     assert "quokka" in home.run("search", "quokka", env={**os.environ, "PYTHONIOENCODING": "ascii"})
@@ -383,28 +214,3 @@ def test_a_closed_pipe_and_ctrl_c_are_quiet(home):
         eventually(lambda: home.index.with_name("index.db-wal").exists())
         os.killpg(process.pid, signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == (b"klodmem: interrupted\n", 130)
-
-
-def on_terminal(*arguments, **variables):
-    import pty
-    import termios
-
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, 50))
-    env = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
-    subprocess.run([*KLODMEM, *arguments], stdin=theirs, stdout=theirs, env=env, timeout=60)
-    output = os.read(ours, 65536).decode()
-    os.close(ours)
-    os.close(theirs)
-    return output
-
-
-@posix
-def test_a_terminal_gets_colour_wrapping_and_no_foreign_escapes(home):
-    home.session().user("the quokka \x07\x1b]0;title\x07\x9b2J " + "and many more words " * 20)
-    coloured = on_terminal("search", "quokka")
-    bare = re.sub(r"\x1b\[[\d;]+m", "", coloured)
-    assert "\x1b[1;33mquokka" in coloured and "klodmem show" in bare
-    assert all(len(line) <= 50 and line.isprintable() for line in bare.splitlines())
-    assert "\x1b" not in on_terminal("search", "quokka", NO_COLOR="1")
-    assert "claude mcp add" in on_terminal()

@@ -14,87 +14,25 @@ PARSERS = [MarkdownIt("commonmark"), MarkdownIt("commonmark").enable("table")]
 for each in PARSERS:
     each.validateLink = lambda _: True  # as the specification has it
 
-MARGINS = [""] * 8 + [
-    " ",
-    "  ",
-    "   ",
-    "    ",
-    "      ",
-    "\t",
-    "- ",
-    "  - ",
-    "1. ",
-    "10) ",
-    "> ",
-    ">",
-    "> - ",
-    "* ",
-]
-PIECES = [
-    *(
-        "```",
-        "````",
-        "~~~",
-        "```py",
-        "~~~ a`b",
-        '```"',
-        "``` ",
-        "`",
-        "``",
-        "\\",
-        "\\`",
-        "|",
-        "|-|-|",
-        "\r",
-        "\x0c",
-    ),
-    *(
-        "<b>",
-        "<script>",
-        "<!--",
-        "<?",
-        "<pre>",
-        "`<b>`",
-        "`a|<b>`",
-        "``<b>``",
-        "<http://a.example>",
-        "`x`",
-        "<",
-    ),
-    *(
-        "# a",
-        "## User · 1",
-        "#",
-        "##\ta",
-        "### a",
-        "---",
-        "===",
-        "-",
-        "=",
-        "***",
-        "",
-        "",
-        "",
-        "word",
-        "more words",
-    ),
-    *(
-        "![a](http://a.example)",
-        "[a]",
-        "[a]: /b",
-        "[a",
-        "]: /b",
-        "[a](b.md)",
-        "[a](javascript:b)",
-        "[a](",
-        ")",
-        '"',
-        "!",
-    ),
-]
+INDENTS = [" ", "  ", "   "]
+MARGINS = (
+    [""] * 8
+    + INDENTS
+    + ["    ", "      ", "\t", "- ", "  - ", "1. ", "10) ", "> ", ">", "> - ", "* "]
+)
+
+FENCES = ["```", "````", "~~~", "```py", "~~~ a`b", '```"', "``` ", "`", "``", "\\", "\\`"]
+BREAKS = ["|", "|-|-|", "\r", "\x0c", "", "", "", "word", "more words"]
+HTML = ["<b>", "<script>", "<!--", "<?", "<pre>", "<http://a.example>", "<"]
+CODE_SPANS = ["`<b>`", "`a|<b>`", "``<b>``", "`x`"]
+HEADINGS = ["# a", "## User · 1", "#", "##\ta", "### a", "---", "===", "-", "=", "***"]
+LINKS = ["![a](http://a.example)", "[a]", "[a]: /b", "[a](b.md)", "[a](javascript:b)"]
+HALF_LINKS = ["[a", "]: /b", "[a](", ")", '"', "!"]
+PIECES = FENCES + BREAKS + HTML + CODE_SPANS + HEADINGS + LINKS + HALF_LINKS
 
 
 def top_headings(tokens):
+    """Return the depth of nesting and the text of each heading of the document's own rank."""
     opened = [
         at
         for at, token in enumerate(tokens)
@@ -104,6 +42,7 @@ def top_headings(tokens):
 
 
 def assert_inert(tokens):
+    """Check that nothing is HTML, a picture or a script."""
     for token in tokens:
         assert_inert(token.children or ())
         assert token.type not in ("html_block", "html_inline", "image")
@@ -111,6 +50,7 @@ def assert_inert(tokens):
 
 
 def assert_contained(text, form):
+    """Check that a message changes nothing around it, and return it as it is exported."""
     body = contained(ShownMessage("a:1", form, 0, text))
     for parser in PARSERS:
         references = {}
@@ -122,27 +62,31 @@ def assert_contained(text, form):
 
 
 def random_line(chance):
-    return chance.choice(MARGINS) + chance.choice(["", " "]).join(
-        chance.choices(PIECES, k=chance.choice([1, 1, 2, 3]))
-    )
+    pieces = chance.choices(PIECES, k=chance.choice([1, 1, 2, 3]))
+    return chance.choice(MARGINS) + chance.choice(["", " "]).join(pieces)
+
+
+def random_block(chance):
+    """Return the lines of a fenced block that is nearly or wholly in order."""
+    margins = [chance.choice(MARGINS)] * 5 + INDENTS
+    fence = chance.choice(["```", "~~~", "````"])
+    return [chance.choice(margins) + line for line in (fence, random_line(chance), fence)]
 
 
 @pytest.mark.parametrize("seed", mostly_slow(range(8), 1))
 def test_no_message_leaves_its_place(seed):
-    chance, left_as_markdown = random.Random(seed), 0
+    chance = random.Random(seed)
+    left_as_markdown = 0
     for _ in range(1000):
         lines = []
         for _ in range(chance.randint(1, 3)):
             lines.append(random_line(chance))
-            if chance.random() < 0.4:  # a block that is nearly or wholly in order
-                margin, fence = chance.choice(MARGINS), chance.choice(["```", "~~~", "````"])
-                lines += [
-                    chance.choice([margin] * 5 + MARGINS[8:11]) + line
-                    for line in (fence, random_line(chance), fence)
-                ]
+            if chance.random() < 0.4:
+                lines += random_block(chance)
         body = assert_contained("\n".join(lines), chance.choice([Form.PROMPT, Form.REPLY]))
-        left_as_markdown += not body.partition("\n")[0].endswith("```text")
-    assert left_as_markdown > 50
+        if not body.partition("\n")[0].endswith("```text"):
+            left_as_markdown += 1
+    assert left_as_markdown > 50  # Fencing everything would pass too.
 
 
 @pytest.mark.parametrize(
@@ -162,7 +106,8 @@ def test_what_would_break_out_is_fenced_whole(text):
 
 
 def test_ordinary_markdown_stays_markdown():
-    text = "Use `List<int>`, see [it](docs/a.md).\n\n---\n\n1. Run:\n   ```sh\n   a <b\n   ```\n\n```\n# c\n<b>\n```\n"
+    text = "Use `List<int>`, see [it](docs/a.md).\n\n---\n\n"
+    text += "1. Run:\n   ```sh\n   a <b\n   ```\n\n```\n# c\n<b>\n```\n"
     assert assert_contained(text, Form.REPLY) == text
     assert assert_contained("## Plan\n\n" + text, Form.REPLY) == "#### Plan\n\n" + text
 

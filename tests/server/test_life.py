@@ -22,7 +22,7 @@ linux = pytest.mark.skipif(
 
 
 def indexed(home, word, corpus="history"):
-    """Asks the file itself. A search would catch up first, and so prove nothing about the watcher."""
+    """Count a word's rows in the file itself. A search would catch up and hide a dead watcher."""
     try:
         with closing(sqlite3.connect(f"{home.index.as_uri()}?mode=ro", uri=True)) as db:
             return db.execute(
@@ -33,7 +33,7 @@ def indexed(home, word, corpus="history"):
 
 
 def soon(home, word, corpus="history", count=1):
-    """Well before the periodic rescan, which comes after a minute."""
+    """Wait for a word to be indexed, well before the rescan that comes after a minute."""
     eventually(lambda: indexed(home, word, corpus) == count, seconds=15)
 
 
@@ -45,7 +45,9 @@ def test_two_servers_see_a_note_written_edited_and_deleted(home, serve):
     for word, gone in (("quokka", "wombat"), ("wombat", "quokka")):
         path = home.memory("sub/folder/n", f"a {word}", project="brand-new")
         soon(home, word, "memory")
-        assert [(len(refs(s.memory(word))), refs(s.memory(gone))) for s in servers] == [(1, [])] * 2
+        for server in servers:
+            assert len(refs(server.memory(word))) == 1
+            assert refs(server.memory(gone)) == []
     path.unlink()
     soon(home, "wombat", "memory", 0)
     assert [refs(server.memory("wombat")) for server in servers] == [[], []]
@@ -53,16 +55,16 @@ def test_two_servers_see_a_note_written_edited_and_deleted(home, serve):
 
 def test_every_source_is_watched(home, serve):
     home.configure(notes=["~/notes"], extra_roots=["~/other"])
-    s = home.session()
-    s.user("hello")
+    session = home.session()
+    session.user("hello")
     serve()
     soon(home, "hello")
     for word in ("first", "second"):  # the first time, the folders are new too
         for folder in ("notes", ".claude/plans", ".claude/klodmem/notes"):
             home.write(f"{folder}/{word}.md", f"{word}note {folder}")
         home.session(root=home.path / "other").user(f"{word}line")
-        home.log_prompt(s, f"{word}line")
-        s.subagent().claude(f"{word}line")
+        home.log_prompt(session, f"{word}line")
+        session.subagent().claude(f"{word}line")
         soon(home, f"{word}note", "memory", 3)
         soon(home, f"{word}line", count=3)
         eventually(home.is_watched)
@@ -74,23 +76,22 @@ def test_eight_servers_start_at_once(home, serve):
     servers = [serve(handshake=False) for _ in range(8)]
     for server in servers:
         server.handshake()
-    for server in servers:
-        eventually(
-            lambda server=server: (
-                sorted(refs(server.history("quokka", limit=100))) == sorted(written)
-            )
-        )
+
+    def finds_all(server):
+        return sorted(refs(server.history("quokka", limit=100))) == sorted(written)
+
+    eventually(lambda: all(map(finds_all, servers)))
     assert indexed(home, "quokka") == 30
 
 
 def test_another_server_takes_over(home, serve):
-    s = home.session()
-    s.user("hello")
+    session = home.session()
+    session.user("hello")
     first = serve()
     soon(home, "hello")
     serve()
     first.close()
-    s.user("quokka")
+    session.user("quokka")
     soon(home, "quokka")
     assert indexed(home, "hello") == 1
 
@@ -103,7 +104,10 @@ def test_the_index_is_rebuilt_when_deleted_under_servers(home, serve, whole_fold
     servers = serve(), serve()
     soon(home, "quokka")
     eventually(home.is_watched)
-    shutil.rmtree(home.data, ignore_errors=True) if whole_folder else home.delete_index()
+    if whole_folder:
+        shutil.rmtree(home.data, ignore_errors=True)
+    else:
+        home.delete_index()
     soon(home, "quokka")
     assert [refs(server.history("quokka")) for server in servers] == [[ref], [ref]]
 
@@ -118,7 +122,12 @@ def test_a_first_build_answers_meanwhile_with_memory_and_recent_sessions_first(h
     ref = recent.user("a recent quokka")
     home.memory("n", "a quokka")
     server = serve()
-    reply = eventually(lambda: refs(text := server.history("quokka")) and text)
+
+    def reply_with_hits():
+        reply = server.history("quokka")
+        return reply if refs(reply) else None
+
+    reply = eventually(reply_with_hits)
     assert refs(reply) == [ref] and "Still indexing" in reply
     assert refs(server.memory("quokka"))
     recent.user("a live numbat")
@@ -135,8 +144,12 @@ def test_it_ends_when_told_even_in_mid_scan(home, serve, how):
     home.session().fill(60)
     server = serve()
     eventually(lambda: indexed(home, "filler"))
-    server.process.stdin.close() if how == "close stdin" else server.process.send_signal(how)
-    assert server.process.wait(timeout=5) == (0 if how == "close stdin" else -how)
+    if how == "close stdin":
+        server.process.stdin.close()
+        assert server.process.wait(timeout=5) == 0
+    else:
+        server.process.send_signal(how)
+        assert server.process.wait(timeout=5) == -how
     assert indexed(home, "filler") < 30_000
 
 
@@ -147,11 +160,11 @@ def test_a_root_that_comes_late_or_is_made_again(home, serve):
     assert "No history" in server.history("quokka")
     for word in ("quokka", "wombat"):
         shutil.rmtree(home.projects, ignore_errors=True)
-        s = home.session()
-        s.user(word)
+        session = home.session()
+        session.user(word)
         soon(home, word)
         eventually(home.is_watched)
-        s.user(f"later{word}")
+        session.user(f"later{word}")
         soon(home, f"later{word}")
     assert indexed(home, "quokka") == 0
 
@@ -159,15 +172,15 @@ def test_a_root_that_comes_late_or_is_made_again(home, serve):
 @linux
 @pytest.mark.slow
 def test_new_text_is_found_after_the_watcher_fails(home, serve, tmp_path):
-    s = home.session()
-    s.user("hello")
+    session = home.session()
+    session.user("hello")
     with open(tmp_path / "log", "wb") as log:
         server = serve(stderr=log)
     soon(home, "hello")
     eventually(home.is_watched)
-    (s.path.parent / os.fsdecode(b"\xff")).touch()  # watchfiles cannot report this name
+    (session.path.parent / os.fsdecode(b"\xff")).touch()  # watchfiles cannot report this name
     eventually(lambda: "watcher failed" in (tmp_path / "log").read_text())
-    ref = s.user("quokka")
+    ref = session.user("quokka")
     soon(home, "quokka")
     assert refs(server.history("quokka")) == [ref]
 
@@ -195,12 +208,12 @@ def test_an_idle_server_leaves_the_index_alone(home, serve):
 def test_a_linked_claude_folder_is_watched_under_its_real_path(home, serve):
     (home.path / "dotfiles").mkdir()
     home.claude.symlink_to(home.path / "dotfiles")
-    s = home.session()
-    s.user("hello")
+    session = home.session()
+    session.user("hello")
     watcher = Watcher([str(home.projects)], threading.Event())
     assert watcher.ready.wait(30)
-    s.user("again")
-    assert eventually(watcher.take) == {str(s.path)}
+    session.user("again")
+    assert eventually(watcher.take) == {str(session.path)}
     watcher.stop()
     serve()
     eventually(home.is_watched)

@@ -11,24 +11,27 @@ from klodmem._search.request import arguments_of
 from tests.client import KLODMEM
 from tests.support import eventually, mostly_slow, refs
 
+INVALID_PARAMS = -32602  # JSON-RPC's code
+
 
 def test_two_read_only_tools_within_the_budget(serve):
     server = serve()
     tools = server.request("tools/list")["tools"]
-    assert {t["name"]: set(t["inputSchema"]["properties"]) for t in tools} == {
-        f"search_{corpus}": set(arguments_of(corpus)) for corpus in ("memory", "history")
-    }
-    assert all(tool["annotations"]["readOnlyHint"] and "outputSchema" not in tool for tool in tools)
+    assert [tool["name"] for tool in tools] == ["search_memory", "search_history"]
+    for tool in tools:
+        corpus = tool["name"].removeprefix("search_")
+        assert set(tool["inputSchema"]["properties"]) == set(arguments_of(corpus))
+        assert tool["annotations"]["readOnlyHint"]
+        assert tool["_meta"]["anthropic/alwaysLoad"] is True
+        assert "outputSchema" not in tool
+        assert "`also`" in tool["description"]
+
     sizes = [len(server.info["instructions"]), *(len(json.dumps(tool)) for tool in tools)]
-    assert max(sizes) < 2000 and sum(sizes) <= 4400
-    assert all(
-        tool["_meta"]["anthropic/alwaysLoad"] is True and "`also`" in tool["description"]
-        for tool in tools
-    )
-    assert (
-        server.exchange("tools/call", name="search_everything", arguments={})["error"]["code"]
-        == -32602
-    )
+    assert max(sizes) < 2000
+    assert sum(sizes) <= 4400
+
+    unknown = server.exchange("tools/call", name="search_everything", arguments={})
+    assert unknown["error"]["code"] == INVALID_PARAMS
     assert "structuredContent" not in server.call("search_history", {"query": "x"})
 
 
@@ -36,29 +39,13 @@ def test_any_text_is_a_query(home, serve):
     home.session().user("DEC-0054 a.b() a::b C++ why? it's NOT \ud83d here")
     home.memory("n", "DEC-0054")
     server = serve()
-    queries = [
-        "DEC-0054",
-        "a.b()",
-        "a::b",
-        "C++",
-        "why?",
-        '"',
-        "NOT",
-        "*",
-        "a AND",
-        "NEAR(",
-        "x:y",
-        "^",
-        "\0",
-        "'",
-        '""*',
-    ]
-    for query in [*queries, "😀", "-", "\\", "a" * 5000, " ".join(f"w{n}" for n in range(4000))]:
+    findable = ["DEC-0054", "a.b()", "a::b", "C++", "why?", "NOT"]
+    fts_syntax = ['"', "*", "a AND", "NEAR(", "x:y", "^", "'", '""*', "-"]
+    odd = ["\0", "😀", "\\", "a" * 5000, " ".join(f"w{n}" for n in range(4000))]
+    for query in findable + fts_syntax + odd:
         assert re.match(r"\d+ (hit|note|session)|Nothing found", server.history(query))
         assert re.match(r"\d+ (hit|note)|Nothing found", server.memory(query))
-    assert all(
-        refs(server.history(query)) for query in ("DEC-0054", "a.b()", "a::b", "C++", "why?", "NOT")
-    )
+    assert all(refs(server.history(query)) for query in findable)
 
 
 def test_a_bad_argument_is_named_with_what_is_accepted(home, serve):
@@ -90,31 +77,33 @@ def test_a_bad_argument_is_named_with_what_is_accepted(home, serve):
     "told_by", mostly_slow(["call-started", "tool_use", "sessions file", "variable"], 1)
 )
 def test_the_asking_turn_is_no_hit_but_earlier_turns_are(home, serve, told_by):
-    other, s = home.session(days=1), home.session()
+    other, session = home.session(days=1), home.session()
     elsewhere = other.user("the quokka decision")
     other.claude("Noted.")
-    earlier = s.user("our quokka decision")
-    s.claude("Noted.")
-    stale = s.id if told_by == "variable" else other.id
-    server = serve(env={**os.environ, "CLAUDE_CODE_SESSION_ID": stale, "CLAUDE_PROJECT_DIR": s.cwd})
+    earlier = session.user("our quokka decision")
+    session.claude("Noted.")
+    stale = session.id if told_by == "variable" else other.id
+    server = serve(
+        env={**os.environ, "CLAUDE_CODE_SESSION_ID": stale, "CLAUDE_PROJECT_DIR": session.cwd}
+    )
     server.history("warm")
-    asking = s.user("remind me of the quokka decision")
-    s.run("grep quokka", "no quokka")
+    asking = session.user("remind me of the quokka decision")
+    session.run("grep quokka", "no quokka")
     if told_by == "call-started":
-        s.record(type="call-started", toolUseId="toolu_asking")
+        session.record(type="call-started", toolUseId="toolu_asking")
     elif told_by == "tool_use":
-        s.call("mcp__klodmem__search_history", "toolu_asking", query="quokka")
+        session.call("mcp__klodmem__search_history", "toolu_asking", query="quokka")
     elif told_by == "sessions file":
-        home.write(f".claude/sessions/{os.getpid()}.json", json.dumps({"sessionId": s.id}))
+        home.write(f".claude/sessions/{os.getpid()}.json", json.dumps({"sessionId": session.id}))
     assert refs(server.history("quokka decision", "toolu_asking")) == [earlier, elsewhere]
     assert asking in home.found("quokka decision")
 
 
 def test_a_typo_is_corrected_though_the_asking_prompt_holds_it(home, serve):
     ref = home.session().claude("The kubernetes probe failed.")
-    s = home.session()
-    s.user("what about kubernetse?")
-    s.record(type="call-started", toolUseId="toolu_asking")
+    session = home.session()
+    session.user("what about kubernetse?")
+    session.record(type="call-started", toolUseId="toolu_asking")
     assert refs(serve().history("kubernetse", "toolu_asking")) == [ref]
 
 
@@ -157,11 +146,11 @@ def test_calls_sent_just_before_the_input_closes_are_answered(home, serve):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "darwin", reason="there, a launcher becomes the command")
 def test_the_asking_session_is_known_through_a_launcher(home, serve):
-    s = home.session()
-    earlier = s.user("our quokka decision")
-    s.claude("Noted.")
-    s.user("remind me of the quokka decision")
-    home.write(f".claude/sessions/{os.getpid()}.json", json.dumps({"sessionId": s.id}))
+    session = home.session()
+    earlier = session.user("our quokka decision")
+    session.claude("Noted.")
+    session.user("remind me of the quokka decision")
+    home.write(f".claude/sessions/{os.getpid()}.json", json.dumps({"sessionId": session.id}))
     server = serve(
         command=[sys.executable, "-c", f"import subprocess; subprocess.call({KLODMEM!r})"]
     )

@@ -13,12 +13,16 @@ from klodmem._errors import UsageError
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller
 from klodmem._front.cli.demo import demo_engine
+from klodmem._front.cli.foreground import own_environment
 from klodmem._front.cli.launch import run_agent
 from klodmem._index.keeper import Keeper
 from klodmem._index.write.indexer import SyncOptions
 
+_INDEX_WAIT = 0.2  # seconds, after which a key is answered from the index as it stands
+
 
 def browse(options: Options) -> int:
+    """Run `klodmem browse`, and then resume the session that was chosen, if any."""
     if not find_spec("textual"):
         raise UsageError(
             "`browse` needs the extra of that name. Install klodmem again as 'klodmem[browse]', "
@@ -30,28 +34,36 @@ def browse(options: Options) -> int:
     from klodmem._front.browser.finder import Finder
 
     with demo_engine() if options.demo else _watched_engine() as engine:
-        browser = Browser(Finder(engine, caller().folder), " ".join(options.query))
+        finder = Finder(engine, caller().folder)
+        browser = Browser(finder, " ".join(options.query), is_demo=options.demo)
         target = browser.run()
-    if target and options.demo:
-        raise UsageError(
-            "That session is invented. In your own history, Enter reopens it in its agent."
-        )
-    return run_agent(target) if target else browser.return_code or 0
+    if target is None:
+        return browser.return_code or 0
+    return run_agent(target)
 
 
 @contextmanager
 def _watched_engine() -> Iterator[Engine]:
-    """Another process builds the index and keeps it up to date, so that it can neither slow nor spoil the screen."""
+    """Yield an engine whose index another process keeps up to date.
+
+    In this process, the indexing would slow the screen down and could write on it.
+    """
     engine, _ = _engine_and_keeper()
-    program = [sys.executable, "-P", "-c", f"from {__name__} import keep_index; keep_index()"]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    with Popen(program, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env=environment) as keeping:
+    program = f"from {__name__} import keep_index; keep_index()"
+    with Popen(
+        [sys.executable, "-P", "-c", program],
+        stdin=PIPE,
+        stdout=DEVNULL,
+        stderr=DEVNULL,
+        env=own_environment(),
+        start_new_session=True,  # A Ctrl-C that is meant for an editor must not reach it.
+    ) as indexer:
         yield engine
-        keeping.kill()
+        indexer.kill()
 
 
 def keep_index() -> None:
-    """As a server does, until standard input ends."""
+    """Keep the index up to date, as a server does, until standard input ends."""
     _, keeper = _engine_and_keeper()
     keeper.start()
     sys.stdin.read()
@@ -59,7 +71,8 @@ def keep_index() -> None:
 
 
 def _engine_and_keeper() -> tuple[Engine, Keeper]:
-    engine = Engine(Places(), SyncOptions(wait=0.2, small_only=True))
+    """Return an engine that leaves large work to a keeper, and that keeper, not yet started."""
+    engine = Engine(Places(), SyncOptions(wait=_INDEX_WAIT, small_only=True))
     keeper = Keeper(engine.index.indexer, engine.stages)
     engine.index.serve_with(keeper)
     return engine, keeper

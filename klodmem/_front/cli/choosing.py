@@ -1,5 +1,6 @@
 """From a person's words, or a time, to the session that they mean."""
 
+import re
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -17,9 +18,10 @@ from klodmem._model import Caller, Form, Period
 from klodmem._search.request import parse_request
 from klodmem._text.clean import one_line
 
-_TIME_WORDS = """today yesterday since last this week weeks month months year days hours
+_TIME_WORDS = """today yesterday since last this week weeks month months year days hours ago
     monday tuesday wednesday thursday friday saturday sunday january february march april
     june july august september october november december""".split()
+_FIGURES = r"\d+[dw]?|\d{4}-\d\d(?:-\d\d)?"  # as in `3 days`, `7d` and `2026-03-01`
 _LONGEST_TIME = 4  # words
 _TYPO_SIMILARITY = 0.75
 
@@ -53,6 +55,29 @@ def time_in(engine: Engine, words: str) -> NamedTime | None:
     return None if are_real_words else NamedTime(corrected, period)
 
 
+def split_off_time(query: str) -> tuple[str, NamedTime | None]:
+    """Return a query without the time that it starts or ends with, and that time."""
+    words = query.split()
+    for count in range(min(len(words), _LONGEST_TIME), 0, -1):
+        time = _spelt_out_time(words[:count])
+        if time:
+            return " ".join(words[count:]), time
+        time = _spelt_out_time(words[-count:])
+        if time:
+            return " ".join(words[:-count]), time
+    return query, None
+
+
+def _spelt_out_time(words: list[str]) -> NamedTime | None:
+    """Return the time that words plainly are. `dec` may start a word, and `2048` be a size."""
+    text = " ".join(words)
+    is_spelt_out = all(
+        word.lower() in _TIME_WORDS or re.fullmatch(_FIGURES, word) for word in words
+    )
+    period = named_period(text) if is_spelt_out and not text.isdigit() else None
+    return NamedTime(text, period) if period else None
+
+
 def _nearest_time_word(word: str) -> str:
     """Return the word of time that a word is a slip for, or else the word itself."""
     nearest = get_close_matches(word, _TIME_WORDS, n=1, cutoff=_TYPO_SIMILARITY)
@@ -73,7 +98,9 @@ def find_sessions(engine: Engine, words: str) -> Results:
         request = request._replace(query="", since=time.period.first, until=time.period.last)
     results = engine.search(["history"], request, caller(), KEYWORD_ONLY)
     if not results.sessions:
-        raise NotFoundError("No session is from that time." if time else "No session has those words.")
+        raise NotFoundError(
+            "No session is from that time." if time else "No session has those words."
+        )
     return results
 
 
@@ -105,7 +132,7 @@ def describe(overview: Overview) -> str:
 
 
 def _ask_which(overviews: list[Overview]) -> Overview:
-    """List sessions on standard error, since the output may be a file, and return the one chosen."""
+    """Return the session that the user picks. The list stays out of standard output."""
     numbered = {str(number): overview for number, overview in enumerate(overviews, 1)}
     lines = [f"{number}. {describe(overview)}" for number, overview in numbered.items()]
     lines.append(f"Which one? [1-{len(overviews)}, Enter for 1]")

@@ -9,7 +9,8 @@ from klodmem._disk.files import printable
 from klodmem._errors import UsageError
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, open_engine, open_terminal, operand_text
-from klodmem._front.cli.terminal import Terminal
+from klodmem._front.cli.pipes import has_piped_input
+from klodmem._front.cli.terminal import Terminal, warn
 from klodmem._front.cli.tool_flags import request_from
 from klodmem._front.render.data import results_data
 from klodmem._front.render.lists import render_results
@@ -17,7 +18,13 @@ from klodmem._model import Caller, Corpus
 from klodmem._search.request import ARGUMENTS, BOTH, Request
 
 # To fit a screen, the hits get ever fewer lines. 0 leaves them as they are.
-_LINES_PER_HIT = (0, 6, 4, 3)
+_LINES_PER_HIT = (0, 10, 6, 4, 3)
+
+_PIPE_WAIT = 1.0  # seconds in which a command that is piped in may begin to print
+_UNREAD_PIPE = (
+    "Standard input was not read. To look up a piped log, run `… | klodmem fix`, "
+    "or give `-` as the query."
+)
 
 
 def search(options: Options) -> int:
@@ -27,12 +34,23 @@ def search(options: Options) -> int:
         from klodmem._front.cli.reading import print_page
 
         return print_page(request, as_json=options.json)
+    if request.kind == "error" and options.query != ["-"]:
+        _mind_unread_pipe(has_query=bool(request.query))
     corpora = _corpora(options, request)
     engine = open_engine()
     terminal = open_terminal(engine)
     choice = KEYWORD_ONLY if options.keyword_only else None
     results = engine.search(corpora, request, caller(), choice)
     return print_results(terminal, engine, results, as_json=options.json, may_cut=not request.limit)
+
+
+def _mind_unread_pipe(*, has_query: bool) -> None:
+    """Say so if a log is piped in and not read, since the hits would be of another error."""
+    if not has_piped_input(0 if has_query else _PIPE_WAIT):
+        return
+    if not has_query:
+        raise UsageError(_UNREAD_PIPE)
+    warn(_UNREAD_PIPE)  # This is no error: a `while read` loop hands its own input on.
 
 
 def _corpora(options: Options, request: Request) -> Sequence[Corpus]:

@@ -111,8 +111,8 @@ def _row(terminal: Terminal, name: str, overview: ProjectOverview, work: OpenWor
     return [
         Span(name, "cyan"),
         Span(terminal.day(overview.last), "dim"),
-        Span(f"{overview.sessions:8,}", "dim"),
-        Span(f"{overview.notes:5,}", "dim"),
+        Span(f"{overview.sessions:,}", "dim"),
+        Span(f"{overview.notes:,}", "dim"),
         Span(work.branch),
         Span(pull_request, "green"),
         Span(work.request, "yellow"),

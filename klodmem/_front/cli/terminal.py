@@ -100,7 +100,7 @@ class Terminal(Style):
             self.width, self.height = _screen_size(sys.stdout)
         self._has_colour = self.for_person and _takes_colour()
         self.pager = os.environ.get("PAGER", "").strip() if self.for_person else ""
-        # If this is set, a hit is squeezed into so many lines, and any other text into one.
+        # If this is set, a hit is squeezed into so many lines, and a heading or a detail into one.
         self.lines_per_hit = 0
 
     def keep_stdout_private(self) -> None:
@@ -127,16 +127,17 @@ class Terminal(Style):
 
     def fits(self, text: str) -> bool:
         """Tell whether text fits on the screen, between the command and the next prompt."""
-        if not self.for_person:
-            return True
+        return not self.for_person or self._rows(text) <= self.height - 2
+
+    def _rows(self, text: str) -> int:
+        """Count the rows of the screen that a text takes. The terminal breaks a long line."""
         lines = re.sub(_OWN_ESCAPE, "", text).expandtabs().split("\n")
-        rows = sum(1 + max(cells(line) - 1, 0) // self.width for line in lines)
-        return rows <= self.height - 2
+        return sum(1 + max(cells(line) - 1, 0) // self.width for line in lines)
 
     def page(self, text: str) -> None:
         """Print text, through the user's `PAGER` if there is one and the text does not fit."""
         if self.pager and not self.fits(text):
-            from klodmem._front.cli.pager import run_pager
+            from klodmem._front.cli.foreground import run_pager
 
             if run_pager(self.pager, self._harmless(text) + "\n", self._out):
                 return
@@ -238,15 +239,12 @@ class Terminal(Style):
 
     # The parts of a reply. `Style` says what each one is.
 
-    @property
-    def _lines_per_text(self) -> int:
-        """The most lines that anything but a hit may take, or 0 for any number."""
-        return min(self.lines_per_hit, 1)
-
     def heading(self, text: str) -> str:
         if not self.for_person:
             return super().heading(text)
-        return self._flow([Span(text, "bold")], 2, self._lines_per_text)
+        if self.lines_per_hit:
+            text = _squeezed_heading(text, self.width)
+        return self._flow([Span(text, "bold")], 2)
 
     def hit(self, ref: str, label: str, snippet: Snippet, remark: str = "") -> str:
         if not self.for_person:
@@ -267,25 +265,21 @@ class Terminal(Style):
         return self._excerpt(lead, snippet, 6, min(self.lines_per_hit, 2))
 
     def _excerpt(self, lead: list[Span], snippet: Snippet, indent: int, most_lines: int) -> str:
-        """Return a snippet behind its ref, with its matches lit.
+        """Return a snippet behind its ref, with its matches lit. If it is too tall, squeeze it."""
+        in_full = self._full_excerpt(lead, snippet, indent)
+        if not most_lines or self._rows(in_full) <= most_lines:
+            return in_full
+        room = (self.width - indent) * most_lines - sum(cells(span.text) for span in lead)
+        return self._flow(lead + _lit(_from_first_match(snippet, room)), indent, most_lines)
 
-        Code stands on lines of its own, unwrapped, so that it can be copied.
-        """
-        is_code = snippet.is_code or bool(fenced_lines(snippet.text))
-        if is_code and re.search(_HEREDOC, snippet.text):
-            snippet = _without_long_heredoc(snippet)
-        if is_code:
-            code = [Span(visible(text), colour) for text, colour in _lit(snippet)]
-            block = f"{self._flow(lead, indent)}\n{self._painted(code)}"
-            code_lines = len(wrap(code, self.width, 0))
-            if not most_lines or code_lines < most_lines:
-                return block
-        if most_lines:
-            room = (self.width - indent) * most_lines - sum(cells(span.text) for span in lead)
-            snippet = _from_first_match(snippet, room)
-        else:
-            snippet = snippet._replace(text=re.sub(_HARD_WRAP, " ", snippet.text))
-        return self._flow(lead + _lit(snippet), indent, most_lines)
+    def _full_excerpt(self, lead: list[Span], snippet: Snippet, indent: int) -> str:
+        """Return prose wrapped, and code unwrapped below its ref, so that it can be copied."""
+        if not (snippet.is_code or fenced_lines(snippet.text)):
+            prose = snippet._replace(text=re.sub(_HARD_WRAP, " ", snippet.text))
+            return self._flow(lead + _lit(prose), indent)
+        spans = _lit(_without_long_heredoc(snippet))
+        code = [Span(visible(text), colour) for text, colour in spans]
+        return f"{self._flow(lead, indent)}\n{self._painted(code)}"
 
     def cut(self, text: str, width: int) -> str:
         """Return at least a line of the screen, since what is longer is wrapped."""
@@ -297,7 +291,7 @@ class Terminal(Style):
     def detail(self, text: str) -> str:
         if not self.for_person:
             return super().detail(text)
-        return self._flow([Span("    " + text, "dim")], 6, self._lines_per_text)
+        return self._flow([Span("    " + text, "dim")], 6, min(self.lines_per_hit, 1))
 
     def line(self, text: str) -> str:
         return self._flow([Span(text)], 2)
@@ -340,12 +334,7 @@ class Terminal(Style):
         return age(last) if self.for_person and is_recent else super().period(first, last)
 
     def project(self, project: Project) -> str:
-        """Return a project's name. One that is known only by its slug loses the home folder."""
-        name = project.name
-        if self.for_person and not project.path:
-            home = slug_of(os.path.expanduser("~"))
-            name = name.removeprefix(home + "-").lstrip("-") or name
-        return self.cut(name, 40)
+        return self.cut(project_name(project) if self.for_person else project.name, 40)
 
     def read(self, ref: str, offset: int = 0) -> str:
         command = f"klodmem show {quote(ref)}"
@@ -366,9 +355,27 @@ class Terminal(Style):
         return ""
 
 
+def project_name(project: Project) -> str:
+    """Return a project's name for a person. If it has only a slug, that loses the home folder."""
+    if project.path:
+        return project.name
+    home = slug_of(os.path.expanduser("~"))
+    return project.name.removeprefix(home + "-").lstrip("-") or project.name
+
+
 def _cell_text(cell: object) -> str:
     """Return a table's cell as one line."""
     return f"{cell:,}" if isinstance(cell, int) else one_line(str(cell), 2000)
+
+
+def _squeezed_heading(heading: str, width: int) -> str:
+    """Fit a heading on one line by cutting its longest parts, so that each is still there."""
+    parts = heading.split(" · ")
+    for limit in range(width, _MIN_COLUMN, -1):
+        heading = " · ".join(clip(part, limit) for part in parts)
+        if cells(heading) <= width:
+            break
+    return heading
 
 
 def _lit(snippet: Snippet) -> list[Span]:
@@ -386,7 +393,8 @@ def _lit(snippet: Snippet) -> list[Span]:
 def _without_long_heredoc(snippet: Snippet) -> Snippet:
     """Keep a command up to its here-document, and of that a few lines, the matching ones first."""
     opening = re.search(_HEREDOC, snippet.text)
-    assert opening
+    if opening is None:
+        return snippet
     command = snippet.text[: opening.end()]
     lines = snippet.text[opening.end() :].split("\n")
     if len(lines) <= _HEREDOC_LINES + 1:

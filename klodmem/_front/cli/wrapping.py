@@ -56,7 +56,7 @@ def _line_ranges(text: str, width: int, indent: int) -> list[tuple[int, int]]:
     start = end = column = 0
     for match in re.finditer(_ASCII_WORD if text.isascii() else _WORD, text):
         word = match[0]
-        overflows = column + cells(word) > width and column > indent
+        overflows = column + cells(word) > width and end > start
         if word == "\n" or overflows:
             ranges.append((start, end))
             column = indent

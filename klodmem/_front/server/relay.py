@@ -1,4 +1,7 @@
-"""Holding back the end of standard input until the calls sent before it are answered. The SDK would drop them."""
+"""Holding back the end of standard input until the calls before it are answered.
+
+The SDK would drop them.
+"""
 
 from typing import Any
 
@@ -10,35 +13,46 @@ _GRACE = 3  # seconds
 
 
 class Relay:
+    """Passes messages between the standard streams and the server, and counts the open calls."""
+
     def __init__(self) -> None:
-        self._unanswered: set[object] = set()
+        self._unanswered: set[str] = set()
 
     def start(
-        self, tasks: TaskGroup, stdin: Any, stdout: Any
+        self,
+        tasks: TaskGroup,
+        stdin: Any,
+        stdout: Any,
     ) -> tuple[MemoryObjectReceiveStream[Any], MemoryObjectSendStream[Any]]:
-        """Returns the streams that the server should read and write."""
-        to_server, read = anyio.create_memory_object_stream[Any]()
-        write, from_server = anyio.create_memory_object_stream[Any]()
+        """Return the streams that the server should read and write."""
+        to_server, server_input = anyio.create_memory_object_stream[Any]()
+        server_output, from_server = anyio.create_memory_object_stream[Any]()
         tasks.start_soon(self._pass_in, stdin, to_server)
         tasks.start_soon(self._pass_out, from_server, stdout)
-        return read, write
+        return server_input, server_output
 
     async def _pass_in(self, stdin: Any, to_server: MemoryObjectSendStream[Any]) -> None:
+        """Pass the client's messages on. After the last, wait a while for the answers."""
         async with to_server:
             async for item in stdin:
-                message: Any = getattr(
-                    item, "message", None
-                )  # a malformed line comes as an exception
-                if getattr(message, "method", "") == "notifications/cancelled":
-                    self._unanswered.discard(str((message.params or {}).get("requestId")))
-                elif hasattr(message, "method") and hasattr(message, "id"):
-                    self._unanswered.add(str(message.id))
+                if not isinstance(item, Exception):  # A malformed line comes as one.
+                    self._note_incoming(item.message)
                 await to_server.send(item)
             with anyio.move_on_after(_GRACE):
                 while self._unanswered:
                     await anyio.sleep(0.01)
 
+    def _note_incoming(self, message: Any) -> None:
+        """Count a request as open, or a cancelled one as closed."""
+        method = getattr(message, "method", "")
+        if method == "notifications/cancelled":
+            params = message.params or {}
+            self._unanswered.discard(str(params.get("requestId")))
+        elif method and hasattr(message, "id"):
+            self._unanswered.add(str(message.id))
+
     async def _pass_out(self, from_server: MemoryObjectReceiveStream[Any], stdout: Any) -> None:
+        """Pass the server's messages on, and count each answered request as closed."""
         async for item in from_server:
             await stdout.send(item)
             self._unanswered.discard(str(getattr(item.message, "id", None)))
