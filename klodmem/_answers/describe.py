@@ -3,7 +3,7 @@
 from itertools import islice, takewhile
 
 from klodmem._answers.conversation import request_behind
-from klodmem._answers.fixes import aftermath
+from klodmem._answers.fixes import trace_fix
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, ShownMessage
 from klodmem._answers.view import View, gist_of
 from klodmem._disk.files import printable
@@ -40,7 +40,11 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
     transcript = snapshot.transcripts[passage.owner]
     if request.kind == "error":
         repeats = [other.row for other in islice(match.alike.values(), _REPEATS) if other.row]
-        related, was_fixed, remark = aftermath(view, passage, repeats, request.query)
+        failure = snapshot.message(passage)
+        wordings = "\n".join([request.query, *request.also])
+        fix = trace_fix(view, failure, list(map(snapshot.message, repeats)), wordings)
+        was_fixed, remark = fix.is_fixed, fix.remark
+        related = [(name, snapshot.rows([other.id])[0]) for name, other in fix.related]
     else:
         related, was_fixed, remark = _companion(view, passage, match, request), None, ""
     quote = _quote(passage, marker, match.spans)
@@ -128,7 +132,8 @@ def _companion(
     """The request behind a call, or the reply to a question."""
     relation, other = "", None
     if match.made or (request.file and passage.form in CALLS):
-        relation, other = "asked at", request_behind(view.snapshot, passage)
+        behind = request_behind(view.snapshot, passage)
+        relation, other = "asked at", view.snapshot.rows([behind.id])[0] if behind else None
     elif request.query and passage.form in PROMPTS and len(passage.text) <= _QUESTION:
         relation, other = "reply", closing_reply(view, passage)
     return [(relation, other)] if other else []

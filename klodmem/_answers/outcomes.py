@@ -1,223 +1,324 @@
-"""What came of a session: the files that it changed, its commits, and the pull requests that it opened or linked."""
+"""Work out what came of a session: the files that it changed, its commits and its pull requests.
+
+This replays the effects that the index has stored for its commands and their outputs.
+"""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from klodmem._answers.session_types import Outcome
+from klodmem._answers.session_types import SHORT_HASH, Outcome
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import FAILURES, Form, Passage, Period, Transcript
-from klodmem._search.changes import changed_by, whole_command
-from klodmem._text import shell
+from klodmem._index.summaries import (
+    BRANCH_POINT,
+    COMMITTING,
+    Effect,
+    Header,
+    Kind,
+    MessageEffects,
+)
+from klodmem._model import ALWAYS, CALLS, FAILURES, Form, Message, Passage, Period, Transcript
+from klodmem._search.changes import absolute_path
 
-_COMMITTED = re.compile(r"(?m)^(?: *\d+[→\t])?\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.+)")
-_LOGGED = re.compile(r"(?m)^\W{0,4}([0-9a-f]{7,40}) (?:\([^)\n]{1,200}\) )?(.+)")
-_MESSAGE = re.compile(
-    r"""(?x) \bgit\b [^\n|&;]{0,200}? [ ](?:commit|merge)\b [^\n|&;]{0,200}?
-    (?: <<-?\s?['"]?\w+['"]? [^\n]*\n\s* (.+)  # the first line of a here-document
-      | [ ](?:-[aqnsv]*m|--message)[ =]? (?: "(?!\$\()((?:[^"\\\n]|\\.)+) | '([^'\n]+) | (?<=[ =])(\w[^\s;&|]*) ) )"""
-)
-_IN_TEMPORARY_FOLDER = re.compile(r"[ =]/tmp\b|\bmktemp\b")
-_NO_COMMIT = re.compile(
-    r"nothing (?:added )?to commit|no changes added to commit|Fast-forward|Already up to date"
-)
-_PUSH_FAILED = re.compile(
-    r"failed to push|Could not read from remote|has no upstream branch|unable to access"
-)
-_PULL_URL = re.compile(r"https?://[\w./:-]{1,200}/(?:pull|merge_requests)/(\d+)")
-_TITLE = re.compile(
-    r"""(?:--title|-t|title:)[ =](?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|(\w[^\s;&|]*))"""
-)
-_ESCAPED = re.compile(r"""\\(["`$\\])""")
-_SCRATCH = re.compile(r"\A(?:/private)?(?:/tmp|/var/folders|/var/tmp)/|[/\\](?:\.\w|AppData[/\\])")
+# A temporary folder, or a hidden or private one such as the agent's own.
+_SCRATCH_PATH = r"\A(?:/private)?(?:/tmp|/var/folders|/var/tmp)/|[/\\](?:\.\w|AppData[/\\])"
+_PULL_KINDS = (Kind.NEW_PULL, Kind.LINKED_PULL)
 
 
-class Work:
+class Work(NamedTuple):
     """What a session and its subagents did to a repository."""
 
-    def __init__(self, snapshot: Snapshot, team: list[Transcript], period: Period) -> None:
-        self._snapshot, self._folder = snapshot, team[0].cwd
-        self.outcomes = distinct(
-            outcome for member in team for outcome in outcomes_in(snapshot, member.id, period)
-        )
-        self._commands = snapshot.rows(
-            [id for each in team for id in snapshot.summaries.commands_run(each.id, period)]
-        )
-        self._changes = [
-            edit for member in team for edit in snapshot.summaries.edited_files(member.id, period)
-        ]
-        for call in self._commands:
-            paths = [path for path in changed_by(snapshot, call) if not self._is_scratch(path)]
-            if paths and not self._failed_wholly(call):
-                self._changes += [(path, call.time) for path in paths]
-
-    def _failed_wholly(self, call: Passage) -> bool:
-        """A failed line of several steps may yet have done a part of its work."""
-        has_failed = (self._snapshot.partner(call) or call).form is Form.ERROR
-        return has_failed and len(shell.working_invocations(shell.command_of(call))) == 1
-
-    def _is_scratch(self, path: str) -> bool:
-        """Such as a log in /tmp, or a plan in the agent's own folder."""
-        is_inside = self._folder and path.startswith((self._folder + "/", self._folder + "\\"))
-        return "/.git/" in path or (not is_inside and _SCRATCH.search(path) is not None)
-
-    def changed(self) -> tuple[str, ...]:
-        """The most often changed first."""
-        counts = Counter(path for path, _ in self._changes)
-        return tuple(sorted(counts, key=lambda path: (-counts[path], path)))
-
-    def uncommitted(self) -> tuple[str, ...]:
-        """Going on with a rebase or a merge commits the edits that resolved its conflicts."""
-        times = [outcome.time for outcome in self.outcomes if not outcome.url]
-        times += [
-            call.time for call, step in self._succeeded("--continue") if step.program == "git"
-        ]
-        committed = max(times, default=-1)
-        later = {
-            path for path, time in self._changes if time > committed and not self._is_scratch(path)
-        }
-        return tuple(path for path in self.changed() if path in later)
-
-    def open_pulls(self) -> tuple[Outcome, ...]:
-        """As far as this session tells. A merge that names no number is of the one that was opened last."""
-        pulls = [outcome for outcome in self.outcomes if outcome.url]
-        for call, step in [*self._succeeded("merge"), *self._succeeded("close")]:
-            if (
-                step.program in ("gh", "glab")
-                and step.operands[:1] != ["issue"]
-                and "--auto" not in step.words
-            ):
-                earlier = [pull.id for pull in pulls if pull.time <= call.time]
-                closed = step.operands[2:3] or earlier[-1:]
-                pulls = [pull for pull in pulls if pull.id not in closed and pull.url not in closed]
-        return tuple(pulls)
-
-    def _succeeded(self, word: str) -> Iterator[tuple[Passage, shell.Invocation]]:
-        """The steps that have this word, of commands that did not fail."""
-        for call in self._commands:
-            if (
-                word in call.text
-                and (result := self._snapshot.partner(call))
-                and result.form is Form.OUTPUT
-            ):
-                steps = shell.working_invocations(whole_command(self._snapshot, call))
-                yield from ((call, step) for step in steps if word in step.words)
+    outcomes: list[Outcome]  # in order of time
+    changed: tuple[str, ...]  # files, the most often changed first
+    uncommitted: tuple[str, ...]  # those of them that were changed after the last commit
+    open_pull_requests: tuple[Outcome, ...]  # as far as this session tells
 
 
-def outcomes_in(snapshot: Snapshot, owner: int, period: Period) -> list[Outcome]:
-    """An amended commit is listed once, as it last was."""
-    told: dict[int, list[Passage]] = defaultdict(list)
-    for row in snapshot.rows(snapshot.summaries.shipping(owner, period)):
-        told[row.id if row.form is Form.SHIPPED and not row.part else row.link].append(row)
-    found: list[Outcome] = []
-    for rows in told.values():
-        command = whole_command(snapshot, rows[0]) if rows[0].form is Form.SHIP else ""
-        for outcome in _outcomes(command, [row for row in rows if row.form is not Form.SHIP]):
-            found.append(
-                outcome if outcome.redoes is None else _in_place_of_original(outcome, found)
-            )
-    return distinct(outcome for outcome in found if outcome.subject or outcome.redoes is None)
+class _Run(NamedTuple):
+    """A call that has effects, with its results. A command in the background has several."""
+
+    call: Header
+    effects: list[Effect]
+    results: list[Header]
+    reports: list[tuple[Header, Effect]]  # the effects of the results
+
+    @property
+    def has_failed(self) -> bool:
+        """Return whether it failed or was declined."""
+        return any(result.form in FAILURES for result in self.results)
+
+    def did(self, effect: Effect) -> bool:
+        """Return whether one of its effects took place, as far as its results tell."""
+        forms = {result.form for result in self.results}
+        if forms & (FAILURES - {Form.ERROR}):  # it was declined, and never ran
+            return False
+        if not forms:  # it was cut off, and only a change to a file is worth a warning
+            return effect.kind is Kind.CHANGES_FILE
+        return not (effect.needs_success and Form.ERROR in forms)
+
+    def reported(self, *kinds: Kind) -> list[tuple[Header, Effect]]:
+        """Return those effects of its results that are of some kinds."""
+        return [(result, effect) for result, effect in self.reports if effect.kind in kinds]
 
 
-def outcomes_told_by(snapshot: Snapshot, result: Passage) -> list[Outcome]:
-    if result.form is Form.SHIPPED:
-        return _outcomes("", [result])
+def work_of(snapshot: Snapshot, transcript: Transcript, period: Period) -> Work:
+    """Return what a session did in a period."""
+    replay = _Replay(transcript.cwd)
+    for member in snapshot.transcripts.with_subagents(transcript):
+        effects = snapshot.summaries.effects(member.id)
+        links = {message.link for message in effects if message.link}
+        headers = snapshot.summaries.headers(member.id, links, with_edits=True)
+        replay.add_edits(headers)
+        replay.add_runs(member, _runs(effects, headers, period))
+    return replay.work(period)
+
+
+def open_pull_requests(snapshot: Snapshot, transcript: Transcript) -> tuple[Outcome, ...]:
+    """Return the pull requests of a session that it did not merge or close."""
+    replay = _Replay(transcript.cwd)
+    for member in snapshot.transcripts.with_subagents(transcript):
+        effects = snapshot.summaries.effects(member.id)
+        kinds = {effect.kind for message in effects for effect in message.effects}
+        if not kinds.isdisjoint([*_PULL_KINDS, Kind.CLOSES_PULL]):
+            links = {message.link for message in effects if message.link}
+            headers = snapshot.summaries.headers(member.id, links, with_edits=False)
+            replay.add_runs(member, _runs(effects, headers, ALWAYS))
+    return replay.work(ALWAYS).open_pull_requests
+
+
+def outcomes_told_by(snapshot: Snapshot, result: Message | Passage) -> list[Outcome]:
+    """Return the commits and pull requests that one result tells of, even if undone later."""
     call = snapshot.partner(result)
-    return (
-        _outcomes(whole_command(snapshot, call), [result])
-        if call and call.form is Form.SHIP
-        else []
-    )
-
-
-def _in_place_of_original(commit: Outcome, found: list[Outcome]) -> Outcome:
-    """Takes the commit that it redoes out of `found`. If none is there, another session may have made it."""
-    for at in reversed(range(len(found))):
-        if not found[at].url and commit.redoes in ("", found[at].subject):
-            original = found.pop(at)
-            return commit._replace(
-                subject=commit.subject or original.subject, redoes=original.redoes
-            )
-    return commit._replace(redoes=commit.subject)
+    if result.form is not Form.SHIPPED and (call is None or call.form is not Form.SHIP):
+        return []
+    effects = snapshot.summaries.effects(result.owner)
+    headers = snapshot.summaries.headers(result.owner, [result.link], with_edits=False)
+    outcomes = []
+    for run in _runs(effects, headers, ALWAYS):
+        outcomes += _commits_of(run) + _pulls_of(run)
+    return [outcome for outcome in outcomes if outcome.line == result.line]
 
 
 def distinct(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    """In order of time. A fork repeats its parent's commits, and a pull request may be both opened and linked."""
+    """Return each commit and pull request once, as it last was, in order of time.
+
+    A fork repeats its parent's commits, one session may amend another's, and a pull request may be
+    both opened and linked.
+    """
     kept: dict[object, Outcome] = {}
-    by_subject: dict[str, object] = {}
+    commits_by_subject: dict[str, object] = {}  # their keys in `kept`
     for outcome in sorted(outcomes, key=lambda outcome: (outcome.is_only_linked, outcome.time)):
-        name = outcome.url or outcome.id[:7] or (outcome.subject, outcome.time)
-        if name in kept:
+        identity = outcome.url or outcome.short_hash or (outcome.subject, outcome.time)
+        if identity in kept:
             continue
-        if outcome.redoes in by_subject:
-            del kept[by_subject.pop(outcome.redoes)]
-        kept[name] = outcome
+        if outcome.replaces in commits_by_subject:
+            del kept[commits_by_subject.pop(outcome.replaces)]
+        kept[identity] = outcome
         if outcome.subject and not outcome.url:
-            by_subject[outcome.subject] = name
+            commits_by_subject[outcome.subject] = identity
     return sorted(kept.values(), key=lambda outcome: outcome.time)
 
 
-def _outcomes(command: str, results: list[Passage]) -> list[Outcome]:
-    """There are several results where the output is long, or the command ran in the background."""
-    if not results:
+# One command with its results
+
+
+def _runs(effects: list[MessageEffects], headers: list[Header], period: Period) -> list[_Run]:
+    """Pair a transcript's calls with their results, up to the end of a period."""
+    effects_by_id = {message.id: message.effects for message in effects}
+    runs = []
+    by_link: dict[int, _Run] = {}
+    for header in headers:
+        if header.time > period.last:
+            continue
+        own_effects = effects_by_id.get(header.id, [])
+        if header.form is Form.SHIPPED:
+            # It has no call on record, and so stands for its own.
+            assumed = [Effect(Kind.OPENS_PULL)]
+            if any(effect.kind is Kind.NEW_COMMIT for effect in own_effects):
+                assumed = [Effect(Kind.COMMITS), *assumed]
+            runs.append(_Run(header, assumed, [header], [(header, each) for each in own_effects]))
+        elif header.form in CALLS and own_effects:
+            by_link[header.link] = _Run(header, own_effects, [], [])
+            runs.append(by_link[header.link])
+        elif header.form not in CALLS and header.link in by_link:
+            by_link[header.link].results.append(header)
+            by_link[header.link].reports.extend((header, effect) for effect in own_effects)
+    return runs
+
+
+def _commits_of(run: _Run) -> list[Outcome]:
+    """Return the commits that a command made."""
+    subjects = [effect.subject for effect in run.effects if effect.kind in COMMITTING]
+    if not subjects or not run.results:
         return []
-    steps = shell.working_invocations(command)
-    git_words = {word for step in steps if step.program == "git" for word in step.words}
-    if "init" in git_words and _IN_TEMPORARY_FOLDER.search(
-        command
-    ):  # an experiment, and no work on the project
+    printed = run.reported(Kind.NEW_COMMIT)
+    if printed:
+        return [_outcome(result, effect.name, effect.subject) for result, effect in printed]
+    # Git's line is missing after `-q`, behind a pipe and in the background. A `git log` on the
+    # same line may still give the hash.
+    hashes: dict[str, str] = {}
+    for _, listed in run.reported(Kind.LISTED_COMMIT):
+        hashes.setdefault(listed.subject, listed.name)
+    failed_to_commit = run.has_failed and not run.reported(Kind.PUSH_FAILED)
+    if failed_to_commit or run.reported(Kind.NOTHING_COMMITTED):
+        subjects = [subject for subject in subjects if subject in hashes]
+    return [_outcome(run.results[0], hashes.get(subject, ""), subject) for subject in subjects]
+
+
+def _pulls_of(run: _Run) -> list[Outcome]:
+    """Return the pull requests that a command opened, or found to exist."""
+    titles = [effect.subject for effect in run.effects if effect.kind is Kind.OPENS_PULL]
+    if not titles:  # any other output may link to a pull request without having opened it
         return []
-    commits = _printed_commits(results)
-    if not commits and git_words & {"commit", "-m"} and "--dry-run" not in git_words:
-        commits = _silent_commits(_quoted(_MESSAGE, command) or [""], results)
-    if "--amend" in git_words and (_MESSAGE.search(command) or git_words & {"-F", "--file"}):
-        commits = [commit._replace(redoes="") for commit in commits]
-    elif git_words & {"--amend", "cherry-pick"}:
-        commits = [commit._replace(redoes=commit.subject) for commit in commits]
-    # A commit's output may hold a link to some pull request, which it did not open.
-    opens_none = git_words and not any(step.operands[1:2] == ["create"] for step in steps)
-    return commits if opens_none else commits + _pulls(command, results)
+    by_url: dict[str, Outcome] = {}
+    for result, effect in run.reported(*_PULL_KINDS):
+        url = effect.name
+        if url not in by_url:
+            number = url.rpartition("/")[2]
+            title = titles.pop(0) if titles else ""
+            pull = _outcome(result, number, title)
+            by_url[url] = pull._replace(url=url, is_only_linked=effect.kind is Kind.LINKED_PULL)
+    return list(by_url.values())
 
 
-def _at(result: Passage, id: str, subject: str) -> Outcome:
-    return Outcome(id, subject.strip(), result.id, result.line, result.time)
+def _outcome(result: Header, id: str, subject: str) -> Outcome:
+    return Outcome(id=id, subject=subject, row=result.id, line=result.line, time=result.time)
 
 
-def _printed_commits(results: list[Passage]) -> list[Outcome]:
-    return [
-        _at(result, hash, subject)
-        for result in results
-        for hash, subject in _COMMITTED.findall(result.text)
-    ]
+# A whole session
 
 
-def _silent_commits(subjects: list[str], results: list[Passage]) -> list[Outcome]:
-    """Git's line is missing after `-q`, behind a pipe and in the background, though a `git log` may follow."""
-    output = "\n".join(result.text for result in results)
-    logged = {subject.strip(): hash for hash, subject in reversed(_LOGGED.findall(output))}
-    has_failed = any(result.form in FAILURES for result in results) and not _PUSH_FAILED.search(
-        output
-    )
-    went_well = not (has_failed or _NO_COMMIT.search(output))
-    return [
-        _at(results[0], logged.get(each, ""), each)
-        for each in subjects
-        if went_well or each in logged
-    ]
+class _Commits:
+    """The commits of one transcript that still stand, as git would have them."""
+
+    def __init__(self) -> None:
+        self.standing: list[Outcome] = []
+        self._branches: dict[int, str] = {}  # by the row of a commit
+        self._undid_unknown = False  # whether a reset has just gone past this session's commits
+
+    def add(self, commit: Outcome, kind: Kind, branch: str) -> None:
+        """Add a commit. One that amends or copies another takes its place."""
+        self._branches[commit.row] = branch
+        original = self._original_of(commit, kind)
+        if original:
+            self.standing.remove(original)
+            subject = commit.subject or original.subject
+            commit = commit._replace(subject=subject, replaces=original.replaces)
+        elif kind is not Kind.COMMITS or self._undid_unknown:
+            # The original is not this session's. If another made it, it had this subject.
+            commit = commit._replace(replaces=commit.subject)
+        self._undid_unknown = False
+        if commit.subject or kind is Kind.COMMITS:
+            self.standing.append(commit)
+
+    def _original_of(self, commit: Outcome, kind: Kind) -> Outcome | None:
+        """Return the commit that a new one amends or copies, if it is one of these."""
+        if kind is Kind.COMMITS:
+            return None
+        has_old_subject = kind is Kind.REDOES_COMMIT and commit.subject
+        for earlier in reversed(self.standing):
+            if not has_old_subject or earlier.subject == commit.subject:
+                return earlier
+        return None
+
+    def reset(self, target: str, branch: str) -> None:
+        """Remove the commits of a branch that come after the target of a `git reset`."""
+        on_branch = [commit for commit in self.standing if self._branches[commit.row] == branch]
+        if target == BRANCH_POINT:
+            kept = 0
+        elif target.startswith("~"):
+            kept = len(on_branch) - int(target[1:])
+        else:
+            hashes = [commit.short_hash for commit in on_branch]
+            is_known = target[:SHORT_HASH] in hashes
+            kept = hashes.index(target[:SHORT_HASH]) + 1 if is_known else len(on_branch)
+        self._undid_unknown = kept < 0
+        for commit in on_branch[max(kept, 0) :]:
+            self.standing.remove(commit)
 
 
-def _pulls(command: str, results: list[Passage]) -> list[Outcome]:
-    titles = iter(_quoted(_TITLE, command))
-    found: dict[str, Outcome] = {}
-    for result in results:
-        is_only_linked = result.text.startswith("Linked") or "already exists" in result.text
-        for url in _PULL_URL.finditer(result.text):
-            if url[0] not in found:
-                found[url[0]] = _at(result, url[1], next(titles, ""))._replace(
-                    url=url[0], is_only_linked=is_only_linked
-                )
-    return list(found.values())
+class _Replay:
+    """Collects the work of a session and its subagents, one transcript at a time."""
 
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._outcomes: list[Outcome] = []
+        self._change_times: dict[str, list[int]] = defaultdict(list)  # by path
+        self._clean_times: list[int] = []  # when nothing was left uncommitted
+        self._closings: list[tuple[int, str]] = []  # of pull requests: the time, and the name
 
-def _quoted(argument: re.Pattern[str], command: str) -> list[str]:
-    return [_ESCAPED.sub(r"\1", "".join(groups)).strip() for groups in argument.findall(command)]
+    def add_edits(self, headers: list[Header]) -> None:
+        """Note the edits of a transcript that did not fail."""
+        failed = {header.link for header in headers if header.form in FAILURES}
+        for header in headers:
+            is_edit = header.file and header.form is Form.EDIT
+            if is_edit and not (header.link and header.link in failed):
+                self._change_times[header.file].append(header.time)
+
+    def add_runs(self, transcript: Transcript, runs: list[_Run]) -> None:
+        """Replay the commands of a transcript."""
+        commits = _Commits()
+        for run in runs:
+            new_commits = _commits_of(run)
+            for effect in run.effects:
+                if effect.kind in COMMITTING:
+                    # The first such effect stands for all commits of the line.
+                    for commit in new_commits:
+                        commits.add(commit, effect.kind, run.call.branch)
+                    new_commits = []
+                elif run.did(effect):
+                    self._apply(effect, run.call, transcript.cwd, commits)
+            self._outcomes += _pulls_of(run)
+        self._outcomes += commits.standing
+
+    def _apply(self, effect: Effect, call: Header, folder: str, commits: _Commits) -> None:
+        """Note an effect that took place, other than a commit or a new pull request."""
+        if effect.kind is Kind.CHANGES_FILE:
+            path = absolute_path(effect.name, folder)
+            if not self._is_scratch(path):
+                self._change_times[path].append(call.time)
+        elif effect.kind is Kind.UNDOES_COMMITS:
+            commits.reset(effect.name, call.branch)
+        elif effect.kind is Kind.CLEANS_WORK_TREE:
+            self._clean_times.append(call.time)
+        elif effect.kind is Kind.CLOSES_PULL:
+            self._closings.append((call.time, effect.name))
+
+    def work(self, period: Period) -> Work:
+        """Return the part of all this that lies in a period."""
+        outcomes = distinct(each for each in self._outcomes if each.time >= period.first)
+        commit_times = [outcome.time for outcome in outcomes if not outcome.url]
+        last_clean = max(commit_times + self._clean_times, default=-1)
+        counts: Counter[str] = Counter()
+        uncommitted = set()
+        for path, all_times in self._change_times.items():
+            times = [time for time in all_times if period.first <= time <= period.last]
+            if times:
+                counts[path] = len(times)
+                if max(times) > last_clean and not self._is_scratch(path):
+                    uncommitted.add(path)
+        changed = sorted(counts, key=lambda path: (-counts[path], path))
+        return Work(
+            outcomes=outcomes,
+            changed=tuple(changed),
+            uncommitted=tuple(path for path in changed if path in uncommitted),
+            open_pull_requests=self._still_open([each for each in outcomes if each.url]),
+        )
+
+    def _still_open(self, pulls: list[Outcome]) -> tuple[Outcome, ...]:
+        """Leave out the pull requests that were merged or closed."""
+        for time, name in sorted(self._closings):
+            earlier = [pull for pull in pulls if pull.time <= time]
+            if not name and earlier:  # the command means that of the branch, so likely the last
+                name = earlier[-1].url
+            pulls = [pull for pull in pulls if name not in (pull.id, pull.url)]
+        return tuple(pulls)
+
+    def _is_scratch(self, path: str) -> bool:
+        """Return whether a file is no part of the project, as a log in /tmp or a plan is not."""
+        if "/.git/" in path:
+            return True
+        if self._folder and path.startswith((self._folder + "/", self._folder + "\\")):
+            return False
+        return re.search(_SCRATCH_PATH, path) is not None

@@ -1,147 +1,301 @@
-"""Knowing a failure again: the same cause in another session where it was then fixed, or in a note."""
+"""Recognise a failure: find the same error in an earlier session, or in a note.
+
+`look_up` answers a person who asks for a fix, with whatever is known. `recall` answers the hook,
+which nobody has asked, and so keeps only the fixes that a model would not find unaided.
+"""
 
 import re
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from klodmem._answers.fixes import explanation, likely_changes
-from klodmem._answers.trails import Retry, Trail, follow, is_in_named_file
+from klodmem._answers import fixes
+from klodmem._answers.fixes import Fix
+from klodmem._answers.reruns import FailureHistory, follow
 from klodmem._answers.view import View
 from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase
-from klodmem._model import ALWAYS, COMMANDS, NOTE_FORMS, Form, Note, Passage
-from klodmem._search.changes import whole_text
-from klodmem._text import shell, tokens
-from klodmem._text.causes import causes, symptom_of
+from klodmem._model import ALWAYS, COMMANDS, NOTE_FORMS, PROMPTS, Form, Message, Note
+from klodmem._text import causes, shell, tokens
 from klodmem._text.clean import clean
+from klodmem._text.failures import quotes_failure
 
-_CAUSES = 3  # of one failure that are looked up
-_FAILURES = 40  # earlier ones that are read
-_FOLLOWED = 4  # and that are followed up
+_MOST_CAUSES = 3  # of one failure, that the hook looks up
+_MOST_READ = 40  # earlier failures that hold the words of an error
+_MOST_FOLLOWED_BY_HOOK = 4  # of those, that are followed to their fix
+_MOST_FOLLOWED = 12  # the same, for a person
+_MOST_KNOWN = 3  # errors of one log that a person is told of
 _MOST_CHANGES = 4  # among more, there is no telling which one helped
-_QUOTED_WORDS = 6  # of a cause that a note must hold in a row
-_LABEL = re.compile(r"\A[\w.]*(?:error|exception|fatal): ")  # which a note may well leave out
-_SILENCING = re.compile(
-    r"(?m)^\+.*(?:nolint|noqa|nosec|: ?ignore\b|-ignore\b|lint[-:]disable|#\[allow\()"
-)
-_STATEMENT = re.compile(
-    r"(?i)\b(?:I|is|was|\w+'s|\w{3,}ed)\b"
-)  # "I have started Docker", rather than "run it again"
-_ROUTINE = re.compile(r"\bgit (?!submodule|lfs|config)|fmt\b|format|prettier|--fix")
-# A file's name, unless it holds settings or is left over from a run. A linter's settings only silence it.
-_CODE = re.compile(
-    r"lint|\w\.(?!(?:toml|ya?ml|json|ini|cfg|conf|env|example|local|xml|properties|lock|pid|db)\Z)\w+\Z"
+_MOST_WORDS = 12  # of an error, that are looked up in history
+_MOST_NOTE_WORDS = 20  # and in notes
+_QUOTED_WORDS = 6  # of an error, that a note must hold in a row
+_FEWEST_QUOTED_WORDS = 4  # a shorter error could stand in a note by chance
+# The forms in which an error can be on record. A prompt has a form of its own only for some.
+_ERROR_FORMS = (Form.ERROR, Form.PASTED, Form.CORRECTION, Form.ASIDE, Form.BULK)
+
+# The start of an error, such as "typeerror: ", which a note may well leave out.
+_ERROR_LABEL = r"\A[\w.]*(?:error|exception|fatal): "
+# An added line of a diff that tells a linter or a type checker to look away.
+_SILENCING = r"(?m)^\+.*(?:nolint|noqa|nosec|: ?ignore\b|-ignore\b|lint[-:]disable|#\[allow\()"
+# Commands that a model runs by itself whenever a check fails: git and the formatters.
+_ROUTINE_COMMAND = r"\bgit (?!submodule|lfs|config)|fmt\b|format|prettier|--fix"
+# The endings of files that hold settings, or that are left over from a run.
+_NOT_CODE = frozenset(
+    "toml yaml yml json ini cfg conf env example local xml properties lock pid db".split()
 )
 
 
-class Cure(NamedTuple):
-    failure: Passage
-    steps: list[Passage]  # the calls, or the user's words, after which the cause was gone
-    said: Passage | None
+class NoteQuote(NamedTuple):
+    """The place at which a note quotes an error."""
+
+    note: Note
+    line: int
+
+
+class KnownError(NamedTuple):
+    """What is on record about one error."""
+
+    line: str  # as it was asked about
+    fix: Fix | None  # what became of it, if it was met before
+    quote: NoteQuote | None
+    mention: Message | None = None  # a message with the very line, if there is nothing else
+
+    @property
+    def has_answer(self) -> bool:
+        """Return whether there is a remedy or a note, and not only a record of the error."""
+        return self.quote is not None or (self.fix is not None and bool(self.fix.remedy))
+
+
+class RecalledFix(NamedTuple):
+    """A fix that is worth telling a model about."""
+
+    failure: Message
+    remedy: list[Message]  # the calls, or the user's words, after which the cause was gone
+    explanation: Message | None
 
 
 class Recall(NamedTuple):
+    """What the hook has to say about one cause of a failure: a fix, a note, or both."""
+
     cause: str
-    cure: Cure | None
-    note: Note | None
-    note_line: int = 1
+    fix: RecalledFix | None
+    quote: NoteQuote | None
+
+    @property
+    def answer_key(self) -> int:
+        """Return what identifies the answer: the earlier failure's key, or else the note's."""
+        if self.fix:
+            return self.fix.failure.key
+        return self.quote.note.key if self.quote else 0
 
 
-def recall(view: View, error: str, until: int = ALWAYS.last) -> list[Recall]:
-    """One for each of the failure's causes that has an answer. `until` leaves out what was written later."""
-    found = []
-    for cause in causes(clean(error, by_person=False))[:_CAUSES]:
-        cure, (note, line) = _cure(view, cause, until), _note(view.snapshot, cause, until)
-        if cure or note:
-            found.append(Recall(cause, cure, note, line))
-    return found
+# For a person
 
 
-def _cure(view: View, cause: str, until: int) -> Cure | None:
+def look_up(view: View, lines: Sequence[str], *, is_fragment: bool = False) -> list[KnownError]:
+    """Return what is known of some redacted error lines, those with an answer first.
+
+    A line from a log must be the end of an earlier failure's line. A fragment, which a person
+    has typed, may be any part of one.
+    """
+    known = []
+    for line in lines:
+        fix = _best_fix(view, line, is_fragment=is_fragment)
+        quote = _quoting_note(view.snapshot, causes.signature(line), ALWAYS.last)
+        if fix or quote:
+            known.append(KnownError(line, fix, quote))
+        if sum(error.has_answer for error in known) == _MOST_KNOWN:
+            break
+    answered = [error for error in known if error.has_answer]
+    return answered or known[:1] or _first_mentioned(view, lines)
+
+
+def _first_mentioned(view: View, lines: Sequence[str]) -> list[KnownError]:
+    """Return the first of some errors that a prompt or a reply holds word for word."""
     snapshot = view.snapshot
-    lookup = Lookup([[Phrase.of(word)] for word in tokens.words(cause)[:12]], [Form.ERROR])
-    same = (
-        row
-        for row in sorted(
-            snapshot.rows(snapshot.words.find(lookup, _FAILURES)), key=lambda row: -row.time
-        )
-        if row.time < until and snapshot.transcripts[row.owner].session != view.asking.session
-        if cause in causes(whole_text(snapshot, row))
-        and (snapshot.partner(row) or row).form in COMMANDS
-    )
-    for failure in islice(same, _FOLLOWED):
-        trail = follow(view, failure, symptom_of(whole_text(snapshot, failure), cause))
-        if (
-            trail.run
-            and trail.has_passed
-            and trail.run.time < until
-            and (steps := _steps(view, trail, trail.run))
-        ):
-            return Cure(failure, steps, explanation(view, trail, steps))
+    for line in lines[:_MOST_KNOWN]:
+        lookup = Lookup([[Phrase.of(line)]], PROMPTS | {Form.REPLY})
+        ids = view.asking.cut_from(snapshot.words.find(lookup, _MOST_READ))
+        if ids:
+            (latest,) = snapshot.rows([max(ids)])
+            return [KnownError(line, None, None, mention=snapshot.message(latest))]
+    return []
+
+
+def _best_fix(view: View, line: str, *, is_fragment: bool) -> Fix | None:
+    """Return the surest fix among the latest failures with this line."""
+    found = []
+    failures = _failures_with_line(view, line, is_fragment=is_fragment)
+    for failure, own_line in islice(failures, _MOST_FOLLOWED):
+        fix = fixes.trace_fix(view, failure, query=own_line)
+        if fix.remedy and fix.is_fixed and not fix.remark:
+            return fix
+        found.append(fix)
+    return max(found, key=_certainty, default=None)
+
+
+def _certainty(fix: Fix) -> tuple[bool, bool, int]:
+    """Rank a fix: by having a remedy, by a run that passed, and by few doubts."""
+    return bool(fix.remedy), bool(fix.is_fixed), -fix.remark.count(";")
+
+
+def _failures_with_line(
+    view: View, line: str, *, is_fragment: bool
+) -> Iterator[tuple[Message, str]]:
+    """Yield the earlier failures that have a line, the latest first, each with its own copy."""
+    words = _comparable_words(line)
+    # Without its numbers, a short error such as "ORA-00942" would match too many others.
+    keeps_numbers = len(words) < 2
+    if keeps_numbers:
+        words = tokens.words(line.lower())
+    wanted = f" {' '.join(words)} "
+    for failure in _failures_with_words(view, words, _ERROR_FORMS):
+        for own_line in causes.message_lines(failure.text):
+            own_words = tokens.words(own_line.lower())
+            if not keeps_numbers and words[-1] in own_words:
+                own_words = _comparable_words(own_line)
+            own = f" {' '.join(own_words)} "
+            if own.endswith(wanted) or (is_fragment and wanted in own):
+                yield failure, own_line
+                break
+
+
+def _comparable_words(line: str) -> list[str]:
+    return tokens.words(causes.signature(line))
+
+
+def _failures_with_words(
+    view: View, words: Sequence[str], forms: Sequence[Form]
+) -> Iterator[Message]:
+    """Yield the latest failures that hold all of some words, from before the asking turn."""
+    if not words:
+        return
+    snapshot = view.snapshot
+    lookup = Lookup([[Phrase.of(word)] for word in words[:_MOST_WORDS]], forms)
+    ids = snapshot.words.find(lookup, _MOST_READ)
+    passages = sorted(snapshot.rows(ids), key=lambda passage: passage.time, reverse=True)
+    seen = set()
+    for passage in passages:
+        record = (passage.key, passage.link)  # the same for all parts, and for a copy in a fork
+        if record in seen or passage.id >= view.asking.end_of(passage.owner):
+            continue
+        seen.add(record)
+        if passage.form in (Form.ERROR, Form.PASTED) or quotes_failure(passage.text):
+            yield snapshot.message(passage)
+
+
+def _quoting_note(snapshot: Snapshot, signature: str, until: int) -> NoteQuote | None:
+    """Find a note that quotes an error, or a part of it that is too long to be another's."""
+    words = tokens.words(re.sub(_ERROR_LABEL, "", signature))[:_MOST_NOTE_WORDS]
+    if len(words) < _FEWEST_QUOTED_WORDS:
+        return None
+    size = min(len(words), _QUOTED_WORDS)
+    starts = range(len(words) - size + 1)
+    phrases = [Phrase(tuple(words[start : start + size])) for start in starts]
+    ids = snapshot.words.find(Lookup([phrases], NOTE_FORMS), _MOST_READ)
+    for section in snapshot.rows(ids):
+        (note,) = snapshot.notes.with_ids([section.owner])
+        if note.time < until and note.type != "plan":  # a plan tells what was only intended
+            return NoteQuote(note, section.line)
     return None
 
 
-def _steps(view: View, trail: Trail, run: Passage) -> list[Passage]:
-    """Empty if the failure went by itself, was only silenced, or is one that a model mends unaided."""
-    changes, symptom = likely_changes(view, trail), trail.symptom
-    was_hard = bool(trail.vain_tries or trail.advice)
-    if trail.retry is Retry.CORRECTED and not changes:
-        return (
-            [run]
-            if was_hard or _only_adds(run, view.snapshot.partner(trail.failure) or run)
-            else []
-        )
-    if not changes:
-        return [
-            row for row in trail.between[-2:] if row == trail.advice and _STATEMENT.search(row.text)
-        ]
-    if _SILENCING.search(changes[0].text):
+# For the hook
+
+
+def recall(view: View, output: str, until: int = ALWAYS.last) -> list[Recall]:
+    """Return the answer to each cause of a failure that has one.
+
+    What was written from the time `until` on is left out, so that a history can be replayed.
+    """
+    found = []
+    for cause in causes.causes(clean(output, by_person=False))[:_MOST_CAUSES]:
+        fix = _recalled_fix(view, cause, until)
+        quote = _quoting_note(view.snapshot, cause, until)
+        if fix or quote:
+            found.append(Recall(cause, fix, quote))
+    return found
+
+
+def _recalled_fix(view: View, cause: str, until: int) -> RecalledFix | None:
+    """Return the latest fix for a cause that is worth telling."""
+    failures = _commands_failed_by(view, cause, until)
+    for failure in islice(failures, _MOST_FOLLOWED_BY_HOOK):
+        history = follow(view, failure, causes.symptom_of(failure.text, cause))
+        run = history.run
+        if run is None or not history.has_passed or run.time >= until:
+            continue
+        remedy = _remedy_worth_telling(view.snapshot, history, run)
+        if remedy:
+            return RecalledFix(failure, remedy, fixes.explanation(history, remedy))
+    return None
+
+
+def _commands_failed_by(view: View, cause: str, until: int) -> Iterator[Message]:
+    """Yield the outputs of commands that failed by this cause in other sessions."""
+    snapshot = view.snapshot
+    for failure in _failures_with_words(view, tokens.words(cause), [Form.ERROR]):
+        is_own = snapshot.transcripts[failure.owner].session == view.asking.session
+        if is_own or failure.time >= until or cause not in causes.causes(failure.text):
+            continue
+        call = snapshot.partner(failure)
+        if call and call.form in COMMANDS:
+            yield failure
+
+
+def _remedy_worth_telling(
+    snapshot: Snapshot, history: FailureHistory, run: Message
+) -> list[Message]:
+    """Return the remedy, unless it only silenced the error or a model would find it unaided."""
+    was_hard = bool(history.failed_attempts or history.advice)
+    changes = fixes.likely_changes(snapshot, history)
+    if changes:
+        return _changes_worth_telling(history, changes, was_hard=was_hard)
+    if fixes.is_correction(history):
+        # A missing flag or variable is worth telling. A slip in the command is not.
+        return [run] if was_hard or fixes.only_adds_to_command(history) else []
+    return fixes.fixed_by_user(snapshot, history)
+
+
+def _changes_worth_telling(
+    history: FailureHistory, changes: list[Message], *, was_hard: bool
+) -> list[Message]:
+    """Return the likeliest changes, unless the error itself points to them."""
+    likeliest = changes[0]
+    if re.search(_SILENCING, likeliest.text):
         return []
-    if is_in_named_file(changes[0], symptom):
-        return changes[:1] if was_hard else []
+    if fixes.changes_named_file(likeliest, history.symptom):
+        return [likeliest] if was_hard else []
     if len(changes) > _MOST_CHANGES:
         return []
-    if (
-        symptom.file
-        or symptom.is_test
-        or _names_a_line(whole_text(view.snapshot, trail.failure), changes[0])
-    ):
+    if history.symptom.is_in_code or _names_a_line_of(history.failure.text, likeliest.file):
         changes = [
             change
             for change in changes
             if _is_outside_the_code(change) or (was_hard and change.file)
         ]
-    return sorted(changes[:2], key=lambda row: row.id)
+    return fixes.in_order_made(changes[:2])
 
 
-def _names_a_line(output: str, edit: Passage) -> bool:
-    """In the edited file, in whatever way the tool writes that."""
-    return bool(
-        edit.file and re.search(re.escape(base_name(edit.file)) + r"\W{1,4}(?:line )?\d", output)
-    )
+def _names_a_line_of(output: str, file: str) -> bool:
+    """Return whether an output names a line of a file, as in "run.sh line 3" or "a.c:[3"."""
+    if not file:
+        return False
+    return re.search(re.escape(base_name(file)) + r"\W{1,4}(?:line )?\d", output) is not None
 
 
-def _only_adds(corrected: Passage, failed: Passage) -> bool:
-    """A missing flag or variable is worth telling. A slip in the command is not."""
-    return set(shell.command_of(failed).split()) < set(shell.command_of(corrected).split())
+def _is_outside_the_code(change: Message) -> bool:
+    """Return whether a change is to settings or to the system, and no routine command."""
+    if change.file:
+        return not _is_code(change.file)
+    command = shell.command_of(change)
+    if re.search(_ROUTINE_COMMAND, command):
+        return False
+    return not any(map(_is_code, shell.changed_files(command)))
 
 
-def _is_outside_the_code(change: Passage) -> bool:
-    command = "" if change.file else shell.command_of(change)
-    files = [change.file] if change.file else shell.changed_files(command)
-    return not (_ROUTINE.search(command) or any(_CODE.search(base_name(file)) for file in files))
-
-
-def _note(snapshot: Snapshot, cause: str, until: int) -> tuple[Note | None, int]:
-    """A note may quote only part of a message, but not so little that it could be another."""
-    words = tokens.words(_LABEL.sub("", cause))[:20]
-    size = min(len(words), _QUOTED_WORDS)
-    if size < 4:
-        return None, 0
-    runs = [Phrase(tuple(words[at : at + size])) for at in range(len(words) - size + 1)]
-    for section in snapshot.rows(snapshot.words.find(Lookup([runs], NOTE_FORMS), 5)):
-        (note,) = snapshot.notes.with_ids([section.owner])
-        if note.time < until and note.type != "plan":
-            return note, section.line
-    return None, 0
+def _is_code(path: str) -> bool:
+    """Return whether a file's name has an ending, and not one of settings."""
+    stem, _, ending = base_name(path).rpartition(".")
+    return bool(stem) and ending not in _NOT_CODE

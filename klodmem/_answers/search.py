@@ -19,7 +19,7 @@ from klodmem._keep.policy import Policy
 from klodmem._model import ALWAYS, Corpus, Notice, Topic, Transcript
 from klodmem._search import verdict
 from klodmem._search.candidates import History, Notes
-from klodmem._search.corrections import MOST_COMPARED, near_repeats
+from klodmem._search.corrections import MOST_COMPARED, fold_corrections
 from klodmem._search.dates import named_period
 from klodmem._search.matcher import Matcher
 from klodmem._search.matches import Match, Repeats
@@ -29,7 +29,6 @@ from klodmem._search.redacted import RedactedValues
 from klodmem._search.request import Request
 from klodmem._search.snippets import Marker
 from klodmem._search.timeline import timeline
-from klodmem._search.topics import topic_words
 from klodmem._search.weights import Weights
 from klodmem._text.clean import clean, one_line
 
@@ -203,18 +202,9 @@ class Search:
 
     def _without_near_repeats(self, matches: Iterator[Match]) -> Iterator[Match]:
         """With no query, what was said most often comes first, and a mere "continue" last."""
-        firsts = []
-        for first, *others in near_repeats(
-            list(islice(matches, MOST_COMPARED)), lambda match: match.text
-        ):
-            firsts.append(first)
-            for other in others:
-                first.alike |= {other.record: other, **other.alike}
-        if not self._request.query and self._request.order == "relevance":
-            firsts.sort(
-                key=lambda match: (bool(topic_words(match.text)), len(match.alike)), reverse=True
-            )
-        return chain(firsts, matches)
+        by_count = not self._request.query and self._request.order == "relevance"
+        compared = list(islice(matches, MOST_COMPARED))
+        return chain(fold_corrections(self._snapshot, compared, by_count=by_count), matches)
 
     def _best_of_each_session(self, matches: Iterator[Match]) -> Iterator[Match]:
         """A session that did the task matches in many places, and one that only mentions it in few."""

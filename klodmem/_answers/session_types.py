@@ -3,6 +3,8 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+SHORT_HASH = 7  # characters
+
 
 class Outcome(NamedTuple):
     """A commit that a session made, or a pull request that it opened or linked."""
@@ -14,8 +16,12 @@ class Outcome(NamedTuple):
     time: int
     url: str = ""  # empty for a commit
     is_only_linked: bool = False
-    # The subject of the commit that it amends or copies; empty for the one just before.
-    redoes: str | None = None
+    replaces: str = ""  # the subject of another session's commit that it amends or copies
+
+    @property
+    def short_hash(self) -> str:
+        """Return a commit's hash as git abbreviates it."""
+        return self.id[:SHORT_HASH]
 
     @property
     def deed(self) -> str:

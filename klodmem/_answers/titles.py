@@ -1,103 +1,127 @@
-"""A title for a session that has none: the first thing in it that says what it is about."""
+"""Choose a title for a session that has none: the first thing that says what it is about."""
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 
-from klodmem._answers.conversation import ASKING, is_request, is_substantial
-from klodmem._answers.outcomes import outcomes_in
+from klodmem._answers.conversation import REQUEST_FORMS, is_request, is_substantial
 from klodmem._disk.projects import base_name
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import ALWAYS, Form, Passage, Transcript
+from klodmem._model import Form, Message, Transcript
 from klodmem._search.topics import topic_words
 from klodmem._text.clean import one_line
 
 _WIDTH = 80
-_READ = 600  # characters of a message
-_REQUESTS = 6
-_ENOUGH_WORDS = 4
+_CHARACTERS_READ = 600  # of a message
+_REQUESTS_READ = 6
+_ENOUGH_WORDS = 4  # that name a subject; no further sentence is added after so many
+
 # The routine of any project. "Review this branch" and "fix the tests" name no subject.
-_CHORES = frozenset(
-    """address branch build changes ci code comments commit conflict conflicts current diff error errors fail failing
-    failures feedback following help issue issues lint local main merge need parent plan pr problem pull push question
-    quick rebase request respond review reviewing start test tests think way working list one task todo todos""".split()
+_ROUTINE_WORDS = frozenset(
+    """address branch build changes ci code comments commit conflict conflicts current diff error
+    errors fail failing failures feedback following help issue issues lint local main merge need
+    parent plan pr problem pull push question quick rebase request respond review reviewing start
+    test tests think way working list one task todo todos""".split()
 )
-# A slash command, a link, a picture or a rule.
-_NOT_PROSE = re.compile(r"\A\s*/[\w:-]+(?=\s|\Z)|https?://\S+|\[[Ii]mage[^\]\n]{0,20}\]|[-_=*]{4,}")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_HEADING = re.compile(r"(?m)^#{1,3} +(?:(?:\w+ )?[Pp]lan: *)?(.+)")
-_LEAD_IN = re.compile(
-    r"(?i)(?:(?:ok|okay|so|now|hey|hi|hello|claude|please|yes|yeah|right|well|also|and|hmm+|let['’]?s"
-    r"|(?:can|could|would|will) (?:you|we)|i(?:['’]d| would) like (?:you )?to|(?:i|we) (?:want|need) (?:you )?to"
-    r"|help me)[\s,.!:]+|[#>*❯\s-]+)*"
-)
+# A slash command, the placeholder of a picture, or a horizontal rule.
+_MARKUP = r"\A\s*/[\w:-]+(?=\s|\Z)|\[[Ii]mage[^\]\n]{0,20}\]|[-_=*]{4,}"
+_LINK = r"https?://\S+"
+_SENTENCE_END = r"(?<=[.!?])\s+|\n"
+# A Markdown heading. Its group is the text, without a start such as "Implementation plan:".
+_HEADING = r"(?m)^#{1,3} +(?:(?:\w+ )?[Pp]lan: *)?(.+)"
+# Any run of greetings, polite openings and list marks at the start of a request.
+_LEAD_IN = r"""(?ix) (?:
+    (?: ok | okay | so | now | hey | hi | hello | claude | please | yes | yeah | right | well
+      | also | and | hmm+ | let['’]?s | help[ ]me
+      | (?:can|could|would|will)[ ](?:you|we)
+      | i(?:['’]d|[ ]would)[ ]like[ ](?:you[ ])?to
+      | (?:i|we)[ ](?:want|need)[ ](?:you[ ])?to
+    ) [\s,.!:]+
+  | [#>*❯\s-]+
+)*"""
 
 
 def title_of(snapshot: Snapshot, transcript: Transcript, end: int) -> str:
-    """Nothing from the id `end` on counts, since that is the question being asked."""
+    """Return a session's own title, or else make one from its messages before the id `end`.
+
+    What follows `end` is the question being asked, which must not title its own session.
+    """
     if transcript.title and next(snapshot.before(end), None):
         return transcript.title
-
-    def is_past(row: Passage) -> bool:
-        return row.id < end and not transcript.was_rewound(row.line)
-
-    rows = filter(is_past, snapshot.rows_from(transcript, 0, ASKING))
-    requests = islice(map(_subject_line, filter(is_request, rows)), _REQUESTS)
-    first = next(requests, "")
-    # These are read only as far as needed. Most sessions go by their first request.
-    for text in chain([first], _made(snapshot, transcript, end), requests):
-        if subject := _subject(text):
+    for text in _texts_that_may_name_it(snapshot, transcript, end):
+        subject = _subject_of(text)
+        if subject:
             return subject
-    edit = next(filter(is_past, snapshot.rows_from(transcript, 0, [Form.EDIT])), None)
-    if edit and topic_words(_NOT_PROSE.sub("", first)):
-        return one_line(f"{_without_lead_in(first)} ({base_name(edit.file)})", _WIDTH)
-    replies = (
-        row for row in snapshot.before(end, [Form.REPLY]) if not row.part and is_substantial(row)
-    )
-    if subject := _subject(next((row.text for row in replies), "")):
+    return _title_of_routine_work(snapshot, transcript, end)
+
+
+def _texts_that_may_name_it(snapshot: Snapshot, transcript: Transcript, end: int) -> Iterator[str]:
+    """Yield the first request, the subjects of pull requests and commits, then later requests."""
+    requests = filter(is_request, _past_messages(snapshot, transcript, end, REQUEST_FORMS))
+    yield from map(_request_text, islice(requests, 1))
+    yield from snapshot.summaries.subjects(transcript.id, end)
+    yield from map(_request_text, islice(requests, _REQUESTS_READ - 1))
+
+
+def _title_of_routine_work(snapshot: Snapshot, transcript: Transcript, end: int) -> str:
+    """Return a title for a session whose requests name no subject, from its edits or its answer."""
+    prompts = list(islice(_past_messages(snapshot, transcript, end, REQUEST_FORMS), _REQUESTS_READ))
+    requests = list(filter(is_request, prompts)) or prompts
+    first_request = _request_text(requests[0]) if requests else ""
+    first_edit = next(_past_messages(snapshot, transcript, end, frozenset({Form.EDIT})), None)
+    if first_edit and topic_words(_prose_of(first_request)):
+        title = f"{_without_lead_in(first_request)} ({base_name(first_edit.file)})"
+        return one_line(title, _WIDTH)
+    answer = next(filter(is_substantial, snapshot.messages_before(end, [Form.REPLY])), None)
+    subject = _subject_of(answer.text) if answer else ""
+    if subject:
         return subject
-    if edit:
-        return one_line(f"Work on {base_name(edit.file)}", _WIDTH)
-    typed = next(
-        (row.text for row in snapshot.rows_from(transcript, 0, ASKING) if is_past(row)), ""
-    )
-    return _without_lead_in(first or typed) or "(untitled)"
+    if first_edit:
+        return one_line(f"Work on {base_name(first_edit.file)}", _WIDTH)
+    return _without_lead_in(first_request) or "(untitled)"
 
 
-def _made(snapshot: Snapshot, transcript: Transcript, end: int) -> Iterator[str]:
-    """The titles of its pull requests, then the subjects of its commits."""
-    outcomes = [
-        outcome for outcome in outcomes_in(snapshot, transcript.id, ALWAYS) if outcome.row < end
-    ]
-    yield from (
-        outcome.subject for outcome in sorted(outcomes, key=lambda outcome: not outcome.url)
-    )
+def _past_messages(
+    snapshot: Snapshot, transcript: Transcript, end: int, forms: frozenset[Form]
+) -> Iterator[Message]:
+    """Yield a transcript's messages before the id `end`, without those that were undone."""
+    for message in snapshot.messages(transcript, forms=forms):
+        if message.id < end and not transcript.was_rewound(message.line):
+            yield message
 
 
-def _subject_line(request: Passage) -> str:
-    heading = _HEADING.search(request.text[:_READ]) if request.form is Form.PLAN else None
-    return heading[1] if heading else request.text
+def _request_text(request: Message) -> str:
+    """Return the start of a request, or the first heading of a plan."""
+    text = request.text[:_CHARACTERS_READ]
+    heading = re.search(_HEADING, text) if request.form is Form.PLAN else None
+    return heading[1] if heading else text
 
 
-def _subject(text: str) -> str:
-    """The first sentences that name one; empty if there are none."""
-    telling, words = [], 0
-    for sentence in _SENTENCE_END.split(text[:_READ]):
-        if named := set(topic_words(_NOT_PROSE.sub("", sentence))) - _CHORES:
-            telling.append(sentence)
-            words += len(named)
-        if words >= _ENOUGH_WORDS:
+def _subject_of(text: str) -> str:
+    """Return the first sentences of a text that name a subject, or "" if none does."""
+    sentences = []
+    word_count = 0
+    for sentence in re.split(_SENTENCE_END, text[:_CHARACTERS_READ]):
+        subject_words = set(topic_words(_prose_of(sentence))) - _ROUTINE_WORDS
+        if subject_words:
+            sentences.append(sentence)
+            word_count += len(subject_words)
+        if word_count >= _ENOUGH_WORDS:
             break
-    return _without_lead_in(" ".join(telling))
+    return _without_lead_in(" ".join(sentences))
+
+
+def _prose_of(text: str) -> str:
+    """Remove links and markup, whose words are not the writer's."""
+    return re.sub(_MARKUP, "", re.sub(_LINK, "", text))
 
 
 def _without_lead_in(sentence: str) -> str:
-    """Turns "ok, can you fix the cart?" into "Fix the cart", for example."""
-    text = _NOT_PROSE.sub(lambda found: found[0] if "://" in found[0] else "", sentence[:_READ])
-    rest = _LEAD_IN.sub("", text, count=1)
-    first = rest.partition(" ")[0]
-    if (
-        rest != sentence.lstrip() and first.isalpha() and first[1:] == first[1:].lower()
-    ):  # and no name from code
+    """Turn "ok, can you fix the cart?" into "Fix the cart", on one short line."""
+    rest = re.sub(_LEAD_IN, "", re.sub(_MARKUP, "", sentence), count=1)
+    first_word = rest.partition(" ")[0]
+    # A name from code, such as getUser or cart.py, keeps its spelling.
+    is_plain_word = first_word.isalpha() and first_word[1:] == first_word[1:].lower()
+    if is_plain_word and rest != sentence.lstrip():
         rest = rest[0].upper() + rest[1:].rstrip("?")
     return one_line(rest or sentence, _WIDTH)

@@ -1,68 +1,155 @@
-"""Summing up a transcript without reading its text."""
+"""Sum up a transcript without reading its text.
+
+What each command did is worked out once, as it is indexed (`write/effects.py`), and stored as
+rows of the table `effects`. This module defines those, and reads them.
+"""
 
 from collections import Counter
+from collections.abc import Collection
+from enum import IntEnum
+from itertools import takewhile
+from typing import NamedTuple
 
 from klodmem._index import rowids
-from klodmem._index.reader import IN_PERIOD, OF_FORMS, Reader
-from klodmem._model import ALWAYS, COMMANDS, FAILURES, Form, Period
+from klodmem._index.reader import IN_PERIOD, LISTED, OF_FORMS, Reader, listed
+from klodmem._model import COMMANDS, FAILURES, Form, Period
 
-_LINKS = f"SELECT link FROM history WHERE {IN_PERIOD} AND {OF_FORMS} AND link"
-_CALLS_BUT = f"{IN_PERIOD} AND {OF_FORMS} AND part = 0 AND link NOT IN ({_LINKS})"
+
+class Kind(IntEnum):
+    """What an effect is. The index stores these numbers."""
+
+    # What a command sets out to do
+    RUNS = 0  # it does more than look
+    CHANGES_FILE = 1  # `name` is the path, as the command gives it
+    COMMITS = 2  # `subject` is that of its message, if the command has one
+    REWORDS_COMMIT = 3  # it amends the last commit, with a new message
+    REDOES_COMMIT = 4  # it amends or cherry-picks a commit, and keeps its message
+    UNDOES_COMMITS = 5  # `name` is where it resets to: "~2", a hash, or `BRANCH_POINT`
+    CLEANS_WORK_TREE = 6  # no change is left uncommitted, as after `git rebase --continue`
+    OPENS_PULL = 7  # `subject` is the title
+    CLOSES_PULL = 8  # it merges or closes one; `name` is its number or URL, if the command says
+
+    # What an output reports
+    NEW_COMMIT = 10  # as `git commit` prints it; `name` is the hash
+    LISTED_COMMIT = 11  # as `git log --oneline` prints it
+    NOTHING_COMMITTED = 12
+    PUSH_FAILED = 13  # so a commit before it on the same line was made
+    NEW_PULL = 14  # `name` is the URL
+    LINKED_PULL = 15  # one that existed already
+
+
+BRANCH_POINT = "base"  # where the current branch left the main one
+COMMITTING = frozenset({Kind.COMMITS, Kind.REWORDS_COMMIT, Kind.REDOES_COMMIT})
+_KINDS = {kind.value: kind for kind in Kind}
+
+
+class Effect(NamedTuple):
+    """One thing that a command does, or that its output reports."""
+
+    kind: Kind
+    name: str = ""
+    subject: str = ""
+    # Whether it is void if the command fails. A longer line may fail after doing a part.
+    needs_success: bool = False
+
+
+class MessageEffects(NamedTuple):
+    """The effects of one call or result, in the order in which they happen."""
+
+    id: int
+    link: int
+    effects: list[Effect]
+
+
+class Header(NamedTuple):
+    """A message without its text."""
+
+    id: int
+    link: int
+    line: int
+    time: int
+    branch: str
+    file: str
+
+    @property
+    def form(self) -> Form:
+        """Return the message's form."""
+        return rowids.form_of(self.id)
 
 
 class SummaryReader(Reader):
+    """Reads counts, headers and effects."""
+
     def tally(self, owner: int, period: Period) -> Counter[Form]:
-        """How many messages of each form a transcript has."""
-        sql = f"SELECT {rowids.FORM_IN_SQL}, count(*) FROM history WHERE {IN_PERIOD} AND part = 0 GROUP BY 1"
-        counts = self._db.execute(sql, (*rowids.body_range(owner), *period))
-        return Counter({Form(form): count for form, count in counts})
+        """Return how many messages of each form a transcript has in a period."""
+        sql = (
+            f"SELECT group_concat({rowids.FORM_IN_SQL}) FROM history WHERE {IN_PERIOD} AND NOT part"
+        )
+        numbers = Counter(self._numbers(sql, *rowids.body_range(owner), *period))
+        return Counter({Form(number): count for number, count in numbers.items()})
 
     def active(self, owner: int, period: Period) -> Period:
-        """The first and last time within a period at which a transcript has a message."""
-        sql = f"SELECT coalesce(min(time), 0), coalesce(max(time), 0) FROM history WHERE {IN_PERIOD} AND time"
-        return Period(*self._db.execute(sql, (*rowids.body_range(owner), *period)).fetchone())
+        """Return the first and last time within a period at which a transcript has a message."""
+        sql = f"SELECT min(time), max(time) FROM history WHERE {IN_PERIOD} AND time"
+        first, last = self._db.execute(sql, (*rowids.body_range(owner), *period)).fetchone()
+        return Period(first or 0, last or 0)
 
-    def shipping(self, owner: int, period: Period) -> list[int]:
-        """The ids of all that tells of a commit or a pull request: the calls, and every result of theirs."""
-        span = rowids.body_range(owner)
-        return self._column(
-            f"SELECT id FROM history WHERE {IN_PERIOD} AND ({OF_FORMS} OR link IN ({_LINKS})) ORDER BY id",
-            *(
-                *span,
-                *period,
-                rowids.form_mask([Form.SHIPPED]),
-                *span,
-                *ALWAYS,
-                rowids.form_mask([Form.SHIP]),
-            ),
+    def headers(self, owner: int, links: Collection[int], *, with_edits: bool) -> list[Header]:
+        """Return the headers of the calls and results with these links, in order.
+
+        Those of `SHIPPED` messages, which need no call, come too. `with_edits` adds the edits,
+        and all failures so that it can be told which edits failed.
+        """
+        forms = {Form.SHIPPED}
+        if with_edits:
+            forms |= {Form.EDIT, *FAILURES}
+        sql = (
+            "SELECT id, link, line, time, branch, file FROM history WHERE id BETWEEN ? AND ?"
+            f" AND NOT part AND ({OF_FORMS} OR link {LISTED}) ORDER BY id"
         )
+        parameters = (*rowids.body_range(owner), rowids.form_mask(forms), listed(links))
+        return list(map(Header._make, self._db.execute(sql, parameters)))
 
-    def edited_files(self, owner: int, period: Period) -> list[tuple[str, int]]:
-        """The file and the time of each edit that did not fail."""
-        span = rowids.body_range(owner)
-        return self._db.execute(
-            f"SELECT file, time FROM history WHERE {_CALLS_BUT} AND file != ''",
-            (
-                *span,
-                *period,
-                rowids.form_mask([Form.EDIT]),
-                *span,
-                *ALWAYS,
-                rowids.form_mask(FAILURES),
-            ),
-        ).fetchall()
+    def effects(self, owner: int) -> list[MessageEffects]:
+        """Return the effects of a transcript's messages in order, but for the mere `RUNS`."""
+        return self._work_out(*rowids.body_range(owner), COMMANDS)
 
-    def commands_run(self, owner: int, period: Period) -> list[int]:
-        """The ids of the shell calls that were not declined. One that failed may yet have done a part of its work."""
-        span, declined = rowids.body_range(owner), FAILURES - {Form.ERROR}
-        return self._column(
-            f"SELECT id FROM history WHERE {_CALLS_BUT}",
-            *(
-                *span,
-                *period,
-                rowids.form_mask(COMMANDS),
-                *span,
-                *ALWAYS,
-                rowids.form_mask(declined),
-            ),
+    def _work_out(self, first: int, last: int, forms: Collection[Form]) -> list[MessageEffects]:
+        """Work out the effects of some calls and of their results from the text."""
+        from klodmem._index.snapshot import Snapshot
+        from klodmem._index.write.effects import effects_of
+
+        snapshot = Snapshot(self._db)
+        calls = list(takewhile(lambda call: call.id <= last, snapshot.messages_after(first, forms)))
+        links = [call.link for call in calls if call.form is Form.SHIP]
+        headers = (
+            self.headers(rowids.owner_of(first), links, with_edits=False) if first != last else []
         )
+        ids = [header.id for header in headers if header.form not in forms and header.id <= last]
+        messages = sorted([*calls, *map(snapshot.message, snapshot.rows(ids))], key=lambda m: m.id)
+        return [MessageEffects(each.id, each.link, effects_of(each)) for each in messages]
+
+    def last_run(self, owner: int, first: int, last: int) -> list[int]:
+        """Return the id of the last command between two ids that did more than look, if any."""
+        found = self._work_out(max(first, rowids.first_id(owner)), last, COMMANDS)
+        return [each.id for each in found if Effect(Kind.RUNS) in each.effects][-1:]
+
+    def subjects(self, owner: int, end: int) -> list[str]:
+        """Return the titles of a transcript's pull requests, then its commits' subjects."""
+        titles = []
+        subjects: dict[int, list[str]] = {}  # by the link of the command
+        for message in self._work_out(rowids.first_id(owner), end - 1, [Form.SHIP]):
+            for effect in message.effects:
+                if effect.kind is Kind.OPENS_PULL:
+                    titles.append(effect.subject)
+                elif effect.kind in COMMITTING:
+                    subjects.setdefault(message.link, []).append(effect.subject)
+                elif effect.kind is Kind.NEW_COMMIT and message.link in subjects:
+                    subjects[message.link].insert(0, effect.subject)  # git knows best
+        return titles + [subject for own in subjects.values() for subject in own]
+
+    def changed_paths(self, id: int) -> list[str]:
+        """Return the paths that a command changes, as it gives them."""
+        found = self._work_out(id, id, COMMANDS)
+        effects = [effect for each in found for effect in each.effects]
+        return [effect.name for effect in effects if effect.kind is Kind.CHANGES_FILE]

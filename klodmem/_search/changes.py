@@ -1,32 +1,25 @@
-"""Which files a call changes, through an editing tool or through the shell."""
+"""Tell which files a call changes, through an editing tool or through the shell."""
 
 import posixpath
 
 from klodmem._index.snapshot import Snapshot
-from klodmem._model import COMMANDS, Form, Passage
-from klodmem._text import shell
+from klodmem._model import COMMANDS, Form, Message, Passage
 
 
-def whole_text(snapshot: Snapshot, passage: Passage) -> str:
-    return "".join(part.text for part in snapshot.whole(passage))
-
-
-def whole_command(snapshot: Snapshot, call: Passage) -> str:
-    return shell.command_of(call._replace(text=whole_text(snapshot, call)))
-
-
-def changed_by(snapshot: Snapshot, call: Passage) -> list[str]:
-    """A relative path is taken to start at the session's folder."""
+def changed_by(snapshot: Snapshot, call: Message | Passage) -> list[str]:
+    """Return the absolute paths of the files that a call changes."""
     if call.form is Form.EDIT:
         return [call.file] if call.file else []
     if call.form not in COMMANDS:
         return []
+    if isinstance(call, Passage) and call.part:
+        call = snapshot.message(call)  # effects are stored with a message's first passage
     folder = snapshot.transcripts[call.owner].cwd
-    return [
-        _from_folder(folder, path) for path in shell.changed_files(whole_command(snapshot, call))
-    ]
+    return [absolute_path(path, folder) for path in snapshot.summaries.changed_paths(call.id)]
 
 
-def _from_folder(folder: str, path: str) -> str:
-    is_absolute = path.startswith(("/", "\\", "~")) or path[1:2] == ":"
+def absolute_path(path: str, folder: str) -> str:
+    """Return a path from a command as an absolute one, given the folder of its session."""
+    has_drive_letter = path[1:2] == ":"
+    is_absolute = path.startswith(("/", "\\", "~")) or has_drive_letter
     return posixpath.normpath(path if is_absolute else posixpath.join(folder, path))

@@ -95,11 +95,8 @@ _ONE_OFF = r"""(?ix)
 # Trouble that lies outside the project, and that often ends with nothing done about it.
 _TRANSIENT = r"""(?ix)
   # Another process holds something
-    \.lock\b.*\bexists | \b(?:is|are|been)[ ](?:\w+[ ])?(?:locked|busy) | resource[ ]busy
-  | \b(?:get|acquir\w+|obtain\w*|waiting[ ]for|cannot|could[ ]not|unable[ ]to)[ ](?:\w+[ ]){0,3}
-    lock\b(?![ ]file)
-  | another[ ](?:\S+[ ])?(?:process|instance) | already[ ]in[ ]use | E(?:BUSY|ADDRINUSE|AGAIN)\b
-  | \bparallel[ ]\S+[ ]is[ ]running | \block[ ]is[ ]held
+    \block(?:ed|s)?\b | \bE?busy\b | EAGAIN | another[ ](?:\S+[ ])?(?:process|instance)
+  | already[ ]running
   # The network or a server is not answering
   | (?:connection|operation|request|read|handshake|i/o)[ ]time(?:d[ ])?out | ETIMEDOUT | EAI_AGAIN
   | connection[ ]reset | ECONNRESET | could[ ]not[ ]resolve[ ]host | network[ ]is[ ]unreachable
@@ -125,7 +122,7 @@ class Symptom(NamedTuple):
     @property
     def is_transient(self) -> bool:
         """Return whether it may go by itself, as a lock, a time-out or a rate limit does."""
-        return not self.file and re.search(_TRANSIENT, self.line) is not None
+        return not self.is_in_code and re.search(_TRANSIENT, self.line) is not None
 
 
 @lru_cache(maxsize=4096)  # a failure is printed again at each try

@@ -19,69 +19,88 @@ from klodmem._answers.engine import Engine
 from klodmem._answers.recall import recall
 from klodmem._answers.view import View
 from klodmem._config import Places
-from klodmem._front.render.recall import tell
+from klodmem._front.render.recall import recall_reply
 from klodmem._index.write.indexer import SyncOptions
 from klodmem._model import COMMANDS, Form
-from klodmem._search.changes import whole_text
 from klodmem._search.scope import AskingTurn
-from klodmem._text.shell import command_of
+
+TIMED_RUNS = 100
+AS_INSTALLED = "from klodmem._front.cli import main; main()"  # what the `klodmem` script runs
 
 
 def failed_commands(snapshot):
-    rows = (
-        row
-        for t in snapshot.transcripts.all()
-        for row in snapshot.rows_from(t, 0, [Form.ERROR])
-        if not row.part
-    )
-    distinct = {row.key: row for row in rows}  # a fork repeats its original's
-    pairs = (
-        (row, snapshot.partner(row)) for row in sorted(distinct.values(), key=lambda row: row.time)
-    )
-    return [(row, call) for row, call in pairs if call and call.form in COMMANDS]
+    """Return each failed command's output with its call, in order of time."""
+    by_key = {}  # a fork repeats the records of its original
+    for transcript in snapshot.transcripts.all():
+        for failure in snapshot.messages(transcript, forms=[Form.ERROR]):
+            by_key[failure.key] = failure
+    pairs = []
+    for failure in sorted(by_key.values(), key=lambda failure: failure.time):
+        call = snapshot.partner(failure)
+        if call and call.form in COMMANDS:
+            pairs.append((failure, call))
+    return pairs
+
+
+def new_recalls(view, failure, already_told):
+    """Return the recalls that the failure's session has not heard, and note them as told."""
+    session = view.asking.session
+    new = []
+    for found in recall(view, failure.text, until=failure.time):
+        marks = {(session, found.cause), (session, found.answer_key)}
+        if already_told.isdisjoint(marks):
+            new.append(found)
+        already_told.update(marks)
+    return new
 
 
 def replay(snapshot):
-    failures, told, spoken = failed_commands(snapshot), set(), 0
+    """Print what the hook would have said on each failed command."""
+    failures = failed_commands(snapshot)
+    already_told = set()
+    spoken = 0
     for failure, call in failures:
         session = snapshot.transcripts[failure.owner].session
-        view, news = View(snapshot, "", AskingTurn(session, {})), []
-        for found in recall(view, whole_text(snapshot, failure), until=failure.time):
-            things = {
-                (session, found.cause),
-                (session, found.cure.failure.id if found.cure else found.note.id),
-            }
-            news += [found] if told.isdisjoint(things) else []
-            told |= things
-        if news:
+        view = View(snapshot, "", AskingTurn(session, {}))
+        recalls = new_recalls(view, failure, already_told)
+        if recalls:
             spoken += 1
-            print(f"{view.ref(failure.id, failure.line)} $ {command_of(call)[:100]!r}")
-            print(f"  cause: {news[0].cause}\n  {tell(view, news[0]).to_model}\n")
+            print(f"{view.ref(failure.id, failure.line)} {call.text[:100]!r}")
+            print(f"  cause: {recalls[0].cause}")
+            print(f"  {recall_reply(view, recalls[0]).to_model}\n")
     print(f"The hook spoke on {spoken} of {len(failures)} failed commands.")
 
 
-def time_a_success(environ):
-    """The hook starts as the installed `klodmem` script does."""
-    response = {"stdout": "ok  \texample.com/shop/cart\t0.01s\n" * 60, "stderr": ""}
-    event = {"hook_event_name": "PostToolUse", "session_id": "s", "tool_response": response}
-    given = json.dumps(event | {"tool_input": {"command": "go test ./..."}}).encode()
+def time_a_success(environment):
+    """Print the hook's time after a command that went well, against that of a bare Python."""
+    event = {
+        "hook_event_name": "PostToolUse",
+        "session_id": "s",
+        "tool_input": {"command": "go test ./..."},
+        "tool_response": {"stdout": "ok  \texample.com/shop/cart\t0.01s\n" * 60, "stderr": ""},
+    }
 
     def seconds(*arguments):
+        command = [sys.executable, "-c", *arguments]
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", *arguments], input=given, env=environ, check=True)
+        subprocess.run(command, input=json.dumps(event).encode(), env=environment, check=True)
         return time.perf_counter() - start
 
-    hook = "from klodmem._front.cli import main; main()"
-    ratio = median(seconds(hook, "hook") / seconds("pass") for _ in range(100))
+    ratio = median(seconds(AS_INSTALLED, "hook") / seconds("pass") for _ in range(TIMED_RUNS))
     print(f"After a command that went well, it takes {ratio:.1f} times the start of a bare Python.")
 
 
-if __name__ == "__main__":
+def main(claude_folder):
+    """Index a folder in a scratch home, and run both measurements."""
     with tempfile.TemporaryDirectory() as scratch:
-        own = {
-            "CLAUDE_CONFIG_DIR": str(Path(sys.argv[1]).resolve()),
+        variables = {
+            "CLAUDE_CONFIG_DIR": str(Path(claude_folder).resolve()),
             "KLODMEM_HOME": scratch,
             "HOME": scratch,
         }
-        Engine(Places(own), SyncOptions(wait=10)).index.read(replay)
-        time_a_success({**os.environ, **own, "PYTHONDONTWRITEBYTECODE": ""})
+        Engine(Places(variables), SyncOptions(wait=10)).index.read(replay)
+        time_a_success({**os.environ, **variables, "PYTHONDONTWRITEBYTECODE": ""})
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -227,6 +227,81 @@ def test_doubts_are_told(home, s):
     assert verdict(home, "numbat")[1] == "2 of 5 changes; the fix may be another"
 
 
+GIT_LOCK = "fatal: Unable to create '/code/app/.git/quokka.lock': File exists."
+NO_CHANGE = "passed later, with no change on record"
+
+
+@pytest.mark.parametrize(
+    ("command", "error"),
+    [
+        ("git add . && git commit -m Round", GIT_LOCK),
+        ("apt-get install jq", "E: Could not get lock /var/lib/quokka. It is held by process 7"),
+        ("npm install", "npm error network request to quokka failed, reason: ETIMEDOUT"),
+        ("./deploy.sh", "error: quokka answered 503 Service Unavailable"),
+    ],
+)
+@pytest.mark.parametrize("file", ["TODO.md", "plans.py"])
+def test_other_work_is_not_the_fix_of_what_went_by_itself(home, s, command, error, file):
+    s.run(command, error, error=True)
+    s.user("Write down what is left, and commit it")
+    s.edit(file, "old", "ask Ben")
+    s.run(f"echo 'ask Ada' >> {file} && git commit -qam Remember", "")
+    s.run(command.replace("Round", "Remember"), "done")
+    fixed, remark, related = verdict(home)
+    assert (fixed, remark) == (True, NO_CHANGE)
+    assert set(related) == {"worked"}
+
+
+@pytest.mark.parametrize("remedy", ["rm -f .git/quokka.lock", "kill 4711"])
+def test_what_was_done_about_a_lock_is_its_fix(home, s, remedy):
+    s.run("git commit -m Round", GIT_LOCK, error=True)
+    s.run(remedy, "")
+    s.edit("TODO.md", "old", "ask Ben")
+    s.run("git commit -m Round", "done")
+    assert verdict(home)[2]["changed"] == f"Bash {remedy}"
+
+
+def test_prose_is_a_fix_only_of_a_failure_that_names_it(home, s):
+    s.run("make test", TEST_FAILURE, error=True)
+    s.edit("NOTES.md", "old", "the test is flaky")
+    s.run("make test", "ok")
+    s.run("make docs", "error: broken numbat link in GUIDE.md", error=True)
+    s.edit("GUIDE.md", "old", "the right link")
+    s.run("make docs", "ok")
+    assert verdict(home, "TestQuokka")[1] == NO_CHANGE
+    assert "the right link" in verdict(home, "numbat")[2]["changed"]
+
+
+def test_a_failed_edit_is_not_fixed_in_another_file(home, s):
+    s.edit("cart.py", "a", "b", error=True)
+    s.edit("tax.py", "a", "b")
+    s.edit("cart.py", "c", "b")
+    assert "changed" not in verdict(home, "String to replace not found")[2]
+
+
+def test_a_look_at_a_remote_is_no_change_and_a_closing_summary_no_explanation(home, s):
+    s.run("make build", BUILD_FAILURE, error=True)
+    s.run("git remote get-url origin", "../shop")
+    s.edit("cart/rate.go", "wombat", "quokka")
+    s.run("make build", "ok")
+    s.claude("All done: I renamed the quokka, updated the total and tidied the cart.")
+    assert verdict(home)[2] == {
+        "changed": "Edit cart/rate.go + quokka",
+        "worked": "Bash make build",
+    }
+
+
+def test_the_explanation_is_what_was_said_on_the_way_to_the_change(home, s):
+    reason = "The quokka was renamed last week, and the total still uses the old name."
+    s.run("make build", BUILD_FAILURE, error=True)
+    s.claude(reason)
+    s.edit("cart/total.go", "quokka", "wombat")
+    s.claude("Done: the undefined quokka in the cart's total is gone, and the manual is updated.")
+    s.user("build it")
+    s.run("make build", "ok")
+    assert verdict(home)[2]["said"] == reason
+
+
 def test_a_run_in_the_background_counts_only_once_it_ends(home, s):
     s.run("make", BUILD_FAILURE, error=True)
     s.edit("cart/total.go", "quokka", "wombat")

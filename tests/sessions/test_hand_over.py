@@ -4,6 +4,9 @@ import shutil
 
 import pytest
 
+from klodmem._answers.sessions import open_work
+from klodmem._front.render.sessions import session_blocks
+from klodmem._front.render.style import Style
 from klodmem._model import Caller
 from klodmem._search.request import parse_request
 
@@ -98,6 +101,65 @@ def test_the_ending_is_what_was_said_after_the_work(home, s):
     assert standing(home)["follow_up"] == "yes"
 
 
+@pytest.mark.parametrize("words", ["All green.", "All green, so I will commit:"])
+def test_the_last_words_of_an_open_turn_are_the_last_however_short(home, s, words):
+    s.user("Round the total")
+    s.claude("The test fails, because the total is still a float when the tax is added to it.")
+    s.edit("cart.py", "float", "Decimal")
+    last = s.claude(words)
+    s.call("Bash", command="git commit -am Round")
+    reply = home.reply(ref=s.handle)
+    assert f"Last said at {last}: {words}" in reply
+
+
+def test_a_short_last_reply_ends_an_answered_turn(home, s):
+    s.user("Round the total")
+    s.claude("The test fails, because the total is still a float when the tax is added to it.")
+    s.claude("All green.")
+    assert listed(home)["ending"]["text"] == "All green."
+
+
+def open_work_of(home, session):
+    """Return what a session has left open."""
+
+    def work(view):
+        return open_work(view, view.snapshot.transcripts.in_session(session.id)[0])
+
+    return home.engine().view(work, Caller())[0]
+
+
+def test_open_work_is_the_open_request_the_branch_and_the_unmerged_pull_requests(home, s):
+    request = s.user("Round the total")
+    s.run("gh pr create --title Round", URL)
+    work = open_work_of(home, s)
+    assert (work.request, work.request_ref, work.branch) == ("Round the total", request, "main")
+    assert [(pull.id, pull.subject) for pull in work.pull_requests] == [("37", "Round")]
+    s.run("gh pr merge 37", "Merged")
+    s.claude(REPORT)
+    assert open_work_of(home, s) == ("", "", "main", ())
+
+
+class PersonStyle(Style):
+    """The layout for a screen, without its colours and wrapping."""
+
+    for_person = True
+
+
+def test_a_person_is_told_each_fact_of_a_listed_session_once(home, s):
+    s.user("Round the total")
+    for number in range(5):
+        s.edit("cart.py", "a", "b")
+        s.run("git commit -a", f"[main {number:07}] Step {number}")
+    s.run("gh pr create --title Round", URL)
+    s.edit("tax.py", "a", "b")
+    s.claude(REPORT)
+    results = home.engine().search(["history"], parse_request({}, "history"), Caller())
+    (block,) = session_blocks(results.sessions, PersonStyle())
+    facts = ("main", "cart.py", "tax.py", "#37", "not seen merged", "Step 4", "and 2 earlier")
+    assert [block.count(fact) for fact in facts] == [1] * len(facts)
+    assert URL not in block
+
+
 def test_a_remark_that_was_never_taken_up_leaves_the_request_open(home, s):
     s.user("Round the total")
     s.claude(REPORT)
@@ -149,7 +211,7 @@ def test_changes_since_the_last_commit(home, s):
 )
 def test_a_pull_request_is_open_until_it_is_merged(home, s, command, failed, is_open):
     s.run("gh pr create --fill", URL)
-    s.run(command, "", error=failed)
+    s.run(command, f"Exit code {int(failed)}", error=failed)
     assert list(standing(home)["open_pull_requests"]) == [URL] * is_open
 
 

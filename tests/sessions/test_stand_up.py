@@ -115,6 +115,67 @@ def test_amending_a_commit_made_by_hand_replaces_no_other(home, s):
     assert commits(home) == [("1111111", "Round"), ("2222222", "By hand")]
 
 
+@pytest.mark.parametrize(
+    ("reset", "has_failed", "left"),
+    [
+        ("git reset --soft HEAD~1", False, ["Lint", "Tax"]),
+        ("git reset HEAD^", False, ["Lint", "Tax"]),
+        ("git -C . reset --hard @~2", False, ["Lint"]),
+        ("git reset --soft 1111111", False, ["Lint"]),
+        ("git reset --soft $(git merge-base HEAD main)", False, []),
+        ("git reset --soft HEAD~ && make lint", True, ["Lint", "Tax"]),
+        ("git reset --soft HEAD~1", True, ["Lint", "Tax", "Rond"]),
+        ("make lint && git reset --soft HEAD~1", True, ["Lint", "Tax", "Rond"]),
+        ("git reset HEAD~1 -- cart.py", False, ["Lint", "Tax", "Rond"]),
+        ("git reset HEAD cart.py", False, ["Lint", "Tax", "Rond"]),
+        ("git reset --hard origin/main", False, ["Lint", "Tax", "Rond"]),
+    ],
+)
+def test_a_commit_that_was_reset_does_not_stand(home, s, reset, has_failed, left):
+    commit(s, "1111111", "Lint")
+    commit(s, "2222222", "Tax")
+    commit(s, "3333333", "Rond")
+    s.run(reset, f"Exit code {int(has_failed)}", error=has_failed)
+    commit(s, "4444444", "Round")
+    assert [subject for _, subject in commits(home)] == [*left, "Round"]
+
+
+def test_a_reset_and_its_commit_on_one_line_count_in_their_order(home, s):
+    commit(s, "1111111", "Rond")
+    s.run("git reset --soft HEAD~1 && git commit -m Round", "[main 2222222] Round")
+    s.run("git commit -m Trial && git reset --hard HEAD~1", "[main 3333333] Trial")
+    assert commits(home) == [("2222222", "Round")]
+    assert "Rond" not in markdown(home)
+
+
+def test_a_commit_that_another_session_makes_again_counts_once(home, s):
+    commit(s, "1111111", "Round")
+    later = home.session(days=1)
+    later.run("git reset --soft HEAD~1", "")
+    commit(later, "2222222", "Round")
+    assert commits(home) == [("2222222", "Round")]
+
+
+def test_a_reset_leaves_the_files_uncommitted_unless_it_is_hard(home, s):
+    s.edit("cart.py", "a", "b")
+    commit(s, "1111111", "Round")
+    s.run("git reset --soft HEAD~1", "")
+    assert "Changed, with no commit seen: cart.py" in home.reply()
+    s.run("git reset --hard", "")
+    assert "no commit seen" not in home.reply()
+
+
+def test_a_result_that_arrives_after_its_call_was_indexed_counts_too(home, s):
+    s.call("Bash", command="git commit -m Round")
+    assert commits(home) == []
+    s.result("[main 9fceb02] Round")
+    s.call("Bash", command="cat old.log")
+    assert commits(home) == [("9fceb02", "Round")]
+    s.result("[main 1111111] Only quoted")
+    assert commits(home) == [("9fceb02", "Round")]
+    home.assert_like_fresh("Round", "1111111")
+
+
 def test_a_fork_does_not_repeat_its_parents_commits(home, s):
     commit(s, "1111111", "Round")
     commit(s.fork(), "2222222", "Tax")
@@ -122,11 +183,17 @@ def test_a_fork_does_not_repeat_its_parents_commits(home, s):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_any_run_of_commits_and_amendments_ends_as_git_would_have_it(home, s, seed):
+def test_any_run_of_commits_amendments_and_resets_ends_as_git_would_have_it(home, s, seed):
     chance, log = random.Random(seed), []
     for number in range(30):
         hash, subject = f"{number:07}", chance.choice(["Lint", "Tax", f"Step {number}"])
-        action = chance.choice(["commit", "reword", "amend"]) if log else "commit"
+        action = (
+            chance.choice(["commit", "commit", "reword", "amend", "reset"]) if log else "commit"
+        )
+        if action == "reset":
+            s.run("git reset --soft HEAD~1", "")
+            log.pop()
+            continue
         if action == "amend":
             subject = log[-1][1]
             s.run("git commit --amend --no-edit", f"[main {hash}] {subject}")
@@ -155,22 +222,37 @@ def test_the_other_repository_is_named(home, s):
     ) and "[lib/money#2142]" in markdown(home)
 
 
-def test_a_busy_week_fits_one_reply_and_says_what_is_left(home):
+def test_a_busy_week_is_paged_and_keeps_every_subject_whole(home):
+    subjects = []
     for number in range(70):
         s = home.session(days=number // 10)
         s.user(f"Round the total of cart {number} to whole cents")
-        for each in range(number % 7):
-            commit(
-                s,
-                f"a{number:03}{each:03}",
-                f"Step {each} in rounding the total of cart {number} to whole cents",
-            )
-    reply = home.reply(since="2026-03")
-    assert reply.startswith("60 of 70 sessions") and "offset=60" in reply and len(reply) <= 8000
-    assert "Step 5 in rounding" in reply and not re.search(r"\ba\d{6}(;|$)", reply, re.MULTILINE)
+        for step in range(number % 7):
+            subject = f"Step {step} in rounding the total of cart {number}, half up and before tax"
+            commit(s, f"a{number:03}{step:03}", subject)
+            subjects.append(subject)
+    pages = [home.reply(since="2026-03")]
+    while "More: offset=" in pages[-1]:
+        offset = re.search(r"More: offset=(\d+)", pages[-1])[1]
+        pages.append(home.reply(since="2026-03", offset=offset))
+    assert 1 < len(pages) < 6
+    assert all(len(page) <= 8000 for page in pages)
+    week = "\n".join(pages)
+    assert all(subject in week for subject in subjects)
+    assert len(re.findall(r"(?m)^\w{8} Round the total", week)) == 70
     assert markdown(home).endswith("Only 60 of the sessions are shown.")
     whole = markdown(home, limit=100)
-    assert whole.count("to whole cents") >= 210 and not re.search(r"\ba\d{6}", whole)
+    assert all(subject in whole for subject in subjects)
+    assert not re.search(r"\ba\d{6}", whole)
+
+
+def test_one_session_with_very_many_commits_counts_the_earlier_ones(home, s):
+    for number in range(150):
+        commit(s, f"{number:07}", f"Step {number} " + "of rounding the total " * 6)
+    reply = home.reply()
+    assert len(reply) < 9000
+    assert "Step 149 " in reply
+    assert re.search(r"; and \d+ earlier", reply)
 
 
 @pytest.mark.parametrize(

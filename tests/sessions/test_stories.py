@@ -6,7 +6,10 @@ import pytest
 
 from klodmem._search.corrections import near_repeats
 
-REFUSED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
+REFUSED = (
+    "The user doesn't want to proceed with this tool use."
+    " To tell you how to proceed, the user said:\n"
+)
 
 
 @pytest.fixture
@@ -118,6 +121,39 @@ def test_corrections_are_folded_and_the_most_repeated_is_first(home):
     assert len(home.hits(kind="correction", group="none")) == 4
 
 
+def interrupt_with(session, text):
+    """Press Esc, and type a prompt."""
+    session.user("[Request interrupted by user]")
+    return session.user(text)
+
+
+def counts(home):
+    return [hit["count"] for hit in home.hits(kind="correction")]
+
+
+def test_a_point_counts_once_in_each_session(home, s):
+    s.user("Install it")
+    for text in ("use pnpm, not npm", "use pnpm, not npm", "use pnpm here, not npm"):
+        interrupt_with(s, text)
+    assert counts(home) == [1]
+    s.fork().user("Now the tax")
+    assert counts(home) == [1]
+    other = home.session(days=2)
+    other.user("Install it")
+    interrupt_with(other, "use pnpm, not npm")
+    assert counts(home) == [2]
+
+
+def test_a_prompt_that_is_only_sent_again_is_no_repeat(home):
+    for days in range(3):
+        session = home.session(days=days)
+        session.user("commit the changes")
+        interrupt_with(session, "commit the changes")
+    correction = interrupt_with(session, "leave the tests alone")
+    assert counts(home) == [1, 1]
+    assert home.refs(kind="correction")[0] == correction
+
+
 @pytest.mark.parametrize(
     ("one", "other", "is_repeat"),
     [
@@ -133,6 +169,9 @@ def test_corrections_are_folded_and_the_most_repeated_is_first(home):
         ("do not edit generated files", "do not edit test files", False),
         ("use port 8080", "use port 9090", False),
         ("no", "wait", False),
+        ("commit", "retry committing the changes", False),
+        ("fix the lint", "run lint", False),
+        ("don't add comments", "do not add comments to the code", True),
     ],
 )
 def test_only_the_same_point_is_a_repeat(one, other, is_repeat):

@@ -1,29 +1,50 @@
-"""Reading a Claude Code hook event. Most tell of a command that went well, so keep the imports here few and light."""
+"""Read a Claude Code hook event.
+
+Most events tell of a command that went well, and the hook then ends here. So this module keeps
+its imports few and light.
+"""
 
 import json
 import sys
 
 from klodmem._text.failures import both_ends, shows_failure
 
-_LONGEST = 32 << 20  # bytes
+_MOST_READ = 32 << 20  # bytes
 
 
-def read_event() -> dict[str, str] | None:
-    """Its name, session and folder, and for a failure its command and output. None if it needs no answer."""
+class HookEvent:
+    """An event that may need an answer: a compaction, or a command that failed."""
+
+    def __init__(self, fields: dict[str, object], output: str = "") -> None:
+        self.name = _text(fields, "hook_event_name")
+        self.session = _text(fields, "session_id")
+        self.folder = _text(fields, "cwd")
+        self.command = _text(fields.get("tool_input"), "command")
+        self.output = both_ends(output)
+
+
+def read_event() -> HookEvent | None:
+    """Read the event on standard input. Return None if it needs no answer, or is malformed."""
     try:
-        event = json.loads(sys.stdin.buffer.read(_LONGEST).decode("utf-8-sig", "replace"))
-        name = event["hook_event_name"]
-        known = {"name": name, "session": event["session_id"], "folder": str(event.get("cwd", ""))}
-        if name == "SessionStart":
-            return known if event.get("source") == "compact" else None
-        if name == "PostToolUse":
-            response = event["tool_response"]
-            output = f"{response.get('stdout', '')}\n{response.get('stderr', '')}"
-            has_failed = not response.get("interrupted") and shows_failure(output)
-        else:
-            output = event["error"]
-            has_failed = name == "PostToolUseFailure" and not event.get("is_interrupt")
-        command = event.get("tool_input", {}).get("command", "")
-        return known | {"command": command, "output": both_ends(output)} if has_failed else None
-    except Exception:  # nothing here is worth disturbing a session for
+        fields = json.loads(sys.stdin.buffer.read(_MOST_READ).decode("utf-8-sig", "replace"))
+    except (OSError, ValueError, RecursionError):
         return None
+    if not _text(fields, "session_id"):
+        return None
+    name = _text(fields, "hook_event_name")
+    if name == "SessionStart" and fields.get("source") == "compact":
+        return HookEvent(fields)
+    if name == "PostToolUseFailure" and not fields.get("is_interrupt"):
+        return HookEvent(fields, _text(fields, "error"))
+    response = fields.get("tool_response")
+    if name == "PostToolUse" and isinstance(response, dict) and not response.get("interrupted"):
+        output = _text(response, "stdout") + "\n" + _text(response, "stderr")
+        if shows_failure(output):
+            return HookEvent(fields, output)
+    return None
+
+
+def _text(fields: object, name: str) -> str:
+    """Return a text field of a JSON object, or "" if there is no such text."""
+    value = fields.get(name) if isinstance(fields, dict) else None
+    return value if isinstance(value, str) else ""

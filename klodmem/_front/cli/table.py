@@ -49,6 +49,14 @@ COMMANDS = (
         is_everyday=True,
     ),
     Command(
+        "fix",
+        "fix:fix",
+        "show what fixed an error before; reads a log from standard input",
+        operands="[ERROR...]",
+        example='"connection refused"',
+        is_everyday=True,
+    ),
+    Command(
         "show",
         "reading:show",
         "read a hit, a range, a note or a session's outline, by ref or words",
