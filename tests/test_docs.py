@@ -1,11 +1,9 @@
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 from klodmem._config import KEYS
-from klodmem._front.cli.parser import flags_of
-from klodmem._front.cli.table import COMMANDS
-from klodmem._search.request import ARGUMENTS
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,23 +19,21 @@ def undocumented(page, names):
     )
 
 
-def test_every_command_and_flag_is_documented():
-    names = {command.name for command in COMMANDS}
-    flags = {f"--{flag.name}" for command in COMMANDS for flag in flags_of(command)}
-    assert len(flags) > 20 and undocumented("command-line", {*names, *flags}) == []
+def test_the_reference_is_up_to_date():
+    generator = runpy.run_path(str(ROOT / ".ci" / "reference.py"))
+    page = read("docs/reference.md")
+    assert page == generator["regenerated"](page), "run: python .ci/reference.py"
+    assert generator["regenerated"](page.replace("`--raw`", "`--rare`")) == page
 
 
-def test_every_argument_and_setting_is_documented():
+def test_every_setting_is_documented():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "klodmem").rglob("*.py"))
-    assert undocumented("tools", {argument.name for argument in ARGUMENTS}) == []
-    assert undocumented("settings", {*KEYS, *re.findall(r"KLODMEM_[A-Z_]+", source)}) == []
+    assert undocumented("reference", {*KEYS, *re.findall(r"KLODMEM_[A-Z_]+", source)}) == []
 
 
 def test_every_json_key_of_a_hit_is_documented(home):
-    assert (
-        undocumented("command-line", {key for hit in home.json("demo")["hits"] for key in hit})
-        == []
-    )
+    keys = {key for hit in home.json("demo")["hits"] for key in hit}
+    assert undocumented("reference", keys) == []
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():

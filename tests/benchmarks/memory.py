@@ -39,7 +39,7 @@ def write_notes(home, count, per_project):
             if number % 50 != 49:  # That one repeats the note before it.
                 body = " ".join(chance.choices(words, cum_weights=zipf, k=WORDS_PER_NOTE))
             if number % 20 == 0:
-                body += f"\nSee [[gone-{number}]] and `src/gone{number}.py`."
+                body += f"\nSee [[other-{number}]] and `src/part{number}.py`."
             home.write(folder / f"note-{number}.md", f"---\ntype: feedback\n---\n{body}\n")
             if number % 10:
                 index.append(f"- [Note](note-{number}.md) — {body[:60]}\n")

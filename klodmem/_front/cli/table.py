@@ -1,6 +1,7 @@
 """Every command of `klodmem`, in the order in which the help lists them.
 
 The parser, the help and `docs/reference.md` are all made from this table. It imports no handler.
+After changing it, run `python .ci/reference.py`.
 """
 
 from klodmem._front.cli.command import JSON, TIME, Command, Flag

@@ -9,17 +9,28 @@ _NOT_OF_SESSIONS = ("type", "role", "kind", "session", "group", "ref")
 
 # The tools' descriptions are kept short for the model. A person gets these instead.
 _HELP = {
-    "also": "another wording of the question; up to 8 times",
+    "query": 'a question, keywords or a pasted error; also "a phrase" and prefix*',
+    "also": "another wording of the question; it may be given several times",
     "without": "leave out hits that have any of these words",
+    "exact": "find the query only as it is typed",
     "project": "only this project, by its folder's name or path; . is the current one",
+    "agent": "only this agent",
+    "type": "only notes of this type: user, feedback, project, reference, note, plan, "
+    "instructions, or any other that a note's frontmatter gives",
+    "role": "only what this speaker said",
+    "kind": "only messages of this kind",
     "file": "only calls that read or changed this file; the end of its path is enough",
+    "changed": "with a file, only the changes to it",
+    "session": "only this session, by its id or the start of that",
+    "branch": "only what was written on this git branch",
     "since": "from this time on: 2026-03-01, 7d, tuesday, last week",
     "until": "up to and including this time",
-    "changed": "with --file, only the changes to it",
-    "group": "message folds alike hits, none shows each, session lists sessions",
-    "limit": "at most this many, up to 100; also -n N",
+    "order": "the order of the hits",
+    "group": "fold hits that are alike, list sessions, or show each hit",
+    "limit": "at most this many",
     "offset": "go on from where an earlier list stopped",
-    "ref": "the same as `klodmem show REF`",
+    "ref": "read this ref, as `klodmem show` does",
+    "check": "give the findings of `klodmem memory check`, perhaps of one project",
 }
 
 
@@ -33,12 +44,23 @@ def session_flags() -> list[Flag]:
     return [flag for flag in search_flags() if flag.name not in _NOT_OF_SESSIONS]
 
 
+def meaning_of(argument: Argument) -> str:
+    """Return what an argument does, and the values that its schema allows."""
+    meaning = _HELP.get(argument.name, argument.help)
+    schema = argument.schema
+    if "enum" in schema:
+        return f"{meaning}: {', '.join(schema['enum'])}"
+    if "maximum" in schema:
+        return f"{meaning}, up to {schema['maximum']}"
+    return meaning
+
+
 def _as_flag(argument: Argument) -> Flag:
     """Return the flag that stands for a tool's argument."""
-    meaning = _HELP.get(argument.name) or argument.help or ", ".join(argument.schema["enum"])
+    short_form = "; also -n N" if argument.name == "limit" else ""
     return Flag(
         argument.name,
-        help=meaning[0].lower() + meaning[1:],
+        help=meaning_of(argument) + short_form,
         value=_value_name(argument),
         repeats=argument.schema["type"] == "array",
     )
