@@ -44,7 +44,10 @@ class Topics:
         self.note(f"{kind} {text}" for text in texts)
         if self.fault in texts:
             raise RuntimeError("not that text")
-        return self.misbehave([[float(any(w in text for w in words)) for words in TOPICS] for text in texts])
+        return self.misbehave([self.vector(text) for text in texts])
+
+    def vector(self, text):
+        return [float(any(word in text for word in words)) for words in TOPICS]
 
     def score(self, query, texts):
         return self.misbehave([float("best" in text) for text in texts])
@@ -53,15 +56,14 @@ class Topics:
 
 @pytest.fixture(scope="session")
 def numpy_works():
-    """Wine 8 lacks a C function that numpy calls on import, and ends the process."""
-    return (
-        subprocess.run([sys.executable, "-c", "import numpy"], capture_output=True).returncode == 0
-    )
+    """Tell whether numpy can be imported. Under Wine 8, that ends the process."""
+    attempt = subprocess.run([sys.executable, "-c", "import numpy"], capture_output=True)
+    return attempt.returncode == 0
 
 
 @pytest.fixture
 def plugins(tmp_path, monkeypatch, numpy_works):
-    """Installs the stage `topics`, as an embedder and as a reranker, for the processes that a test starts."""
+    """Install the stage `topics`, as embedder and reranker, for the processes of a test."""
     info = tmp_path / "site/topics-1.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: topics\nVersion: 1\n")

@@ -1,3 +1,5 @@
+"""The way in which klodmem runs stages, tested with a plug-in that misbehaves on request."""
+
 import json
 import re
 import sqlite3
@@ -50,19 +52,15 @@ def test_a_passage_with_no_shared_word_is_found_and_an_unrelated_one_is_not(
 
 def test_keywords_lead_for_a_short_exact_query(home):
     home.configure(EMBEDDER)
-    by_meaning, exact = (
-        home.session().user("automobile"),
-        home.session().user("car and dog and soup"),
-    )
+    by_meaning = home.session().user("automobile")
+    exact = home.session().user("car and dog and soup")
     home.run("index")
     assert home.found("car") == [exact, by_meaning]
 
 
 def test_several_embedders_and_the_floor(home):
-    home.configure(
-        EMBEDDER
-        + 'min_similarity = 0.9\n[[embedders]]\nname = "topics"\nlabel = "second"\nfingerprint = "b"'
-    )
+    second = '[[embedders]]\nname = "topics"\nlabel = "second"\nfingerprint = "b"'
+    home.configure(f"{EMBEDDER}min_similarity = 0.9\n{second}")
     ref = home.session().user("automobile puppy")
     assert [stage["backlog"] for stage in home.json("status")["stages"]] == [1, 1]
     home.run("index")
@@ -127,10 +125,8 @@ def test_only_the_indexing_server_embeds_and_never_prepares(home, serve):
 
 
 def test_a_reranker_reorders(home):
-    plain, best = (
-        home.session().user("quokka"),
-        home.session().user("the best of many a quokka " + "word " * 200),
-    )
+    plain = home.session().user("quokka")
+    best = home.session().user("the best of many a quokka " + "word " * 200)
     assert home.found("quokka") == [plain, best]
     home.configure('[reranker]\nname = "topics"')
     assert home.found("quokka") == [best, plain]
@@ -149,11 +145,9 @@ def test_a_faulty_stage_is_skipped_and_named(home, serve, fault):
     server.history("car")
     s.user("a fresh car")
     reply = server.history("car")
-    assert (
-        len(refs(reply)) == 2
-        and "Skipped the embedder first" in reply
-        and "Skipped the reranker second" in reply
-    )
+    assert len(refs(reply)) == 2
+    assert "Skipped the embedder first" in reply
+    assert "Skipped the reranker second" in reply
     server.process.stdin.close()
     assert server.process.wait(timeout=10) == 0
 

@@ -55,9 +55,8 @@ def ollama(body):
 
 
 def openai(body):
-    return 200, {
-        "data": [{"index": i, "embedding": [len(t), 1]} for i, t in enumerate(body["input"])][::-1]
-    }
+    data = [{"index": i, "embedding": [len(text), 1]} for i, text in enumerate(body["input"])]
+    return 200, {"data": data[::-1]}
 
 
 def cohere(body):
@@ -102,9 +101,8 @@ def test_url_needs_no_scheme(serve):
 def test_batches_keep_their_order_and_the_endpoint_is_found_once(serve):
     server = serve({"/v1/embeddings": openai})
     assert embed(server.url, ["x" * n for n in range(1, 71)]) == [[n, 1] for n in range(1, 71)]
-    assert [request["path"] for request in server.requests] == ["/api/embed"] + [
-        "/v1/embeddings"
-    ] * 3
+    paths = [request["path"] for request in server.requests]
+    assert paths == ["/api/embed"] + 3 * ["/v1/embeddings"]
 
 
 def test_nothing_is_sent_until_there_is_a_text(serve):

@@ -1,4 +1,4 @@
-"""The local stages. Tests marked `models` download the two default models; the rest need no extra."""
+"""The local stages. Tests marked `models` download the default models; the rest need no extra."""
 
 import json
 import math
@@ -9,19 +9,19 @@ import sys
 
 import pytest
 
-from klodmem.stages import _extras
+from klodmem.stages import _model_files
 from klodmem.stages._cross_encoder import CrossEncoder
 from klodmem.stages._onnx import OnnxEmbedder
 
 # The example on the cross-encoder's model card, with the scores printed there.
 QUESTION = "How many people live in Berlin?"
 PASSAGES = [
-    "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers.",
+    "Berlin had a population of 3,520,031 registered inhabitants "
+    "in an area of 891.82 square kilometers.",
     "Berlin is well known for its museums.",
 ]
-CARD_SCORES = pytest.approx(
-    [8.607138, -4.320078], abs=0.3
-)  # the converted graph uses 8-bit weights
+# The tolerance is for the converted graph's 8-bit weights.
+CARD_SCORES = pytest.approx([8.607138, -4.320078], abs=0.3)
 AWKWARD = ["", " ", "\x00", "a\ud83d", "日本語 🙂", "[SEP]", "x" * 32_000, "word " * 6_400]
 
 both_stages = pytest.mark.parametrize("stage", [OnnxEmbedder, CrossEncoder])
@@ -36,7 +36,8 @@ def cache(tmp_path_factory):
         "import sys\n"
         "from klodmem.stages._cross_encoder import CrossEncoder\n"
         "from klodmem.stages._onnx import OnnxEmbedder\n"
-        "stages = [factory({'cache_dir': sys.argv[1]}) for factory in (OnnxEmbedder, CrossEncoder)]\n"
+        "options = {'cache_dir': sys.argv[1]}\n"
+        "stages = [OnnxEmbedder(options), CrossEncoder(options)]\n"
         "for stage in stages: stage.prepare()\n"
         "stages[1].score('a', ['b'])\n"
     )
@@ -90,7 +91,7 @@ def test_unknown_pooling_is_refused(tmp_path):
 @both_stages
 def test_a_missing_extra_says_what_to_install(stage, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        _extras, "find_spec", lambda name: None if name == "onnxruntime" else object()
+        _model_files, "find_spec", lambda name: None if name == "onnxruntime" else object()
     )
     with pytest.raises(ImportError, match="`pipx inject klodmem onnxruntime`"):
         make(stage, tmp_path)
@@ -99,18 +100,14 @@ def test_a_missing_extra_says_what_to_install(stage, tmp_path, monkeypatch):
 @pytest.mark.models
 def test_the_default_reranker_is_never_the_hubs_32_bit_export(tmp_path):
     offered = ["tokenizer.json", "onnx/model.onnx", "model.safetensors"]
-    assert (
-        CrossEncoder({"cache_dir": str(tmp_path)})._files._wanted(offered)[-1]
-        == "model.safetensors"
-    )
+    files = make(CrossEncoder, tmp_path)._files
+    assert files.files_to_fetch(offered) == ["tokenizer.json", "model.safetensors"]
 
 
 @pytest.mark.models
 def test_only_prepare_downloads(tmp_path):
-    embedder, reranker = (
-        make(OnnxEmbedder, tmp_path / "cache"),
-        make(CrossEncoder, tmp_path / "cache"),
-    )
+    embedder = make(OnnxEmbedder, tmp_path / "cache")
+    reranker = make(CrossEncoder, tmp_path / "cache")
     for use in (
         lambda: embedder.fingerprint,
         lambda: vector(embedder, "a"),
@@ -158,10 +155,9 @@ def test_a_vector_does_not_depend_on_its_batch(cache):
 @pytest.mark.parametrize(("max_tokens", "room"), [(256, 254), (9999, 510)])
 def test_texts_are_cut_at_max_tokens_or_the_models_limit(cache, max_tokens, room):
     embedder = make(OnnxEmbedder, cache, max_tokens=max_tokens)
-    assert vector(embedder, "a " * (room - 1) + "cat") != vector(
-        embedder, "a " * (room - 1) + "dog"
-    )
-    assert vector(embedder, "a " * room + "cat") == vector(embedder, "a " * room + "dog")
+    nearly_full, full = "a " * (room - 1), "a " * room
+    assert vector(embedder, nearly_full + "cat") != vector(embedder, nearly_full + "dog")
+    assert vector(embedder, full + "cat") == vector(embedder, full + "dog")
 
 
 @pytest.mark.models
@@ -181,9 +177,8 @@ def test_fingerprint_follows_the_options(cache):
         {"query_prefix": "q"},
         {"document_prefix": "d"},
     ]
-    assert len({make(OnnxEmbedder, cache, **options).fingerprint for options in changes}) == len(
-        changes
-    )
+    fingerprints = {make(OnnxEmbedder, cache, **options).fingerprint for options in changes}
+    assert len(fingerprints) == len(changes)
     assert make(OnnxEmbedder, cache, threads=1).fingerprint == make(OnnxEmbedder, cache).fingerprint
 
 
@@ -196,11 +191,9 @@ def test_a_folder_is_known_by_its_contents(cache, tmp_path):
     (folder / "1_Pooling").mkdir(exist_ok=True)
     (folder / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
     declared = make(OnnxEmbedder, cache, model=str(folder))
-    assert (
-        vector(declared, "x")
-        == vector(make(OnnxEmbedder, cache, pooling="cls"), "x")
-        != vector(default, "x")
-    )
+    chosen = make(OnnxEmbedder, cache, pooling="cls")
+    assert vector(declared, "x") == vector(chosen, "x")
+    assert vector(declared, "x") != vector(default, "x")
 
     earlier = {default.fingerprint, declared.fingerprint}
     (folder / "onnx/model.onnx").write_bytes(b"damaged")
@@ -220,18 +213,17 @@ def test_a_folder_without_a_model(tmp_path):
 def test_reranker_takes_awkward_input(cache):
     reranker = make(CrossEncoder, cache)
     for query in ("", "a\ud83d", "word " * 6_400):
-        assert [math.isfinite(score) for score in reranker.score(query, AWKWARD)] == [True] * len(
-            AWKWARD
-        )
+        scores = reranker.score(query, AWKWARD)
+        assert len(scores) == len(AWKWARD)
+        assert all(map(math.isfinite, scores))
     assert reranker.score(QUESTION, []) == []
 
 
 @pytest.mark.models
 def test_a_score_does_not_depend_on_the_other_passages(cache):
     reranker = make(CrossEncoder, cache)
-    assert reranker.score(QUESTION, PASSAGES) == [
-        reranker.score(QUESTION, [text])[0] for text in PASSAGES
-    ]
+    one_by_one = [reranker.score(QUESTION, [text])[0] for text in PASSAGES]
+    assert reranker.score(QUESTION, PASSAGES) == one_by_one
 
 
 @pytest.mark.models
@@ -242,7 +234,7 @@ def test_a_long_query_leaves_room_for_the_passage(cache):
 
 @pytest.mark.models
 def test_reranker_converts_a_safetensors_folder_and_prefers_an_onnx_file(cache, tmp_path):
-    hub = _extras.import_quietly("huggingface_hub")
+    hub = _model_files.import_quietly("huggingface_hub")
     folder = copy_of(cache, "cross-encoder*", tmp_path / "model")
     shutil.rmtree(folder / "onnx", ignore_errors=True)
     if not (folder / "model.safetensors").exists():
@@ -257,10 +249,8 @@ def test_reranker_converts_a_safetensors_folder_and_prefers_an_onnx_file(cache, 
 
     (graph,) = (tmp_path / "first/converted").iterdir()
     shutil.copy(graph, folder / "model.onnx")
-    assert (
-        make(CrossEncoder, tmp_path / "second", model=str(folder)).score(QUESTION, PASSAGES)
-        == CARD_SCORES
-    )
+    unprepared = make(CrossEncoder, tmp_path / "second", model=str(folder))
+    assert unprepared.score(QUESTION, PASSAGES) == CARD_SCORES
 
 
 @pytest.mark.models
@@ -295,15 +285,12 @@ def test_pooling_is_as_the_model_says_or_refused(cache, tmp_path, declared, pool
     (folder / "1_Pooling").mkdir(exist_ok=True)
     (folder / "1_Pooling/config.json").write_text(json.dumps(declared))
 
-    def vector(**options):
-        return make(OnnxEmbedder, cache, model=str(folder), **options).embed(
-            ["a quokka"], kind="query"
-        )
+    def pooled(**options):
+        return vector(make(OnnxEmbedder, cache, model=str(folder), **options), "a quokka")
 
     if pooling is None:
         with pytest.raises(ValueError, match="pooling"):
-            vector()
+            pooled()
     else:
-        assert [
-            mode for mode in ("mean", "cls", "lasttoken") if vector(pooling=mode) == vector()
-        ] == [pooling]
+        alike = [mode for mode in ("mean", "cls", "lasttoken") if pooled(pooling=mode) == pooled()]
+        assert alike == [pooling]
