@@ -16,7 +16,6 @@ _LOG_LINE = any_of(
     rf"^{MARGIN} \[? \d\d:\d\d:\d\d",
     r"\d [ T] \d\d:\d\d:\d\d",  # a date and a time
     r":\d\d:\d\d [.,] \d",  # a time with a fraction
-    r"\w \[\d+ []:]",  # a process with its id
     r"\[ (?i: debug | info | warn | warning | error | com\.[\w.:-]+ ) \]",
 )
 _BEFORE_VALUE = r"""(?: =[ ]? | ["'/] | [ ]--?\w+[ ] ) \Z"""  # user=, a path or an option

@@ -78,6 +78,7 @@ def test_a_listing_of_variables_loses_its_values(command):
         "kubectl get secret db -o jsonpath='{.data.a}' | base64 -d",
         "grep MAPS .env | cut -d= -f2",
         "cat master.key; ls",
+        "cut -d= -f2 .env; ls",
         "openssl rand -hex 16",
         "node -p 'console.log(process.env.MAPS_KEY)'",
     ],
@@ -229,7 +230,14 @@ def test_the_answer_to_another_question_stays(question):
 
 
 @pytest.mark.parametrize(
-    "answer", ["later", "src/config2.ts", f"it is in commit {COMMIT}", f"{'log ' * 200}{KEY} ok"]
+    "answer",
+    [
+        "later",
+        "src/config2.ts",
+        "srv/app1/data",
+        f"it is in commit {COMMIT}",
+        f"{'log ' * 200}{KEY} ok",
+    ],
 )
 def test_an_answer_that_is_no_secret_stays(answer):
     assert answer_to("Please paste your API key.", answer) == answer

@@ -62,6 +62,7 @@ def test_a_pair_hides_its_content(text, expected, by_person):
         "default\t12:00:01.123456+0100\tShop\tOpened <private> for reading",
         "Mar  1 12:00:01 laptop shop[88]: opened <private> twice",
         "it logs 2025-03-01T12:00:01Z opened <private> twice",
+        "12:00:01 opened <private> twice",
         "[error] cannot open <private> for reading",
         "WARN cannot open <private> for reading",
         "Error: cannot open <private> for reading",

@@ -82,7 +82,7 @@ def test_secret_is_replaced(template):
         ("password: monkey", "password: [REDACTED]"),
         ("POSTGRES_PASSWORD: mysecretpassword", "POSTGRES_PASSWORD: [REDACTED]"),
         ("DB_PASSWORD=summer.rocks", "DB_PASSWORD=[REDACTED]"),
-        ("DB_PASSWORD=" + "a1" * 500 + " ok", "DB_PASSWORD=[REDACTED] ok"),
+        ("DB_PASSWORD=" + "a1" * 5000 + " ok", "DB_PASSWORD=[REDACTED] ok"),
         ("postgres://app:Xk9m/Q2vL@db", "postgres://app:[REDACTED]@db"),
         (
             "https://ada:hunter2@git.example/a.git@main",
@@ -103,6 +103,12 @@ def test_secret_is_replaced(template):
         ("connect(password=hunter2, port=1)", "connect(password=[REDACTED], port=1)"),
         ('["DB_PASSWORD=hunter2","A=1"]', '["DB_PASSWORD=[REDACTED]","A=1"]'),
         ("password：hunter2，然后重启", "password：[REDACTED]，然后重启"),
+        ("passphrase: swordfish", "passphrase: [REDACTED]"),
+        ("**Password**: `swordfish`", "**Password**: `[REDACTED]`"),
+        ('storePassword "sword fish"', 'storePassword "[REDACTED]"'),
+        ('{\\"password\\":\\"sword fish\\"}', '{\\"password\\":\\"[REDACTED]\\"}'),
+        ("<password>sword fish</password>", "<password>[REDACTED]</password>"),
+        (f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}\n(cut)", "[REDACTED]\n(cut)"),
         ("mysql://root:pw@localhost/db", "mysql://root:[REDACTED]@localhost/db"),
     ],
 )
@@ -192,6 +198,26 @@ def test_only_the_secret_goes(text, expected):
         'bail!("bad token: {err:#}")',
         'eprintln!("password: {value:?}")',
         "token: {err:#}",
+        "set DB_PASSWORD=%SAVED%",
+        'log.Printf("password=%(pw)s")',
+        "password: [hidden]",
+        "token: https://auth1.example.org/oauth2",
+        'password = ["a1","b2"]',
+        "password: string\npassword: undefined",
+        "postgres://ada:<password>@db/shop",
+        'askForPassword("again")',
+        "PASS: TestRun_Sync2",
+        "self.password = default",
+        'log("password="+typed+"!")',
+        "password: &defaultLogin",
+        "connect(password=$dbLogin)",
+        "the password column user_hash2",
+        "password changed 2026-01-02T10",
+        'letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"',
+        f"index-{RANDOM}.js",
+        "ckq7zd2lm9xw4tb6rn8vc3hs5",
+        "https://api.example.org/v1/summer2024",
+        "chown root:docker1x data",
     ],
 )
 def test_ordinary_code_is_left_alone(text):
@@ -399,7 +425,14 @@ def test_an_allowed_value_stays_whole_and_is_not_listed(value):
 
 
 @pytest.mark.parametrize(
-    "value", [RANDOM, RANDOM[:12], HEXADECIMAL, "3f2b8c1e-77aa-4b0e-9c55-0123456789ab"]
+    "value",
+    [
+        RANDOM,
+        RANDOM[:12],
+        HEXADECIMAL,
+        "3f2b8c1e-77aa-4b0e-9c55-0123456789ab",
+        f"-----BEGIN PRIVATE KEY-----\n{RANDOM}",
+    ],
 )
 def test_a_random_value_is_known_as_such(value):
     assert is_random(value)

@@ -153,7 +153,6 @@ _FORM_FIELD = r"""["'] (?:[ ]\})? \) \. (?: fill | type | send_?[Kk]eys ) \( (?=
 _AFTER_ASSIGNED_NAME = any_of(
     r"""\\? ["'`] \]?""",  # config["password"] = …
     r"\*\*",  # **Password**: …
-    r"\[ \d* \]",  # char password[32] = …
     r"[ ] (?i:for) [ ] \S+? (?= :[ ] | [ ]= )",  # Password for ada: …
 )
 _STRING_TYPE = r"[ :]+ &? [Ss]tr (?:ing)?"
@@ -334,8 +333,6 @@ _PRIVATE_KEY = f"(?s) -----BEGIN {_KEY_TITLE}" + any_of(
 # A password as typed may hold an @. It ends at the @ before a sure host, or else at the last one.
 _HOST = any_of(
     r"[\w.-]+ \.[a-z]{2,} [:/]",
-    r"[\w.-]{2,} : \d\d",
-    r"[a-z][\w-]+ / \w",
     r"""[\w\[$\{] (?: (?!",") [^\s@] )*+ (?!@)""",
 )
 _PASSWORD_IN_URL = r"""(?: (?! :// | "," ) \S ){1,200}?"""  # but not on into the next URL or string
@@ -428,18 +425,14 @@ _QUOTED = r"""(?: (?: r?[bf] | [Nr@] ) (?=["']) )?""" + any_of(
     r"""(?<=:[ ]) " (\S+) " (?= \r?\n | \Z )""",  # a tool's argument, where nothing is escaped
     r""" " ( (?: \\. | [^\\"\n] )*+ ) " """,
     r"' ( (?: \\. | '' | [^\\'\n] )*+ ) '",
-    r"' ( [^'\n]*+ ) '",  # a shell has no escapes here
     r"` ( [^`\n]*+ ) `",
-    r"<!\[CDATA\[ (.+?) \]\]>",
     r"""(?<=[\w"]>) ( [^<\n]++ ) (?=</)""",  # the text of an XML element
 )
 # What ends an unquoted value. Most punctuation does not, since passwords hold it.
 _UNQUOTED_END = any_of(
     r"\s | \Z",
     r"[\u3000-\u9fff\uff00-\uffef]",  # Chinese and Japanese text has no spaces
-    r"&&\s | </\w+>",
     r"[;&,] [A-Za-z_]{3} [\w.]{0,30}+ (?:[ ][A-Z]\w+)? =",  # the next setting: ;User Id=
-    r""", \\?" \w+ \\?" :""",  # the next member of a JSON object
 )
 # A line break that is written as \n, if what follows looks like the start of a line.
 _ESCAPED_NEWLINE = r"""(?<!\\) (?:\\r)? \\n (?= [\w-]{2,40}+[=:] | [\s"\#] | [+-]?\\[nt] )"""
@@ -560,9 +553,6 @@ def _unquoted_ending(before: str) -> str:
 
 def _is_secret(value: str, expected: Expect) -> bool:
     """Tell whether a value is a secret, and no placeholder, example or message."""
-    if value.startswith(MARK):
-        # An archive may hold the tail of a secret that an earlier release cut short.
-        return any(map(str.isalnum, value.removeprefix(MARK)))
     if expected is Expect.NON_WORDS:
         if len(value) < 6 or " " in value:
             return False
@@ -587,8 +577,6 @@ def _is_code(value: str, before: str) -> bool:
         letters = compiled(r"\d").sub("", path)
         ends_like_code = bool(compiled(_ENDS_LIKE_CODE).search(code["call"]))
         return is_words(value) or (ends_like_code and is_words(letters))
-    if path.startswith(("self.", "this.")):
-        return True
     if not is_words(path):
         return False
     if value.startswith(("$", "&", "*")):

@@ -28,7 +28,6 @@ _PLACEHOLDER = any_of(
     r"< [/|｜] [^\s<>]+ >",  # a language model's special token: </s>, <|end|>
     r"\[ [A-Za-z ]+ \]",  # [hidden]
     r"[\w-]{0,12}? (?: \*{3,} | [xX]{3,} | •+ | \.{3} | … )",  # left out: sk-...
-    r"[~^v]? \d+ (?:\.\d+){2,}",  # a version
     r"0x [0-9a-fA-F]{1,8}",  # a numeric constant
     r"(?: https?:// | arn: ) .*",  # an address
     r"""[(\[{]+ ["'] \w+ ["'] .*""",  # a list or a mapping
@@ -54,9 +53,7 @@ _PAIR = r"(?! \d\d | [a-z][A-Z][a-z][a-z] ) (?= ([A-Za-z\d]{2}) )"
 # A technical term with its number, as in Uint8Array, sha256 and oauth2Client.
 _TERM = any_of(
     r"(?i: int | float | base | utf | sha | aes | rsa | auth | http | ipv | token )",
-    r"(?i: (?<![a-z]) (?: key | ed | md | [ehr]s ) )",
     r"(?<![A-Za-z]) [bikpsuvx]",  # u64, v2
-    r"(?<![A-Z]) [SVX]",  # S3, X509
 )
 _NUMBERED_TERM = rf"{_TERM} -? (?: \d | 16 | 32 | 64 | 128 | 256 | 384 | 509 | 512 | 25519 ) (?!\d)"
 _NOT_IN_WORDS = any_of(
@@ -74,15 +71,12 @@ _HASH = rf"(?i) (?:0x)? [\da-f]{{16,}} | {_UUID}"
 # Hexadecimal is left out when a value is tested for randomness, since most of it is hashes.
 _HEXADECIMAL_PART = r"(?<![A-Za-z\d]) [\dA-Fa-f]{4,}+ (?![A-Za-z\d]) | [\da-f]{12,}"
 _NO_PASSWORD = any_of(
-    r"[-@\#$*]",  # an option or a variable
     r"\w+ _ [A-Za-z]{3}",  # an identifier
     r".* \.",  # a member or a file
     r"(?i: [^g-su-y]* ) \Z",  # a short hash, or a time with its T and Z
 )
-_CHOSEN = any_of(
-    r"(?!Test) (?:[A-Z][a-z]{2,}){1,4} [!@\#$%&*]? \d{2,4} [-_!@\#$%&*]* (?:[A-Z][a-z]+)?",
-    r"[A-Z] .* [!\#$] .*",
-)
+# Capitalised words, a number, and perhaps signs. A test is named like that too: TestRun200.
+_CHOSEN = r"(?!Test) (?:[A-Z][a-z]{2,}){1,4} [!@\#$%&*]? \d{2,4} [-_!@\#$%&*]* (?:[A-Z][a-z]+)?"
 _NUMBERED = r"[a-z]{6,24} \d{2,4} [!@\#$%&*]*"
 
 
@@ -176,8 +170,6 @@ def _has_rare_pairs(value: str, count: int, share: float) -> bool:
     In random letters and digits about four pairs in five are rare, and in words one in twenty.
     """
     pairs = compiled(_PAIR).findall(value)
-    if len(pairs) < count:
-        return False
     common = _common_pairs()
     rare = [pair for pair in pairs if pair not in common]
     return len(rare) >= max(count, share * len(pairs))

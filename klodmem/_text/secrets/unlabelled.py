@@ -339,8 +339,6 @@ def _is_url_password(spot: Spot) -> bool:
     """Tell whether a value stands before the @ of an address, as in `ada:…@host`."""
     if spot.look is Look.MIXED or not spot.after.startswith("@"):
         return False
-    if spot.before.endswith("/") and spot.look is Look.NUMBERED:
-        return False  # a user's name or a package's, as in //summer2024@host
     return spot.before.endswith((":", "/"))
 
 
@@ -445,8 +443,6 @@ def _is_expected(spot: Spot, expectation: Expectation) -> bool:
 def _is_login_password(spot: Spot) -> bool:
     """Tell whether a value stands where a password does: after a user's name, or an option."""
     if spot.look is Look.MIXED:
-        return False
-    if spot.look is Look.HASH and spot.value.islower():
         return False
     if compiled(_AFTER_USER).search(spot.before):
         return True
