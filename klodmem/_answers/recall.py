@@ -93,22 +93,37 @@ class Recall(NamedTuple):
 # For a person
 
 
-def look_up(view: View, lines: Sequence[str], *, is_fragment: bool = False) -> list[KnownError]:
-    """Return what is known of some redacted error lines, those with an answer first.
+def look_up(
+    view: View, lines: Sequence[str], others: Sequence[str] = (), *, is_fragment: bool = False
+) -> list[KnownError]:
+    """Return the errors that have an answer, or else the first of which anything is known.
 
-    A line from a log must be the end of an earlier failure's line. A fragment, which a person
-    has typed, may be any part of one.
+    A line from a log must be the end of an earlier failure's line. A fragment, which a person has
+    typed, may be any part of one. The `others` are lines that do not look like errors, and count
+    only if they were the cause of an earlier failure. All must be redacted, as the index is.
     """
     known = []
     for line in lines:
-        fix = _best_fix(view, line, is_fragment=is_fragment)
+        fix = _best_fix(view, _failures_with_line(view, line, is_fragment=is_fragment))
         quote = _quoting_note(view.snapshot, causes.signature(line), ALWAYS.last)
         if fix or quote:
             known.append(KnownError(line, fix, quote))
         if sum(error.has_answer for error in known) == _MOST_KNOWN:
             break
+    if not any(error.has_answer for error in known):
+        known += _known_as_causes(view, others)
     answered = [error for error in known if error.has_answer]
-    return answered or known[:1] or _first_mentioned(view, lines)
+    return answered[:_MOST_KNOWN] or known[:1] or _first_mentioned(view, lines)
+
+
+def _known_as_causes(view: View, lines: Sequence[str]) -> Iterator[KnownError]:
+    """Yield what is known of those lines that were the cause of an earlier failure."""
+    for line in lines:
+        cause = causes.signature(line)
+        failures = _commands_failed_by(view, cause, ALWAYS.last)
+        fix = _best_fix(view, ((failure, cause) for failure in failures))
+        if fix:
+            yield KnownError(line, fix, None)
 
 
 def _first_mentioned(view: View, lines: Sequence[str]) -> list[KnownError]:
@@ -123,10 +138,9 @@ def _first_mentioned(view: View, lines: Sequence[str]) -> list[KnownError]:
     return []
 
 
-def _best_fix(view: View, line: str, *, is_fragment: bool) -> Fix | None:
-    """Return the surest fix among the latest failures with this line."""
+def _best_fix(view: View, failures: Iterator[tuple[Message, str]]) -> Fix | None:
+    """Return the surest fix among the first of some failures, each with its line to follow."""
     found = []
-    failures = _failures_with_line(view, line, is_fragment=is_fragment)
     for failure, own_line in islice(failures, _MOST_FOLLOWED):
         fix = fixes.trace_fix(view, failure, query=own_line)
         if fix.remedy and fix.is_fixed and not fix.remark:
@@ -219,9 +233,14 @@ def recall(view: View, output: str, until: int = ALWAYS.last) -> list[Recall]:
 
 
 def _recalled_fix(view: View, cause: str, until: int) -> RecalledFix | None:
-    """Return the latest fix for a cause that is worth telling."""
+    """Return the latest fix for a cause, from another session, that is worth telling."""
     failures = _commands_failed_by(view, cause, until)
-    for failure in islice(failures, _MOST_FOLLOWED_BY_HOOK):
+    elsewhere = (
+        failure
+        for failure in failures
+        if view.snapshot.transcripts[failure.owner].session != view.asking.session
+    )
+    for failure in islice(elsewhere, _MOST_FOLLOWED_BY_HOOK):
         history = follow(view, failure, causes.symptom_of(failure.text, cause))
         run = history.run
         if run is None or not history.has_passed or run.time >= until:
@@ -233,11 +252,10 @@ def _recalled_fix(view: View, cause: str, until: int) -> RecalledFix | None:
 
 
 def _commands_failed_by(view: View, cause: str, until: int) -> Iterator[Message]:
-    """Yield the outputs of commands that failed by this cause in other sessions."""
+    """Yield the outputs of commands that failed by this cause before a time."""
     snapshot = view.snapshot
     for failure in _failures_with_words(view, tokens.words(cause), [Form.ERROR]):
-        is_own = snapshot.transcripts[failure.owner].session == view.asking.session
-        if is_own or failure.time >= until or cause not in causes.causes(failure.text):
+        if failure.time >= until or cause not in causes.causes(failure.text):
             continue
         call = snapshot.partner(failure)
         if call and call.form in COMMANDS:

@@ -200,7 +200,7 @@ def _best_line(lines: list[str], named_causes: set[str]) -> str:
 
 def message_lines(text: str) -> list[str]:
     """Return an output's lines, each message on one, starting with its position if it has one."""
-    text = text.replace("\r\n", "\n") + "\n"
+    text = text.replace("\r\n", "\n").replace("\r", "\n") + "\n"
     if "--> " in text:
         text = re.sub(_POSITION_BELOW, r"\2: \1", text)
     text = re.sub(_POSITION_ABOVE, r"\1:\2:1: ", text)
@@ -232,7 +232,7 @@ def cause_lines(lines: list[str], *, is_test_run: bool) -> list[str]:
 def final_troubles(lines: list[str]) -> list[str]:
     """Return the last complaints of a program. It lived through those in mid-log."""
     ending = lines if len(lines) <= _SHORT_OUTPUT else lines[-LAST_LINES:]
-    troubles = list(filter(_TROUBLE.search, ending))
+    troubles = list(filter(tells_of_trouble, ending))
     if not troubles and len(lines) <= 2:
         return lines  # so short an output of a failed run is its error, whatever the words
     return troubles
@@ -252,7 +252,7 @@ def troubles_of_tests(lines: list[str]) -> list[str]:
         if not _TEST_REPORT.match(heading):
             continue
         for line in lines[number : number + _REPORT_LINES]:
-            if _TROUBLE.search(line) and not re.search(_ABOUT_THE_TEST, line):
+            if tells_of_trouble(line) and not re.search(_ABOUT_THE_TEST, line):
                 found.append(line)
     return found
 
@@ -260,6 +260,11 @@ def troubles_of_tests(lines: list[str]) -> list[str]:
 def is_test_run(text: str) -> bool:
     """Return whether an output is that of a test runner."""
     return re.search(_TEST_RUN, text) is not None
+
+
+def tells_of_trouble(line: str) -> bool:
+    """Return whether a line has a word such as "error", "cannot" or "unknown"."""
+    return _TROUBLE.search(line) is not None
 
 
 def has_position(line: str) -> bool:

@@ -3,10 +3,10 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from klodmem._text import causes
 from klodmem._text.failures import (
-    LAST_LINES,
     may_show_failure,
     shows_failure,
     without_decoration,
@@ -36,6 +36,16 @@ _TALLY_WORDS = frozenset(
 _FAILED_PACKAGE = r"FAIL\s+\S+(?:\s+(?:[\d.]+s|\[.*\]))?"  # as Go prints it
 # The heading of a failed test, or a conflict. These say what failed, but not why.
 _VERDICT = r"(?:--- )?FAIL|not ok \d|CONFLICT|.* FAILED\b"
+_PASSED = " PASSED"  # pytest puts a verdict after the name
+
+
+class LogLines(NamedTuple):
+    """The lines of a log that are worth looking up. Lines that differ only in numbers are one."""
+
+    errors: list[str]  # those that name an error, the likeliest cause first
+    # Some others, the last first. A program may give up in any words, such as "updates to go.mod
+    # needed", and only an earlier failure can show that one of these is an error.
+    others: list[str]
 
 
 def error_wordings(text: str) -> list[str]:
@@ -43,14 +53,13 @@ def error_wordings(text: str) -> list[str]:
     text = text.strip()
     if is_short(text):
         return [text]
-    blocks = (text[start : start + BLOCK_SIZE] for start in range(0, len(text), BLOCK_SIZE))
-    found = error_lines(blocks)
-    if found:
-        return found[:_MOST_WORDINGS]
-    if len(text) <= BLOCK_SIZE:
+    pieces = (text[start : start + BLOCK_SIZE] for start in range(0, len(text), BLOCK_SIZE))
+    lines = read_log(pieces)
+    if lines.errors:
+        return lines.errors[:_MOST_WORDINGS]
+    if len(text) <= _SHORT_QUERY_SIZE:
         return [text]
-    last_lines = text[-_SHORT_QUERY_SIZE:].splitlines()[-LAST_LINES:]
-    return ["\n".join(last_lines)]
+    return lines.others[:_MOST_WORDINGS] or [text[-_SHORT_QUERY_SIZE:]]
 
 
 def is_short(text: str) -> bool:
@@ -58,38 +67,46 @@ def is_short(text: str) -> bool:
     return len(text) <= _SHORT_QUERY_SIZE and text.count("\n") < _SHORT_QUERY_LINES
 
 
-def error_lines(pieces: Iterable[str]) -> list[str]:
-    """Return the lines of a log that name an error, the likeliest cause first.
+def read_log(pieces: Iterable[str]) -> LogLines:
+    """Pick the lines to look up from a log, which comes in pieces that may end anywhere.
 
-    The log comes in pieces, which may end anywhere. Lines that differ only in their numbers and
-    folders count as one. The names of failed tests and the like are returned only if no line
-    names a cause.
+    The names of failed tests and the like count as errors only if no line names a cause.
     """
     positioned = _DistinctLines()
     thrown = _DistinctLines()
     complaints = _DistinctLines()
     unexplained = _DistinctLines()
+    mild = _DistinctLines()
     last_blocks: deque[str] = deque(maxlen=2)
     for block in _blocks(pieces):
         last_blocks.append(block)
         if not may_show_failure(block):
             continue
         lines = _message_lines(block)
-        lines = [line for line in lines if not causes.is_passing_test(line)]
         thrown.add(filter(_names_a_cause, causes.troubles_of_tests(lines)))
-        for line in filter(_names_an_error, lines):
-            if causes.has_position(line):
+        for line in filter(may_show_failure, lines):
+            if not _names_an_error(line):
+                mild.add([line])
+            elif causes.has_position(line):
                 positioned.add([line])
             elif _names_a_cause(line):
                 complaints.add([line])
             else:
                 unexplained.add([line])
-    found = _DistinctLines(most=6 * _MOST_KEPT)
-    found.add(positioned.all())
-    found.add(_final_causes(last_blocks))
-    found.add(thrown.all())
-    found.add(complaints.all())
-    return found.all() or unexplained.all()
+    ending = "\n".join(last_blocks)
+    found = [*positioned.all(), *_final_causes(ending), *thrown.all(), *complaints.all()]
+    errors = _distinct(found) or unexplained.all()
+    others = _distinct(reversed([*mild.all(), *_message_lines(ending)]))
+    others = [line for line in others if line not in errors and _names_a_cause(line)]
+    return LogLines(errors, others[:_MOST_KEPT])
+
+
+def _distinct(lines: Iterable[str]) -> list[str]:
+    """Return the first line with each signature."""
+    by_signature: dict[str, str] = {}
+    for line in lines:
+        by_signature.setdefault(causes.signature(line), line)
+    return list(by_signature.values())
 
 
 def _blocks(pieces: Iterable[str]) -> Iterator[str]:
@@ -111,21 +128,24 @@ def _blocks(pieces: Iterable[str]) -> Iterator[str]:
 
 
 def _message_lines(block: str) -> list[str]:
-    """Return the lines of a block as the programs printed them."""
+    """Return the lines of a block as the programs printed them, without those of passing tests."""
     text = re.sub(_LOG_PREFIX, "", without_decoration(block))
-    return causes.message_lines(re.sub(r"\n{2,}", "\n", text))
+    lines = causes.message_lines(re.sub(r"\n{2,}", "\n", text))
+    return [line for line in lines if not (causes.is_passing_test(line) or _PASSED in line)]
 
 
-def _final_causes(last_blocks: Iterable[str]) -> list[str]:
+def _final_causes(ending: str) -> list[str]:
     """Return the causes at the end of a log, where a mild word such as "unknown" is enough."""
-    ending = "\n".join(last_blocks)
     lines = causes.cause_lines(_message_lines(ending), is_test_run=causes.is_test_run(ending))
+    if not is_short(ending):
+        # A line is not the error just because all others are those of passing tests.
+        lines = list(filter(causes.tells_of_trouble, lines))
     return list(filter(_names_a_cause, lines))
 
 
 def _names_an_error(line: str) -> bool:
     """Return whether a line, taken alone, tells of one particular failure."""
-    if not may_show_failure(line) or not shows_failure(line):
+    if not shows_failure(line):
         return False
     return not causes.is_wrapper(line) and not _is_summary(line)
 
@@ -148,8 +168,7 @@ def _names_a_cause(line: str) -> bool:
 class _DistinctLines:
     """Collects lines with different signatures. Of too many, it keeps the first and the last."""
 
-    def __init__(self, most: int = _MOST_KEPT) -> None:
-        self._most = most
+    def __init__(self) -> None:
         self._first: dict[str, str] = {}
         self._last: dict[str, str] = {}
 
@@ -157,11 +176,11 @@ class _DistinctLines:
         """Keep those of some lines that are new."""
         for line in lines:
             signature = causes.signature(line)
-            if len(self._first) < self._most:
+            if len(self._first) < _MOST_KEPT:
                 self._first.setdefault(signature, line)
             elif signature not in self._first:
                 self._last.setdefault(signature, line)
-            if len(self._last) > self._most:
+            if len(self._last) > _MOST_KEPT:
                 del self._last[next(iter(self._last))]
 
     def all(self) -> list[str]:

@@ -78,6 +78,14 @@ def test_another_errors_fix_is_not_offered(home, fix):
         assert output.startswith("No earlier failure has this error")
 
 
+def test_a_line_in_any_words_is_an_error_if_it_was_one_before(home, fix):
+    fixed_before(home, "quokka: the manifest needs an update", "quokka tidy")
+    fixed_before(home, f"warming the numbat cache\nstep 2\n{ERROR}")
+    log = f"{PASSING}quokka: the manifest needs an update\n{PASSING}"
+    assert fix(log=log)[1].startswith("Fix: quokka tidy\n")
+    assert fix(log=f"{PASSING}warming the numbat cache\n{PASSING}")[0] == 1
+
+
 def test_it_says_when_the_fix_is_not_for_the_first_error(home, fix):
     fixed_before(home)
     status, output = fix(log=f"cart.go:1:1: undefined: numbat\n{ERROR}\n")

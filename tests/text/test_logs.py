@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from klodmem._text.logs import error_lines, error_wordings
+from klodmem._text.logs import error_wordings, read_log
 
 GO_PASSES = "=== RUN   TestCart\n--- PASS: TestCart (0.00s)\n"
 PROGRESS = "compiled a module\n"
@@ -31,11 +31,12 @@ def test_an_error_is_found_anywhere_however_the_log_is_cut(filler, printed, foun
         log = f"{before}{printed}\n{after}make: *** [test] Error 1\n1 failed, 60 passed in 2s\n"
         size = chance.choice([50, 777, 8192])
         pieces = [log[start : start + size] for start in range(0, len(log), size)]
-        assert error_lines(pieces) == [found or printed.strip()]
+        assert read_log(pieces).errors == [found or printed.strip()]
 
 
 def test_a_log_that_went_well_names_no_error():
-    assert error_lines([GO_PASSES * 50, "0 errors, 2 warnings\nok  \tshop/cart\t0.2s\n"]) == []
+    log = read_log([GO_PASSES * 50, "0 errors, 2 warnings\nok  \tshop/cart\t0.2s\n"])
+    assert log.errors == []
 
 
 def test_memory_does_not_grow_with_the_log():
@@ -46,9 +47,9 @@ def test_memory_does_not_grow_with_the_log():
         for number in range(1000):
             yield f"\nERROR request {number:x}z{number:x} was lost"
 
-    error_lines(["error: compile the patterns first\n"])
+    read_log(["error: compile the patterns first\n"])
     tracemalloc.start()
-    found = error_lines(pieces())
+    found = read_log(pieces()).errors
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert found[0] == "cart.go:1:1: undefined: tax"

@@ -35,12 +35,13 @@ def fix(options: Options) -> int:
     """Print what fixed an error before. Return 1 if neither a fix nor a note is known."""
     typed = normalize(" ".join(options.error)).strip()
     is_fragment = typed not in ("", "-") and logs.is_short(typed) and "\n" not in typed
-    lines = [typed] if is_fragment else logs.error_lines(_pieces_of_log(typed))
-    lines = [clean(line, by_person=False) for line in lines]
+    log = logs.LogLines([typed], []) if is_fragment else logs.read_log(_pieces_of_log(typed))
+    lines = [clean(line, by_person=False) for line in log.errors]
+    others = [clean(line, by_person=False) for line in log.others]
     terminal = Terminal()
 
     def answer_from(view: View) -> _Answer:
-        known = look_up(view, lines, is_fragment=is_fragment)
+        known = look_up(view, lines, others, is_fragment=is_fragment)
         return _Answer(
             blocks=[known_error_lines(view, error, terminal) for error in known],
             data=[known_error_data(view, error) for error in known],
@@ -77,7 +78,7 @@ def _pieces_of_log(typed: str) -> Iterator[str]:
 
 def _as_text(answer: _Answer, lines: list[str]) -> str:
     """Return the known errors, and name those of which nothing is known."""
-    if not lines:
+    if not lines and not answer.blocks:
         return 'No line of the log names an error. To look one up, run: klodmem fix "ERROR"'
     if not answer.blocks:
         named = [f"  {one_line(line, _WIDTH)}" for line in lines[:_MOST_NAMED]]
@@ -86,6 +87,6 @@ def _as_text(answer: _Answer, lines: list[str]) -> str:
         advice = 'For errors that are only like it, run: klodmem search --kind error "ERROR"'
         return "\n".join(["No earlier failure has this error:", *named, advice])
     blocks = ["\n".join(block) for block in answer.blocks]
-    if lines[0] not in answer.known_lines:
+    if lines and lines[0] not in answer.known_lines:
         blocks.append(f"No fix is known for the log's first error: {one_line(lines[0], _WIDTH)}")
     return "\n\n".join(blocks)

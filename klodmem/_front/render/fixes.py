@@ -12,7 +12,7 @@ from klodmem._text.clean import one_line, visible
 
 _WIDTH = 200  # characters of a line
 _REPLY_WIDTH = 400  # of a reply that is itself the remedy
-_MOST_LINES = 6  # of one command or edit
+_MOST_LINES = 5  # of one command or edit
 _JSON_WIDTH = 2000
 
 
@@ -62,12 +62,12 @@ def _text_lines(view: View, message: Message) -> list[str]:
         text = gist_of(message, view.snapshot.transcripts[message.owner])
     else:
         return [view.message(message, _REPLY_WIDTH).text]
-    lines = visible(text).split("\n")
+    lines = [line for line in visible(text).split("\n") if line.strip("+- \t")] or [""]
     if len(lines) > _MOST_LINES and message.form is Form.EDIT:
         lines = [line for line in lines if not line.startswith("-")] or lines
     shown = [_cut(line) for line in lines[:_MOST_LINES]]
     if len(lines) > _MOST_LINES:
-        shown.append(f"… {len(lines) - _MOST_LINES} more lines")
+        shown[-1] += " …"
     return shown
 
 
