@@ -17,7 +17,7 @@ def s(home):
 
 
 def verdict(home, query="quokka"):
-    """Whether it was fixed, the remark, and the related texts by their relation."""
+    """Return whether the best error was fixed, its remark, and the texts by their relation."""
     hit = home.hits(query, kind="error", limit=1)[0]
     related = {}
     for message in hit["related"]:
@@ -32,21 +32,20 @@ def test_a_piped_failure_is_an_error_and_never_what_worked(home, dialect):
     s.edit("cart/total.go", "old", "a vain try")
     s.run("go test ./... 2>&1 | tail", TEST_FAILURE)
     assert verdict(home, "TestQuokka")[:2] == (False, "still failed at the last try")
-    s.edit("cart/total.go", "old", "the real cure")
+    s.edit("cart/total.go", "old", "the real remedy")
     s.run("go test ./... 2>&1 | tail", "ok  \tshop/cart\t0.2s")
     fixed, remark, related = verdict(home, "TestQuokka")
-    assert (
-        fixed
-        and not remark
-        and "real cure" in related["changed"]
-        and "vain" not in related["changed"]
-    )
+    assert fixed
+    assert not remark
+    assert "real remedy" in related["changed"]
+    assert "vain" not in related["changed"]
 
 
 def test_a_quoted_failure_and_an_echo_are_no_errors(home, s):
     s.run("tail ci.log", TEST_FAILURE)
     s.run("make quokka", "<tool_use_error>Sibling tool call errored</tool_use_error>", error=True)
-    assert home.hits("TestQuokka") and not home.hits(kind="error")
+    assert home.hits("TestQuokka")
+    assert not home.hits(kind="error")
 
 
 def test_a_wider_check_shows_the_fix_and_a_look_is_no_change(home, s):
@@ -55,8 +54,11 @@ def test_a_wider_check_shows_the_fix_and_a_look_is_no_change(home, s):
     s.run("git count-objects -v", "count: 3")
     s.run("make lint && make test", "ok")
     fixed, remark, related = verdict(home)
-    assert fixed and "probably" in remark and "make lint" in related["worked"]
-    assert "wombat" in related["changed"] and "count-objects" not in related["changed"]
+    assert fixed
+    assert "probably" in remark
+    assert "make lint" in related["worked"]
+    assert "wombat" in related["changed"]
+    assert "count-objects" not in related["changed"]
 
 
 @pytest.mark.parametrize(
@@ -83,10 +85,11 @@ def test_a_wider_check_shows_the_fix_and_a_look_is_no_change(home, s):
 )
 def test_a_wider_check_of_any_toolchain_shows_the_fix(home, s, failed, output, passed):
     s.run(failed, output, error=True)
-    s.edit("cart", "old", "the cure")
+    s.edit("cart", "old", "the remedy")
     s.run(passed, "done")
     fixed, _, related = verdict(home)
-    assert fixed and "the cure" in related["changed"]
+    assert fixed
+    assert "the remedy" in related["changed"]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +114,8 @@ def test_a_check_that_leaves_the_failure_out_shows_nothing(home, s, failed, pass
     assert (fixed, remark) == (
         None,
         "no later run shows whether it was fixed",
-    ) and "worked" not in related
+    )
+    assert "worked" not in related
 
 
 def test_a_wider_check_is_withdrawn_if_the_failure_comes_back(home, s):
@@ -127,7 +131,8 @@ def test_a_continuation_shows_the_fix(home, s):
     s.edit("quokka.py", "<<<<<<<", "both sides")
     s.run("git add . && git rebase --continue", "Successfully rebased")
     fixed, _, related = verdict(home)
-    assert fixed and "both sides" in related["changed"]
+    assert fixed
+    assert "both sides" in related["changed"]
 
 
 def test_going_on_with_something_else_is_no_continuation(home, s):
@@ -140,16 +145,17 @@ def test_going_on_with_something_else_is_no_continuation(home, s):
 def test_each_error_of_one_run_gets_its_own_fix(home, s):
     other = "cart/total.go:30:1: unused variable numbat"
     s.run("make lint", f"{BUILD_FAILURE}\n{other}", error=True)
-    s.edit("cart/total.go", "a", "first cure")
+    s.edit("cart/total.go", "a", "first remedy")
     s.run("make lint", other, error=True)
-    s.edit("cart/total.go", "b", "second cure")
+    s.edit("cart/total.go", "b", "second remedy")
     s.run("make lint", "0 issues.")
     first, second = (
         verdict(home, query)[2]["changed"] for query in ("undefined quokka", "unused numbat")
     )
-    assert (
-        "first" in first and "second" not in first and "second" in second and "first" not in second
-    )
+    assert "first" in first
+    assert "second" not in first
+    assert "second" in second
+    assert "first" not in second
 
 
 @pytest.mark.parametrize("names", [("quokka", "numbat"), ("numbat", "quokka")])
@@ -157,10 +163,12 @@ def test_two_commands_that_fail_in_turn_each_get_their_own_fix(home, s, names):
     for name in ("quokka", "numbat"):
         s.run(f"./{name}.sh", f"error: the {name} is asleep", error=True)
     for file, name in zip("ab", names, strict=True):
-        s.edit(file, "old", f"cure {file}")
+        s.edit(file, "old", f"remedy {file}")
         s.run(f"./{name}.sh", "done")
     first, second = (verdict(home, name)[2]["changed"] for name in names)
-    assert "cure a" in first and "cure b" in second and "cure a" not in second
+    assert "remedy a" in first
+    assert "remedy b" in second
+    assert "remedy a" not in second
 
 
 def test_neither_giving_up_nor_the_next_request_is_a_fix(home, s):
@@ -193,10 +201,8 @@ def test_a_push_may_be_the_fix_but_not_of_code(home, s):
     s.run("make test", TEST_FAILURE.replace("Quokka", "Numbat"), error=True)
     s.run("git push", "pushed")
     s.run("make test", "ok")
-    assert (
-        verdict(home)[2]["changed"] == "Bash git push"
-        and "changed" not in verdict(home, "TestNumbat")[2]
-    )
+    assert verdict(home)[2]["changed"] == "Bash git push"
+    assert "changed" not in verdict(home, "TestNumbat")[2]
 
 
 def test_what_follows_the_next_error_is_not_told_of_this_one(home, s):
@@ -314,9 +320,8 @@ def test_an_error_pasted_after_interrupting_counts_too(home, s):
         s.user("[Request interrupted by user]")
         s.user(words)
         s.claude("Import it in braces.")
-    assert len(home.hits("quokka", kind="error")) == 1 and verdict(home)[2] == {
-        "reply": "Import it in braces."
-    }
+    assert len(home.hits("quokka", kind="error")) == 1
+    assert verdict(home)[2] == {"reply": "Import it in braces."}
 
 
 def test_a_pasted_error_comes_with_its_answer(home, s):

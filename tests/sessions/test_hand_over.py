@@ -20,10 +20,12 @@ def s(home):
 
 
 def listed(home, **arguments):
+    """Return the first session of a list, as JSON."""
     return home.ask(**arguments)["sessions"][0]
 
 
-def standing(home, **arguments):
+def hand_over(home, **arguments):
+    """Return the hand-over of the first session of a list, as JSON."""
     return listed(home, **arguments)["standing"]
 
 
@@ -35,7 +37,8 @@ def test_a_request_after_done_is_open(home, s):
     assert listed(home)["ending"] is None
     for reply in (home.reply(project="app"), home.reply(ref=s.handle)):
         assert f"Last request, still open: {request} lint is failing" in reply
-        assert f"Last call at {edit}" in reply and "nded" not in reply
+        assert f"Last call at {edit}" in reply
+        assert "nded" not in reply
 
 
 def test_every_open_session_of_a_list_is_marked(home, s):
@@ -43,7 +46,8 @@ def test_every_open_session_of_a_list_is_marked(home, s):
     s.claude("Done.")
     request = s.user("lint is failing")
     home.session(days=1).user("Add the tax")
-    assert f"open {request} lint is failing" in home.reply() and "Done." not in home.reply()
+    assert f"open {request} lint is failing" in home.reply()
+    assert "Done." not in home.reply()
 
 
 @pytest.mark.parametrize(
@@ -62,20 +66,20 @@ def test_every_open_session_of_a_list_is_marked(home, s):
 def test_the_last_reply_tells_the_state(home, s, reply, state):
     s.user("Round the total")
     s.claude(reply)
-    assert standing(home)["state"] == state
+    assert hand_over(home)["state"] == state
 
 
 def test_a_command_that_failed_changed_nothing_unless_it_had_several_steps(home, s):
     s.run("rm cart.py", "rm: cart.py: Permission denied", error=True)
     s.run("rm tax.py && make", "make: *** Error 2", error=True)
-    assert standing(home)["uncommitted"] == ("/code/app/tax.py",)
+    assert hand_over(home)["uncommitted"] == ("/code/app/tax.py",)
 
 
 def test_an_interrupted_answer_is_no_answer(home, s):
     s.user("Round the total")
     s.claude(REPORT)
     s.user("[Request interrupted by user]")
-    assert standing(home)["state"] == "interrupted"
+    assert hand_over(home)["state"] == "interrupted"
 
 
 def test_thanks_and_commands_do_not_hide_the_request_or_its_answer(home, s):
@@ -84,7 +88,7 @@ def test_thanks_and_commands_do_not_hide_the_request_or_its_answer(home, s):
     s.claude("You're welcome.")
     s.user("<command-name>/model</command-name><command-args>haiku</command-args>")
     s.user("<bash-input>git status</bash-input>")
-    assert (standing(home)["request_ref"], standing(home)["state"]) == (request, "answered")
+    assert (hand_over(home)["request_ref"], hand_over(home)["state"]) == (request, "answered")
     assert listed(home)["ending"]["ref"] == answer
 
 
@@ -94,11 +98,11 @@ def test_the_ending_is_what_was_said_after_the_work(home, s):
     s.user("yes")
     s.edit("cart.py", "float", "Decimal")
     s.claude("Done.")
-    assert (standing(home)["request"], listed(home)["ending"]["text"]) == (
+    assert (hand_over(home)["request"], listed(home)["ending"]["text"]) == (
         "Round the total",
         "Done.",
     )
-    assert standing(home)["follow_up"] == "yes"
+    assert hand_over(home)["follow_up"] == "yes"
 
 
 @pytest.mark.parametrize("words", ["All green.", "All green, so I will commit:"])
@@ -164,8 +168,8 @@ def test_a_remark_that_was_never_taken_up_leaves_the_request_open(home, s):
     s.user("Round the total")
     s.claude(REPORT)
     s.record(type="queue-operation", operation="enqueue", content="and the tax too")
-    told = standing(home)
-    assert (told["state"], told["request"], told["follow_up"]) == (
+    found = hand_over(home)
+    assert (found["state"], found["request"], found["follow_up"]) == (
         "open",
         "Round the total",
         "and the tax too",
@@ -177,9 +181,9 @@ def test_a_failed_last_run_is_told_until_one_passes(home, s):
     s.run("pytest", "Exit code 1\n1 failed", error=True)
     s.run("git diff", "")
     s.claude(REPORT)
-    assert standing(home)["failed_run"] == "Bash pytest"
+    assert hand_over(home)["failed_run"] == "Bash pytest"
     s.run("pytest -x", "3 passed")
-    assert not standing(home)["failed_run"]
+    assert not hand_over(home)["failed_run"]
 
 
 def test_changes_since_the_last_commit(home, s):
@@ -195,7 +199,7 @@ def test_changes_since_the_last_commit(home, s):
     s.run("git commit -am Tax", "Exit code 1\nhook failed", error=True)
     assert "Changed since its last commit: docs/tax.md, tax.py\n" in home.reply(ref=s.handle)
     s.run("git add . && GIT_EDITOR=true git rebase --continue", "Successfully rebased")
-    assert not standing(home)["uncommitted"]
+    assert not hand_over(home)["uncommitted"]
 
 
 @pytest.mark.parametrize(
@@ -212,7 +216,7 @@ def test_changes_since_the_last_commit(home, s):
 def test_a_pull_request_is_open_until_it_is_merged(home, s, command, failed, is_open):
     s.run("gh pr create --fill", URL)
     s.run(command, f"Exit code {int(failed)}", error=failed)
-    assert list(standing(home)["open_pull_requests"]) == [URL] * is_open
+    assert list(hand_over(home)["open_pull_requests"]) == [URL] * is_open
 
 
 def test_a_period_shows_how_things_stood_then(home, s):
@@ -220,7 +224,7 @@ def test_a_period_shows_how_things_stood_then(home, s):
     s.claude(REPORT)
     s.clock = s.clock.replace(month=5)
     s.user("Now the tax", gitBranch="tax")
-    then, now = standing(home, until="2026-04"), standing(home)
+    then, now = hand_over(home, until="2026-04"), hand_over(home)
     assert (then["state"], then["branch"], now["state"], now["branch"]) == (
         "answered",
         "main",
@@ -232,7 +236,7 @@ def test_a_period_shows_how_things_stood_then(home, s):
 def test_a_session_with_only_its_prompts_left_is_not_called_open(home, s):
     home.log_prompt(s, "Round the total")
     shutil.rmtree(home.projects)
-    assert standing(home)["state"] == "unknown"
+    assert hand_over(home)["state"] == "unknown"
 
 
 def test_the_session_that_asks_is_no_answer_and_its_question_no_request(home, s):
@@ -244,9 +248,9 @@ def test_the_session_that_asks_is_no_answer_and_its_question_no_request(home, s)
         asker.call("mcp__klodmem__search_history", project=".")
         caller = Caller(asker.cwd, asker.id, asker.last_call, "claude")
         sessions = home.engine().search(["history"], parse_request({}, "history"), caller).sessions
-        told = {each.session.handle: each.standing[:2] for each in sessions}
-        assert told[s.handle] == ("answered", "Round the total")
-        assert (new.handle in told) == (asker is s)
+        found = {each.session.handle: each.standing[:2] for each in sessions}
+        assert found[s.handle] == ("answered", "Round the total")
+        assert (new.handle in found) == (asker is s)
 
 
 def test_the_hand_over_comes_first_and_is_short(home, s):
@@ -321,7 +325,5 @@ def test_a_routine_request_with_no_commit_is_told_by_its_answer_or_its_file(home
 def test_a_long_answer_keeps_its_last_words(home, s):
     s.user("Round the total")
     s.claude(f"{REPORT} " * 90 + "Shall I push it?")
-    assert (
-        listed(home)["ending"]["text"].endswith("Shall I push it?")
-        and standing(home)["state"] == "waiting"
-    )
+    assert listed(home)["ending"]["text"].endswith("Shall I push it?")
+    assert hand_over(home)["state"] == "waiting"

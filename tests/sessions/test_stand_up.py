@@ -18,10 +18,12 @@ def s(home):
 
 
 def commit(s, hash, subject, flags=""):
+    """Record a commit as git prints it, and return the ref of the output."""
     return s.run(f"git commit {flags} -m '{subject}'", f"[main {hash}] {subject}\n 1 file changed")
 
 
 def commits(home):
+    """Return the hash and subject of each listed commit."""
     return [
         (each["hash"], each["subject"])
         for session in home.ask()["sessions"]
@@ -30,6 +32,7 @@ def commits(home):
 
 
 def markdown(home, **arguments):
+    """Return the stand-up of the whole invented year."""
     request = parse_request({"since": "2026", **arguments}, "history")
     return render_markdown(home.engine().search(["history"], request, Caller()))
 
@@ -184,22 +187,25 @@ def test_a_fork_does_not_repeat_its_parents_commits(home, s):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_run_of_commits_amendments_and_resets_ends_as_git_would_have_it(home, s, seed):
-    chance, log = random.Random(seed), []
+    chance = random.Random(seed)
+    log = []
     for number in range(30):
-        hash, subject = f"{number:07}", chance.choice(["Lint", "Tax", f"Step {number}"])
-        action = (
-            chance.choice(["commit", "commit", "reword", "amend", "reset"]) if log else "commit"
-        )
-        if action == "reset":
+        hash = f"{number:07}"
+        subject = chance.choice(["Lint", "Tax", f"Step {number}"])
+        action = chance.choice(["commit", "commit", "reword", "amend", "reset"])
+        if action == "commit" or not log:
+            commit(s, hash, subject)
+            log.append((hash, subject))
+        elif action == "reword":
+            commit(s, hash, subject, "--amend")
+            log[-1] = (hash, subject)
+        elif action == "amend":
+            _, subject = log[-1]
+            s.run("git commit --amend --no-edit", f"[main {hash}] {subject}")
+            log[-1] = (hash, subject)
+        else:
             s.run("git reset --soft HEAD~1", "")
             log.pop()
-            continue
-        if action == "amend":
-            subject = log[-1][1]
-            s.run("git commit --amend --no-edit", f"[main {hash}] {subject}")
-        else:
-            commit(s, hash, subject, "--amend" if action == "reword" else "")
-        log = [*(log if action == "commit" else log[:-1]), (hash, subject)]
     assert commits(home) == log
 
 
@@ -217,9 +223,8 @@ def test_the_other_repository_is_named(home, s):
     s.run("gh pr create -t 'Round'", "https://github.com/ada/app/pull/64")
     s.run("gh pr create -t 'Export it'", "https://gitlab.com/lib/money/-/merge_requests/2142")
     assert "opened PR #64 Round; lib/money#2142 Export it" in home.reply()
-    assert "lib/money#2142 Export it" in home.reply(
-        ref=s.handle
-    ) and "[lib/money#2142]" in markdown(home)
+    assert "lib/money#2142 Export it" in home.reply(ref=s.handle)
+    assert "[lib/money#2142]" in markdown(home)
 
 
 def test_a_busy_week_is_paged_and_keeps_every_subject_whole(home):

@@ -18,6 +18,7 @@ def s(home):
 
 
 def reasons(home, file="cart.py"):
+    """Return the request behind each change to a file, the oldest first."""
     return [hit["related"][0]["text"] for hit in home.hits(file=file, changed=True, order="oldest")]
 
 
@@ -48,18 +49,14 @@ def test_a_files_story_has_changes_through_the_shell(home, s):
 @pytest.mark.parametrize(
     "steering",
     [
-        *(
-            "sorry, I misstyped, continue",
-            "yes please",
-            "ok, do 1 and 2",
-            "can you fix it?",
-            "the wifi dropped. Go on",
-        ),
-        *(
-            "Continue from where you left off.",
-            "please go on with the task",
-            "a typo, ignore that and carry on",
-        ),
+        "sorry, I misstyped, continue",
+        "yes please",
+        "ok, do 1 and 2",
+        "can you fix it?",
+        "the wifi dropped. Go on",
+        "Continue from where you left off.",
+        "please go on with the task",
+        "a typo, ignore that and carry on",
     ],
 )
 def test_the_reason_is_the_request_that_is_continued(home, s, steering):
@@ -128,6 +125,7 @@ def interrupt_with(session, text):
 
 
 def counts(home):
+    """Return how often each listed correction was made."""
     return [hit["count"] for hit in home.hits(kind="correction")]
 
 
@@ -175,11 +173,9 @@ def test_a_prompt_that_is_only_sent_again_is_no_repeat(home):
     ],
 )
 def test_only_the_same_point_is_a_repeat(one, other, is_repeat):
-    assert (
-        len(near_repeats([one, other], str))
-        == len(near_repeats([other, one], str))
-        == (1 if is_repeat else 2)
-    )
+    for texts in ([one, other], [other, one]):
+        is_one_group = len(near_repeats(texts, str)) == 1
+        assert is_one_group is is_repeat
 
 
 def test_folding_loses_nothing_and_never_parts_equal_texts():

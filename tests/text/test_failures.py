@@ -89,9 +89,8 @@ PASSED = [
 
 @pytest.mark.parametrize("output", FAILED)
 def test_a_failure_of_any_toolchain(output):
-    assert shows_failure(output) and shows_failure(
-        "working\n" * 5000 + output.replace("\n", "\r\n") + "\r\n"
-    )
+    assert shows_failure(output)
+    assert shows_failure("working\n" * 5000 + output.replace("\n", "\r\n") + "\r\n")
     assert quotes_failure(f"what now?\n\n```\n{output}\n```")
 
 
@@ -118,19 +117,19 @@ def test_a_prompt_may_quote_an_error_in_mid_line(prompt, is_pasted):
 
 
 def test_output_that_was_read_from_a_file_has_line_numbers():
-    assert shows_failure("     1→running\n     2→--- FAIL: TestCart") and not shows_failure(
-        "1\tok\n2\t0 failed"
-    )
+    assert shows_failure("     1→running\n     2→--- FAIL: TestCart")
+    assert not shows_failure("1\tok\n2\t0 failed")
 
 
 def test_a_cause_is_the_same_wherever_it_turns_up():
-    rng, found = random.Random(1), set()
+    rng = random.Random(1)
+    found = set()
     for _ in range(50):
         prefix = rng.choice(["", "[lint] ", "\x1b[32m[lint:go]\x1b[0m "])
-        line = f"{prefix}pkg{rng.randrange(9)}/a.go:{rng.randrange(999)}:{rng.randrange(99)}: undefined: tax rate"
-        found.add(
-            tuple(causes("checked a file\n" * rng.randrange(60) + line + "\nERROR task failed"))
-        )
+        position = f"pkg{rng.randrange(9)}/a.go:{rng.randrange(999)}:{rng.randrange(99)}"
+        progress = "checked a file\n" * rng.randrange(60)
+        output = f"{progress}{prefix}{position}: undefined: tax rate\nERROR task failed"
+        found.add(tuple(causes(output)))
     assert found == {("undefined: tax rate",)}
 
 

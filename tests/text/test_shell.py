@@ -89,22 +89,7 @@ def test_a_line_that_does_other_work_is_not_klodmems_own():
 
 def test_any_line_can_be_read():
     rng = random.Random(1)
-    pieces = [
-        *"'\"\\|&;<>()`#\n ",
-        "<<",
-        "$(",
-        "EOF",
-        "git",
-        "-C",
-        "sed",
-        "-i",
-        "cd",
-        "sudo",
-        "A=1",
-        "x",
-        " ",
-        " ",
-    ]
+    pieces = list("'\"\\|&;<>()`#\n   ") + "<< $( EOF git -C sed -i cd sudo A=1 x".split()
     for _ in range(2000):
         command = "".join(rng.choices(pieces, k=rng.randrange(14)))
         assert all(step.words for step in shell.invocations(command))

@@ -25,6 +25,8 @@ class HookEvent:
 
 def read_event() -> HookEvent | None:
     """Read the event on standard input. Return None if it needs no answer, or is malformed."""
+    if sys.stdin is None:
+        return None
     try:
         fields = json.loads(sys.stdin.buffer.read(_MOST_READ).decode("utf-8-sig", "replace"))
     except (OSError, ValueError, RecursionError):

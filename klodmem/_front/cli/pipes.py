@@ -12,6 +12,8 @@ def has_piped_input(wait: float) -> bool:
     A script or an agent often hands on a standard input that is empty, or that is never closed.
     Neither counts, and neither blocks for longer than `wait`.
     """
+    if sys.stdin is None:
+        return False
     try:
         descriptor = sys.stdin.fileno()
         status = os.fstat(descriptor)
@@ -20,7 +22,7 @@ def has_piped_input(wait: float) -> bool:
         if stat.S_ISCHR(status.st_mode):  # a terminal, or the null device
             return False
         return _bytes_waiting(descriptor, wait) > 0
-    except (AttributeError, OSError, ValueError):  # there is no standard input, or it is closed
+    except (OSError, ValueError):  # it is closed, or no real file
         return False
 
 
