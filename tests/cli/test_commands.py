@@ -22,20 +22,20 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell 
 def test_resume_reaches_any_folder_safely(home, name):
     folder = home.path / name
     folder.mkdir()
-    s = home.session(folder)
-    s.user("hello")
-    ref = s.subagent().claude("hi")
+    session = home.session(folder)
+    session.user("hello")
+    ref = session.subagent().claude("hi")
     home.write("bin/claude", '#!/bin/sh\necho "$@" > here\n').chmod(0o755)
     env = {**os.environ, "PATH": f"{home.path / 'bin'}:{os.environ['PATH']}"}
     command = home.run("resume", ref, "--print")
     assert command.strip().isprintable()
-    for resume in (
-        lambda: subprocess.run(["sh", "-c", command], env=env),
-        lambda: home.run("resume", ref, env=env),
-    ):
-        resume()
-        assert (folder / "here").read_text() == f"--resume {s.id}\n"
-        (folder / "here").unlink()
+    proof = folder / "here"
+
+    subprocess.run(["sh", "-c", command], env=env)
+    assert proof.read_text() == f"--resume {session.id}\n"
+    proof.unlink()
+    home.run("resume", ref, env=env)
+    assert proof.read_text() == f"--resume {session.id}\n"
     assert not list(home.path.rglob("hacked"))
 
 
@@ -50,11 +50,11 @@ def test_resume_takes_the_last_written_and_passes_flags_on(home):
 
 
 def test_resume_follows_a_session_that_went_on(home):
-    s = home.session()
-    ref = s.user("hello")
-    later = s.fork()
+    session = home.session()
+    ref = session.user("hello")
+    later = session.fork()
     later.user("and on")
-    s.record(type="continued-in", continuedInSessionId=later.id)
+    session.record(type="continued-in", continuedInSessionId=later.id)
     assert later.id in home.run("resume", ref, "--print")
 
 
@@ -86,13 +86,10 @@ def test_resume_runs_another_agent_in_its_own_folder(home):
     home.configure(agents=["codex"], extra_roots=["~/other"])
     home.write("bin/codex", '#!/bin/sh\necho "$CODEX_HOME $@"\n').chmod(0o755)
     env = {**os.environ, "PATH": f"{home.path / 'bin'}:{os.environ['PATH']}"}
-    assert (
-        home.run("resume", "quokka", "--", "-m", "x", env=env)
-        == f"{home.path / 'other'} resume {session} -m x\n"
-    )
-    assert not home.found("quokka", "--agent", "claude") and home.found(
-        "quokka", "--agent", "codex"
-    )
+    printed = home.run("resume", "quokka", "--", "-m", "x", env=env)
+    assert printed == f"{home.path / 'other'} resume {session} -m x\n"
+    assert home.refs("quokka", agent="codex")
+    assert not home.refs("quokka", agent="claude")
 
 
 def test_config_shows_sources_and_writes_a_template_once(home):
@@ -117,17 +114,17 @@ def test_config_shows_sources_and_writes_a_template_once(home):
         ("notes = [", "not valid TOML"),
     ],
 )
-def test_a_wrong_setting_is_named(home, text, named):
+def test_a_wrong_setting_is_named(home, cli, text, named):
     home.configure(text)
-    said = home.run("search", "x", status=2)
+    said = cli.error("search", "x")
     assert "config.toml" in said and named in said
 
 
 def test_doctor_finds_and_gives_fixes(home):
-    s = home.session()
-    s.user("hello")
-    s.record(type="telepathy")
-    os.utime(s.path, (time.time() - 27 * 86400,) * 2)
+    session = home.session()
+    session.user("hello")
+    session.record(type="telepathy")
+    os.utime(session.path, (time.time() - 27 * 86400,) * 2)
     home.configure(archive=False)
     said = home.run("doctor", status=1)
     for expected in (
@@ -164,19 +161,17 @@ def test_guard_stops_an_index_and_lines_of_notes(home):
     home.write("repo/a b.py", f"x = 1\n# {line}\n")
     home.write("repo/cache.bin", home.index.read_bytes())
     said = stage_and_guard(1)
-    assert (
-        f"a b.py:2 is a line of {note}" in said
-        and "cache.bin is a klodmem index" in said
-        and line not in said
-    )
+    assert f"a b.py:2 is a line of {note}" in said
+    assert "cache.bin is a klodmem index" in said
+    assert line not in said
 
 
 def test_eval_scores_through_the_search_path(home):
-    s = home.session()
-    s.user("a quokka")
-    s.user("a wombat and a quokka")
+    session = home.session()
+    session.user("a quokka")
+    session.user("a wombat and a quokka")
     home.memory("n", "a numbat")
-    place = f"-code-app/{s.path.name}"
+    place = f"-code-app/{session.path.name}"
     questions = [
         {"query": "wombat", "kind": "a", "gold": [f"{place}:2"]},
         {"query": "wombat quokka", "kind": "a", "gold": [f"{place}:1"]},
@@ -187,9 +182,8 @@ def test_eval_scores_through_the_search_path(home):
     report = home.json("eval", path, "--misses")
     scores = report["scores"]["keyword"]["all"]
     assert [scores[name]["value"] for name in ("hit@1", "hit@5", "mrr")] == [0.5, 0.75, 0.625]
-    assert (scores["hit@1"]["low"], scores["hit@1"]["high"]) == pytest.approx(
-        (0.15, 0.85), abs=0.001
-    )
+    assert scores["hit@1"]["low"] == pytest.approx(0.15, abs=0.001)
+    assert scores["hit@1"]["high"] == pytest.approx(0.85, abs=0.001)
     assert [miss["query"] for miss in report["misses"]] == ["zebra"]
     assert "0.75 (0.30–0.95)" in home.run("eval", path)
 

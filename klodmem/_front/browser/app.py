@@ -239,6 +239,7 @@ class Browser(App[Resume]):
         if state != self._previewed:  # Otherwise it stays as it was scrolled.
             await self._show_preview(row)
             self._previewed = state
+        await asyncio.sleep(delay)
         refs = await self._fetch(partial(self._finder.with_open_work, self.list_pane.rows))
         self.list_pane.mark_open(refs or set())
         if self.list_pane.has_room:
