@@ -51,7 +51,7 @@ def encodable(text: str) -> str:
     if text.isascii():
         return text
     try:
-        text.encode()
+        text.encode("utf-16")  # of the encodings that refuse surrogates, this is the fastest
     except UnicodeEncodeError:
         return text.encode("utf-8", "replace").decode()
     return text

@@ -91,7 +91,7 @@ _LISTS_VARIABLES = any_of(
     r"env | printenv | export[ ]-p | declare[ ]-[px]+",
     r"(?i: get-childitem | gci | dir | ls ) [ ] (?i:env) : \S*",
 )
-_MAKES_SECRET = r"openssl[ ]rand | /dev/u?random | secrets\.token_ | randomBytes | pwgen | decrypt"
+_GENERATORS = ("openssl rand", "/dev/urandom", "secrets.token_", "randomBytes", "pwgen", "decrypt")
 # A script that prints a variable of the environment, as in print(os.environ["NAME"]).
 _PRINTS_VARIABLE = r"""(?: print | log | puts ) [( ] [\w.]{0,20}? (?i:env) \w{0,10}+ (?:\.get)?
     \W{1,3} (?P<name>\w++)"""
@@ -162,8 +162,11 @@ def _has_hint(command: str) -> bool:
 
 def _makes_or_prints_secret(command: str) -> bool:
     """Tell whether a command, or a script in it, generates, decrypts or prints a secret."""
-    names = compiled(_PRINTS_VARIABLE).findall(command)
-    return any(map(_is_secret_name, names)) or bool(compiled(_MAKES_SECRET).search(command))
+    if any(generator in command for generator in _GENERATORS):
+        return True
+    if "env" not in command.lower():
+        return False
+    return any(map(_is_secret_name, compiled(_PRINTS_VARIABLE).findall(command)))
 
 
 def _is_secret_name(variable: str) -> bool:
@@ -297,8 +300,10 @@ _SETTING = rf"""(?: "[\w.:/@-]++" | [A-Za-z_][\w.-]*+ ) (?: [ ]+=[ ]+ | :[ ] | (
     (?P<setting> {_QUOTED_VALUE} | [^\s(){{}}\[\]|>]++ (?= [ ]*+ (?: [ ]\# | \r?$ ) ) )"""
 _LISTED_LINE = rf"(?m) ^ (?:{_GREP_PREFIX})?? {MARGIN} (?: {_VARIABLE} | {_SETTING} )"
 # Parts of the names of secret files. They are faster to find than each line is to read.
-_FILE_HINTS = (".env", "secret", "credentials")
-_DIFF = r"\+\+\+[ ] (?P<file>\S++) .*+ (?P<lines> (?: \n (?!---[ ]) [-+@\\ ] .*+ )*+ )"
+_FILE_HINTS = (r"\.env", "secret", "credentials")
+_DIFF = (
+    r"\+\+\+[ ] (?P<file>\S++) .*+ (?P<lines> (?: \n (?! ---[ ] | \+\+\+[ ] ) [-+@\\ ] .*+ )*+ )"
+)
 _ONE_WORD = r"\s*+ (?: \d++[→\t] )? (?P<word> \S{4,400}+ ) \s*+"
 _SECRET_FIELD = r"""(?i) (?P<name> password | passphrase | secret | token | api[ _-]?key )
     (?: [ _-] (?: input | field | textbox | box ) )? \W{0,3} \Z"""
@@ -314,7 +319,7 @@ def secrets_in_context(text: str, context: int) -> list[Found]:
     if context & EXPECTED and not found:
         found += _only_word(text, is_certain=bool(context & CERTAIN))
     if context & MATCHES:
-        found += _values_in_matches(text) + _values_in_diffs(text)
+        found += _values_in_matches(text)
     if context & FIELDS:
         found += _values_in_fields(text)
     return found
@@ -340,28 +345,26 @@ def _listed_values(text: str, with_settings: bool) -> list[Found]:
 
 
 def _values_in_matches(text: str) -> list[Found]:
-    """Find the values on the lines of a search's results that come from a file of secrets."""
+    """Find the values from a file of secrets in a search's results or in a diff."""
     found = []
+    for line_start in _lines_with_file_hint(text):
+        diff = compiled(_DIFF).match(text, line_start)
+        if diff and is_secret_file(diff["file"]):
+            for changed in compiled(_LISTED_LINE).finditer(text, *diff.span("lines")):
+                found += _listed_value(changed)
+        line = compiled(_LISTED_LINE).match(text, line_start)
+        if line and line["file"] and is_secret_file(line["file"]):
+            found += _listed_value(line)
+    return found
+
+
+def _lines_with_file_hint(text: str) -> set[int]:
+    """Return the starts of the lines that may name a file of secrets."""
+    starts = set()
     for hint in _FILE_HINTS:
-        position = text.find(hint)
-        while position >= 0:
-            line_start = text.rfind("\n", 0, position) + 1
-            line = compiled(_LISTED_LINE).match(text, line_start)
-            if line and line["file"] and is_secret_file(line["file"]):
-                found += _listed_value(line)
-            line_end = text.find("\n", position)
-            position = text.find(hint, line_end) if line_end >= 0 else -1
-    return found
-
-
-def _values_in_diffs(text: str) -> list[Found]:
-    """Find the values in the parts of a diff that are about a file of secrets."""
-    found = []
-    for diff in compiled(_DIFF).finditer(text):
-        if is_secret_file(diff["file"]):
-            for line in compiled(_LISTED_LINE).finditer(text, *diff.span("lines")):
-                found += _listed_value(line)
-    return found
+        for rest_of_line in compiled(hint + ".*").finditer(text):
+            starts.add(text.rfind("\n", 0, rest_of_line.start()) + 1)
+    return starts
 
 
 def _listed_value(line: re.Match[str]) -> list[Found]:

@@ -54,7 +54,8 @@ _NAME_TRIGGERS = (
     rf"k (?: ey | (?<=psk) | (?<=tok)en(?!s|i) ) {_MAY_TAKE_VALUE}",
     # "pw", "pwd", "phrase" and "pass", but not "passed" or a test's "--- PASS"
     rf"p (?: wd?(?![a-z]) | hrase | ass(?!ed|es|ing)(?<!--[ ]pass) ) {_MAY_TAKE_VALUE}",
-    rf"secret {_MAY_TAKE_VALUE}",
+    # "secret", from its rarer letter c on
+    rf"cret {_MAY_TAKE_VALUE}",
 )
 _NAME_CHARACTERS = LETTERS_AND_DIGITS + "_.-"
 _FIRST_OF_TWO_WORDS = r"(?i) \b (?: api | access | secret | license | seed | recovery ) [ ] \Z"

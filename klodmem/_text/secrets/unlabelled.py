@@ -79,6 +79,7 @@ _PART = r"""(?: -[pP] | [a-z]+%(?=[A-Za-z][a-z]{2}) )?  # an option or a user's 
     (?P<value> (?: [^@&] | @(?! / | [\w-]+[./] ) | &(?![a-z_]+\Z) )++ )"""
 # Without one of these signs of a path, a slash may be a character of base64.
 _PATH = r"\A// | \A~ | \.\w | (?:\A|/) [a-z_-]{3,} /"
+_FILE_PATH = rf"(?! // | \d ) (?= .*? (?:{_PATH}) ) [^@&]*+"  # a URL goes on with // or its port
 _WHOLE = r".{8,}"
 _SEGMENT = r"[^/]{16,} | [^/]{8,} \Z"  # the last may be a password, as in user/…@host
 _HOST_OR_FILE = r"\. [a-z]{2,5} \Z"
@@ -120,6 +121,8 @@ def _candidates(run: str) -> list[Candidate]:
         ]
         if tokens:
             return tokens
+    if "/" in run and compiled(_FILE_PATH).fullmatch(run):
+        return []
     candidates = []
     for part in compiled(_PART).finditer(run.rstrip(".*")):
         is_path = "/" in part["value"] and bool(compiled(_PATH).search(part["value"]))
