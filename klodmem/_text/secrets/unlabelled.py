@@ -277,7 +277,7 @@ _SECRET_PARAMETER = (
 _AFTER_NOUN = r"""(?<![\w-]) (?P<noun>[A-Za-z]+) [ ] (?:is[ ])? [`"']? \Z"""
 
 
-class Spot(NamedTuple):
+class Mention(NamedTuple):
     """A value with the text around it."""
 
     value: str
@@ -297,34 +297,34 @@ def _judge(text: str, offset: int, candidate: Candidate, expectation: Expectatio
     if text.startswith("=", end):
         padding = compiled(_BASE64_PADDING).match(text, end)
         end = padding.end() if padding else end
-    spot = _spot_at(text, start, end, candidate.look)
-    if _is_url_password(spot):
-        spreads = spot.look is not Look.HASH or spot.before.endswith("//")
+    mention = _mention_at(text, start, end, candidate.look)
+    if _is_url_password(mention):
+        spreads = mention.look is not Look.HASH or mention.before.endswith("//")
         return Found(start, end, "URL password", spreads)
     if candidate.is_in_path:
-        return Found(start, end, "secret URL") if _is_secret_address(spot) else None
-    if _is_code_or_checksum(spot):
+        return Found(start, end, "secret URL") if _is_secret_address(mention) else None
+    if _is_code_or_checksum(mention):
         return None
-    return _judge_by_words(spot, expectation)
+    return _judge_by_words(mention, expectation)
 
 
-def _judge_by_words(spot: Spot, expectation: Expectation) -> Found | None:
+def _judge_by_words(mention: Mention, expectation: Expectation) -> Found | None:
     """Return the span of a value if its sentence, its context or its look makes it a secret."""
-    start, end = spot.start, spot.end
-    meaning, distance = _telling_word(spot)
+    start, end = mention.start, mention.end
+    meaning, distance = _telling_word(mention)
     if meaning is Meaning.ID:
         return None
-    if _is_expected(spot, expectation):
-        return Found(start, end, "secret", spreads=not is_commit(spot.value))
+    if _is_expected(mention, expectation):
+        return Found(start, end, "secret", spreads=not is_commit(mention.value))
     if meaning is not Meaning.OTHER:
-        spreads = distance == 0 and _is_assigned_secret(spot, meaning)
+        spreads = distance == 0 and _is_assigned_secret(mention, meaning)
         return Found(start, end, str(meaning), spreads)
-    if _is_login_password(spot):
+    if _is_login_password(mention):
         return Found(start, end, "password")
-    return Found(start, end, GENERATED) if _looks_like_key(spot) else None
+    return Found(start, end, GENERATED) if _looks_like_key(mention) else None
 
 
-def _spot_at(text: str, start: int, end: int, look: Look) -> Spot:
+def _mention_at(text: str, start: int, end: int, look: Look) -> Mention:
     """Cut out the text around a value that may speak of it."""
     before = text[max(start - _WINDOW, 0) : start]
     after = text[end : end + _WINDOW].partition("\n")[0]
@@ -335,148 +335,155 @@ def _spot_at(text: str, start: int, end: int, look: Look) -> Spot:
     for boundary in ("\n", "\\n", ". ", MARK):
         before = before.rpartition(boundary)[2]
     after = after.partition(MARK)[0]
-    return Spot(text[start:end], start, end, look, before, after, is_alone)
+    return Mention(text[start:end], start, end, look, before, after, is_alone)
 
 
-def _is_url_password(spot: Spot) -> bool:
+def _is_url_password(mention: Mention) -> bool:
     """Tell whether a value stands before the @ of an address, as in `ada:…@host`."""
-    if spot.look is Look.MIXED or not spot.after.startswith("@"):
+    if mention.look is Look.MIXED or not mention.after.startswith("@"):
         return False
-    return spot.before.endswith((":", "/"))
+    return mention.before.endswith((":", "/"))
 
 
-def _is_secret_address(spot: Spot) -> bool:
+def _is_secret_address(mention: Mention) -> bool:
     """Tell whether a part of a path is a secret, as in a webhook's URL. Most parts are ids."""
-    if spot.look not in (Look.GENERATED, Look.HASH) or not spot.before.endswith("/"):
+    if mention.look not in (Look.GENERATED, Look.HASH) or not mention.before.endswith("/"):
         return False
-    address = compiled(_ADDRESS).search(spot.before)
+    address = compiled(_ADDRESS).search(mention.before)
     if not address:
         return False
     if compiled(_SECRET_SEGMENT).search(address[0]):
         return True
-    return spot.look is Look.GENERATED and bool(compiled(_SECRET_ADDRESS).search(address[0]))
+    return mention.look is Look.GENERATED and bool(compiled(_SECRET_ADDRESS).search(address[0]))
 
 
-def _is_code_or_checksum(spot: Spot) -> bool:
+def _is_code_or_checksum(mention: Mention) -> bool:
     """Tell whether the characters next to a value show that it is harmless."""
-    if spot.look is Look.GENERATED:
-        is_checksum = spot.value.startswith(("sha1-", "sha256-", "sha384-", "sha512-"))
-        return is_checksum or bool(compiled(_PUBLIC).search(spot.before))
-    if spot.before.endswith(("@", "\\")):
+    if mention.look is Look.GENERATED:
+        is_checksum = mention.value.startswith(("sha1-", "sha256-", "sha384-", "sha512-"))
+        return is_checksum or bool(compiled(_PUBLIC).search(mention.before))
+    if mention.before.endswith(("@", "\\")):
         return True  # a version as in actions/checkout@…, a host, or a folder on Windows
-    return spot.after.startswith(("(", "=", "["))
+    return mention.after.startswith(("(", "=", "["))
 
 
-def _telling_word(spot: Spot) -> tuple[Meaning, int]:
+def _telling_word(mention: Mention) -> tuple[Meaning, int]:
     """Return the meaning of the nearest word that tells what a value is, and its distance.
 
     The meaning is OTHER if no word does.
     """
-    words = compiled(_WORD).findall(spot.before)
-    is_object = words and words[-1] in _PREPOSITIONS and spot.before[-1] in " `"
-    if not is_object or _looks_like_key(spot):
+    words = compiled(_WORD).findall(mention.before)
+    is_object = words and words[-1] in _PREPOSITIONS and mention.before[-1] in " `"
+    if not is_object or _looks_like_key(mention):
         meanings = list(map(meaning_of, reversed(words)))
-        telling = _TELLING[spot.look]
+        telling = _TELLING[mention.look]
         for distance, meaning in enumerate(meanings):
-            if meaning in telling and _tells(spot, meanings, distance):
+            if meaning in telling and _tells(mention, meanings, distance):
                 return meaning, distance
-            if meaning is Meaning.ID and _is_called_id(spot, meanings[:distance]):
+            if meaning is Meaning.ID and _is_called_id(mention, meanings[:distance]):
                 return meaning, distance
-    if compiled(_GOES_ON).match(spot.after):
-        return _telling_word_after(spot)
+    if compiled(_GOES_ON).match(mention.after):
+        return _telling_word_after(mention)
     return Meaning.OTHER, 0
 
 
-def _telling_word_after(spot: Spot) -> tuple[Meaning, int]:
+def _telling_word_after(mention: Mention) -> tuple[Meaning, int]:
     """Do the same for the words after a value, as in "use … as the password"."""
-    for distance, word in enumerate(compiled(_WORD).findall(spot.after), 1):
-        meaning = meaning_of(word)
-        if meaning is Meaning.ID and spot.look is not Look.GENERATED:
+    meanings = list(map(meaning_of, compiled(_WORD).findall(mention.after)))
+    for index, meaning in enumerate(meanings):
+        if meaning is Meaning.ID and mention.look is not Look.GENERATED:
             break
-        reach = _TELLING[spot.look].get(meaning, 0)
-        if distance <= reach and meaning is not Meaning.SECURITY:
+        distance = index + 1
+        if meaning is Meaning.SECURITY or distance > _TELLING[mention.look].get(meaning, 0):
+            continue
+        qualifies_noun = meanings[index + 1 : index + 2] == [Meaning.OTHER]  # … is the token fix
+        if not (qualifies_noun and is_commit(mention.value)):
             return meaning, distance
     return Meaning.OTHER, 0
 
 
-def _is_called_id(spot: Spot, between: list[Meaning]) -> bool:
+def _is_called_id(mention: Mention, between: list[Meaning]) -> bool:
     """Tell whether a word like "id" is about this value, given the words between the two."""
-    if spot.look is Look.HASH:
+    if mention.look is Look.HASH:
         return True
-    if compiled(_KEY_FORMAT).fullmatch(spot.value):
+    if compiled(_KEY_FORMAT).fullmatch(mention.value):
         return False
     return between in ([], [Meaning.FILLER])
 
 
-def _tells(spot: Spot, meanings: list[Meaning], distance: int) -> bool:
+def _tells(mention: Mention, meanings: list[Meaning], distance: int) -> bool:
     """Tell whether one word before a value gives it away. `meanings` has the nearest first."""
     meaning = meanings[distance]
-    if distance > _TELLING[spot.look][meaning]:
+    if distance > _TELLING[mention.look][meaning]:
         return False
     if meaning is Meaning.KEY and meanings[distance + 1 : distance + 2] == [Meaning.ID]:
         return False  # a public key, or a cache key
-    if meaning is Meaning.SECURITY and spot.look is Look.HASH:
-        is_given = spot.before.endswith(("=", ":", ": ", '"', "'"))
-        return is_given and not is_commit(spot.value)
+    if meaning is Meaning.SECURITY and mention.look is Look.HASH:
+        is_given = mention.before.endswith(("=", ":", ": ", '"', "'"))
+        return is_given and not is_commit(mention.value)
+    if is_commit(mention.value) and not mention.before.endswith("="):
+        # People mention commits near any word, so the word must lead straight to the value.
+        only_fillers = all(word is Meaning.FILLER for word in meanings[:distance])
+        return only_fillers and not mention.before.endswith("(")
     # In "the token contract is …" the word only qualifies the noun after it.
     qualifies_noun = distance > 0 and meanings[distance - 1] is Meaning.OTHER
     if qualifies_noun and meaning is not Meaning.PASSWORD:
-        return _looks_like_key(spot)
+        return _looks_like_key(mention)
     return True
 
 
-def _is_assigned_secret(spot: Spot, meaning: Meaning) -> bool:
+def _is_assigned_secret(mention: Mention, meaning: Meaning) -> bool:
     """Tell whether a value is given to the word before it so plainly that its copies may go."""
-    if spot.look is Look.MIXED or meaning not in (Meaning.PASSWORD, Meaning.TOKEN):
+    if mention.look is Look.MIXED or meaning not in (Meaning.PASSWORD, Meaning.TOKEN):
         return False
-    return spot.before.endswith(("=", ": ", '"', "'", "earer "))
+    return mention.before.endswith(("=", ": ", '"', "'", "earer "))
 
 
-def _is_expected(spot: Spot, expectation: Expectation) -> bool:
+def _is_expected(mention: Mention, expectation: Expectation) -> bool:
     """Tell whether a value stands where the context of its text expects a secret."""
-    if expectation is Expectation.NOWHERE or spot.look is Look.MIXED:
+    if expectation is Expectation.NOWHERE or mention.look is Look.MIXED:
         return False
     if expectation is Expectation.ANYWHERE:
         return True
-    if spot.is_alone:
-        return not is_commit(spot.value)  # another command on the same line may have printed it
-    return spot.before.rstrip(" \"'").endswith((":", "="))
+    if mention.is_alone:
+        return not is_commit(mention.value)  # another command on the same line may have printed it
+    return mention.before.rstrip(" \"'").endswith((":", "="))
 
 
-def _is_login_password(spot: Spot) -> bool:
+def _is_login_password(mention: Mention) -> bool:
     """Tell whether a value stands where a password does: after a user's name, or an option."""
-    if spot.look is Look.MIXED:
+    if mention.look is Look.MIXED:
         return False
-    if compiled(_AFTER_USER).search(spot.before):
+    if compiled(_AFTER_USER).search(mention.before):
         return True
-    if compiled(_PIPE).match(spot.after) and "sudo -S" in spot.after:
+    if compiled(_PIPE).match(mention.after) and "sudo -S" in mention.after:
         return True
-    if spot.look is not Look.CHOSEN:
+    if mention.look is not Look.CHOSEN:
         return False
-    if compiled(_AFTER_OPTION_OR_NAME).search(spot.before):
+    if compiled(_AFTER_OPTION_OR_NAME).search(mention.before):
         return True
-    words = compiled(_WORD).findall(spot.before)
+    words = compiled(_WORD).findall(mention.before)
     if not words or words[-1] in _PREPOSITIONS or words[-1].lower() == "user":
         return False
-    words += compiled(_WORD).findall(spot.after)
+    words += compiled(_WORD).findall(mention.after)
     return Meaning.ACCOUNT in map(meaning_of, words)
 
 
-def _looks_like_key(spot: Spot) -> bool:
+def _looks_like_key(mention: Mention) -> bool:
     """Tell whether a value is generated, and more likely a key than an id."""
-    if spot.look is not Look.GENERATED or compiled(_ID_FORMAT).fullmatch(spot.value):
+    if mention.look is not Look.GENERATED or compiled(_ID_FORMAT).fullmatch(mention.value):
         return False
-    tags = compiled(_TAGS).match(spot.value)
+    tags = compiled(_TAGS).match(mention.value)
     prefix = tags[0] if tags else ""
     if _SECRET_TAGS.intersection(compiled(_WORD).findall(prefix)):
         return True
-    parameter = compiled(_URL_PARAMETER).search(spot.before)
+    parameter = compiled(_URL_PARAMETER).search(mention.before)
     if parameter:
         return bool(compiled(_SECRET_PARAMETER).search(parameter["name"]))
-    if len(spot.value) - len(prefix) >= _SHORTEST_KEY:
+    if len(mention.value) - len(prefix) >= _SHORTEST_KEY:
         return True
     if prefix:
         return False
     # People say what an id is of, as in "order … is stuck". A key is just handed over.
-    phrase = compiled(_AFTER_NOUN).search(spot.before)
+    phrase = compiled(_AFTER_NOUN).search(mention.before)
     return not phrase or meaning_of(phrase["noun"]) is not Meaning.OTHER
