@@ -59,8 +59,8 @@ LIMITS = [
         "About {_text.cut:TOOL_PASSAGE bytes}",
         "Its start, its end and the error lines between are kept.",
     ),
-    ("A Markdown file", "{_keep.notes:SIZE_LIMIT bytes}", "Skipped, and named in `status`."),
-    ("The text of `forget --matching`", "{_control.forget:_LONGEST_PHRASE} characters", "Refused."),
+    ("A Markdown file", "{_keep.saved_notes:SIZE_LIMIT bytes}", "Skipped, and named in `status`."),
+    ("The text of `forget --matching`", "{_control.forget:LONGEST_PHRASE} characters", "Refused."),
     (
         "What Claude Code loads of `MEMORY.md`",
         "{_answers.memory_check:LOADED_LINES} lines or "

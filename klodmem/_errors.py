@@ -1,4 +1,4 @@
-"""Errors whose text is meant for the person or model that asked, and the log for all else."""
+"""The errors whose text is meant for the person or model that asked, and the log."""
 
 import os
 import sys
@@ -12,27 +12,23 @@ _LEVELS = {"debug": 10, "info": 20, "warn": 30, "warning": 30, "error": 40}
 
 
 class KlodmemError(Exception):
-    """Shown as it is, without a traceback."""
+    """An error that is shown as it is, without a traceback."""
 
 
 class UsageError(KlodmemError):
-    """A wrong argument."""
+    """An argument is wrong."""
 
 
 class NotFoundError(KlodmemError):
-    """A well-formed ref or name that points at nothing."""
+    """A well-formed ref or name points at nothing."""
 
 
 class SettingsError(KlodmemError):
-    """A settings or rules file cannot be used. Defaults could show what the user excluded, so work stops."""
-
-
-class BadRecordError(Exception):
-    """A record in an agent's file does not have the shape that its type calls for."""
+    """The settings or rules cannot be read. Work stops, as defaults could show what is excluded."""
 
 
 class StorageError(KlodmemError):
-    """The index or the data folder cannot be read or written."""
+    """The index or one of klodmem's folders cannot be read or written."""
 
 
 class BusyError(StorageError):
@@ -40,13 +36,17 @@ class BusyError(StorageError):
 
 
 class IndexLostError(StorageError):
-    """The index was deleted or found damaged in mid-use. Starting again rebuilds it."""
+    """The index was deleted or found damaged while in use. Starting again rebuilds it."""
+
+
+class BadRecordError(Exception):
+    """A record in a file does not have the shape that its type calls for."""
 
 
 @cache
 def log() -> "Logger":
-    """On standard error. It is set up at first use, since importing `logging` would slow every search."""
-    import logging
+    """Return the logger, which writes to standard error."""
+    import logging  # It would slow every search, and most log nothing.
 
     logging.basicConfig(stream=sys.stderr, format="klodmem: %(levelname)s: %(message)s")
     logger = logging.getLogger("klodmem")

@@ -1,12 +1,16 @@
-"""The types that cross folders.
+"""The types that several layers share.
 
-They are named tuples, because a build makes millions of them and a dataclass is slow to define at every start.
+They are named tuples, because a build makes millions of them and a dataclass is slow to define.
 """
 
 import os
 from collections.abc import Sequence
 from enum import Enum, IntEnum, StrEnum, auto
 from typing import Literal, NamedTuple, Self
+
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
+DAY_MS = 24 * HOUR_MS
 
 Corpus = Literal["memory", "history"]
 
@@ -15,7 +19,7 @@ KINDS = ("message", "call", "output", "error", "thinking", "summary", "correctio
 
 
 class Form(IntEnum):
-    """What a passage is, more finely than its role and kind tell it.
+    """What a message or a part of a note is, more finely than its role and kind tell.
 
     The archive stores these names, so never rename one. A row's id has room for 32 of them.
     """
@@ -26,7 +30,10 @@ class Form(IntEnum):
 
     def __new__(cls, number: int, role: str = "", *kinds: str) -> Self:
         form = int.__new__(cls, number)
-        form._value_, form.role, form.kind, form.kinds = number, role, kinds[0], kinds
+        form._value_ = number
+        form.role = role
+        form.kind = kinds[0]
+        form.kinds = kinds
         return form
 
     PROMPT = 0, "user", "message"
@@ -61,18 +68,11 @@ class Form(IntEnum):
     SHIPPED = 26, "tool", "output"  # tells of a commit or pull request, and belongs to no call
     ERROR = 27, "tool", "error"
 
-    CARD = 28, "note", "note"  # a note's names as the heading, and its description as the text
+    # The parts of a note
+    CARD = 28, "note", "note"  # its names as the heading, and its description as the text
     SECTION = 29, "note", "note"
-    POINTER = (
-        30,
-        "note",
-        "note",
-    )  # a line of an index such as MEMORY.md, which links to the note in `file`
-    HEADING = (
-        31,
-        "note",
-        "note",
-    )  # one with only deeper headings under it; it is shown, but not searched
+    POINTER = 30, "note", "note"  # a line of MEMORY.md that links to the note in `file`
+    HEADING = 31, "note", "note"  # has only deeper headings under it; shown, but not searched
 
 
 NOTE_FORMS = frozenset(form for form in Form if form.role == "note")
@@ -82,13 +82,13 @@ TURN_OPENERS = PROMPTS - {Form.ASIDE, Form.REFUSAL} | {Form.PLAN, Form.SCRIPTED}
 CALLS = frozenset(form for form in Form if form.kind == "call")
 COMMANDS = frozenset({Form.RUN, Form.SHIP})
 TOOL_TRAFFIC = CALLS | {form for form in Form if form.role == "tool"}
-FAILURES = frozenset(
-    {Form.ERROR, Form.REFUSAL, Form.NOTICE}
-)  # as a call's result: it failed, or was declined
+# Prose that someone wrote to be read, also where it travels in a call or a result.
+TALK = frozenset(Form) - TOOL_TRAFFIC | {Form.SCRIPTED, Form.PROPOSAL, Form.REPORT}
+# The results of a call that failed or was declined.
+FAILURES = frozenset({Form.ERROR, Form.REFUSAL, Form.NOTICE})
 
-DESCRIBED = (
-    "\n# "  # in the text of a shell call, between the command and the agent's description of it
-)
+# Stands in the text of a shell call, between the command and the agent's description of it.
+DESCRIBED = "\n# "
 
 
 class Source(StrEnum):
@@ -103,7 +103,8 @@ class Source(StrEnum):
     INSTRUCTIONS = auto()
 
 
-SESSION_SOURCES = (Source.TRANSCRIPT, Source.ARCHIVE, Source.PROMPT_LOG)  # the fullest first
+# Where a session's messages can come from, the fullest first.
+SESSION_SOURCES = (Source.TRANSCRIPT, Source.ARCHIVE, Source.PROMPT_LOG)
 
 
 class Turn(StrEnum):
@@ -116,7 +117,7 @@ class Turn(StrEnum):
 
 
 class Period(NamedTuple):
-    """In milliseconds since 1970, both ends included."""
+    """A span of time in milliseconds since 1970, both ends included."""
 
     first: int = 0
     last: int = 1 << 60
@@ -126,21 +127,22 @@ ALWAYS = Period()
 
 
 class Workspace(NamedTuple):
-    """Where a session was started, or what a note belongs to."""
+    """Where a session was started, or what a note belongs to. A project is a set of these."""
 
-    slug: str
+    slug: str  # Claude Code's name for the folder, such as -home-ada-shop
     folder: str = ""  # empty where only the slug is known
-    repository: str = (
-        ""  # the one that the folder was seen to be part of, if that is another folder
-    )
+    repository: str = ""  # the main checkout, if the folder is a worktree or a sub-folder
+    remote: str = ""  # the repository's remote, such as github.com/ada/shop
+    machine: str = ""  # the other machine that these paths are on; empty for this one
 
 
 class Redaction(NamedTuple):
-    """Tells that a secret was removed, without holding it."""
+    """A record that a secret was removed. It does not hold the secret."""
 
-    digest: int
-    kind: str
+    digest: int  # a hash of the value
+    kind: str  # such as DB_PASSWORD; empty for a copy of a secret that is known from elsewhere
     line: int
+    is_guessable: bool = False  # the value could be found from its hash by trying
 
 
 class Message(NamedTuple):
@@ -150,39 +152,60 @@ class Message(NamedTuple):
     form: Form
     text: str
     time: int = 0  # 0 if the record has none
-    key: int = 0  # the record's identity, which its copies in forks and other folders share
+    key: int = 0  # a hash of its record's id, which copies in forks and other folders share
     link: int = 0  # ties a call to its result, and a prompt to its copies in the queue and the log
     tool: str = ""
     file: str = ""  # the file that a call reads or changes
     branch: str = ""
     is_excerpt: bool = False  # whether the archive kept only part of the text
     redactions: tuple[Redaction, ...] = ()
+    has_description: bool = False  # of a shell call: its text ends in the agent's description
     id: int = 0  # in the index, that of its first passage
     owner: int = 0  # in the index, the id of its transcript
 
+    @property
+    def identity(self) -> tuple[int, int]:
+        """Return what identifies its record, in whichever file and on whichever line."""
+        return self.key, self.time
+
+    @property
+    def is_provisional(self) -> bool:
+        """Tell whether a later record may replace it, as one replaces a prompt in a queue."""
+        return self.key == self.link
+
+    @property
+    def command(self) -> str:
+        """Return a shell call's command, without the tool's name and the description."""
+        if self.form not in COMMANDS:
+            return ""
+        command = self.text.removeprefix(self.tool).strip()
+        if self.has_description:
+            return command.rpartition(DESCRIBED)[0] or command
+        return command
+
 
 class Passage(NamedTuple):
-    """A message, a section of a note, or one part of a long one. Its parts, joined, are the text as written."""
+    """The index's unit of ranking: a message, a section of a note, or one part of a long one."""
 
     line: int
     form: Form
     text: str
     part: int = 0  # 0 starts a message
     time: int = 0  # 0 if the record has none
-    key: int = 0  # the record's identity, which its copies in forks and other folders share
-    link: int = 0  # ties a call to its result, and a prompt to its copies in the queue and the log
+    key: int = 0  # from here to `branch`, as in `Message`
+    link: int = 0
     tool: str = ""
-    file: str = ""  # the file that a call reads or changes
+    file: str = ""
     branch: str = ""
     heading: str = ""  # in a note, such as "Project > Bugs"
     is_excerpt: bool = False  # whether the archive kept only part of the text
-    redactions: tuple[Redaction, ...] = ()  # the index fills these in only for `Snapshot.as_stored`
+    redactions: tuple[Redaction, ...] = ()  # empty as it is read from the index
     id: int = 0  # in the index; a later passage of the same owner has a higher one
     owner: int = 0  # the id of its transcript or note
 
     @property
     def is_queued(self) -> bool:
-        """Whether it is known only from a queue or a log of prompts, where it has no id of its own."""
+        """Tell whether a later record may replace it, as one replaces a prompt in a queue."""
         return self.key == self.link
 
 
@@ -194,49 +217,55 @@ class Transcript(NamedTuple):
     agent: str = ""
     source: Source = Source.TRANSCRIPT
     path: str = ""
-    modified: int = 0  # that file's time
+    modified: int = 0  # when that file was last written
     origin: str = ""  # the extra root that holds it; empty for the user's own folders
-    slug: str = ""
+    machine: str = ""  # the other machine that archived it; empty for this one
+    slug: str = ""  # from here to `remote`, as in `Workspace`
     cwd: str = ""
     repository: str = ""
+    remote: str = ""
     branch: str = ""
     title: str = ""
-    subagent: str = ""  # its own id, if it is one
-    parent: str = ""  # and the name of the transcript that started it
+    subagent: str = ""  # its own id, if it is a subagent's
+    parent: str = ""  # the name of the transcript that started that subagent
     successor: str = ""  # the session in which it went on
     turn: Turn = Turn.ANSWERED
     is_scripted: bool = False  # a program ran it
-    is_kept: bool = (
-        False  # archived under `archive = true`, so that deleting its file does not drop it
-    )
-    lost_a_prompt: bool = False  # to a forget rule
+    lost_a_prompt: bool = False  # one of its prompts is forgotten, and its title may repeat that
     rewound: tuple[Sequence[int], ...] = ()  # the first and last line of each turn that was undone
-    withdrawn: tuple[int, ...] = ()  # lines of queued prompts that a later record replaced
-    first: int = 0  # times
+    withdrawn: tuple[int, ...] = ()  # the lines of provisional messages that were replaced
+    first: int = 0  # the times of its first and last message
     last: int = 0
-    lines: int = 0
-    rows: int = 0
+    lines: int = 0  # the line of its last message
+    hidden: int = 0  # how many of its messages vanished early, and are kept out of sight
+    rows: int = 0  # how many passages the index has of it
     id: int = 0
-    remote: str = ""  # the address of its repository's remote
-    machine: str = ""  # the other machine that archived it; empty for this one
-    is_deleted: bool = False  # its agent has marked it so, though the file is still there
 
     @property
     def workspace(self) -> Workspace:
-        return Workspace(self.slug, self.cwd, self.repository)
+        """Return where it was started."""
+        return Workspace(self.slug, self.cwd, self.repository, self.remote, self.machine)
 
     @property
     def family(self) -> str:
-        """The name under which it is listed."""
+        """Return the name under which it is listed. A subagent is listed with its session."""
         return self.parent or self.name
 
     @property
-    def precedence(self) -> tuple[int, bool, bool, int, int, str]:
-        """Which of several copies of a record to show: the user's own and live, and the original of a fork."""
-        source = SESSION_SOURCES.index(self.source)
-        return source, bool(self.origin), bool(self.successor), self.first, self.last, self.path
+    def precedence(self) -> tuple[int, bool, bool, bool, int, int, str]:
+        """Return a key that sorts the copy to show first: a live one, our own, an original."""
+        return (
+            SESSION_SOURCES.index(self.source),
+            bool(self.origin),
+            bool(self.machine),
+            bool(self.successor),
+            self.first,
+            self.last,
+            self.path,
+        )
 
     def was_rewound(self, line: int) -> bool:
+        """Tell whether a line belongs to a turn that the user undid."""
         return any(first <= line <= last for first, last in self.rewound)
 
 
@@ -248,22 +277,26 @@ class Note(NamedTuple):
     agent: str  # empty for the user's own notes
     origin: str
     slug: str
-    folder: str  # of the project that holds it or has chosen its place
+    folder: str  # of the project that holds it, has chosen its place, or wrote it
     name: str = ""
     description: str = ""
     type: str = ""
-    key: int = 0  # identifies its content
+    key: int = 0  # a hash of its content
     time: int = 0
     size: int = 0
     id: int = 0
     machine: str = ""  # the other machine that archived it; empty for this one
+    remote: str = ""
+    is_archived: bool = False  # only the archive has it here, so `path` cannot be opened
 
     @property
     def workspace(self) -> Workspace:
-        return Workspace(self.slug, self.folder)
+        """Return the project that it belongs to."""
+        return Workspace(self.slug, self.folder, remote=self.remote, machine=self.machine)
 
     @property
     def file_name(self) -> str:
+        """Return the last part of its path."""
         return os.path.basename(self.path)
 
 
@@ -275,13 +308,18 @@ class SourceFile(NamedTuple):
     agent: str = ""
     origin: str = ""
     slug: str = ""
-    folder: str = ""  # for a note that a project holds or has chosen, that project
+    folder: str = ""  # for a note that a project holds, has chosen or wrote, that project
     title: str = ""  # for a session whose agent keeps its title in another file
     is_deleted: bool = False  # for a session that its agent marks as deleted in another file
     device: int = 0
     inode: int = 0
     size: int = 0
     mtime: int = 0  # nanoseconds
+
+    @property
+    def signature(self) -> str:
+        """Return a text that changes whenever the file does."""
+        return f"{self.inode} {self.size} {self.mtime}"
 
 
 class Skip(NamedTuple):
@@ -333,9 +371,5 @@ class Notice(NamedTuple):
 
 
 def texts(notices: Sequence[Notice]) -> list[str]:
+    """Return the notices' texts, each once."""
     return list(dict.fromkeys(notice.text for notice in notices))
-
-
-MINUTE_MS = 60_000
-HOUR_MS = 60 * MINUTE_MS
-DAY_MS = 24 * HOUR_MS

@@ -2,23 +2,23 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("tests.client", "tests.support")
+pytest.register_assert_rewrite("tests.client", "tests.commands", "tests.support")
 
 from tests.client import Client  # noqa: E402
+from tests.commands import Commands  # noqa: E402
 from tests.support import Home  # noqa: E402
+
+VARIABLES = ("CLAUDE", "KLODMEM_", "CODEX", "COPILOT", "PI_", "GEMINI", "OPENCODE", "XDG_")
 
 
 @pytest.fixture(autouse=True)
 def scratch_environment(tmp_path, monkeypatch):
     """Keep every test, and every process it starts, away from the real home folder."""
     for name in list(os.environ):
-        if name.startswith(
-            ("CLAUDE", "KLODMEM_", "CODEX", "COPILOT", "PI_", "GEMINI", "OPENCODE", "XDG_")
-        ):
+        if name.startswith(VARIABLES):
             monkeypatch.delenv(name)
-    monkeypatch.delenv(
-        "PYTHONDONTWRITEBYTECODE", raising=False
-    )  # else each command would compile klodmem anew
+    # With this one set, each command would compile klodmem anew.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     home = tmp_path / "home"
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))
@@ -30,6 +30,26 @@ def scratch_environment(tmp_path, monkeypatch):
 @pytest.fixture
 def home(scratch_environment):
     return Home(scratch_environment)
+
+
+@pytest.fixture
+def cli(home):
+    return Commands()
+
+
+@pytest.fixture
+def clean_up(cli):
+    """Removes sessions as the agent's clean-up would, once klodmem has seen them."""
+
+    def remove(*sessions):
+        for session in sessions:
+            session.age(40)
+        cli("index")
+        for session in sessions:
+            session.path.unlink()
+        cli("index")
+
+    return remove
 
 
 @pytest.fixture

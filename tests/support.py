@@ -22,14 +22,20 @@ from klodmem._front.render.data import results_data
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import Style
+from klodmem._index.indexer import SyncOptions
 from klodmem._index.schema import from_body
-from klodmem._index.write.indexer import SyncOptions
 from klodmem._model import Caller
 from klodmem._search.request import parse_request
 from tests import kill
 from tests.client import KLODMEM
 
 START = datetime(2026, 3, 3, 12, tzinfo=UTC)
+# Places at which to kill klodmem while it writes to the archive.
+ARCHIVE_STEPS = [
+    "_disk.files:_retry_while_in_use",  # which renames a finished file, or removes one
+    "_keep.archive.session_folder:write_whole",
+    "_keep.archive.session_folder:remove",
+]
 _numbers = itertools.count(1)
 
 
@@ -157,6 +163,7 @@ class Home:
         self.claude = path / ".claude"
         self.projects = self.claude / "projects"
         self.data = self.claude / "klodmem"
+        self.archive = path / ".klodmem" / "archive"
         self.index = self.data / "index.db"
 
     def session(self, project="app", *, name=None, days=0, root=None):
@@ -198,6 +205,10 @@ class Home:
         lines = [f"{key} = {json.dumps(value, default=str)}\n" for key, value in settings.items()]
         self.write(self.data / "config.toml", "".join(lines) + text)
 
+    def archived(self, session=None):
+        """The archive's folders for a session and its copies, or for all sessions."""
+        return sorted(self.archive.glob(f"*/sessions/{session.path.stem if session else ''}*"))
+
     def delete_index(self):
         self.index.unlink()
 
@@ -212,8 +223,8 @@ class Home:
         yield
 
     def stored(self):
-        """Each file of the data folder with its text in lower case, also what is behind gzip or zlib."""
-        for path in filter(Path.is_file, self.data.rglob("*")):
+        """Each file that klodmem stores, with its text in lower case, also behind gzip or zlib."""
+        for path in filter(Path.is_file, [*self.data.rglob("*"), *self.archive.rglob("*")]):
             data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
             yield path.name, data.decode(errors="replace").lower()
         with closing(sqlite3.connect(self.index)) as db:
@@ -255,7 +266,7 @@ class Home:
     # In this process, which is quicker
 
     def engine(self, data=None):
-        environ = {"CLAUDE_CONFIG_DIR": str(self.claude), "KLODMEM_HOME": str(data or self.data)}
+        environ = {"CLAUDE_CONFIG_DIR": str(self.claude), "KLODMEM_HOME": str(data or "")}
         return Engine(Places(environ), SyncOptions(wait=10))
 
     def ask(self, query=None, *, corpus="history", folder="", data=None, **arguments):

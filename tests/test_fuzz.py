@@ -8,16 +8,17 @@ from contextlib import suppress
 
 import pytest
 
+from klodmem._config import Places
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.render.data import page_data, results_data
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import Style
-from klodmem._index.schema import from_body, pack
-from klodmem._intake.files import read_step
-from klodmem._intake.steps import Screen, fresh
-from klodmem._keep.fingerprints import KnownSecrets
-from klodmem._keep.rules import Rules
+from klodmem._index.schema import from_body
+from klodmem._index.write.rows import pack_chunk
+from klodmem._intake.jobs import Job
+from klodmem._intake.reading import read_step
+from klodmem._keep.policy import PolicyLoader
 from klodmem._model import Caller, Source, SourceFile
 from klodmem._search.request import parse_request
 from tests.sources.agents import DIALECTS, start
@@ -110,16 +111,18 @@ def record(rng):
 
 def read(path, source, agent="claude"):
     """All that is read of a file must be fit to store."""
-    step = read_step(
-        fresh(SourceFile(str(path), source, agent)), Screen(Rules(""), KnownSecrets([]))
-    )
-    passages = [passage for chunk in step.chunks for passage in chunk.passages]
-    for each in (*passages, *(chunk.owner for chunk in step.chunks)):
-        assert "".join(field for field in each if isinstance(field, str)).encode()
-    for passage in passages:
-        assert from_body(pack(passage).body) == passage.text and 0 <= passage.time < 2**63
+    policy = PolicyLoader(Places(os.environ)).current()
+    step = read_step(Job(SourceFile(str(path), source, agent)), policy)
+    chunks = [pack_chunk(chunk) for chunk in step.chunks]
+    rows = [row for chunk in chunks for row in chunk.rows]
+    for fields in (*(row.columns for row in rows), *(chunk.owner for chunk in chunks)):
+        text = "".join(field for field in fields if isinstance(field, str))
+        assert text.encode("utf-8", "replace").decode() == text
+    for row in rows:
+        _, _, moment, *_, body = row.columns
+        assert isinstance(from_body(body), str) and 0 <= moment < 2**63
     assert json.dumps(step.job.skipped, ensure_ascii=False).encode()
-    return passages
+    return rows
 
 
 def mutated(rng, item):

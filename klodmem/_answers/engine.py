@@ -11,11 +11,12 @@ from klodmem._answers.pages import SessionReader
 from klodmem._answers.results import NotePage, Page, Results
 from klodmem._answers.search import Search
 from klodmem._answers.sequels import with_sequels
+from klodmem._answers.unsearched import naming_what_is_hidden
 from klodmem._answers.view import View
 from klodmem._config import Places
 from klodmem._index.freshness import FreshIndex
+from klodmem._index.indexer import SyncOptions
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.write.indexer import SyncOptions
 from klodmem._keep.policy import Policy
 from klodmem._model import Caller, Corpus, Notice, Topic
 from klodmem._search.refs import HistoryRef, notes_at, resolve
@@ -76,7 +77,8 @@ class Engine:
         """Run something on a fresh snapshot. Also returns what limits the truth of its result."""
 
         def run(snapshot: Snapshot) -> T:
-            return work(View(snapshot, caller.folder, asking_turn(snapshot, caller)))
+            with naming_what_is_hidden(snapshot):
+                return work(View(snapshot, caller.folder, asking_turn(snapshot, caller)))
 
         return self.index.read(run, is_empty)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from heapq import merge
 from itertools import chain, islice
 
-from klodmem._answers import absence, listing
+from klodmem._answers import absence, listing, unsearched
 from klodmem._answers.describe import describe
 from klodmem._answers.origins import find_origins
 from klodmem._answers.results import HistoryHit, Hit, Results
@@ -99,6 +99,10 @@ class Search:
         )
         if "history" in corpora and request.query and denies:
             notices += absence.unread_excerpts(self._view, request)
+        if "history" in corpora and is_poor:
+            notices += unsearched.hidden_notices(self._snapshot)
+        if is_poor:
+            notices += unsearched.unread_archive_notices(self._policy)
         if "history" in corpora and (is_poor or request.lists_sessions):
             notices += absence.deleted_sessions(self._snapshot, self._policy)
         return notices

@@ -1,1 +1,1 @@
-"""What the user controls and checks: forgetting, ignoring, saving, guarding, and the state of things."""
+"""What the user controls and checks: forgetting, ignoring, the archive, and the state of things."""

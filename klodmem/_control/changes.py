@@ -1,70 +1,69 @@
-"""Adding and removing rules, and seeing each change through before returning."""
+"""Adding and undoing rules, and seeing each change through before returning."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterable
 
 from klodmem._answers.engine import Engine
 from klodmem._errors import NotFoundError, StorageError, UsageError
 from klodmem._index.database import delete_index, other_indexes
 from klodmem._index.snapshot import Snapshot
-from klodmem._intake.files import read_step
-from klodmem._intake.steps import Screen, fresh
-from klodmem._keep.fingerprints import KnownSecrets
-from klodmem._keep.rule_files import change_rules, load_rules, rule_files
-from klodmem._keep.rules import Forget, Ignore, Rules, path_keys
-from klodmem._model import Passage, Source, SourceFile, Transcript
-from klodmem._search.refs import NoteRef, parse_ref
-from klodmem._text.keys import to_hex
+from klodmem._intake.transcripts import read_whole
+from klodmem._keep.policy import Policy
+from klodmem._keep.rule_files import add_rules, load_rules, new_serial, rule_files
+from klodmem._keep.rules import Forget, Ignore, RuleSet, path_keys
+from klodmem._model import Source, SourceFile
+from klodmem._search.refs import HistoryRef, NoteRef, parse_ref
+from klodmem._text.clean import normalize
+from klodmem._text.keys import secret_key, to_hex
 
-_PURGE_WAIT = 15
+_PURGE_WAIT_SECONDS = 15
 
 
 def add_rule(engine: Engine, rule: Forget | Ignore) -> None:
-    """It takes the place of any with the same name."""
+    """Store a rule in place of any with the same name, and purge what it covers."""
+    rules = engine.policy.rules
+    if isinstance(rule, Forget):
+        replaced = [old.mark for old in rules.forget if old.id == rule.id]
+        added = RuleSet(forget=frozenset([rule._replace(serial=new_serial())]))
+    else:
+        replaced = [old.mark for old in rules.ignore if old.project == rule.project]
+        added = RuleSet(ignore=frozenset([rule._replace(serial=new_serial())]))
+    _store(engine, added._replace(undone=frozenset(replaced)))
 
-    def change(rules: Rules) -> Rules:
-        if isinstance(rule, Forget):
-            return Rules(
-                rules.root,
-                [*(old for old in rules.forget if old.id != rule.id), rule],
-                rules.ignore,
-            )
-        return Rules(
-            rules.root,
-            rules.forget,
-            [*(old for old in rules.ignore if old.project != rule.project), rule],
-        )
-
-    _change(engine, change)
-    for path in other_indexes(
-        engine.places
-    ):  # each is only a cache, and is built anew when it is next used
+    for path in other_indexes(engine.places):  # Each is built anew when it is next used.
         try:
             delete_index(path)
         except OSError as error:
-            raise StorageError(
-                f"The rule is saved, but the text is still in {path} ({error.strerror})."
-            ) from error
+            problem = f"the text is still in {path} ({error.strerror})"
+            raise StorageError(f"The rule is saved, but {problem}.") from error
 
 
-def remove_rules(engine: Engine, gone: Collection[Forget | Ignore]) -> None:
-    own = load_rules(engine.places.claude, rule_files(engine.places.data))
-    if any(rule not in (*own.forget, *own.ignore) for rule in gone):
-        raise UsageError(
-            "That comes from klodmem/rules.json in a folder of `extra_roots`. Undo it where it was made."
-        )
-
-    def change(rules: Rules) -> Rules:
-        forget = [rule for rule in rules.forget if rule not in gone]
-        return Rules(rules.root, forget, [rule for rule in rules.ignore if rule not in gone])
-
-    _change(engine, change)
+def undo_rules(engine: Engine, rules: Collection[Forget | Ignore]) -> None:
+    """Take rules back, on every machine."""
+    own = load_rules(rule_files(engine.places.data))
+    if not all(rule in own.forget or rule in own.ignore for rule in rules):
+        problem = "That comes from klodmem/rules.json in a folder of `extra_roots`."
+        raise UsageError(f"{problem} Undo it where it was made.")
+    _store(engine, RuleSet(undone=frozenset(rule.mark for rule in rules)))
 
 
-def _change(engine: Engine, change: Callable[[Rules], Rules]) -> None:
-    """The rules are stored first. Whatever then goes wrong, the next klodmem to run finishes the purge."""
-    change_rules(engine.places, change)
+def allow_secret(engine: Engine, value: str) -> None:
+    """Record that a value is no secret, and bring back the copies of it that are left."""
+    value = normalize(value).strip()
+    if not value:
+        raise UsageError("Give the value that is no secret, or - to read it from standard input.")
+    _store(engine, RuleSet(allowed=frozenset([to_hex(secret_key(value))])))
+
+
+def restore(engine: Engine, marks: Iterable[str]) -> None:
+    """Show what the archive has hidden under these marks, on every machine."""
+    _store(engine, RuleSet(restored=frozenset(marks)))
+
+
+def _store(engine: Engine, added: RuleSet) -> None:
+    """Store rules, and then apply them. If that fails, the next klodmem to run finishes it."""
+    add_rules(engine.places, added)
     try:
-        engine.index.indexer.sync(engine.index.options._replace(wait=_PURGE_WAIT))
+        engine.index.indexer.sync(engine.index.options._replace(wait=_PURGE_WAIT_SECONDS))
     except StorageError as error:
         raise StorageError(
             f"The rule is saved and searches obey it, but the purge is not finished. {error} "
@@ -72,59 +71,42 @@ def _change(engine: Engine, change: Callable[[Rules], Rules]) -> None:
         ) from error
 
 
-def forget_rules_for(rules: Rules, snapshot: Snapshot, name: str) -> list[Forget]:
-    """The rules meant by an id, by the ref that was forgotten, or, with no name, the latest."""
-    ids = (
-        {rule.id for rule in rules.forget[-1:]}
-        if not name
-        else {name} & {rule.id for rule in rules.forget}
-    )
-    if name and not ids:
-        ids = {rule.id for rule in _about(rules, snapshot, name)}
-    if not ids:
-        raise NotFoundError(
-            "There is no such rule. `klodmem forget --list` shows each one with its id."
-        )
-    return [rule for rule in rules.forget if rule.id in ids]
-
-
-def _about(rules: Rules, snapshot: Snapshot, name: str) -> list[Forget]:
-    ref = parse_ref(name)
-    if isinstance(ref, NoteRef):
-        keys = set(path_keys(ref.path, rules.root))
-    elif ref.first:
-        copies = snapshot.transcripts.named(ref.handle, include_hidden=True)
-        passages = (
-            passage
-            for copy in copies
-            if copy.source is Source.TRANSCRIPT
-            for passage in _unfiltered(copy)
-        )
-        keys = {
-            passage.key
-            for passage in passages
-            if ref.first <= passage.line <= (ref.last or ref.first)
-        }
+def forget_rules_named(policy: Policy, snapshot: Snapshot, name: str) -> list[Forget]:
+    """Return the rules with an id, those about a ref, or with no name the latest."""
+    rules = policy.rules.forget
+    if not name:
+        named = rules[-1:]
     else:
-        return [
-            rule
-            for rule in rules.forget
-            if any(session.startswith(ref.handle) for session in rule.sessions)
-        ]
+        named = [rule for rule in rules if rule.id == name] or _rules_about(policy, snapshot, name)
+    if not named:
+        advice = "`klodmem forget --list` shows each one with its id."
+        raise NotFoundError(f"There is no such rule. {advice}")
+    ids = {rule.id for rule in named}
+    return [rule for rule in rules if rule.id in ids]
+
+
+def _rules_about(policy: Policy, snapshot: Snapshot, text: str) -> list[Forget]:
+    """Return the rules that forget what a ref names."""
+    rules = policy.rules.forget
+    ref = parse_ref(text)
+    if isinstance(ref, NoteRef):
+        keys = set(path_keys(ref.path, policy.rules.root))
+    elif ref.first:
+        keys = _keys_on_lines(policy, snapshot, ref)
+    else:
+        return [rule for rule in rules if any(s.startswith(ref.handle) for s in rule.sessions)]
     hashes = set(map(to_hex, keys))
-    return [rule for rule in rules.forget if not hashes.isdisjoint(rule.keys)]
+    return [rule for rule in rules if not hashes.isdisjoint(rule.keys)]
 
 
-def _unfiltered(transcript: Transcript) -> Iterator[Passage]:
-    """The index no longer has what was forgotten, so the agent's file is read again."""
-    job = fresh(
-        SourceFile(
-            transcript.path, transcript.source, transcript.agent, transcript.origin, transcript.slug
-        )
-    )
-    while True:
-        step = read_step(job, Screen(Rules(""), KnownSecrets(())))
-        yield from (passage for chunk in step.chunks for passage in chunk.passages)
-        if not step.has_more:
-            return
-        job = step.job
+def _keys_on_lines(policy: Policy, snapshot: Snapshot, ref: HistoryRef) -> set[int]:
+    """Read the keys of a ref's messages from the agent's file, since the index has lost them."""
+    without_rules = policy.with_rules(RuleSet())
+    keys = set()
+    for copy in snapshot.transcripts.named(ref.handle, include_hidden=True):
+        file = SourceFile(copy.path, copy.source, copy.agent, copy.origin, copy.slug)
+        whole = read_whole(file, without_rules) if copy.source is Source.TRANSCRIPT else None
+        for entry in whole.contents.entries if whole else ():
+            if ref.first <= entry.message.line <= (ref.last or ref.first):
+                keys.add(entry.message.key)
+    return keys

@@ -1,203 +1,238 @@
-"""A dry run of a new rule. It asks the same code as the purge will, so a preview shows what goes and nothing else."""
+"""A dry run of a new rule. It asks the same code as the purge will, so a preview is exact."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from klodmem._disk.files import is_within
+from klodmem._control.archive import Folder, all_folders, note_copies
+from klodmem._disk.projects import Area
+from klodmem._index.affected import affected_by
 from klodmem._index.snapshot import Snapshot
-from klodmem._keep.archive import folders_at_stake, joined
-from klodmem._keep.archive_files import Contents, place_of, read_folder
-from klodmem._keep.notes import forgotten_lines, saved_notes
+from klodmem._intake.notes import left_by_rules
+from klodmem._keep.archive import session_folder, upkeep
+from klodmem._keep.archive.layout import SESSIONS
+from klodmem._keep.archive.session_folder import read_folder
+from klodmem._keep.fields import NewerFormatError
 from klodmem._keep.policy import Policy
-from klodmem._keep.rules import Forget, Rules, messages, whole_text
-from klodmem._keep.segments import NewerError
-from klodmem._model import TOOL_TRAFFIC, Note, Passage, Source, SourceFile, Transcript
-from klodmem._text import cut
+from klodmem._keep.rules import Forget, RuleSet
+from klodmem._keep.saved_notes import forgotten_lines, saved_notes
+from klodmem._model import Message, Note, Source, SourceFile, Transcript
 from klodmem._text.keys import to_hex
 
 _SAMPLES = 3  # messages that are shown of each session
 
-Identity = tuple[int, int]  # a record's key and time
+_Identity = tuple[int, int]
 
 
-@dataclass(slots=True)
+@dataclass
 class SessionLoss:
     """What one session loses, with its subagents, in all its copies."""
 
     transcript: Transcript
     is_whole: bool = False
     loses_label: bool = False  # its title, or the name of a branch
-    held: dict[Source, set[Identity]] = field(default_factory=lambda: defaultdict(set))
-    deleted: set[Identity] = field(default_factory=set)  # from the archive
-    samples: dict[Identity, tuple[str, Passage]] = field(
-        default_factory=dict
-    )  # each with its transcript's name
+    by_source: dict[Source, set[_Identity]] = field(default_factory=lambda: defaultdict(set))
+    destroyed: set[_Identity] = field(default_factory=set)  # in the archive
+    samples: dict[_Identity, tuple[str, Message]] = field(default_factory=dict)  # with their names
 
     @property
-    def messages(self) -> set[Identity]:
-        """A logged prompt counts only where it is no copy of another record."""
-        return (
-            self.held[Source.TRANSCRIPT] | self.held[Source.ARCHIVE] or self.held[Source.PROMPT_LOG]
-        )
+    def messages(self) -> set[_Identity]:
+        """Return the messages that go. Logged prompts count only where no other copy is left."""
+        in_copies = self.by_source[Source.TRANSCRIPT] | self.by_source[Source.ARCHIVE]
+        return in_copies or self.by_source[Source.PROMPT_LOG]
 
     @property
     def is_only_copy(self) -> bool:
-        return bool(self.deleted - self.held[Source.TRANSCRIPT])
+        """Tell whether something goes that the agent's files no longer have."""
+        return bool(self.destroyed - self.by_source[Source.TRANSCRIPT])
+
+    def add(self, transcript: Transcript, gone: Sequence[Message]) -> None:
+        """Count the messages that one copy loses."""
+        if self.transcript.parent and not transcript.parent:
+            self.transcript = transcript
+        is_log = transcript.source is Source.PROMPT_LOG
+        may_be_sampled = not is_log or self.transcript.source is Source.PROMPT_LOG
+        for message in gone:
+            self.by_source[transcript.source].add(message.identity)
+            if may_be_sampled and len(self.samples) < _SAMPLES:
+                self.samples.setdefault(message.identity, (transcript.name, message))
 
 
 class NoteLoss(NamedTuple):
+    """What one note loses."""
+
     path: str
     lines: int  # 0 if it goes whole
     is_only_copy: bool
 
 
 class Losses:
-    """What the index would lose under a policy, and then the archive."""
+    """What the index, the saved notes and the archive would lose under the rules of a policy."""
 
     def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
+        self._snapshot = snapshot
+        self._policy = policy
         self._by_family: dict[str, SessionLoss] = {}
         self.files: set[str] = set()  # the agents' and the user's, which will still hold the text
-        self.damaged: list[str] = []  # folders of the archive
-        self.places: set[str] = set()  # the paths that the archive records
-        self.excerpted: set[int] = (
-            set()
-        )  # the keys of messages whose excerpt in the archive lacks the phrase
-        for transcript in sorted(
-            snapshot.transcripts.all(include_hidden=True), key=lambda each: each.precedence
-        ):
-            gone = self._add(policy.rules, transcript, snapshot.rows_from(transcript))
-            self.excerpted.update(_excerpted(policy.rules, gone))
-        self.notes = [*_saved_notes(policy), *_other_notes(snapshot, policy)]
+        self.paths_in_archive: set[str] = set()  # of projects, which it records
+        self.keys_beyond_excerpts: set[int] = set()  # whose excerpt in the archive lacks the phrase
+
+        affected = sorted(affected_by(snapshot, policy.rules), key=lambda each: each.precedence)
+        for transcript in affected:
+            self._add_indexed(transcript)
+        self.notes = [*_saved_note_losses(policy), *_indexed_note_losses(snapshot, policy)]
         self.files.update(note.path for note in self.notes if not note.is_only_copy)
 
     @property
     def sessions(self) -> list[SessionLoss]:
-        """Only copies come last, next to the question."""
-        return sorted(
-            self._by_family.values(), key=lambda loss: (loss.is_only_copy, loss.transcript.last)
-        )
+        """Return the sessions that lose something. Only copies come last, next to the question."""
+        losses = self._by_family.values()
+        return sorted(losses, key=lambda loss: (loss.is_only_copy, loss.transcript.last))
 
-    def add_archived(self, policy: Policy, folder: str) -> None:
-        contents, unreadable = _read(folder)
-        if unreadable:
-            self.damaged.append(folder)
-        if contents is None:
-            return
-        transcript, rules = policy.ties.placed(contents.manifest.transcript), policy.rules
-        self.places |= {transcript.cwd, transcript.path, transcript.repository}
-        is_deleted = rules.deletes_archive(transcript, place_of(policy.places.archive, folder))
-        gone = self._add(rules, transcript, contents.passages)
-        if gone and (is_deleted or not rules.ignores(transcript.workspace)):
-            self._by_family[transcript.family].deleted.update(map(_identity, gone))
+    def _add_indexed(self, transcript: Transcript) -> None:
+        rules = self._policy.rules
+        gone = self._add(transcript, list(self._snapshot.messages(transcript)))
+        for message in gone if rules.phrases else ():
+            excerpt = upkeep.to_entry(message).message
+            if excerpt.is_excerpt and not rules.forgets_text(excerpt.text):
+                self.keys_beyond_excerpts.add(message.key)
 
     def _add(
-        self, rules: Rules, transcript: Transcript, stored: Iterable[Passage]
-    ) -> list[Passage]:
-        """Returns the passages that go."""
-        is_hidden = rules.forgets_session(transcript) or rules.ignores(transcript.workspace)
-        if not (is_hidden or rules.keys or rules.phrases):
-            return []
-        passages = list(stored)
-        allowed, kept = (transcript, []) if is_hidden else rules.apply(transcript, passages)
-        staying = set(map(_place, kept))
-        gone = [passage for passage in passages if _place(passage) not in staying]
-        branches = {passage.branch for passage in passages if _place(passage) in staying}
-        loses_label = (allowed.title, allowed.branch) != (transcript.title, transcript.branch)
-        loses_label |= branches != {passage.branch for passage in kept}
+        self, transcript: Transcript, messages: Sequence[Message], vanished: Sequence[int] = ()
+    ) -> list[Message]:
+        """Count what the rules take of a copy, and what is `vanished`. Return those messages."""
+        rules = self._policy.rules
+        is_whole = rules.excludes(transcript)
+        loses_label = False
+        gone = list(messages)
+        if not is_whole:
+            filtered = self._policy.filter(transcript, messages, self._policy.known_secrets())
+            staying = {item.position for item in filtered.kept}.difference(vanished)
+            gone = [message for at, message in enumerate(messages) if at not in staying]
+            labels = {transcript.branch, *(messages[at].branch for at in staying)}
+            loses_title = bool(transcript.title) and not filtered.shown.title
+            loses_label = loses_title or any(map(rules.forgets_label, labels))
+
         if gone or loses_label:
             loss = self._by_family.setdefault(transcript.family, SessionLoss(transcript))
-            loss.is_whole |= is_hidden and not transcript.parent
+            loss.is_whole |= is_whole and not transcript.parent
             loss.loses_label |= loses_label
-            _count(loss, transcript, gone)
+            loss.add(transcript, gone)
             if transcript.source is not Source.ARCHIVE:
                 self.files.add(transcript.path)
         return gone
 
+    def add_archive(self, only_within: Area | None = None) -> None:
+        """Count what the archive loses. Folders that only repeat what is indexed are not read."""
+        not_fully_indexed = self._snapshot.folders_not_fully_indexed()
+        for folder in all_folders(self._policy, SESSIONS):
+            try:
+                if folder.path in not_fully_indexed or self._may_be_affected(folder):
+                    self._add_archived_session(folder, only_within)
+            except (NewerFormatError, OSError):
+                continue  # It is named after the purge, as one that may still hold the text.
+        self._add_archived_notes(only_within)
+
+    def _may_be_affected(self, folder: Folder) -> bool:
+        newest = session_folder.read_newest(folder.path)
+        if newest is None or newest.head is None:
+            return True
+        transcript = newest.head.transcript._replace(machine=folder.machine)
+        self.paths_in_archive.update((transcript.cwd, transcript.repository, transcript.remote))
+        is_counted = transcript.family in self._by_family or newest.head.has_aside
+        return is_counted or self._policy.rules.excludes(transcript)
+
+    def _add_archived_session(self, folder: Folder, area: Area | None) -> None:
+        policy = self._policy
+        contents = read_folder(folder.path)
+        head = contents.head
+        transcript = head.transcript._replace(machine=folder.machine, path=folder.path)
+        self.paths_in_archive.update((transcript.cwd, transcript.repository, transcript.remote))
+        if area and not area.holds(transcript.workspace):
+            return
+        vanished = [
+            at
+            for at, entry in enumerate(contents.entries)
+            if (entry.gone or head.gone) in policy.rules.vanished
+        ]
+        gone = self._add(transcript, [entry.message for entry in contents.entries], vanished)
+
+        is_only_ignored = policy.rules.ignores(transcript.workspace)
+        if gone and (upkeep.is_deleted_by_rules(transcript, policy) or not is_only_ignored):
+            destroyed = self._by_family[transcript.family].destroyed
+            destroyed.update(message.identity for message in gone)
+
+    def _add_archived_notes(self, area: Area | None) -> None:
+        """Count the copies of notes whose files are not here: deleted, or another machine's."""
+        for folder, copy in note_copies(self._policy):
+            is_outside = area is not None and not area.holds(copy.workspace)
+            if is_outside or not (folder.machine or copy.gone):
+                continue
+            left = left_by_rules(copy, folder.path, self._policy.rules)
+            name = f"{copy.path} (on {folder.machine})" if folder.machine else copy.path
+            if left is None:
+                self.notes.append(NoteLoss(name, 0, is_only_copy=bool(copy.gone)))
+            elif left != copy:
+                lines = len(forgotten_lines(self._policy.rules, copy.text))
+                self.notes.append(NoteLoss(name, lines, is_only_copy=bool(copy.gone)))
+
 
 def losses_of(snapshot: Snapshot, policy: Policy, rule: Forget) -> tuple[Forget, Losses]:
-    """A phrase's rule also gets the keys that it needs to take all copies of the messages that have it now."""
+    """Try a rule out. Return it with the keys that it needs to take every copy of what it finds."""
 
-    def alone(rule: Forget) -> Policy:
-        return Policy(policy.places, policy.settings, Rules(policy.rules.root, [rule]))
+    def policy_with(rule: Forget) -> Policy:
+        return policy.with_rules(
+            RuleSet(frozenset([rule]), allowed=policy.rules.stored.allowed),
+        )
 
-    losses = Losses(snapshot, alone(rule))
-    earlier = (key for old in policy.rules.forget if old.id == rule.id for key in old.keys)
-    rule = rule._replace(keys=tuple(sorted({*rule.keys, *earlier, *map(to_hex, losses.excerpted)})))
-    trial = alone(rule)
-    touched = {loss.transcript.family for loss in losses.sessions}
-    for folder in folders_at_stake(
-        policy.places.archive, snapshot.transcripts.all(include_hidden=True), touched
-    ):
-        losses.add_archived(trial, folder)
+    losses = Losses(snapshot, policy_with(rule))
+    earlier = [key for old in policy.rules.forget if old.id == rule.id for key in old.keys]
+    keys = {*rule.keys, *earlier, *map(to_hex, losses.keys_beyond_excerpts)}
+    if keys != set(rule.keys):
+        rule = rule._replace(keys=tuple(sorted(keys)))
+        losses = Losses(snapshot, policy_with(rule))
+    losses.add_archive()
     return rule, losses
 
 
-def _excerpted(rules: Rules, gone: list[Passage]) -> Iterator[int]:
-    for message in joined(gone) if rules.phrases else ():
-        if message.form in TOOL_TRAFFIC and not rules.forgets_text(cut.excerpt(message.text)):
-            yield message.key
+def unreadable_files(policy: Policy) -> Iterator[str]:
+    """Yield the files in the archive's session folders that no purge can reach."""
+    for folder in all_folders(policy, SESSIONS):
+        try:
+            names = session_folder.unreadable_files(folder.path)
+        except (NewerFormatError, OSError):
+            yield folder.path
+        else:
+            yield from (os.path.join(folder.path, name) for name in names)
 
 
-def _place(passage: Passage) -> tuple[int, ...]:
-    return passage.line, passage.key, passage.link, passage.form
+def _saved_note_losses(policy: Policy) -> Iterator[NoteLoss]:
+    for note in saved_notes(policy):
+        if not note.left and note.text:
+            yield NoteLoss(note.path, 0, is_only_copy=True)
+        elif note.left != note.text:
+            lines = note.text.count("\n") - note.left.count("\n")
+            yield NoteLoss(note.path, lines, is_only_copy=True)
 
 
-def _identity(passage: Passage) -> Identity:
-    return passage.key, passage.time
-
-
-def _count(loss: SessionLoss, transcript: Transcript, gone: list[Passage]) -> None:
-    if loss.transcript.parent and not transcript.parent:
-        loss.transcript = transcript
-    is_shown = (
-        transcript.source is not Source.PROMPT_LOG or loss.transcript.source is Source.PROMPT_LOG
-    )
-    for parts in messages(gone):
-        loss.held[transcript.source].add(_identity(parts[0]))
-        if is_shown and len(loss.samples) < _SAMPLES:
-            loss.samples.setdefault(
-                _identity(parts[0]), (transcript.name, parts[0]._replace(text=whole_text(parts)))
-            )
-
-
-def _read(folder: str) -> tuple[Contents | None, list[str]]:
-    """Also returns what could not be read."""
-    try:
-        contents = read_folder(folder)
-    except (NewerError, OSError):
-        return None, [folder]
-    return contents, [os.path.join(folder, name) for name in (*contents.damaged, *contents.strays)]
-
-
-def unreadable_in(damaged: Iterable[str]) -> list[str]:
-    """No purge can reach these files."""
-    return [path for folder in damaged for path in _read(folder)[1]]
-
-
-def _saved_notes(policy: Policy) -> Iterator[NoteLoss]:
-    for path, text, left in saved_notes(policy):
-        if left != text:
-            yield NoteLoss(
-                path, text.count("\n") - left.count("\n") if left else 0, is_only_copy=True
-            )
-
-
-def _other_notes(snapshot: Snapshot, policy: Policy) -> Iterator[NoteLoss]:
+def _indexed_note_losses(snapshot: Snapshot, policy: Policy) -> Iterator[NoteLoss]:
+    """Yield the losses of the notes whose files stay as they are."""
     rules = policy.rules
     for note in snapshot.notes.all():
-        if is_within(note.path, policy.places.saved):
+        if note.is_archived or policy.is_saved_note(note.path):
             continue
-        is_named_so = rules.forgets_text(f"{note.name}\n{note.description}")
-        if is_named_so or note.key in rules.note_keys or policy.hides_note(as_found(note)):
+        has_forgotten_name = rules.forgets_text(f"{note.name}\n{note.description}")
+        if has_forgotten_name or note.key in rules.note_keys or policy.excludes_note(file_of(note)):
             yield NoteLoss(note.path, 0, is_only_copy=False)
         elif rules.phrases:
-            text = "".join(passage.text for passage in snapshot.notes.passages(note.id)[1:])
-            if gone := forgotten_lines(rules, text):
+            _, *sections = snapshot.notes.passages(note.id)
+            gone = forgotten_lines(rules, "".join(section.text for section in sections))
+            if gone:
                 yield NoteLoss(note.path, len(gone), is_only_copy=False)
 
 
-def as_found(note: Note) -> SourceFile:
+def file_of(note: Note) -> SourceFile:
+    """Describe an indexed note as it was listed."""
     return SourceFile(note.path, note.source, note.agent, note.origin, note.slug, note.folder)

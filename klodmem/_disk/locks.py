@@ -2,16 +2,16 @@
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from klodmem._disk.files import is_in_use, make_folder, open_private
-from klodmem._errors import BusyError, StorageError
+from klodmem._disk.files import make_folder, open_private, unwritable
+from klodmem._errors import BusyError
 
-_TOUCH_EVERY = 0.25
-_SUSPENDED_AFTER = 5.0
+# A holder touches the lock's file this often. One that stops doing so is taken to be suspended.
+_TOUCH_SECONDS = 0.25
+_SUSPENDED_SECONDS = 5.0
 
 if sys.platform == "win32":
     import msvcrt
@@ -19,7 +19,7 @@ if sys.platform == "win32":
     def _try_lock(descriptor: int) -> bool:
         try:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        except OSError:  # Wine sets no error number, so any one may turn up
+        except OSError:  # Wine sets no error number, so any one may turn up.
             return False
         return True
 
@@ -47,27 +47,29 @@ class Lock:
         self.path = path
         self._descriptor: int | None = None
 
-    def acquire(self, wait: float = 0, hopeless: Callable[[], bool] | None = None) -> bool:
+    def acquire(self, wait: float = 0, give_up: Callable[[], bool] | None = None) -> bool:
+        """Try for `wait` seconds, or until `give_up` says so. Tell whether the lock is ours."""
         deadline = time.monotonic() + wait
         pause = 0.001
-        while not self._attempt():
-            if time.monotonic() >= deadline or (hopeless and hopeless()):
+        while not self._try_once():
+            if time.monotonic() >= deadline or (give_up and give_up()):
                 return False
             time.sleep(pause)
             pause = min(pause * 2, 0.02)
         return True
 
-    def _attempt(self) -> bool:
+    def _try_once(self) -> bool:
         try:
             make_folder(os.path.dirname(self.path))
             descriptor = open_private(self.path)
             try:
-                self._descriptor = descriptor if _try_lock(descriptor) else None
+                if _try_lock(descriptor):
+                    self._descriptor = descriptor
             finally:
-                if self._descriptor is None:
+                if self._descriptor != descriptor:
                     os.close(descriptor)
         except FileNotFoundError:
-            return False  # the folder is being deleted
+            return False  # The folder is being deleted.
         except OSError as error:
             raise unwritable(self.path, error) from error
         if not self.is_held():
@@ -75,15 +77,16 @@ class Lock:
         return self._descriptor is not None
 
     def is_held(self) -> bool:
-        """False once the lock file has been deleted, since another process can then lock a new one."""
+        """Tell whether the lock is still ours. Once its file is deleted, another can be locked."""
+        if self._descriptor is None:
+            return False
         try:
-            return self._descriptor is not None and os.path.samestat(
-                os.fstat(self._descriptor), os.stat(self.path)
-            )
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
         except OSError:
             return False
 
     def release(self) -> None:
+        """Give the lock up, if we have it."""
         if self._descriptor is not None:
             with suppress(OSError):
                 _unlock(self._descriptor)
@@ -91,17 +94,24 @@ class Lock:
             self._descriptor = None
 
     @contextmanager
-    def held(self, wait: float, hopeless: Callable[[], bool] | None = None) -> Iterator[None]:
-        """The holder touches the file all the while, so that a waiter can tell if it is suspended."""
-        if not (self.acquire(wait, hopeless) or self._take_from_suspended()):
-            raise BusyError(
-                f"Another klodmem process holds {self.path}. Try again, or end it if it is suspended."
-            )
+    def held(self, wait: float, give_up: Callable[[], bool] | None = None) -> Iterator[None]:
+        """Hold the lock for a block, and keep touching its file. Raise BusyError if it is taken."""
+        import threading  # A search that finds nothing new to index never comes here.
+
+        is_ours = self.acquire(wait, give_up)
+        if not is_ours:
+            is_ours = self._take_from_suspended()
+        if not is_ours:
+            advice = "Try again, or end it if it is suspended."
+            raise BusyError(f"Another klodmem process holds {self.path}. {advice}")
         released = threading.Event()
+
+        def keep_touching() -> None:
+            while not released.wait(_TOUCH_SECONDS) and self.is_held():
+                self.touch()
+
         self.touch()
-        threading.Thread(
-            target=self._keep_touching, args=(released,), name="lock", daemon=True
-        ).start()
+        threading.Thread(target=keep_touching, name="lock", daemon=True).start()
         try:
             yield
         finally:
@@ -109,40 +119,28 @@ class Lock:
             self.release()
 
     def touch(self) -> None:
+        """Show others that the holder is running."""
         with suppress(OSError):
             os.utime(self.path)
 
-    def _keep_touching(self, released: threading.Event) -> None:
-        while not released.wait(_TOUCH_EVERY) and self.is_held():
-            self.touch()
-
     def untouched_for(self) -> float:
-        """In seconds."""
+        """Return the seconds since the holder last showed that it is running."""
         try:
             return abs(time.time() - os.path.getmtime(self.path))
         except OSError:
             return float("inf")
 
     def _take_from_suspended(self) -> bool:
-        """Its file is deleted, which `is_held` tells the holder when it resumes. Windows refuses that."""
-        if self.untouched_for() < _SUSPENDED_AFTER:
+        """Take the lock from a suspended holder, by deleting its file. Windows refuses that.
+
+        The holder learns of it from `is_held` when it resumes.
+        """
+        if self.untouched_for() < _SUSPENDED_SECONDS:
             return False
-        if self.acquire(wait=2 * _TOUCH_EVERY):  # or the whole machine has just woken up
+        # The whole machine may just have woken up, so give the holder time to show itself.
+        if self.acquire(wait=2 * _TOUCH_SECONDS):
             return True
-        with suppress(OSError):
-            if self.untouched_for() >= _SUSPENDED_AFTER:
+        if self.untouched_for() >= _SUSPENDED_SECONDS:
+            with suppress(OSError):
                 os.unlink(self.path)
         return self.acquire()
-
-
-def unwritable(path: str, error: Exception) -> StorageError:
-    if is_in_use(error):
-        return StorageError(
-            f"Cannot replace {path}: another program has it open. Close that program, or the other Claude Code "
-            "windows, and try again."
-        )
-    reason = getattr(error, "strerror", None) or error
-    return StorageError(
-        f"Cannot write {path} ({reason}). Check that the disk is not full and the folder is not read-only, "
-        "or set KLODMEM_HOME to another folder."
-    )

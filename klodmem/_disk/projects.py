@@ -1,4 +1,7 @@
-"""What makes two folders one project: for `ignore`, the filters, the list of projects and the archive alike."""
+"""What makes two folders one project, for `ignore`, the filters and the list of projects alike.
+
+A project is known by its repository's remote. Without one, it is known by its main checkout.
+"""
 
 import os
 import re
@@ -9,186 +12,280 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from klodmem._disk.files import read_text
 from klodmem._model import Workspace
 
-_WORKTREE = re.compile(r"(?<=.)[/\\]\.(?:\w+[/\\])?worktrees[/\\][^/\\]*")
-_WORKTREE_SLUG = re.compile(r"(?<=.)--(?:[a-z]+-)?worktrees-.*")
-# Git's own folder is .git, or in a bare clone any other hidden one, such as .bare.
-_GIT_WORKTREE = re.compile(r"gitdir: (.+?)(?:[/\\]\.[\w.-]+)?[/\\]worktrees[/\\][^/\\]+\s*\Z")
-_HOME = re.compile(
-    r"(?:/home/[^/]+|/Users/[^/]+|/root|[A-Za-z]:\\Users\\[^\\]+|/mnt/[a-z]/users/[^/]+)"
-)
-_HOME_SLUG = re.compile(r"-(?:home|Users)-[A-Za-z0-9]+|-root|[A-Za-z]--Users-[A-Za-z0-9]+")
-_SLUG_LIMIT = 200
-_DRIVE = re.compile(r"([A-Za-z]):(?:[/\\]|\Z)")
-_CASELESS = re.compile(r"/mnt/[A-Za-z](?:/|\Z)|//")  # a Windows drive, or a share
-_CASELESS_SLUG = re.compile(r"(?:-mnt-([a-z])|([a-z])-)(?=-)", re.IGNORECASE)
-_REMEMBERED_SECONDS = 30
+_SLUG_LIMIT = 200  # Claude Code cuts a slug here, and adds a hash
+_CACHE_SECONDS = 30
+_GIT_FILE_LIMIT = 256 * 1024
+
+# These patterns are compiled at first use, since a search needs few of them.
+# Where tools put worktrees, as in shop/.worktrees/fix and shop/.claude/worktrees/fix.
+_WORKTREE = r"(?<=.)[/\\]\.(?:\w+[/\\])?worktrees[/\\][^/\\]*"
+_WORKTREE_IN_SLUG = r"(?<=.)--(?:[a-z]+-)?worktrees-.*"
+# A worktree's .git file. Group 1 is git's own folder, and group 2 the checkout that holds that.
+# In a bare clone, git's folder has any hidden name, or is the checkout itself.
+_GIT_LINK = r"gitdir: ((.+?)(?:[/\\]\.[\w.-]+)?)[/\\]worktrees[/\\][^/\\]+\s*\Z"
+# A remote's name and address in git's config file.
+_REMOTE_SECTION = r'(?m)^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^"\s]+)'
+# An address such as https://user:token@host:443/path or git@host:path. The groups: host and path.
+_REMOTE_ADDRESS = r"(?:[\w+]+://)(?:.*@)?([^/:]*)(?::\d+)?/(.+)|(?:.*@)?([^/\\:]{2,}):(.+)"
+# A home folder on any system.
+_HOME = r"/home/[^/]+|/Users/[^/]+|/root|[A-Za-z]:\\Users\\[^\\]+|/mnt/[a-z]/users/[^/]+"
+_HOME_SLUG = r"-(?:home|Users)-[A-Za-z0-9]+|-root|[A-Za-z]--Users-[A-Za-z0-9]+"
+# A Windows drive, as Windows or WSL writes it, or a share.
+_ON_WINDOWS = r"[A-Za-z]:(?:[/\\]|\Z)|/mnt/[A-Za-z](?:/|\Z)|//"
+_DRIVE_IN_SLUG = r"(?i)(?:-mnt-([a-z])|([a-z])-)(?=-)"
+
+
+def cache_period() -> float:
+    """Return a number that changes twice a minute. Answers from the disk are cached under it."""
+    return time.monotonic() // _CACHE_SECONDS
+
+
+def base_name(path: str) -> str:
+    """Return the last part of a path that was written on any system."""
+    return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
+# Slugs
 
 
 @lru_cache(maxsize=4096)
 def slug_of(folder: str) -> str:
-    """A folder as one name, such as -home-ada-shop. Claude Code names its projects so, plus a hash if very long."""
-    # The client counts UTF-16 units, so a character outside the BMP gives two dashes.
-    return re.sub(r"[^A-Za-z0-9]", lambda m: "--" if m[0] > "\uffff" else "-", folder)[:_SLUG_LIMIT]
+    """Return Claude Code's name for a folder, such as -home-ada-shop."""
+    return "".join(map(_slug_character, folder))[:_SLUG_LIMIT]
 
 
+def _slug_character(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    # Claude Code counts UTF-16 units, and a character past U+FFFF takes two.
+    return "--" if character > "\uffff" else "-"
+
+
+@lru_cache(maxsize=4096)
 def slug_key(slug: str) -> str:
-    """The same for all spellings of a slug on a Windows drive."""
+    """Return a slug in a form that is the same for all spellings of a Windows drive."""
     slug = slug[:_SLUG_LIMIT]
-    drive = _CASELESS_SLUG.match(slug)
-    return f"{drive[1] or drive[2]}-{slug[drive.end() :]}".lower() if drive else slug
+    drive = re.match(_DRIVE_IN_SLUG, slug)
+    if drive is None:
+        return slug
+    letter = drive[1] or drive[2]
+    return f"{letter}-{slug[drive.end() :]}".lower()
 
 
 def has_slug(folder: str, slug: str) -> bool:
+    """Tell whether this is the folder's slug."""
     return slug_key(slug_of(folder)) == slug_key(slug)
 
 
-def base_name(path: str) -> str:
-    """The last part of a path written on any system."""
-    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
-
-
-class _Checkout(NamedTuple):
-    root: str
-    repository: str  # the main checkout, of which `root` may be a worktree
-
-
-def repository_of(folder: str) -> str:
-    """The main checkout that a worktree or sub-folder belongs to; else the folder itself."""
-    return _checkout(folder, cache_period()).repository
-
-
-@lru_cache(maxsize=8192)
-def _checkout(folder: str, _period: float) -> _Checkout:
-    worktree = _WORKTREE.search(folder)
-    if worktree and not _HOME.fullmatch(
-        main := folder[: worktree.start()]
-    ):  # ~/.worktrees serves many repositories
-        return _Checkout(folder[: worktree.end()], repository_of(main))
-    here, home = folder, os.path.expanduser("~")
-    # A repository at the home folder holds dotfiles, and is not the project of all below it.
-    while os.path.isabs(here) and here != home and here != os.path.dirname(here):
-        marker = os.path.join(here, ".git")
-        if os.path.isdir(marker):
-            return _Checkout(here, here)
-        try:
-            with open(marker, encoding="utf-8", errors="replace") as file:
-                linked = _GIT_WORKTREE.match(file.read(4096))
-        except (OSError, ValueError):
-            here = os.path.dirname(here)
-        else:
-            return _Checkout(
-                here, os.path.normpath(os.path.join(here, linked[1])) if linked else here
-            )
-    return _Checkout(folder, folder)
-
-
 def main_slug(slug: str) -> str:
-    """The slug of the repository, as far as a worktree's slug alone tells it."""
-    main = _WORKTREE_SLUG.sub("", slug)
-    return slug[:_SLUG_LIMIT] if _HOME_SLUG.fullmatch(main) else main[:_SLUG_LIMIT]
+    """Return the slug of the repository, as far as a worktree's slug alone tells it."""
+    if "worktrees-" not in slug:
+        return slug[:_SLUG_LIMIT]
+    main = re.sub(_WORKTREE_IN_SLUG, "", slug)
+    if re.fullmatch(_HOME_SLUG, main):
+        return slug[:_SLUG_LIMIT]
+    return main[:_SLUG_LIMIT]
 
 
-def identity(folder: str) -> str:
-    """The same for every spelling of a path: through links, in any Unicode form, and in any case that works."""
-    return _identities(folder, cache_period()).own
+def folder_with_slug(slug: str, under: str) -> str:
+    """Return a folder at or below `under` that has this slug; empty if there is none."""
+    wanted = slug_key(slug)
+    own = slug_key(slug_of(under))
+    if own == wanted:
+        return under
+    if not wanted.startswith(own.removesuffix("-") + "-"):
+        return ""
+    with suppress(OSError, ValueError), os.scandir(under) as entries:
+        for entry in entries:
+            found = entry.is_dir() and folder_with_slug(slug, entry.path)
+            if found:
+                return found
+    return ""
 
 
-def repository_identity(folder: str) -> str:
-    return _identities(folder, cache_period()).repository
+# Spellings of one path
 
 
-def file_identity(path: str) -> str:
-    """Also the same for one file in all the worktrees of a repository."""
-    name = base_name(path)
-    folder = real_path(path[: -len(name)].rstrip("/\\") or "/")
-    root, repository = _checkout(folder, cache_period())
-    main = identity(repository + folder[len(root) :])
-    return f"{main}/{name.casefold() if ignores_case(main) or ignores_case(folder) else name}"
+def is_on_windows(path: str) -> bool:
+    """Tell whether a path is on a Windows drive or share, where case does not matter."""
+    return re.match(_ON_WINDOWS, path) is not None
 
 
-def cache_period() -> float:
-    """Asking the disk is slow, so its answers are kept until this changes."""
-    return time.monotonic() // _REMEMBERED_SECONDS
-
-
-class _Identities(NamedTuple):
-    own: str
-    repository: str
-
-
-@lru_cache(maxsize=8192)
-def _identities(folder: str, _period: float) -> _Identities:
-    real = real_path(folder)
-    return _Identities(_folded(real), _folded(real_path(repository_of(real))))
+def spelling(path: str) -> str:
+    """Normalize a path without asking the disk. `C:\\Work` is spelt as WSL sees it: /mnt/c/work."""
+    path = unicodedata.normalize("NFC", path)
+    if path[1:2] == ":" and is_on_windows(path):
+        path = f"/mnt/{path[0]}/{path[3:]}".replace("\\", "/")
+    elif path.startswith("\\\\"):
+        path = path.replace("\\", "/")
+    path = path.rstrip("/") or "/"
+    if is_on_windows(path):
+        return path.casefold()
+    return path
 
 
 def real_path(path: str) -> str:
-    """A path from another system stays as it is."""
-    with suppress(OSError, ValueError):
-        if os.path.isabs(path) and (os.name != "nt" or not path.startswith("/")):
+    """Resolve the links in a path. A path from another system stays as it is."""
+    is_foreign = os.name == "nt" and path.startswith("/")
+    if os.path.isabs(path) and not is_foreign:
+        with suppress(OSError, ValueError):
             return os.path.realpath(path)
     return path
 
 
-def _folded(path: str) -> str:
-    spelt = spelling(path)
-    return spelt.casefold() if ignores_case(path) else spelt
-
-
-def spelling(path: str) -> str:
-    """As `identity`, without asking the disk. `C:\\Work` is spelt as WSL sees it: /mnt/c/work."""
-    path = unicodedata.normalize("NFC", path)
-    if drive := _DRIVE.match(path):
-        path = f"/mnt/{drive[1]}/{path[drive.end() :]}".replace("\\", "/")
-    elif path.startswith("\\\\"):
-        path = path.replace("\\", "/")
-    path = path.rstrip("/") or "/"
-    return path.casefold() if is_on_windows(path) else path
-
-
-def is_on_windows(path: str) -> bool:
-    return bool(_CASELESS.match(path) or _DRIVE.match(path))
-
-
 @lru_cache(maxsize=4096)
 def ignores_case(path: str) -> bool:
-    """Tried on the nearest folder that exists and has a letter in its name."""
+    """Tell whether a path's file system disregards case, by trying the nearest folder there."""
     if is_on_windows(path):
         return True
-    while os.path.isabs(path) and (parent := os.path.dirname(path)) != path:
-        name = os.path.basename(path)
+    while os.path.isabs(path) and os.path.dirname(path) != path:
+        parent, name = os.path.split(path)
+        other = os.path.join(parent, name.swapcase())
         with suppress(OSError, ValueError):
-            if name != name.swapcase() and os.path.exists(path):
-                other = os.path.join(parent, name.swapcase())
-                return (
-                    os.path.exists(other)
-                    and os.path.samefile(path, other)
-                    and not os.path.islink(other)
-                )
+            if other != path and os.path.exists(path):
+                is_there = os.path.exists(other) and not os.path.islink(other)
+                return is_there and os.path.samefile(path, other)
         path = parent
     return False
 
 
-def folder_with_slug(slug: str, under: str) -> str:
-    """A folder on this machine, at or below `under`, that has this slug; empty if there is none."""
-    own = slug_key(slug_of(under))
-    if own == slug_key(slug):
-        return under
-    if slug_key(slug).startswith(own.removesuffix("-") + "-"):
-        with suppress(OSError, ValueError), os.scandir(under) as entries:
-            for entry in entries:
-                if entry.is_dir() and (found := folder_with_slug(slug, entry.path)):
-                    return found
-    return ""
+def identity(folder: str) -> str:
+    """Return the same text for every path to a folder: through links, and in any case that works."""
+    return _cached_identity(folder, cache_period())
+
+
+@lru_cache(maxsize=8192)
+def _cached_identity(folder: str, _period: float) -> str:
+    real = real_path(folder)
+    if ignores_case(real):
+        return spelling(real).casefold()
+    return spelling(real)
+
+
+def repository_identity(folder: str) -> str:
+    """Return the identity of the main checkout that a folder belongs to."""
+    return identity(repository_of(real_path(folder)))
+
+
+def file_identity(path: str) -> str:
+    """Return the same text for every path to a file, and for that file in every worktree."""
+    name = base_name(path)
+    folder = real_path(path[: -len(name)].rstrip("/\\") or "/")
+    checkout = _checkout(folder, cache_period())
+    in_main_checkout = identity(checkout.repository + folder[len(checkout.root) :])
+    if ignores_case(in_main_checkout) or ignores_case(folder):
+        name = name.casefold()
+    return f"{in_main_checkout}/{name}"
+
+
+def _is_home_or_root(folder: str) -> bool:
+    name = identity(folder)
+    if name in ("/", identity(os.path.expanduser("~"))):
+        return True
+    return re.fullmatch(_HOME, name) is not None
+
+
+# Repositories
+
+
+class _Checkout(NamedTuple):
+    root: str  # the top of the working tree
+    repository: str  # the main checkout, of which `root` may be a worktree
+    git_folder: str = ""  # empty if there is none on this disk
+
+
+def repository_of(folder: str) -> str:
+    """Return the main checkout that a worktree or sub-folder belongs to; else the folder."""
+    return _checkout(folder, cache_period()).repository
+
+
+@lru_cache(maxsize=8192)
+def _checkout(folder: str, period: float) -> _Checkout:
+    """Find a folder's checkout on disk or, for a worktree that was removed, by its path."""
+    on_disk = _checkout_on_disk(folder)
+    worktree = _worktree_by_name(folder)
+    if worktree is None:
+        return on_disk or _Checkout(folder, folder)
+    if on_disk and on_disk.root != on_disk.repository and len(on_disk.root) >= len(worktree.root):
+        return on_disk  # A live worktree says itself where it belongs.
+    main = _checkout(worktree.repository, period)
+    return main._replace(root=worktree.root)
+
+
+def _checkout_on_disk(folder: str) -> _Checkout | None:
+    """Look for .git in a folder and those above it."""
+    # A repository at the home folder holds dotfiles, and is not the project of all below it.
+    home = os.path.expanduser("~")
+    while os.path.isabs(folder) and folder not in (home, os.path.dirname(folder)):
+        marker = os.path.join(folder, ".git")
+        if os.path.isdir(marker):
+            return _Checkout(folder, folder, marker)
+        if os.path.isfile(marker):
+            return _linked_checkout(folder, read_text(marker, _GIT_FILE_LIMIT))
+        folder = os.path.dirname(folder)
+    return None
+
+
+def _linked_checkout(root: str, git_file: str) -> _Checkout:
+    """Return the checkout whose .git is a file with this text: a worktree, or a submodule."""
+    link = re.match(_GIT_LINK, git_file)
+    if link is None:
+        return _Checkout(root, root)
+    git_folder = os.path.normpath(os.path.join(root, link[1]))
+    repository = os.path.normpath(os.path.join(root, link[2]))
+    return _Checkout(root, repository, git_folder)
+
+
+def _worktree_by_name(folder: str) -> _Checkout | None:
+    """Tell from a path such as shop/.worktrees/fix that it is a worktree of shop."""
+    found = "worktrees" in folder and re.search(_WORKTREE, folder)
+    if not found:
+        return None
+    repository = folder[: found.start()]
+    if repository == os.path.expanduser("~") or re.fullmatch(_HOME, repository):
+        return None  # ~/.worktrees serves many repositories.
+    return _Checkout(folder[: found.end()], repository)
+
+
+def remote_of(folder: str) -> str:
+    """Return the remote of a folder's repository on this disk; empty if it has none."""
+    period = cache_period()
+    return _read_remote(_checkout(folder, period).git_folder, period)
+
+
+@lru_cache(maxsize=4096)
+def _read_remote(git_folder: str, _period: float) -> str:
+    """Return the remote `origin`, or else the first."""
+    if not git_folder:
+        return ""
+    config = read_text(os.path.join(git_folder, "config"), _GIT_FILE_LIMIT)
+    remotes = dict(re.findall(_REMOTE_SECTION, config))
+    first = next(iter(remotes.values()), "")
+    return normalize_remote(remotes.get("origin", first))
+
+
+def normalize_remote(address: str) -> str:
+    """Return `host/owner/name` for any way to write a remote. Credentials are left out."""
+    address = address.strip()[:1000]
+    parts = re.fullmatch(_REMOTE_ADDRESS, address)
+    if parts:
+        host = parts[1] or parts[3] or ""
+        path = parts[2] or parts[4]
+        address = f"{host}/{path.lstrip('/')}".lower()
+    elif address.startswith("."):
+        return ""  # A relative path means another repository in each folder.
+    return address.rstrip("/").removesuffix(".git")
 
 
 class Area:
-    """Some folders with their worktrees and sub-folders.
+    """The part of the disk that a name given to `ignore` or `--project` stands for.
 
-    A slug alone is no identity, since two folders can share one. So `slugs` count only for what has no known
-    folder, such as memory, and `bare_slugs` are for projects that are known by nothing else.
+    It is some folders with their worktrees and sub-folders, and every clone of some remotes.
+    Two folders can share a slug. So `slugs` count only for what has no known folder, such as
+    memory. `bare_slugs` are for projects that are known by nothing else, and always count.
     """
 
     def __init__(
@@ -196,47 +293,63 @@ class Area:
         folders: Iterable[str],
         slugs: Iterable[str] = (),
         bare_slugs: Iterable[str] = (),
+        remotes: Iterable[str] = (),
         *,
-        deep: bool = True,
+        deep: bool = True,  # whether sub-folders count
     ) -> None:
         self.folders = sorted(set(folders))
         self.slugs = sorted({*slugs, *map(slug_of, self.folders)})
         self.bare_slugs = sorted(set(bare_slugs))
-        self._slugs, self._bare = (
-            set(map(slug_key, self.slugs)),
-            set(map(slug_key, self.bare_slugs)),
-        )
-        self._identities = {
-            name for folder in self.folders for name in (identity(folder), spelling(folder))
-        }
+        self.remotes = sorted(set(remotes) - {""})
+        self._slug_keys = set(map(slug_key, self.slugs))
+        self._bare_slug_keys = set(map(slug_key, self.bare_slugs))
+        self._names = _names_of(self.folders)
         # The home folder is not the project of all that lies below it.
-        self._parents = [folder for folder in self.folders if deep and not _is_home_or_root(folder)]
-        self._prefixes = tuple(
-            name + "/" for folder in self._parents for name in (identity(folder), spelling(folder))
-        )
+        self._parents = [name for name in self.folders if deep and not _is_home_or_root(name)]
+        self._prefixes = tuple(name + "/" for name in _names_of(self._parents))
 
     def holds(self, workspace: Workspace) -> bool:
-        slug, folder, repository = workspace
-        slugs = {slug_key(slug), slug_key(main_slug(slug))}
-        if slugs & self._bare or any(map(self.holds_path, filter(None, (folder, repository)))):
+        """Tell whether a session or a note belongs here."""
+        if workspace.remote in self.remotes:
             return True
-        if folder and self._bare and slug_key(slug_of(repository_of(folder))) in self._bare:
-            return True
-        if not slug or (folder and has_slug(folder, slug)):
-            return False
-        return bool(slugs & self._slugs) or any(
-            folder_with_slug(slug, parent) for parent in self._parents
-        )
+        # Another machine's paths are never looked up on this disk.
+        holds_path = self.spells if workspace.machine else self.holds_path
+        for path in (workspace.folder, workspace.repository):
+            if path and holds_path(path):
+                return True
+        return self._holds_bare_slug(workspace) or self._holds_slug(workspace)
 
     def holds_path(self, path: str) -> bool:
+        """Tell whether a path on this machine lies here, or in a worktree of what does."""
         names = (identity(path), repository_identity(path), spelling(path))
-        return any(name in self._identities or name.startswith(self._prefixes) for name in names)
+        return any(map(self._has_name, names))
 
     def spells(self, path: str) -> bool:
-        """Whether a path is seen to lie here without asking the disk."""
-        return spelling(path) in self._identities or spelling(path).startswith(self._prefixes)
+        """Tell whether a path is seen to lie here without asking the disk."""
+        return self._has_name(spelling(path))
+
+    def _has_name(self, name: str) -> bool:
+        return name in self._names or name.startswith(self._prefixes)
+
+    def _holds_bare_slug(self, workspace: Workspace) -> bool:
+        """Tell whether a workspace, or its repository, has one of the bare slugs."""
+        if not self._bare_slug_keys:
+            return False
+        slugs = [workspace.slug, main_slug(workspace.slug)]
+        if workspace.folder and not workspace.machine:
+            slugs.append(slug_of(repository_of(workspace.folder)))
+        return not self._bare_slug_keys.isdisjoint(map(slug_key, slugs))
+
+    def _holds_slug(self, workspace: Workspace) -> bool:
+        """Go by a workspace's slug, if it has no folder or its slug is that of another."""
+        slug = workspace.slug
+        if not slug or (workspace.folder and has_slug(workspace.folder, slug)):
+            return False
+        if slug_key(slug) in self._slug_keys or slug_key(main_slug(slug)) in self._slug_keys:
+            return True
+        return any(folder_with_slug(slug, parent) for parent in self._parents)
 
 
-def _is_home_or_root(folder: str) -> bool:
-    name = identity(folder)
-    return name == identity(os.path.expanduser("~")) or name == "/" or bool(_HOME.fullmatch(name))
+def _names_of(folders: list[str]) -> set[str]:
+    """Return the folders as the disk knows them now, and as they are spelt."""
+    return {*map(identity, folders), *map(spelling, folders)}

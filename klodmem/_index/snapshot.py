@@ -4,9 +4,9 @@ A `Snapshot` reads passages and messages itself, and has a reader for each other
 Those for notes and for filters are here; the others have files of their own.
 """
 
-import json
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -17,25 +17,24 @@ from klodmem._errors import BusyError
 from klodmem._index import rowids, schema
 from klodmem._index.database import Database, check, open_read_only
 from klodmem._index.reader import IN_PERIOD, LISTED, OF_FORMS, Reader, all_of, listed
-from klodmem._index.redactions import RedactionReader
-from klodmem._index.schema import join_passages
-from klodmem._index.state import State, read_state
+from klodmem._index.schema import State, join_passages, read_state
 from klodmem._index.summaries import SummaryReader
-from klodmem._index.transcripts import SHADOWED, TranscriptReader
+from klodmem._index.transcripts import SHADOWED, WORKSPACE_COLUMNS, TranscriptReader
 from klodmem._index.vectors import VectorReader
 from klodmem._index.words import WordReader
 from klodmem._keep.policy import Policy
 from klodmem._model import (
     ALWAYS,
     CALLS,
+    Corpus,
     Form,
     Message,
     Note,
     Passage,
     Period,
+    Redaction,
     Skip,
     Skips,
-    Source,
     Transcript,
     Workspace,
 )
@@ -54,7 +53,7 @@ class FileProblem(NamedTuple):
 
 def read_skips(stored: str) -> Skips:
     """Decode the column `skipped` of a file."""
-    return {reason: Skip(*skip) for reason, skip in json.loads(stored).items()}
+    return {reason: Skip(*skip) for reason, skip in schema.load_json(stored).items()}
 
 
 @contextmanager
@@ -105,7 +104,7 @@ class Snapshot(Reader):
 
     def has_files(self, least: int = 1) -> bool:
         """Tell whether at least so many files are indexed."""
-        sql = "SELECT 1 FROM files INDEXED BY files_by_time LIMIT 1 OFFSET ?"
+        sql = "SELECT 1 FROM files WHERE source != 'archive' LIMIT 1 OFFSET ?"
         return bool(self._value(sql, least - 1))
 
     def unread_among_latest(self, count: int) -> list[str]:
@@ -131,8 +130,14 @@ class Snapshot(Reader):
         ]
 
     def paths(self) -> list[str]:
-        """Return the path of every indexed file."""
-        return [os.fsdecode(path) for path in self._column("SELECT path FROM files")]
+        """Return the path of every indexed file outside the archive."""
+        paths = self._column("SELECT path FROM files WHERE source != 'archive'")
+        return [os.fsdecode(path) for path in paths]
+
+    def folders_not_fully_indexed(self) -> set[str]:
+        """Return the folders of the archive in which something is hidden, kept out or damaged."""
+        condition = "source = 'archive' AND (withheld OR problem != '' OR NOT complete)"
+        return set(map(os.fsdecode, self._column(f"SELECT path FROM files WHERE {condition}")))
 
     # Passages
 
@@ -176,11 +181,6 @@ class Snapshot(Reader):
     def latest(self, transcript: Transcript, forms: Iterable[Form] = Form) -> Iterator[Passage]:
         """Yield a transcript's passages from its end backwards."""
         return self.before(rowids.last_id(transcript.id), forms)
-
-    def as_stored(self, transcript: Transcript, line: int = 0) -> Iterator[Passage]:
-        """Yield a transcript's passages from a line on, each with its redactions."""
-        passages = self.rows_from(transcript, line)
-        return self.redactions.filled_in("history", transcript.id, passages)
 
     def partner(self, passage: Passage | Message) -> Passage | None:
         """Return the first passage of a call's result, or of a result's call."""
@@ -276,19 +276,21 @@ class Snapshot(Reader):
         sql = f"SELECT DISTINCT id >> {rowids.OWNER_SHIFT} FROM history WHERE key {LISTED}"
         return set(self._column(sql, listed(keys)))
 
+    def keys_in_sessions(self, keys: Collection[int]) -> set[int]:
+        """Return those of these keys that some session shows. The log of prompts does not count."""
+        sql = f"SELECT DISTINCT key FROM history WHERE key {LISTED} AND NOT {OF_FORMS}"
+        return set(self._column(sql, listed(keys), rowids.form_mask([Form.LOGGED])))
+
 
 class NoteReader(Reader):
     """Reads notes and their sections."""
 
     def _find(self, condition: str, *parameters: object) -> list[Note]:
         """Return the notes that meet a condition."""
-        sql = (
-            "SELECT path, source, agent, origin, n.slug, folder,"
-            " name, description, type, key, time, size, n.id"
-            f" FROM notes n CROSS JOIN files f ON f.id = file WHERE {condition}"
+        rows = self._db.execute(
+            f"SELECT {schema.NOTE_COLUMNS} FROM notes WHERE {condition}", parameters
         )
-        rows = self._db.execute(sql, parameters)
-        return [Note(os.fsdecode(path), Source(source), *rest) for path, source, *rest in rows]
+        return [schema.to_note(row) for row in rows]
 
     def all(self) -> list[Note]:
         """Return every note."""
@@ -296,7 +298,7 @@ class NoteReader(Reader):
 
     def with_ids(self, ids: Collection[int]) -> list[Note]:
         """Return the notes with these ids, in any order."""
-        return all_of(ids, self._find(f"n.id {LISTED}", listed(ids)))
+        return all_of(ids, self._find(f"id {LISTED}", listed(ids)))
 
     def at(self, path: str) -> Note | None:
         """Return the note at a path."""
@@ -325,6 +327,34 @@ class NoteReader(Reader):
         return [schema.unpack(row) for row in self._db.execute(sql, (first, last, most))]
 
 
+class RedactionReader(Reader):
+    """Reads where secrets were removed. Each result is by the id of the passage."""
+
+    def _by_row(self, condition: str, *parameters: object) -> dict[int, list[Redaction]]:
+        sql = f"SELECT row, digest, kind, line, is_guessable FROM redactions WHERE {condition}"
+        found = defaultdict(list)
+        for row, digest, kind, line, is_guessable in self._db.execute(sql, parameters):
+            found[row].append(Redaction(digest, kind, line, bool(is_guessable)))
+        return found
+
+    def all(self, corpus: Corpus) -> dict[int, list[Redaction]]:
+        """Return every redaction in a corpus."""
+        return self._by_row("corpus = ?", corpus)
+
+    def of_values(self, corpus: Corpus, digests: Iterable[int]) -> dict[int, list[Redaction]]:
+        """Return the redactions of the values with these hashes."""
+        # The plus sign makes SQLite use the index on the digests.
+        return self._by_row(f"+corpus = ? AND digest {LISTED}", corpus, listed(digests))
+
+    def filled_in(
+        self, corpus: Corpus, owner: int, passages: Iterable[Passage]
+    ) -> Iterator[Passage]:
+        """Yield some of one owner's passages, each with its redactions."""
+        found = self._by_row("corpus = ? AND row BETWEEN ? AND ?", corpus, *rowids.id_range(owner))
+        for passage in passages:
+            yield passage._replace(redactions=tuple(found.get(passage.id, ())))
+
+
 # Joins each transcript `t` to its passages `h`.
 _WITH_PASSAGES = (
     "transcripts t CROSS JOIN history h"
@@ -348,7 +378,7 @@ class FilterReader(Reader):
         """Return the transcripts that began in any of these workspaces."""
         found: set[int] = set()
         for workspace in workspaces:
-            found |= self._transcripts("slug = ? AND cwd = ? AND repository = ?", *workspace)
+            found |= self._transcripts(f"({WORKSPACE_COLUMNS}) = (?, ?, ?, ?, ?)", *workspace)
         return found
 
     def of_agent(self, agent: str) -> set[int]:
@@ -375,7 +405,7 @@ class FilterReader(Reader):
 
     def in_order(self, ids: Iterable[int]) -> list[int]:
         """Sort transcripts from the oldest on, in an order that no rebuild changes."""
-        order = "last, name, origin DESC, slug, source"
+        order = "last, name, machine DESC, origin DESC, slug, source"
         sql = f"SELECT id FROM transcripts WHERE id {LISTED} ORDER BY {order}"
         return self._column(sql, listed(ids))
 

@@ -1,6 +1,5 @@
 """Reading what the index knows of whole transcripts."""
 
-import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -10,85 +9,113 @@ from typing import NamedTuple
 from klodmem._index import rowids, schema
 from klodmem._index.reader import LISTED, Reader, listed
 from klodmem._index.schema import DamageError
-from klodmem._model import Period, Transcript, Workspace
+from klodmem._model import ALWAYS, Period, Transcript, Workspace
+
+# A session's logged prompts show only once nothing else is left of it, not even a hidden copy.
+SHADOWED = (
+    "(t.source = 'prompt_log' AND EXISTS (SELECT 1 FROM transcripts o"
+    " WHERE o.name = t.name AND o.source != t.source AND (o.rows OR o.hidden)))"
+)
+WORKSPACE_COLUMNS = "slug, cwd, repository, remote, machine"
+
+_VISIBLE = f"t.rows AND NOT {SHADOWED}"
+_SELECT = f"SELECT {schema.TRANSCRIPT_COLUMNS} FROM transcripts t CROSS JOIN files f ON f.id = file"
+_AFTER_ANY_TEXT = "\U0010ffff"  # With this added, a prefix sorts after all that starts with it.
 
 
 class Activity(NamedTuple):
+    """What was done in one workspace."""
+
     workspace: Workspace
     sessions: frozenset[str]
     rows: int
     last: int
 
 
-_SELECT = f"SELECT {schema.TRANSCRIPT_COLUMNS} FROM transcripts t CROSS JOIN files f ON f.id = file WHERE "
-# A session's logged prompts show only once nothing better is left of it.
-SHADOWED = (
-    "(t.source = 'prompt_log' AND EXISTS"
-    " (SELECT 1 FROM transcripts o WHERE o.name = t.name AND o.source != t.source AND o.rows))"
-)
-_VISIBLE = f"t.rows AND NOT {SHADOWED}"
-
-
 class TranscriptReader(Reader):
+    """Finds transcripts. Unless `include_hidden` is given, only those with something to show."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         super().__init__(db)
         self._loaded: dict[int, Transcript] = {}
 
     def _each(self, condition: str, *parameters: object) -> Iterator[Transcript]:
-        for transcript in map(
-            schema.to_transcript, self._db.execute(_SELECT + condition, parameters)
-        ):
+        for row in self._db.execute(f"{_SELECT} WHERE {condition}", parameters):
+            transcript = schema.to_transcript(row)
             self._loaded[transcript.id] = transcript
             yield transcript
 
+    def _find(self, condition: str, *parameters: object, include_hidden: bool) -> list[Transcript]:
+        if not include_hidden:
+            condition += f" AND {_VISIBLE}"
+        return list(self._each(condition, *parameters))
+
     def __getitem__(self, id: int) -> Transcript:
-        if id not in self._loaded and not list(self._each("t.id = ?", id)):
+        if id not in self._loaded:
+            self.load([id])
+        if id not in self._loaded:
             raise DamageError("an indexed word points at no transcript")
         return self._loaded[id]
 
     def holding(self, row: int) -> Transcript:
+        """Return the transcript that a passage belongs to."""
         return self[rowids.owner_of(row)]
 
     def load(self, ids: Iterable[int]) -> None:
         """Fetch in one statement what would else be fetched one by one."""
-        if missing := set(ids) - self._loaded.keys():
-            list(self._each(f"t.id {LISTED}", listed(missing)))
+        missing = set(ids) - self._loaded.keys()
+        if missing:
+            self._find(f"t.id {LISTED}", listed(missing), include_hidden=True)
 
     def all(self, *, include_hidden: bool = False) -> list[Transcript]:
-        return list(self._each("1" if include_hidden else _VISIBLE))
+        """Return every transcript."""
+        return self._find("1", include_hidden=include_hidden)
 
     def by_time(self, period: Period, *, oldest: bool) -> Iterator[Transcript]:
-        """Those active in a period: by their start if `oldest`, and else the last to end first."""
+        """Yield those active in a period: the first to start first, or else the last to end."""
         order = "first, name" if oldest else "last DESC, first DESC, name"
         return self._each(f"last >= ? AND first <= ? AND {_VISIBLE} ORDER BY {order}", *period)
 
     def named(self, prefix: str, *, include_hidden: bool = False) -> list[Transcript]:
-        visible = "1" if include_hidden else _VISIBLE
-        return list(
-            self._each(f"name >= ? AND name < ? AND {visible}", prefix, prefix + "\U0010ffff")
-        )
+        """Return those whose name starts with a prefix."""
+        end = prefix + _AFTER_ANY_TEXT
+        return self._find("name >= ? AND name < ?", prefix, end, include_hidden=include_hidden)
 
     def names(self, prefix: str) -> list[str]:
+        """Return the names that start with a prefix."""
         sql = "SELECT DISTINCT name FROM transcripts WHERE name >= ? AND name < ? AND rows"
-        return self._column(sql, prefix, prefix + "\U0010ffff")
+        return self._column(sql, prefix, prefix + _AFTER_ANY_TEXT)
 
     def in_session(self, session: str, *, include_hidden: bool = False) -> list[Transcript]:
-        return list(self._each(f"session = ? AND {'1' if include_hidden else _VISIBLE}", session))
+        """Return all copies of a session and of its subagents."""
+        return self._find("session = ?", session, include_hidden=include_hidden)
+
+    def at_path(self, path: str) -> list[Transcript]:
+        """Return those that were read from a file."""
+        condition = "file = (SELECT id FROM files WHERE path = ?)"
+        return self._find(condition, os.fsencode(path), include_hidden=True)
+
+    def recent(self, count: int) -> list[Transcript]:
+        """Return those in the agents' own files that were last written to."""
+        latest = "SELECT id FROM files WHERE source = 'transcript' ORDER BY mtime DESC LIMIT ?"
+        return self._find(f"file IN ({latest}) ORDER BY mtime DESC", count, include_hidden=True)
 
     def family_of(self, transcript: Transcript) -> list[Transcript]:
-        """The copies of a session and its subagents. The fullest copy of the session itself comes first."""
+        """Return the copies of a session and its subagents, the session's fullest copy first."""
         members = [t for t in self.in_session(transcript.session) if t.family == transcript.family]
-        return sorted(members, key=lambda t: (bool(t.parent), -t.lines, t.precedence)) or [
-            transcript
-        ]
+        members.sort(key=lambda member: (bool(member.parent), -member.lines, member.precedence))
+        return members or [transcript]
+
+    # Continued sessions
 
     @cached_property
     def successors(self) -> dict[str, str]:
-        """The session in which each one went on, where that holds its messages and nothing was added to the old one."""
+        """Return the session in which each one went on, unless the old one was added to since."""
         sql = (
-            "SELECT t.session, t.successor FROM transcripts t JOIN transcripts o ON o.name = t.successor"
-            " WHERE t.successor != '' AND o.rows AND o.source != 'prompt_log' AND o.last >= t.last"
-            " AND o.successor != t.session"
+            "SELECT t.session, t.successor FROM transcripts t"
+            " JOIN transcripts o ON o.name = t.successor"
+            " WHERE t.successor != '' AND o.rows AND o.source != 'prompt_log'"
+            " AND o.last >= t.last AND o.successor != t.session"
         )
         return dict(self._db.execute(sql))
 
@@ -104,60 +131,57 @@ class TranscriptReader(Reader):
             transcript = min(copies, key=lambda copy: copy.precedence, default=transcript)
 
     def with_subagents(self, transcript: Transcript) -> list[Transcript]:
-        """A session itself, then the subagents of it and of those that it continues."""
+        """Return a session, then the subagents of it and of the sessions that it continues."""
         if transcript.parent:
             return [transcript]
         sessions = [transcript.session]
-        for session in sessions:
-            sessions += [
-                old
-                for old, new in self.successors.items()
-                if new == session and old not in sessions
-            ]
+        for session in sessions:  # The list grows as earlier sessions are found.
+            earlier = [old for old, new in self.successors.items() if new == session]
+            sessions += [old for old in earlier if old not in sessions]
+
+        place = transcript.origin, transcript.machine
         members = [member for session in sessions for member in self.in_session(session)]
-        return [
-            transcript,
-            *(member for member in members if member.parent and member.origin == transcript.origin),
-        ]
+        subagents = [m for m in members if m.parent and (m.origin, m.machine) == place]
+        return [transcript, *subagents]
 
-    def at_path(self, path: str) -> list[Transcript]:
-        return list(self._each("file = (SELECT id FROM files WHERE path = ?)", os.fsencode(path)))
+    # Hidden sessions
 
-    def recent(self, count: int) -> list[Transcript]:
-        """Those in the agents' own files that were last written to."""
-        latest = "SELECT id FROM files WHERE source = 'transcript' ORDER BY mtime DESC LIMIT ?"
-        return list(self._each(f"file IN ({latest}) ORDER BY mtime DESC", count))
+    def with_hidden_messages(self) -> list[Transcript]:
+        """Return the archive's transcripts of which something vanished early."""
+        return self._find("hidden", include_hidden=True)
+
+    def hidden_count(self) -> int:
+        """Return how many sessions are hidden, wholly or in part."""
+        family = "CASE parent WHEN '' THEN name ELSE parent END"
+        return int(self._value(f"SELECT count(DISTINCT {family}) FROM transcripts WHERE hidden"))
+
+    # Projects
 
     def workspaces(self) -> list[Workspace]:
-        """Those of notes too."""
-        rows = self._db.execute(
-            "SELECT DISTINCT slug, cwd, repository FROM transcripts WHERE rows"
-            " UNION SELECT DISTINCT slug, folder, '' FROM notes WHERE slug != ''"
+        """Return those of all sessions and notes."""
+        sql = (
+            f"SELECT DISTINCT {WORKSPACE_COLUMNS} FROM transcripts WHERE rows"
+            " UNION SELECT DISTINCT slug, folder, '', remote, machine FROM notes WHERE slug != ''"
         )
-        return [Workspace(*row) for row in rows]
+        return [Workspace(*row) for row in self._db.execute(sql)]
 
     def activity(self) -> Iterator[Activity]:
-        for *workspace, names, rows, last in self._db.execute(
-            "SELECT slug, cwd, repository, json_group_array(iif(parent = '', name, '')), sum(rows), max(last)"
-            f" FROM transcripts t WHERE {_VISIBLE} GROUP BY slug, cwd, repository"
-        ):
-            yield Activity(
-                Workspace(*workspace),
-                frozenset(json.loads(names)) - {"", *self.successors},
-                rows,
-                last,
-            )
+        """Yield what was done in each workspace. A continued session counts once."""
+        names = "json_group_array(CASE parent WHEN '' THEN name ELSE '' END)"
+        sql = (
+            f"SELECT {names}, sum(rows), max(last), {WORKSPACE_COLUMNS} FROM transcripts t"
+            f" WHERE {_VISIBLE} GROUP BY {WORKSPACE_COLUMNS}"
+        )
+        for stored_names, rows, last, *workspace in self._db.execute(sql):
+            sessions = frozenset(schema.load_json(stored_names)) - {"", *self.successors}
+            yield Activity(Workspace(*workspace), sessions, rows, last)
 
     def first_activity(self) -> int:
-        """When the oldest of Claude Code's own transcripts was last written to."""
-        sql = "SELECT mtime FROM files WHERE source = 'transcript' AND origin = '' ORDER BY mtime LIMIT 1"
-        return next(iter(self._column(sql)), 0)
+        """Return when the oldest transcript in the agents' own folders was last written to."""
+        sql = "SELECT mtime FROM files WHERE source = 'transcript' AND origin = '' ORDER BY mtime"
+        return int(self._value(f"{sql} LIMIT 1") or 0)
 
     def has_only_prompts(self) -> bool:
-        """Whether any session from before that time is known only from history.jsonl."""
-        return bool(
-            self._column(
-                f"SELECT 1 FROM transcripts t WHERE source = 'prompt_log' AND last < ? AND {_VISIBLE} LIMIT 1",
-                self.first_activity() or 1 << 60,
-            )
-        )
+        """Tell whether any session from before that time is known only from the log of prompts."""
+        sql = f"SELECT 1 FROM transcripts t WHERE source = 'prompt_log' AND last < ? AND {_VISIBLE}"
+        return bool(self._value(f"{sql} LIMIT 1", self.first_activity() or ALWAYS.last))

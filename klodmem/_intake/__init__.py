@@ -1,1 +1,1 @@
-"""The one way in for every record: reading, redacting, applying the rules and cutting into passages."""
+"""From files to messages: reading, redacting, applying the rules, and writing to the archive."""

@@ -1,55 +1,61 @@
-"""Streaming the lines of a JSON Lines file from a saved offset."""
+"""Streaming the lines of a JSON Lines file from a saved offset, and parsing them leniently."""
 
 import json
-import zlib
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
+from zlib import crc32
 
-from klodmem._agents.base import LINE_LIMIT, Record
-from klodmem._intake.steps import Cursor
+from klodmem._agents.base import LINE_LIMIT
+from klodmem._agents.fields import Record
+from klodmem._intake.jobs import Cursor
 
-_PIECE = 1024 * 1024
-_CHECKED = 1024
-_MOST_ATTEMPTS = 500
+_PIECE = 1024 * 1024  # of a long line, read at a time
+_VERIFIED = 1024  # bytes at each end of what was read before
+_MOST_ATTEMPTS = 500  # to find a record on one damaged line
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
-def misfit(file: BinaryIO) -> str:
-    """What a program has done to a whole file, which is worth more to know than a count of damaged lines."""
+def why_unreadable(file: BinaryIO) -> str:
+    """Name what a program has done to a whole file, so that it is no JSON Lines; else empty."""
     if file.name.endswith(".zst"):
         return "it is compressed; `zstd -d` makes a file that klodmem can read"
     first_line = file.readline(_PIECE)
     file.seek(0)
     if b"\0" in first_line[:4] and b"{" in first_line[:8]:
         return "saved as UTF-16 or UTF-32; an agent's files are UTF-8"
-    return "its lines end in a bare carriage return" if b"}\r{" in first_line else ""
-
-
-def records_on(line: bytes) -> tuple[list[Record], bool, bool]:
-    """The records, whether the line is exactly one, and whether anything on it is lost."""
-    if record := parse(line):
-        return [record], True, False
-    records, has_damage = _salvage(line)
-    return records, False, has_damage
+    if b"}\r{" in first_line:
+        return "its lines end in a bare carriage return"
+    return ""
 
 
 def parse(line: bytes) -> Record | None:
-    """The object on a line, or None if the line is damaged."""
+    """Return the one object on a line; None if the line is anything else."""
     text = line.decode("utf-8", "replace").lstrip("\ufeff \t")
     try:
         record, end = _decode(text)
     except (ValueError, RecursionError):
         return None
-    return record if isinstance(record, dict) and not text[end:].strip() else None
+    if isinstance(record, dict) and not text[end:].strip():
+        return record
+    return None
 
 
-def _salvage(line: bytes) -> tuple[list[Record], bool]:
-    """The whole records on a line that is not just one, and whether anything else is on it."""
+class Salvage(NamedTuple):
+    """What is left on a line that is not just one record."""
+
+    records: list[Record]
+    has_damage: bool  # whether anything else is on it
+
+
+def salvage(line: bytes) -> Salvage:
+    """Find the whole records on a line, as after two writers met or one was killed."""
     text = line.decode("utf-8", "replace").strip("\ufeff \t\r\n\0")
     records = []
-    at = read = 0
+    used = 0
+    at = 0
     for _ in range(_MOST_ATTEMPTS):
-        if (start := text.find("{", at)) < 0:
+        start = text.find("{", at)
+        if start < 0:
             break
         try:
             record, at = _decode(text, start)
@@ -58,79 +64,98 @@ def _salvage(line: bytes) -> tuple[list[Record], bool]:
             continue
         except RecursionError:
             break
-        # An object inside a torn record follows a colon, comma or bracket, and goes on like one.
-        before, after = text[max(start - 2, 0) : start].strip(), text[at : at + 1]
-        is_inner = before.endswith((":", ",", "[")) and after in (",", "}", "]")
-        if isinstance(record.get("type") or record.get("display"), str) and not is_inner:
+        is_record = isinstance(record.get("type") or record.get("display"), str)
+        if is_record and not _is_nested(text, start, at):
             records.append(record)
-            read += at - start
-    return records, len(text) - read > len(records)
+            used += at - start
+    # One character may stand between two records.
+    return Salvage(records, has_damage=len(text) - used > len(records))
+
+
+def _is_nested(text: str, start: int, end: int) -> bool:
+    """Tell whether the object between these places is a value inside a torn record."""
+    before = text[max(start - 2, 0) : start].strip()
+    after = text[end : end + 1]
+    return before.endswith((":", ",", "[")) and after in (",", "}", "]")
 
 
 class LineReader:
-    """Yields (offset, line) for each complete line; None stands for a line past the limit.
+    """Yields the offset and bytes of each complete line. None stands for a line past the limit.
 
-    `resumed` tells whether reading goes on from the cursor, or starts over since the file was rewritten.
+    It goes on from the cursor if the file still starts as it did. Otherwise it starts over, and
+    `is_resumed` is false.
     """
 
     def __init__(self, file: BinaryIO, cursor: Cursor) -> None:
         self._file = file
-        self._head = file.read(min(cursor.offset, _CHECKED))
-        file.seek(max(cursor.offset - _CHECKED, 0))
-        self._tail = file.read(min(cursor.offset, _CHECKED))
         self.offset = cursor.offset
-        self.resumed = (
-            bool(cursor.offset) and self.cursor(cursor.state) == cursor and self._finish_line()
-        )
-        if not self.resumed:
+        self.checksum = cursor.checksum
+        size = min(cursor.offset, _VERIFIED)
+        self._head = file.read(size)
+        file.seek(cursor.offset - size)
+        self._tail = file.read(size)
+
+        self.is_resumed = cursor.offset > 0 and self.cursor(cursor.state) == cursor
+        if self.is_resumed and not self._tail.endswith(b"\n"):
+            # The last record was taken without its newline. Only that newline may follow it.
+            rest = file.readline(_VERIFIED)
+            self._advance(rest)
+            self.is_resumed = not rest.strip()
+        if not self.is_resumed:
             self._head = self._tail = b""
-            self.offset = 0
+            self.offset = self.checksum = 0
         file.seek(self.offset)
 
-    def _finish_line(self) -> bool:
-        """A last record is taken without its newline. Only that newline may follow it."""
-        if self._tail.endswith(b"\n"):
-            return True
-        rest = self._file.readline(_CHECKED)
-        self._advance(rest)
-        return not rest.strip()
-
     def cursor(self, state: str) -> Cursor:
-        return Cursor(self.offset, zlib.crc32(self._head), zlib.crc32(self._tail), state)
+        """Return the place after the last line that was yielded."""
+        return Cursor(self.offset, self.checksum, crc32(self._head), crc32(self._tail), state)
 
     def _advance(self, data: bytes) -> None:
         # The checksums cover the bytes that were parsed, not what a second read might find there.
-        if self.offset < _CHECKED:
-            self._head += data[: _CHECKED - self.offset]
-        self._tail = data[-_CHECKED:] if len(data) >= _CHECKED else (self._tail + data)[-_CHECKED:]
+        if self.offset < _VERIFIED:
+            self._head += data[: _VERIFIED - self.offset]
+        if len(data) < _VERIFIED:
+            self._tail = (self._tail + data)[-_VERIFIED:]
+        else:
+            self._tail = data[-_VERIFIED:]
+        self.checksum = crc32(data, self.checksum)
         self.offset += len(data)
 
     def __iter__(self) -> Iterator[tuple[int, bytes | None]]:
-        readline = self._file.readline
-        while line := readline(_PIECE):
+        while True:
             start = self.offset
-            if line[-1] != 10:
-                size, ended, last = self._measure(line)
-                if size > LINE_LIMIT:
-                    if not ended:
-                        return
-                    self._advance(line)
-                    self.offset, self._tail = start + size, last
-                    yield start, None
-                    continue
-                self._file.seek(start)
-                line = self._file.read(size)
-                if not ended:
-                    if line.rstrip().endswith(b"}") and parse(line) is not None:
-                        self._advance(line)
-                        yield start, line
-                    return
-            self._advance(line)
-            yield start, line
+            line = self._file.readline(_PIECE)
+            if line.endswith(b"\n"):
+                self._advance(line)
+                yield start, line
+                continue
 
-    def _measure(self, piece: bytes) -> tuple[int, bool, bytes]:
-        """A long line's size, whether it ends in a newline, and its last bytes, without holding it."""
-        size, last = len(piece), piece[-_CHECKED:]
-        while not last.endswith(b"\n") and (piece := self._file.readline(_PIECE)):
-            size, last = size + len(piece), (last + piece[-_CHECKED:])[-_CHECKED:]
-        return size, last.endswith(b"\n"), last
+            size, ending = self._measure(line)
+            is_finished = ending.endswith(b"\n")
+            if size > LINE_LIMIT:
+                if not is_finished:
+                    return
+                self._advance(line)
+                self.offset = start + size
+                self._tail = ending
+                yield start, None
+                continue
+
+            self._file.seek(start)
+            line = self._file.read(size)
+            # A last line without its newline may still be being written, unless it is a record.
+            if is_finished or (line.rstrip().endswith(b"}") and parse(line) is not None):
+                self._advance(line)
+                yield start, line
+            if not is_finished:
+                return
+
+    def _measure(self, piece: bytes) -> tuple[int, bytes]:
+        """Read on to the end of a line without holding it. Return its size and its last bytes."""
+        size = len(piece)
+        ending = piece[-_VERIFIED:]
+        while piece and not ending.endswith(b"\n"):
+            piece = self._file.readline(_PIECE)
+            size += len(piece)
+            ending = (ending + piece[-_VERIFIED:])[-_VERIFIED:]
+        return size, ending

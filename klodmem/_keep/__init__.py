@@ -1,1 +1,1 @@
-"""What cannot be rebuilt: the archive, the rules, saved notes and the ledgers. No SQL here."""
+"""What cannot be rebuilt: the archive, the rules, saved notes and known secrets. No SQL here."""

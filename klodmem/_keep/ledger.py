@@ -1,41 +1,51 @@
-"""Facts that klodmem has seen once and may not see again, in a file that only grows."""
+"""A file of facts that only grows, for what klodmem has seen once and may not see again."""
 
 import json
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from klodmem._disk.files import make_folder, open_private, stamp
-from klodmem._disk.locks import unwritable
+from klodmem._disk.files import Stamp, make_folder, open_private, stamp, unwritable
 
 Fact = tuple[Any, ...]
 
 
 class Ledger:
-    """One JSON array to a line, with values of the given types. Any other line is passed over."""
+    """Holds one JSON array to a line, with values of the given types. Other lines are skipped."""
 
     def __init__(self, path: str, *types: type) -> None:
-        self._path, self._types = path, types
-        self._stamp: object = None
+        self._path = path
+        self._types = types
+        self._stamp: Stamp | None = None
         self._facts: frozenset[Fact] = frozenset()
 
     def facts(self) -> frozenset[Fact]:
-        """The same object for as long as the file stays the same."""
-        if (now := stamp(self._path)) != self._stamp:
-            self._facts, self._stamp = frozenset(self._read()), now
+        """Return all facts. It is the same object for as long as the file stays the same."""
+        now = stamp(self._path)
+        if now != self._stamp:
+            self._facts = frozenset(self._read())
+            self._stamp = now
         return self._facts
 
-    def _read(self) -> Iterable[Fact]:
-        with suppress(FileNotFoundError), open(self._path, "rb") as file:
-            for line in file:
-                with suppress(ValueError, TypeError):
-                    if tuple(map(type, fact := tuple(json.loads(line)))) == self._types:
-                        yield fact
-
-    def add(self, facts: Iterable[Fact]) -> None:
-        if not (new := set(facts) - self.facts()):
+    def _read(self) -> Iterator[Fact]:
+        try:
+            with open(self._path, "rb") as file:
+                lines = file.read().split(b"\n")
+        except FileNotFoundError:
             return
+        for line in filter(None, lines):
+            try:
+                fact = json.loads(line.decode())
+            except ValueError:
+                continue
+            if isinstance(fact, list) and tuple(map(type, fact)) == self._types:
+                yield tuple(fact)
+
+    def add(self, facts: Iterable[Fact]) -> set[Fact]:
+        """Append the facts that are new, and return those."""
+        new = set(facts) - self.facts()
+        if not new:
+            return new
         # Each line starts with its newline, so that one which a kill has torn costs no other.
         lines = "".join(f"\n{json.dumps(fact)}" for fact in sorted(new))
         try:
@@ -44,4 +54,6 @@ class Ledger:
                 file.write(lines.encode())
         except OSError as error:
             raise unwritable(self._path, error) from error
-        self._facts, self._stamp = self._facts | new, stamp(self._path)
+        self._facts |= new
+        self._stamp = stamp(self._path)
+        return new

@@ -1,123 +1,160 @@
-"""rules.json. Its copies count too: those that a sync tool leaves beside it, and those in extra roots."""
+"""Reading and writing rules.json, and the copies of it that count too."""
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from klodmem._config import Places, read_optional
-from klodmem._disk.files import decode, remove, write_whole
-from klodmem._disk.locks import Lock, unwritable
+from klodmem._disk.files import decode, remove, unwritable, write_whole
+from klodmem._disk.locks import Lock
 from klodmem._disk.projects import slug_of
-from klodmem._errors import SettingsError
-from klodmem._keep.fingerprints import Fingerprint
-from klodmem._keep.rules import Forget, Ignore, Rules
+from klodmem._errors import BadRecordError, SettingsError
+from klodmem._keep.fields import NewerFormatError, Table, parse_table
+from klodmem._keep.phrases import Fingerprint
+from klodmem._keep.rules import Forget, Ignore, RuleSet, merge_rules
 
-VERSION = 3
+FORMAT = 4
+_LOCK_SECONDS = 20
 
 
-def rule_files(data: str) -> list[str]:
-    """Those of one data folder, such as `rules.json` and `rules.sync-conflict-1.json`."""
+def now() -> str:
+    """Return the time as rules and saved notes write it."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def new_serial() -> str:
+    """Return a text that no other rule has, and that sorts after those of earlier rules."""
+    return f"{time.time_ns():016x}{os.urandom(2).hex()}"
+
+
+def rule_files(folder: str) -> list[str]:
+    """List a data folder's rules.json and its copies, such as rules.sync-conflict-1.json."""
     names = {"rules.json"}
     with suppress(OSError):
-        names.update(
-            name for name in os.listdir(data) if name.startswith("rules") and name.endswith(".json")
-        )
-    return [os.path.join(data, name) for name in sorted(names)]
+        for name in os.listdir(folder):
+            if name.startswith("rules") and name.endswith(".json"):
+                names.add(name)
+    return [os.path.join(folder, name) for name in sorted(names)]
 
 
-def load_rules(root: str, paths: Iterable[str]) -> Rules:
-    """The rules of all these files, in the order in which they were made."""
-    files = [_load(root, path) for path in paths]
-    forget = dict.fromkeys(rule for rules in files for rule in rules.forget)
-    ignore = dict.fromkeys(rule for rules in files for rule in rules.ignore)
-    return Rules(
-        root, sorted(forget, key=lambda rule: rule.made), sorted(ignore, key=lambda rule: rule.made)
-    )
+def load_rules(paths: Iterable[str]) -> RuleSet:
+    """Read and merge these files. One that is missing holds no rules."""
+    return merge_rules([_load(path) for path in paths])
 
 
-def _load(root: str, path: str) -> Rules:
-    if (data := read_optional(path)) is None:
-        return Rules(root)
+def _load(path: str) -> RuleSet:
+    data = read_optional(path)
+    if data is None:
+        return RuleSet()
     try:
-        table = json.loads(decode(data))
-        if table["format"] > VERSION:
-            raise SettingsError(f"{path} was written by a newer klodmem. Upgrade klodmem.")
-        return Rules(root, [*map(_forget, table["forget"])], [*map(_ignore, table["ignore"])])
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        return decode_rules(data)
+    except NewerFormatError as error:
+        raise SettingsError(f"{path} was written by a newer klodmem. Upgrade klodmem.") from error
+    except BadRecordError as error:
         raise SettingsError(
-            f"{path} is damaged ({type(error).__name__}: {error}). Restore it from a backup; "
-            "deleting it brings back all that was forgotten or ignored."
+            f"{path} is damaged ({error}). Restore it from a backup. If you delete it, "
+            "only the archive's copy of the rules is left to keep out what you forgot or ignored."
         ) from error
 
 
-def _forget(table: dict[str, Any]) -> Forget:
-    phrases = tuple(Fingerprint(*map(int, values)) for values in table.get("phrases", ()))
+def decode_rules(data: bytes) -> RuleSet:
+    """Parse a rules file of any released format."""
+    table = parse_table(decode(data))
+    table.check_format(FORMAT)
+    table.require("forget", "ignore")
+    return RuleSet(
+        forget=frozenset(map(_forget_rule, table.tables("forget"))),
+        ignore=frozenset(map(_ignore_rule, table.tables("ignore"))),
+        undone=frozenset(table.texts("undone")),
+        allowed=frozenset(table.hashes("allowed")),
+        restored=frozenset(table.texts("restored")),
+    )
+
+
+def _forget_rule(table: Table) -> Forget:
+    table.require("id", "keys", "sessions")
+    phrases = tuple(Fingerprint(*values) for values in table.number_lists("phrases", length=4))
     if not all(0 <= phrase.clue < 1 << 16 for phrase in phrases):
-        raise ValueError("not a phrase's fingerprint")
-    keys, sessions, notes = (
-        _strings(table["keys"]),
-        _strings(table["sessions"]),
-        _strings(table.get("notes", [])),
-    )
+        raise BadRecordError("not a phrase's fingerprint")
     return Forget(
-        str(table["id"]), str(table["made"]), str(table["what"]), keys, sessions, phrases, notes
+        id=table.text("id"),
+        made=table.text("made"),
+        what=table.text("what"),
+        keys=table.hashes("keys"),
+        sessions=table.texts("sessions"),
+        phrases=phrases,
+        notes=table.hashes("notes"),
+        vanished=table.texts("vanished"),
+        serial=table.text("serial"),
     )
 
 
-def _ignore(table: dict[str, Any]) -> Ignore:
+def _ignore_rule(table: Table) -> Ignore:
+    table.require("project", "slugs")
     rule = Ignore(
-        str(table["project"]), str(table["made"]), _strings(table["slugs"]), bool(table["keep"])
+        project=table.text("project"),
+        made=table.text("made"),
+        slugs=table.texts("slugs"),
+        keep=table.switch("keep"),
+        serial=table.text("serial"),
     )
-    if "folders" in table:
-        folders, bare, archives = (
-            _strings(table[name]) for name in ("folders", "bare_slugs", "archives")
-        )
-        notes, birthmarks = (_strings(table.get(name, [])) for name in ("notes", "birthmarks"))
-        rule = rule._replace(
-            folders=folders, bare_slugs=bare, deep=bool(table["deep"]), archives=archives
-        )
-        return rule._replace(notes=notes, birthmarks=birthmarks if folders else ())
-    # Version 1 knew only slugs, and no sub-folders. Where it also names a slug's folder, that decides.
-    folders = tuple(
-        name
-        for name in rule.project.split(", ")
-        if slug_of(name) in rule.slugs and name not in rule.slugs
+    if "folders" not in table:
+        return _from_format_1(rule)
+    folders = table.texts("folders")
+    folder_ids = table.texts("folder_ids") + table.texts("birthmarks")  # the name in format 3
+    return rule._replace(
+        folders=folders,
+        bare_slugs=table.texts("bare_slugs"),
+        remotes=table.texts("remotes"),
+        deep=table.switch("deep"),
+        # Up to format 3, the name of the root stood before that of the session.
+        archives=tuple(name.rpartition("/")[2] for name in table.texts("archives")),
+        notes=table.hashes("notes"),
+        folder_ids=folder_ids if folders else (),
     )
-    bare = tuple(slug for slug in rule.slugs if slug not in map(slug_of, folders))
-    return rule._replace(folders=folders, bare_slugs=bare, deep=False)
 
 
-def _strings(value: Any) -> tuple[str, ...]:
-    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-        raise TypeError("expected a list of strings")
-    return tuple(value)
+def _from_format_1(rule: Ignore) -> Ignore:
+    """Complete a rule that knew only slugs. Where it names a slug's folder too, that decides."""
+    names = rule.project.split(", ")
+    folders = [name for name in names if slug_of(name) in rule.slugs and name not in rule.slugs]
+    placed = set(map(slug_of, folders))
+    bare_slugs = [slug for slug in rule.slugs if slug not in placed]
+    return rule._replace(folders=tuple(folders), bare_slugs=tuple(bare_slugs), deep=False)
+
+
+def encode_rules(rules: RuleSet) -> bytes:
+    """Return the content of a rules file. Equal rules give equal bytes."""
+    table: dict[str, Any] = {
+        "format": FORMAT,
+        "forget": [rule._asdict() for rule in sorted(rules.forget)],
+        "ignore": [rule._asdict() for rule in sorted(rules.ignore)],
+        "undone": sorted(rules.undone),
+        "allowed": sorted(rules.allowed),
+        "restored": sorted(rules.restored),
+    }
+    return json.dumps(table, indent=1).encode() + b"\n"
 
 
 @contextmanager
-def stored_files(places: Places) -> Iterator[None]:
-    """Hold this to change the rules or the archive. It is the data folder's, whichever index is in use."""
-    with Lock(os.path.join(places.data, "files-lock")).held(wait=20):
+def data_folder_lock(places: Places) -> Iterator[None]:
+    """Hold this to change the rules or a saved note. Two indexes may share a data folder."""
+    with Lock(os.path.join(places.data, "files-lock")).held(wait=_LOCK_SECONDS):
         try:
             yield
         except OSError as error:
             raise unwritable(error.filename or places.data, error) from error
 
 
-def change_rules(places: Places, change: Callable[[Rules], Rules]) -> None:
-    """The copies beside rules.json are merged into it."""
-    with stored_files(places):
+def add_rules(places: Places, added: RuleSet) -> None:
+    """Merge some rules into rules.json, along with the copies that lie beside it."""
+    with data_folder_lock(places):
         paths = rule_files(places.data)
-        write_rules(places.rules, change(load_rules(places.claude, paths)))
-        for path in set(paths) - {places.rules}:
-            remove(path)
-
-
-def write_rules(path: str, rules: Rules) -> None:
-    table = {
-        "format": VERSION,
-        "forget": [rule._asdict() for rule in rules.forget],
-        "ignore": [rule._asdict() for rule in rules.ignore],
-    }
-    write_whole(path, json.dumps(table, indent=1).encode() + b"\n")
+        merged = merge_rules([load_rules(paths), added])
+        write_whole(places.rules, encode_rules(merged))
+        for path in paths:
+            if path != places.rules:
+                remove(path)

@@ -1,75 +1,114 @@
-"""What the user has told klodmem to forget or ignore, and what that does to a session. Rules hold no text."""
+"""What the user has told klodmem to forget, ignore, allow or restore. Rules hold hashes, not text."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
 from klodmem._disk.files import is_within
 from klodmem._disk.projects import Area, real_path
-from klodmem._keep.fingerprints import Fingerprint, folded, phrase_places
+from klodmem._keep.phrases import Fingerprint, folded, phrase_places
 from klodmem._model import (
     CALLS,
     COMMANDS,
+    HOUR_MS,
     PROMPTS,
     TURN_OPENERS,
     Form,
-    Passage,
-    Source,
+    Message,
     Transcript,
     Workspace,
 )
 from klodmem._text.clean import normalize, squeeze
-from klodmem._text.keys import from_hex, key
+from klodmem._text.keys import from_hex, key, secret_key, to_hex
 
-ASKING = PROMPTS | TURN_OPENERS  # what may also stand in a queue, a log of prompts or a title
+# These may stand a second time in a queue, a log of prompts or a title.
+REQUESTS = PROMPTS | TURN_OPENERS
 
-_FORK_SUFFIX = re.compile(r"(?: \((?:Branch|Fork)(?: \d+)?\))+\Z", re.IGNORECASE)
-_MARKDOWN_PATH = re.compile(r"""(?<![^\s"'<>=])[^\s"'<>=]{1,500}\.(?:md|markdown)\b""")
-_HOME_VARIABLE = re.compile(r"\A\$\{?HOME\b\}?")
-_NAMING = COMMANDS | {Form.CALL}  # calls whose files are known only from their text
-_HOUR = 3_600_000
+_FORK_SUFFIX = r"(?i)(?: \((?:Branch|Fork)(?: \d+)?\))+\Z"
+_MARKDOWN_PATH = r"""(?<![^\s"'<>=])[^\s"'<>=]{1,500}\.(?:md|markdown)\b"""
+_HOME_VARIABLE = r"\A\$\{?HOME\b\}?"
 _QUEUE_HOURS = 3  # for which a prompt may wait in a queue
 
 
 class Forget(NamedTuple):
+    """What one `forget` command leaves behind."""
+
     id: str
     made: str
     what: str  # such as "3 messages"
     keys: tuple[str, ...] = ()  # of records, titles, and notes' paths and contents
     sessions: tuple[str, ...] = ()
     phrases: tuple[Fingerprint, ...] = ()
-    notes: tuple[
-        str, ...
-    ] = ()  # the keys of the paths of notes; the calls that read or wrote those go too
+    notes: tuple[str, ...] = ()  # the keys of notes' paths; the calls that name those go too
+    vanished: tuple[str, ...] = ()  # the marks under which the archive has hidden something
+    serial: str = ""  # tells it from an equal rule that was undone
+
+    @property
+    def mark(self) -> str:
+        """Return the name by which every machine and index knows this very rule."""
+        return to_hex(key("forget", self.id, self.made, self.serial))
 
 
 class Ignore(NamedTuple):
+    """What one `ignore` command leaves behind."""
+
     project: str
     made: str
     slugs: tuple[str, ...]
     keep: bool  # whether its archive is spared
     folders: tuple[str, ...] = ()
     bare_slugs: tuple[str, ...] = ()
+    remotes: tuple[str, ...] = ()
     deep: bool = True  # whether sub-folders count
-    archives: tuple[
-        str, ...
-    ] = ()  # the archive's folders that its preview showed, and no others, are deleted
-    notes: tuple[
-        str, ...
-    ] = ()  # the keys of its memory's contents, which hold wherever that is moved
-    birthmarks: tuple[str, ...] = ()  # of its folders, which do too
+    archives: tuple[str, ...] = ()  # what its preview showed of the archive; only that is deleted
+    notes: tuple[str, ...] = ()  # the keys of its memory's contents, wherever that is moved
+    folder_ids: tuple[str, ...] = ()  # by which its folders are known after a move
+    serial: str = ""
+
+    @property
+    def mark(self) -> str:
+        """Return the name by which every machine and index knows this very rule."""
+        return to_hex(key("ignore", self.project, self.made, self.serial))
 
     @property
     def area(self) -> Area:
-        return Area(self.folders, self.slugs, self.bare_slugs, deep=self.deep)
+        """Return what it covers."""
+        return Area(self.folders, self.slugs, self.bare_slugs, self.remotes, deep=self.deep)
+
+
+class RuleSet(NamedTuple):
+    """The content of a rules file. Every part only grows, so copies can be merged in any order."""
+
+    forget: frozenset[Forget] = frozenset()
+    ignore: frozenset[Ignore] = frozenset()
+    undone: frozenset[str] = frozenset()  # the marks of rules that no longer hold
+    allowed: frozenset[str] = frozenset()  # the hashes of values that are no secrets
+    restored: frozenset[str] = frozenset()  # marks of the archive whose messages show again
+
+
+def merge_rules(sets: Sequence[RuleSet]) -> RuleSet:
+    """Return all that any of these sets says, less the rules that any has undone."""
+    undone = frozenset(mark for rules in sets for mark in rules.undone)
+    forget = (rule for rules in sets for rule in rules.forget)
+    ignore = (rule for rules in sets for rule in rules.ignore)
+    return RuleSet(
+        forget=frozenset(rule for rule in forget if rule.mark not in undone),
+        ignore=frozenset(rule for rule in ignore if rule.mark not in undone),
+        undone=undone,
+        allowed=frozenset(digest for rules in sets for digest in rules.allowed),
+        restored=frozenset(mark for rules in sets for mark in rules.restored),
+    )
+
+
+# The keys that rules store. They must never change.
 
 
 @lru_cache(maxsize=4096)
 def path_keys(path: str, root: str) -> frozenset[int]:
-    """Identify a note by where it is. One of them survives a move of the agent's folder or of the home."""
+    """Return the keys of a note's path. One survives a move of the agent's folder or the home."""
     keys = {key("path", path)}
     for name, folder in (("claude", root), ("home", os.path.expanduser("~"))):
         for inner, outer in ((path, folder), (real_path(path), real_path(folder))):
@@ -78,178 +117,171 @@ def path_keys(path: str, root: str) -> frozenset[int]:
     return frozenset(keys)
 
 
-def _keys_on_another_machine(path: str) -> list[int]:
-    """Where the agent's folder was then is not known, so any ending of three names or more may be the part below it."""
+def _path_keys_anywhere(path: str) -> list[int]:
+    """Return the keys that a path would have, whichever of its folders was the agent's."""
     names = path.replace("\\", "/").split("/")[-12:]
-    return [
-        key("place", "claude", "/" + "/".join(names[start:])) for start in range(1, len(names) - 2)
-    ]
+    # Below the agent's folder, a note's path has at least three names.
+    endings = ["/".join(names[start:]) for start in range(1, len(names) - 2)]
+    return [key("place", "claude", f"/{ending}") for ending in endings]
+
+
+def content_key(text: str) -> int:
+    """Return the key of a note's content."""
+    return key("note", text)
 
 
 def title_key(title: str) -> int:
-    """Hides a title, but only that of a session which has lost a prompt. Another session may have the same."""
+    """Return the key that hides this title in a session that has lost a prompt."""
     return key("title", title)
 
 
-def queued_key(prompt: Passage) -> int:
-    """A queued prompt's own key holds its session's id. This one is the same in a fork."""
+def queued_key(prompt: Message) -> int:
+    """Return a key that a queued prompt shares with its copy in a fork, unlike its own key."""
     return key("queued", str(prompt.time), normalize(prompt.text).strip()[:200])
 
 
 def sent_key(line: str, time: int, folder: str) -> int:
-    """Knows a queued prompt again, by one of its lines, once it has been sent under a new id."""
-    return key("sent", squeeze(line), str(time // _HOUR), folder)
+    """Return a key for one line of a queued prompt, which holds once it is sent under a new id."""
+    return key("sent", squeeze(line), str(time // HOUR_MS), folder)
 
 
 def without_fork_suffix(title: str) -> str:
-    return _FORK_SUFFIX.sub("", title)
+    """Remove what an agent adds to the title of a fork, such as " (Branch 2)"."""
+    return re.sub(_FORK_SUFFIX, "", title)
 
 
-def messages(passages: Sequence[Passage]) -> Iterator[list[Passage]]:
-    """The passages of each record."""
-    return (
-        list(parts)
-        for _, parts in groupby(
-            passages, key=lambda passage: (passage.line, passage.key, passage.time)
-        )
-    )
+def _from_hex(texts: Iterable[Iterable[str]]) -> frozenset[int]:
+    return frozenset(from_hex(text) for some in texts for text in some)
 
 
 class Rules:
-    """`root` is the folder by which the keys of notes' paths are made."""
+    """A set of rules, ready to be asked. `root` is the folder by which notes' paths are keyed."""
 
-    def __init__(
-        self, root: str, forget: Sequence[Forget] = (), ignore: Sequence[Ignore] = ()
-    ) -> None:
-        self.root, self.forget, self.ignore = root, tuple(forget), tuple(ignore)
-        self.keys = frozenset(from_hex(text) for rule in forget for text in rule.keys)
-        self.note_keys = self.keys | {from_hex(text) for rule in ignore for text in rule.notes}
-        self._carried = frozenset(from_hex(text) for rule in forget for text in rule.notes)
-        self.phrases = [phrase for rule in forget for phrase in rule.phrases]
-        self._sessions = frozenset(session for rule in forget for session in rule.sessions)
-        # One short string for each rule, by which the index notes those it has applied.
-        self.marks = frozenset(str(key(repr(rule))) for rule in (*forget, *ignore))
+    def __init__(self, root: str, stored: RuleSet) -> None:
+        self.root = root
+        self.stored = stored
+        self.forget = sorted(stored.forget, key=lambda rule: (rule.made, rule.serial, rule))
+        self.ignore = sorted(stored.ignore, key=lambda rule: (rule.made, rule.serial, rule))
+        self.keys = _from_hex(rule.keys for rule in self.forget)
+        self.note_keys = self.keys | _from_hex(rule.notes for rule in self.ignore)
+        self.phrases = [phrase for rule in self.forget for phrase in rule.phrases]
+        self.vanished = {mark for rule in self.forget for mark in rule.vanished}
+        self.allowed = _from_hex([stored.allowed])
+        self._note_paths = _from_hex(rule.notes for rule in self.forget)
+        self._sessions = {session for rule in self.forget for session in rule.sessions}
+        # The index notes these, to tell later which rules are new and which were undone.
+        self.marks = frozenset(rule.mark for rule in self.forget)
+        self.marks |= {rule.mark for rule in self.ignore}
 
     @cached_property
-    def areas(self) -> list[Area]:
-        return [rule.area for rule in self.ignore]
+    def _areas(self) -> dict[Ignore, Area]:
+        return {rule: rule.area for rule in self.ignore}
+
+    def allows(self, value: str) -> bool:
+        """Tell whether the user has said that a value is no secret."""
+        return bool(self.allowed) and secret_key(value) in self.allowed
 
     def ignores(self, workspace: Workspace) -> bool:
-        return any(area.holds(workspace) for area in self.areas)
+        """Tell whether a workspace belongs to an ignored project."""
+        return any(area.holds(workspace) for area in self._areas.values())
 
     def forgets_session(self, transcript: Transcript) -> bool:
-        return not self._sessions.isdisjoint(
-            (transcript.name, transcript.session, transcript.subagent)
-        )
+        """Tell whether a whole session is forgotten."""
+        names = (transcript.name, transcript.session, transcript.subagent)
+        return not self._sessions.isdisjoint(names)
 
-    def forgets_path(self, path: str, root: str = "") -> bool:
-        return bool(self.keys) and not self.keys.isdisjoint(path_keys(path, root or self.root))
+    def excludes(self, transcript: Transcript) -> bool:
+        """Tell whether a session is forgotten or ignored."""
+        return self.forgets_session(transcript) or self.ignores(transcript.workspace)
 
-    def forgets_text(self, text: str) -> bool:
-        return bool(self.phrases) and any(phrase_places(folded(text), self.phrases))
-
-    def deletes_archive(self, transcript: Transcript, place: str) -> bool:
-        """A folder that a preview showed is safe again once its session has moved out of that project."""
-        # An extra root's rule calls `local` what is filed here under that root.
-        places = {place, "local/" + place.partition("/")[2]}
-        shown = (
-            area
-            for rule, area in zip(self.ignore, self.areas, strict=True)
-            if places & {*rule.archives}
-        )
-        return self.forgets_session(transcript) or any(
-            area.holds(transcript.workspace) for area in shown
-        )
-
-    def carries_note(self, call: Passage, folder: str) -> bool:
-        """Whether a call reads or writes a note that is forgotten."""
-        if not self._carried or call.form not in CALLS:
-            return False
-        named = (
-            _MARKDOWN_PATH.findall(call.text)
-            if call.form in _NAMING and not call.file
-            else [call.file]
-        )
-        for name in filter(None, named):
-            path = os.path.normpath(
-                os.path.join(folder, os.path.expanduser(_HOME_VARIABLE.sub("~", name)))
-            )
-            if not self._carried.isdisjoint(
-                [*path_keys(path, self.root), *_keys_on_another_machine(path)]
-            ):
+    def deletes_archived(self, name: str, workspace: Workspace) -> bool:
+        """Tell whether an `ignore` previewed this session or note, and still covers it."""
+        for rule, area in self._areas.items():
+            if name in rule.archives and area.holds(workspace):
                 return True
         return False
 
-    def apply(
-        self, transcript: Transcript, passages: Sequence[Passage]
-    ) -> tuple[Transcript, list[Passage]]:
-        """A session, or the next part of one, without the messages, title and branches that are forgotten."""
-        if (
-            transcript.source is Source.PROMPT_LOG
-            and self.ignore
-            and self.ignores(transcript.workspace)
-        ):
-            return (
-                transcript,
-                [],
-            )  # each logged prompt names its own folder, and its session may have begun elsewhere
-        if not (self.keys or self.phrases):
-            return transcript, list(passages)
-        kept: list[Passage] = []
-        lost_a_prompt = transcript.lost_a_prompt
-        note_calls = {call.link for call in passages if self.carries_note(call, transcript.cwd)} - {
-            0
-        }
-        for parts in messages(passages):
-            if self._forgets(parts, transcript.cwd):
-                lost_a_prompt |= any(part.form in ASKING for part in parts)
-            else:
-                kept += [part for part in parts if part.link not in note_calls]
-        hidden = set(
-            filter(self._forgets_label, {transcript.branch, *(passage.branch for passage in kept)})
-        )
-        transcript = transcript._replace(
-            title="" if self._forgets_title(transcript.title, lost_a_prompt) else transcript.title,
-            branch="" if transcript.branch in hidden else transcript.branch,
-            lost_a_prompt=lost_a_prompt,
-        )
-        return transcript, [p._replace(branch="") if p.branch in hidden else p for p in kept]
+    def forgets_path(self, path: str, root: str = "") -> bool:
+        """Tell whether the note at a path is forgotten."""
+        return bool(self.keys) and not self.keys.isdisjoint(path_keys(path, root or self.root))
 
-    def _forgets(self, parts: list[Passage], folder: str) -> bool:
-        first = parts[0]
-        if first.key in self.keys or (first.is_queued and queued_key(first) in self.keys):
-            return True
-        if self.keys and first.form in ASKING and self._was_forgotten_in_queue(first, folder):
-            return True
-        return bool(self.phrases) and any(
-            map(self.forgets_text, {whole_text(parts), *_names_in(parts)})
-        )
+    def forgets_text(self, text: str) -> bool:
+        """Tell whether a text holds a forgotten phrase."""
+        return bool(self.phrases) and any(phrase_places(folded(text), self.phrases))
 
-    def _was_forgotten_in_queue(self, prompt: Passage, folder: str) -> bool:
-        times = [prompt.time - back * _HOUR for back in range(_QUEUE_HOURS + 1)]
-        return any(
-            sent_key(line, time, folder) in self.keys
-            for line in prompt.text.split("\n")
-            for time in times
-        )
-
-    def _forgets_label(self, label: str) -> bool:
+    def forgets_label(self, label: str) -> bool:
+        """Tell whether a title or a branch's name is forgotten."""
         return bool(label) and (key("label", label) in self.keys or self.forgets_text(label))
 
-    def _forgets_title(self, title: str, lost_a_prompt: bool) -> bool:
-        """A fork is named after a prompt, cut to any length."""
+    def forgets_title(self, transcript: Transcript) -> bool:
+        """Tell whether a session's title is forgotten, or may repeat a prompt that is."""
+        title = transcript.title
+        if not title or not self.forget:
+            return False
         stem = without_fork_suffix(title)
-        if lost_a_prompt and (stem != title or title_key(stem) in self.keys):
+        is_fork = stem != title  # A fork is named after a prompt, cut to any length.
+        if transcript.lost_a_prompt and (is_fork or title_key(stem) in self.keys):
             return True
-        return self._forgets_label(title) or self._forgets_label(stem)
+        return self.forgets_label(title) or self.forgets_label(stem)
+
+    def touches_forgotten_note(self, call: Message, folder: str) -> bool:
+        """Tell whether a call that was made in this folder reads or writes a forgotten note."""
+        if not self._note_paths or call.form not in CALLS:
+            return False
+        names = []
+        if call.file:
+            names = [call.file]
+        elif call.form in COMMANDS or call.form is Form.CALL:
+            names = re.findall(_MARKDOWN_PATH, call.text)
+        for name in names:
+            expanded = os.path.expanduser(re.sub(_HOME_VARIABLE, "~", name))
+            path = os.path.normpath(os.path.join(folder, expanded))
+            keys = [*path_keys(path, self.root), *_path_keys_anywhere(path)]
+            if not self._note_paths.isdisjoint(keys):
+                return True
+        return False
+
+    def forgotten_among(self, messages: Sequence[Message], folder: str) -> set[int]:
+        """Return the positions of the forgotten ones among some of a session's messages."""
+        if not (self.keys or self.phrases):
+            return set()
+        links = {call.link for call in messages if self.touches_forgotten_note(call, folder)} - {0}
+        forgotten = {at for at, message in enumerate(messages) if message.link in links}
+        for positions in _records_in(messages):
+            if self._forgets_record([messages[at] for at in positions], folder):
+                forgotten.update(positions)
+        return forgotten
+
+    def _forgets_record(self, messages: list[Message], folder: str) -> bool:
+        """Tell whether one record is forgotten. It goes whole, with all its messages."""
+        first = messages[0]
+        if first.key in self.keys:
+            return True
+        if self.keys and first.is_provisional and queued_key(first) in self.keys:
+            return True
+        if self.keys and first.form in REQUESTS and self._was_forgotten_in_queue(first, folder):
+            return True
+        if not self.phrases:
+            return False
+        texts = ["\n".join(message.text for message in messages)]
+        texts += [message.file for message in messages if message.file]
+        texts += [message.tool for message in messages if message.tool]
+        return any(map(self.forgets_text, texts))
+
+    def _was_forgotten_in_queue(self, prompt: Message, folder: str) -> bool:
+        """Tell whether a prompt was forgotten while it waited, before it had an id."""
+        for line in prompt.text.split("\n"):
+            for hours_back in range(_QUEUE_HOURS + 1):
+                if sent_key(line, prompt.time - hours_back * HOUR_MS, folder) in self.keys:
+                    return True
+        return False
 
 
-def _names_in(parts: Sequence[Passage]) -> Iterator[str]:
-    return (name for part in parts for name in (part.file, part.tool) if name)
+def _records_in(messages: Sequence[Message]) -> Iterator[list[int]]:
+    """Yield the positions of each record's messages."""
 
+    def record_at(position: int) -> tuple[int, tuple[int, int]]:
+        return messages[position].line, messages[position].identity
 
-def whole_text(parts: Sequence[Passage]) -> str:
-    """Of a record, which may hold several messages."""
-    return "".join(
-        part.text if part.part or not at else f"\n{part.text}" for at, part in enumerate(parts)
-    )
+    for _, positions in groupby(range(len(messages)), key=record_at):
+        yield list(positions)

@@ -1,13 +1,17 @@
-"""Which project a folder, slug or plan was seen to belong to. Worktrees go and projects move, but `ignore` holds."""
+"""Which project a folder, slug or plan was seen to belong to.
 
-import glob
+Worktrees are removed and projects move, and after that the disk cannot tell. Each tie is a hashed
+name with a folder or a remote.
+"""
+
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 
-from klodmem._disk.files import stamp
-from klodmem._disk.projects import repository_of, slug_key
+from klodmem._disk.files import Stamp, stamp
+from klodmem._disk.projects import normalize_remote, remote_of, repository_of, slug_key, slug_of
 from klodmem._keep.ledger import Fact, Ledger
 from klodmem._model import Source, SourceFile, Transcript, Workspace
 from klodmem._text.keys import key, to_hex
@@ -18,68 +22,111 @@ def _name(kind: str, thing: str) -> str:
 
 
 def _plan_name(path: str) -> str:
-    """By its folder's name and its own, which are the same on every machine."""
-    return _name("plan", "/".join(path.replace("\\", "/").split("/")[-2:]))
+    """Name a plan by its folder and its file, which are the same on every machine."""
+    names = path.replace("\\", "/").split("/")
+    return _name("plan", "/".join(names[-2:]))
 
 
-def birthmark(project: str) -> str:
-    """Knows a project again after a move, by a file that git writes once, or else by its oldest. A copy has another."""
-    steady = glob.glob(os.path.join(glob.escape(project), ".git", "description"))
-    files = steady or filter(os.path.isfile, glob.glob(os.path.join(glob.escape(project), "*")))
-    oldest = min(
-        filter(None, map(stamp, files)), key=lambda each: (each.mtime, each.inode), default=None
-    )
-    folder = stamp(project)  # alone, its inode may well be given to the next folder that is made
-    return _name("project", repr((folder.inode, *oldest))) if folder and oldest else ""
+def folder_id(project: str) -> str:
+    """Return an id that survives `mv` but not `cp`; empty if the folder is missing or empty.
+
+    It is made of the folder's inode and the stamp of a file in it that does not change. The inode
+    alone would not do, since it may be given to the next folder that is made.
+    """
+    folder = stamp(project)
+    steady_file = stamp(os.path.join(project, ".git", "description")) or _oldest_file(project)
+    if folder is None or steady_file is None:
+        return ""
+    return _name("project", repr((folder.inode, *steady_file)))
+
+
+def _oldest_file(folder: str) -> Stamp | None:
+    stamps = []
+    with suppress(OSError, ValueError), os.scandir(folder) as entries:
+        files = [entry for entry in entries if entry.is_file() and not entry.name.startswith(".")]
+        stamps = [stamp(file.path) for file in files]
+    return min(filter(None, stamps), key=lambda file: (file.mtime, file.inode), default=None)
 
 
 @lru_cache(maxsize=2)
 def _by_name(facts: frozenset[Fact]) -> dict[str, list[str]]:
-    folders = defaultdict(list)
-    for name, folder in sorted(facts):
-        folders[name].append(folder)
-    return folders
+    values = defaultdict(list)
+    for name, value in sorted(facts):
+        values[name].append(value)
+    return values
 
 
 class Ties:
-    """`ignored` has a folder of each ignored project, by the birthmarks of its folders."""
+    """The file of ties. `ignored` has a folder of each ignored project, under its folders' ids."""
 
     def __init__(self, path: str, ignored: Mapping[str, str]) -> None:
-        self._ledger, self._ignored = Ledger(path, str, str), ignored
+        self._ledger = Ledger(path, str, str)
+        self._ignored = ignored
 
-    def _folders(self, name: str) -> list[str]:
+    def _values(self, name: str) -> list[str]:
         return _by_name(self._ledger.facts()).get(name, [])
 
+    def _first_value(self, name: str) -> str:
+        return next(iter(self._values(name)), "")
+
     def all_folders(self) -> set[str]:
-        return {folder for _, folder in self._ledger.facts()}
+        """Return every folder and remote that the file holds."""
+        return {value for _, value in self._ledger.facts()}
 
-    def repository(self, folder: str) -> str:
-        """The one that a worktree or sub-folder is part of, or was while it existed; else empty."""
+    def has_seen(self, folder: str) -> bool:
+        """Tell whether a session on this machine was seen to run in a folder."""
+        return folder in self._values(_name("slug", slug_key(slug_of(folder))))
+
+    def workspace_at(self, folder: str, remote: str = "") -> Workspace:
+        """Find a folder's repository and remote. `remote` is the one that an agent has recorded."""
+        exists = os.path.isdir(folder)
         repository = repository_of(folder)
-        is_left_behind = repository == folder and not os.path.exists(os.path.join(folder, ".git"))
-        if is_left_behind or not os.path.isdir(folder):
-            repository = next(iter(self._folders(_name("folder", folder))), folder)
+        if remote and not exists:
+            repository = folder  # The remote is surer than a guess from the path.
+        has_lost_git = repository == folder and not os.path.exists(os.path.join(folder, ".git"))
+        if has_lost_git or not exists:
+            repository = self._first_value(_name("folder", folder)) or repository
+
+        remote = normalize_remote(remote) or remote_of(folder if exists else repository)
+        if not remote and (has_lost_git or not exists):
+            remote = self._first_value(_name("remote", folder))
         if self._ignored:
-            repository = self._ignored.get(birthmark(repository), repository)
-        return "" if repository == folder else repository
+            # An ignored project that has moved counts as lying where it was.
+            repository = self._ignored.get(folder_id(repository), repository)
+        if repository == folder:
+            repository = ""
+        return Workspace("", folder, repository, remote)
 
-    def placed(self, transcript: Transcript) -> Transcript:
-        if transcript.repository or not transcript.cwd:
+    def place(self, transcript: Transcript) -> Transcript:
+        """Fill in the repository and remote of a session that ran on this machine."""
+        if not transcript.cwd:
             return transcript
-        return transcript._replace(repository=self.repository(transcript.cwd))
+        workspace = self.workspace_at(transcript.cwd, transcript.remote)
+        repository = workspace.repository or transcript.repository
+        return transcript._replace(repository=repository, remote=workspace.remote)
 
-    def learn(self, transcript: Transcript, plans: Iterable[str]) -> None:
-        """`plans` are Markdown files that the session wrote outside its project."""
-        if transcript.cwd:
-            facts = [(_name("slug", slug_key(transcript.slug)), transcript.cwd)]
-            facts += [(_plan_name(path), transcript.cwd) for path in plans]
-            if transcript.repository:
-                facts.append((_name("folder", transcript.cwd), transcript.repository))
-            self._ledger.add(facts)
+    def learn(self, transcript: Transcript, plans: Iterable[str] = ()) -> bool:
+        """Record where a session ran and the plans it wrote. Tell whether a plan's tie is new."""
+        folder = transcript.cwd
+        if not folder:
+            return False
+        facts = [(_name("slug", slug_key(transcript.slug)), folder)]
+        if transcript.repository:
+            facts.append((_name("folder", folder), transcript.repository))
+        if transcript.remote:
+            facts.append((_name("remote", folder), transcript.remote))
+        self._ledger.add(facts)
+        new_plans = self._ledger.add((_plan_name(path), folder) for path in plans)
+        return bool(new_plans)
 
-    def workspaces_behind(self, note: SourceFile) -> list[Workspace]:
-        """Where the sessions ran that wrote a note, for one that does not lie in a project."""
-        if note.folder or not (note.slug or note.source is Source.PLAN):
-            return []
-        name = _name("slug", slug_key(note.slug)) if note.slug else _plan_name(note.path)
-        return [Workspace("", folder, self.repository(folder)) for folder in self._folders(name)]
+    def writers_of(self, note: SourceFile) -> list[Workspace]:
+        """Return where the sessions ran that wrote a note: a project's memory, or a plan."""
+        if note.folder:
+            return [self.workspace_at(note.folder)]
+        if note.slug:
+            folders = self._values(_name("slug", slug_key(note.slug)))
+        elif note.source is Source.PLAN:
+            folders = self._values(_plan_name(note.path))
+        else:
+            folders = []
+        return [self.workspace_at(folder) for folder in folders]

@@ -1,4 +1,4 @@
-"""Projects by the names that people use for them."""
+"""Grouping workspaces into projects, and finding a project by the name that people use."""
 
 import os
 from collections import defaultdict
@@ -10,9 +10,10 @@ from klodmem._disk.projects import (
     base_name,
     cache_period,
     has_slug,
+    identity,
     main_slug,
     real_path,
-    repository_identity,
+    remote_of,
     repository_of,
     slug_key,
     slug_of,
@@ -23,164 +24,237 @@ from klodmem._model import Workspace
 
 
 class Project(NamedTuple):
-    """A repository with its worktrees."""
+    """A repository with its clones and worktrees, on every machine; or a plain folder."""
 
     slug: str
-    path: str  # empty where only memory files are left to tell of it
+    path: str  # its checkout, on this machine if it has one; empty if only a slug is known
     workspaces: frozenset[Workspace]
 
     @property
     def name(self) -> str:
+        """Return what it is called in replies."""
         return base_name(self.path).removesuffix(".git") or self.slug
 
 
-@lru_cache(maxsize=4)
-def _gather(workspaces: tuple[Workspace, ...], _period: float) -> dict[Workspace, Project]:
-    """Looking for each folder's repository on disk is slow, so the answer is kept for a period."""
-    paths: dict[str, str] = {}  # a repository's identity -> how it is shown
-    by_slug: dict[str, str] = {}
-    # A transcript's first folder may be one that it has left. Its slug says where it belongs.
-    for slug, folder, _ in sorted(
-        workspaces,
-        key=lambda workspace: (not has_slug(workspace.folder, workspace.slug), workspace),
-    ):
+class Projects:
+    """The projects in the index, as seen from the folder of whoever is asking."""
+
+    def __init__(self, workspaces: list[Workspace], current_folder: str) -> None:
+        self._current_folder = current_folder
+        self._workspaces = tuple(workspaces)
+        self._period = cache_period()
+        self._by_workspace = _group(self._workspaces, self._period)
+
+    def of(self, workspace: Workspace) -> Project:
+        """Return the project that a workspace belongs to."""
+        unlisted = Project(workspace.slug, workspace.folder, frozenset())
+        return self._by_workspace.get(workspace, unlisted)
+
+    @cached_property
+    def current(self) -> frozenset[Workspace]:
+        """Return the workspaces of the project that is asking."""
+        if not self._current_folder:
+            return frozenset()
+        return _workspaces_at(self._current_folder, self._workspaces, self._period)
+
+    def named(self, name: str) -> set[Workspace]:
+        """Return the workspaces that a name or path stands for. Only `.` may have none."""
+        area = self.area_named(name)
+        found = set(filter(area.holds, self._workspaces))
+        if not found and name != ".":
+            raise self._unknown(name)
+        return found
+
+    def area_named(self, name: str) -> Area:
+        """Return what a name stands for. A path may be a folder that holds nothing yet."""
+        folder = self.folder_named(name)
         if folder:
-            path = paths.setdefault(repository_identity(folder), repository_of(real_path(folder)))
-            by_slug.setdefault(slug_key(slug), path)
-    by_slug.update((slug_key(slug_of(path)), path) for path in sorted(paths.values()))
-    members = defaultdict(set)
-    for workspace in workspaces:
-        slug, main = slug_key(workspace.slug), main_slug(workspace.slug)
-        if workspace.folder and has_slug(workspace.folder, workspace.slug):
-            path = paths[repository_identity(workspace.folder)]
-        else:
-            path = by_slug.get(slug) or by_slug.get(slug_key(main), "")
-        members[path, "" if path else slug_key(main)].add(workspace)
-    projects = [
-        Project(slug_of(path) or main_slug(min(own).slug), path, frozenset(own))
-        for (path, _), own in members.items()
-    ]
-    return {workspace: project for project in projects for workspace in project.workspaces}
+            return _area_at(folder, self._by_workspace)
+        projects = self._called(name)
+        if not projects:
+            raise self._unknown(name)
+        folders = [project.path for project in projects if project.path]
+        bare_slugs = [project.slug for project in projects if not project.path]
+        return _widen(Area(folders, bare_slugs=bare_slugs), self._by_workspace)
+
+    def folder_named(self, name: str) -> str:
+        """Return the folder that a name stands for if it is a path; else empty."""
+        if name == "." and self._current_folder:
+            return self._current_folder
+        if name in (".", "..") or name.startswith(("./", "../", ".\\", "..\\", "~")):
+            path = os.path.join(self._current_folder, os.path.expanduser(name))
+            return os.path.normpath(path)
+        if name.startswith(("/", "\\")) or name[1:3] in (":\\", ":/"):
+            return name.rstrip("/\\") or name
+        return ""
+
+    def _called(self, name: str) -> list[Project]:
+        """Return the projects with this slug, or else with a folder or remote that ends so."""
+        projects = set(self._by_workspace.values())
+        for is_called in (_has_slug_named, _has_path_named, _has_only_slug_ending):
+            found = [project for project in projects if is_called(project, name)]
+            if found:
+                return found
+        return []
+
+    def _unknown(self, name: str) -> UsageError:
+        """Return the error for a name that is no project's, with the nearest that are."""
+        from difflib import SequenceMatcher  # Only this error needs it.
+
+        wanted = base_name(name).lower()[:100]
+
+        def distance(other: str) -> tuple[bool, float, str]:
+            likeness = SequenceMatcher(None, wanted, other.lower()).ratio()
+            return wanted not in other.lower(), -likeness, other
+
+        names = sorted({project.name for project in self._by_workspace.values()}, key=distance)
+        advice = "No project is indexed yet."
+        if names:
+            advice = f"The nearest are: {', '.join(names[:5])}."
+        problem = f"`project` {name[:200]!r} is not the name or path of a known project."
+        return UsageError(f"{problem} {advice}")
+
+
+def _has_slug_named(project: Project, name: str) -> bool:
+    slugs = [project.slug, *(workspace.slug for workspace in project.workspaces)]
+    return slug_key(name) in map(slug_key, slugs)
+
+
+def _has_path_named(project: Project, name: str) -> bool:
+    """Tell whether the name is the end of one of the project's folders, or of its remote."""
+    ending = spelling("/" + name.replace("\\", "/")).casefold()
+    paths = {project.path, project.path.removesuffix(".git")}
+    for workspace in project.workspaces:
+        paths.update((workspace.folder, workspace.remote))
+    return any(("/" + spelling(path)).casefold().endswith(ending) for path in paths if path)
+
+
+def _has_only_slug_ending(project: Project, name: str) -> bool:
+    """Tell whether a project with no known folder has a slug that ends in the name."""
+    ending = "-" + slug_of(name.rstrip("/\\")).lower()
+    return not project.path and project.slug.lower().endswith(ending)
+
+
+# From a folder to all that belongs with it
 
 
 @lru_cache(maxsize=16)
 def _workspaces_at(
     folder: str, workspaces: tuple[Workspace, ...], period: float
 ) -> frozenset[Workspace]:
-    area = _area_of(folder, _gather(workspaces, period))
+    area = _area_at(folder, _group(workspaces, period))
     return frozenset(filter(area.holds, workspaces))
 
 
-def _area_of(folder: str, by_workspace: dict[Workspace, Project]) -> Area:
-    """A folder's whole repository, and every other spelling under which sessions ran in it."""
-    return _area_around([repository_of(real_path(folder)), folder], [], by_workspace)
+def _area_at(folder: str, projects: dict[Workspace, Project]) -> Area:
+    """Return the area of the whole repository that a folder on this machine belongs to."""
+    real = real_path(folder)
+    return _widen(Area([repository_of(real), folder], remotes=[remote_of(real)]), projects)
 
 
-def _area_around(
-    folders: list[str], bare_slugs: list[str], by_workspace: dict[Workspace, Project]
-) -> Area:
-    area = Area(folders, bare_slugs=bare_slugs)
-    held = [
+def _widen(area: Area, projects: dict[Workspace, Project]) -> Area:
+    """Add to an area the rest of each project that it touches: other paths, slugs and remotes."""
+    by_path = Area(area.folders, remotes=area.remotes)
+    members = {
         workspace
-        for workspace in by_workspace
-        if workspace.folder and area.holds_path(workspace.folder)
+        for workspace in projects
+        if workspace.folder and by_path.holds(workspace._replace(slug=""))
+    }
+    for project in {projects[workspace] for workspace in members if _is_in_own_folder(workspace)}:
+        members.update(filter(_is_in_own_folder, project.workspaces))
+
+    # A link or a worktree may be gone one day, and then only its path would tie it to the rest.
+    # A remote does that by itself, and another machine's path may mean something else here.
+    other_folders = [
+        workspace.folder
+        for workspace in members
+        if not area.spells(workspace.folder) and not (workspace.machine and workspace.remote)
     ]
-    # A link or a worktree may be gone one day, and then nothing would tie these folders to the rest.
-    outside = [workspace.folder for workspace in held if not area.spells(workspace.folder)]
-    return Area([*folders, *outside], (workspace.slug for workspace in held), bare_slugs)
+    return Area(
+        folders=[*area.folders, *other_folders],
+        slugs=[workspace.slug for workspace in members],
+        bare_slugs=area.bare_slugs,
+        remotes=[*area.remotes, *(workspace.remote for workspace in members)],
+    )
 
 
-class Projects:
-    def __init__(self, workspaces: list[Workspace], current_folder: str) -> None:
-        self._current = current_folder
-        self._workspaces, self._period = tuple(workspaces), cache_period()
-        self._by_workspace = _gather(self._workspaces, self._period)
-
-    def of(self, workspace: Workspace) -> Project:
-        return self._by_workspace.get(workspace) or Project(
-            workspace.slug, workspace.folder, frozenset()
-        )
-
-    def within(self, area: Area) -> set[Workspace]:
-        return set(filter(area.holds, self._workspaces))
-
-    @cached_property
-    def current(self) -> frozenset[Workspace]:
-        return (
-            _workspaces_at(self._current, self._workspaces, self._period)
-            if self._current
-            else frozenset()
-        )
-
-    def folder_named(self, name: str) -> str:
-        """The folder that a name stands for, if it is a path."""
-        if name in (".", "..") or name.startswith(("./", "../", ".\\", "..\\", "~")):
-            if name == "." and self._current:
-                return self._current
-            return os.path.normpath(os.path.join(self._current, os.path.expanduser(name)))
-        return (
-            (name.rstrip("/\\") or name)
-            if name.startswith(("/", "\\")) or name[1:3] in (":\\", ":/")
-            else ""
-        )
-
-    def area_named(self, name: str) -> Area:
-        """A path may name a folder that holds nothing yet. Any other name must be known."""
-        if folder := self.folder_named(name):
-            return _area_of(folder, self._by_workspace)
-        if not (found := self._called(name)):
-            raise self._unknown(name)
-        return _area_around(
-            [p.path for p in found if p.path],
-            [p.slug for p in found if not p.path],
-            self._by_workspace,
-        )
-
-    def _called(self, name: str) -> list[Project]:
-        projects = set(self._by_workspace.values())
-        ending = "-" + slug_of(name.rstrip("/\\")).lower()
-        return (
-            [
-                p
-                for p in projects
-                if slug_key(name)
-                in {slug_key(p.slug), *(slug_key(slug) for slug, *_ in p.workspaces)}
-            ]
-            or [p for p in projects if _has_folder_named(p, name)]
-            or [p for p in projects if not p.path and p.slug.lower().endswith(ending)]
-        )
-
-    def named(self, name: str) -> set[Workspace]:
-        """Raises an error with the nearest names if there are none. The current project may still be empty."""
-        if (found := self.within(self.area_named(name))) or name == ".":
-            return found
-        raise self._unknown(name)
-
-    def _unknown(self, name: str) -> UsageError:
-        from difflib import SequenceMatcher
-
-        wanted = base_name(name).lower()[:100]
-        names = sorted(
-            {project.name for project in self._by_workspace.values()},
-            key=lambda n: (
-                wanted not in n.lower(),
-                -SequenceMatcher(None, wanted, n.lower()).ratio(),
-                n,
-            ),
-        )
-        nearest = (
-            f"The nearest are: {', '.join(names[:5])}." if names else "No project is indexed yet."
-        )
-        return UsageError(
-            f"`project` {name[:200]!r} is not the name or path of a known project. {nearest}"
-        )
+# Grouping
 
 
-def _has_folder_named(project: Project, name: str) -> bool:
-    ending = spelling("/" + name.replace("\\", "/")).casefold()
-    paths = {
-        project.path,
-        project.path.removesuffix(".git"),
-        *(folder for _, folder, _ in project.workspaces),
-    } - {""}
-    return any(("/" + spelling(path)).casefold().endswith(ending) for path in paths)
+def _is_in_own_folder(workspace: Workspace) -> bool:
+    """Tell whether its folder is the one that its slug names. A session may have left its first."""
+    return bool(workspace.folder) and has_slug(workspace.folder, workspace.slug)
+
+
+def _checkout_of(workspace: Workspace) -> str:
+    """Return the path of a workspace's main checkout."""
+    if workspace.machine or workspace.repository:
+        return workspace.repository or workspace.folder
+    if workspace.remote:
+        return workspace.folder  # It was looked up when it was read, and is the checkout itself.
+    return repository_of(real_path(workspace.folder))
+
+
+def _checkout_key(workspace: Workspace) -> str:
+    checkout = _checkout_of(workspace)
+    return spelling(checkout) if workspace.machine else identity(checkout)
+
+
+@lru_cache(maxsize=4)
+def _group(workspaces: tuple[Workspace, ...], _period: float) -> dict[Workspace, Project]:
+    """Return each workspace's project. This asks the disk, so the answer is kept for a period."""
+    with_folder = sorted(workspace for workspace in workspaces if workspace.folder)
+    group_of = _group_by_checkout_and_remote(with_folder)
+
+    # The rest go by their slugs. Later entries overwrite earlier ones, so the surest come last.
+    by_slug = {}
+    for workspace in sorted(reversed(with_folder), key=_is_in_own_folder):
+        by_slug[slug_key(workspace.slug)] = group_of[workspace]
+    for workspace in with_folder:
+        by_slug[slug_key(slug_of(_checkout_of(workspace)))] = group_of[workspace]
+
+    members = defaultdict(list)
+    for workspace in workspaces:
+        main = slug_key(main_slug(workspace.slug))
+        if _is_in_own_folder(workspace):
+            group = group_of[workspace]
+        else:
+            group = by_slug.get(slug_key(workspace.slug)) or by_slug.get(main) or f"slug {main}"
+        members[group].append(workspace)
+
+    paths = _best_paths(group_of)
+    projects = {}
+    for group, own in members.items():
+        path = paths.get(group, "")
+        project = Project(slug_of(path) or main_slug(min(own).slug), path, frozenset(own))
+        projects.update(dict.fromkeys(own, project))
+    return projects
+
+
+def _group_by_checkout_and_remote(workspaces: list[Workspace]) -> dict[Workspace, str]:
+    """Name a group for each workspace. Those that share a checkout or a remote get the same."""
+    merged_into: dict[str, str] = {}
+
+    def group_named(name: str) -> str:
+        while name in merged_into:
+            name = merged_into[name]
+        return name
+
+    checkouts = {workspace: _checkout_key(workspace) for workspace in workspaces}
+    for workspace, checkout in checkouts.items():
+        if workspace.remote:
+            by_checkout = group_named(checkout)
+            by_remote = group_named(f"remote {workspace.remote}")
+            if by_checkout != by_remote:
+                merged_into[by_checkout] = by_remote
+    return {workspace: group_named(checkout) for workspace, checkout in checkouts.items()}
+
+
+def _best_paths(group_of: dict[Workspace, str]) -> dict[str, str]:
+    """Choose the checkout to show for each group: one that is on this disk, and else the shortest."""
+    candidates = defaultdict(set)
+    for workspace, group in group_of.items():
+        checkout = _checkout_of(workspace)
+        is_elsewhere = bool(workspace.machine) or not os.path.isdir(checkout)
+        candidates[group].add((is_elsewhere, len(checkout), checkout))
+    return {group: min(own)[-1] for group, own in candidates.items()}

@@ -4,7 +4,7 @@ from klodmem._disk.files import printable
 from klodmem._index import rowids
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase
-from klodmem._keep.fingerprints import KnownSecrets
+from klodmem._keep.known_secrets import KnownSecrets
 from klodmem._model import Corpus, Form, Notice, Redaction, Source, Topic
 from klodmem._search.request import BOTH, Request
 from klodmem._text.keys import secret_key

@@ -20,9 +20,9 @@ from klodmem._config import Places
 from klodmem._control import evaluate
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.style import Style
+from klodmem._index.backfill import Backfill
+from klodmem._index.indexer import SyncOptions
 from klodmem._index.snapshot import open_snapshot
-from klodmem._index.write.backfill import Backfill
-from klodmem._index.write.indexer import SyncOptions
 from klodmem._model import Caller, Form
 from klodmem._search.request import parse_request
 from klodmem._search.weights import Weights

@@ -20,7 +20,7 @@ from klodmem._answers.recall import recall
 from klodmem._answers.view import View
 from klodmem._config import Places
 from klodmem._front.render.recall import recall_reply
-from klodmem._index.write.indexer import SyncOptions
+from klodmem._index.indexer import SyncOptions
 from klodmem._model import COMMANDS, Form
 from klodmem._search.scope import AskingTurn
 

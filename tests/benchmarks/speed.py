@@ -29,9 +29,9 @@ from klodmem._config import Places
 from klodmem._control.evaluate import Question, load_questions
 from klodmem._index import rowids, schema
 from klodmem._index.database import Database
+from klodmem._index.indexer import Indexer, SyncOptions
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.write.indexer import Indexer, SyncOptions
-from klodmem._keep.policy import PolicyFiles
+from klodmem._keep.policy import PolicyLoader
 from klodmem._model import Form
 from klodmem._search.fusion import VectorTable
 from tests.benchmarks.baselines import PlainIndex
@@ -342,7 +342,7 @@ def append_cost(scratch, megabytes):
     claude = scratch / f"one-{megabytes}"
     generate(claude, megabytes, files=1)
     places = Places(environment(claude, scratch / f"data-{megabytes}"))
-    indexer = Indexer(Database(places), PolicyFiles(places))
+    indexer = Indexer(Database(places), PolicyLoader(places))
     indexer.sync(SyncOptions(wait=1))
     (path,) = claude.rglob("*.jsonl")
     costs = []

@@ -88,6 +88,7 @@ def test_a_pasted_prompt_goes_from_the_log_too(home, cli, s):
     cli("forget", ref, "--yes")
     assert home.holds(TRACE) == []
     s.path.unlink()
+    shutil.rmtree(home.archive)
     assert cli.found("wombat")
 
 
@@ -276,13 +277,8 @@ def test_a_note_takes_the_calls_that_do_not_name_its_path(home, cli, s):
 def test_a_rule_of_an_earlier_release_takes_no_calls(home, cli, s):
     path = home.memory("n", WORD)
     ref = s.call("Write", file_path=str(path), content=WORD)
-    cli("forget", path, "--yes")
-    rules = json.loads((home.data / "rules.json").read_text())
-    old = [
-        {name: rule[name] for name in ("id", "made", "what", "keys", "sessions")}
-        for rule in rules["forget"]
-    ]
-    home.write(home.data / "rules.json", json.dumps({"format": 2, "forget": old, "ignore": []}))
+    rule = {"id": "1", "keys": [to_hex(key("path", str(path)))], "sessions": []}
+    home.write(home.data / "rules.json", json.dumps({"format": 2, "forget": [rule], "ignore": []}))
     assert cli.found(WORD) == [ref]
 
 
@@ -344,22 +340,23 @@ def test_a_restored_backup_is_purged_again(home, cli, s, clean_up, command, is_l
     whole = home.session()
     whole.user(f"all of this {WORD}")
     clean_up(whole, *[s] * (not is_live))
-    shutil.copytree(home.data / "archive", home.path / "backup")
+    shutil.copytree(home.archive, home.path / "backup")
     cli("forget", ref, "--yes")
     cli("forget", whole.handle, "--yes")
-    shutil.copytree(home.path / "backup", home.data / "archive", dirs_exist_ok=True)
+    shutil.copytree(home.path / "backup", home.archive, dirs_exist_ok=True)
     assert home.holds(TRACE)
     cli(*command)
     assert home.holds(TRACE) == [] and cli.found("quokka")
 
 
-def test_the_rules_of_an_extra_root_hold(home, cli, s):
+def test_the_rules_of_an_extra_root_hold(home, cli, s, monkeypatch):
     root = home.path / "desktop"
     ref = home.session(root=root).user(WORD)
     home.configure(extra_roots=[root])
-    cli("forget", ref, "--yes")
-    (root / "klodmem").mkdir()
-    (home.data / "rules.json").rename(root / "klodmem" / "rules.json")
+    assert cli.found(WORD) == [ref]
+    with monkeypatch.context() as desktop:
+        desktop.setenv("CLAUDE_CONFIG_DIR", str(root))
+        cli("forget", ref, "--yes")
     for _ in home.rebuilt_too():
         assert cli.found(WORD) == [] and home.holds(TRACE) == []
     assert "where it was made" in cli("forget", "--undo", status=2)
@@ -406,7 +403,8 @@ def test_a_second_index_goes_too(home, cli, s):
 
 
 @pytest.mark.parametrize(
-    "content", ["{", "", '{"format": 4}', '{"format": 1, "forget": [{}], "ignore": []}']
+    "content",
+    ["{", "", '{"format": 4}', '{"format": 5}', '{"format": 1, "forget": [{}], "ignore": []}'],
 )
 def test_unreadable_rules_stop_everything(home, cli, s, content):
     cli("index")
@@ -424,11 +422,11 @@ def test_what_cannot_be_read_is_not_called_purged(home, cli, s, clean_up):
     s.user(f"the {WORD} must go")
     clean_up(s)
     home.delete_index()
-    segment = max(home.data.rglob("*.gz"))
+    segment = min(home.archive.rglob("*.gz"))
     segment.write_bytes(segment.read_bytes()[:-10])
     stray = home.write(segment.with_name("unpacked.jsonl"), WORD)
     said = cli("forget", "--matching", WORD, "--yes", status=2)
-    assert str(segment) in said and str(stray) in said and "It is gone" not in said
+    assert str(segment) in said and str(stray) in said and "It is gone" not in said, said
     assert cli.found(WORD) == []
     os.remove(segment)
     os.remove(stray)

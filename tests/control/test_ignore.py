@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 import unicodedata
+from pathlib import Path
 
 import pytest
 
@@ -40,7 +41,9 @@ def test_a_project_goes_with_its_worktrees(home, cli, s, clean_up, keep):
     assert [line.split()[0] for line in said.splitlines() if "only copy" in line] == [
         secret.handle
     ] * (not keep)
-    assert {name[-3:] for name in home.holds(TRACE)} == ({".gz"} if keep else set())
+    assert {Path(name).suffix for name in home.holds(TRACE)} == (
+        {".gz", ".json"} if keep else set()
+    )
     home.session("secret/.claude/worktrees/new").user(WORD)
     for _ in home.rebuilt_too():
         assert cli.found(WORD) == [] and cli.found("wombat") == [neighbour]
@@ -55,21 +58,20 @@ def test_what_was_kept_is_deleted_by_a_second_ignore_and_from_a_restored_backup(
     secret = home.session("secret")
     secret.user(WORD)
     clean_up(secret)
-    shutil.copytree(home.data / "archive", home.path / "backup")
+    shutil.copytree(home.archive, home.path / "backup")
     cli("ignore", "secret", "--keep", "--yes")
     assert f"{secret.handle} secret" in cli("ignore", "secret", "--yes")
     cli("ignore", "secret", "--yes")
     assert home.holds(TRACE) == []
-    shutil.copytree(home.path / "backup", home.data / "archive", dirs_exist_ok=True)
+    shutil.copytree(home.path / "backup", home.archive, dirs_exist_ok=True)
     cli("index")
     assert home.holds(TRACE) == []
 
 
 @pytest.mark.parametrize("begun", ["before", "after"])
 def test_a_worktree_stays_out_once_it_is_removed(home, cli, monkeypatch, begun):
-    monkeypatch.setattr(
-        projects, "_REMEMBERED_SECONDS", 1e-6
-    )  # as if each command were a new process
+    # It is as if each command were a new process.
+    monkeypatch.setattr(projects, "_CACHE_SECONDS", 1e-6)
     (home.path / "nda" / ".git" / "worktrees" / "hotfix").mkdir(parents=True)
     home.session(home.path / "nda").user("in the main checkout")
     if begun == "after":
@@ -210,7 +212,9 @@ def test_what_was_archived_after_the_preview_is_named(home, cli, monkeypatch):
         return True
 
     monkeypatch.setattr(Terminal, "confirm", confirm)
-    assert str(home.data / "archive" / "local" / late.id) in cli("ignore", "nda", status=2)
+    said = cli("ignore", "nda", status=2)
+    (folder,) = home.archived(late)
+    assert str(folder) in said
     assert cli.found(WORD) == []
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from klodmem._keep.fingerprints import folded, phrase_places, phrase_print
+from klodmem._keep.phrases import folded, phrase_fingerprint, phrase_places
 from klodmem._text import cut
 from tests.support import mostly_slow
 
@@ -175,7 +175,9 @@ def test_a_fingerprint_finds_what_the_text_would(seed):
         data, needle = folded(text), folded(phrase)
         if len(needle) >= 2:
             starts = [at for at in range(len(data)) if data.startswith(needle, at)]
-            assert [start for start, _ in phrase_places(data, [phrase_print(phrase)])] == starts
+            assert [
+                start for start, _ in phrase_places(data, [phrase_fingerprint(phrase)])
+            ] == starts
 
 
 @pytest.mark.parametrize("typed, written", [("izmir", "\u0130zmir"), ("ISPARTA", "\u0131sparta")])

@@ -64,32 +64,23 @@ def kept(home):
 
 INDEXING_STEPS = [
     ("after", "_index.write.writer:Writer.add_step", 1),
+    ("before", "_keep.archive.session_folder:remove", 1),  # Two segments hold the same messages.
     ("before", "_index.write.writer:Writer.commit", 3),
     ("after", "_index.write.writer:Writer.commit", 3),
-    ("before", "_index.write.archiving:Archiver.export", 1),
-    ("before", "_disk.files:_patiently", 1),  # a segment is written, and not yet renamed
-    ("before", "_keep.archive_files:write_whole", 2),
-    (
-        "before",
-        "_keep.archive_files:remove",
-        1,
-    ),  # the manifest is new, and the old segment is still there
-    ("after", "_keep.archive:append", 1),
+    ("before", "_disk.files:_retry_while_in_use", 1),  # A segment is written, and not yet renamed.
+    ("after", "_keep.archive.session_folder:append", 1),  # The archive is ahead of the index.
+    ("before", "_keep.archive.session_folder:write_whole", 2),
     ("after", "_index.write.writer:Writer.drop", 1),
 ]
 FORGETTING_STEPS = [
     ("before", "_keep.rule_files:write_whole", 1),
     ("after", "_keep.rule_files:write_whole", 1),
-    ("before", "_keep.archive_files:write", 1),
-    ("before", "_keep.archive_files:remove", 1),
-    ("after", "_keep.archive:obey", 1),
-    ("after", "_index.write.purge:_purge_history", 1),
+    ("before", "_keep.archive.session_folder:rewrite", 1),
+    ("before", "_keep.archive.session_folder:remove", 1),
+    ("after", "_keep.archive.session_folder:rewrite", 1),
+    ("after", "_index.write.purge:_drop_what_is_affected", 1),
     ("after", "_index.write.purge:apply_policy", 1),
-    (
-        "after",
-        "_index.write.purge:change_state",
-        3,
-    ),  # vacuumed, with the old pages still in the WAL
+    ("before", "_index.write.purge:_empty_wal", 1),  # The old pages are still in the WAL.
 ]
 
 
@@ -322,6 +313,6 @@ def test_someone_elses_file_is_left_untouched_unless_at_the_default_path(home, i
 
 @posix
 def test_all_that_is_written_is_private(home, kept):
-    written = [home.data, *home.data.rglob("*")]
+    written = [home.data, *home.data.rglob("*"), home.archive, *home.archive.rglob("*")]
     modes = {oct(path.stat().st_mode & 0o777) for path in written if path.name != "config.toml"}
     assert modes == {"0o600", "0o700"}

@@ -54,7 +54,7 @@ def stored(home):
         return {
             t.name: (
                 t._replace(id=0, modified=0),
-                [p._replace(id=0, owner=0) for p in snapshot.as_stored(t)],
+                [message._replace(id=0, owner=0) for message in snapshot.messages(t)],
             )
             for t in snapshot.transcripts.all()
         }

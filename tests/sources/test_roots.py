@@ -61,6 +61,7 @@ def test_plans_saved_notes_and_moved_memory(home):
 
 
 def test_logged_prompts_show_once_their_transcript_is_gone(home):
+    home.configure(archive=False)
     s = home.session()
     s.claude("hello")
     for text in ("first thing", "the quokka thing"):

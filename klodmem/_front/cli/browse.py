@@ -15,8 +15,8 @@ from klodmem._front.cli.context import caller
 from klodmem._front.cli.demo import demo_engine
 from klodmem._front.cli.foreground import own_environment
 from klodmem._front.cli.launch import run_agent
+from klodmem._index.indexer import SyncOptions
 from klodmem._index.keeper import Keeper
-from klodmem._index.write.indexer import SyncOptions
 
 _INDEX_WAIT = 0.2  # seconds, after which a key is answered from the index as it stands
 

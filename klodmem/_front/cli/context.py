@@ -9,7 +9,7 @@ from klodmem._config import Places
 from klodmem._disk.files import decode
 from klodmem._errors import UsageError
 from klodmem._front.cli.terminal import Progress, Terminal
-from klodmem._index.write.indexer import SyncOptions
+from klodmem._index.indexer import SyncOptions
 from klodmem._model import Caller, Period
 from klodmem._search import dates
 

@@ -16,7 +16,7 @@ from klodmem._front.cli.command import Options
 from klodmem._front.cli.events import HookEvent, read_event
 from klodmem._front.render.recall import HookReply, compaction_reply, recall_reply
 from klodmem._index.snapshot import peek
-from klodmem._keep.policy import Policy, PolicyFiles
+from klodmem._keep.policy import Policy, PolicyLoader
 from klodmem._model import DAY_MS, Transcript, Workspace
 from klodmem._search.refs import handle_of
 from klodmem._search.scope import AskingTurn
@@ -50,7 +50,7 @@ def answer(event: HookEvent) -> None:
 
 
 def _reply_to(event: HookEvent) -> HookReply | None:
-    policy = PolicyFiles(Places(os.environ)).current()
+    policy = PolicyLoader(Places(os.environ)).current()
     if not policy.settings.recall:
         return None
     if event.name == "SessionStart":

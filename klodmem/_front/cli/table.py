@@ -125,7 +125,7 @@ COMMANDS = (
     ),
     Command(
         "save",
-        "control:save",
+        "notes:save",
         "save a note; - reads it from standard input",
         operands="[TEXT...]",
         example='"Staging needs the VPN"',
@@ -173,7 +173,7 @@ COMMANDS = (
     ),
     Command(
         "archive",
-        "control:archive",
+        "archive:archive",
         "set up, check or move the archive, or restore hidden sessions",
         operands="ACTION [WORDS...]",
         actions={
@@ -186,14 +186,14 @@ COMMANDS = (
         },
         flags=(
             Flag("list", "with restore, only name the hidden sessions"),
-            Flag("notes", "with restore, notes instead of sessions"),
+            Flag("notes", "with restore, deleted notes too"),
             JSON,
         ),
         example="restore --list",
     ),
     Command(
         "guard",
-        "control:guard",
+        "notes:guard",
         "fail if the staged git change holds an index or a note's lines",
     ),
     Command(
@@ -204,7 +204,7 @@ COMMANDS = (
         example='"conection refused"',
     ),
     Command("status", "status:status", "show what is indexed"),
-    Command("doctor", "upkeep:doctor", "check the set-up, and give the fix for each finding"),
+    Command("doctor", "doctor:doctor", "check the set-up, and give the fix for each finding"),
     Command(
         "agents",
         "agents:agents",
@@ -218,7 +218,7 @@ COMMANDS = (
     ),
     Command(
         "config",
-        "upkeep:config",
+        "config:config",
         "show the settings in force",
         flags=(Flag("init", "write a commented file"), JSON),
     ),

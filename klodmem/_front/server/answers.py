@@ -10,8 +10,8 @@ from klodmem._front.render.findings import render_findings
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.pages import render_page
 from klodmem._front.render.style import Style
+from klodmem._index.indexer import SyncOptions
 from klodmem._index.keeper import Keeper
-from klodmem._index.write.indexer import SyncOptions
 from klodmem._model import Caller, Corpus, Notice, Topic
 from klodmem._search.request import Request, parse_request
 

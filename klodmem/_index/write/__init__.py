@@ -1,1 +1,1 @@
-"""Making the index match the files and the rules. `indexer.py` is the one way in."""
+"""Writing to the index. `update.py` runs a pass, and is loaded only when there is work."""

@@ -1,100 +1,123 @@
-"""Making the index, the archive and saved notes obey the rules, down to the last byte."""
+"""Making the index follow changed settings and rules, and wiping what it has deleted.
 
+Nothing is edited here. A file that a rule concerns is dropped, and read again under that rule.
+"""
+
+import os
 import sqlite3
 import time
 
 from klodmem._errors import BusyError
 from klodmem._index import rowids, schema, vectors
+from klodmem._index.affected import affected_by
+from klodmem._index.reader import LISTED, listed
+from klodmem._index.schema import State, change_state, read_state
 from klodmem._index.snapshot import Snapshot
-from klodmem._index.state import change_state, read_state
 from klodmem._index.write.writer import Writer
-from klodmem._keep import archive
-from klodmem._keep.notes import purge_saved_notes
+from klodmem._keep.archive.layout import is_note_folder
 from klodmem._keep.policy import Policy, copy_rules_of_roots
-from klodmem._keep.rule_files import stored_files
-from klodmem._keep.rules import Rules
-from klodmem._model import Transcript
+from klodmem._keep.rule_files import data_folder_lock
+from klodmem._keep.rules import Rules, RuleSet
+from klodmem._keep.saved_notes import purge_saved_notes
+from klodmem._model import Corpus
+from klodmem._text.redact import MARK
 
-_READ_AGAIN = "UPDATE files SET signature = '', complete = 0 WHERE "
+_OWNER_TABLES: dict[Corpus, str] = {"history": "transcripts", "memory": "notes"}
+_READ_ANEW = "UPDATE files SET signature = '', complete = 0 WHERE source != 'archive' AND "
+_LOOK_AGAIN = "UPDATE files SET complete = 0 WHERE source = 'archive' AND "
 
 
 def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool:
-    """Bring in the settings and rules, if they have changed. A kill at any point leaves this to be redone."""
-    state, rules = read_state(db), policy.rules
+    """Bring in the settings and rules, and tell whether they had changed.
+
+    It is one transaction, so a kill leaves all of it to be done again.
+    """
+    state = read_state(db)
     if state.policy == policy.mark:
         return False
-    applied = frozenset(state.rules.split())
-    has_new_rules = bool(rules.marks - applied)
     writer.begin()
-    db.execute(
-        _READ_AGAIN + "withheld AND (source = 'archive' OR ?)", (bool(applied - rules.marks),)
-    )
-    if (
-        has_new_rules and rules.ignore
-    ):  # each logged prompt has a folder of its own, which the index does not keep
-        db.execute(_READ_AGAIN + "source = 'prompt_log'")
-    touched = _purge_history(
-        db, writer, rules, rows_too=has_new_rules and bool(rules.keys or rules.phrases)
-    )
-    with stored_files(policy.places):
+    applied = set(state.rules.split())
+    new_rules = _rules_not_in(applied, policy.rules)
+    with data_folder_lock(policy.places):
         copy_rules_of_roots(policy)
-        if has_new_rules:
+        if new_rules.marks:
             purge_saved_notes(policy)
-        # A new index looks at every folder anyway, as it comes to it.
-        if state.policy and (has_new_rules or policy.settings.archive):
-            # Under `archive = true`, each folder must be marked as kept.
-            indexed = (
-                [] if policy.settings.archive else Snapshot(db).transcripts.all(include_hidden=True)
-            )
-            for folder in archive.folders_at_stake(policy.places.archive, indexed, touched):
-                writer.learn(archive.obey(policy, folder))
-    if has_new_rules and state.policy:
-        for (file,) in db.execute("SELECT file FROM notes").fetchall():
-            writer.drop(file)  # to be read again under the rules
-        change_state(db, scrub="due")
-    change_state(db, rules=" ".join(rules.marks), built=False)
+
+    if state.policy:
+        _drop_what_is_affected(db, writer, new_rules)
+        _mark_what_may_come_back(
+            db, state, policy, has_lost_rule=bool(applied - policy.rules.marks)
+        )
+    elif not Snapshot(db).has_files():
+        change_state(db, secrets=len(policy.secrets.facts()))
+    change_state(
+        db,
+        settings=policy.settings_mark,
+        rules=" ".join(policy.rules.marks),
+        relaxations=policy.relaxations,
+        built=False,
+    )
     writer.commit()
     return True
 
 
-def _purge_history(
-    db: sqlite3.Connection, writer: Writer, rules: Rules, *, rows_too: bool
-) -> set[str]:
-    """Returns the sessions that lose something."""
-    snapshot, touched = Snapshot(db), set()
-    for owner, file in db.execute("SELECT id, file FROM transcripts").fetchall():
-        transcript = snapshot.transcripts[owner]
-        if writer.history.is_hidden(transcript):
-            writer.history.hide(transcript)
-        elif not (rows_too and _purge_rows(db, writer, rules, transcript)):
-            continue
-        writer.mark_withheld(file)
-        touched.add(transcript.family)
-    return touched
+def _rules_not_in(applied: set[str], rules: Rules) -> Rules:
+    forget = frozenset(rule for rule in rules.forget if rule.mark not in applied)
+    ignore = frozenset(rule for rule in rules.ignore if rule.mark not in applied)
+    return Rules(rules.root, RuleSet(forget, ignore))
 
 
-def _purge_rows(
-    db: sqlite3.Connection, writer: Writer, rules: Rules, transcript: Transcript
-) -> bool:
-    """Says whether it took anything out."""
-    stored = list(Snapshot(db).rows_from(transcript))
-    allowed, kept = rules.apply(transcript, stored)
-    if (allowed, kept) == (transcript, stored):
-        return False
-    owner = transcript.id
-    writer.history.remove(
-        owner, sorted({passage.id for passage in stored} - {passage.id for passage in kept})
-    )
-    writer.history.store(allowed, transcript.title)
-    for name in {passage.branch for passage in stored} - {passage.branch for passage in kept}:
-        sql = "UPDATE history SET branch = '' WHERE id BETWEEN ? AND ? AND branch = ?"
-        db.execute(sql, (*rowids.id_range(owner), name))
-        db.execute("DELETE FROM branches WHERE name = ? AND owner = ?", (name, owner))
-    return True
+def _drop_what_is_affected(db: sqlite3.Connection, writer: Writer, new_rules: Rules) -> None:
+    """Drop the files that lose something, and have their folders in the archive purged."""
+    snapshot = Snapshot(db)
+    transcripts = snapshot.transcripts.all(include_hidden=True)
+    owners = {each.id for each in affected_by(snapshot, new_rules)}
+    owners |= {each.id for each in transcripts if each.rows and writer.sessions.is_excluded(each)}
+    sql = f"SELECT DISTINCT file FROM transcripts WHERE id {LISTED}"
+    files = {file for (file,) in db.execute(sql, (listed(owners),))}
+    if new_rules.marks:
+        files.update(file for (file,) in db.execute("SELECT file FROM notes"))
+        change_state(db, scrub="due")
+        _mark_folders_for_purging(db, new_rules)
+    if new_rules.ignore:
+        # Each logged prompt has a folder of its own, which the index does not keep.
+        files.update(id for (id,) in db.execute("SELECT id FROM files WHERE source = 'prompt_log'"))
+
+    for file in files:
+        writer.look_again_at_copy_of(file)
+        writer.drop(file)
+
+
+def _mark_folders_for_purging(db: sqlite3.Connection, new_rules: Rules) -> None:
+    """Mark the folders in which a new rule may find something that the index does not have."""
+    # A phrase may stand in an earlier title, or inside a secret that the index has hidden.
+    concerns_all = bool(new_rules.phrases or new_rules.ignore)
+    sql = "SELECT id, path, withheld OR problem != '' FROM files WHERE source = 'archive'"
+    for id, path, is_partly_unknown in db.execute(sql).fetchall():
+        if concerns_all or is_partly_unknown or is_note_folder(os.fsdecode(path)):
+            db.execute(_LOOK_AGAIN + "id = ?", (id,))
+
+
+def _mark_what_may_come_back(
+    db: sqlite3.Connection, state: State, policy: Policy, *, has_lost_rule: bool
+) -> None:
+    """Have the files read again from which something was kept out that may now be shown."""
+    db.execute(_LOOK_AGAIN + "withheld")
+    is_relaxed = has_lost_rule or state.relaxations != policy.relaxations
+    if is_relaxed or state.settings != policy.settings_mark:
+        db.execute(_LOOK_AGAIN + "1")
+    if not is_relaxed:
+        return
+    db.execute(_READ_ANEW + "withheld")
+    db.execute(_READ_ANEW + "id IN (SELECT file FROM transcripts WHERE instr(title, ?))", (MARK,))
+    for corpus, table in _OWNER_TABLES.items():
+        rows = Snapshot(db).redactions.of_values(corpus, policy.rules.allowed)
+        owners = listed(rowids.owners_of(rows))
+        db.execute(_READ_ANEW + f"id IN (SELECT file FROM {table} WHERE id {LISTED})", (owners,))
 
 
 def scrub(db: sqlite3.Connection, wait: float) -> None:
-    """Deleted words linger in FTS5 segments, in free pages and in the WAL until each is rewritten."""
+    """Wipe deleted words, if that is due. They linger in FTS5's segments, free pages and the WAL."""
     step = read_state(db).scrub
     if not step:
         return
@@ -104,9 +127,16 @@ def scrub(db: sqlite3.Connection, wait: float) -> None:
             db.execute(f"INSERT INTO {table}_fts({table}_fts) VALUES ('optimize')")
         db.execute("VACUUM")
         change_state(db, scrub="checkpoint")
+
     deadline = time.monotonic() + wait
     db.execute("PRAGMA busy_timeout = 200")
-    while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+    while not _empty_wal(db):
         if time.monotonic() > deadline:
             raise BusyError("Another process is still reading the old copy of the index.")
     change_state(db, scrub="")
+
+
+def _empty_wal(db: sqlite3.Connection) -> bool:
+    """Move the write-ahead log into the database and truncate it. Tell whether readers let us."""
+    is_blocked, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not is_blocked

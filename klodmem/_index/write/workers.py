@@ -1,4 +1,4 @@
-"""Reading files step by step, in this process or on all cores."""
+"""Running intake's jobs, in this process or on all cores, and packing what they give."""
 
 import gc
 import os
@@ -10,45 +10,61 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from klodmem._index.schema import pack
-from klodmem._intake.files import read_step
-from klodmem._intake.sessions import STEP_SIZE
-from klodmem._intake.steps import Job, Screen, Step
-from klodmem._keep.fingerprints import known_secrets
-from klodmem._keep.ledger import Ledger
-from klodmem._keep.rules import Rules
+from klodmem._index.write.rows import PackedChunk, pack_chunk
+from klodmem._intake.jobs import STEP_SIZE, Job, Step
+from klodmem._intake.reading import read_step
+from klodmem._keep.policy import Policy
+from klodmem._model import Source
 
-_MOST_WORKERS = 8  # one writer cannot keep up with more
-_AHEAD = (
-    6 * STEP_SIZE
-)  # bytes given out and not yet written: enough to keep the workers busy during a commit
+_MOST_WORKERS = 8  # One writer cannot keep up with more.
+# Bytes that are given out and not yet written: enough to keep the workers busy during a commit.
+_AHEAD = 6 * STEP_SIZE
+_COMPRESSION = 5  # about how much text a byte of the archive holds
 
 
-class StepReader(NamedTuple):
-    """It looks at the ledger before each step, since the writer learns new secrets meanwhile."""
+class PackedStep(NamedTuple):
+    """A step with all the work done on it that needs no database."""
 
-    rules: Rules
-    secrets: Ledger
-
-    def read(self, job: Job) -> Step:
-        prints = self.secrets.facts()
-        step = read_step(job, Screen(self.rules, known_secrets(prints)))
-        chunks = [chunk._replace(passages=list(map(pack, chunk.passages))) for chunk in step.chunks]
-        return step._replace(chunks=chunks, secrets_known=len(prints))
+    step: Step  # without its chunks
+    chunks: list[PackedChunk]
+    secrets_known: int  # how many were known when it began; it may hold copies of later ones
 
 
-_reader: StepReader  # in a worker
+def bytes_left(job: Job) -> int:
+    """Estimate how much a job has to read."""
+    file = job.file
+    if file.source is not Source.ARCHIVE:
+        return max(file.size - job.cursor.offset, 0)
+    original = job.folder.original
+    if original and not file.size:
+        return original.size  # The folder is to be made from it.
+    if job.cursor.offset or original:
+        return file.size  # Most of it will not be indexed.
+    return file.size * _COMPRESSION
 
 
-def in_process(jobs: list[Job], reader: StepReader) -> Generator[Step, None, None]:
-    for job in jobs:
-        yield (step := reader.read(job))
-        while step.has_more:
-            yield (step := reader.read(step.job))
+def _read_and_pack(job: Job, policy: Policy) -> PackedStep:
+    secrets_known = len(policy.secrets.facts())
+    step = read_step(job, policy)
+    chunks = [pack_chunk(chunk) for chunk in step.chunks]
+    return PackedStep(step._replace(chunks=()), chunks, secrets_known)
 
 
-def in_workers(jobs: list[Job], reader: StepReader, *, gentle: bool) -> Generator[Step, None, None]:
-    """Like `in_process`, but files interleave. It ends early if workers cannot be started, or if one dies."""
+def read_here(job: Job, policy: Policy) -> Iterator[PackedStep]:
+    """Yield the steps of one file."""
+    while True:
+        packed = _read_and_pack(job, policy)
+        yield packed
+        if not packed.step.has_more:
+            return
+        job = packed.step.job
+
+
+def read_in_workers(
+    jobs: list[Job], policy: Policy, *, gentle: bool
+) -> Generator[PackedStep, None, None]:
+    """Yield the steps of many files, interleaved. End early if workers cannot start, or one dies."""
+    # These take long to import, and only a large backlog needs them.
     from concurrent.futures import (
         FIRST_COMPLETED,
         BrokenExecutor,
@@ -59,28 +75,35 @@ def in_workers(jobs: list[Job], reader: StepReader, *, gentle: bool) -> Generato
     from multiprocessing import get_context
 
     count = min(os.cpu_count() or 1, _MOST_WORKERS, len(jobs))
-    waiting = deque(jobs)
-    running: dict[Future[Step], int] = {}  # each with the bytes that it reads
-
-    def submit(job: Job) -> None:
-        with _interrupt_held_back(), _safe_import_path():  # this may start a worker
-            running[pool.submit(_work, job)] = _next_size(job)
-
     try:
-        with _safe_import_path():  # this starts multiprocessing's resource tracker
-            pool = ProcessPoolExecutor(count, get_context("spawn"), _start_worker, (reader, gentle))
-    except (OSError, NotImplementedError, ImportError):  # such as a Python with no semaphores
+        with _safe_import_path():  # This starts multiprocessing's resource tracker.
+            pool = ProcessPoolExecutor(count, get_context("spawn"), _start_worker, (policy, gentle))
+    except (OSError, NotImplementedError, ImportError):  # as in a Python with no semaphores
         return
+
+    waiting = deque(jobs)
+    running: dict[Future[PackedStep], int] = {}  # each with the bytes that it reads
     with suppress(BrokenExecutor, OSError), pool:
         while waiting or running:
             while waiting and (len(running) < 2 * count or sum(running.values()) < _AHEAD):
-                submit(waiting.popleft())
+                job = waiting.popleft()
+                with _interrupt_held_back(), _safe_import_path():  # This may start a worker.
+                    running[pool.submit(_work, job)] = _next_size(job)
             finished = wait(running, return_when=FIRST_COMPLETED).done
             oldest = next(future for future in running if future in finished)
             del running[oldest]
-            if (step := oldest.result()).has_more:
-                submit(step.job)
-            yield step
+            packed = oldest.result()
+            if packed.step.has_more:
+                waiting.appendleft(packed.step.job)
+            yield packed
+
+
+def _next_size(job: Job) -> int:
+    """Return what a job's next step counts for. A small file counts for more than its size.
+
+    That keeps few steps under way, and so an interruption quick.
+    """
+    return min(max(bytes_left(job), _AHEAD // 100), STEP_SIZE)
 
 
 @contextmanager
@@ -100,7 +123,7 @@ def _safe_import_path() -> Iterator[None]:
 
 @contextmanager
 def _interrupt_held_back() -> Iterator[None]:
-    """A new process inherits this, and so prints no traceback if Ctrl-C comes before it can ignore it."""
+    """Block Ctrl-C. A new process inherits that, and so prints no traceback while it starts."""
     if sys.platform == "win32":
         yield
     else:
@@ -111,16 +134,16 @@ def _interrupt_held_back() -> Iterator[None]:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _next_size(job: Job) -> int:
-    """A small file counts for more than its size, so that few steps are under way, and an interruption is quick."""
-    return min(max(job.found.size - job.cursor.offset, _AHEAD // 100), STEP_SIZE)
+# In a worker
+
+_policy: Policy
 
 
-def _start_worker(reader: StepReader, gentle: bool) -> None:
-    global _reader
-    _reader = reader
-    gc.disable()  # parsed JSON has no cycles, and looking for them is costly
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+def _start_worker(policy: Policy, gentle: bool) -> None:
+    global _policy
+    _policy = policy
+    gc.disable()  # Parsed JSON has no cycles, and looking for them is costly.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if gentle and sys.platform != "win32":
         os.nice(10)
@@ -129,10 +152,11 @@ def _start_worker(reader: StepReader, gentle: bool) -> None:
 def _end_with_parent() -> None:
     from multiprocessing import parent_process
 
-    if parent := parent_process():
+    parent = parent_process()
+    if parent:
         parent.join()
     os._exit(0)
 
 
-def _work(job: Job) -> Step:
-    return _reader.read(job)
+def _work(job: Job) -> PackedStep:
+    return _read_and_pack(job, _policy)

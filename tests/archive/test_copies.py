@@ -1,14 +1,18 @@
+"""The archive as a copy of each transcript: what it holds, and how it bears damage and syncing."""
+
 import gzip
 import json
 import os
 import random
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from klodmem._keep import segments
-from tests.support import Session, mostly_slow
+from klodmem._keep.archive.segments import readable_lines
+from tests.commands import Commands
+from tests.support import ARCHIVE_STEPS, Session, mostly_slow
 
 
 @pytest.fixture
@@ -39,32 +43,96 @@ def test_the_same_refs_are_found_and_read_after_everything_else_is_deleted(archi
     assert not home.holds("abc123def456")
 
 
-def test_an_append_rewrites_only_the_last_segment(archiving):
+def segments_of(home):
+    return sorted(home.archive.rglob("*.gz"))
+
+
+def stamps(folder):
+    """Return the size and time of everything in a folder."""
+    statuses = {path: path.stat() for path in [folder, *folder.rglob("*")]}
+    return {path: (status.st_size, status.st_mtime_ns) for path, status in statuses.items()}
+
+
+def test_an_append_leaves_a_large_segment_as_it_is(archiving, cli):
     home, s = archiving, archiving.session()
     s.fill(1)
-    home.run("index")
-    before = {path: path.stat().st_mtime_ns for path in sorted(home.data.rglob("*.gz"))}
+    cli("index")
+    (large,) = segments_of(home)
+    written = large.stat().st_mtime_ns
     s.user("more")
-    home.run("index", "--rebuild")
+    cli("index", "--rebuild")
     s.user("and more")
-    home.run("index")
-    after = {path: path.stat().st_mtime_ns for path in sorted(home.data.rglob("*.gz"))}
-    assert len(before) > 2 and list(after.items())[:-1] == list(before.items())[:-1]
-    assert (
-        json.loads(gzip.decompress(list(after)[-1].read_bytes()).splitlines()[-1])["text"]
-        == "and more"
-    )
+    cli("index")
+    first, last = segments_of(home)
+    assert (first, first.stat().st_mtime_ns) == (large, written)
+    _, *lines = gzip.decompress(last.read_bytes()).splitlines()
+    assert [json.loads(line)["text"] for line in lines] == ["more", "and more"]
 
 
-def test_turning_it_on_takes_in_what_is_indexed_already(home):
+def test_with_nothing_new_nothing_in_it_changes(home, cli, clean_up):
+    live, old, deleted = home.session(), home.session(), home.session()
+    for session in (live, old, deleted):
+        session.user("a quokka with DB_PASSWORD=hunter2024x")
+        session.title("A title")
+    home.memory("n", "a note")
+    cli("forget", live.claude("a bilby"), "--yes")
+    clean_up(old)
+    deleted.path.unlink()
+    cli("index")
+    before = stamps(home.archive)
+    for command in (["index", "--rebuild"], ["archive", "check"], ["search", "quokka"]):
+        cli(*command)
+    assert stamps(home.archive) == before
+
+
+def test_what_the_agent_wrote_is_kept_whole_and_what_it_read_is_cut(home, cli, clean_up):
+    text = "".join(f"step {number} of the long plan\n" for number in range(600))
+    s = home.session()
+    written = [
+        s.call("Write", file_path="/code/app/plan.md", content=text),
+        s.call("ExitPlanMode", plan=text),
+        s.call("Edit", file_path="/code/app/a.py", old_string="old", new_string=text),
+        s.call("Bash", command=f"cat > plan.md <<END\n{text}END"),
+    ]
+    read = s.result(text)
+    clean_up(s)
+    home.delete_index()
+    for ref in written:
+        assert cli("show", "--raw", ref).count("of the long plan") == 600
+    assert "step 300 of" not in cli("show", read)
+
+
+def test_it_lies_outside_the_agents_folder_and_each_profile_has_its_own(home, cli, monkeypatch):
+    home.session().user("a quokka")
+    cli("index")
+    assert cli("archive", "folder").strip() == str(home.archive) and segments_of(home)
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home.path / "work"))
+    folder = Path(cli("archive", "folder").strip())
+    assert folder != home.archive and folder.is_relative_to(home.path / ".klodmem")
+    assert cli.found("quokka") == []
+    monkeypatch.setenv("KLODMEM_HOME", str(home.path / "data"))
+    assert cli("archive", "folder").strip() == str(home.path / "data" / "archive")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_leaves_out_the_index_but_not_the_settings(archiving, cli):
+    home = archiving
+    home.session().user("a quokka")
+    cli("index")
+    subprocess.run(["git", "init", "-q"], cwd=home.claude, check=True)
+    command = ["git", "ls-files", "--others", "--exclude-standard", "klodmem"]
+    listed = subprocess.run(command, cwd=home.claude, capture_output=True, text=True).stdout
+    assert "config.toml" in listed and "index.db" not in listed
+
+
+def test_turning_it_on_copies_the_transcripts_that_are_indexed_already(home):
     s = home.session()
     ref = s.user("quokka")
     home.configure(archive=False)
-    home.run("index")
+    assert home.refs("quokka") == [ref] and not home.archive.exists()
     home.configure(archive=True)
-    s.path.unlink()
-    for _ in home.rebuilt_too():
-        assert home.found("quokka") == [ref]
+    home.ask()
+    assert only_in_archive(home, "quokka") == [ref]
 
 
 @pytest.mark.parametrize("begun_again", [False, True])
@@ -81,42 +149,46 @@ def test_an_emptied_transcript_does_not_empty_the_archive(archiving, begun_again
         ] == [(s.id, True)]
 
 
-def test_while_it_cannot_be_written_nothing_is_lost(archiving):
+def test_while_it_cannot_be_written_search_goes_on_and_it_catches_up_later(archiving, cli):
     home, s = archiving, archiving.session()
     ref = s.user("quokka")
-    obstacle = home.write(home.data / "archive", "a file where the folder should be")
-    assert "archive is behind" in home.json("search", "quokka")["notices"][0]
-    s.path.unlink()
-    assert home.found("quokka") == [ref]
+    obstacle = home.write(home.archive, "a file where the folder should be")
+    answer = cli.json("search", "quokka")
+    assert answer["hits"] and "archive is behind" in answer["notices"][0]
     obstacle.unlink()
-    for _ in home.rebuilt_too():
-        assert home.found("quokka") == [ref]
+    assert cli.json("search", "quokka")["notices"] == []
+    assert only_in_archive(home, "quokka") == [ref]
 
 
-def test_a_damaged_segment_costs_only_itself(archiving):
+def test_damage_costs_only_the_text_around_it(archiving, cli):
     home, s = archiving, archiving.session()
+    first = s.user("a quokka")
     s.fill(0.5)
-    ref = s.user("quokka")
-    home.run("index")
-    s.path.unlink()
-    min(home.data.rglob("*.gz")).write_bytes(b"junk")
-    home.delete_index()
-    assert home.found("quokka") == [ref]
-    assert "damaged" in str(home.json("status")["problems"])
+    last = s.user("another quokka")
+    cli("index")
+    (segment,) = segments_of(home)
+    data = bytearray(segment.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 100] = bytes(100)
+    segment.write_bytes(data)
+    assert set(only_in_archive(home, "quokka")) == {first, last}
+    assert "damaged" in str(cli.json("status")["problems"])
 
 
-def test_a_newer_archive_is_left_alone(archiving):
-    home, s = archiving, archiving.session()
-    s.user("quokka")
-    manifest = home.write(home.data / "archive/local" / s.id / "manifest.json", '{"format": 99}')
-    home.run("index")
-    assert [path.read_text() for path in manifest.parent.iterdir()] == ['{"format": 99}']
+def test_a_folder_in_a_newer_format_is_left_alone(archiving, cli):
+    home = archiving
+    s, _ = archived(home, "quokka")
+    (segment,) = segments_of(home)
+    segment.write_bytes(gzip.compress(b'{"format": 99}\n'))
+    before = stamps(segment.parent)
+    s.user("more")
+    assert "newer klodmem" in cli("archive", "check", status=1)
+    assert stamps(segment.parent) == before and cli.found("more")
 
 
 def archived(home, *texts):
     s = home.session()
     written = [s.user(text) for text in texts]
-    home.run("index")
+    home.ask()
     return s, written
 
 
@@ -142,31 +214,14 @@ def test_a_shorter_copy_takes_nothing_away(archiving, place):
     assert only_in_archive(home, "quokka") == written
 
 
-@pytest.mark.parametrize("manifest", [b"", None])
-@pytest.mark.parametrize("then", ["resume", "forget"])
-def test_segments_outlive_their_manifest(archiving, manifest, then):
-    home = archiving
-    s, _ = archived(home, "an old quokka")
-    s.path.unlink()
-    (path,) = home.data.rglob("manifest.json")
-    path.unlink() if manifest is None else path.write_bytes(manifest)
-    home.delete_index()
-    if then == "resume":
-        s.user("a new wombat")
-    else:
-        home.run("forget", home.session().user("a bilby"), "--yes")
-    for _ in home.rebuilt_too():
-        (hit,) = home.hits("quokka")
-        assert (hit["session"], hit["project"], hit["subagent"]) == (s.id, "app", None)
-
-
 @pytest.mark.parametrize("damage", [None, b"garbage", b""])
 def test_a_copy_is_made_again_while_the_transcript_lives(archiving, damage):
     home = archiving
     _, written = archived(home, "quokka")
-    shutil.rmtree(home.data / "archive") if damage is None else next(
-        home.data.rglob("*.gz")
-    ).write_bytes(damage)
+    if damage is None:
+        shutil.rmtree(home.archive)
+    else:
+        segments_of(home)[0].write_bytes(damage)
     assert home.json("archive", "check")["ok"]
     assert only_in_archive(home, "quokka") == written
 
@@ -176,7 +231,7 @@ def test_what_cannot_be_mended_is_named_and_left_as_it_is(archiving):
     s, _ = archived(home, "quokka")
     s.path.unlink()
     home.delete_index()
-    segment = next(home.data.rglob("*.gz"))
+    segment = segments_of(home)[0]
     segment.write_bytes(b"garbage")
     assert segment.name in home.run("archive", "check", status=1)
     (finding,) = [
@@ -193,7 +248,7 @@ def test_a_cut_segment_still_gives_what_is_before_the_cut(archiving):
     ref = s.user("quokka")
     s.fill(0.1)
     home.run("index")
-    segment = next(home.data.rglob("*.gz"))
+    segment = segments_of(home)[0]
     segment.write_bytes(segment.read_bytes()[:-500])
     assert only_in_archive(home, "quokka") == [ref]
 
@@ -227,7 +282,7 @@ def test_a_session_id_cannot_lead_out_of_the_archive(archiving):
     )
     subagent.claude("a quokka")
     home.ask()
-    assert [path.parents[2] for path in home.path.rglob("manifest.json")] == [home.data / "archive"]
+    assert [path.parents[3] for path in home.path.rglob("*.gz")] == [home.archive]
     assert only_in_archive(home, "quokka")
 
 
@@ -299,36 +354,29 @@ class Turmoil:
             path.unlink()
 
     def damage(self):
-        files = sorted(path for path in self.home.data.glob("archive/*/*/*"))
+        files = segments_of(self.home)
         for path in self.rng.sample(files, min(len(files), 1)):
             data = path.read_bytes()
-            held = self.words_in(
-                [passage.text.encode() for passage in segments.decode(data).passages]
-            )
-            self.archived -= held  # until a live copy brings them back
+            self.archived -= self.words_in(readable_lines(data)[0])  # until a copy has them again
             damaged = self.rng.choice([None, b"", b"junk", data[: len(data) // 2]])
-            path.unlink() if damaged is None else path.write_bytes(damaged)
+            if damaged is None:
+                path.unlink()
+            else:
+                path.write_bytes(damaged)
 
     def delete_the_index(self):
         self.home.index.unlink(missing_ok=True)
 
     def kill(self):
         self.append()
-        step = self.rng.choice(
-            [
-                "_disk.files:_patiently",
-                "_keep.archive_files:write_whole",
-                "_keep.archive_files:remove",
-            ]
-        )
+        step = self.rng.choice(ARCHIVE_STEPS)
         self.home.kill(self.rng.choice(["before", "after"]), step, self.rng.randint(1, 3), "index")
 
     def forget(self):
         if self.archived:
             word = self.rng.choice(sorted(self.archived))
-            self.home.run(
-                "forget", "--matching", word, "--yes", status=(0, 2)
-            )  # 2 if a file is unreadable
+            # It exits with 2 if a file is unreadable.
+            Commands()("forget", "--matching", word, "--yes", status=(0, 2))
             self.forgotten.add(word)
             self.archived.remove(word)
 
@@ -337,6 +385,9 @@ class Turmoil:
         hits = self.home.hits("zq*", limit=100, group="none")
         found = self.words_in([hit["snippet"].encode() for hit in hits])
         assert self.archived <= found and found.isdisjoint(self.forgotten)
+        for hit in self.rng.sample(hits, min(len(hits), 3)):
+            (word,) = self.words_in([hit["snippet"].encode()])
+            assert word in self.home.reply(ref=hit["ref"])
 
 
 @pytest.mark.parametrize("seed", mostly_slow(range(int(os.environ.get("ARCHIVE_SEEDS", 12))), 4))

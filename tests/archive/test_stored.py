@@ -1,7 +1,6 @@
 """tests/stored has a data folder for each format, as users have it. Add one for a new format; never edit these."""
 
 import gzip
-import json
 import shutil
 from pathlib import Path
 
@@ -92,7 +91,7 @@ def test_what_version_3_stored_still_opens(home):
         "DB_PASSWORD",
         ["11111111:1"],
     )
-    assert {json.loads(path.read_text())["format"] for path in home.data.rglob("*.json")} == {3}
+    assert not list(home.data.rglob("*.gz"))
 
 
 def test_version_3s_rules_secrets_and_ties_still_hold(home):
@@ -106,8 +105,8 @@ def test_version_3s_rules_secrets_and_ties_still_hold(home):
     home.session("ignored/web").user("a bilby in a sub-folder of an ignored project")
     home.memory("n", "a bilby under a name that the ignored project had", project="renamed")
     assert home.refs("bilby", group="none") == [kept] and home.notes("bilby") == []
-    assert not home.holds("plum7Harbor")
-    (workspace,) = home.engine().policy.ties.workspaces_behind(
+    assert "plum7Harbor" not in home.reply(ref=kept)
+    (workspace,) = home.engine().policy.ties.writers_of(
         SourceFile("n.md", Source.MEMORY, slug="-code-renamed")
     )
     assert workspace.folder == "/code/ignored"
