@@ -81,6 +81,16 @@ def test_a_heredoc_is_cut_on_a_screen_and_whole_in_a_pipe(home, cli):
     assert "row 19" in cli.run("search", "quokka").out
 
 
+def test_a_command_that_must_be_shortened_keeps_its_lines(home, cli):
+    steps = [f"make step-{number}" for number in range(30)]
+    steps[10] = "make quokka"
+    home.session().call("Bash", command="\n".join(steps))
+    lines = cli.screen("search", "quokka")
+    start = lines.index("make quokka")
+    assert lines[start + 1] == "make step-11"
+    assert len(lines) <= 22 and any(line.endswith(" …") for line in lines[start:])
+
+
 def test_a_recent_time_reads_as_an_age():
     def age_of(moment):
         return age(int(moment.timestamp() * 1000))

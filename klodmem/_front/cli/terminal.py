@@ -269,6 +269,9 @@ class Terminal(Style):
         in_full = self._full_excerpt(lead, snippet, indent)
         if not most_lines or self._rows(in_full) <= most_lines:
             return in_full
+        if snippet.is_code:  # Joining its lines would make it another command.
+            fewer_lines = _code_from_first_match(snippet, self.width, most_lines - 1)
+            return self._full_excerpt(lead, fewer_lines, indent)
         room = (self.width - indent) * most_lines - sum(cells(span.text) for span in lead)
         return self._flow(lead + _lit(_from_first_match(snippet, room)), indent, most_lines)
 
@@ -403,6 +406,23 @@ def _without_long_heredoc(snippet: Snippet) -> Snippet:
     kept = (matching or lines)[:_HEREDOC_LINES]
     kept.append(f"… and {len(lines) - len(kept)} more lines")
     return snippet._replace(text=command + "\n".join(kept))
+
+
+def _code_from_first_match(snippet: Snippet, width: int, rows: int) -> Snippet:
+    """Return as much code as fits in so many rows, from the first line that has a match."""
+    first_match = snippet.marks[0][0] if snippet.marks else 0
+    start = snippet.text.rfind("\n", 0, first_match) + 1
+    lines = snippet.text[start:].expandtabs().split("\n")
+    kept: list[str] = []
+    for line in lines:
+        needed = 1 + cells(line) // width
+        if needed >= rows:
+            is_last = len(kept) + 1 == len(lines)
+            kept.append(clip(line if is_last else f"{line} …", rows * width))
+            break
+        kept.append(line)
+        rows -= needed
+    return snippet._replace(text="\n".join(kept))
 
 
 def _from_first_match(snippet: Snippet, room: int) -> Snippet:
