@@ -96,11 +96,11 @@ def check_memory(view: View, project: str = "") -> list[NoteFinding]:
 
 def _claude_notes(view: View) -> list[Note]:
     """Return the memory files that Claude Code can mend on this machine, the oldest first."""
-    notes = [
-        note
-        for note in view.snapshot.notes.all()
-        if note.source is Source.MEMORY and note.agent == CLAUDE.name and not note.machine
-    ]
+    notes = []
+    for note in view.snapshot.notes.all():
+        is_here = not (note.machine or note.is_archived)
+        if is_here and note.source is Source.MEMORY and note.agent == CLAUDE.name:
+            notes.append(note)
     return sorted(distinct_notes(notes), key=lambda note: (note.time, note.path))
 
 

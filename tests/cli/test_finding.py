@@ -131,7 +131,7 @@ def test_escapes_in_names_are_never_printed(home, cli, size):
     commands = [["search", "quokka"], ["show", note], ["show", session.handle], ["sessions"]]
     commands += [["projects"], ["status"], ["memory"], ["memory", "check"]]
     for command in commands:
-        printed = cli.run(*command, size=size, status=None).out
+        printed = cli.run(*command, size=size, status=(0, 1)).out
         assert printed and printed.replace("\n", "").isprintable(), command
 
 

@@ -239,6 +239,24 @@ def test_what_is_forgotten_or_ignored_gives_no_finding_and_is_not_named(home, cl
     assert findings() == []
 
 
+def test_another_machines_notes_are_listed_but_not_checked(home, cli, findings, monkeypatch):
+    shared = home.path.parent / "shared"
+    home.memory_file("MEMORY.md", "- [Gone](gone.md)\n")
+    home.memory("diet", "Leaves.")
+    cli.run("archive", "folder", shared)
+    assert len(findings()) == 2
+
+    laptop = home.path.parent / "laptop"
+    laptop.mkdir()
+    monkeypatch.setenv("HOME", str(laptop))
+    monkeypatch.setenv("USERPROFILE", str(laptop))
+    cli.run("archive", "folder", shared)
+    (note,) = cli.json("memory", "--type", "project")["notes"]
+    assert note["machine"]
+    assert f"on {note['machine']}" in cli.run("memory").out
+    assert findings() == []
+
+
 def test_the_model_gets_the_findings_page_by_page(home, serve):
     links = "".join(f"- [Note](gone-{number}-{'x' * 90}.md)\n" for number in range(150))
     index = home.memory_file("MEMORY.md", links)

@@ -20,6 +20,7 @@ def test_raw_gives_only_the_text_the_command_or_the_file(home, cli):
 
 def test_brief_has_the_prompts_and_each_turns_last_reply(home, cli):
     session = home.session("/Users/ada/shop")
+    session.title("Tidy /Users/ada/notes and /Users/ad…")
     session.user(f"Tidy {home.path}/notes")
     session.claude("Let me look.")
     session.run("ls", "a.txt")
@@ -28,7 +29,7 @@ def test_brief_has_the_prompts_and_each_turns_last_reply(home, cli):
     session.claude("You are welcome.")
 
     paragraphs = cli.run("export", session.handle, "--brief").out.strip().split("\n\n")
-    assert paragraphs[0] == "# Tidy \\~/notes"
+    assert paragraphs[0] == "# Tidy \\~/notes and …"
     assert paragraphs[3::2] == [
         "Tidy ~/notes",
         "Moved to ~/shop/a.txt, not /Users/adam or /old/Users/ada.",

@@ -373,6 +373,8 @@ class Browser(App[Resume]):
             self._warn("Only a note can be edited. Tab shows the notes.")
         elif row.note.machine:
             self._warn(f"That note is on {row.note.machine}. Edit it there.")
+        elif row.note.is_archived:
+            self._warn("Only the archive has that note.")
         else:
             try:
                 command = [*editor_command(), row.note.path]

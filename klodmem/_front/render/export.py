@@ -118,7 +118,8 @@ def export(view: View, ref: str, detail: Detail = Detail.TALK) -> str:
     title = session.title
     if detail is Detail.BRIEF:
         homes = _home_pattern(session)
-        title = homes.sub("~", title)
+        # A title may be cut off in the middle of the home folder's path.
+        title = re.sub(r"\S*[/\\]\S*…$", "…", homes.sub("~", title))
         wanted = [message._replace(text=homes.sub("~", message.text)) for message in wanted]
     sections = [f"## {_heading(session, message)}\n\n{contained(message)}" for message in wanted]
     return "\n\n".join([f"# {_escaped(title)}", _facts(session), *sections])

@@ -212,7 +212,10 @@ def provenance(session: Session) -> list[str]:
 
 def note_provenance(note: Note) -> list[str]:
     """Return the marks that set a note apart from an ordinary one of the user's."""
-    marks = [agent_mark(note.agent), *_place_marks(note.machine, note.origin)]
+    marks = [agent_mark(note.agent)]
+    if note.is_archived and not note.machine:
+        marks.append("archived")
+    marks += _place_marks(note.machine, note.origin)
     return [mark for mark in marks if mark]
 
 
