@@ -46,12 +46,12 @@ LIMITS = [
     ),
     (
         "A line of a session's file",
-        "{_agents.base:LINE_LIMIT bytes}",
+        "{_agents.reader:LINE_LIMIT bytes}",
         "Skipped without being loaded, and named in `status`.",
     ),
     (
         "An output that Claude Code saved in `tool-results/`",
-        "{_agents.base:LINE_LIMIT bytes}",
+        "{_agents.reader:LINE_LIMIT bytes}",
         "Its end is skipped, and `status` says so.",
     ),
     (

@@ -311,6 +311,7 @@ class SourceFile(NamedTuple):
     folder: str = ""  # for a note that a project holds, has chosen or wrote, that project
     title: str = ""  # for a session whose agent keeps its title in another file
     is_deleted: bool = False  # for a session that its agent marks as deleted in another file
+    is_virtual: bool = False  # for a session in a database, whose path names no real file
     device: int = 0
     inode: int = 0
     size: int = 0

@@ -21,7 +21,7 @@ from klodmem._intake.reading import read_step
 from klodmem._keep.policy import PolicyLoader
 from klodmem._model import Caller, Source, SourceFile
 from klodmem._search.request import parse_request
-from tests.sources.agents import DIALECTS, start
+from tests.sources.agents import FILE_DIALECTS, start
 
 PIECES = [
     *"""quokka wombat getUserById a1b2c3d4 C++ ??= 用户 缓存 캐시를 แคช é İ ß ﬁ ㎒ ½ ⑴ ǅ ŉ 😀 <private>
@@ -150,7 +150,7 @@ def test_made_up_records(rounds, tmp_path):
     assert count > 250
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", FILE_DIALECTS)
 def test_each_agents_records_with_wrong_values(rounds, home, dialect):
     s = start(home, dialect)
     s.user("a quokka")

@@ -36,7 +36,8 @@ def test_only_the_index_talks_to_its_database():
     outside = {
         path.name for path, layer in modules() if layer != "_index" and "sqlite3" in imports(path)
     }
-    assert outside == {"stems.py", "doctor.py"}  # each uses a database of its own, in memory
+    # Two use a database of their own, in memory, and the others read OpenCode's or Codex's.
+    assert outside == {"stems.py", "doctor.py", "database.py", "sessions.py", "log.py"}
 
 
 def test_two_dependencies_and_a_search_imports_neither():
@@ -58,7 +59,9 @@ def test_no_connection_leaves_the_index():
 
     reaching = {"db", "_db", "connect", "Connection", "execute"}
     assert {
-        path.name for path, layer in modules() if layer != "_index" and names(path) & reaching
+        path.name
+        for path, layer in modules()
+        if layer not in ("_index", "_agents") and names(path) & reaching
     } == {
         "stems.py",
         "doctor.py",

@@ -18,7 +18,7 @@ from klodmem._model import Caller, Finding, Source, SourceFile, Transcript
 from klodmem._text.keys import key, to_hex
 
 if TYPE_CHECKING:
-    from klodmem._agents.base import Reader
+    from klodmem._agents.reader import Reader
 
 
 class Retention(NamedTuple):
@@ -87,16 +87,16 @@ class Agent(ABC):
         """Return when the agent's clean-up deletes the sessions of a project."""
         return Retention()
 
-    def spares(self, transcript: Transcript) -> bool:
-        """Return whether the clean-up makes an exception of this transcript."""
-        return False
+    def reader_for(self, found: SourceFile) -> "type[Reader]":
+        """Load the class that reads a file."""
+        reader_class: type[Reader] = load(self.reader_class)
+        return reader_class
 
     def reader(
         self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
     ) -> "Reader":
         """Return a reader for a file, which goes on from `transcript` and `state`."""
-        reader_class: type[Reader] = load(self.reader_class)
-        return reader_class(found, transcript, state)
+        return self.reader_for(found)(found, transcript, state)
 
     # Commands
 

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from klodmem._agents.base import TYPED_COMMAND, Event
 from klodmem._agents.fields import Record, string, text_of
+from klodmem._agents.reader import TYPED_COMMAND, Event
 from klodmem._model import DESCRIBED, Form
 
 # klodmem's own tools. Each agent puts the server's name before them.
@@ -12,13 +12,18 @@ SEARCH_TOOLS = ("search_memory", "search_history")
 
 # These arguments are shown first, in this order, and without their names. Any other keeps its
 # name, since redaction may know a secret by that.
-_PLAIN_ARGUMENTS = """file_path notebook_path command pattern query url path description subject
-    prompt plan question label content file_text new_source""".split()
+_PLAIN_ARGUMENTS = """file_path filePath notebook_path command pattern query url path description
+    subject prompt plan question label content file_text new_source""".split()
 _POSITIONS = {name: position for position, name in enumerate(_PLAIN_ARGUMENTS)}
 _LAST_POSITION = len(_PLAIN_ARGUMENTS)
-_NOISE_ARGUMENTS = frozenset({"replace_all", "timeout", "activeForm", "output_mode"})
+_NOISE_ARGUMENTS = frozenset({"replace_all", "replaceAll", "timeout", "activeForm", "output_mode"})
 # For each name of an edit's new text, the name of its old text.
-_REPLACEMENTS = {"new_string": "old_string", "new_str": "old_str", "newText": "oldText"}
+_REPLACEMENTS = {
+    "new_string": "old_string",
+    "new_str": "old_str",
+    "newText": "oldText",
+    "newString": "oldString",
+}
 # The line that starts each file's part of a patch.
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:Add|Update|Delete) File: (.+)")
 _LONGEST_PATH = 1000
@@ -88,9 +93,9 @@ def _file_argument(arguments: Record, form: Form) -> str:
     """Return the file that a call reads or changes, or ""."""
     path = arguments.get("file_path") or arguments.get("notebook_path")
     path = path or arguments.get("planFilePath")
-    # In other calls, such as a search, `path` names a folder.
+    # In other calls, such as a search, these may name a folder.
     if not path and form in (Form.EDIT, Form.READ):
-        path = arguments.get("path")
+        path = arguments.get("path") or arguments.get("filePath")
     return string(path)[:_LONGEST_PATH]
 
 

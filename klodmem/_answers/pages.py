@@ -116,7 +116,7 @@ class SessionReader:
         else:
             page = self._outline(offset)
         continuation = self._snapshot.transcripts.continuation(self._transcript)
-        if continuation.session != self._transcript.session:
+        if continuation.name != self._transcript.name:
             page = page._replace(continued=ReadOn(self._view.handle(continuation.name)))
         return page
 

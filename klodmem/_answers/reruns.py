@@ -82,9 +82,9 @@ def _all_later_messages(snapshot: Snapshot, start: Message) -> Iterator[Message]
     """Yield the rest of a session, and then what was added in the session that continued it."""
     transcript = snapshot.transcripts[start.owner]
     yield from snapshot.messages_after(start.id + 1, _READ_FORMS)
-    if not transcript.successor:
-        return
     continuation = snapshot.transcripts.continuation(transcript)
+    if transcript.parent or continuation.name == transcript.name:
+        return
     for message in snapshot.messages(continuation, forms=_READ_FORMS):
         if message.time > transcript.last:  # the earlier ones are copies
             yield message

@@ -12,7 +12,7 @@ from contextlib import closing
 from functools import cache
 
 from klodmem._agents import AGENTS, CLAUDE
-from klodmem._agents.base import DAMAGED, UNKNOWN
+from klodmem._agents.reader import DAMAGED, UNKNOWN
 from klodmem._answers.engine import Engine
 from klodmem._answers.memory_check import check_memory
 from klodmem._answers.unsearched import hidden_sessions_text

@@ -134,7 +134,7 @@ def _one_copy_of_each_session(
     """Leave out subagents, sessions that went on in another, and all copies but the best."""
     best: dict[str, Transcript] = {}
     for transcript in sorted(transcripts, key=lambda each: each.precedence):
-        if not transcript.subagent and transcript.session not in snapshot.transcripts.successors:
+        if not transcript.subagent and transcript.name not in snapshot.transcripts.successors:
             best.setdefault(transcript.name, transcript)
     return list(best.values())
 

@@ -66,6 +66,7 @@ class Listing:
         self.chosen: dict[str, str] = {}  # for a folder, the agent's settings file that names it
         self.watched: list[str] = []  # the roots, and linked folders, which no watch follows
         self.polled: dict[str, Stamp | None] = {}  # single files, and roots that come and go
+        self.polled_often: set[str] = set()  # those of them in which sessions are being written
         self._absent: list[str] = []  # optional roots that are not there
         self._empty: dict[str, str] = {}  # for a root with nothing in it, its device
 
@@ -84,6 +85,11 @@ class Listing:
         """Tell whether a path exists, and have the server keep an eye on it either way."""
         self.polled[path] = stamp(path)
         return self.polled[path] is not None
+
+    def poll_often(self, path: str) -> None:
+        """Have the server look at a path on every round, however many others it polls."""
+        self.poll(path)
+        self.polled_often.add(path)
 
     def _note_unreadable(self, path: str, error: OSError) -> None:
         self.away[path] = error.strerror or "unreadable"
@@ -143,8 +149,12 @@ class Listing:
 
     def enter_optional_root(self, root: str) -> bool:
         """Do as `enter_root` for a folder that an agent may not have made yet."""
+        return self.poll_optional_root(root) and self.enter_root(root)
+
+    def poll_optional_root(self, root: str) -> bool:
+        """Tell whether an agent has made such a folder. It is polled, and not watched."""
         if self.poll(root):
-            return self.enter_root(root)
+            return True
         self._absent.append(root)
         return False
 

@@ -47,6 +47,7 @@ class Keeper:
         self._is_asked_for_help = False
         self._polled_list = WatchList()
         self._polled: deque[tuple[str, Stamp | None]] = deque()
+        self._polled_often: dict[str, Stamp | None] = {}
 
     def start(self) -> None:
         """Start the threads. They end with the process."""
@@ -146,7 +147,12 @@ class Keeper:
         if self._polled_list is not self._indexer.watch_list:
             self._polled_list = self._indexer.watch_list
             self._polled = deque(self._polled_list.polled)
+            self._polled_often = dict(self._polled_list.polled_often)
         changed = set()
+        for path, before in self._polled_often.items():
+            self._polled_often[path] = stamp(path)
+            if self._polled_often[path] != before:
+                changed.add(path)
         for _ in range(min(len(self._polled), _POLLED_EACH_TICK)):
             path, before = self._polled.popleft()
             now = stamp(path)

@@ -70,7 +70,8 @@ class WatchList(NamedTuple):
 
     files: int = 0
     watched: tuple[str, ...] = ()
-    polled: tuple[tuple[str, Stamp | None], ...] = ()
+    polled: tuple[tuple[str, Stamp | None], ...] = ()  # a few at a time
+    polled_often: tuple[tuple[str, Stamp | None], ...] = ()
 
 
 def context_of(file: SourceFile) -> int:
@@ -399,13 +400,15 @@ class Scanner:
         """Return what to watch and to poll, after a look at all files."""
         files = [*self.roots.files.values(), *self.projects.files.values()]
         polled = self.roots.polled | self.projects.polled | self.archived.polled
-        for file in nlargest(_LIKELY_TO_CHANGE, files, key=lambda file: file.mtime):
+        often = tuple((path, polled.pop(path)) for path in self.roots.polled_often)
+        real_files = (file for file in files if not file.is_virtual)
+        for file in nlargest(_LIKELY_TO_CHANGE, real_files, key=lambda file: file.mtime):
             folder = os.path.dirname(file.path)
             polled[file.path] = Stamp(file.inode, file.size, file.mtime)
             polled[folder] = stamp(folder)
         watched = {*self.roots.watched, *self.projects.watched, *self.archived.watched}
         count = len(files) + self._folder_count
-        return WatchList(count, tuple(sorted(watched)), tuple(polled.items()))
+        return WatchList(count, tuple(sorted(watched)), tuple(polled.items()), often)
 
 
 def _is_in_same_place(file: SourceFile, known: _Known) -> bool:

@@ -110,28 +110,39 @@ class TranscriptReader(Reader):
 
     @cached_property
     def successors(self) -> dict[str, str]:
-        """Return the session in which each one went on, unless the old one was added to since."""
-        sql = (
+        """Return for the name of each transcript that was continued the name of the next one."""
+        # Claude Code names a successor. It counts unless the old session was added to since.
+        named = (
             "SELECT t.session, t.successor FROM transcripts t"
             " JOIN transcripts o ON o.name = t.successor"
             " WHERE t.successor != '' AND o.rows AND o.source != 'prompt_log'"
             " AND o.last >= t.last AND o.successor != t.session"
         )
-        return dict(self._db.execute(sql))
+        # Other agents go on with the same session in another file. The nearest comes last.
+        later_files = (
+            "SELECT t.name, o.name FROM transcripts t"
+            " JOIN transcripts o ON o.session = t.session AND o.agent = t.agent"
+            " WHERE t.agent != 'claude' AND t.parent = '' AND o.parent = '' AND t.rows AND o.rows"
+            " GROUP BY t.name, o.name"
+            " HAVING max(o.last) > max(t.last) AND t.name != o.name"
+            " AND max(o.source = 'transcript') >= max(t.source = 'transcript')"
+            " ORDER BY max(o.last) DESC"
+        )
+        return dict(self._db.execute(named)) | dict(self._db.execute(later_files))
 
     def continuation(self, transcript: Transcript) -> Transcript:
-        """Return the session in which this one went on in the end; itself if it did not."""
-        visited = {transcript.session}
+        """Return the transcript in which this one went on in the end; itself if it did not."""
+        visited = {transcript.family}
         while True:
-            successor = self.successors.get(transcript.session)
+            successor = self.successors.get(transcript.family)
             if successor is None or successor in visited:
                 return transcript
             visited.add(successor)
-            copies = [copy for copy in self.in_session(successor) if not copy.parent]
+            copies = self._find("name = ?", successor, include_hidden=False)
             transcript = min(copies, key=lambda copy: copy.precedence, default=transcript)
 
     def with_subagents(self, transcript: Transcript) -> list[Transcript]:
-        """Return a session, then the subagents of it and of the sessions that it continues."""
+        """Return a session with its earlier files, its subagents, and those of its predecessors."""
         if transcript.parent:
             return [transcript]
         sessions = [transcript.session]
@@ -141,8 +152,18 @@ class TranscriptReader(Reader):
 
         place = transcript.origin, transcript.machine
         members = [member for session in sessions for member in self.in_session(session)]
-        subagents = [m for m in members if m.parent and (m.origin, m.machine) == place]
-        return [transcript, *subagents]
+        members = [member for member in members if (member.origin, member.machine) == place]
+        earlier_files = [
+            member
+            for member in members
+            if member.session == transcript.session
+            and member.name in self.successors
+            and member.name != transcript.name
+            and member.last < transcript.last
+        ]
+        earlier_files.sort(key=lambda member: member.last)
+        subagents = [member for member in members if member.parent]
+        return [*earlier_files, transcript, *subagents]
 
     # Hidden sessions
 

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from klodmem._agents.base import TYPED_COMMAND, Event, Reader
 from klodmem._agents.calls import SEARCH_TOOLS
+from klodmem._agents.reader import TYPED_COMMAND, Event, Reader
 from klodmem._keep.rules import Rules
 from klodmem._model import CALLS, COMMANDS, PROMPTS, TURN_OPENERS, Form, Message, Turn
 from klodmem._text import shell

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from io import BytesIO
 from typing import BinaryIO, NamedTuple
 from zlib import crc32
 
-from klodmem._agents.base import LINE_LIMIT
 from klodmem._agents.fields import Record
+from klodmem._agents.reader import LINE_LIMIT
 from klodmem._intake.jobs import Cursor
 
 _PIECE = 1024 * 1024  # of a long line, read at a time
@@ -17,8 +18,6 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 
 def why_unreadable(file: BinaryIO) -> str:
     """Name what a program has done to a whole file, so that it is no JSON Lines; else empty."""
-    if file.name.endswith(".zst"):
-        return "it is compressed; `zstd -d` makes a file that klodmem can read"
     first_line = file.readline(_PIECE)
     file.seek(0)
     if b"\0" in first_line[:4] and b"{" in first_line[:8]:
@@ -96,6 +95,9 @@ class LineReader:
         self._tail = file.read(size)
 
         self.is_resumed = cursor.offset > 0 and self.cursor(cursor.state) == cursor
+        if self.is_resumed and isinstance(file, BytesIO):
+            # A reader has made these lines from a source that may change anywhere.
+            self.is_resumed = crc32(memoryview(file.getvalue())[: cursor.offset]) == cursor.checksum
         if self.is_resumed and not self._tail.endswith(b"\n"):
             # The last record was taken without its newline. Only that newline may follow it.
             rest = file.readline(_VERIFIED)

@@ -1,16 +1,18 @@
 """Turning an agent's records into redacted messages, once for all agents."""
 
 import json
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
-from klodmem._agents import AGENTS
-from klodmem._agents.base import DAMAGED, Event, milliseconds
+from klodmem._agents import AGENTS, CLAUDE
 from klodmem._agents.fields import Record
+from klodmem._agents.reader import DAMAGED, Event, milliseconds
 from klodmem._disk.files import printable
 from klodmem._errors import BadRecordError
 from klodmem._intake.calls import Call, Conversation
 from klodmem._intake.jobs import STEP_SIZE, UNCLOSED_PRIVATE, Cursor, Job, count_skip
 from klodmem._intake.lines import LineReader, parse, salvage
+from klodmem._keep.archive import layout
 from klodmem._keep.archive.upkeep import redactions_for
 from klodmem._keep.policy import Policy
 from klodmem._model import PROMPTS, TURN_OPENERS, Message, Redaction, Skips, Source, Transcript
@@ -20,7 +22,7 @@ from klodmem._text.redact import MARK, has_unclosed_private, redact
 
 # Raise this whenever a reader gives other messages for the same records. The archive is then
 # compared anew with the transcripts that are still there.
-VERSION = 1
+VERSION = 2
 
 _LABEL_WIDTH = 200
 
@@ -83,6 +85,20 @@ def read_batch(
     )
 
 
+def _has_claude_session(policy: Policy, session: str) -> bool:
+    """Tell whether a Claude Code session that is gone is archived, or may have been forgotten."""
+    if policy.rules.forgets_session(Transcript(session, session)):
+        return True
+    if not policy.archives(CLAUDE.name):
+        return bool(policy.rules.keys)  # Then nothing tells which session a rule was about.
+    archive = layout.open_archive(policy.places, policy.settings)
+    for machine in layout.machines(archive):
+        for folder in layout.folders_of(machine, layout.SESSIONS):
+            if layout.stem_of_folder(folder.path) == session:
+                return True
+    return archive.is_away
+
+
 class MessageBuilder:
     """Takes a file's lines in order. The result is the same wherever one step ends."""
 
@@ -93,6 +109,7 @@ class MessageBuilder:
         self._lists_records = lists_records
         state = json.loads(job.cursor.state or "{}")
         self.reader = AGENTS[job.file.agent].reader(job.file, job.transcript, state)
+        self.reader.has_claude_session = partial(_has_claude_session, policy)
         self._conversation = Conversation(self.reader, policy.rules)
         self._time: int = state.get("time", 0)  # A record without a time has that of the last.
 
@@ -134,9 +151,10 @@ class MessageBuilder:
         """Take the next record, which stands on the reader's present line."""
         try:
             events = self.reader.read(record)
-            record_id = ""
+            record_id = former_id = ""
             if events or self._lists_records:
                 record_id = self.reader.identify(record)
+                former_id = self.reader.identify_formerly(record)
         except BadRecordError:
             self.reader.skipped.append(DAMAGED)
             return
@@ -148,10 +166,21 @@ class MessageBuilder:
             self.records.add((key(record_id), time))
         if events:
             self._time = time
+        messages_before = len(self._messages)
         for event in events:
             self._add_event(event, record_id)
+        if former_id:
+            self._honour_former_key(key(former_id), time, messages_before)
         if self._is_log:
             self._finish_logged_prompt(is_salvaged)
+
+    def _honour_former_key(self, former_key: int, time: int, first_message: int) -> None:
+        """Apply to the latest record what an earlier release has stored under another key."""
+        if self._lists_records:
+            self.records.add((former_key, time))  # So its archived copy has not vanished.
+        if former_key in self._policy.rules.keys:
+            del self._messages[first_message:]
+            self.is_withheld = True
 
     def _add_event(self, raw: Event, record_id: str) -> None:
         event, call = self._conversation.follow(raw, record_id or str(self._time))

@@ -1,14 +1,17 @@
 """Reading the next step of a transcript. Its messages go to the archive, and then to the index."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import BinaryIO, NamedTuple
 
+from klodmem._agents import AGENTS
+from klodmem._agents.reader import UnreadableSourceError
 from klodmem._disk.files import unwritable
 from klodmem._disk.projects import cache_period
 from klodmem._intake import records
-from klodmem._intake.jobs import ArchiveTarget, Cursor, Job, SessionChunk, Step
+from klodmem._intake.jobs import ArchiveTarget, Job, SessionChunk, Step
 from klodmem._intake.lines import why_unreadable
 from klodmem._intake.records import Batch, Part, read_batch
 from klodmem._keep.archive import segments, session_folder, upkeep
@@ -21,8 +24,6 @@ from klodmem._keep.policy import Filtered, Policy
 from klodmem._model import Form, Message, SourceFile, Transcript
 from klodmem._text import redact
 
-_BUFFER = 256 * 1024
-
 
 def read_transcript(job: Job, policy: Policy) -> Step:
     """Read on in a transcript, and add the new messages to its folder in the archive."""
@@ -30,11 +31,11 @@ def read_transcript(job: Job, policy: Policy) -> Step:
         return Step(job.restarted(), is_withheld=True)
     newest = _newest_segment(job.target)
     stop = newest.head.position.offset if newest and newest.head else -1
-    with _open(job.file) as file:
-        problem = "" if job.cursor.offset else why_unreadable(file)
-        if problem:
-            return Step(job.restarted(), problem=problem, is_archive_behind=newest is not None)
-        batch = read_batch(file, job, policy, stop=stop)
+    try:
+        with _open(job) as file:
+            batch = read_batch(file, job, policy, stop=stop)
+    except UnreadableSourceError as error:
+        return Step(job.restarted(), problem=str(error), is_archive_behind=newest is not None)
 
     (part,) = batch.parts
     if policy.rules.ignore and _is_unplaced(batch):
@@ -60,11 +61,11 @@ def read_transcript(job: Job, policy: Policy) -> Step:
 
 def read_prompt_log(job: Job, policy: Policy) -> Step:
     """Read on in an agent's log of the prompts of all sessions. It is not archived."""
-    with _open(job.file) as file:
-        problem = "" if job.cursor.offset else why_unreadable(file)
-        if problem:
-            return Step(job.restarted(), problem=problem)
-        batch = read_batch(file, job, policy)
+    try:
+        with _open(job) as file:
+            batch = read_batch(file, job, policy)
+    except UnreadableSourceError as error:
+        return Step(job.restarted(), problem=str(error))
 
     secrets = policy.known_secrets()
     learnt: set[str] = set()
@@ -86,8 +87,14 @@ def read_prompt_log(job: Job, policy: Policy) -> Step:
     )
 
 
-def _open(file: SourceFile) -> BinaryIO:
-    return open(file.path, "rb", buffering=_BUFFER)
+@contextmanager
+def _open(job: Job) -> Iterator[BinaryIO]:
+    """Open a job's source as JSON Lines, or raise `UnreadableSourceError`."""
+    with AGENTS[job.file.agent].reader_for(job.file).open(job.file) as file:
+        problem = "" if job.cursor.offset else why_unreadable(file)
+        if problem:
+            raise UnreadableSourceError(problem)
+        yield file
 
 
 def _is_unplaced(batch: Batch) -> bool:
@@ -284,10 +291,8 @@ def read_whole(original: SourceFile, policy: Policy) -> WholeTranscript | None:
 def _next_batch(job: Job, policy: Policy) -> Batch | None:
     """Read on in a file; None if it is unreadable, or was rewritten since the last batch."""
     try:
-        with _open(job.file) as file:
-            if job.cursor == Cursor() and why_unreadable(file):
-                return None
+        with _open(job) as file:
             batch = read_batch(file, job, policy, lists_records=True)
-    except OSError:
+    except (OSError, UnreadableSourceError):
         return None
     return batch if batch.start == job.cursor else None

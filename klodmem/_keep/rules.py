@@ -27,7 +27,7 @@ from klodmem._text.keys import from_hex, key, secret_key, to_hex
 # These may stand a second time in a queue, a log of prompts or a title.
 REQUESTS = PROMPTS | TURN_OPENERS
 
-_FORK_SUFFIX = r"(?i)(?: \((?:Branch|Fork)(?: \d+)?\))+\Z"
+_FORK_SUFFIX = r"(?i)(?: \((?:Branch|Fork)(?: #?\d+)?\))+\Z"
 _MARKDOWN_PATH = r"""(?<![^\s"'<>=])[^\s"'<>=]{1,500}\.(?:md|markdown)\b"""
 _HOME_VARIABLE = r"\A\$\{?HOME\b\}?"
 _QUEUE_HOURS = 3  # for which a prompt may wait in a queue

@@ -1,12 +1,15 @@
 """Invented sessions of each agent, written with the same methods as `support.Session`."""
 
 import json
+import sqlite3
+from contextlib import closing, contextmanager
 from datetime import timedelta
+from time import time_ns
 
 from klodmem._agents.agent import spread_name
 from tests.support import START, Session, new_id, slug
 
-OTHERS = ["codex", "copilot", "pi"]
+OTHERS = ["codex", "copilot", "gemini", "opencode", "pi"]
 
 
 def timed_id(moment):
@@ -19,7 +22,25 @@ def text_blocks(text, kind="text"):
     return [{"type": kind, "text": text}]
 
 
-class Claude(Session):
+class AgentSession(Session):
+    """What the writers for all agents share."""
+
+    def tick(self):
+        """Advance the session's clock, and return the new time."""
+        self.clock += timedelta(seconds=10)
+        return self.clock.isoformat()
+
+    def write(self, **fields):
+        """Append a record with the time, and return its ref."""
+        record = {"timestamp": self.tick(), **fields}
+        return self.raw(json.dumps(record).encode() + b"\n")
+
+    def delete(self):
+        """Delete the session, as its agent would."""
+        self.path.unlink()
+
+
+class Claude(AgentSession):
     agent = "claude"
     say = Session.claude
 
@@ -39,16 +60,7 @@ class Claude(Session):
         self.call("mcp__klodmem__search_history", query=query)
 
 
-class Other(Session):
-    def tick(self):
-        self.clock += timedelta(seconds=10)
-        return self.clock.isoformat()
-
-    def write(self, **fields):
-        return self.raw(json.dumps({"timestamp": self.tick(), **fields}).encode() + b"\n")
-
-
-class OldCodex(Other):
+class OldCodex(AgentSession):
     agent = "codex"
     header = {}  # noqa: RUF012
 
@@ -214,7 +226,7 @@ class Codex(OldCodex):
             file.write(json.dumps({"id": self.id, "thread_name": text}) + "\n")
 
 
-class Copilot(Other):
+class Copilot(AgentSession):
     agent = "copilot"
 
     @classmethod
@@ -280,7 +292,7 @@ class Copilot(Other):
         self.path.with_name("workspace.yaml").write_text(f"id: {self.id}\nname: {text}\n")
 
 
-class Pi(Other):
+class Pi(AgentSession):
     agent = "pi"
 
     @classmethod
@@ -345,14 +357,260 @@ class Pi(Other):
         return fork
 
 
-FOLDERS = {"claude": ".claude", "codex": ".codex", "copilot": ".copilot", "pi": ".pi/agent"}
-DIALECTS = [Claude, OldCodex, Codex, Copilot, Pi]
+class Gemini(AgentSession):
+    agent = "gemini"
+
+    @classmethod
+    def start(cls, root, cwd, clock):
+        name = new_id()
+        project = root / "tmp" / slug(cwd).strip("-")
+        path = project / "chats" / f"session-{clock:%Y-%m-%dT%H-%M}-{name[:8]}.jsonl"
+        self = cls(path, name, cwd, clock)
+        self.handle = spread_name(path.stem)[:8]
+        (project / ".project_root").write_text(cwd)
+        self.line({"sessionId": name, "projectHash": "0" * 64, "kind": "main"})
+        return self
+
+    def line(self, record):
+        return self.raw(json.dumps(record).encode() + b"\n")
+
+    def message(self, kind, content, **fields):
+        self.last = {"id": new_id(), "timestamp": self.tick(), "type": kind, "content": content}
+        return self.rewrite(**fields)
+
+    def rewrite(self, **fields):
+        """Write the last message again, with some fields changed."""
+        self.last |= fields
+        return self.line(self.last)
+
+    def user(self, text, **fields):
+        return self.message("user", [{"text": text}], **fields)
+
+    def say(self, text):
+        return self.message("gemini", text, thoughts=[])
+
+    def inject(self, text):
+        self.user(f"<session_context>\n{text}\n</session_context>")
+        self.user(f"<hook_context>{text}</hook_context>")
+        self.message("info", text)
+
+    def interrupt(self):
+        self.message("info", "Request cancelled.")
+
+    def call(self, tool, **arguments):
+        self.message("gemini", "")
+        call = {"id": new_id(), "name": tool, "args": arguments, "status": "scheduled"}
+        return self.rewrite(toolCalls=[call])
+
+    def result(self, output, status="success"):
+        (call,) = self.last["toolCalls"]
+        parts = [{"functionResponse": {"id": call["id"], "response": {"output": output}}}]
+        ref = self.rewrite(toolCalls=[call | {"status": status, "result": parts}])
+        self.message("user", parts)
+        return ref
+
+    def run(self, command, output, *, error=False):
+        self.call("run_shell_command", command=command)
+        status = "Exit Code: 1\n" if error else ""
+        text = f"Output: {output}\n{status}Process Group PGID: 7"
+        return self.result(f"<untrusted_context>\n{text}\n</untrusted_context>")
+
+    def edit(self, file, old, new):
+        ref = self.call("replace", file_path=file, old_string=old, new_string=new)
+        self.result("Successfully modified file.")
+        return ref
+
+    def search(self, query):
+        self.call("mcp_klodmem_search_history", query=query)
+
+    def title(self, text):
+        self.line({"$set": {"summary": text}})
+
+
+OPENCODE_SCHEMA = """
+    PRAGMA journal_mode = WAL;
+    CREATE TABLE IF NOT EXISTS session (
+        id TEXT PRIMARY KEY, parent_id TEXT, directory TEXT, title TEXT, revert TEXT,
+        time_created INTEGER, time_updated INTEGER);
+    CREATE TABLE IF NOT EXISTS message (
+        id TEXT PRIMARY KEY, session_id TEXT, time_created INTEGER, time_updated INTEGER, data TEXT);
+    CREATE TABLE IF NOT EXISTS part (
+        id TEXT PRIMARY KEY, message_id TEXT, session_id TEXT,
+        time_created INTEGER, time_updated INTEGER, data TEXT);
+    CREATE INDEX IF NOT EXISTS message_session ON message (session_id);
+    CREATE INDEX IF NOT EXISTS part_session ON part (session_id);
+    CREATE TABLE IF NOT EXISTS event_sequence (aggregate_id TEXT PRIMARY KEY, seq INTEGER);
+    CREATE TABLE IF NOT EXISTS credential (value TEXT);
+"""
+
+
+class OpenCode:
+    """A session in OpenCode's database. Each method commits, and closes the database again."""
+
+    agent = "opencode"
+
+    def __init__(self, root, cwd, clock, parent=None):
+        self.root, self.cwd, self.clock = root, cwd, clock
+        self.path = root / "opencode.db"
+        self.id = "ses_" + new_id().replace("-", "")[:20] + "MixedC"
+        self.handle = spread_name(self.id)[:8]
+        self.created = self.now()
+        self.updated = 0
+        root.mkdir(parents=True, exist_ok=True)
+        with self.database() as db:
+            db.executescript(OPENCODE_SCHEMA)
+        title = f"New session - {clock.isoformat()}"
+        self.insert("session", self.id, parent, cwd, title, None, self.created, self.created)
+
+    @classmethod
+    def start(cls, root, cwd, clock, parent=None):
+        return cls(root, cwd, clock, parent)
+
+    @contextmanager
+    def database(self):
+        with closing(sqlite3.connect(self.path)) as db, db:
+            db.execute("PRAGMA synchronous = OFF")
+            yield db
+
+    def execute(self, sql, *values):
+        with self.database() as db:
+            return db.execute(sql, values).fetchall()
+
+    def insert(self, table, *values):
+        marks = ", ".join("?" for _ in values)
+        self.execute(f"INSERT INTO {table} VALUES ({marks})", *values)
+
+    def now(self):
+        """Advance the session's clock, and return the new time in milliseconds."""
+        self.clock += timedelta(seconds=1)
+        return int(self.clock.timestamp() * 1000)
+
+    def wall_time(self):
+        """Return the real time, as a file would have it, but never the same twice."""
+        self.updated = max(time_ns() // 10**6, self.updated + 1)
+        return self.updated
+
+    def ref_at(self, time, *, is_result=False):
+        return f"{self.handle}:{2 * (time - self.created) + 2 + is_result}"
+
+    def message(self, role, **data):
+        self.last_message = f"msg_{new_id()}"
+        time = self.now()
+        data = json.dumps({"role": role, **data})
+        self.insert("message", self.last_message, self.id, time, time, data)
+
+    def part(self, **data):
+        self.last_part = f"prt_{new_id()}"
+        self.last_data = data
+        time = self.now()
+        ids = self.last_part, self.last_message, self.id
+        self.insert("part", *ids, time, self.wall_time(), json.dumps(data))
+        return self.ref_at(time)
+
+    def update(self, **changes):
+        """Change the last part in place."""
+        self.last_data |= changes
+        sql = "UPDATE part SET data = ?, time_updated = ? WHERE id = ?"
+        self.execute(sql, json.dumps(self.last_data), self.wall_time(), self.last_part)
+
+    def user(self, text):
+        self.message("user", summary={"diffs": []})
+        return self.part(type="text", text=text)
+
+    def say(self, text):
+        self.message("assistant")
+        self.part(type="step-start")
+        return self.part(type="text", text=text)
+
+    def inject(self, text):
+        self.message("user")
+        self.part(type="text", text=text, synthetic=True)
+
+    def interrupt(self):
+        self.message("assistant", error={"name": "MessageAbortedError"})
+
+    def call(self, tool, **arguments):
+        self.message("assistant")
+        state = {"status": "running", "input": arguments}
+        return self.part(type="tool", tool=tool, callID=f"call_{new_id()}", state=state)
+
+    def result(self, output, **state):
+        ended = self.now()
+        finished = {"status": "completed", "output": output, "time": {"end": ended}, **state}
+        self.update(state=self.last_data["state"] | finished)
+        return self.ref_at(ended, is_result=True)
+
+    def run(self, command, output, *, error=False):
+        self.call("bash", command=command)
+        return self.result(output, metadata={"exit": int(error)})
+
+    def edit(self, file, old, new):
+        ref = self.call("edit", filePath=f"{self.cwd}/{file}", oldString=old, newString=new)
+        self.result("Edit applied successfully.")
+        return ref
+
+    def search(self, query):
+        self.call("klodmem_search_history", query=query)
+
+    def title(self, text):
+        self.execute("UPDATE session SET title = ? WHERE id = ?", text, self.id)
+
+    def delete_message(self, message):
+        self.execute("DELETE FROM part WHERE message_id = ?", message)
+        self.execute("DELETE FROM message WHERE id = ?", message)
+
+    def delete(self):
+        self.execute("DELETE FROM part WHERE session_id = ?", self.id)
+        self.execute("DELETE FROM message WHERE session_id = ?", self.id)
+        self.execute("DELETE FROM session WHERE id = ?", self.id)
+
+    def fork(self):
+        """Copy all rows under new ids. Messages keep their times, and parts get new ones."""
+        fork = OpenCode(self.root, self.cwd, self.clock + timedelta(days=1))
+        messages = "SELECT id, time_created, data FROM message WHERE session_id = ? ORDER BY 2"
+        for message, created, data in self.execute(messages, self.id):
+            fork.last_message = f"msg_{new_id()}"
+            fork.insert("message", fork.last_message, fork.id, created, fork.now(), data)
+            parts = "SELECT data FROM part WHERE message_id = ? ORDER BY time_created"
+            for (part,) in self.execute(parts, message):
+                fork.part(**json.loads(part))
+        return fork
+
+
+FOLDERS = {
+    "claude": ".claude",
+    "codex": ".codex",
+    "copilot": ".copilot",
+    "gemini": ".gemini",
+    "opencode": ".local/share/opencode",
+    "pi": ".pi/agent",
+}
+FILE_DIALECTS = [Claude, OldCodex, Codex, Copilot, Gemini, Pi]
+DIALECTS = [*FILE_DIALECTS, OpenCode]
+OTHER_DIALECTS = [Codex, Copilot, Gemini, OpenCode, Pi]
 
 
 def start(home, dialect, cwd="/code/app", *, root=None, **header):
     if not (home.data / "config.toml").exists():
         home.configure(agents=OTHERS)
     return dialect.start(root or home.path / FOLDERS[dialect.agent], str(cwd), START, **header)
+
+
+def described(home, word, **filters):
+    """Return the role, kind and text of each hit."""
+    hits = home.hits(word, **filters)
+    return [(hit["role"], hit["kind"], " ".join(hit["snippet"].split())) for hit in hits]
+
+
+def rewound(home, word):
+    """Return for the ref of each hit whether its turn was undone."""
+    return {hit["ref"]: hit["rewound"] for hit in home.hits(word, limit=50)}
+
+
+def skipped(home):
+    """Return the reasons for which records were skipped."""
+    problems, _ = home.engine().index.read(lambda snapshot: snapshot.problems())
+    return {reason for problem in problems for reason in problem.skipped}
 
 
 def called(home, word):

@@ -12,18 +12,21 @@ from klodmem._search.request import parse_request
 from tests.sources.agents import (
     DIALECTS,
     FOLDERS,
+    OTHER_DIALECTS,
     OTHERS,
     Claude,
     Codex,
     Copilot,
+    Gemini,
     OldCodex,
+    OpenCode,
     Pi,
     start,
 )
 from tests.support import eventually, refs
 
 every_dialect = pytest.mark.parametrize("dialect", DIALECTS)
-other_agents = pytest.mark.parametrize("dialect", [Codex, Copilot, Pi])
+other_agents = pytest.mark.parametrize("dialect", OTHER_DIALECTS)
 
 
 def described(home, word, **filters):
@@ -126,7 +129,7 @@ def test_each_agent_is_known_by_its_client_or_its_shell():
     assert who({"CODEX_THREAD_ID": "t"}, "claude-code") == ("claude", "outer")
 
 
-@pytest.mark.parametrize("dialect", [Claude, OldCodex, Pi])
+@pytest.mark.parametrize("dialect", [Claude, OldCodex, OpenCode, Pi])
 def test_a_forks_copied_history_counts_once_and_outlives_its_parent(home, dialect):
     parent = start(home, dialect)
     ref = parent.user("the quokka plan")
@@ -137,7 +140,7 @@ def test_a_forks_copied_history_counts_once_and_outlives_its_parent(home, dialec
     assert [hit["count"] for hit in home.hits("wombat")] == [1]
     assert home.refs("numbat") == [own]
     home.configure(agents=OTHERS, archive=False)
-    parent.path.unlink()
+    parent.delete()
     assert [ref.partition(":")[0] for ref in home.refs("quokka")] == [fork.handle]
 
 
@@ -165,7 +168,7 @@ def test_an_agent_is_read_only_when_asked_for(home, dialect):
     assert home.refs("quokka") == []
 
 
-@other_agents
+@pytest.mark.parametrize("dialect", [Codex, Copilot, Gemini, Pi])
 def test_an_unknown_record_is_counted_and_stops_nothing(home, dialect):
     s = start(home, dialect)
     s.write(type="hologram", payload={}, data={})
@@ -183,7 +186,7 @@ def test_secrets_are_redacted_and_the_archive_keeps_the_rest(home, dialect):
     ref = s.user(f"the quokka's key is {secret}")
     s.run("cat .env", "MAIL=swordfish9")
     home.ask()
-    s.path.unlink()
+    s.delete()
     for _ in home.rebuilt_too():
         assert [(hit["ref"], hit["agent"]) for hit in home.hits("quokka")] == [(ref, s.agent)]
     assert not home.holds(secret[4:]) and not home.holds("swordfish9")
@@ -227,6 +230,8 @@ def test_the_commands_work_on_every_agent(home, dialect):
     command = {
         "codex": f"codex resume {s.id}",
         "copilot": f"copilot --resume {s.id}",
+        "gemini": f"gemini --resume {s.id}",
+        "opencode": f"opencode --session {s.id}",
         "pi": "pi --session ",
     }[s.agent]
     assert command in home.run("resume", s.handle, "--print").replace(
@@ -245,7 +250,7 @@ def test_a_running_server_notices_an_agents_first_session(home, serve):
     home.configure(agents=OTHERS)
     serve()
     eventually(home.is_watched)
-    for dialect in (Codex, Copilot, Pi):
+    for dialect in OTHER_DIALECTS:
         start(home, dialect).user(f"quokka of {dialect.agent}")
     eventually(lambda: all("a row" in home.holds(f"quokka of {agent}") for agent in OTHERS))
 

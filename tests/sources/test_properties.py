@@ -7,7 +7,7 @@ import pytest
 
 from klodmem._model import CALLS, Form
 from klodmem._text.redact import MARK
-from tests.sources.agents import DIALECTS, OTHERS, start
+from tests.sources.agents import DIALECTS, FILE_DIALECTS, OTHERS, start
 from tests.support import mostly_slow
 
 PIECES = [
@@ -84,7 +84,7 @@ def test_every_message_is_kept_as_written(home, seed):
 def test_reading_line_by_line_equals_one_pass(home, seed):
     home.configure(agents=OTHERS, archive=False)
     rng, files = random.Random(seed), {}
-    for s in [start(home, dialect) for dialect in DIALECTS]:
+    for s in [start(home, dialect) for dialect in FILE_DIALECTS]:
         converse(s, rng)
         files[s.path] = s.path.read_bytes().splitlines(keepends=True)
     whole = stored(home)
@@ -97,4 +97,4 @@ def test_reading_line_by_line_equals_one_pass(home, seed):
             with open(path, "ab") as file:
                 file.writelines(lines[number : number + 1])
         home.engine().index.sync()
-    assert len(whole) == len(DIALECTS) and stored(home) == whole
+    assert len(whole) == len(FILE_DIALECTS) and stored(home) == whole

@@ -12,7 +12,7 @@ from klodmem._disk.listing import Listing
 from klodmem._model import Caller, Finding, Source, SourceFile, Transcript
 
 if TYPE_CHECKING:
-    from klodmem._agents.base import Reader
+    from klodmem._agents.reader import Reader
 
 _DEFAULT_CLEANUP_DAYS = 30
 
@@ -57,13 +57,11 @@ class Claude(Agent):
             return Retention(days, chosen_by=setting.file)
         return Retention(days)
 
-    def reader(
-        self, found: SourceFile, transcript: Transcript | None, state: dict[str, Any]
-    ) -> "Reader":
+    def reader_for(self, found: SourceFile) -> "type[Reader]":
         if found.source is not Source.PROMPT_LOG:
-            return super().reader(found, transcript, state)
+            return super().reader_for(found)
         reader_class: type[Reader] = load("claude.prompt_log:PromptLogReader")
-        return reader_class(found, transcript, state)
+        return reader_class
 
     def resume(self, transcript: Transcript) -> list[str]:
         return ["claude", *option("--resume", transcript.session)]

@@ -3,9 +3,9 @@
 import os
 import re
 
-from klodmem._agents.base import LINE_LIMIT, Event, Reader
 from klodmem._agents.claude.speakers import is_client_command
 from klodmem._agents.fields import Record, required_string, string, table, text_of
+from klodmem._agents.reader import LINE_LIMIT, Event, Reader
 from klodmem._disk.files import printable, read_text
 from klodmem._disk.projects import slug_of
 from klodmem._model import Form, Transcript

@@ -6,7 +6,7 @@ proper record when they send it, and then the queued copy is withdrawn.
 
 from typing import Any
 
-from klodmem._agents.base import REMEMBERED
+from klodmem._agents.reader import REMEMBERED
 
 
 class PromptQueue:

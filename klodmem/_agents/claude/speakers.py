@@ -7,8 +7,8 @@ results hold the user's own words. A record's fields decide where it has them, a
 import re
 
 from klodmem._agents import calls
-from klodmem._agents.base import DECLINED, TYPED_COMMAND, Event
 from klodmem._agents.fields import Record, string
+from klodmem._agents.reader import DECLINED, TYPED_COMMAND, Event
 from klodmem._model import Form
 
 INTERRUPTED = "[Request interrupted"

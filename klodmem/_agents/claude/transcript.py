@@ -7,7 +7,6 @@ from typing import Any
 
 from klodmem._agents import calls
 from klodmem._agents.agent import file_stem
-from klodmem._agents.base import DECLINED, LINE_LIMIT, LONGEST_ID, Event, Reader
 from klodmem._agents.claude import speakers
 from klodmem._agents.claude.prompt_queue import PromptQueue
 from klodmem._agents.fields import (
@@ -22,6 +21,7 @@ from klodmem._agents.fields import (
     text_of,
     typed_text,
 )
+from klodmem._agents.reader import DECLINED, LINE_LIMIT, LONGEST_ID, Event, Reader
 from klodmem._disk.files import printable, read_text
 from klodmem._disk.projects import has_slug
 from klodmem._errors import BadRecordError

@@ -8,13 +8,13 @@ A call may be a script in JavaScript. It is held back until its output comes, an
 completed items have by then reported all that it did.
 """
 
+import os
 import re
 
 from klodmem._agents import scripts
-from klodmem._agents.agent import spread_name
-from klodmem._agents.base import DECLINED, LONGEST_ID, REMEMBERED, Event, Reader
+from klodmem._agents.agent import file_stem, spread_name
 from klodmem._agents.codex import talk, tools
-from klodmem._agents.codex.threads import codex_folder_of, rollout_id, thread_id
+from klodmem._agents.codex.threads import codex_folder_of, imported_from, rollout_id, thread_id
 from klodmem._agents.fields import (
     Record,
     identifier,
@@ -26,12 +26,14 @@ from klodmem._agents.fields import (
     text_of,
     typed_text,
 )
+from klodmem._agents.reader import DECLINED, LONGEST_ID, REMEMBERED, Event, Reader
 from klodmem._errors import BadRecordError
 from klodmem._model import Form, Transcript, Turn
 
 # The start of a version 7 UUID. Such ids sort by time.
 _TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")
 _IMPORTED_TURN = "external-import-turn"
+_END_OF_IMPORT = "<EXTERNAL SESSION IMPORTED>"
 _PROMPTS = ("user_message", "UserMessage")
 _REPLIES = ("agent_message", "AgentMessage", "Plan")
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
@@ -67,11 +69,12 @@ class RolloutReader(Reader):
         Records have no ids of their own. These two stay the same in a fork, and in the other
         dialect.
         """
-        payload = table(record.get("payload"))
-        item = table(payload.get("item")) or payload
-        is_prompt = item.get("type") in _PROMPTS
-        turn = f"{self.state.get('turn')} {self.state.get('prompts_in_turn')}"
-        return f"{turn} {is_prompt} {_content_of(item)}"
+        return _record_id(record, self.state.get("turn"), self.state.get("prompts_in_turn"))
+
+    def identify_formerly(self, record: Record) -> str:
+        # Earlier releases took a repeated header for the start of a turn, under the thread's id.
+        former = self.state.get("former_turn")
+        return _record_id(record, former["id"], former["prompts"]) if former else ""
 
     def read(self, record: Record) -> list[Event]:
         kind = required_string(record, "type")
@@ -106,6 +109,11 @@ class RolloutReader(Reader):
     def _read_header(self, header: Record) -> None:
         """Read a `session_meta`. After its own, a fork has its parent's, and then that history."""
         own_id = string(header.get("id"))[:LONGEST_ID]
+        if self.recall("headers", own_id):
+            # The app writes a header again when a setting changes, even in mid-turn.
+            self.state["former_turn"] = {"id": own_id, "prompts": 0}
+            return
+        self.remember("headers", own_id, True)
         is_first = "turn" not in self.state
         self._enter_turn(own_id)
         self.state["is_by_agent"] = _is_subagent(header)
@@ -136,18 +144,33 @@ class RolloutReader(Reader):
         """Start counting prompts under a new id."""
         self.state["turn"] = turn
         self.state["prompts_in_turn"] = 0
+        self.state.pop("former_turn", None)
 
     def _begin_turn(self, turn: str) -> None:
         """Note the start of a turn, and whose prompts it has."""
         is_timed = bool(_TIMED_ID.match(turn))
         if is_timed:
             self._enter_turn(turn)
-        self.state["is_imported"] = turn.startswith(_IMPORTED_TURN)
+        self.state["is_duplicate"] = turn.startswith(_IMPORTED_TURN) and self._has_original()
         subagent = self.transcript.subagent
         # The turns that a subagent has copied from its parent are older than its own id.
         is_copied = is_timed and turn < subagent
         if subagent and not is_copied:
             self.state["is_by_agent"] = True
+
+    def _has_original(self) -> bool:
+        """Return whether klodmem has the Claude Code session that this thread was imported from.
+
+        If it does, the imported turns are left out: `forget` could not tell that they are copies.
+        """
+        if "has_original" not in self.state:
+            original = imported_from(self.found.path)
+            self.state["has_original"] = (
+                not original  # Codex writes its list of imports last, so this one is new.
+                or os.path.exists(original)
+                or self.has_claude_session(file_stem(original))
+            )
+        return bool(self.state["has_original"])
 
     def _roll_back(self, turns: int) -> None:
         """Mark the latest turns as undone."""
@@ -187,10 +210,12 @@ class RolloutReader(Reader):
         if event.get("kind") not in (None, "plain"):
             return []
         self.state["prompts_in_turn"] = self.state.get("prompts_in_turn", 0) + 1
+        if "former_turn" in self.state:
+            self.state["former_turn"]["prompts"] += 1
         prompt_lines = self.state.setdefault("prompt_lines", [])
         prompt_lines.append(self.line)
         del prompt_lines[:-REMEMBERED]
-        if self.state.get("is_imported"):
+        if self.state.get("is_duplicate"):
             return []
         if self.state.get("is_by_agent"):
             self.turn = Turn.OPEN
@@ -202,9 +227,11 @@ class RolloutReader(Reader):
 
     def _read_reply(self, event: Record) -> list[Event]:
         """Return a reply or a plan."""
-        if self.state.get("is_imported"):
+        if self.state.get("is_duplicate"):
             return []
         text = text_of(event.get("message") or event.get("content") or event.get("text"))
+        if text == _END_OF_IMPORT:
+            return []
         return talk.read_reply(text, is_interim=event.get("phase") == "commentary")
 
     def _read_action(self, item: Record) -> list[Event]:
@@ -324,6 +351,14 @@ class RolloutReader(Reader):
         if offset is None:
             return [tools.as_mere_output(output)]
         return [tools.with_printed_results(output, self._script_at(offset))]
+
+
+def _record_id(record: Record, turn: object, prompts_in_turn: object) -> str:
+    """Return the id of a record at a place in a thread."""
+    payload = table(record.get("payload"))
+    item = table(payload.get("item")) or payload
+    is_prompt = item.get("type") in _PROMPTS
+    return f"{turn} {prompts_in_turn} {is_prompt} {_content_of(item)}"
 
 
 def _content_of(item: Record) -> str:

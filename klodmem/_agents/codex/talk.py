@@ -3,7 +3,7 @@
 import os
 import re
 
-from klodmem._agents.base import LINE_LIMIT, Event
+from klodmem._agents.reader import LINE_LIMIT, Event
 from klodmem._disk.files import read_text
 from klodmem._model import Form
 

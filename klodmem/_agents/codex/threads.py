@@ -4,8 +4,9 @@ import os
 import re
 
 from klodmem._agents.agent import file_stem
-from klodmem._agents.fields import parse_table, string
-from klodmem._disk.files import read_text
+from klodmem._agents.database import read_only
+from klodmem._agents.fields import parse_table, string, tables
+from klodmem._disk.files import read_json, read_text
 from klodmem._disk.listing import Listing
 from klodmem._model import SourceFile
 
@@ -32,9 +33,25 @@ def codex_folder_of(path: str) -> str:
     return path.rpartition(os.sep + "sessions" + os.sep)[0]
 
 
+def _imports(root: str) -> dict[str, str]:
+    """Return for each thread that was imported from Claude Code the path of its original."""
+    ledger = read_json(os.path.join(root, "external_agent_session_imports.json"))
+    return {
+        string(entry.get("imported_thread_id")): string(entry.get("source_path"))
+        for entry in tables(ledger.get("records"))
+    }
+
+
+def imported_from(path: str) -> str:
+    """Return the path of the transcript from which a rollout was imported, or ""."""
+    return _imports(codex_folder_of(path)).get(thread_id(path), "")
+
+
 def add_titles(listing: Listing, root: str, rollouts: list[SourceFile]) -> None:
     """Give the listed rollouts the titles of their threads."""
-    titles = _titles_in_index(listing, root)
+    titles = _titles_in_database(listing, root) | _titles_in_index(listing, root)
+    for thread in _imports(root):
+        titles.pop(thread, None)  # It is the original's title, which may have been forgotten.
     for found in rollouts:
         title = titles.get(thread_id(found.path))
         if title:
@@ -50,3 +67,21 @@ def _titles_in_index(listing: Listing, root: str) -> dict[str, str]:
         entry = parse_table(line)
         titles[string(entry.get("id"))] = string(entry.get("thread_name"))
     return titles
+
+
+def _titles_in_database(listing: Listing, root: str) -> dict[str, str]:
+    """Return the titles in Codex's database, state_N.sqlite, or none if that cannot be read."""
+    versions = {}
+    for entry in listing.entries(root):
+        number = entry.name.removeprefix("state_").removesuffix(".sqlite")
+        if number.isdecimal() and entry.name.endswith(".sqlite"):
+            versions[int(number)] = entry.path
+    if not versions:
+        return {}
+    # The column `title` only repeats the first prompt. A title that someone chose is in `name`.
+    sql = "SELECT id, name FROM threads WHERE name != ''"
+    try:
+        with read_only(versions[max(versions)], ["threads"]) as db:
+            return {string(thread): string(name) for thread, name in db.execute(sql)}
+    except OSError:
+        return {}

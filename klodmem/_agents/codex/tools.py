@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Callable
 
 from klodmem._agents import calls, scripts
-from klodmem._agents.base import DECLINED, Event
 from klodmem._agents.fields import (
     Record,
     identifier,
@@ -16,6 +15,7 @@ from klodmem._agents.fields import (
     tables,
     text_of,
 )
+from klodmem._agents.reader import DECLINED, Event
 from klodmem._model import Form
 
 _SHELLS = ("exec_command", "shell", "shell_command", "local_shell", "container.exec")
@@ -168,13 +168,13 @@ def count_calls(source: str) -> int:
 
 
 def read_script(call: str, source: str) -> Event:
-    """Return a script as a call. One that only runs a command is shown as that command."""
+    """Return a script as a call. One that only runs commands is shown as those commands."""
     tools_called = _SCRIPTED_CALL.findall(source)
     commands = []
     if "exec_command" in tools_called:
         commands = [_string_value(text) for _, text in _SCRIPTED_COMMAND.findall(source)]
-    if tools_called == ["exec_command"] and len(commands) == 1:
-        return calls.run(call, "exec_command", commands[0])
+    if commands and tools_called == ["exec_command"] * len(commands):
+        return calls.run(call, "exec_command", "\n".join(commands))
     event = Event(Form.CALL, f"exec {source}", call, "exec", command="\n".join(commands))
     polled = _SCRIPTED_POLL.search(source)
     if tools_called == ["write_stdin"] and polled:

@@ -5,7 +5,6 @@ import re
 
 from klodmem._agents import calls
 from klodmem._agents.agent import file_stem, spread_name
-from klodmem._agents.base import TYPED_COMMAND, Event, Reader
 from klodmem._agents.fields import (
     Record,
     identifier,
@@ -16,6 +15,7 @@ from klodmem._agents.fields import (
     table,
     text_of,
 )
+from klodmem._agents.reader import TYPED_COMMAND, Event, Reader
 from klodmem._model import Form, Transcript
 
 _TOOLS = {

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from klodmem._agents import calls, scripts
 from klodmem._agents.agent import file_stem, spread_name
-from klodmem._agents.base import LONGEST_ID, TYPED_COMMAND, Event, Reader
 from klodmem._agents.fields import (
     Record,
     identifier,
@@ -20,6 +19,7 @@ from klodmem._agents.fields import (
     text_of,
     typed_text,
 )
+from klodmem._agents.reader import LONGEST_ID, TYPED_COMMAND, Event, Reader
 from klodmem._agents.scripts import CommandResult
 from klodmem._model import Form, SourceFile, Transcript, Turn
 

@@ -4,13 +4,16 @@ A reader turns one record at a time into events, with the text as it was written
 offsets, pairing calls with results, redaction, rules and archiving are done once, in `_intake`.
 """
 
+import io
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, ClassVar, NamedTuple
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, BinaryIO, ClassVar, NamedTuple
 
-from klodmem._agents.fields import Record as Record
-from klodmem._agents.fields import parse_table, string
+from klodmem._agents.fields import Record, parse_table, string
 from klodmem._disk.projects import slug_of
 from klodmem._model import Form, SourceFile, Transcript, Turn
 
@@ -22,10 +25,16 @@ LINE_LIMIT = 32 * 1024 * 1024
 REMEMBERED = 200  # Entries in each table of a reader's state, such as the open calls.
 LONGEST_ID = 200  # Ids are cut to this length before they go into that state.
 
+_BUFFER_SIZE = 256 * 1024
+_LARGEST_DECOMPRESSED = 512 * 1024 * 1024
 # A number below this is in seconds: as milliseconds, it would be a date before 1974.
 _LARGEST_SECONDS = 1e11
 # In milliseconds, from January 1970 to the year 2920. Any other time is a placeholder or damage.
 _PLAUSIBLE_TIMES = range(10**9 + 1, 3 * 10**13)
+
+
+class UnreadableSourceError(Exception):
+    """A whole file cannot be read as it is. Trying again is useless until it changes."""
 
 
 class Event(NamedTuple):
@@ -67,6 +76,19 @@ class Reader(ABC):
         self.line: int = state.get("line", 0)
         self.offset = 0
         self.skipped: list[str] = []  # The reason for each thing in it that was passed over.
+        # Tells whether klodmem has the Claude Code session with an id. `_intake` sets it.
+        self.has_claude_session: Callable[[str], bool] = lambda _: True
+
+    @classmethod
+    def open(cls, found: SourceFile) -> BinaryIO:
+        """Open a listed file as JSON Lines.
+
+        A reader whose source is no such file writes one into a `BytesIO`. That may differ anywhere
+        from the last time, and so all of it is verified before reading goes on from an offset.
+        """
+        if found.path.endswith(".zst"):
+            return io.BytesIO(_decompressed(found))
+        return open(found.path, "rb", buffering=_BUFFER_SIZE)
 
     @abstractmethod
     def start(self) -> Transcript:
@@ -81,6 +103,10 @@ class Reader(ABC):
 
         `forget` stores a hash of this id, so it must never change.
         """
+        return ""
+
+    def identify_formerly(self, record: Record) -> str:
+        """Return the id that an earlier release gave the record just read, if that was another."""
         return ""
 
     # What is known of the session
@@ -128,7 +154,7 @@ class Reader(ABC):
 
     def record_at(self, offset: int) -> Record:
         """Read an earlier record again, for text that `state` may not keep."""
-        with open(self.found.path, "rb") as file:
+        with self.open(self.found) as file:
             file.seek(offset)
             return parse_table(file.readline(LINE_LIMIT))
 
@@ -156,6 +182,24 @@ class Reader(ABC):
         # `_intake` keeps this table. The first field of each call is its tool.
         open_call = self.recall("calls", call[:LONGEST_ID])
         return str(open_call[0]) if open_call else ""
+
+
+@lru_cache(maxsize=1)
+def _decompressed(found: SourceFile) -> bytes:
+    """Return the content of a Zstandard file. It is opened again and again while it is read."""
+    try:
+        zstd = import_module("compression.zstd")
+    except ImportError:
+        reason = "it is compressed; Python 3.14 can read it, or `zstd -d` can unpack it"
+        raise UnreadableSourceError(reason) from None
+    try:
+        with zstd.open(found.path) as file:
+            content: bytes = file.read(_LARGEST_DECOMPRESSED + 1)
+    except (zstd.ZstdError, EOFError) as error:
+        raise UnreadableSourceError(f"it cannot be decompressed: {error}") from error
+    if len(content) > _LARGEST_DECOMPRESSED:
+        raise UnreadableSourceError("it holds over 512 MB; `zstd -d` can unpack it")
+    return content
 
 
 def milliseconds(timestamp: object) -> int:
