@@ -199,6 +199,7 @@ class Passage(NamedTuple):
     branch: str = ""
     heading: str = ""  # in a note, such as "Project > Bugs"
     is_excerpt: bool = False  # whether the archive kept only part of the text
+    has_description: bool = False  # as in `Message`
     redactions: tuple[Redaction, ...] = ()  # empty as it is read from the index
     id: int = 0  # in the index; a later passage of the same owner has a higher one
     owner: int = 0  # the id of its transcript or note

@@ -235,7 +235,7 @@ def changes_named_file(change: Message, symptom: Symptom) -> bool:
         return False
     if change.file:
         return base_name(change.file) == symptom.file
-    return symptom.file in shell.command_of(change)
+    return symptom.file in change.command
 
 
 def _can_bear_on(change: Message, history: FailureHistory) -> bool:
@@ -245,7 +245,7 @@ def _can_bear_on(change: Message, history: FailureHistory) -> bool:
     """
     failed = history.call
     if failed and failed.file:  # reading or editing one file has failed
-        return change.file == failed.file or base_name(failed.file) in _command(change)
+        return change.file == failed.file or base_name(failed.file) in change.command
     files = _files_alone(change, failed)
     names = [base_name(path) for path in files]
     if any(name in history.failure.text or name in _command(failed) for name in names if name):
@@ -265,10 +265,8 @@ def _can_bear_on(change: Message, history: FailureHistory) -> bool:
 
 
 def _command(call: Message | None) -> str:
-    """Return the command of a shell call, and "" for anything else."""
-    if call is None or call.form not in COMMANDS:
-        return ""
-    return shell.command_of(call)
+    """Return the command of a call, if there is a call and it has one."""
+    return call.command if call else ""
 
 
 def _new_invocations(change: Message, failed: Message | None) -> list[shell.Invocation]:
@@ -276,7 +274,7 @@ def _new_invocations(change: Message, failed: Message | None) -> list[shell.Invo
     repeated = [invocation.words for invocation in shell.invocations(_command(failed))]
     return [
         invocation
-        for invocation in shell.invocations(_command(change))
+        for invocation in shell.invocations(change.command)
         if invocation.may_change and invocation.words not in repeated
     ]
 
@@ -322,7 +320,7 @@ def _first_turn(messages: list[Message]) -> list[Message]:
 
 def _begins_with_a_change(run: Message, failed: Message | None) -> bool:
     """Return whether a rerun first changes something, as `sed -i … && make` does."""
-    trials = trials_of(_command(run))
+    trials = trials_of(run.command)
     return bool(trials) and any(each != trials[-1] for each in _new_invocations(run, failed))
 
 
@@ -354,7 +352,7 @@ def _spans_of_other_failures(snapshot: Snapshot, history: FailureHistory) -> lis
     failed_at: dict[str, int] = {}
     spans = []
     for call in [*reversed(list(earlier)), *later]:
-        command = shell.command_of(call)
+        command = call.command
         if _has_failed(snapshot, call):
             failed_at.setdefault(command, call.id)
         elif command in failed_at:

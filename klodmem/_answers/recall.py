@@ -307,7 +307,7 @@ def _is_outside_the_code(change: Message) -> bool:
     """Return whether a change is to settings or to the system, and no routine command."""
     if change.file:
         return not _is_code(change.file)
-    command = shell.command_of(change)
+    command = change.command
     if re.search(_ROUTINE_COMMAND, command):
         return False
     return not any(map(_is_code, shell.changed_files(command)))

@@ -93,7 +93,7 @@ def _all_later_messages(snapshot: Snapshot, start: Message) -> Iterator[Message]
 def is_change(snapshot: Snapshot, message: Message) -> bool:
     """Return whether a message is an edit or a changing command that did not fail."""
     if message.form in COMMANDS:
-        if not shell.may_change(shell.command_of(message)):
+        if not shell.may_change(message.command):
             return False
     elif message.form is not Form.EDIT:
         return False
@@ -234,14 +234,14 @@ class _FailedCall:
     def __init__(self, call: Message, symptom: Symptom) -> None:
         self._call = call
         self._symptom = symptom
-        self._command = shell.command_of(call) if call.form in COMMANDS else ""
+        self._command = call.command
         self._suspects = _suspects(trials_of(self._command), symptom)
 
     def rerun_by(self, later: Message, calls_between: int) -> Rerun | None:
         """Return how a later call puts the failure to the test again, if it does."""
         failed = self._call
         if failed.form in COMMANDS and later.form in COMMANDS:
-            return self._rerun_by_command(shell.command_of(later), calls_between)
+            return self._rerun_by_command(later.command, calls_between)
         is_same = later.file == failed.file if failed.file else later.text == failed.text
         return Rerun.SAME if is_same and later.form is failed.form else None
 

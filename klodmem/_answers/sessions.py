@@ -93,12 +93,14 @@ def _failed_last_run(view: View, transcript: Transcript, turn: LastTurn) -> Mess
         return None
     snapshot = view.snapshot
     start = turn.request.id if turn.request else 0
-    ids = snapshot.summaries.last_run(transcript.id, start, turn.last_call.id)
-    for run in snapshot.rows(ids):
-        result = snapshot.partner(run)
-        if result and result.form is Form.ERROR and not transcript.was_rewound(run.line):
-            return snapshot.message(run)
-    return None
+    id = snapshot.summaries.last_run(transcript.id, start, turn.last_call.id)
+    if id is None:
+        return None
+    (run,) = snapshot.rows([id])
+    result = snapshot.partner(run)
+    if result is None or result.form is not Form.ERROR or transcript.was_rewound(run.line):
+        return None
+    return snapshot.message(run)
 
 
 def _quote(view: View, message: Message | None, width: int) -> ShownMessage:

@@ -1,5 +1,7 @@
 """The context of one reply: a snapshot of the index, who is asking, and names for what is shown."""
 
+from functools import cached_property
+
 from klodmem._answers.results import Session, ShownMessage
 from klodmem._answers.titles import title_of
 from klodmem._index.snapshot import Snapshot
@@ -21,9 +23,14 @@ class View:
     def __init__(self, snapshot: Snapshot, folder: str, asking: AskingTurn) -> None:
         self.snapshot = snapshot
         self.asking = asking
-        self.projects = Projects(snapshot.transcripts.workspaces(), folder)
+        self._folder = folder
         self._sessions: dict[int, Session] = {}
         self._handles: dict[str, str] = {}
+
+    @cached_property
+    def projects(self) -> Projects:
+        """Return all projects. Gathering them takes a while, and the hook seldom needs them."""
+        return Projects(self.snapshot.transcripts.workspaces(), self._folder)
 
     def handle(self, name: str) -> str:
         """Return the short id of the transcript with this name."""

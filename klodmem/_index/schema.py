@@ -9,8 +9,6 @@ from typing import Any, Literal, NamedTuple
 
 from klodmem._index import rowids
 from klodmem._model import (
-    COMMANDS,
-    DESCRIBED,
     NOTE_FORMS,
     TALK,
     Corpus,
@@ -37,7 +35,7 @@ WORD_TABLES: tuple[Table, ...] = ("memory", "history", "tools")
 
 _PASSAGES = """(
     id INTEGER PRIMARY KEY, line INT, part INT, time INT, key INT, link INT, tool TEXT, file TEXT,
-    branch TEXT, heading TEXT, is_excerpt INT, body)"""
+    branch TEXT, heading TEXT, is_excerpt INT, has_description INT, body)"""
 
 # The FTS5 tables are contentless: the text is stored once, compressed, in `history` and `memory`.
 _WORDS = """
@@ -93,6 +91,11 @@ CREATE TABLE history{_PASSAGES};
 CREATE TABLE memory{_PASSAGES};
 CREATE TABLE sizes(words TEXT PRIMARY KEY, rows INT) WITHOUT ROWID;
 {"".join(_WORDS.format(table=table, tokenizer=TOKENIZER) for table in WORD_TABLES)}
+
+-- What the commands of `history` did, and what their outputs report. See `summaries.Effect`.
+CREATE TABLE effects(
+    row INT, number INT, link INT, kind INT, name TEXT, subject TEXT, needs_success INT,
+    PRIMARY KEY(row, number)) WITHOUT ROWID;
 
 CREATE TABLE redactions(
     corpus TEXT, row INT, digest INT, kind TEXT, line INT, is_guessable INT,
@@ -212,7 +215,8 @@ def from_body(body: object) -> str:
 
 def unpack(row: Sequence[Any]) -> Passage:
     """Turn a whole row of `history` or `memory` into a passage."""
-    id, line, part, time, key, link, tool, file, branch, heading, is_excerpt, body = row
+    id, line, part, time, key, link, tool, file, branch, heading = row[:10]
+    is_excerpt, has_description, body = row[10:]
     form = rowids.form_of(id)
     owner = rowids.owner_of(id)
     text = from_body(body)
@@ -230,6 +234,7 @@ def unpack(row: Sequence[Any]) -> Passage:
         branch,
         heading,
         is_excerpt,
+        has_description,
         (),
         id,
         owner,
@@ -251,7 +256,7 @@ def join_passages(parts: Sequence[Passage]) -> Message:
         file=first.file,
         branch=first.branch,
         is_excerpt=first.is_excerpt,
-        has_description=first.form in COMMANDS and DESCRIBED in text,
+        has_description=bool(first.has_description),
         id=first.id,
         owner=first.owner,
     )

@@ -7,12 +7,11 @@ rows of the table `effects`. This module defines those, and reads them.
 from collections import Counter
 from collections.abc import Collection
 from enum import IntEnum
-from itertools import takewhile
 from typing import NamedTuple
 
 from klodmem._index import rowids
 from klodmem._index.reader import IN_PERIOD, LISTED, OF_FORMS, Reader, listed
-from klodmem._model import COMMANDS, FAILURES, Form, Period
+from klodmem._model import FAILURES, Form, Period
 
 
 class Kind(IntEnum):
@@ -112,44 +111,42 @@ class SummaryReader(Reader):
 
     def effects(self, owner: int) -> list[MessageEffects]:
         """Return the effects of a transcript's messages in order, but for the mere `RUNS`."""
-        return self._work_out(*rowids.body_range(owner), COMMANDS)
-
-    def _work_out(self, first: int, last: int, forms: Collection[Form]) -> list[MessageEffects]:
-        """Work out the effects of some calls and of their results from the text."""
-        from klodmem._index.snapshot import Snapshot
-        from klodmem._index.write.effects import effects_of
-
-        snapshot = Snapshot(self._db)
-        calls = list(takewhile(lambda call: call.id <= last, snapshot.messages_after(first, forms)))
-        links = [call.link for call in calls if call.form is Form.SHIP]
-        headers = (
-            self.headers(rowids.owner_of(first), links, with_edits=False) if first != last else []
+        sql = (
+            "SELECT row, link, kind, name, subject, needs_success FROM effects"
+            " WHERE row BETWEEN ? AND ? AND kind != ? ORDER BY row, number"
         )
-        ids = [header.id for header in headers if header.form not in forms and header.id <= last]
-        messages = sorted([*calls, *map(snapshot.message, snapshot.rows(ids))], key=lambda m: m.id)
-        return [MessageEffects(each.id, each.link, effects_of(each)) for each in messages]
+        rows = self._db.execute(sql, (*rowids.body_range(owner), Kind.RUNS))
+        found: list[MessageEffects] = []
+        for id, link, kind, name, subject, needs_success in rows:
+            if not found or found[-1].id != id:
+                found.append(MessageEffects(id, link, []))
+            found[-1].effects.append(Effect(_KINDS[kind], name, subject, bool(needs_success)))
+        return found
 
-    def last_run(self, owner: int, first: int, last: int) -> list[int]:
-        """Return the id of the last command between two ids that did more than look, if any."""
-        found = self._work_out(max(first, rowids.first_id(owner)), last, COMMANDS)
-        return [each.id for each in found if Effect(Kind.RUNS) in each.effects][-1:]
+    def last_run(self, owner: int, first: int, last: int) -> int | None:
+        """Return the id of the last command between two ids that did more than look."""
+        sql = "SELECT max(row) FROM effects WHERE row BETWEEN ? AND ? AND kind = ?"
+        id: int | None = self._value(sql, max(first, rowids.first_id(owner)), last, Kind.RUNS)
+        return id
 
     def subjects(self, owner: int, end: int) -> list[str]:
-        """Return the titles of a transcript's pull requests, then its commits' subjects."""
+        """Return the titles of pull requests, then the subjects of commits, before an id."""
         titles = []
         subjects: dict[int, list[str]] = {}  # by the link of the command
-        for message in self._work_out(rowids.first_id(owner), end - 1, [Form.SHIP]):
+        for message in self.effects(owner):
+            if message.id >= end:
+                break
             for effect in message.effects:
                 if effect.kind is Kind.OPENS_PULL:
                     titles.append(effect.subject)
                 elif effect.kind in COMMITTING:
                     subjects.setdefault(message.link, []).append(effect.subject)
                 elif effect.kind is Kind.NEW_COMMIT and message.link in subjects:
-                    subjects[message.link].insert(0, effect.subject)  # git knows best
+                    # What git printed is surer than what was read from the command.
+                    subjects[message.link].insert(0, effect.subject)
         return titles + [subject for own in subjects.values() for subject in own]
 
     def changed_paths(self, id: int) -> list[str]:
         """Return the paths that a command changes, as it gives them."""
-        found = self._work_out(id, id, COMMANDS)
-        effects = [effect for each in found for effect in each.effects]
-        return [effect.name for effect in effects if effect.kind is Kind.CHANGES_FILE]
+        sql = "SELECT name FROM effects WHERE row = ? AND kind = ? ORDER BY number"
+        return self._column(sql, id, Kind.CHANGES_FILE)

@@ -10,8 +10,6 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from klodmem._model import DESCRIBED, Message, Passage
-
 _MOST_READ = 20_000  # characters of a command line
 
 _TOKEN = r"""(?xs)
@@ -212,13 +210,6 @@ class Invocation(NamedTuple):
 
 
 # Questions about a whole command line
-
-
-def command_of(call: Message | Passage) -> str:
-    """Return the command of a shell call, without the tool's name and the agent's description."""
-    text = call.text.removeprefix(call.tool).strip()
-    command, _, _ = text.rpartition(DESCRIBED)
-    return command or text
 
 
 def working_invocations(command: str) -> list[Invocation]:

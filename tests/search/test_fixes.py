@@ -308,6 +308,12 @@ def test_the_explanation_is_what_was_said_on_the_way_to_the_change(home, s):
     assert verdict(home)[2]["said"] == reason
 
 
+def test_a_comment_in_a_command_does_not_end_it(home, s):
+    s.run("make build", BUILD_FAILURE, error=True)
+    s.run("cat > cart/total.go <<'EOF'\n# generated\nEOF\nmake build", "ok")
+    assert verdict(home)[:2] == (True, None)
+
+
 def test_a_run_in_the_background_counts_only_once_it_ends(home, s):
     s.run("make", BUILD_FAILURE, error=True)
     s.edit("cart/total.go", "quokka", "wombat")

@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 
 import pytest
 
@@ -177,6 +178,40 @@ def test_a_result_that_arrives_after_its_call_was_indexed_counts_too(home, s):
     s.result("[main 1111111] Only quoted")
     assert commits(home) == [("9fceb02", "Round")]
     home.assert_like_fresh("Round", "1111111")
+
+
+@pytest.mark.parametrize("filler", ["", "echo one more step\n" * 500], ids=["short", "long"])
+def test_a_secret_that_is_learnt_later_leaves_the_stored_subjects_and_paths(home, s, filler):
+    secret = "x8Kq2mVt9Lp4zR7w"
+    s.run(f"{filler}touch {secret}.txt; git commit -qam 'Use {secret} here'", "done")
+    assert secret in home.reply()
+    home.session(days=1).user(f"DB_PASSWORD={secret}")
+    assert commits(home) == [(None, "Use [REDACTED] here")]
+    assert not home.holds(secret)
+
+
+def test_a_forgotten_call_takes_its_subject_along(home, s):
+    call = s.call("Bash", command="git commit -qm 'Feed the quokka'")
+    s.result("done")
+    assert commits(home) == [(None, "Feed the quokka")]
+    home.run("forget", call, "--yes")
+    assert commits(home) == []
+    assert not home.holds("quokka")
+
+
+def test_the_work_of_a_session_is_the_same_from_the_archive(home, s):
+    home.configure(archive=True)
+    s.run("cat > run.sh <<'EOF'\n# Run it\nEOF\nsed -i s/a/b/ cart.py", "done")
+    commit(s, "1111111", "Rond")
+    s.run("git reset --soft HEAD~1 && git commit -qm Round", "done")
+    before = home.ask()["sessions"][0]
+    assert list(before["changed"]) == ["/code/app/cart.py", "/code/app/run.sh"]
+    shutil.rmtree(home.projects)
+    home.delete_index()
+    after = home.ask()["sessions"][0]
+    assert after["archived"]
+    for key in ("changed", "commits", "standing"):
+        assert after[key] == before[key]
 
 
 def test_a_fork_does_not_repeat_its_parents_commits(home, s):

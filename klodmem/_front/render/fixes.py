@@ -7,7 +7,6 @@ from klodmem._disk.files import printable
 from klodmem._front.render.data import Json, message_data, session_data, timestamp
 from klodmem._front.render.style import Style, heading_of
 from klodmem._model import COMMANDS, PROMPTS, Form, Message
-from klodmem._text import shell
 from klodmem._text.clean import one_line, visible
 
 _WIDTH = 200  # characters of a line
@@ -57,7 +56,7 @@ def _text_lines(view: View, message: Message) -> list[str]:
     if message.form in PROMPTS:
         return [f"You said: {view.message(message, _REPLY_WIDTH).text}"]
     if message.form in COMMANDS:
-        text = shell.command_of(message)
+        text = message.command
     elif message.form is Form.EDIT:
         text = gist_of(message, view.snapshot.transcripts[message.owner])
     else:

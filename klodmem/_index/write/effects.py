@@ -12,6 +12,8 @@ from klodmem._model import CALLS, COMMANDS, Form, Message
 from klodmem._text import shell
 from klodmem._text.shell import Invocation
 
+FORMS_WITH_EFFECTS = COMMANDS | {Form.OUTPUT, Form.ERROR, Form.SHIPPED}
+
 _MOST_LISTED = 20  # commits of a `git log` that are kept; a new one is at its top
 _MOST_NAMED = 1000  # files, commits or pull requests of one message
 
@@ -84,7 +86,7 @@ def effects_of(message: Message) -> list[Effect]:
 
 def _effects_of_call(call: Message) -> list[Effect]:
     """Return what a command sets out to do."""
-    command = shell.command_of(call)
+    command = call.command
     if call.form is Form.SHIP and not shell.ships(command):
         # This is no shell command, but a tool that opens a pull request.
         return [Effect(Kind.RUNS), *_opened_pulls(command)]

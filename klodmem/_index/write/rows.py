@@ -8,6 +8,9 @@ from zlib import crc32
 
 from klodmem._index import rowids, schema, vectors
 from klodmem._index.schema import Table
+from klodmem._index.snapshot import Snapshot
+from klodmem._index.summaries import Effect
+from klodmem._index.write.effects import FORMS_WITH_EFFECTS, effects_of, effects_of_batch
 from klodmem._intake.jobs import NoteChunk, SessionChunk
 from klodmem._model import TALK, Corpus, Form, Message, Note, Passage, Redaction, Transcript
 from klodmem._text import cut
@@ -28,6 +31,8 @@ class Row(NamedTuple):
     redactions: tuple[Redaction, ...] = ()
     digest: int = 0  # the same for a passage that its agent has written again
     is_provisional: bool = False
+    effects: Sequence[Effect] = ()  # of its message, if it is the first passage
+    link: int = 0  # that of those effects
 
     @property
     def line(self) -> int:
@@ -53,8 +58,12 @@ def pack_chunk(chunk: SessionChunk | NoteChunk) -> PackedChunk:
     if isinstance(chunk, NoteChunk):
         return PackedChunk(chunk.note, [pack_passage(passage) for passage in chunk.passages])
     rows: list[Row] = []
-    for message, digest in _with_digests(chunk.messages, replays=chunk.replays):
-        rows += _pack_message(message, digest)
+    digested = _with_digests(chunk.messages, replays=chunk.replays)
+    for (message, digest), effects in zip(digested, effects_of_batch(chunk.messages), strict=True):
+        own_rows = _pack_message(message, digest)
+        if effects:
+            own_rows[0] = own_rows[0]._replace(effects=effects, link=message.link)
+        rows += own_rows
     branches = frozenset(message.branch for message in chunk.messages) - {""}
     return PackedChunk(chunk.transcript, rows, branches, chunk.plans)
 
@@ -84,6 +93,7 @@ def _pack_message(message: Message, digest: int) -> list[Row]:
         columns = (
             *(message.line, part, message.time, message.key, message.link),
             *(message.tool, message.file, message.branch, "", message.is_excerpt),
+            message.has_description,
             schema.to_body(text),
         )
         traits = rowids.traits(message.form, len(text))
@@ -99,6 +109,7 @@ def pack_passage(passage: Passage) -> Row:
     columns = (
         *(passage.line, passage.part, passage.time, passage.key, passage.link),
         *(passage.tool, passage.file, passage.branch, passage.heading, passage.is_excerpt),
+        passage.has_description,
         schema.to_body(passage.text),
     )
     traits = rowids.traits(passage.form, len(passage.text))
@@ -151,15 +162,25 @@ class RowWriter:
         self._pending_owners = set()
         self.pending_bytes = 0
 
-        insert = f"INSERT INTO {self._corpus} VALUES (?,?,?,?,?,?,?,?,?,?,?,?)"
+        insert = f"INSERT INTO {self._corpus} VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)"
         self._db.executemany(insert, [(id, *row.columns) for id, row in rows])
         redactions = [
             (self._corpus, id, *redaction) for id, row in rows for redaction in row.redactions
         ]
         self._db.executemany("INSERT OR IGNORE INTO redactions VALUES (?,?,?,?,?,?)", redactions)
+        self._add_effects((id, row.link, row.effects) for id, row in rows if row.effects)
         for table, words in _by_table((id, row.words) for id, row in rows).items():
             self._db.executemany(f"INSERT INTO {table}_fts(rowid, words) VALUES (?, ?)", words)
             self._count(table, len(words))
+
+    def _add_effects(self, messages: Iterable[tuple[int, int, Sequence[Effect]]]) -> None:
+        """Store the effects of some messages, each given with its id and its link."""
+        values = [
+            (id, number, link, *effect)
+            for id, link, effects in messages
+            for number, effect in enumerate(effects)
+        ]
+        self._db.executemany("INSERT INTO effects VALUES (?,?,?,?,?,?,?)", values)
 
     def remove(self, first: int, last: int) -> int:
         """Delete one owner's rows between two ids, and return how many there were."""
@@ -173,6 +194,8 @@ class RowWriter:
         vectors.unlink_rows(db, corpus, first, last)
         sql = "DELETE FROM redactions WHERE corpus = ? AND row BETWEEN ? AND ?"
         db.execute(sql, (corpus, first, last))
+        if corpus == "history":
+            db.execute("DELETE FROM effects WHERE row BETWEEN ? AND ?", (first, last))
         return db.execute(f"DELETE FROM {corpus} WHERE id BETWEEN ? AND ?", (first, last)).rowcount
 
     def _remove_words(self, passages: list[Passage]) -> None:
@@ -194,6 +217,20 @@ class RowWriter:
         for passage in passages:
             self.add(passage.owner, rowids.position_of(passage.id), [pack_passage(passage)])
         self.flush()
+        if self._corpus == "history":
+            for passage in passages:
+                self._renew_effects(passage)
+
+    def _renew_effects(self, replaced: Passage) -> None:
+        """Work out a message's effects again, since they quote the text that was replaced."""
+        if replaced.form not in FORMS_WITH_EFFECTS:
+            return
+        snapshot = Snapshot(self._db)
+        # A passage's id tells its length, and so may have changed with its text.
+        position = rowids.first_id(replaced.owner, rowids.position_of(replaced.id))
+        message = snapshot.message(next(snapshot.after(position)))
+        self._db.execute("DELETE FROM effects WHERE row = ?", (message.id,))
+        self._add_effects([(message.id, message.link, effects_of(message))])
 
 
 def _by_table(rows: Iterable[tuple[int, bytes]]) -> dict[Table, list[tuple[int, bytes]]]:
