@@ -132,3 +132,38 @@ def test_a_known_secret_stays_out_of_a_branch_name(home, cli, s):
     cli("index")
     s.user("quokka", gitBranch=f"try/{VALUE}")
     assert home.refs("quokka") and not home.holds(VALUE)
+
+    s.user("quokka", gitBranch="try/hunter2024x")
+    assert home.refs("quokka") and not home.holds("hunter2024x")
+
+
+def test_the_likeliest_real_keys_come_first_and_the_rest_are_counted(cli, s):
+    s.user(f"token: ghp_{GENERATED}")
+    s.user(f"MAPS_KEY={VALUE}")
+    s.user("DB_PASSWORD=swordfish")
+    for number in range(30):
+        s.claude(f't.Setenv("X_TOKEN", "from-env-{number}")')
+    kinds = [entry["kind"] for entry in cli.json("secrets")["secrets"]]
+    assert kinds == ["GitHub token", "MAPS_KEY", "DB_PASSWORD"] + 30 * ["X_TOKEN"]
+    said = cli("secrets")
+    assert said.index("GitHub token") < said.index("MAPS_KEY") < said.index("X_TOKEN")
+    assert said.count("1 place") == 6
+    assert "and 27 more: X_TOKEN (27); add --all" in said
+    assert cli("secrets", "--all").count("1 place") == 33
+
+
+@pytest.mark.parametrize(
+    ("argument", "stdin"), [("inventory_service", ""), ("-", "inventory_service\n")]
+)
+def test_an_allowed_value_is_found_again_and_not_listed(cli, s, argument, stdin):
+    s.user("POSTGRES_PASSWORD=inventory_service")
+    s.user("the quokka restarts inventory_service")
+    assert "restarts [REDACTED]" in cli("search", "quokka")
+    cli("secrets", "--allow", argument, stdin=stdin)
+    assert "restarts inventory_service" in cli("search", "quokka")
+    cli("secrets", status=1)
+
+
+@pytest.mark.parametrize("arguments", [["--allow", " "], ["--allow", "a", "--project", "app"]])
+def test_allow_refuses_an_empty_value_and_a_filter(cli, arguments):
+    cli("secrets", *arguments, status=2)

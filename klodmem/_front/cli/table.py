@@ -166,7 +166,8 @@ COMMANDS = (
         flags=(
             Flag("project", "only in this project", "NAME"),
             Flag("since", "only from this time on", TIME),
-            Flag("all", "also list every value that only looks generated"),
+            Flag("all", "list every value and file, not only the likeliest"),
+            Flag("allow", "say that this is no secret (- reads standard input)", "VALUE"),
             JSON,
         ),
         example="--since 30d",
