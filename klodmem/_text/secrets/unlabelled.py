@@ -421,7 +421,7 @@ def _tells(mention: Mention, meanings: list[Meaning], distance: int) -> bool:
     if meaning is Meaning.SECURITY and mention.look is Look.HASH:
         is_given = mention.before.endswith(("=", ":", ": ", '"', "'"))
         return is_given and not is_commit(mention.value)
-    if is_commit(mention.value) and not mention.before.endswith("="):
+    if is_commit(mention.value) and not mention.before.endswith(("=", ": ", "> ")):
         # People mention commits near any word, so the word must lead straight to the value.
         only_fillers = all(word is Meaning.FILLER for word in meanings[:distance])
         return only_fillers and not mention.before.endswith("(")
