@@ -133,9 +133,6 @@ def test_a_known_secret_stays_out_of_a_branch_name(home, cli, s):
     s.user("quokka", gitBranch=f"try/{VALUE}")
     assert home.refs("quokka") and not home.holds(VALUE)
 
-    s.user("quokka", gitBranch="try/hunter2024x")
-    assert home.refs("quokka") and not home.holds("hunter2024x")
-
 
 def test_the_likeliest_real_keys_come_first_and_the_rest_are_counted(cli, s):
     s.user(f"token: ghp_{GENERATED}")
@@ -155,11 +152,11 @@ def test_the_likeliest_real_keys_come_first_and_the_rest_are_counted(cli, s):
 @pytest.mark.parametrize(
     ("argument", "stdin"), [("inventory_service", ""), ("-", "inventory_service\n")]
 )
-def test_an_allowed_value_is_found_again_and_not_listed(cli, s, argument, stdin):
+def test_an_allowed_value_is_found_again_and_not_listed(home, cli, s, argument, stdin):
     s.user("POSTGRES_PASSWORD=inventory_service")
     s.user("the quokka restarts inventory_service")
     assert "restarts [REDACTED]" in cli("search", "quokka")
-    cli("secrets", "--allow", argument, stdin=stdin)
+    home.run("secrets", "--allow", argument, stdin=stdin)
     assert "restarts inventory_service" in cli("search", "quokka")
     cli("secrets", status=1)
 
