@@ -210,7 +210,8 @@ def test_the_shipped_stages_with_their_real_models(home, serve):
     assert home.found("kubernetes ingress certificate") == []
     server = serve()
     eventually(lambda: refs(server.history("dead car engine trouble")) == [ref])
-    assert {path.name for path in home.path.iterdir()} == {".claude"}
+    archive_root = home.archive.relative_to(home.path).parts[0]
+    assert {path.name for path in home.path.iterdir()} == {".claude", archive_root}
 
 
 def test_a_text_that_the_embedder_always_fails_on_is_skipped_and_counted(home):

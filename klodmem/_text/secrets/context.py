@@ -76,6 +76,7 @@ _QUIET_PROGRAMS = frozenset("cd echo printf export set source . true test [ fi d
 _CODE_PROGRAMS = _SEARCH_PROGRAMS | frozenset("git ls find mkdir rm mv cp touch man wc".split())
 _CODE_VERBS = r"test | spec | \A (?: add | install | remove | build | lint | -k ) \Z"
 
+_FILE_NAMING_PROGRAMS = ("grep", "rg ", "diff", "git show")
 # A command without one of these needs no closer look.
 _HINTS = """env cred secret key pass token rand pwgen id_ netrc npmrc pypirc vars variables config
     export declare decrypt""".split()
@@ -131,8 +132,7 @@ def context_of_call(tool: str, command: str, file: str, text: str) -> int:
 def _context_of_command(command: str) -> int:
     """Work out what a shell command may print or write."""
     lower_case = command.lower()
-    names_files = any(program in lower_case for program in ("grep", "rg ", "diff", "git show"))
-    context = MATCHES if names_files else 0
+    context = MATCHES if any(map(lower_case.__contains__, _FILE_NAMING_PROGRAMS)) else 0
     if not _has_hint(lower_case):
         return context
     if _makes_or_prints_secret(command):
@@ -300,7 +300,7 @@ _SETTING = rf"""(?: "[\w.:/@-]++" | [A-Za-z_][\w.-]*+ ) (?: [ ]+=[ ]+ | :[ ] | (
     (?P<setting> {_QUOTED_VALUE} | [^\s(){{}}\[\]|>]++ (?= [ ]*+ (?: [ ]\# | \r?$ ) ) )"""
 _LISTED_LINE = rf"(?m) ^ (?:{_GREP_PREFIX})?? {MARGIN} (?: {_VARIABLE} | {_SETTING} )"
 # Parts of the names of secret files. They are faster to find than each line is to read.
-_FILE_HINTS = (r"\.env", "secret", "credentials")
+_FILE_HINTS = (r"\.env", r"cre (?: t | dentials )")
 _DIFF = (
     r"\+\+\+[ ] (?P<file>\S++) .*+ (?P<lines> (?: \n (?! ---[ ] | \+\+\+[ ] ) [-+@\\ ] .*+ )*+ )"
 )
