@@ -254,7 +254,7 @@ def _parse_stage(key: str, table: object, labels_taken: set[str]) -> StageSettin
 
 
 def change_setting(path: str, name: str, value: bool | str | list[str] | None) -> None:
-    """Set one setting, or with None remove it. The rest of the file stays, down to its line ends."""
+    """Set one setting, or with None remove it. The rest of the file stays as it is."""
     load_settings(path)  # This refuses a file that is not valid.
     data = read_optional(path) or b""
     old = _settings_text(data)

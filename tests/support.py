@@ -183,7 +183,8 @@ class Home:
         return path
 
     def memory(self, name, body, *, project="app", type="project", description="A note"):
-        head = f"---\nname: {Path(name).name}\ndescription: {description}\nmetadata:\n  type: {type}\n---\n\n"
+        head = f"---\nname: {Path(name).name}\ndescription: {description}\n"
+        head += f"metadata:\n  type: {type}\n---\n\n"
         return self.memory_file(f"{name}.md", head + body + "\n", project)
 
     def memory_file(self, name, content, project="app"):
@@ -251,7 +252,7 @@ class Home:
         return done.stdout + (done.stderr if done.returncode else "")
 
     def kill(self, moment, step, count, *arguments):
-        """Runs a command until "before" or "after" a function's nth call. Says whether it got there."""
+        """Kill a command "before" or "after" a function's nth call. Tell whether it got there."""
         command = [sys.executable, kill.__file__, moment, step, str(count), *arguments]
         done = subprocess.run(command, capture_output=True, timeout=180)
         assert done.returncode in (0, kill.KILLED), done.stderr

@@ -69,7 +69,10 @@ def test_a_root_that_raises_no_events(home, serve):
     sessions = [home.session() for _ in range(320)]
     for s in sessions:
         s.user("hello")
-    deaf = "from klodmem._index import watcher; watcher._matters = lambda path: False; import klodmem.__main__"
+    deaf = (
+        "from klodmem._index import watcher; watcher._matters = lambda path: False;"
+        "import klodmem.__main__"
+    )
     server = serve(command=[sys.executable, "-c", deaf])
     eventually(lambda: "Still indexing" not in server.history("hello") and home.is_watched())
     ref = sessions[0].user("quokka")

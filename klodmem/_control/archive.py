@@ -162,7 +162,7 @@ def check_archive(engine: Engine) -> Check:
 
 
 def _close_gap(folder: str) -> None:
-    """Stop reporting a lost segment once the user has been told. If it returns, it is still read."""
+    """Stop reporting a lost segment once the user was told. If it returns, it is read."""
     contents = read_folder(folder)
     session_folder.rewrite(folder, contents, contents)
 

@@ -142,7 +142,7 @@ def _finding_for(notice: Notice) -> Finding:
 
 
 def _check_stages(status: Status) -> Iterator[Finding]:
-    fix = "Install it with `pipx inject klodmem PACKAGE`, check its settings, and run `klodmem index`."
+    fix = "Run `pipx inject klodmem PACKAGE`, check its settings, and run `klodmem index`."
     for stage in status.stages:
         text = f"{stage.kind} {stage.label}: {stage.state}"
         if stage.ready:
@@ -276,7 +276,8 @@ def _check_clean_up(policy: Policy, transcripts: list[Transcript]) -> Iterator[F
 
     for (agent, days, chosen_by), count in doomed.items():
         sessions = "1 session" if count == 1 else f"{count:,} sessions"
-        text = f"{sessions} will be deleted within {_SOON_DAYS} days by {agent}'s {days:g}-day clean-up"
+        clean_up = f"{agent}'s {days:g}-day clean-up"
+        text = f"{sessions} will be deleted within {_SOON_DAYS} days by {clean_up}"
         if chosen_by:
             text += f", as {chosen_by} says"
         fix = "To keep them searchable, run `klodmem archive on`, which sets `archive = true`."

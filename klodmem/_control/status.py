@@ -173,7 +173,7 @@ def _archive_status(
 
 
 def _sessions_kept_out(policy: Policy, sessions: list[Transcript]) -> dict[str, int]:
-    """Count the sessions that a project's or an extra root's own settings keep from being copied."""
+    """Count the sessions that a project's or an extra root's settings keep from being copied."""
     if policy.settings.archive is not None:
         return {}
     live = [session for session in sessions if session.source is Source.TRANSCRIPT]

@@ -91,7 +91,7 @@ def _holds(path: str, needles: set[bytes]) -> bool:
 def paths_holding(
     snapshot: Snapshot, policy: Policy, rule: Forget, in_archive: Iterable[str]
 ) -> list[str]:
-    """Return the stored paths that hold a forgotten phrase, each cut after the folder that has it."""
+    """Return the stored paths that hold a forgotten phrase, cut after the folder that has it."""
     paths = {*snapshot.paths(), *policy.ties.all_folders(), *in_archive}
     for transcript in snapshot.transcripts.all(include_hidden=True):
         paths.update((transcript.cwd, transcript.repository, transcript.remote))

@@ -159,7 +159,7 @@ class Listing:
         return False
 
     def follow(self, entry: os.DirEntry[str]) -> bool:
-        """Tell whether an entry is a folder, or a link that may be one. Have such a link watched."""
+        """Tell whether an entry is a folder, or a link that may be one. Watch such a link."""
         if not entry.is_symlink():
             return entry.is_dir()
         if os.path.isdir(entry.path):

@@ -153,7 +153,7 @@ def ignores_case(path: str) -> bool:
 
 
 def identity(folder: str) -> str:
-    """Return the same text for every path to a folder: through links, and in any case that works."""
+    """Return one text for all paths to a folder, through links and in any case that works."""
     return _cached_identity(folder, cache_period())
 
 

@@ -108,7 +108,7 @@ class FreshIndex:
         return self._run_on_latest(work, policy, obstacle)
 
     def _is_watched(self, snapshot: Snapshot, policy: Policy) -> bool:
-        """Tell whether a server keeps up with so many files that a search should not look at all."""
+        """Tell whether there are many files and a server keeps up with them."""
         if not (self._background and self._background.is_watching()) or self.indexer.archive_error:
             return False
         state = snapshot.state

@@ -219,7 +219,7 @@ class Scanner:
         return str(key(self._policy.mark, repr(sorted(copies))))
 
     def needs_set_up(self) -> bool:
-        """Tell whether this machine's part of the archive is to be made, or something moved to it."""
+        """Tell whether our part of the archive must be made, or something must move to it."""
         archive = self.archive
         if archive.previous != archive.folder:
             return True
@@ -344,7 +344,7 @@ class Scanner:
         return file
 
     def _can_decide_now(self, known: _Known) -> bool:
-        """Tell whether a folder waited for its transcript's root to come into view, and that has."""
+        """Tell whether the root of a folder's transcript was out of view, and is back."""
         if not known.state:
             return False
         agent, origin, root_hash = schema.load_json(known.state)
@@ -444,7 +444,7 @@ def _has_same_entries(folder: str, known: _Known) -> bool:
 def _own_folders(
     folders: set[str], originals: dict[str, SourceFile | None]
 ) -> Iterator[tuple[str, FolderFacts, str]]:
-    """Yield each of our folders with what has become of its original, as `Scanner._folders` does."""
+    """Yield each of our folders with what has become of its original, and a summary of that."""
     live_by_stem = defaultdict(list)
     if not folders <= originals.keys():
         for folder, file in sorted(originals.items()):

@@ -39,7 +39,9 @@ _PASSAGES = """(
 
 # The FTS5 tables are contentless: the text is stored once, compressed, in `history` and `memory`.
 _WORDS = """
-CREATE VIRTUAL TABLE {table}_fts USING fts5(words, content='', columnsize=0, tokenize='{tokenizer}');
+CREATE VIRTUAL TABLE {table}_fts USING fts5(
+    words, content='', columnsize=0, tokenize='{tokenizer}'
+);
 CREATE VIRTUAL TABLE {table}_terms USING fts5vocab({table}_fts, instance);
 INSERT INTO {table}_fts({table}_fts, rank) VALUES ('hashsize', 16777216), ('automerge', 8);
 INSERT INTO sizes VALUES ('{table}', 0);"""

@@ -203,7 +203,7 @@ def _with_text(copy: NoteCopy, text: str) -> NoteCopy:
 
 
 def _purge(folder: str, policy: Policy, *, is_ours: bool) -> None:
-    """Take what is forgotten out of each file of a note's folder, and out of ours random secrets."""
+    """Take what is forgotten out of a note's folder, and random secrets too if it is ours."""
     for file in read_note_folder(folder):
         if file.copy is None:
             continue

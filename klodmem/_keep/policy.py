@@ -178,7 +178,7 @@ class Policy:
         return re.fullmatch(_SAVED_NOTE_NAME, name) is not None
 
     def chosen_part_of_path(self, note: SourceFile) -> str:
-        """Return the end of a note's path that its writer chose, as against its agent or klodmem."""
+        """Return the end of a note's path that its writer chose, and no program."""
         if self.is_saved_note(note.path):
             return ""
         for root in self.settings.notes:
@@ -220,7 +220,7 @@ class Policy:
     def _filter_labels(
         self, transcript: Transcript, secrets: KnownSecrets
     ) -> tuple[Transcript, Transcript]:
-        """Return a session with its title and branch as they are shown, and as they are archived."""
+        """Return a session with its title and branch as they are shown, and as archived."""
         if self.rules.forgets_title(transcript):
             transcript = transcript._replace(title="")
         shown_title, archived_title = self._filter_label(transcript.title, secrets)

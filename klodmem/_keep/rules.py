@@ -1,4 +1,4 @@
-"""What the user has told klodmem to forget, ignore, allow or restore. Rules hold hashes, not text."""
+"""What the user wants forgotten, ignored, allowed or restored. Rules hold hashes, not text."""
 
 import os
 import re

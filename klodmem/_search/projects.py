@@ -251,7 +251,7 @@ def _group_by_checkout_and_remote(workspaces: list[Workspace]) -> dict[Workspace
 
 
 def _best_paths(group_of: dict[Workspace, str]) -> dict[str, str]:
-    """Choose the checkout to show for each group: one that is on this disk, and else the shortest."""
+    """Choose the checkout to show for each group: one on this disk, or else the shortest."""
     candidates = defaultdict(set)
     for workspace, group in group_of.items():
         checkout = _checkout_of(workspace)

@@ -298,7 +298,7 @@ def test_the_switch_keeps_the_rest_of_the_settings(home):
 
 
 class Turmoil:
-    """What syncing, cleaning up and crashing do to one session. Every message has a word of its own."""
+    """What syncing, cleaning up and crashing do to one session. Each message has its own word."""
 
     def __init__(self, home, rng):
         self.home, self.rng, self.session = home, rng, home.session()

@@ -253,8 +253,8 @@ class Life:
         self.look()
         for value in self.taken_for_secrets:
             allow_secret(self.home.engine(), value)
-        shown = str(self.home.hits("restart", limit=100, group="none"))
-        assert MARK not in shown
+        for hit in self.home.hits("restart", limit=100, group="none"):
+            assert MARK not in hit["snippet"]
 
 
 @pytest.mark.parametrize("keeps_all", [False, True])

@@ -1,4 +1,4 @@
-"""tests/stored has a data folder for each format, as users have it. Add one for a new format; never edit these."""
+"""tests/stored has what each released format stored. Add to it, and never edit it."""
 
 import gzip
 import shutil

@@ -1,4 +1,4 @@
-"""What leaves an agent's files stays searchable after a clean-up, and is hidden in any other case."""
+"""What leaves an agent's files stays searchable after a clean-up, and is otherwise hidden."""
 
 import json
 import shutil

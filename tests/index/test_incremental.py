@@ -58,7 +58,7 @@ def rewrite(rng, home, s):
 
 
 def edit_in_place(rng, home, s):
-    """Checksums cover only the two ends, so this edit is told by the file changing without growing."""
+    """Only the two ends are verified, so this edit shows in that the file did not grow."""
     home.refs("quokka")
     before = s.path.stat()
     s.path.write_bytes(s.path.read_bytes().replace(b"quokka", b"wombat", 1))

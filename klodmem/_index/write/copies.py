@@ -3,7 +3,7 @@
 import sqlite3
 import string
 from collections.abc import Collection, Iterable, Iterator
-from itertools import groupby, islice
+from itertools import groupby
 from typing import NamedTuple
 
 from klodmem._index import rowids, schema
@@ -78,10 +78,9 @@ def _in_batches(ids: Iterable[int]) -> Iterator[tuple[Corpus, int, list[int]]]:
         return schema.corpus_of(rowids.form_of(id)), rowids.owner_of(id)
 
     for (corpus, owner), own in groupby(sorted(ids, key=owner_of), key=owner_of):
-        batch = list(islice(own, _ROWS_AT_ONCE))
-        while batch:
-            yield corpus, owner, batch
-            batch = list(islice(own, _ROWS_AT_ONCE))
+        own_ids = list(own)
+        for start in range(0, len(own_ids), _ROWS_AT_ONCE):
+            yield corpus, owner, own_ids[start : start + _ROWS_AT_ONCE]
 
 
 def _all_text(passage: Passage) -> str:

@@ -117,7 +117,7 @@ def _mark_what_may_come_back(
 
 
 def scrub(db: sqlite3.Connection, wait: float) -> None:
-    """Wipe deleted words, if that is due. They linger in FTS5's segments, free pages and the WAL."""
+    """Wipe deleted words if that is due. They linger in FTS5, in free pages and in the WAL."""
     step = read_state(db).scrub
     if not step:
         return

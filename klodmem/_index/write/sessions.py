@@ -192,8 +192,8 @@ class SessionWriter:
         Under the session's own name they would not be shown.
         """
         last_of_copies = (
-            "SELECT max(CASE WHEN o.source = 'archive' AND NOT o.hidden THEN o.last ELSE 1 << 60 END)"
-            " FROM transcripts o"
+            "SELECT max(CASE WHEN o.source = 'archive' AND NOT o.hidden"
+            " THEN o.last ELSE 1 << 60 END) FROM transcripts o"
             " WHERE o.name = t.session AND o.source != t.source AND (o.rows OR o.hidden)"
         )
         sql = (

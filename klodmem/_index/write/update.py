@@ -215,7 +215,7 @@ class Update:
         plan.gone = []
 
     def _apply(self, plan: Plan) -> None:
-        """Carry out a plan: notes first, then the newest sessions, as a search most likely wants."""
+        """Carry out a plan. Notes and the newest sessions, which searches want most, go first."""
         self._drop(plan)
         notes = [file for file in plan.changed if file.source not in SESSION_SOURCES]
         sessions = [file for file in plan.changed if file.source in SESSION_SOURCES]

@@ -63,7 +63,7 @@ def read_here(job: Job, policy: Policy) -> Iterator[PackedStep]:
 def read_in_workers(
     jobs: list[Job], policy: Policy, *, gentle: bool
 ) -> Generator[PackedStep, None, None]:
-    """Yield the steps of many files, interleaved. End early if workers cannot start, or one dies."""
+    """Yield the steps of many files, interleaved. End early if a worker fails."""
     # These take long to import, and only a large backlog needs them.
     from concurrent.futures import (
         FIRST_COMPLETED,

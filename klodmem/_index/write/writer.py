@@ -165,7 +165,7 @@ class Writer:
         self.sessions.name_logged_prompts()
 
     def merge_words_later(self) -> None:
-        """Have FTS5's segments merged at the end of a first build. A search then takes a tenth less."""
+        """Have FTS5's segments merged after a first build. A search then takes a tenth less."""
         if not read_state(self._db).built:
             change_state(self._db, scrub="due")
 

@@ -1,1 +1,1 @@
-"""The archive: klodmem's lasting copy of sessions and notes. docs/internals/formats.md has its files."""
+"""The archive: a lasting copy of sessions and notes. See docs/internals/formats.md."""

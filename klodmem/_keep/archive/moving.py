@@ -262,7 +262,7 @@ def _present_path(path: str, transcript: Transcript, places: Places) -> str:
 
 
 def _was_set_aside(transcript: Transcript) -> bool:
-    """Tell whether an old folder holds what another had no place for. Its name was made from that."""
+    """Tell by its name whether an old folder holds messages that another had no place for."""
     session = transcript.session
     subagent = transcript.subagent
     names = [session, f"{subagent}-{session}", spread_name(session), spread_name(subagent)]

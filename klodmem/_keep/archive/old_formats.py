@@ -139,7 +139,7 @@ def _decode_part(table: Table, secrets: KnownSecrets) -> Message:
 
 
 def _join_parts(found: list[_Segment]) -> list[Message]:
-    """Return whole messages by line. A record that several segments have is taken from the first."""
+    """Return whole messages by line. Of several segments with one record, the first counts."""
     taken: set[tuple[int, int]] = set()
     parts = []
     for segment in found:

@@ -106,7 +106,7 @@ def merged(
 
 
 def _set_aside(aside: list[Entry], added: list[Entry]) -> list[Entry]:
-    """Put more entries after those that are set aside. Each keeps its line if that is still free."""
+    """Put more entries after those that are set aside. Each keeps its line if that is free."""
     entries = list(aside)
     new_lines: dict[int, int] = {}
     for entry in added:
