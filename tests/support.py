@@ -226,7 +226,9 @@ class Home:
     def stored(self):
         """Each file that klodmem stores, with its text in lower case, also behind gzip or zlib."""
         for path in filter(Path.is_file, [*self.data.rglob("*"), *self.archive.rglob("*")]):
-            data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+            data = path.read_bytes()
+            if path.suffix == ".gz":
+                data = gzip.decompress(data)
             yield path.name, data.decode(errors="replace").lower()
         with closing(sqlite3.connect(self.index)) as db:
             bodies = db.execute(

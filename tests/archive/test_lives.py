@@ -49,7 +49,8 @@ class Life:
         self.seen = {}
         self.last_look = {}
         self.hidden = set()  # (session, word), for what was seen to vanish early
-        self.may_be_hidden = set()  # the same, where a wrong clock or an old archive has a say
+        self.may_be_hidden = set()  # the same, where a wrong clock had a say
+        self.released = set()  # what was once cleaned up or restored; that copy may go on showing
 
     # What users and agents do
 
@@ -125,6 +126,7 @@ class Life:
     def restore_hidden(self):
         self.look()
         self.cli("archive", "restore")
+        self.released |= self.hidden
         self.hidden.clear()
 
     # Accidents
@@ -212,8 +214,11 @@ class Life:
         """Take note of what klodmem is about to see."""
         present = self.present()
         for s, (words, modified) in self.last_look.items():
-            if not self.keeps_all and time.time() - modified < 29 * DAY:
-                self.hidden.update((s, word) for word in words)
+            gone = {(s, word) for word in words} - present
+            if self.keeps_all or time.time() - modified >= 29 * DAY:
+                self.released |= gone
+            else:
+                self.hidden |= gone
         self.hidden -= present
         self.may_be_hidden -= present
         self.last_look = {}
@@ -235,7 +240,7 @@ class Life:
         banned = set(self.forgotten)
         if self.is_ignoring:
             banned.update(word for s, word in all_seen if s.cwd == IGNORED)
-        allowed = {word for _, word in all_seen - self.hidden} - banned
+        allowed = {word for _, word in all_seen - (self.hidden - self.released)} - banned
         required = {word for _, word in all_seen - self.hidden - self.may_be_hidden} - banned
 
         served = self.served()
@@ -281,7 +286,7 @@ def test_any_life(home, seed, keeps_all):
     life.start()
     for _ in range(24):
         for event in rng.choices(events, k=rng.randint(1, 2)):
-            print(event.__name__)
+            print(event.__name__)  # A failure shows the life that led to it.
             event()
         life.look()
     life.end()

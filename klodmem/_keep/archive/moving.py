@@ -165,19 +165,15 @@ def _move_files(source: str, target: str) -> None:
 def _join_sessions(source: str, target: str) -> None:
     """Add one folder's messages to another, and delete the files that they came from."""
     contents = read_folder(source)
-    _add_contents(contents, target)
-    for segment in contents.sound:
+    _add_contents(contents, target, is_newer=True)  # The source is the one that was last in use.
+    for segment in reversed(contents.sound):  # After a kill, the newest head is still there.
         remove(os.path.join(source, segment.name.file_name))
 
 
-def _add_contents(added: Contents, target: str) -> None:
+def _add_contents(added: Contents, target: str, *, is_newer: bool) -> None:
+    """Add some messages to a folder. Where the two differ, the newer one is right."""
     held = read_folder(target)
-
-    def recency(contents: Contents) -> tuple[bool, int, int]:
-        head = contents.head
-        return bool(contents.entries), head.transcript.modified, head.position.offset
-
-    if recency(added) > recency(held):
+    if not held.entries or (is_newer and added.entries):
         result = upkeep.joined(added, held)
     else:
         result = upkeep.joined(held, added)
@@ -205,7 +201,7 @@ def upgrade_folder(folder: str, archive: Archive, policy: Policy) -> None:
     target = _target_of(old, folder, archive, policy.places)
     if old.contents.entries:
         contents = old.contents._replace(head=_completed_head(old.contents, policy))
-        _add_contents(_redacted(contents, target, policy), target)
+        _add_contents(_redacted(contents, target, policy), target, is_newer=False)
     for name in old.damaged:
         _keep_damaged(os.path.join(folder, name), target)
     for name in (*old.damaged, *old.sound):
