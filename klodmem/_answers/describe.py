@@ -1,13 +1,14 @@
-"""The last step of a search: matches into hits, each with what it takes to be an answer."""
+"""The last step of a search: turning matches into hits, with the messages that complete them."""
 
+import re
 from itertools import islice, takewhile
 
 from klodmem._answers.conversation import request_behind
-from klodmem._answers.fixes import trace_fix
 from klodmem._answers.results import HistoryHit, Hit, MemoryHit, ShownMessage
 from klodmem._answers.view import View, gist_of
 from klodmem._disk.files import printable
 from klodmem._index import rowids
+from klodmem._index.snapshot import Snapshot
 from klodmem._model import (
     CALLS,
     COMMANDS,
@@ -16,6 +17,7 @@ from klodmem._model import (
     TOOL_TRAFFIC,
     TURN_OPENERS,
     Form,
+    Message,
     Note,
     Passage,
 )
@@ -23,34 +25,49 @@ from klodmem._search.matcher import Span
 from klodmem._search.matches import Match
 from klodmem._search.projects import Project
 from klodmem._search.request import Request
+from klodmem._search.scope import is_whole_message
 from klodmem._search.snippets import LINE, NO_MARKS, Marker, Quote
-from klodmem._text.cut import PASSAGE
 
-_QUESTION = 600  # characters; a longer prompt says enough by itself
-_REPEATS = 4  # of one failure, among which a fix is looked for
-_TURN = 60  # replies
-_SHORTEST_PART = PASSAGE // 4
-_PARTS_AROUND = 4
+# Tool traffic that is written for a reader, and so is cut between sentences and may be wrapped.
+_PROSE = frozenset({Form.REPORT, Form.SCRIPTED, Form.PROPOSAL, Form.DELEGATE})
+_LONGEST_QUESTION = 600  # characters; a longer prompt says enough without its reply
+_MAX_REPLIES_IN_TURN = 60
+_PARTS_AROUND = 4  # on each side of a passage of prose, that an excerpt may run into
+_WIDENED_HITS = 3  # only the first few are ever shown at such length
+
+# A thought is repeated by a reply that has this share of its words. The reply that comes next is
+# shorter and puts things otherwise, so less is asked of it than of one further on.
+_REPEATED_NEXT = 0.2
+_REPEATED_LATER = 0.6
+# Each pair of CJK characters, and each other word of four letters or more. It is slow to compile,
+# so that waits for its first use.
+_CONTENT_WORD = r"(?=([\u2e80-\ud7af]{2}))|([^\W\u2e80-\ud7af]{4,})"
 
 
 def describe(view: View, match: Match, marker: Marker, request: Request, fit: float) -> Hit:
-    if match.row is None:
+    """Return a match as a hit."""
+    if match.corpus == "memory":
         return _memory_hit(view, match, marker, fit)
-    passage, snapshot = match.row, view.snapshot
-    transcript = snapshot.transcripts[passage.owner]
-    if request.kind == "error":
-        repeats = [other.row for other in islice(match.alike.values(), _REPEATS) if other.row]
-        failure = snapshot.message(passage)
-        wordings = "\n".join([request.query, *request.also])
-        fix = trace_fix(view, failure, list(map(snapshot.message, repeats)), wordings)
-        was_fixed, remark = fix.is_fixed, fix.remark
-        related = [(name, snapshot.rows([other.id])[0]) for name, other in fix.related]
-    else:
-        related, was_fixed, remark = _companion(view, passage, match, request), None, ""
+    return _history_hit(view, match, marker, request, fit)
+
+
+def _history_hit(
+    view: View, match: Match, marker: Marker, request: Request, fit: float
+) -> HistoryHit:
+    """Return a matching message as a hit."""
+    passage = match.passage
+    transcript = view.snapshot.transcripts[passage.owner]
     quote = _quote(passage, marker, match.spans)
-    if (request.changed or not request.query) and passage.form not in COMMANDS:
+    is_listed = request.changed or not request.query
+    if is_listed and passage.form not in COMMANDS:
         quote = quote._replace(text=gist_of(passage, transcript), spans=None)
-    result = snapshot.partner(passage) if passage.form is Form.EDIT or request.changed else None
+
+    has_failed = False
+    if passage.form is Form.EDIT or request.changed:
+        result = view.snapshot.partner(passage)
+        has_failed = result is not None and result.form in FAILURES
+
+    alike = tuple(other.passage for other in match.alike.values())
     return HistoryHit(
         ref=view.ref(passage.id, passage.line),
         session=view.session(transcript),
@@ -58,126 +75,214 @@ def describe(view: View, match: Match, marker: Marker, request: Request, fit: fl
         kind=request.kind if request.kind in passage.form.kinds else passage.form.kind,
         quote=quote,
         fit=fit,
-        alike=tuple(
-            view.ref(other.id, other.row.line) for other in match.alike.values() if other.row
-        ),
+        alike=tuple(view.ref(other.id, other.line) for other in alike),
+        alike_passages=alike,
         by_meaning=match.by_meaning,
-        related=tuple(related_message(view, other, relation) for relation, other in related),
+        related=_companions(view, match, marker, request),
         is_rewound=transcript.was_rewound(passage.line),
-        has_failed=result is not None and result.form in FAILURES,
-        was_fixed=was_fixed,
-        remark=remark,
+        has_failed=has_failed,
         made=match.made,
     )
 
 
-def _quote(passage: Passage, marker: Marker, spans: list[Span] | None = None) -> Quote:
-    lead = passage.tool if passage.form in CALLS else ""
-    is_code = passage.form in TOOL_TRAFFIC - {
-        Form.REPORT,
-        Form.SCRIPTED,
-        Form.PROPOSAL,
-        Form.DELEGATE,
-    }
-    return Quote(passage.text, marker, spans, lead, is_code, is_cut_before=passage.part > 0)
+def _quote(passage: Passage | Message, marker: Marker, spans: list[Span] | None = None) -> Quote:
+    """Return a passage or a whole message as a text to be excerpted."""
+    return Quote(
+        text=passage.text,
+        marker=marker,
+        spans=spans,
+        lead=passage.tool if passage.form in CALLS else "",
+        is_code=passage.form in TOOL_TRAFFIC and passage.form not in _PROSE,
+        is_cut_before=isinstance(passage, Passage) and passage.part > 0,
+    )
 
 
-def widened(view: View, passage: Passage, quote: Quote) -> Quote:
-    """A long message is indexed in parts. An excerpt may start in an earlier one, and run on into later ones."""
-    if not passage.part and len(passage.text) <= _SHORTEST_PART:
+def _companions(
+    view: View, match: Match, marker: Marker, request: Request
+) -> tuple[ShownMessage, ...]:
+    """Return the request behind a call, or the answer to a question or to a subagent's task."""
+    passage = match.passage
+    if request.kind == "error":
+        return ()  # a failure gets its fix instead
+    relation = "reply"
+    other = None
+    if match.made or (request.file and passage.form in CALLS):
+        relation = "asked at"
+        other = request_behind(view.snapshot, passage)
+    elif request.query and passage.form is Form.DELEGATE:
+        other = _report_on(view, passage)
+    elif request.query and passage.form in PROMPTS and len(passage.text) <= _LONGEST_QUESTION:
+        other = _closing_reply(view, passage)
+    if other is None:
+        return ()
+    return (related_message(view, other, relation, marker),)
+
+
+def _report_on(view: View, task: Passage) -> Message | None:
+    """Return the answer of the subagent that was given a task, if it has answered."""
+    result = view.snapshot.partner(task)
+    if result is None or result.form is not Form.REPORT:
+        return None
+    return view.snapshot.message(result)
+
+
+def _closing_reply(view: View, question: Passage) -> Message | None:
+    """Return the last reply in a question's turn, which is its conclusion."""
+    end = view.asking.end_of(question.owner)
+    following = view.snapshot.after(question.id + 1, TURN_OPENERS | {Form.REPLY})
+    last = None
+    for passage in islice(following, _MAX_REPLIES_IN_TURN):
+        if passage.id >= end or passage.form is not Form.REPLY:
+            break
+        if not passage.part:
+            last = passage
+    return view.snapshot.message(last) if last else None
+
+
+def related_message(
+    view: View, message: Message, relation: str, marker: Marker = NO_MARKS
+) -> ShownMessage:
+    """Return a message to be shown with a hit. Prose and commands may get more than a line."""
+    if message.form is Form.EDIT:
+        message = message._replace(text=_only_additions(message.text))
+    shown = view.message(message, LINE, relation)
+    quote = _quote(message, marker)
+    if quote.is_code and message.form not in COMMANDS:
+        return shown
+    return shown._replace(quote=quote)
+
+
+def _only_additions(edit: str) -> str:
+    """Cut a diff down to its first line and what it adds, since one line has room for no more."""
+    first, *lines = edit.split("\n")
+    added = [line for line in lines if line.startswith("+")]
+    is_diff = all(line[:1] in "+- @" for line in lines)
+    if not (is_diff and added):
+        return edit
+    return "\n".join([first, *added])
+
+
+def _widened(snapshot: Snapshot, passage: Passage, quote: Quote) -> Quote:
+    """Add the neighbouring passages of a long message to a quote, so an excerpt can run on."""
+    if is_whole_message(passage):
         return quote
     reach = 1 if quote.is_code else _PARTS_AROUND
-    before = islice(view.snapshot.before(passage.id), min(passage.part, reach))
-    earlier = "".join(reversed([part.text for part in before]))
-    later = list(
-        takewhile(lambda part: part.part, islice(view.snapshot.after(passage.id + 1), reach + 1))
-    )
-    shift, spans = len(earlier), quote.spans or []
-    if earlier and not spans:  # the match must be looked for in this part
+    earlier = []
+    if passage.part:
+        earlier = list(islice(snapshot.before(passage.id), min(passage.part, reach)))
+    # One more is read, to tell whether the message goes on.
+    following = islice(snapshot.after(passage.id + 1), reach + 1)
+    later = list(takewhile(lambda each: each.part, following))
+
+    before = "".join(each.text for each in reversed(earlier))
+    after = "".join(each.text for each in later[:reach])
+    spans = quote.spans or []
+    if before and not spans:
+        # Left to itself, the excerpt could settle on a match in the earlier text.
         spans = quote.marker.matcher.find(quote.text)
     return quote._replace(
-        text=earlier + quote.text + "".join(part.text for part in later[:reach]),
-        spans=[Span(start + shift, end + shift, term) for start, end, term in spans],
-        is_cut_before=reach < passage.part,
+        text=before + quote.text + after,
+        spans=[span.shifted(len(before)) for span in spans],
+        is_cut_before=passage.part > reach,
         is_cut_after=len(later) > reach,
     )
 
 
-def related_message(
-    view: View, passage: Passage, relation: str, marker: Marker = NO_MARKS
-) -> ShownMessage:
-    """A message to be shown with a hit. Of what was said, and of a command, more than a line may be given."""
-    if passage.form is Form.EDIT:
-        passage = passage._replace(text=_additions(passage.text))
-    message = view.message(passage, LINE, relation)
-    is_quoted = passage.form in COMMANDS or passage.form not in TOOL_TRAFFIC
-    return (
-        message._replace(quote=widened(view, passage, _quote(passage, marker)))
-        if is_quoted
-        else message
-    )
+def finish_hits(view: View, hits: list[Hit], wants_command: bool) -> list[Hit]:
+    """Add what depends on the whole page.
+
+    The first hits get the rest of their messages, the best command is marked if one is wanted, and
+    a thought is linked to a reply that repeats it.
+    """
+    messages = [hit for hit in hits if isinstance(hit, HistoryHit)]
+    commands = [hit for hit in messages if hit.form in COMMANDS]
+    wanted = commands[0] if wants_command and commands else None
+    finished: list[Hit] = []
+    for rank, hit in enumerate(hits):
+        if isinstance(hit, HistoryHit):
+            is_wanted = hit is wanted
+            if rank < _WIDENED_HITS or is_wanted:
+                quote = _widened(view.snapshot, hit.passage, hit.quote)
+                hit = hit._replace(quote=quote, is_wanted_command=is_wanted)
+            if hit.form is Form.THINKING:
+                hit = hit._replace(repeated_in=_reply_repeating(hit, messages))
+        finished.append(hit)
+    return finished
 
 
-def _additions(edit: str) -> str:
-    """One line has no room for the code that an edit took out."""
-    first, *lines = edit.split("\n")
-    added = [line for line in lines if line.startswith("+")]
-    is_diff = all(line[:1] in "+- @" for line in lines)
-    return "\n".join([first, *added]) if added and is_diff else edit
+def _reply_repeating(thought: HistoryHit, hits: list[HistoryHit]) -> str:
+    """Return the ref of the first hit that is a later reply with much the same words, if any is."""
+    replies = [
+        hit
+        for hit in hits
+        if hit.form is Form.REPLY
+        and hit.passage.owner == thought.passage.owner
+        and hit.passage.id > thought.passage.id
+    ]
+    if not replies:
+        return ""
+    # The query's words are in both anyway, so they do not count.
+    quote = thought.quote
+    asked = " ".join(quote.text[span.start : span.end] for span in quote.spans or ())
+    words = _content_words(thought.passage.text) - _content_words(asked)
+    for reply in replies:
+        distance = rowids.position_of(reply.passage.id) - rowids.position_of(thought.passage.id)
+        needed = _REPEATED_NEXT if distance <= 2 else _REPEATED_LATER
+        if len(words & _content_words(reply.passage.text)) >= needed * len(words):
+            return reply.ref
+    return ""
 
 
-def _companion(
-    view: View, passage: Passage, match: Match, request: Request
-) -> list[tuple[str, Passage]]:
-    """The request behind a call, or the reply to a question."""
-    relation, other = "", None
-    if match.made or (request.file and passage.form in CALLS):
-        behind = request_behind(view.snapshot, passage)
-        relation, other = "asked at", view.snapshot.rows([behind.id])[0] if behind else None
-    elif request.query and passage.form in PROMPTS and len(passage.text) <= _QUESTION:
-        relation, other = "reply", closing_reply(view, passage)
-    return [(relation, other)] if other else []
-
-
-def closing_reply(view: View, question: Passage) -> Passage | None:
-    """The last reply of the turn, which is the conclusion."""
-    end = view.asking.end_of(question.owner)
-    later = islice(view.snapshot.after(question.id + 1, TURN_OPENERS | {Form.REPLY}), _TURN)
-    turn = takewhile(lambda row: row.id < end and row.form is Form.REPLY, later)
-    return max((row for row in turn if not row.part), key=lambda row: row.id, default=None)
+def _content_words(text: str) -> set[str]:
+    """Return the longer words of a text, in lower case."""
+    return {pair or word for pair, word in re.findall(_CONTENT_WORD, text.lower())}
 
 
 def project_of(view: View, note: Note) -> Project | None:
+    """Return the project that a note belongs to, if it belongs to one."""
     return view.projects.of(note.workspace) if note.slug else None
 
 
 def _memory_hit(view: View, match: Match, marker: Marker, fit: float) -> MemoryHit:
-    notes = view.snapshot.notes
-    (note,) = notes.with_ids([rowids.owner_of(match.id)])
-    section = view.snapshot.rows([match.id])[0]
+    """Return a matching section as a hit."""
+    section = match.passage
+    (note,) = view.snapshot.notes.with_ids([section.owner])
     quote = _quote(section, marker, match.spans)
     if not (match.by_meaning or match.spans or marker.matcher.find(section.text)):
-        # It matched by its name or by a heading above it.
+        # It matched by its name or by a heading above it, so that is shown too.
         quote = Quote(f"{section.heading}: {section.text}".rstrip(": "), marker)
-    others = (
-        notes.with_ids({rowids.owner_of(other.id) for other in match.alike.values()})
-        if match.alike
-        else []
-    )
+
+    copies = []
+    if match.alike:
+        owners = {other.passage.owner for other in match.alike.values()}
+        copies = view.snapshot.notes.with_ids(owners)
     return MemoryHit(
-        ref=f"{printable(note.path)}:{section.line}",
+        ref=_note_ref(note, section.line),
         note=note,
         project=project_of(view, note),
         line=section.line,
         heading="" if section.form is Form.CARD else section.heading,
         quote=quote,
         fit=fit,
-        alike=tuple(sorted(f"{printable(other.path)}:{section.line}" for other in others)),
+        alike=tuple(sorted(_note_ref(copy, section.line) for copy in copies)),
         by_meaning=match.by_meaning,
     )
 
 
 def listed_note(view: View, note: Note) -> MemoryHit:
-    sections = view.snapshot.notes.passages(note.id, 2)
-    start = Quote(sections[-1].text)
-    return MemoryHit(f"{printable(note.path)}:1", note, project_of(view, note), 1, "", start, 1.0)
+    """Return a note as an entry of a list, shown by its first section, or else by its card."""
+    card_and_section = view.snapshot.notes.passages(note.id, 2)
+    return MemoryHit(
+        ref=_note_ref(note, 1),
+        note=note,
+        project=project_of(view, note),
+        line=1,
+        heading="",
+        quote=Quote(card_and_section[-1].text),
+        fit=1.0,
+    )
+
+
+def _note_ref(note: Note, line: int) -> str:
+    """Return the ref of a line of a note."""
+    return f"{printable(note.path)}:{line}"

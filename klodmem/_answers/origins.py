@@ -1,4 +1,7 @@
-"""A pull request or a commit that a query names leads first to where it was made."""
+"""Messages that a query names outright, and that therefore come before any ranked hit.
+
+A pull request or a commit leads to where it was made, and a session's id to its first message.
+"""
 
 import re
 
@@ -7,73 +10,113 @@ from klodmem._answers.session_types import Outcome
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase
 from klodmem._model import PROMPTS, Form, Passage
-from klodmem._search.matches import Match, match_of
+from klodmem._search.candidates import History
+from klodmem._search.matches import Match
 from klodmem._search.query import PULL_REQUEST
+from klodmem._search.refs import sessions_at
 from klodmem._search.request import Request
-from klodmem._search.scope import HistoryScope
 from klodmem._search.topics import topic_words
 
+# A commit's hash, in full or shortened. It needs a digit, or "defaced" would be one.
 _HASH = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,40}\b")
-_LONGEST = 16  # words; a longer query only mentions it
-_MOST_READ = 400
+_SHORT_HASH = 7  # digits
+_SHORTEST_SESSION_ID = 8  # characters, as in a ref
+_MAX_WORDS = 16  # a longer query only mentions the thing
+_MAX_READ = 400  # outputs
+
+_Told = tuple[Passage, Outcome]  # a commit or pull request, and the output that tells of it
 
 
-def find_origins(snapshot: Snapshot, scope: HistoryScope, request: Request) -> list[Match]:
-    if len(request.query.split()) > _LONGEST or request.order != "relevance":
+def named_messages(snapshot: Snapshot, history: History, request: Request) -> list[Match]:
+    """Return the messages that a query names, as far as they pass the filters."""
+    if len(request.query.split()) > _MAX_WORDS:
         return []
-    if pull := PULL_REQUEST.search(request.query):
-        found = _pulls(snapshot, scope, pull[1] or pull[2], pull[0] if pull[2] else "")
-        found = _by_subject(snapshot, found, PULL_REQUEST.sub(" ", request.query))
-    elif commit := _HASH.search(request.query.lower()):
-        short = commit[0][:7]
-        told = _told(snapshot, scope, [Phrase.of(short, is_prefix=True), Phrase.of(short)])
-        found = [
-            (row, made)
-            for row, made in told
-            if made.id.startswith(commit[0]) or commit[0].startswith(made.id or "-")
-        ]
-    else:
-        return []
-    matches = []
-    for row, outcome in found:
-        matches.append(match := match_of(row, snapshot.transcripts[row.owner], request))
-        match.made, match.likeness = outcome.deed, None
+    matches = _session_starts(snapshot, history, request.query)
+    if request.order != "relevance":
+        return matches
+    for passage, outcome in _where_made(snapshot, history, request.query):
+        match = history.match(passage)
+        match.named_as = "where it was made"
+        match.made = outcome.deed
+        match.likeness = None
+        matches.append(match)
     return matches
 
 
-def _pulls(
-    snapshot: Snapshot, scope: HistoryScope, number: str, url: str
-) -> list[tuple[Passage, Outcome]]:
-    """Each repository may have one of that number. A link to it counts only if its opening is not known."""
-    told = _told(
-        snapshot, scope, [Phrase.of(f"pull {number}"), Phrase.of(f"merge_requests {number}")]
-    )
-    found = [
-        (row, made)
-        for row, made in told
-        if made.url and made.id == number and url.startswith(made.url if url else "")
+def _session_starts(snapshot: Snapshot, history: History, query: str) -> list[Match]:
+    """Return the first message of each session whose id, or short id, is a word of the query."""
+    matches = []
+    for word in query.split():
+        word = word.strip("\"'`,.?()").removesuffix(".jsonl")
+        if len(word) < _SHORTEST_SESSION_ID or word.isalpha():
+            continue
+        for transcript in sessions_at(snapshot, word):
+            ids = history.admit(snapshot.ids(transcript.id))
+            for passage in history.read(sorted(ids)[:1]):
+                match = history.match(passage)
+                match.named_as = "the session with that id"
+                matches.append(match)
+    return matches
+
+
+def _where_made(snapshot: Snapshot, history: History, query: str) -> list[_Told]:
+    """Return where the pull request, or else the commit, that a query names was made."""
+    pull = PULL_REQUEST.search(query)
+    if pull:
+        found = _pull_requests(snapshot, history, pull)
+        return _by_subject(snapshot, found, PULL_REQUEST.sub(" ", query))
+    commit = _HASH.search(query.lower())
+    if commit:
+        return _commits(snapshot, history, commit[0])
+    return []
+
+
+def _commits(snapshot: Snapshot, history: History, wanted: str) -> list[_Told]:
+    """Return where a commit was made. Its hash may be longer or shorter there."""
+    short = wanted[:_SHORT_HASH]
+    phrases = [Phrase.of(short, is_prefix=True), Phrase.of(short)]
+    return [
+        (passage, made)
+        for passage, made in _outcomes_with(snapshot, history, phrases)
+        if made.id and (made.id.startswith(wanted) or wanted.startswith(made.id))
     ]
+
+
+def _pull_requests(snapshot: Snapshot, history: History, named: re.Match[str]) -> list[_Told]:
+    """Return where a pull request was opened, or else linked. Without a URL there may be several."""
+    number = named["number"] or named["number_in_url"]
+    phrases = [Phrase.of(f"pull {number}"), Phrase.of(f"merge_requests {number}")]
+    found = []
+    for passage, made in _outcomes_with(snapshot, history, phrases):
+        is_in_repository = not named["number_in_url"] or named[0].startswith(made.url)
+        if made.url and made.id == number and is_in_repository:
+            found.append((passage, made))
     opened = {made.url for _, made in found if not made.is_only_linked}
-    return [(row, made) for row, made in found if not (made.is_only_linked and made.url in opened)]
+    return [
+        (passage, made)
+        for passage, made in found
+        if not made.is_only_linked or made.url not in opened
+    ]
 
 
-def _by_subject(
-    snapshot: Snapshot, found: list[tuple[Passage, Outcome]], words: str
-) -> list[tuple[Passage, Outcome]]:
-    """Of several with one number, the first is that whose session speaks most of the query's other words."""
+def _by_subject(snapshot: Snapshot, found: list[_Told], words: str) -> list[_Told]:
+    """Sort pull requests by how many of some words were said in their sessions."""
     phrases = [Phrase.of(word) for word in topic_words(words)]
+    talk = {*PROMPTS, Form.REPLY}
 
-    def words_spoken(row: Passage) -> int:
-        lookups = (Lookup([[phrase]], {*PROMPTS, Form.REPLY}, [row.owner]) for phrase in phrases)
-        return sum(bool(snapshot.words.find(lookup, 1)) for lookup in lookups)
+    def words_said(told: _Told) -> int:
+        passage, _ = told
+        lookups = [Lookup([[phrase]], talk, [passage.owner]) for phrase in phrases]
+        return sum(1 for lookup in lookups if snapshot.words.find(lookup, 1))
 
-    return sorted(found, key=lambda pair: -words_spoken(pair[0]))
+    return sorted(found, key=words_said, reverse=True)
 
 
-def _told(
-    snapshot: Snapshot, scope: HistoryScope, phrases: list[Phrase]
-) -> list[tuple[Passage, Outcome]]:
-    lookup = Lookup([phrases], (Form.OUTPUT, Form.ERROR, Form.SHIPPED), scope.owners)
-    ids = scope.admit(snapshot.words.find(lookup, _MOST_READ, oldest=True))
-    rows = sorted(filter(scope.confirms, snapshot.rows(ids)), key=lambda row: row.time)
-    return [(row, outcome) for row in rows for outcome in outcomes_told_by(snapshot, row)]
+def _outcomes_with(snapshot: Snapshot, history: History, phrases: list[Phrase]) -> list[_Told]:
+    """Return, oldest first, the commits and pull requests in outputs that hold any phrase."""
+    lookup = Lookup([phrases], (Form.OUTPUT, Form.ERROR, Form.SHIPPED), history.owners)
+    ids = history.admit(snapshot.words.find(lookup, _MAX_READ, oldest=True))
+    found = []
+    for passage in sorted(history.read(ids), key=lambda each: each.time):
+        found += [(passage, outcome) for outcome in outcomes_told_by(snapshot, passage)]
+    return found

@@ -20,9 +20,9 @@ from klodmem._model import (
     Transcript,
 )
 from klodmem._search.matcher import Matcher
-from klodmem._search.query import parse_excluded
+from klodmem._search.query import parse_word_list
 from klodmem._search.refs import END, HistoryRef, copies_of
-from klodmem._search.snippets import place_of
+from klodmem._search.snippets import start_of_best_match
 from klodmem._text.clean import visible
 
 PAGE = 14_000  # characters as they will be printed
@@ -177,8 +177,8 @@ class SessionReader:
             else _FOCUS
         )
         if is_at_match:
-            offset = place_of(
-                text, Matcher(parse_excluded(" ".join(query.split()[:_QUERY_WORDS]))), room // 2
+            offset = start_of_best_match(
+                text, Matcher(parse_word_list(" ".join(query.split()[:_QUERY_WORDS]))), room // 2
             )
         message = self._unfolded(focus, room, offset)
         if offset or message.rest:

@@ -1,4 +1,4 @@
-"""What searching, browsing and reading return."""
+"""What searching, listing and reading return. The front ends turn these into text or JSON."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,12 @@ from klodmem._model import Form, Note, Notice, Passage, Period, Transcript
 from klodmem._search.projects import Project
 from klodmem._search.snippets import Quote, Snippet
 
+LATER = "later"  # the relation of a message that came after a hit, on the same subject
+
 
 class Session(NamedTuple):
+    """A transcript with the names by which it is shown."""
+
     handle: str
     transcript: Transcript
     project: Project
@@ -24,6 +28,8 @@ class ReadOn(NamedTuple):
 
 
 class ShownMessage(NamedTuple):
+    """A message on a page, or beside a hit."""
+
     ref: str
     form: Form
     time: int
@@ -32,51 +38,57 @@ class ShownMessage(NamedTuple):
     is_rewound: bool = False
     is_excerpt: bool = False  # whether the archive kept only part of it
     branch: str = ""
-    rest: ReadOn | None = None  # if the text is cut
+    rest: ReadOn | None = None  # set if the text is cut
     folded: str = ""  # one line, if a page shows that in place of the text
-    quote: Quote | None = (
-        None  # if it is shown with a hit, and more of it may be given than one line
-    )
+    quote: Quote | None = None  # set if a reply may show more of it than `text`
 
 
 class HistoryHit(NamedTuple):
+    """A message that a search has found."""
+
     ref: str
     session: Session
     passage: Passage
     kind: str
     quote: Quote
-    fit: float
-    alike: tuple[str, ...] = ()  # the refs that are folded into it
+    fit: float  # how much of the query it holds; see `verdict.fit_of`
+    alike: tuple[str, ...] = ()  # the refs of the messages that are folded into it
+    alike_passages: tuple[Passage, ...] = ()
     by_meaning: bool = False
-    related: tuple[
-        ShownMessage, ...
-    ] = ()  # the reply to a question, the fix for a failure, the reason for an edit
-    repeated_in: str = ""  # of a thought: the ref of its reply, if that is a hit too
-    is_sought: bool = False  # of a command: the question asks for one, and this is the best
+    # Such as the reply to a question, the fix for a failure, or the later talk on its subject.
+    related: tuple[ShownMessage, ...] = ()
+    repeated_in: str = ""  # for a thought, the ref of a reply among the hits that says the same
+    is_wanted_command: bool = False  # whether a command was asked for, and this is the best one
     is_rewound: bool = False
-    has_failed: bool = False  # of a change to a file
-    was_fixed: bool | None = None  # of an error, where errors were asked for and the record tells
+    has_failed: bool = False  # for a change to a file
+    was_fixed: bool | None = None  # for an error; None where the record does not tell
     remark: str = ""  # what limits the truth of the related messages
-    made: str = ""  # the commit or pull request that was asked for
+    made: str = ""  # the commit or pull request that was asked for, if it was made here
 
     @property
     def line(self) -> int:
+        """Return its line in the transcript."""
         return self.passage.line
 
     @property
     def form(self) -> Form:
+        """Return what kind of message it is."""
         return self.passage.form
 
     @property
     def time(self) -> int:
+        """Return when it was written."""
         return self.passage.time
 
     @property
     def snippet(self) -> Snippet:
+        """Return its best line."""
         return self.quote.line()
 
 
 class MemoryHit(NamedTuple):
+    """A note that a search has found, shown by its best section."""
+
     ref: str
     note: Note
     project: Project | None
@@ -84,15 +96,17 @@ class MemoryHit(NamedTuple):
     heading: str
     quote: Quote
     fit: float
-    alike: tuple[str, ...] = ()
+    alike: tuple[str, ...] = ()  # the refs of its copies in other projects
     by_meaning: bool = False
 
     @property
     def time(self) -> int:
+        """Return when the note was last changed."""
         return self.note.time
 
     @property
     def snippet(self) -> Snippet:
+        """Return its best line."""
         return self.quote.line()
 
 
@@ -100,6 +114,8 @@ Hit = HistoryHit | MemoryHit
 
 
 class Made(NamedTuple):
+    """A commit or pull request, and the ref of the message that tells of it."""
+
     ref: str
     outcome: Outcome
 
@@ -116,11 +132,13 @@ class Overview(NamedTuple):
     ending: ShownMessage | None  # the last substantial reply
     commits: tuple[Made, ...]
     pulls: tuple[Made, ...]
-    best: HistoryHit | None = None  # when a query led to it
+    best: HistoryHit | None = None  # set if a query led to it
     standing: HandOver | None = None
 
 
 class ProjectOverview(NamedTuple):
+    """How much is indexed of a project, and when it was last active."""
+
     project: Project
     sessions: int
     rows: int
@@ -129,9 +147,14 @@ class ProjectOverview(NamedTuple):
 
 
 class Results(NamedTuple):
+    """One page of hits or of sessions."""
+
     query: str = ""
     strength: str = ""  # how well the best hits matched
     hits: tuple[Hit, ...] = ()
+    # The later talk on the subject of the best hits, the most likely to matter first. Each of these
+    # is also among the related messages of one hit.
+    later: tuple[ShownMessage, ...] = ()
     sessions: tuple[Overview, ...] = ()
     projects: tuple[ProjectOverview, ...] = ()
     notices: tuple[Notice, ...] = ()
@@ -139,16 +162,18 @@ class Results(NamedTuple):
     more: bool = False
     total: int = 0  # of the whole list, if that is known
     is_weak: bool = False
-    is_short: bool = False  # nobody asked for a number of hits, so the best few get the room
-    is_ranked: bool = False  # rather than in the order of time
-    is_brief: bool = False  # whether a few hits say all there is to say
+    is_ranked: bool = False  # as against being in the order of time
+    may_trim: bool = False  # whether no number of hits was asked for, so that a few will do
 
     @property
     def size(self) -> int:
+        """Return how many hits or sessions the page has."""
         return len(self.hits) + len(self.sessions)
 
 
 class Resume(NamedTuple):
+    """How to continue a session in its agent."""
+
     folder: str
     command: tuple[str, ...]
     environment: dict[str, str]  # names the agent's folder, if that is not the default one
@@ -160,9 +185,9 @@ class Page(NamedTuple):
     """Part of a session, or its outline."""
 
     session: Session
-    messages: tuple[ShownMessage, ...]
+    messages: tuple[ShownMessage, ...]  # in the order of their lines
     resume: Resume | None
-    focus: str = ""  # the ref that was asked for
+    focus: str = ""  # the ref that was asked for, if that was one message
     is_at_match: bool = False  # whether a query chose the part of its text
     overview: Overview | None = None
     subagents: tuple[str, ...] = ()
@@ -174,6 +199,8 @@ class Page(NamedTuple):
 
 
 class NotePage(NamedTuple):
+    """A note, or part of a long one."""
+
     note: Note
     project: Project | None
     line: int

@@ -1,11 +1,15 @@
-"""The third step of a search: the passages worth scoring, and which terms they hold.
+"""The third step of a search: choosing the passages that are worth scoring.
 
-The cost must not grow with the history, so there are two ways to nominate. A rare term nominates every passage that
-holds it. Common terms nominate the latest passages that hold several of them, and one does so alone only if there are
-too few candidates without it.
+`History` and `Notes` are the two corpora. They hold all that differs between searching messages
+and searching notes, so that the other steps are the same for both.
+
+`Candidates` asks the index which passages hold which terms. That must not take longer as the
+history grows. So only a rare term nominates every passage that holds it. Common terms nominate the
+latest passages that hold several of them, and one does so alone only if there are too few others.
 """
 
 from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,8 +17,24 @@ from klodmem._index import rowids
 from klodmem._index.schema import Table
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, forms_by_table
-from klodmem._model import COMMANDS, HISTORY_FORMS, NOTE_FORMS, Corpus, Form, Note, Passage, Period
-from klodmem._search.matches import Match, match_of, note_precedence, note_record
+from klodmem._model import (
+    COMMANDS,
+    DAY_MS,
+    HISTORY_FORMS,
+    NOTE_FORMS,
+    Corpus,
+    Form,
+    Note,
+    Passage,
+    Period,
+)
+from klodmem._search.matches import (
+    Match,
+    message_likeness,
+    message_record,
+    note_precedence,
+    note_record,
+)
 from klodmem._search.projects import Projects
 from klodmem._search.request import Request
 from klodmem._search.scope import AskingTurn, HistoryScope, NoteScope
@@ -22,304 +42,416 @@ from klodmem._search.terms import Mask, Terms, mask_of
 from klodmem._search.vocabulary import Vocabulary
 from klodmem._search.weights import Weights
 
-Favour = tuple[set[int], float]  # some owners, and the factor that their passages get
-_DAY = 86_400_000
-_RECENT = 40  # transcripts
+# Limits on the work of one search, in passages.
+_BUDGET = 12_000  # for all rare terms together
+_RARE = 4_500  # a term in more is common
+_REQUIRED = 20_000  # for a quoted phrase or a prefix
+_TOGETHER = 150  # for the common terms of one wording together
+_ENOUGH = 150  # with fewer candidates, common terms nominate alone
+_ALONE = 2_500  # for such a term; this is how far its hits can be paged
+_COMMANDS = 1_500  # for each common term, among commands, if the question asks for one
+_LOOKED_AROUND = 60_000  # for the common terms in and around the best candidates
+
+_TOOL_COST = 5  # tool traffic is so much less likely to be the answer, and so costs more
+_MAX_TOGETHER = 4  # terms
+_NARROW_SHARE = 0.3  # of the transcripts; only for fewer does it pay to filter inside the index
+_RECENT_TRANSCRIPTS = 40
+_LISTED_AT_ONCE = 40  # messages
+
+
+class Boost(NamedTuple):
+    """A factor on the scores of all passages in some transcripts or notes."""
+
+    owners: set[int]
+    factor: float
 
 
 class History(HistoryScope):
+    """The messages that a search may find."""
+
     name: Corpus = "history"
 
     def __init__(
         self, snapshot: Snapshot, projects: Projects, request: Request, asking: AskingTurn
     ) -> None:
         super().__init__(snapshot, projects, request, asking)
-        self._current = projects.current
-        self.vocabulary = Vocabulary(snapshot, HISTORY_FORMS)
+        self._current_project = projects.current
+        visible = asking.remove_from if asking.starts else None
+        self.vocabulary = Vocabulary(snapshot, HISTORY_FORMS, visible)
         without = [phrase for term in self.excluded for phrase in term.phrases]
-        self.lookup = Lookup([], self.forms, self.owners, without)
-        # How much of the corpus passes the filters.
-        self.share = (
-            1.0
-            if self.owners is None
-            else len(self.owners) / max(snapshot.filters.transcript_count(), 1)
-        )
+        self.lookup = Lookup([], self.forms, self.owners, without)  # the filters, for the index
+        self.share = 1.0  # of the transcripts, that pass the filters
+        if self.owners is not None:
+            self.share = len(self.owners) / max(snapshot.filters.transcript_count(), 1)
 
-    def favours(self, period: Period | None, w: Weights) -> list[Favour]:
-        snapshot = self._snapshot
-        favours = [(snapshot.filters.in_workspaces(self._current), w.project)]
+    def boosts(self, period: Period | None, weights: Weights) -> list[Boost]:
+        """Favour the current project and session, and the time that the question names."""
+        filters = self._snapshot.filters
+        boosts = [Boost(filters.in_workspaces(self._current_project), weights.project)]
         if self.asking.session:
-            favours.append(
-                (
-                    {each.id for each in snapshot.transcripts.in_session(self.asking.session)},
-                    w.session,
-                )
-            )
-        if period:  # people talk of a day for some days after it
-            favours.append(
-                (
-                    snapshot.filters.active_in(Period(period.first - _DAY, period.last + 4 * _DAY)),
-                    w.period,
-                )
-            )
-        return favours
+            own = self._snapshot.transcripts.in_session(self.asking.session)
+            boosts.append(Boost({transcript.id for transcript in own}, weights.session))
+        if period:
+            # People speak of a day for some days after it.
+            around = Period(period.first - DAY_MS, period.last + 4 * DAY_MS)
+            boosts.append(Boost(filters.active_in(around), weights.period))
+        return boosts
 
-    def discount(self, passage: Passage, w: Weights) -> float:
-        """A program may quote one prompt in dozens of sessions, and a rewound turn was taken back."""
+    def penalty(self, passage: Passage, weights: Weights) -> float:
+        """Return the factor for a passage of a rewound turn, or of a session that a program ran."""
         transcript = self._snapshot.transcripts[passage.owner]
-        scripted = w.scripted if transcript.is_scripted else 1
-        return scripted * (w.rewound if transcript.was_rewound(passage.line) else 1)
+        factor = 1.0
+        if transcript.is_scripted:  # a program may quote one prompt in dozens of sessions
+            factor *= weights.scripted
+        if transcript.was_rewound(passage.line):
+            factor *= weights.rewound
+        return factor
 
-    def in_order(self, owners: set[int]) -> list[int]:
+    def oldest_first(self, owners: set[int]) -> list[int]:
+        """Sort transcripts by their time."""
         return self._snapshot.filters.in_order(owners)
 
     def times(self, ids: list[int]) -> dict[int, int]:
-        return self._snapshot.filters.times(rowids.with_form(ids, HISTORY_FORMS - {Form.TITLE}))
+        """Return the time of each passage. A title has that of its session's start."""
+        times = self._snapshot.filters.times(ids)
+        for title in rowids.with_form(ids, {Form.TITLE}):
+            times[title] = self._snapshot.transcripts.holding(title).first
+        return times
 
     def latest_owners(self) -> set[int]:
-        """A session that began long ago may have gone on today."""
-        latest = (
-            each.id
-            for each in self._snapshot.transcripts.by_time(self._request.period, oldest=False)
-        )
-        return set(
-            islice((id for id in latest if self.owners is None or id in self.owners), _RECENT)
-        )
+        """Return the transcripts that pass the filters and were last written to."""
+        latest = set()
+        for transcript in self._snapshot.transcripts.by_time(self._request.period, oldest=False):
+            if self.owners is None or transcript.id in self.owners:
+                latest.add(transcript.id)
+            if len(latest) == _RECENT_TRANSCRIPTS:
+                break
+        return latest
 
     def read(self, ids: list[int]) -> list[Passage]:
+        """Return those of some admitted passages that pass the filters by their text too."""
         self._snapshot.transcripts.load(rowids.owners_of(ids))
-        return list(filter(self.confirms, self._snapshot.rows(ids)))
+        return [passage for passage in self._snapshot.rows(ids) if self.confirms(passage)]
 
     def match(self, passage: Passage) -> Match:
+        """Return a passage as a match that has no score yet."""
+        request = self._request
         transcript = self._snapshot.transcripts[passage.owner]
-        match = match_of(passage, transcript, self._request)
-        if passage.form is Form.TITLE and (first := next(self._snapshot.after(passage.id), None)):
-            # A title leads to the session's first message, and is one hit with it.
-            match = match_of(first, transcript, self._request)
-            match.row = passage._replace(line=first.line, time=first.time, branch=first.branch)
-            match.text, match.likeness = passage.text, None
-        if transcript.session == self.asking.session:
-            match.precedence = (False, transcript.precedence)
+        is_elsewhere = transcript.session != self.asking.session
+        match = Match(passage, message_record(passage), (is_elsewhere, transcript.precedence))
+        if passage.form is Form.TITLE:
+            self._lead_to_first_message(match)
+        elif request.group != "none" and not request.changed:
+            # If the question is which sessions did something, their repeats must stay apart.
+            by_session = request.file or request.group == "session"
+            session = transcript.session if by_session else ""
+            match.likeness = (session, message_likeness(passage, transcript))
         return match
 
-    def reranked_text(self, match: Match) -> str:
-        return match.text
+    def _lead_to_first_message(self, title: Match) -> None:
+        """Give a title the place of its session's first message, and make the two one hit."""
+        first = next(self._snapshot.after(title.passage.id), None)
+        if first is None:
+            return
+        title.record = message_record(first)
+        title.passage = title.passage._replace(
+            line=first.line, time=first.time, branch=first.branch
+        )
+
+    def text_to_rerank(self, match: Match) -> tuple[str, str]:
+        """Return what a reranker judges a match by: a header, and a text to take a part of."""
+        return "", match.passage.text
+
+    def by_time(self) -> Iterator[list[Match]]:
+        """Yield batches of all messages that pass the filters, for a search with no words."""
+        request = self._request
+        # Where sessions are asked for, one message of each transcript is enough.
+        done: set[int] = set()
+        ids = (id for id in self._ids_by_time() if rowids.owner_of(id) not in done)
+        while True:
+            batch = list(islice(ids, _LISTED_AT_ONCE))
+            if not batch:
+                return
+            passages = self.read(batch)
+            if not request.file:  # which a later part of a message may be the one to name
+                passages = [passage for passage in passages if not passage.part]
+            if request.group == "session":
+                done.update(passage.owner for passage in passages)
+            yield [self.match(passage) for passage in passages]
+
+    def _ids_by_time(self) -> Iterator[int]:
+        """Yield the admitted passages in the order of time, merging transcripts that overlap."""
+        period = self._request.period
+        oldest = self._request.order == "oldest"
+        sign = 1 if oldest else -1  # the heap gives the lowest first
+        heap: list[tuple[int, object, int]] = []
+        for transcript in self._snapshot.transcripts.by_time(period, oldest=oldest):
+            if self.owners is not None and transcript.id not in self.owners:
+                continue
+            # A transcript is opened only after all that comes before it, since the page may fill.
+            start = transcript.first if oldest else -transcript.last
+            while heap and heap[0][0] < start:
+                _, _, signed_id = heappop(heap)
+                yield abs(signed_id)
+            admitted = self.admit(self._snapshot.ids(transcript.id, period, self.forms))
+            for id, time in self.times(admitted).items():
+                heappush(heap, (sign * time, transcript.precedence, sign * id))
+        for _, _, signed_id in sorted(heap):
+            yield abs(signed_id)
 
 
 class Notes(NoteScope):
+    """The notes that a search may find. Its methods do what those of `History` do."""
+
     name: Corpus = "memory"
     asking = AskingTurn("", {})
     share = 1.0
 
     def __init__(self, snapshot: Snapshot, projects: Projects, request: Request) -> None:
         super().__init__(snapshot, projects, request)
-        self._current = projects.current
-        self._notes: dict[int, Note] = {}  # those that the filters have seen
-        self._sections: dict[int, list[Passage]] = {}
+        self._current_project = projects.current
+        self._notes: dict[int, Note] = {}  # those that `admit` has seen, by id
+        self._parts: dict[int, list[Passage]] = {}
         self.vocabulary = Vocabulary(snapshot, NOTE_FORMS)
-        owners = (
-            {note.id for note in snapshot.notes.all() if self.admits(note)}
-            if request.filters
-            else None
-        )
+        owners = None
+        if request.filters:
+            owners = {note.id for note in snapshot.notes.all() if self.admits(note)}
         self.lookup = Lookup([], NOTE_FORMS, owners)
 
     def admit(self, ids: Iterable[int]) -> list[int]:
-        owners = rowids.owners_of(ids := list(ids))
-        self._notes.update(
-            (note.id, note) for note in self._snapshot.notes.with_ids(owners - self._notes.keys())
-        )
-        return rowids.with_owner(
-            ids, {owner for owner in owners if self.admits(self._notes[owner])}
-        )
+        """Return the passages whose notes pass the filters."""
+        ids = list(ids)
+        owners = rowids.owners_of(ids)
+        for note in self._snapshot.notes.with_ids(owners - self._notes.keys()):
+            self._notes[note.id] = note
+        passing = {owner for owner in owners if self.admits(self._notes[owner])}
+        return rowids.with_owner(ids, passing)
 
-    def favours(self, _period: Period | None, w: Weights) -> list[Favour]:
-        return [
-            (
-                {note.id for note in self._notes.values() if note.workspace in self._current},
-                w.project,
-            )
-        ]
+    def boosts(self, _period: Period | None, weights: Weights) -> list[Boost]:
+        """Favour the notes of the current project."""
+        notes = self._notes.values()
+        here = {note.id for note in notes if note.workspace in self._current_project}
+        return [Boost(here, weights.project)]
 
-    def discount(self, _passage: Passage, _w: Weights) -> float:
+    def penalty(self, _passage: Passage, _weights: Weights) -> float:
+        """Return 1, since no note is marked down."""
         return 1
 
-    def in_order(self, owners: set[int]) -> list[int]:
-        return sorted(owners, key=lambda owner: (self._notes[owner].time, self._notes[owner].path))
+    def oldest_first(self, owners: set[int]) -> list[int]:
+        """Sort notes by their time."""
+        notes = [self._notes[owner] for owner in owners]
+        notes.sort(key=lambda note: (note.time, note.path))
+        return [note.id for note in notes]
 
     def times(self, ids: list[int]) -> dict[int, int]:
+        """Return, for each passage, when its note was last changed."""
         return {id: self._notes[rowids.owner_of(id)].time for id in ids}
 
     def latest_owners(self) -> set[int]:
+        """Return no notes: there are too few for the latest to need a look of their own."""
         return set()
 
     def read(self, ids: list[int]) -> list[Passage]:
+        """Return some admitted passages."""
         return self._snapshot.rows(ids)
 
     def parts(self, passage: Passage) -> list[Passage]:
-        if passage.owner not in self._sections:
-            self._sections[passage.owner] = self._snapshot.notes.passages(passage.owner)
-        return self._sections[passage.owner]
+        """Return all passages of a passage's note."""
+        if passage.owner not in self._parts:
+            self._parts[passage.owner] = self._snapshot.notes.passages(passage.owner)
+        return self._parts[passage.owner]
 
     def match(self, passage: Passage) -> Match:
-        """A note is one hit, so all its passages are one record."""
+        """Return a passage as a match. A note is one hit, so all its passages are one record."""
         note = self._notes[passage.owner]
-        match = Match(
-            passage.id,
-            passage.text,
-            note.time,
-            note_record(note),
-            note_precedence(note, self._current),
-        )
-        match.likeness = (
-            note.key,
-            note.file_name,
-        )  # the same note in another project is a repeat worth counting
+        precedence = note_precedence(note, self._current_project)
+        match = Match(passage._replace(time=note.time), note_record(note), precedence)
+        # The same note in another project is a repeat that is worth counting.
+        match.likeness = (note.key, note.file_name)
         return match
 
-    def reranked_text(self, match: Match) -> str:
-        note = self._notes[rowids.owner_of(match.id)]
-        return f"{note.name}: {note.description}\n{'' if match.text == note.description else match.text}"
+    def text_to_rerank(self, match: Match) -> tuple[str, str]:
+        """Return a note's name and description, and all its sections."""
+        note = self._notes[match.passage.owner]
+        _card, *sections = self.parts(match.passage)
+        body = "".join(section.text for section in sections)
+        return f"{note.name}: {note.description}\n", body
 
 
-# In passages
-_BUDGET = 12_000  # for all the rare terms
-_RARE = 4_500
-_TOOL_COST = 5  # a passage of tool traffic is so much less likely to be the answer
-_DEMANDED = 20_000  # for a quoted phrase
-_TOGETHER = 150
-_ENOUGH = 150
-_ALONE = 2_500  # and so how far the hits of a common term can be paged
-_COMMANDS = 1_500
-_SCANNED = 60_000  # that may be looked through around the candidates
+class _Postings(NamedTuple):
+    """The list of the passages in one table that hold one term."""
 
-
-class _Posting(NamedTuple):
-    """One term's list of passages in one table."""
-
-    number: int
+    term: int
     table: Table
     size: int
 
 
 class Candidates:
+    """The passages that a search will rank.
+
+    `ids` holds them. `masks` has the terms that each is known to hold, and also covers passages
+    that were filtered out, since those still lend their words to their neighbours. `common` has
+    the terms whose lists were not read whole, so that a passage may hold them unknown to its mask.
+    """
+
     def __init__(
         self, snapshot: Snapshot, corpus: History | Notes, terms: Terms, *, oldest: bool
     ) -> None:
-        self._words, self._corpus, self._terms, self._oldest = snapshot.words, corpus, terms, oldest
-        self.held: dict[int, Mask] = {}  # by id, as far as is known
-        self.is_pruned = False  # whether passages with only common terms were left out
-        self._wanted = forms_by_table(frozenset(corpus.lookup.forms))
-        self._main = next(iter(self._wanted))
-        self._effort = min(
-            1 + (len(terms.shares) - 1) / 2, 2.5
-        )  # the budgets grow by half for each further wording
-        self._is_narrow = (
-            corpus.share < 0.3
-        )  # only then does it pay to filter a whole list inside the index
-        self._common: list[_Posting] = []  # the most telling first
+        self._words = snapshot.words
+        self._corpus = corpus
+        self._terms = terms
+        self._oldest = oldest
+        self._forms = forms_by_table(frozenset(corpus.lookup.forms))  # that pass the filters
+        self._main_table = next(iter(self._forms))
+        self._is_narrow = corpus.share < _NARROW_SHARE
+        # The limits grow by half for each further wording, up to the usual three.
+        self._effort = 1 + min(len(terms.wordings) - 1, 3) / 2
+        self._common: list[_Postings] = []  # the most useful first
+
+        self.masks: dict[int, Mask] = {}
+        self.is_pruned = False  # whether some passages with only common terms were left out
         self._nominate_rare()
         self._nominate_together()
         self.ids = self._admitted()
         self._nominate_alone()
-        self.common = mask_of(posting.number for posting in self._common)
+        self._nominate_commands()
+        self.common = mask_of(postings.term for postings in self._common)
 
-    def _postings(self) -> list[_Posting]:
-        """The cheapest for its weight first."""
-        terms = self._terms
-        postings = [
-            _Posting(n, *rows) for n, known in enumerate(terms.known) for rows in known.rows.items()
-        ]
-        used = [posting for posting in postings if posting.size and terms.weight[posting.number]]
-        return sorted(used, key=lambda posting: self._cost(posting) / terms.weight[posting.number])
+    def _all_postings(self) -> list[_Postings]:
+        """Return each term's list in each table, the cheapest for its weight first."""
+        weights = self._terms.weights
+        found = []
+        for number, indexed in enumerate(self._terms.indexed):
+            for table, size in indexed.counts.items():
+                if size and weights[number]:
+                    found.append(_Postings(number, table, size))
+        return sorted(found, key=lambda postings: self._cost(postings) / weights[postings.term])
 
-    def _cost(self, posting: _Posting) -> float:
-        size = posting.size * self._corpus.share if self._is_narrow else posting.size
-        return size if posting.table == self._main else size * _TOOL_COST
+    def _cost(self, postings: _Postings) -> float:
+        """Return how much of the budget it takes to read a list whole."""
+        cost = float(postings.size)
+        if self._is_narrow:
+            cost *= self._corpus.share
+        if postings.table != self._main_table:
+            cost *= _TOOL_COST
+        return cost
 
     def _nominate_rare(self) -> None:
-        room = _BUDGET * self._effort
-        lookup = (
-            self._corpus.lookup if self._is_narrow else self._corpus.lookup._replace(owners=None)
-        )
-        for posting in self._postings():
-            if self._terms.known[posting.number].term.required:
-                self.is_pruned |= self._nominate([posting], _DEMANDED) == _DEMANDED
-            elif self._cost(posting) <= min(room, _RARE * self._effort):
-                room -= self._cost(posting)
-                # Whatever their form, since one that is filtered out still lends its words to its neighbours.
-                self._mark([posting], lookup._replace(forms=forms_by_table()[posting.table]))
+        """Read the lists of required and rare terms whole, and note the others as common."""
+        budget = _BUDGET * self._effort
+        lookup = self._corpus.lookup
+        if not self._is_narrow:
+            lookup = lookup._replace(owners=None)
+        for postings in self._all_postings():
+            cost = self._cost(postings)
+            if self._terms.indexed[postings.term].term.is_required:
+                self._nominate_up_to(postings, _REQUIRED)
+            elif cost <= min(budget, _RARE * self._effort):
+                budget -= cost
+                any_form = forms_by_table()[postings.table]
+                self._mark([postings], lookup._replace(forms=any_form))
             else:
-                self._common.append(posting)
+                self._common.append(postings)
 
     def _nominate_together(self) -> None:
-        for table in self._wanted:
-            for shares in self._terms.shares if table == self._main else self._terms.shares[:1]:
-                common = [
-                    each
-                    for each in self._common
-                    if each.table == table and each.number in shares.words
-                ][:4]
-                while len(common) > 1 and self._nominate(common, _TOGETHER) < _TOGETHER:
-                    common.pop()
+        """Nominate the latest passages that hold several common words of one wording."""
+        for table in self._forms:
+            wordings = self._terms.wordings
+            if table != self._main_table:
+                wordings = wordings[:1]
+            in_table = [postings for postings in self._common if postings.table == table]
+            for wording in wordings:
+                group = [postings for postings in in_table if postings.term in wording.shares]
+                self._nominate_group(group[:_MAX_TOGETHER])
+
+    def _nominate_group(self, group: list[_Postings]) -> None:
+        """Nominate passages with all these terms. While too few have them, drop the last term."""
+        for size in range(len(group), 1, -1):
+            found = self._mark(group[:size], self._filtered(group[0].table), _TOGETHER)
+            if found == _TOGETHER:
+                return
 
     def _nominate_alone(self) -> None:
-        if all(shares.required for shares in self._terms.shares):
-            return
-        lookup = self._corpus.lookup
-        for posting in self._nominating():
+        """Let single common terms nominate, for as long as there are too few candidates."""
+        if all(wording.required for wording in self._terms.wordings):
+            return  # every possible hit is in the list of a required term
+        for postings in self._nominating():
             if len(self.ids) >= _ENOUGH:
                 self.is_pruned = True
-            else:
-                self.is_pruned |= self._nominate([posting], _ALONE) == _ALONE
-                self.ids = self._admitted()
-        if self._terms.query.wants_command and (commands := COMMANDS.intersection(lookup.forms)):
-            self.nominate_in(lookup._replace(forms=commands), _COMMANDS)
+                return
+            self._nominate_up_to(postings, _ALONE)
+            self.ids = self._admitted()
 
-    def nominate_in(self, lookup: Lookup, most: int | None = None) -> None:
-        """Each common term nominates alone in some small part of the corpus."""
-        for posting in self._nominating():
-            self._mark(
-                [posting],
-                lookup._replace(forms=self._wanted[posting.table].intersection(lookup.forms)),
-                most,
-            )
+    def _nominate_commands(self) -> None:
+        """If the question asks for a command, let the common terms nominate among commands."""
+        lookup = self._corpus.lookup
+        commands = COMMANDS.intersection(lookup.forms)
+        if self._terms.query.wants_command and commands:
+            self._nominate_within(lookup._replace(forms=commands), _COMMANDS)
+
+    def nominate_latest(self) -> None:
+        """Let the common terms nominate in the transcripts that were last written to.
+
+        Ids follow the start of a session, so these may have been passed over as old.
+        """
+        owners = self._corpus.latest_owners()
+        self._nominate_within(self._corpus.lookup._replace(owners=owners))
+
+    def _nominate_within(self, lookup: Lookup, most: int | None = None) -> None:
+        """Let each common term nominate alone, in the small part of the corpus that is given."""
+        for postings in self._nominating():
+            forms = self._forms[postings.table].intersection(lookup.forms)
+            self._mark([postings], lookup._replace(forms=forms), most)
         self.ids = self._admitted()
 
-    def _nominating(self) -> Iterator[_Posting]:
-        wanted = (posting for posting in self._common if posting.table in self._wanted)
-        return (posting for posting in wanted if mask_of([posting.number]) & self._terms.nominating)
+    def look_around(self, ids: list[int]) -> None:
+        """Find out which common terms these passages and those near them hold."""
+        budget = _LOOKED_AROUND * self._effort
+        for postings in self._common:
+            if postings.table not in (self._main_table, "history"):
+                continue
+            budget -= postings.size
+            if budget < 0:
+                return
+            any_form = forms_by_table()[postings.table]
+            self._mark([postings], Lookup([], any_form, around=ids))
 
-    def _nominate(self, postings: list[_Posting], most: int) -> int:
-        return self._mark(
-            postings,
-            self._corpus.lookup._replace(forms=self._wanted.get(postings[0].table, ())),
-            most,
-        )
+    def _nominating(self) -> list[_Postings]:
+        """Return the common lists that can make a hit by themselves."""
+        not_synonyms = self._terms.not_synonyms
+        return [
+            postings
+            for postings in self._common
+            if postings.table in self._forms and not_synonyms >> postings.term & 1
+        ]
 
-    def _mark(self, postings: list[_Posting], lookup: Lookup, most: int | None = None) -> int:
-        """Notes which passages hold all these terms, and says how many do."""
-        groups = [self._terms.known[posting.number].term.phrases for posting in postings]
-        ids = self._words.find(lookup._replace(groups=groups), most, oldest=self._oldest)
-        held, known, mask = (
-            self.held,
-            self.held.get,
-            mask_of(posting.number for posting in postings),
-        )
-        for id in self._corpus.asking.cut_from(ids):
-            held[id] = known(id, 0) | mask
+    def _filtered(self, table: Table) -> Lookup:
+        """Return a lookup for the passages of one table that pass the filters."""
+        return self._corpus.lookup._replace(forms=self._forms.get(table, ()))
+
+    def _nominate_up_to(self, postings: _Postings, most: int) -> None:
+        """Nominate the latest passages of one list, and note whether that left some out."""
+        found = self._mark([postings], self._filtered(postings.table), most)
+        if found == most:
+            self.is_pruned = True
+
+    def _mark(self, group: list[_Postings], lookup: Lookup, most: int | None = None) -> int:
+        """Add some terms to the masks of the passages that hold them all. Return how many do."""
+        phrases = [self._terms.indexed[postings.term].term.phrases for postings in group]
+        ids = self._words.find(lookup._replace(groups=phrases), most, oldest=self._oldest)
+        mask = mask_of(postings.term for postings in group)
+        past = self._corpus.asking.remove_from(ids)
+        # This handles thousands of ids, so a loop is spent only on those that were seen before.
+        marks = dict.fromkeys(past, mask)
+        for id in self.masks.keys() & marks.keys():
+            marks[id] |= self.masks[id]
+        self.masks.update(marks)
         return len(ids)
 
     def _admitted(self) -> list[int]:
+        """Return the marked passages that could be hits, by their terms and by the filters."""
         terms = self._terms
-        usable = {mask for mask in set(self.held.values()) if mask & terms.nominating}
-        if terms.query.has_demands:
-            usable = set(filter(terms.meets_demands, usable))
-        return self._corpus.admit([id for id, mask in self.held.items() if mask in usable])
-
-    def look_around(self, ids: list[int]) -> None:
-        """Look the common terms up in and around these passages. That nominates nothing."""
-        room = _SCANNED * self._effort
-        for posting in self._common:
-            if posting.table in (self._main, "history") and (room := room - posting.size) >= 0:
-                self._mark([posting], Lookup([], forms_by_table()[posting.table], around=ids))
+        usable = {mask for mask in set(self.masks.values()) if mask & terms.not_synonyms}
+        if terms.query.has_required_terms:
+            usable = {mask for mask in usable if terms.has_required(mask)}
+        return self._corpus.admit([id for id, mask in self.masks.items() if mask in usable])

@@ -1,4 +1,8 @@
-"""What a query is made of."""
+"""The first step of a search: parsing any text into terms. This needs no index.
+
+A query has one or more *wordings*: the question, and those in `also`. A wording is split at white
+space into *chunks*, and each chunk gives one or more *terms*, which are what the index is asked for.
+"""
 
 import re
 from collections.abc import Iterator
@@ -10,350 +14,481 @@ from klodmem._errors import UsageError
 from klodmem._index.words import Phrase
 from klodmem._model import Period
 from klodmem._search.dates import named_period
-from klodmem._search.language import FILLER, PARTICLES, is_english
+from klodmem._search.language import FILLER, PARTICLES, Words, is_english
 from klodmem._text import tokens
 from klodmem._text.clean import squeeze
 from klodmem._text.stems import cache_stems, stem
-from klodmem._text.tokens import is_unspaced
 
-Words = tuple[str, ...]
-LOOKED_UP = 24  # words of a phrase; the text decides about the rest
-_OPENING = 5
+# "PR #37", "pull request 37" or a lone "#37"; or else the URL of a pull request.
+PULL_REQUEST = re.compile(
+    r"(?i)(?:\bPR|\bpull request|\A(?=#\d+\Z)) ?#?(?P<number>\d{1,7})\b"
+    r"|\bhttps?://\S+/pull/(?P<number_in_url>\d{1,7})\b\S*"
+)
+# A hexadecimal word with both digits and letters.
+_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{6,64}")
+# Text in straight or curly quotes that stand apart from the words around them.
+_QUOTED = re.compile(r'(?<!\S)["“]([^"“”\n]+)["”](?![\w"])')
+# The start of a question whose answer is a shell command.
+_ASKS_FOR_COMMAND = re.compile(
+    r"(?:what|which) (?:was the |is the )?(?:\w+ )?(?:command|one-liner)s?\b(?! line)"
+    r"|(?!why\b)(?:\w+ ){0,2}(?:command|one-liner) (?:to|that|for|which|i|we)\b"
+    r"|what (?:did|do) (?:i|we|you) run\b"
+    r"|how (?:to|(?:did|do|can) (?:i|we|you))\b"
+)
+# In such a question, these say what kind of thing is wanted. The command does not hold them.
+_COMMAND_WORDS = frozenset({"command", "commands", "run", "ran", "used", "use"})
+_ERROR_WORDS = ("error", "exception", "fail", "fatal", "panic", "denied", "cannot")
+
+_MAX_TYPED_CHUNKS = 14  # past this, or on several lines, a query is taken to be pasted
+_MAX_SHORT_CHUNKS = 5
+_MAX_TERMS = 100  # of one wording
+_MAX_CHUNKS = 4 * _MAX_TERMS
+_MAX_EXCLUDED = 200
+_MAX_PHRASE_WORDS = 40  # a longer wording earns nothing for standing in a text as typed
+_MAX_LOOKUP_WORDS = 24  # of a phrase, in the index; the text decides about the rest
+_MAX_COMPOUND_WORDS = 12
+_LONGEST_IDENTIFIER = 80
+
+# Boosts, as shares of a plain word's weight.
+_COMPOUND_BOOST = 0.7  # for `a.b_c` as a whole, beside its words
+_MINOR_BOOST = 0.35  # for a part of `camelCase`, or a detail that was probably different last time
+_CHARACTER_BOOST = 0.25  # for a single character of a script without spaces
+_GRAMMAR_BOOSTS = (1.0, 0.4, 0.2)  # for a pair of such characters, by how many are grammar
 
 
-class Use(Enum):
-    WORD = auto()  # one of the query's own
-    HELP = auto()  # a part of one, several together, or one that is likely to differ
-    RELATIVE = auto()  # these three stand in for a word
+class TermKind(Enum):
+    """Why a term is searched for."""
+
+    WORD = auto()  # it is one of the query's own words
+    EXTRA = auto()  # it only adds to the score: a part of a word, or several words together
+    # The rest stand in for a word. `terms.py` adds them.
+    VARIANT = auto()  # the word in another form, or inside a longer one
     CORRECTION = auto()
-    SYNONYM = auto()  # it never makes a hit alone
+    SYNONYM = auto()
 
 
 class Term(NamedTuple):
-    label: str
-    forms: tuple[Words, ...]  # alternatives, each a run of adjacent words
-    share: float = 1.0  # of a plain word's weight
-    use: Use = Use.WORD
-    prefix: bool = False  # whether the first form may be the start of a word
-    required: bool = False
-    literal: str = ""  # symbols, which are indexed under a made-up word
+    """One thing to look for."""
+
+    label: str  # as it was typed
+    spellings: tuple[Words, ...]  # any of these counts as the term
+    boost: float = 1.0  # a factor on its weight
+    kind: TermKind = TermKind.WORD
+    is_prefix: bool = False  # whether the first spelling may be only the start of a word
+    is_required: bool = False
+    symbols: str = ""  # such as `??=`, for a term that is indexed under a made-up word
 
     @property
     def identity(self) -> tuple[Words, bool]:
-        return tuple(map(stem, min(self.forms))), self.required
+        """Return a key that is the same for terms that find the same passages."""
+        return stems_of(min(self.spellings)), self.is_required
 
     @property
-    def word(self) -> str:
-        """The one plain word that it is, if it is one."""
-        is_plain = self.use is Use.WORD and not (self.prefix or self.required or self.literal)
-        return self.forms[0][0] if is_plain and len(self.forms[0]) == 1 else ""
+    def plain_word(self) -> str:
+        """Return the word, if this is one ordinary word of the query. Only those get stand-ins."""
+        is_special = self.is_prefix or self.is_required or self.symbols
+        words = self.spellings[0]
+        if self.kind is not TermKind.WORD or is_special or len(words) > 1:
+            return ""
+        return words[0]
 
     @property
     def phrases(self) -> list[Phrase]:
-        first, *others = (form[:LOOKED_UP] for form in self.forms)
-        own = Phrase(first, is_prefix=self.prefix and self.required, is_stem_prefix=self.prefix)
-        return list(
-            dict.fromkeys([own, *map(Phrase, others), *(_when_cut(first) if self.required else ())])
-        )
+        """Return what the index must be asked for to find this term."""
+        first, *others = [words[:_MAX_LOOKUP_WORDS] for words in self.spellings]
+        was_starred = self.is_prefix and self.is_required
+        phrases = [Phrase(first, is_prefix=was_starred, is_stem_prefix=self.is_prefix)]
+        phrases += [Phrase(words) for words in others]
+        if self.is_required:
+            phrases += _pieces_of_split_phrase(first)
+        return list(dict.fromkeys(phrases))
 
 
-def _when_cut(words: Words) -> list[Phrase]:
-    """Finds a phrase that is cut between two parts of a message. The second part then opens with the rest of it."""
-    rests = [Phrase(words[cut : cut + _OPENING], at_start=True) for cut in range(1, len(words))]
-    # Many a passage opens with any one word, so before its last word, the rest is the better clue.
-    return [*rests[:-1], Phrase(words[:-1])] if len(words) > 2 else rests
+def _pieces_of_split_phrase(words: Words) -> list[Phrase]:
+    """Return what finds a phrase that runs from one passage of a long message into the next.
+
+    The second passage then starts with the rest of the phrase, of which five words are enough.
+    """
+    pieces = [Phrase(words[cut : cut + 5], at_start=True) for cut in range(1, len(words))]
+    if len(words) > 2:
+        # Too many passages start with any one word. If only the last word is cut off, the first
+        # passage is found instead, by all the words before it.
+        pieces[-1] = Phrase(words[:-1])
+    return pieces
 
 
 class Wording(NamedTuple):
-    """The query, or one of the other ways in which it was put."""
+    """The question, or one of the other ways in which it was put."""
 
     text: str
     terms: tuple[Term, ...]
-    phrase: str = ""  # after `squeeze`; empty for a lone word or an endless text
+    phrase: str = ""  # the text after `squeeze`; empty for a lone word or a very long text
     is_pasted: bool = False
     is_cut: bool = False  # whether it had too many words to use them all
     is_foreign: bool = False  # whether few of its words are known to be English
 
-    def is_in(self, squeezed: str) -> bool:
-        """Whether a text holds it as typed, and not as part of longer words."""
-        phrase, at = self.phrase, -1
-        while phrase and (at := squeezed.find(phrase, at + 1)) >= 0:
-            before, after = squeezed[at - 1 : at], squeezed[at + len(phrase) : at + len(phrase) + 1]
-            if not (_is_one_word(before + phrase[0]) or _is_one_word(phrase[-1] + after)):
-                return True
-        return False
-
     @property
     def is_short(self) -> bool:
-        return len(self.text.split()) <= 5
+        """Tell whether this is a few keywords."""
+        return len(self.text.split()) <= _MAX_SHORT_CHUNKS
 
     @property
     def is_sentence(self) -> bool:
-        return not self.is_pasted and sum(term.use is Use.WORD for term in self.terms) >= 3
+        """Tell whether this was typed, and has at least three words that are not filler."""
+        words = [term for term in self.terms if term.kind is TermKind.WORD]
+        return not self.is_pasted and len(words) >= 3
+
+    def is_in(self, squeezed: str) -> bool:
+        """Tell whether a text, after `squeeze`, holds this as typed and not inside longer words."""
+        if not self.phrase:
+            return False
+        start = squeezed.find(self.phrase)
+        while start >= 0:
+            end = start + len(self.phrase)
+            if not _is_inside_word(squeezed, start) and not _is_inside_word(squeezed, end):
+                return True
+            start = squeezed.find(self.phrase, start + 1)
+        return False
 
 
-def _is_one_word(pair: str) -> bool:
-    return len(pair) == 2 and pair.isalnum() and not any(map(is_unspaced, pair))
+def _is_inside_word(text: str, at: int) -> bool:
+    """Tell whether the characters on both sides of a position belong to one word."""
+    if not 0 < at < len(text):
+        return False
+    pair = text[at - 1 : at + 1]
+    return pair.isalnum() and not any(map(tokens.is_unspaced, pair))
 
 
 class Query(NamedTuple):
+    """A parsed question. The first wording is the question itself."""
+
     wordings: tuple[Wording, ...]
-    has_demands: bool  # whether any term is required
     is_exact: bool = False
-    wants_command: bool = False
-    period: Period | None = None  # that it names
+    wants_command: bool = False  # whether it asks for a shell command
+    period: Period | None = None  # the time that it names
 
     @property
     def text(self) -> str:
+        """Return the question as it was typed."""
         return self.wordings[0].text
 
-
-PULL_REQUEST = re.compile(
-    r"(?i)(?:\bPR|\bpull request|\A(?=#\d+\Z)) ?#?(\d{1,7})\b|\bhttps?://\S+/pull/(\d{1,7})\b\S*"
-)
-_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{6,64}")
-_QUOTED = re.compile(r'(?<!\S)["“]([^"“”\n]+)["”](?![\w"])')
-_TROUBLE = re.compile(r"error|exception|fail|fatal|panic|denied|cannot", re.IGNORECASE)
-_ASKS_FOR_COMMAND = re.compile(
-    r"""(?ix)
-    (?:what|which)\ (?:was\ the\ |is\ the\ )?(?:\w+\ )?(?:command|one-liner)s?\b(?!\ line)
-    | (?!why\b)(?:\w+\ ){0,2}(?:command|one-liner)\ (?:to|that|for|which|i|we)\b
-    | what\ (?:did|do)\ (?:i|we|you)\ run\b
-    | how\ (?:to|(?:did|do|can)\ (?:i|we|you))\b"""
-)
-_COMMAND_WORDS = frozenset({"command", "commands", "run", "ran", "used", "use"})
-
-_TYPED_WORDS = 14  # past this, or on several lines, a query is taken to be pasted
-_MOST_TERMS = 100
-_MOST_EXCLUDED = 200
-_SHORT = 5  # words; few passages hold all of more
-
-# Shares of a plain word's weight
-_COMPOUND = 0.7  # `a.b_c` whole, beside its words
-_SLIGHT = 0.35  # a part of `camelCase`, or what was probably different last time
+    @property
+    def has_required_terms(self) -> bool:
+        """Tell whether a hit must hold some phrase or prefix."""
+        terms = (term for wording in self.wordings for term in wording.terms)
+        return self.is_exact or any(term.is_required for term in terms)
 
 
 def parse_query(given: list[str], *, exact: bool = False, strict: bool = True) -> Query:
-    """`strict` honours quotes and stars."""
-    texts = list(dict.fromkeys(filter(None, given))) or [""]
+    """Parse a question and its other wordings. Unless `strict`, quotes and stars mean nothing."""
+    texts = [text for text in dict.fromkeys(given) if text] or [""]
+    # This only saves time, so the start of a long text is enough.
     cache_stems(word for text in texts for word in _words(text[:2000]))
     if exact:
-        return Query(tuple(map(_exact_wording, texts)), has_demands=True, is_exact=True)
-    wants_command = "\n" not in texts[0] and bool(_ASKS_FOR_COMMAND.match(texts[0]))
-    wordings = tuple(_wording(text, strict, wants_command) for text in texts)
-    named = named_period(texts[0])
-    has_demands = any(term.required for wording in wordings for term in wording.terms)
-    return Query(
-        wordings, has_demands, wants_command=wants_command, period=named.period if named else None
-    )
+        return Query(tuple(_exact_wording(text) for text in texts), is_exact=True)
+
+    question = texts[0]
+    wants_command = "\n" not in question and bool(_ASKS_FOR_COMMAND.match(question.lower()))
+    wordings = tuple(_parse_wording(text, strict, wants_command) for text in texts)
+    named = named_period(question)
+    period = named.period if named else None
+    return Query(wordings, wants_command=wants_command, period=period)
 
 
-def parse_excluded(text: str) -> list[Term]:
-    """Each word, or quoted phrase."""
-    chunks = [*_QUOTED.findall(text), *_QUOTED.sub("", text).replace(",", " ").split()]
-    if len(chunks) > _MOST_EXCLUDED:
-        raise UsageError(
-            f"`without` may have at most {_MOST_EXCLUDED} words or phrases; not {len(chunks)}."
-        )
-    return [term for chunk in chunks for term in _symbol_words(chunk) or _phrase_term(chunk)]
+def parse_word_list(text: str) -> list[Term]:
+    """Return a term for each word or quoted phrase of a list such as `without`."""
+    items = _QUOTED.findall(text)
+    items += _QUOTED.sub("", text).replace(",", " ").split()
+    if len(items) > _MAX_EXCLUDED:
+        limit = f"at most {_MAX_EXCLUDED} words or phrases"
+        raise UsageError(f"`without` may have {limit}; not {len(items)}.")
+    terms = []
+    for item in items:
+        terms += _symbol_words(item) or _as_phrase(item)
+    return terms
 
 
 def is_only_filler(text: str) -> bool:
+    """Tell whether a text has no word that carries a topic."""
     return FILLER.issuperset(_words(text))
 
 
+def stems_of(words: Words) -> Words:
+    """Return the stem of each word."""
+    return tuple(map(stem, words))
+
+
 def _words(text: str) -> Words:
+    """Return a text's words in lower case."""
     return Phrase.of(text).words
 
 
-def _is_pasted(text: str) -> bool:
-    return "\n" in text or len(text.split()) > _TYPED_WORDS
-
-
-def _phrase_term(text: str) -> list[Term]:
-    return [Term(text, (words,))] if (words := _words(text)) else []
+def _as_phrase(text: str) -> list[Term]:
+    """Return one term for all the words of a text in their order, or none if it has no word."""
+    words = _words(text)
+    return [Term(text, (words,))] if words else []
 
 
 def _exact_wording(text: str) -> Wording:
-    """The index finds its first words in their order, and the text of each passage decides."""
-    words = _words(text)[:LOOKED_UP]
+    """Parse text for `exact`. The index finds its words in order, and then the text decides."""
+    words = _words(text)[:_MAX_LOOKUP_WORDS]
     terms = [Term(text, (words,))] if words else _symbol_words(text)
-    return Wording(text, tuple(term._replace(required=True) for term in terms), squeeze(text))
+    required = tuple(term._replace(is_required=True) for term in terms)
+    return Wording(text, required, phrase=squeeze(text))
 
 
-def _wording(text: str, strict: bool, wants_command: bool) -> Wording:
-    is_pasted, words = _is_pasted(text), _words(text)
-    # In a long trace, the lines that name the trouble must be among those that are used.
-    lines = sorted(text.split("\n"), key=lambda line: not _TROUBLE.search(line))
-    chunks = list(dict.fromkeys(chunk for line in lines for chunk in line.split()))
+def _parse_wording(text: str, strict: bool, wants_command: bool) -> Wording:
+    """Parse one wording."""
+    is_pasted = "\n" in text or len(text.split()) > _MAX_TYPED_CHUNKS
     strict = strict and not is_pasted
+    chunks = _distinct_chunks(text)
+    is_long = is_pasted or len(chunks) >= _MAX_SHORT_CHUNKS
+
     terms: list[Term] = []
-    for chunk in chunks[: 4 * _MOST_TERMS]:
-        starred = _starred_term(chunk) if strict else []
-        terms += starred or _chunk_terms(chunk, is_long=is_pasted or len(chunks) > 4)
-    terms = _distinct([*_demanded_terms(text, strict), *_telling(terms, wants_command)])
-    if 1 < len(chunks) <= len(words) <= _SHORT:
-        # Among many passages that hold every word, those with the phrase would else be found only by luck.
-        terms = _distinct([*terms, Term(text, (words,), _COMPOUND, Use.HELP)])
+    for chunk in chunks[:_MAX_CHUNKS]:
+        if strict and _is_starred(chunk):
+            terms.append(Term(chunk, (_words(chunk),), is_prefix=True, is_required=True))
+        else:
+            terms += _chunk_terms(chunk, is_long)
+    terms = _without_filler(terms, wants_command)
+    terms = _phrase_terms(text, strict) + terms
+
+    words = _words(text)
+    if 1 < len(chunks) <= len(words) <= _MAX_SHORT_CHUNKS:
+        # Many passages may hold each of a few keywords. Unless the index is asked for the
+        # phrase too, those that have it would be read only by luck.
+        terms.append(Term(text, (words,), _COMPOUND_BOOST, TermKind.EXTRA))
+    terms = _distinct(terms)
+
+    phrase = ""
+    if 1 < len(words) <= _MAX_PHRASE_WORDS:
+        phrase = squeeze(text.strip('"“”?.!'))
     return Wording(
-        text,
-        tuple(terms[:_MOST_TERMS]),
-        phrase=squeeze(text.strip('"“”?.!')) if 1 < len(words) <= 40 else "",
+        text=text,
+        terms=tuple(terms[:_MAX_TERMS]),
+        phrase=phrase,
         is_pasted=is_pasted,
-        is_cut=len(terms) > _MOST_TERMS or len(chunks) > 4 * _MOST_TERMS,
+        is_cut=len(terms) > _MAX_TERMS or len(chunks) > _MAX_CHUNKS,
         is_foreign=not is_pasted and _is_foreign(chunks),
     )
 
 
+def _distinct_chunks(text: str) -> list[str]:
+    """Split a text at white space. Lines that name an error come first, to survive the limits."""
+    error_lines = []
+    other_lines = []
+    for line in text.split("\n"):
+        lower = line.lower()
+        if any(word in lower for word in _ERROR_WORDS):
+            error_lines.append(line)
+        else:
+            other_lines.append(line)
+    chunks = " ".join(error_lines + other_lines).split()
+    return list(dict.fromkeys(chunks))
+
+
 def _is_foreign(chunks: list[str]) -> bool:
-    """Identifiers and paths are of no language."""
-    plain = [
-        words[0]
-        for words in map(_words, chunks)
-        if len(words) == 1 and not tokens.is_unspaced(words[0][0])
-    ]
-    return 3 * sum(map(is_english, plain)) < len(plain)
+    """Tell whether under a third of the plain words are known to be English.
+
+    Identifiers and paths are of no language, and are not counted.
+    """
+    plain = []
+    for chunk in chunks:
+        words = _words(chunk)
+        if len(words) == 1 and not tokens.is_unspaced(words[0][0]):
+            plain.append(words[0])
+    # Filler decides most English questions, and the thesaurus need not be read for that.
+    if 3 * len([word for word in plain if word in FILLER]) >= len(plain):
+        return False
+    return 3 * len([word for word in plain if is_english(word)]) < len(plain)
 
 
-def _demanded_terms(text: str, strict: bool) -> Iterator[Term]:
-    for quoted in _QUOTED.findall(text) if strict else ():
-        yield from (term._replace(use=Use.HELP, required=True) for term in _phrase_term(quoted))
-    # By itself the number of a pull request is that of a line in every file.
-    if pull := PULL_REQUEST.search(text):
-        number = pull[1] or pull[2]
-        forms = (("pr", number), ("pull", number), ("pull", "request", number))
-        yield Term(
-            pull[0],
-            forms,
-            use=Use.HELP,
-            required=strict and pull[0] == text and not text.startswith("#"),
-        )
+def _is_starred(chunk: str) -> bool:
+    """Tell whether a chunk is one word and a star, as `deploy*` is."""
+    if not chunk.endswith("*"):
+        return False
+    return bool(re.fullmatch(r"\w{2,}\*", chunk)) and len(_words(chunk)) == 1
 
 
-def _starred_term(chunk: str) -> list[Term]:
-    words = _words(chunk) if re.fullmatch(r"\w{2,}\*", chunk) else ()
-    return [Term(chunk, (words,), prefix=True, required=True)] if len(words) == 1 else []
+def _phrase_terms(text: str, strict: bool) -> list[Term]:
+    """Return the terms for a wording's quoted phrases, and for a pull request that it names."""
+    terms = []
+    if strict:
+        for quoted in _QUOTED.findall(text):
+            for term in _as_phrase(quoted):
+                terms.append(term._replace(kind=TermKind.EXTRA, is_required=True))
+
+    # By itself, the number of a pull request would match that line of every file that was read.
+    pull = PULL_REQUEST.search(text)
+    if pull:
+        number = pull["number"] or pull["number_in_url"]
+        spellings = (("pr", number), ("pull", number), ("pull", "request", number))
+        # A lone "#37" may also mean an issue.
+        is_required = strict and pull[0] == text and not text.startswith("#")
+        terms.append(Term(pull[0], spellings, kind=TermKind.EXTRA, is_required=is_required))
+    return terms
 
 
-def _telling(terms: list[Term], wants_command: bool) -> list[Term]:
-    """Without filler, unless that is all there is."""
-    telling = [term for term in terms if not _is_filler(term.label)]
-    if (
-        wants_command
-    ):  # these words then say what kind of thing is wanted, and a command does not hold them
-        telling = [
-            _slight(term) if term.label.lower() in _COMMAND_WORDS else term for term in telling
-        ]
-    return telling if any(term.use is Use.WORD for term in telling) else terms
+def _without_filler(terms: list[Term], wants_command: bool) -> list[Term]:
+    """Remove the filler words, unless they are all there is."""
+    kept = []
+    for term in terms:
+        word = term.label.lower()
+        is_acronym = len(word) > 1 and term.label.isupper()  # IT, US, WHO
+        if wants_command and word in _COMMAND_WORDS:
+            kept.append(_as_minor(term))
+        elif is_acronym or word not in FILLER:
+            kept.append(term)
+    has_words = any(term.kind is TermKind.WORD for term in kept)
+    return kept if has_words else terms
 
 
-def _is_filler(word: str) -> bool:
-    is_acronym = len(word) > 1 and word.isupper()  # IT, US, WHO
-    return word.lower() in FILLER and not is_acronym
-
-
-def _slight(term: Term) -> Term:
-    return term._replace(share=term.share * _SLIGHT, use=Use.HELP)
+def _as_minor(term: Term) -> Term:
+    """Return a term that counts for little, and that a hit is not faulted for lacking."""
+    return term._replace(boost=term.boost * _MINOR_BOOST, kind=TermKind.EXTRA)
 
 
 def _distinct(terms: list[Term]) -> list[Term]:
+    """Of terms that find the same passages, keep the one that counts most, in the first's place."""
+
+    def importance(term: Term) -> tuple[bool, float]:
+        return term.kind is TermKind.WORD, term.boost
+
     best: dict[object, Term] = {}
     for term in terms:
-        rival = best.setdefault(identity := term.identity, term)
-        best[identity] = max(rival, term, key=lambda each: (each.use is Use.WORD, each.share))
+        identity = term.identity
+        best[identity] = max(best.get(identity, term), term, key=importance)
     return list(best.values())
 
 
-def _symbol_terms(chunk: str) -> Iterator[Term]:
-    """Names such as C++, and operators. Beside a word, an operator only helps."""
-    names, has_words = tokens.symbol_names(chunk.encode()), bool(tokens.words(chunk))
-    for symbols in names + tokens.operators(chunk):
-        if made_up := tokens.symbol_word(symbols).decode().strip():
-            term = Term(symbols.decode(), ((made_up,),), literal=symbols.decode())
-            yield term if symbols in names or not has_words else _slight(term)
-
-
-def _symbol_words(chunk: str) -> list[Term]:
-    return [term for term in _symbol_terms(chunk) if term.use is Use.WORD]
-
-
-def _chunk_terms(chunk: str, *, is_long: bool) -> Iterator[Term]:
-    """The terms of one run of characters between spaces."""
+def _chunk_terms(chunk: str, is_long: bool) -> Iterator[Term]:
+    """Yield the terms of one chunk. `is_long` says that its wording is more than a few keywords."""
     words = tokens.words(chunk)
-    symbols = [] if chunk.isalnum() else list(_symbol_terms(chunk))
-    yield from symbols
-    if len(words) == 1 and any(term.use is Use.WORD for term in symbols):
-        return  # C++ is not C
-    for unspaced, group in groupby(words, key=lambda word: tokens.is_unspaced(word[0])):
-        run = list(group)
-        yield from _unspaced_terms(run) if unspaced else _spaced_terms(chunk, run, is_long)
+    if not chunk.isalnum():
+        symbols = list(_symbol_terms(chunk))
+        yield from symbols
+        if len(words) == 1 and any(term.kind is TermKind.WORD for term in symbols):
+            return  # C++ is not C
+    for is_unspaced, run in groupby(words, key=lambda word: tokens.is_unspaced(word[0])):
+        if is_unspaced:
+            yield from _unspaced_terms(tuple(run))
+        else:
+            yield from _spaced_terms(chunk, list(run), is_long)
 
 
-def _spaced_terms(chunk: str, words: list[str], is_long: bool) -> Iterator[Term]:
-    """In a long query, folders, hashes and numbers are likely to have been others last time."""
-    *folder_names, _ = re.split(r"[/\\]", chunk)
-    folders = len(tokens.words(" ".join(folder_names))) if is_long and len(folder_names) > 1 else 0
-    for place, word in enumerate(words):
-        term = Term(word, ((word.lower(),),))
-        if place == 0 and re.match(r"v?\d+\.\d", chunk):
-            term = term._replace(forms=_compound_forms(term.forms[0]))
-        is_volatile = (
-            place < folders or _HASH.fullmatch(word.lower()) or (word.isdigit() and len(words) > 1)
-        )
-        yield from _word_terms(_slight(term) if is_long and is_volatile else term)
-    if 1 < len(words) - folders <= 12 and not re.search(r"\w['’]\w", chunk):
-        yield Term(chunk, _compound_forms(_words(" ".join(words[folders:]))), _COMPOUND, Use.HELP)
-
-
-def _word_terms(term: Term) -> Iterator[Term]:
-    word, pieces = term.label.lower(), tokens.parts(term.label)
-    if _HASH.fullmatch(word):
-        shorter = tuple((word[:end],) for end in range(7, min(len(word), 13)))
-        yield term._replace(forms=term.forms + shorter, prefix=True)
-    elif len(pieces) > 1 and len(word) <= 80:
-        yield term._replace(forms=(*term.forms, _words(" ".join(pieces))))
-        telling = (piece for piece in pieces if len(piece) > 2 and piece.isalpha())
-        yield from (_slight(Term(piece, ((piece.lower(),),), term.share)) for piece in telling)
-    else:
+def _symbol_terms(chunk: str) -> Iterator[Term]:
+    """Yield the names such as C++, and the operators. Beside a word, an operator is minor."""
+    names = tokens.symbol_names(chunk.encode())
+    has_words = bool(tokens.words(chunk))
+    for symbols in names + tokens.operators(chunk):
+        made_up = tokens.symbol_word(symbols).decode().strip()
+        if not made_up:
+            continue
+        term = Term(symbols.decode(), ((made_up,),), symbols=symbols.decode())
+        if has_words and symbols not in names:
+            term = _as_minor(term)
         yield term
 
 
-def _compound_forms(words: Words) -> tuple[Words, Words]:
-    """A version with and without its v, and anything else also as one word."""
-    if words[0].isdigit():
-        return words, ("v" + words[0], *words[1:])
-    if re.fullmatch(r"v\d+", words[0]):
-        return words, (words[0][1:], *words[1:])
+def _symbol_words(chunk: str) -> list[Term]:
+    """Return those of a chunk's symbols that count as words."""
+    return [term for term in _symbol_terms(chunk) if term.kind is TermKind.WORD]
+
+
+def _spaced_terms(chunk: str, words: list[str], is_long: bool) -> Iterator[Term]:
+    """Yield a term for each word of a chunk such as `src/a.b_c`, and one for them together.
+
+    In a long query, such as a pasted error, the folders, hashes and numbers were probably
+    different last time. So they are minor.
+    """
+    folder_words = _count_folder_words(chunk) if is_long else 0
+    is_version = bool(re.match(r"v?\d+\.\d", chunk))
+    for index, word in enumerate(words):
+        term = Term(word, ((word.lower(),),))
+        if index == 0 and is_version:
+            term = term._replace(spellings=_compound_spellings((word.lower(),)))
+        is_number = word.isdigit() and len(words) > 1
+        if is_long and (index < folder_words or is_number or _HASH.fullmatch(word.lower())):
+            term = _as_minor(term)
+        yield from _word_terms(term)
+
+    compound = words[folder_words:]
+    if 1 < len(compound) <= _MAX_COMPOUND_WORDS:
+        is_contraction = re.search(r"\w['’]\w", chunk)
+        if not is_contraction:
+            spellings = _compound_spellings(_words(" ".join(compound)))
+            yield Term(chunk, spellings, _COMPOUND_BOOST, TermKind.EXTRA)
+
+
+def _count_folder_words(chunk: str) -> int:
+    """Count the words before the last slash, if the chunk is a path with two slashes or more."""
+    folders = chunk.replace("\\", "/").split("/")[:-1]
+    if len(folders) < 2:
+        return 0
+    return len(tokens.words(" ".join(folders)))
+
+
+def _word_terms(term: Term) -> Iterator[Term]:
+    """Yield a word's term. A hash also matches its other lengths, and an identifier its parts."""
+    word = term.label.lower()
+    if _HASH.fullmatch(word):
+        # git shortens a hash to between 7 and 12 digits.
+        shorter = tuple((word[:end],) for end in range(7, min(len(word), 13)))
+        yield term._replace(spellings=term.spellings + shorter, is_prefix=True)
+        return
+    parts = tokens.parts(term.label)
+    if len(parts) < 2 or len(word) > _LONGEST_IDENTIFIER:
+        yield term
+        return
+    yield term._replace(spellings=(*term.spellings, _words(" ".join(parts))))
+    for part in parts:
+        if len(part) > 2 and part.isalpha():
+            yield _as_minor(Term(part, ((part.lower(),),), term.boost))
+
+
+def _compound_spellings(words: Words) -> tuple[Words, Words]:
+    """Spell a version with and without its v, and anything else as its words and as one word."""
+    first = words[0]
+    if first.isdigit():
+        return words, ("v" + first, *words[1:])
+    if first.startswith("v") and first[1:].isdigit():
+        return words, (first[1:], *words[1:])
     return words, ("".join(words),)
 
 
-def _unspaced_terms(characters: list[str]) -> Iterator[Term]:
-    """Without a dictionary, overlapping pairs stand in for words; triples, where characters are letters."""
+def _unspaced_terms(characters: Words) -> Iterator[Term]:
+    """Yield the terms of text without spaces. For lack of a dictionary, n-grams serve as words."""
+    # In Thai and its like a character is only a letter, so a pair would say too little.
     size = 3 if characters[0] < "\u3000" else 2
     if len(characters) <= size:
-        yield Term("".join(characters), (tuple(characters),))
-        # A Korean word of one syllable carries its particle as a second.
-        if (
-            len(characters) == 2
-            and "\uac00" <= characters[0] <= "\ud7af"
-            and characters[1] in PARTICLES
-        ):
-            yield Term(characters[0], ((characters[0],),), 0.3, Use.HELP)
-        return
-    for start in range(len(characters) - size + 1):
-        gram = tuple(characters[start : start + size])
-        grammar = sum(map(_is_grammar, gram))
-        yield Term(
-            "".join(gram),
-            (gram,),
-            (1.0, 0.4, 0.2)[grammar] / (size - 1),
-            Use.HELP if grammar else Use.WORD,
-        )
-    if len(characters) > 3:
-        for character in characters:
-            if "\u3400" <= character <= "\u9fff" and not _is_grammar(character):
-                yield Term(character, ((character,),), 0.2, Use.HELP)
+        yield Term("".join(characters), (characters,))
+    else:
+        for start in range(len(characters) - size + 1):
+            yield _ngram_term(characters[start : start + size])
+    for character in _one_character_words(characters):
+        yield Term(character, ((character,),), _CHARACTER_BOOST, TermKind.EXTRA)
+
+
+def _ngram_term(characters: Words) -> Term:
+    """Return the term for a pair or a triple of characters."""
+    grammar = sum(map(_is_grammar, characters))
+    # Triples overlap twice as much as pairs do, so each counts half.
+    boost = _GRAMMAR_BOOSTS[grammar] / (len(characters) - 1)
+    kind = TermKind.EXTRA if grammar else TermKind.WORD
+    return Term("".join(characters), (characters,), boost, kind)
+
+
+def _one_character_words(characters: Words) -> list[str]:
+    """Return the characters that may be words by themselves."""
+    is_korean = "\uac00" <= characters[0] <= "\ud7af"
+    if is_korean and len(characters) == 2 and characters[1] in PARTICLES:
+        return [characters[0]]
+    if len(characters) <= 3:
+        return []
+    han = [character for character in characters if "\u3400" <= character <= "\u9fff"]
+    return [character for character in han if not _is_grammar(character)]
 
 
 def _is_grammar(character: str) -> bool:
+    """Tell whether a character is a particle, or hiragana, which mostly spells endings."""
     return character in PARTICLES or "\u3041" <= character <= "\u309f"

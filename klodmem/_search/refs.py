@@ -1,8 +1,10 @@
-"""Refs: the short names by which hits are read again."""
+"""Refs: the short addresses by which hits are read again, such as `7c1e42b9:14`.
+
+The part before the colon is a *handle*: the start of a transcript's name.
+"""
 
 import os
 import re
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,173 +15,227 @@ from klodmem._index.snapshot import Snapshot
 from klodmem._model import Note, Transcript
 from klodmem._text.clean import visible
 
-_HANDLE = 8
-END = 10**10  # the last line of `HANDLE:FIRST-`
-_HISTORY = re.compile(
-    r"(?:.*[/\\](?=.*\.jsonl))?(?:agent-)?([^\s:/\\.]{1,120})(?:\.jsonl)?(?::(\d{1,10})(-\d{0,10})?)?"
-)
-_TAIL = re.compile(r"(.+):-(\d{1,10})")
-_NOTE = re.compile(
-    r"(.+\.(?:md|markdown))(?::(\d{1,10})(?:-\d{0,10})?)?", re.IGNORECASE | re.DOTALL
-)
-_LINK = re.compile(r"\[\[([^\]|#]+)[^\]]*\]\]")
-_NAME = re.compile(r"([^:]{1,200})(?::(\d{1,10}))?")
+END = 10**15  # the last line of `HANDLE:FIRST-`
+
+_HANDLE_LENGTH = 8
+_MAX_LISTED = 10  # sessions, for an ambiguous handle
+
+# These are compiled on first use, since a search parses no ref.
+_HISTORY_REF = r"""(?x)
+    (?: .*[/\\] (?=.*\.jsonl) )? (?: agent- )?         # the file's path will do as well
+    (?P<handle> [^\s:/\\.]{1,120} ) (?: \.jsonl )?
+    (?: : (?P<first> \d{1,15} ) (?P<range> - (?P<last> \d{0,15} ) )? )?
+"""
+_TAIL_REF = r"(?P<session>.+):-(?P<count>\d{1,10})"
+_NOTE_PATH = r"(?is)(?P<path>.+\.(?:md|markdown))(?::(?P<line>\d{1,10})(?:-\d{0,10})?)?"
+_NOTE_NAME = r"(?P<name>[^:]{1,200})(?::(?P<line>\d{1,10}))?"
+# [[name]], perhaps with |a label or #a heading after the name.
+_WIKI_LINK = r"\[\[(?P<name>[^\]|#]+)[^\]]*\]\]"
 
 
 class HistoryRef(NamedTuple):
+    """A session, one line of it, or a range of its lines."""
+
     handle: str
     first: int = 0  # 0 for the whole session
     last: int = 0  # 0 unless it is a range
-    is_tail: bool = False  # of a range that was asked for by its end
+    is_tail: bool = False  # whether the range was asked for as the last messages
 
 
 class NoteRef(NamedTuple):
+    """A line of a note."""
+
     name: str  # a path, a file's name, or the name in its frontmatter
     line: int = 1
 
     @property
     def path(self) -> str:
+        """Return the name as an absolute path."""
         return os.path.abspath(os.path.expanduser(self.name))
 
 
-def _history_ref(handle: str, line: str | None, until: str | None) -> HistoryRef | None:
-    """None if its lines make no sense."""
-    first = int(line or 0)
-    last = int(until[1:] or END) if until else 0
-    return (
-        HistoryRef(handle, first, last)
-        if line is None or (first and (not until or first <= last))
-        else None
-    )
-
-
-def _unwrapped(text: str) -> str:
-    return text.removeprefix("ref=").strip("`'\"")
-
-
 def parse_ref(text: str) -> HistoryRef | NoteRef:
-    """A bare word is taken for a handle. `resolve` tries it as a note's name too, and knows tails."""
+    """Parse a ref without looking at the index. A bare word is taken for a handle."""
     bare = _unwrapped(text)
-    if link := _LINK.fullmatch(bare):
-        bare = link[1].strip()
-    elif note := _NOTE.fullmatch(bare):
-        with suppress(ValueError):  # characters that no file's or user's name can hold
-            os.fsencode(note[1])
-            return NoteRef(note[1], int(note[2] or 1))
-    elif (match := _HISTORY.fullmatch(bare.replace("–", "-"))) and bare.isprintable():
-        if ref := _history_ref(*match.groups()):
-            return ref
-        bare = ""
-    if (named := _NAME.fullmatch(bare)) and bare.isprintable():
-        return NoteRef(named[1], int(named[2] or 1))
-    raise UsageError(
-        "`ref` must be HANDLE, HANDLE:LINE, HANDLE:FIRST-LAST, HANDLE:-COUNT, /path/note.md:LINE or a note's name, "
-        f"with lines counted from 1; not {text[:80]!r}."
-    )
-
-
-def resolve(snapshot: Snapshot, text: str, *, prefer_notes: bool = False) -> HistoryRef | NoteRef:
-    if (tail := _TAIL.fullmatch(_unwrapped(text))) and int(tail[2]):
-        session = parse_ref(tail[1])
-        if isinstance(session, HistoryRef) and not session.first:
-            return _tail_of(snapshot, session.handle, int(tail[2]))
-    ref = parse_ref(text)
-    if (
-        isinstance(ref, HistoryRef)
-        and not ref.last
-        and (prefer_notes or not sessions_at(snapshot, ref.handle))
-    ):
-        name = _unwrapped(text).partition(":")[0]
-        if snapshot.notes.named(name):
-            return NoteRef(name, ref.first or 1)
+    link = re.fullmatch(_WIKI_LINK, bare)
+    path = re.fullmatch(_NOTE_PATH, bare)
+    # An editor or a model may turn the hyphen of a range into a dash.
+    history = re.fullmatch(_HISTORY_REF, bare.replace("–", "-"))
+    ref: HistoryRef | NoteRef | None
+    if link:
+        ref = _parse_note_name(link["name"].strip())
+    elif path:
+        ref = _parse_note_path(path)
+    elif history and bare.isprintable():
+        ref = _parse_lines(history)
+    else:
+        ref = _parse_note_name(bare)
+    if ref is None:
+        raise UsageError(
+            "`ref` must be HANDLE, HANDLE:LINE, HANDLE:FIRST-LAST, HANDLE:-COUNT, "
+            f"/path/note.md:LINE or a note's name, with lines counted from 1; not {text[:80]!r}."
+        )
     return ref
 
 
-def _tail_of(snapshot: Snapshot, handle: str, count: int) -> HistoryRef:
-    """The range of a session's last messages."""
+def _unwrapped(text: str) -> str:
+    """Remove what may have been copied along with a ref."""
+    return text.removeprefix("ref=").strip("`'\"")
+
+
+def _parse_lines(match: re.Match[str]) -> HistoryRef | None:
+    """Return the ref that `_HISTORY_REF` has matched, or None if its lines make no sense."""
+    handle = match["handle"]
+    if match["first"] is None:
+        return HistoryRef(handle)
+    first = int(match["first"])
+    if first == 0:
+        return None
+    if not match["range"]:
+        return HistoryRef(handle, first)
+    last = int(match["last"] or END)
+    return HistoryRef(handle, first, last) if first <= last else None
+
+
+def _parse_note_path(match: re.Match[str]) -> NoteRef | None:
+    """Return the ref that `_NOTE_PATH` has matched, or None if no file can have that path."""
+    try:
+        os.fsencode(match["path"])
+    except ValueError:
+        return None
+    return NoteRef(match["path"], int(match["line"] or 1))
+
+
+def _parse_note_name(text: str) -> NoteRef | None:
+    """Parse a note's name and an optional line. Return None if the text is no such thing."""
+    match = re.fullmatch(_NOTE_NAME, text)
+    if not match or not text.isprintable():
+        return None
+    return NoteRef(match["name"], int(match["line"] or 1))
+
+
+def resolve(snapshot: Snapshot, text: str, *, prefer_notes: bool = False) -> HistoryRef | NoteRef:
+    """Parse a ref with the index at hand, which decides on `HANDLE:-COUNT` and on bare words."""
+    bare = _unwrapped(text)
+    tail = re.fullmatch(_TAIL_REF, bare)
+    if tail and int(tail["count"]):
+        session = parse_ref(tail["session"])
+        if isinstance(session, HistoryRef) and not session.first:
+            return _last_messages(snapshot, session.handle, int(tail["count"]))
+
+    ref = parse_ref(text)
+    if isinstance(ref, NoteRef) or ref.last:
+        return ref
+    name = bare.partition(":")[0]
+    may_be_note = prefer_notes or not sessions_at(snapshot, ref.handle)
+    if may_be_note and snapshot.notes.named(name):
+        return NoteRef(name, ref.first or 1)
+    return ref
+
+
+def _last_messages(snapshot: Snapshot, handle: str, count: int) -> HistoryRef:
+    """Return the range that holds a session's last messages."""
     fullest = max(copies_of(snapshot, handle), key=lambda copy: copy.lines)
-    lines = (passage.line for passage in snapshot.latest(fullest) if not passage.part)
-    return HistoryRef(handle, min(islice(lines, count), default=0) or 1, END, is_tail=True)
+    starts = (passage for passage in snapshot.latest(fullest) if not passage.part)
+    first = min((passage.line for passage in islice(starts, count)), default=1)
+    return HistoryRef(handle, max(first, 1), END, is_tail=True)
 
 
 def notes_at(snapshot: Snapshot, ref: NoteRef) -> list[Note]:
-    """From the index, never from the path: a ref cannot be made to read a file that is not allowed."""
-    if note := snapshot.notes.at(ref.path):
+    """Return the notes that a ref may mean, or raise `NotFoundError`.
+
+    They come from the index and never from the disk, so a ref cannot be made to read other files.
+    """
+    note = snapshot.notes.at(ref.path)
+    if note:
         return [note]
     if os.path.isabs(os.path.expanduser(ref.name)):
-        found = [
-            note
-            for note in snapshot.notes.named(base_name(ref.name))
-            if identity(note.path) == identity(ref.path)
-        ]
-        found = found or [
-            note for note in snapshot.notes.all() if shown_ref(printable(note.path)) == ref.name
-        ]
+        found = _notes_at_other_spelling(snapshot, ref)
     else:
         found = snapshot.notes.named(ref.name)
     if not found:
-        raise NotFoundError(
-            f"`ref`: {printable(ref.name)} is not an indexed note. It may be deleted or forgotten."
-        )
+        problem = f"{printable(ref.name)} is not an indexed note"
+        raise NotFoundError(f"`ref`: {problem}. It may be deleted or forgotten.")
     return found
 
 
+def _notes_at_other_spelling(snapshot: Snapshot, ref: NoteRef) -> list[Note]:
+    """Find a note by a path that leads to its file, or else by its path as replies show it."""
+    namesakes = [note for note in snapshot.notes.named(base_name(ref.name)) if not note.machine]
+    found = [note for note in namesakes if identity(note.path) == identity(ref.path)]
+    if found:
+        return found
+    return [note for note in snapshot.notes.all() if shown_ref(printable(note.path)) == ref.name]
+
+
 def shown_ref(ref: str) -> str:
-    """A file's name may hold what must not be printed. Its ref can be read in this form too."""
+    """Return a ref without what must not be printed. It can be read in that form too."""
     return visible(ref).replace("\n", " ")
 
 
 def handle_of(snapshot: Snapshot, name: str) -> str:
-    """The start of a transcript's name, as long as it must be to tell it from all others."""
-    short = name[:_HANDLE]
-    if "-" in short:  # a subagent's name is its own id, which may be short, and then its session's
-        copies = snapshot.transcripts.named(name, include_hidden=True)
-        short = next(
-            (copy.subagent[:_HANDLE] for copy in copies if copy.name == name and copy.subagent),
-            short,
-        )
+    """Return the start of a transcript's name, as long as it must be to tell it from all others."""
+    short = name[:_HANDLE_LENGTH]
+    if "-" in short:
+        # A subagent's name is its own id, which may be shorter than a handle, then its session's.
+        for copy in snapshot.transcripts.named(name, include_hidden=True):
+            if copy.name == name and copy.subagent:
+                short = copy.subagent[:_HANDLE_LENGTH]
+                break
     others = set(snapshot.transcripts.names(short)) - {name}
     if not others:
         return short
     shared = max(len(os.path.commonprefix([name, other])) for other in others)
-    return name[: max(shared + 1, _HANDLE)]
+    return name[: max(shared + 1, _HANDLE_LENGTH)]
 
 
 def sessions_at(snapshot: Snapshot, handle: str) -> list[Transcript]:
-    """All transcripts that a handle may mean. It may also be the start of the agent's own id for a session."""
-    transcripts = snapshot.transcripts
+    """Return all transcripts that a handle, or the start of an agent's own id, may mean."""
     found = (
-        transcripts.named(handle)
-        or transcripts.named(handle.lower())
+        snapshot.transcripts.named(handle)
+        or snapshot.transcripts.named(handle.lower())
+        or snapshot.with_session_id(handle)
         or snapshot.with_session_id(handle.lower())
     )
-    if named := [each for each in found if each.name == handle]:
-        return named
-    if subagents := [each for each in found if handle in (each.subagent, each.subagent[:_HANDLE])]:
+    name = _name_meant(found, handle)
+    if name is None:
+        return found
+    return [transcript for transcript in found if transcript.name == name]
+
+
+def _name_meant(found: list[Transcript], handle: str) -> str | None:
+    """Return which of the names that start with a handle is meant, if that can be told."""
+    if any(transcript.name == handle for transcript in found):
+        return handle
+    subagents = [
+        transcript
+        for transcript in found
+        if handle in (transcript.subagent, transcript.subagent[:_HANDLE_LENGTH])
+    ]
+    if subagents:
         # The first of them went by this handle until the second came, and a ref must stay valid.
-        eldest = min(subagents, key=lambda each: (each.first, each.name))
-        return [each for each in subagents if each.name == eldest.name]
-    if len({each.session for each in found}) == 1 and not any(each.subagent for each in found):
-        latest = max(
-            found, key=lambda each: each.last
-        )  # a thread that was reverted goes on in another file
-        return [each for each in found if each.name == latest.name]
-    return found
+        return min(subagents, key=lambda each: (each.first, each.name)).name
+    sessions = {transcript.session for transcript in found}
+    if len(sessions) == 1 and not any(transcript.subagent for transcript in found):
+        # A thread that was reverted goes on in another file.
+        return max(found, key=lambda each: each.last).name
+    return None
 
 
 def copies_of(snapshot: Snapshot, handle: str, argument: str = "ref") -> list[Transcript]:
-    """Every copy of the transcript that a handle names, the one to prefer first."""
+    """Return every copy of the one transcript that a handle names, the one to prefer first.
+
+    If there is none, or several, the error names `argument`.
+    """
     found = sessions_at(snapshot, handle)
     names = sorted({transcript.name for transcript in found})
     if not names:
-        raise NotFoundError(
-            f"`{argument}`: no session starts with {handle!r}. It may be deleted or forgotten."
-        )
+        problem = f"no session starts with {handle!r}"
+        raise NotFoundError(f"`{argument}`: {problem}. It may be deleted or forgotten.")
     if len(names) > 1:
-        listed = ", ".join(
-            [*(handle_of(snapshot, name) for name in names[:10]), *(["…"] if names[10:] else [])]
-        )
-        raise UsageError(
-            f"`{argument}`: {handle!r} is ambiguous. It starts these sessions: {listed}."
-        )
+        handles = [handle_of(snapshot, name) for name in names[:_MAX_LISTED]]
+        if len(names) > _MAX_LISTED:
+            handles.append("…")
+        problem = f"{handle!r} is ambiguous. It starts these sessions: {', '.join(handles)}"
+        raise UsageError(f"`{argument}`: {problem}.")
     return sorted(found, key=lambda transcript: transcript.precedence)

@@ -161,7 +161,7 @@ def parse_request(given: Mapping[str, object], *corpora: Corpus) -> Request:
     """Check the given values and return them as a request. A wrong one raises `UsageError`."""
     accepted = arguments_of(*corpora)
     values: dict[str, Any] = {}
-    for name, value in given.items():
+    for name, value in _with_log_reduced(given).items():
         if name not in accepted:
             names = ", ".join(accepted)
             raise UsageError(f"There is no argument `{name[:40]}`. The arguments are {names}.")
@@ -176,6 +176,22 @@ def parse_request(given: Mapping[str, object], *corpora: Corpus) -> Request:
         request = request._replace(query=request.also[0], also=request.also[1:])
     _check_combination(request)
     return request
+
+
+def _with_log_reduced(given: Mapping[str, object]) -> Mapping[str, object]:
+    """With `kind=error`, replace a pasted log of any size by its lines that name a cause."""
+    query = given.get("query")
+    is_for_error = str(given.get("kind")).strip().lower() == "error"
+    is_exact = str(given.get("exact")).strip().lower() == "true"
+    if not is_for_error or is_exact or not isinstance(query, str) or not query.strip():
+        return given
+    from klodmem._text.logs import error_wordings  # only this kind of search needs it
+
+    first, *others = error_wordings(query)
+    also = given.get("also") or []
+    wordings = list(also) if isinstance(also, list) else [also]
+    room = max(_MAX_WORDINGS - len(wordings), 0)
+    return {**given, "query": first, "also": wordings + others[:room]}
 
 
 def _check_combination(request: Request) -> None:

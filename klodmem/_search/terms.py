@@ -1,298 +1,393 @@
-"""The second step of a search: its terms against one corpus.
+"""The second step of a search: weighing a query's terms against one corpus.
 
-Each term gets a weight by how rare it is, and each word gets its stand-ins: other forms, corrections and synonyms.
-All wordings share one list of terms, so a word that several have is looked up once.
+A term weighs more the rarer it is. Each word also gets *stand-ins*, which count in its place: other
+forms, corrected spellings and synonyms. All wordings share one numbered list of terms, so a word
+that several have is looked up once. A set of terms is a *mask*, with one bit for each number.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
 from math import log
 from typing import NamedTuple
 
-from klodmem._index.schema import Table
 from klodmem._search import language
-from klodmem._search.language import INFLECTIONS
+from klodmem._search.language import Words
 from klodmem._search.matcher import Matcher
-from klodmem._search.query import Query, Term, Use, Wording, Words
-from klodmem._search.vocabulary import Vocabulary, is_surely_a_slip
+from klodmem._search.query import Query, Term, TermKind, Wording, stems_of
+from klodmem._search.vocabulary import Counts, Vocabulary, is_surely_a_typo
 from klodmem._search.weights import Weights
-from klodmem._text.stems import stem
 from klodmem._text.tokens import is_unspaced
 
-Mask = int  # a set of terms, with one bit for each by its number
-Rows = dict[Table, int]  # how many passages of each table hold a term
+Mask = int
 
-_MOST_TERMS = 24  # of one wording
-_MOST_CORRECTIONS = 3
-_RARE = 2  # rows; a word with no more may be a slip
-_TOOL_ROW = 0.05  # how much a row of tool traffic counts towards a word's being common
+_MAX_TERMS = 24  # of one wording
+_MAX_CORRECTED = 3  # words of a typed query
+_RARE = 2  # passages; a word in no more may be a typo, or part of a compound
+_COMMONER_BY = 8  # a word that does occur is corrected only to one that is so many times commoner
+_TOOL_ROW = 0.1  # a passage of tool traffic counts as this share of one of talk
+
+# How far a text that has a stand-in can be said to have the word, from 0 to 1.
+_TRUST_IN_GUESS = 0.8  # a clear typo's correction, or a form of a word of another language
+_TRUST_IN_SYNONYM = 0.5
 
 
 def mask_of(numbers: Iterable[int]) -> Mask:
-    return sum({1 << number for number in numbers})
+    """Return the mask of the terms with these numbers."""
+    mask = 0
+    for number in numbers:
+        mask |= 1 << number
+    return mask
 
 
-def members(mask: Mask) -> list[int]:
-    return [number for number in range(mask.bit_length()) if mask >> number & 1]
+@lru_cache(maxsize=4096)
+def numbers_in(mask: Mask) -> tuple[int, ...]:
+    """Return the numbers of the terms in a mask."""
+    return tuple(number for number in range(mask.bit_length()) if mask >> number & 1)
 
 
-class Known(NamedTuple):
-    """A term that the corpus holds, or a word that has a stand-in there."""
+class IndexedTerm(NamedTuple):
+    """A term that the corpus holds, or a word for which it holds a stand-in."""
 
     term: Term
-    rows: Rows
-    head: int  # its own number, or that of the word it stands in for
-    strength: float = 1.0  # beside that word
-    trust: float = 1.0  # how far a text that holds it can be said to hold that word
+    counts: Counts
+    word: int  # the number of the word that it stands in for, or else its own
+    strength: float = 1.0  # its weight as a share of that word's
+    trust: float = 1.0
 
 
-class Shares(NamedTuple):
-    """What one wording asks for."""
+class WeighedWording(NamedTuple):
+    """What one wording asks of a text."""
 
     wording: Wording
-    words: dict[
-        int, float
-    ]  # each word's share of its weight; those that the corpus lacks have the rest
-    absent: list[str]
-    required: Mask | None  # None if the corpus lacks some of it
-    is_cut: bool
+    # Each word's share of the weight, by its number. The absent words have the rest of 1.
+    shares: dict[int, float]
+    absent: list[str]  # the words that the corpus lacks
+    required: Mask | None  # None if the corpus lacks a required term
+    is_cut: bool  # whether some terms were left out
 
     @property
     def size(self) -> int:
-        return len(self.words) + len(self.absent)
+        """Return how many words it has."""
+        return len(self.shares) + len(self.absent)
 
 
 class Terms:
+    """A query's terms and their weights, and what any set of them amounts to."""
+
     def __init__(
-        self, query: Query, known: list[Known], weight: list[float], shares: list[Shares]
+        self,
+        query: Query,
+        indexed: list[IndexedTerm],
+        weights: list[float],
+        wordings: list[WeighedWording],
     ) -> None:
-        self.query, self.known, self.shares = query, known, shares
-        self.weight = weight  # of each term; those of the words add up to about 1
-        self.matcher = Matcher([each.term for each in known])
-        self.nominating = self.where(lambda term: term.use is not Use.SYNONYM)
-        self._families = [
-            mask_of(n for n, other in enumerate(known) if other.head == each.head) for each in known
-        ]
-        self.worth, self.fits = cache(self._worth), cache(self._fits)
+        self.query = query
+        self.indexed = indexed
+        self.weights = weights  # of each term; those of the words add up to about 1
+        self.wordings = wordings
+        self.matcher = Matcher([each.term for each in indexed])
+        # A synonym raises a hit, but never makes one alone.
+        self.not_synonyms = self.where(lambda term: term.kind is not TermKind.SYNONYM)
+
+        self._families: dict[int, Mask] = defaultdict(int)  # each word with its stand-ins
+        for number, each in enumerate(indexed):
+            self._families[each.word] |= 1 << number
+        # Thousands of candidates share a few hundred masks.
+        self.weight_of = cache(self._weight_of)
+        self.fits = cache(self._fits)
 
     def where(self, condition: Callable[[Term], bool]) -> Mask:
-        return mask_of(number for number, each in enumerate(self.known) if condition(each.term))
+        """Return the terms that meet a condition."""
+        numbered = enumerate(self.indexed)
+        return mask_of(number for number, each in numbered if condition(each.term))
 
-    def _worth(self, mask: Mask) -> float:
-        """The weight of these terms. Of a word and its stand-ins, the best counts."""
+    def _weight_of(self, mask: Mask) -> float:
+        """Add up the weights of some terms. Of a word and its stand-ins, only the best counts."""
         if not mask:
             return 0
-        last = mask.bit_length() - 1
-        family = mask & self._families[last]
-        best = (
-            self.weight[last]
-            if family.bit_count() == 1
-            else max(self.weight[n] for n in members(family))
-        )
-        return best + self.worth(mask ^ family)
+        # The recursion goes through the cache, so only one word is new in each mask.
+        last = self.indexed[mask.bit_length() - 1]
+        family = mask & self._families[last.word]
+        best = max(map(self.weights.__getitem__, numbers_in(family)))
+        return best + self.weight_of(mask & ~family)
 
     def _fits(self, mask: Mask) -> list[float]:
-        """How much of each wording these terms hold, from 0 to 1."""
-        trusts: dict[int, float] = defaultdict(float)
-        for known in map(self.known.__getitem__, members(mask)):
-            trusts[known.head] = max(trusts[known.head], known.trust)
-        return [
-            sum(share * trusts[word] for word, share in shares.words.items())
-            for shares in self.shares
-        ]
+        """Return, for each wording, the share of its weight that some terms cover."""
+        trusts: dict[int, float] = {}
+        for number in numbers_in(mask):
+            held = self.indexed[number]
+            trusts[held.word] = max(trusts.get(held.word, 0), held.trust)
+        fits = []
+        for wording in self.wordings:
+            shares = wording.shares
+            fits.append(sum([shares.get(word, 0) * trust for word, trust in trusts.items()]))
+        return fits
 
     def fit(self, mask: Mask) -> float:
-        """For the wording that does best."""
+        """Return the largest share of any one wording that some terms cover, from 0 to 1."""
         return max(self.fits(mask))
 
-    def holds_all(self, mask: Mask) -> bool:
-        return self.fit(mask) > 0.999
-
-    def meets_demands(self, mask: Mask) -> bool:
-        """Those of any one wording."""
-        return any(
-            shares.required is not None and not shares.required & ~mask for shares in self.shares
-        )
+    def has_required(self, mask: Mask) -> bool:
+        """Tell whether some terms include all that any one wording requires."""
+        for wording in self.wordings:
+            if wording.required is not None and mask & wording.required == wording.required:
+                return True
+        return False
 
 
-def rarity(rows: float, size: int, w: Weights) -> float:
-    """BM25's inverse document frequency, flattened."""
-    return float(log(1 + (max(size - rows, 0) + 0.5) / (rows + 0.5)) ** w.rarity)
+def is_complete(fit: float) -> bool:
+    """Tell whether a fit is 1, allowing for rounding."""
+    return fit > 0.999
 
 
-def filler_discounted(weights: dict[int, float], rows: dict[int, float]) -> dict[int, float]:
-    """In any language, filler is far commoner than the subject. All of it together may weigh half as much."""
-    fewest = min(rows[word] for word in weights)
-    filler = {word: weight for word, weight in weights.items() if rows[word] >= 3 * fewest}
-    subject = sum(weights.values()) - sum(filler.values())
-    return {
-        word: weight * min(subject / 2 / sum(filler.values()), 1) for word, weight in filler.items()
-    }
+def weigh_terms(query: Query, vocabulary: Vocabulary, weights: Weights) -> Terms:
+    """Look a query's terms up in a corpus, add their stand-ins, and weigh them all."""
+    return _Weigher(query, vocabulary, weights).terms()
 
 
-def _commonness(known: Iterable[Known]) -> float:
-    return sum(
-        rows * _TOOL_ROW if table == "tools" else rows
-        for each in known
-        for table, rows in each.rows.items()
-    )
+def _frequency(*terms: IndexedTerm) -> float:
+    """Return the document frequency of some terms together."""
+    total = 0.0
+    for each in terms:
+        total += _discounting_tools(each.counts)
+    return total
 
 
-class Expansion:
-    def __init__(
-        self, query: Query, vocabulary: Vocabulary, count: Callable[[Term], Rows], w: Weights
-    ) -> None:
-        self._query, self._vocabulary, self._count, self._w = query, vocabulary, count, w
-        self._size = max(
-            rows // 10 if table == "tools" else rows for table, rows in vocabulary.sizes.items()
-        )
-        self._known: list[Known] = []
-        self._numbers: dict[
-            object, int | None
-        ] = {}  # by a term's identity; None if the corpus lacks it
-        self._rows: dict[int, float] = {}  # how common each word is, in all its forms
-        self._slips = 0
-        self._taken = {
-            _stems(form)
-            for wording in query.wordings
-            for term in wording.terms
-            for form in term.forms
-        }
+def _discounting_tools(counts: Counts) -> float:
+    """Add up counts of passages. Tool traffic repeats itself, so it says less about rarity."""
+    tools = counts.get("tools", 0)
+    return sum(counts.values()) - tools + tools * _TOOL_ROW
+
+
+class _Weigher:
+    """Builds the `Terms` of one query."""
+
+    def __init__(self, query: Query, vocabulary: Vocabulary, weights: Weights) -> None:
+        self._query = query
+        self._vocabulary = vocabulary
+        self._weights = weights
+        self._corpus_size = _discounting_tools(vocabulary.sizes)
+        self._indexed: list[IndexedTerm] = []
+        # By a term's identity. None means that the corpus lacks it.
+        self._numbers: dict[object, int | None] = {}
+        self._frequencies: dict[int, float] = {}  # by a word's number
+        self._corrected = 0  # how many words have been tried
+        # No word of a text may count twice, so each spelling belongs to one term at most.
+        self._taken: set[Words] = set()
+        for wording in query.wordings:
+            for term in wording.terms:
+                self._taken.update(map(stems_of, term.spellings))
 
     def terms(self) -> Terms:
+        """Weigh each wording, and give every term the weighted mean of its shares in them."""
         wordings = self._query.wordings
-        says = [self._w.asked] + [1.0] * (len(wordings) - 1)
-        by_head: dict[int, float] = defaultdict(float)
-        shares = []
-        for wording, say in zip(wordings, says, strict=True):
-            weights, own = self._weigh(wording)
-            total = sum(weights[word] for word in own.words) or sum(weights.values())
+        importances = [self._weights.question] + [1.0] * (len(wordings) - 1)
+        word_weights: dict[int, float] = defaultdict(float)
+        weighed = []
+        for wording, importance in zip(wordings, importances, strict=True):
+            weights, summary = self._weigh(wording)
+            weighed.append(summary)
+            total = sum(weights[word] for word in summary.shares) or sum(weights.values())
             for number, weight in weights.items():
-                by_head[number] += weight / total * say / sum(says)
-            shares.append(own)
-        return Terms(
-            self._query,
-            self._known,
-            [by_head[known.head] * known.strength for known in self._known],
-            shares,
-        )
+                word_weights[number] += weight / total * importance / sum(importances)
 
-    def _weigh(self, wording: Wording) -> tuple[dict[int, float], Shares]:
-        """The weights of its most telling terms."""
-        numbered = [(self._number(term, wording), term) for term in wording.terms]
-        present = {number: term for number, term in numbered if number is not None}
-        weights = {
-            n: term.share * rarity(self._rows[n], self._size, self._w)
-            for n, term in present.items()
-        }
-        plain = {number: weights[number] for number, term in present.items() if term.word}
-        if wording.is_foreign and len(plain) > 2:
-            weights |= filler_discounted(plain, self._rows)
-        kept = sorted(present, key=lambda number: (not present[number].required, -weights[number]))[
-            :_MOST_TERMS
-        ]
-        words = [number for number in kept if present[number].use is Use.WORD]
-        # A pair of characters that straddles two words is absent by nature, and says nothing.
-        characters = {c for number in words for c in present[number].label if is_unspaced(c)}
-        missing = [term for number, term in numbered if number is None]
-        absent = [
-            term.label
-            for term in missing
-            if term.use is Use.WORD and not characters.issuperset(term.label)
-        ]
-        total = sum(weights[word] for word in words) + len(absent) * rarity(0, self._size, self._w)
-        required = mask_of(number for number, term in present.items() if term.required)
-        return {number: weights[number] for number in kept}, Shares(
-            wording,
-            words={word: weights[word] / total for word in words},
+        term_weights = [word_weights[each.word] * each.strength for each in self._indexed]
+        return Terms(self._query, self._indexed, term_weights, weighed)
+
+    def _idf(self, frequency: float) -> float:
+        """Return BM25's inverse document frequency, flattened by a power."""
+        others = max(self._corpus_size - frequency, 0)
+        idf = log(1 + (others + 0.5) / (frequency + 0.5))
+        return float(idf**self._weights.rarity)
+
+    def _weigh(self, wording: Wording) -> tuple[dict[int, float], WeighedWording]:
+        """Return the weights of a wording's rarest terms by their numbers, and its summary."""
+        present: dict[int, Term] = {}
+        missing: list[Term] = []
+        for term in wording.terms:
+            number = self._look_up(term, wording)
+            if number is None:
+                missing.append(term)
+            else:
+                present[number] = term
+
+        weights = self._weigh_present(present, wording)
+        ranked = sorted(present, key=lambda n: (present[n].is_required, weights[n]), reverse=True)
+        kept = ranked[:_MAX_TERMS]
+        words = [number for number in kept if present[number].kind is TermKind.WORD]
+        absent = _absent_words(missing, [present[word] for word in words])
+        total = sum(weights[word] for word in words) + len(absent) * self._idf(0)
+
+        required = None
+        if not any(term.is_required for term in missing):
+            required = mask_of(number for number in present if present[number].is_required)
+        summary = WeighedWording(
+            wording=wording,
+            shares={word: weights[word] / total for word in words},
             absent=absent,
-            required=None if any(term.required for term in missing) else required,
+            required=required,
             is_cut=wording.is_cut or len(kept) < len(present),
         )
+        return {number: weights[number] for number in kept}, summary
 
-    def _number(self, term: Term, wording: Wording) -> int | None:
+    def _weigh_present(self, present: dict[int, Term], wording: Wording) -> dict[int, float]:
+        """Return the weight of each term of a wording that the corpus holds."""
+        weights = {}
+        for number, term in present.items():
+            weights[number] = term.boost * self._idf(self._frequencies[number])
+        plain = {number: weights[number] for number in present if present[number].plain_word}
+        if wording.is_foreign and len(plain) > 2:
+            weights.update(_discount_filler(plain, self._frequencies))
+        return weights
+
+    def _look_up(self, term: Term, wording: Wording) -> int | None:
+        """Number a term and its stand-ins. Return its number, or None if none of them occurs."""
         identity = term.identity
-        if identity not in self._numbers:
-            own = Known(term, self._count(term), head=len(self._known))
-            stand_ins = (
-                [known for known in self._stand_ins(own, wording) if _commonness([known])]
-                if term.word
-                else []
-            )
-            family = [own, *stand_ins]
-            # A slip is as telling as the word that was meant, and no more.
-            meant = [known for known in family if known.term.use is not Use.SYNONYM]
-            rows = max(_commonness([known]) for known in meant) or _commonness(family)
-            self._numbers[identity] = own.head if rows else None
-            if rows:
-                self._known += family
-                self._rows[own.head] = rows
-        return self._numbers[identity]
+        if identity in self._numbers:
+            return self._numbers[identity]
 
-    def _stand_ins(self, own: Known, wording: Wording) -> Iterator[Known]:
-        word, w, rows = own.term.word, self._w, sum(own.rows.values())
-        is_asked = wording is self._query.wordings[0]
-        if w.correction and is_asked and (others := self._corrections(word, rows, wording)):
-            term = Term(
-                own.term.label, tuple(tuple(other.split()) for other in others), use=Use.CORRECTION
-            )
-            trust = 0.8 if is_surely_a_slip(word, others[0]) else 0
-            yield Known(term, self._count(term), own.head, w.correction, trust)
-        if w.relative and (forms := self._untaken((form,) for form in INFLECTIONS.get(word, ()))):
-            trust = (
-                1 if own.term.label.islower() else 0
-            )  # `Go` may be a name, and then `went` is no form of it
-            yield self._commoner(own, Term(word, forms, use=Use.RELATIVE), w.relative, trust)
-        elif w.relative and _may_inflect(own.term, wording):
-            forms = self._vocabulary.relatives(word, is_rare=rows <= _RARE)
-            yield self._commoner(
-                own, Term(word, forms, use=Use.RELATIVE, prefix=True), w.relative, trust=0.8
-            )
-        # Other wordings are synonyms already, and better ones.
-        wants_synonyms = w.synonym and wording.is_sentence and len(self._query.wordings) == 1
-        if wants_synonyms and (forms := self._untaken(language.synonyms(word, wording.text))):
-            yield self._commoner(own, Term(word, forms, use=Use.SYNONYM), w.synonym, trust=0.5)
+        own = IndexedTerm(term, self._vocabulary.count(term), word=len(self._indexed))
+        family = [own]
+        if term.plain_word:
+            family += [each for each in self._stand_ins(own, wording) if _frequency(each)]
+        # A typo is as rare as the word that was meant, and no rarer.
+        meant = [each for each in family if each.term.kind is not TermKind.SYNONYM]
+        frequency = max(map(_frequency, meant)) or _frequency(*family)
+        if not frequency:
+            self._numbers[identity] = None
+            return None
+        self._indexed += family
+        self._frequencies[own.word] = frequency
+        self._numbers[identity] = own.word
+        return own.word
 
-    def _commoner(self, own: Known, term: Term, strength: float, trust: float) -> Known:
-        """A stand-in counts for less, the commoner it is than its word."""
-        known = Known(term, self._count(term), own.head, trust=trust)
-        both, alone = (
-            rarity(_commonness(some), self._size, self._w) for some in ([own, known], [own])
+    def _stand_ins(self, own: IndexedTerm, wording: Wording) -> list[IndexedTerm]:
+        """Return a word's correction, other forms and synonyms, as far as it has any."""
+        correction = self._correction(own, wording)
+        variant = self._variant(own, wording, is_typo=correction is not None)
+        synonym = self._synonym(own, wording)
+        return [each for each in (correction, variant, synonym) if each]
+
+    def _correction(self, own: IndexedTerm, wording: Wording) -> IndexedTerm | None:
+        """Return the spellings that a word of the question may be a typo for."""
+        word = own.term.plain_word
+        count = sum(own.counts.values())
+        limit = 1 if wording.is_pasted else _MAX_CORRECTED
+        is_question = wording is self._query.wordings[0]
+        if not (self._weights.correction and is_question and self._corrected < limit):
+            return None
+        if not _may_be_typo(word, count, wording):
+            return None
+
+        self._corrected += 1
+        least = max(_COMMONER_BY * count, 1)
+        meant = self._vocabulary.corrections(word, least, thorough=wording.is_short)
+        if not meant:
+            return None
+        spellings = tuple((other,) for other in meant)
+        term = Term(own.term.label, spellings, kind=TermKind.CORRECTION)
+        return IndexedTerm(
+            term=term,
+            counts=self._vocabulary.count(term),
+            word=own.word,
+            strength=self._weights.correction,
+            trust=_TRUST_IN_GUESS if is_surely_a_typo(word, meant[0]) else 0,
         )
-        return known._replace(strength=strength * (both / alone) ** 0.7)
 
-    def _untaken(self, forms: Iterable[Words]) -> tuple[Words, ...]:
-        """No word of a text may count twice, so each stands in for one term at most."""
-        free = {roots: form for form in forms if (roots := _stems(form)) not in self._taken}
-        self._taken.update(free)
-        return tuple(free.values())
+    def _variant(self, own: IndexedTerm, wording: Wording, is_typo: bool) -> IndexedTerm | None:
+        """Return the forms of a word that the English stemmer does not lead to."""
+        word = own.term.plain_word
+        strength = self._weights.variant
+        if not strength:
+            return None
+        # With a capital, `Go` may be a name, and then `went` is no form of it.
+        if own.term.label.islower() and language.irregular_forms(word):
+            spellings = self._take((form,) for form in language.irregular_forms(word))
+            term = Term(word, spellings, kind=TermKind.VARIANT)
+            return self._stand_in(own, term, strength, trust=1)
+        if _may_be_foreign(own.term, wording):
+            # Looking inside compounds is slow, and needless if a typo explains the word's rarity.
+            in_compounds = sum(own.counts.values()) <= _RARE and not is_typo
+            spellings = self._vocabulary.variants(word, in_compounds=in_compounds)
+            term = Term(word, spellings, kind=TermKind.VARIANT, is_prefix=True)
+            return self._stand_in(own, term, strength, _TRUST_IN_GUESS)
+        return None
 
-    def _corrections(self, word: str, rows: int, wording: Wording) -> list[str]:
-        """In a sentence, a word that is rare, or two edits from any other, is far more often real than misspelt."""
-        most_slips = 1 if wording.is_pasted else _MOST_CORRECTIONS
-        if rows > (_RARE if wording.is_short else 0) or self._slips >= most_slips:
-            return []
-        if (
-            not word.isalpha()
-            or not (5 if rows else 4) <= len(word) <= 30
-            or language.is_english(word)
-        ):
-            return []
-        self._slips += 1
-        # A word that is there at all gives way only to one that is far more common.
-        return self._vocabulary.corrections(word, least=8 * rows or 1, bold=wording.is_short)
+    def _synonym(self, own: IndexedTerm, wording: Wording) -> IndexedTerm | None:
+        """Return a word's synonyms, for a question that comes with no other wordings."""
+        is_only_wording = len(self._query.wordings) == 1
+        if not (self._weights.synonym and is_only_wording and wording.is_sentence):
+            return None
+        word = own.term.plain_word
+        spellings = self._take(language.synonyms(word, wording.text))
+        term = Term(word, spellings, kind=TermKind.SYNONYM)
+        return self._stand_in(own, term, self._weights.synonym, _TRUST_IN_SYNONYM)
+
+    def _stand_in(
+        self, own: IndexedTerm, term: Term, strength: float, trust: float
+    ) -> IndexedTerm | None:
+        """Make a term a word's stand-in. It counts for less, the commoner it is than the word."""
+        if not term.spellings:
+            return None
+        stand_in = IndexedTerm(term, self._vocabulary.count(term), own.word, trust=trust)
+        rarity_kept = self._idf(_frequency(own, stand_in)) / self._idf(_frequency(own))
+        # The power softens the loss: a common synonym is still worth something.
+        return stand_in._replace(strength=strength * rarity_kept**0.7)
+
+    def _take(self, spellings: Iterable[Words]) -> tuple[Words, ...]:
+        """Return those spellings that no term has yet, and mark them as taken."""
+        free = []
+        for words in spellings:
+            stems = stems_of(words)
+            if stems not in self._taken:
+                self._taken.add(stems)
+                free.append(words)
+        return tuple(free)
 
 
-def _may_inflect(term: Term, wording: Wording) -> bool:
-    """The stemmer knows only English. In ASCII, a short word is more often a name or an abbreviation."""
-    word = term.word
-    if len(term.forms) > 1 or is_unspaced(word[0]) or any(map(str.isdigit, word)) or len(word) > 40:
+def _absent_words(missing: list[Term], found: list[Term]) -> list[str]:
+    """Return the labels of the missing terms that are words.
+
+    In a script without spaces, a pair of characters that straddles two found words is no word.
+    """
+    characters = {each for term in found for each in term.label if is_unspaced(each)}
+    words = [term.label for term in missing if term.kind is TermKind.WORD]
+    return [word for word in words if not characters.issuperset(word)]
+
+
+def _discount_filler(weights: dict[int, float], frequencies: dict[int, float]) -> dict[int, float]:
+    """Return lower weights for the filler words of a language for which there is no list.
+
+    Filler is taken to be any word three times as common as the rarest. All of it together may
+    weigh half as much as the other words.
+    """
+    rarest = min(frequencies[word] for word in weights)
+    filler = [word for word in weights if frequencies[word] >= 3 * rarest]
+    filler_weight = sum(weights[word] for word in filler)
+    allowed = (sum(weights.values()) - filler_weight) / 2
+    if filler_weight <= allowed:
+        return {}
+    return {word: weights[word] * allowed / filler_weight for word in filler}
+
+
+def _may_be_typo(word: str, count: int, wording: Wording) -> bool:
+    """Tell whether to look for corrections of a word that `count` passages hold."""
+    # In a sentence, a rare word is far more often real than misspelt.
+    if count > (_RARE if wording.is_short else 0):
         return False
-    if word.isascii():
-        return wording.is_foreign and len(word) >= 5 and not language.is_english(word)
-    return len(word) >= 3
+    # A short word lies one letter from many another.
+    shortest = 5 if count else 4
+    return word.isalpha() and shortest <= len(word) <= 30 and not language.is_english(word)
 
 
-def _stems(form: Words) -> Words:
-    return tuple(map(stem, form))
+def _may_be_foreign(term: Term, wording: Wording) -> bool:
+    """Tell whether a word may be of a language whose endings the stemmer does not know."""
+    word = term.plain_word
+    is_identifier = len(term.spellings) > 1 or any(map(str.isdigit, word)) or len(word) > 40
+    if is_identifier or is_unspaced(word[0]):
+        return False
+    if not word.isascii():
+        return len(word) >= 3
+    # In ASCII, a short word is more often a name or an abbreviation.
+    return wording.is_foreign and len(word) >= 5 and not language.is_english(word)

@@ -31,11 +31,11 @@ from tests.benchmarks.generate import generate
 ABLATIONS = {
     "synonyms": {"synonym": 0},
     "spelling correction": {"correction": 0},
-    "other forms of a word": {"relative": 0},
+    "other forms of a word": {"variant": 0},
     "exact phrase and closeness": {"phrase": 0, "closeness": 0},
     "more of one wording": {"coverage": 0},
     "neighbours": {"neighbour": 0},
-    "the stretch around": {"stretch": 0},
+    "the stretch around": {"nearby": 0},
     "a note's name and description": {"card": 0},
     "weights by form": {"form": 0},
     "asking for a command": {"command": 0.7},

@@ -89,7 +89,7 @@ def rarity(home, good, bad):
     return "quokka wombat", said(good, bad, "my old quokka", "my old wombat")
 
 
-@signal(asked=1)
+@signal(question=1)
 def a_rewording_has_more_say_than_the_question(home, good, bad):
     return {"query": "wombat", "also": ["quokka"]}, said(good, bad, "quokka", "wombat")
 
@@ -149,17 +149,17 @@ def lent(good, bad, gap, *, is_before=True):
     return {"query": "quokka wombat", "role": "assistant"}, results[-1 if is_before else 0]
 
 
-@signal(neighbour=0, stretch=0)
+@signal(neighbour=0, nearby=0)
 def the_message_before(home, good, bad):
     return lent(good, bad, 0)
 
 
-@signal(neighbour=0, stretch=0)
+@signal(neighbour=0, nearby=0)
 def the_message_after(home, good, bad):
     return lent(good, bad, 0, is_before=False)
 
 
-@signal(stretch=0)
+@signal(nearby=0)
 def the_stretch_before(home, good, bad):
     return lent(good, bad, 6)
 
