@@ -24,16 +24,16 @@ LIMITS = [
     ("`query`, or any other text argument", "{_search.request:QUERY_LIMIT bytes}", "Refused."),
     (
         "Words of one wording",
-        "{_search.query:_MOST_TERMS}, of which the {_search.terms:_MOST_TERMS} rarest are searched",
+        "{_search.query:_MAX_TERMS}, of which the {_search.terms:_MAX_TERMS} rarest are searched",
         "The reply says that words were left out.",
     ),
     (
         "A quoted phrase, or `exact`",
-        "Checked in the latest {_search.candidates:_DEMANDED} passages that hold its words",
+        "Checked in the latest {_search.candidates:_REQUIRED} passages that hold its words",
         "Older ones are left out.",
     ),
     ("`also`", "{_search.request:_MAX_WORDINGS} wordings", "Refused."),
-    ("`without`", "{_search.query:_MOST_EXCLUDED} words or phrases", "Refused."),
+    ("`without`", "{_search.query:_MAX_EXCLUDED} words or phrases", "Refused."),
     (
         "A tool's reply",
         "{_front.server.answers:REPLY_LIMIT} characters",

@@ -72,7 +72,7 @@ class Form(IntEnum):
     CARD = 28, "note", "note"  # its names as the heading, and its description as the text
     SECTION = 29, "note", "note"
     POINTER = 30, "note", "note"  # a line of MEMORY.md that links to the note in `file`
-    HEADING = 31, "note", "note"  # has only deeper headings under it; shown, but not searched
+    HEADING = 31, "note", "note"  # has only deeper headings under it
 
 
 NOTE_FORMS = frozenset(form for form in Form if form.role == "note")

@@ -1,7 +1,11 @@
-"""Reading a session by ref, a page at a time: what was said in full, and the tool traffic folded."""
+"""Reading a session by ref, a page at a time: what was said in full, and the tool traffic folded.
+
+This is the one place that decides what fits on a page, since the refs that lead on depend on it.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice, pairwise, takewhile
+from typing import NamedTuple
 
 from klodmem._answers.results import Page, ReadOn, Session, ShownMessage
 from klodmem._answers.resuming import resume_of
@@ -14,8 +18,8 @@ from klodmem._model import (
     TOOL_TRAFFIC,
     TURN_OPENERS,
     Form,
+    Message,
     Notice,
-    Passage,
     Topic,
     Transcript,
 )
@@ -25,326 +29,389 @@ from klodmem._search.refs import END, HistoryRef, copies_of
 from klodmem._search.snippets import start_of_best_match
 from klodmem._text.clean import visible
 
-PAGE = 14_000  # characters as they will be printed
-_FOCUS = 10_000  # of those, for one text
-_GLANCE = 4_000  # for the first page of a longer call or output, or the part of a text that matches a query
-_CLOSE = 450  # for the messages on each side, beyond the nearest thing that was said
-_ANSWER = 4_000  # for those after a prompt, and for any one of them
-_REACH = 10  # messages on each side; after a prompt, `_SPAN` of them
+# Sizes, in characters as they will be printed.
+PAGE = 14_000
+_ONE_TEXT = 10_000
+_GLANCE = 4_000  # the first page of a longer output for a model, or the part that matches a query
+_CONTEXT = 450  # on each side of a message, beyond the nearest thing that was said
+_PARTNER = 1_500  # the output of the call that is read, or the call of the output
+_REPORT = 1_500  # a subagent's report, unless it is what was asked for
+_FOLDED_TEXT = 2_500  # what JSON gives of a folded message
+_FOLDED_LINE = 130
+_WORDY_LINE = 60  # the same for a thought or an output, whose start says little
+_MARGIN = 2  # before each line of a text
+_LABEL = 20  # beside each ref
+
+# Numbers of messages.
+_NEIGHBOURS = 10  # on each side, at most
+_TURN = 40  # after a prompt, at most
+_SUGGESTED = 25  # in the range that a page leads on to
 _FEW = 6  # a range of so many calls and outputs, and nothing else, is not folded
-_PARTNER = 1_500  # for the output of the call that is read, or the call of the output
-_TOOL_TEXT = 2_500
-_ONE_LINE = 130
-_QUERY_WORDS = 50
-_SPAN = 40  # lines in a suggested range
-_OUTLINE = 20  # messages
-_FOLDED = TOOL_TRAFFIC - {Form.REPORT, Form.SCRIPTED, Form.PROPOSAL} | {Form.THINKING, Form.SUMMARY}
+_OUTLINE = 20
+
+_MAX_QUERY_WORDS = 50
+_WRITTEN_FOR_A_READER = {Form.REPORT, Form.SCRIPTED, Form.PROPOSAL}
+_FOLDED = (TOOL_TRAFFIC - _WRITTEN_FOR_A_READER) | {Form.THINKING, Form.SUMMARY}
+_WORDY = (Form.THINKING, Form.OUTPUT, Form.DUMP)
+_OUTLINED = {*PROMPTS, *TURN_OPENERS, Form.REPLY, Form.SUMMARY, Form.RECAP}
 
 
-def _fitting(text: str, room: int) -> int:
-    """How much of a text fits, given that each of its lines is printed behind a margin."""
-    end = min(len(text), room)
-    while (excess := end + 2 * text.count("\n", 0, end) - room) > 0:
-        end -= excess // 3 + 1
-    return end
+class _Room(NamedTuple):
+    """How many characters are given to what stands around the message that was asked for."""
+
+    neighbour: int  # for any one thing that was said
+    answer: int  # for the turn that follows a prompt
 
 
-def joined(parts: list[Passage]) -> Passage:
-    """A message, from its parts."""
-    return parts[0]._replace(text="".join(part.text for part in parts))
-
-
-def _messages(passages: Iterator[Passage], *, forward: bool = True) -> Iterator[Passage]:
-    for _, line in groupby(passages, key=lambda passage: passage.line):
-        messages: list[list[Passage]] = []
-        for passage in sorted(line, key=lambda passage: passage.id):
-            if not (passage.part and messages):
-                messages.append([])
-            messages[-1].append(passage)
-        yield from map(joined, messages if forward else reversed(messages))
-
-
-def entries_in(
-    snapshot: Snapshot, transcript: Transcript, first: int = 0, last: int = 0
-) -> Iterator[Passage]:
-    """The whole messages on these lines."""
-    for message in _messages(snapshot.rows_from(transcript, first)):
-        if last and message.line > last:
-            return
-        yield message
+_GENEROUS = _Room(neighbour=4_000, answer=4_000)
+_FRUGAL = _Room(neighbour=500, answer=3_000)
 
 
 def choose_copy(snapshot: Snapshot, ref: HistoryRef) -> Transcript:
-    """Of the copies of a session, the preferred one among those that reach as far as needed."""
+    """Return the preferred copy of a session, among those that reach as far as the ref needs."""
     copies = copies_of(snapshot, ref.handle)
-    needed = min(ref.last or ref.first or END, max(copy.lines for copy in copies))
+    longest = max(copy.lines for copy in copies)
+    needed = min(ref.last or ref.first or END, longest)
     return next(copy for copy in copies if copy.lines >= needed)
 
 
-def _as_message(view: View, passage: Passage) -> ShownMessage:
-    transcript = view.snapshot.transcripts[passage.owner]
+def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[ShownMessage]]:
+    """Return a session and all the messages that a ref names, uncut."""
+    transcript = choose_copy(view.snapshot, ref)
+    last = ref.last or ref.first or END
+    messages = _between(view.snapshot, transcript, ref.first, last)
+    return view.session(transcript), (_uncut(view, message) for message in messages)
+
+
+def _between(
+    snapshot: Snapshot, transcript: Transcript, first: int, last: int
+) -> Iterator[Message]:
+    """Yield the messages from one line to another, both included."""
+    return takewhile(lambda message: message.line <= last, snapshot.messages(transcript, first))
+
+
+def _uncut(view: View, message: Message) -> ShownMessage:
+    """Return a message with all its text."""
+    transcript = view.snapshot.transcripts[message.owner]
     return ShownMessage(
-        ref=f"{view.handle(transcript.name)}:{passage.line}",
-        form=passage.form,
-        time=passage.time,
-        text=visible(passage.text),
-        is_rewound=transcript.was_rewound(passage.line),
-        is_excerpt=bool(passage.is_excerpt),
-        branch=passage.branch,
+        ref=view.ref(message.id, message.line),
+        form=message.form,
+        time=message.time,
+        text=visible(message.text),
+        is_rewound=transcript.was_rewound(message.line),
+        is_excerpt=bool(message.is_excerpt),
+        branch=message.branch,
     )
 
 
-def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[ShownMessage]]:
-    """A session or a range, uncut."""
-    transcript = choose_copy(view.snapshot, ref)
-    passages = entries_in(view.snapshot, transcript, ref.first, ref.last or ref.first)
-    return view.session(transcript), (_as_message(view, passage) for passage in passages)
-
-
 class SessionReader:
-    def __init__(self, view: View, ref: HistoryRef) -> None:
-        self._view, self._snapshot, self._ref = view, view.snapshot, ref
-        self._transcript = transcript = choose_copy(view.snapshot, ref)
-        self._handle = view.handle(transcript.name)
-        self._page = Page(view.session(transcript), (), resume_of(view, transcript))
+    """Makes the page for one ref.
 
-    def read(self, offset: int, query: str, *, is_frugal: bool) -> Page:
+    `is_frugal` is for a model, which pays for all that it reads. It gets less of the neighbours,
+    and a short first page of a long output.
+    """
+
+    def __init__(self, view: View, ref: HistoryRef, *, is_frugal: bool) -> None:
+        self._view = view
+        self._snapshot = view.snapshot
+        self._ref = ref
+        self._is_frugal = is_frugal
+        self._room = _FRUGAL if is_frugal else _GENEROUS
+        self._transcript = choose_copy(view.snapshot, ref)
+        self._handle = view.handle(self._transcript.name)
+
+    def read(self, offset: int, query: str) -> Page:
+        """Return the page: a range, one message with its neighbours, or the session's outline."""
+        if self._ref.is_tail:
+            return self._tail()
         if self._ref.last:
-            page = self._range()
-        elif self._ref.first:
-            page = self._one(offset, query, is_frugal=is_frugal)
-        else:
-            page = self._outline(offset)
-        continuation = self._snapshot.transcripts.continuation(self._transcript)
-        if continuation.name != self._transcript.name:
-            page = page._replace(continued=ReadOn(self._view.handle(continuation.name)))
-        return page
+            return self._range()
+        if self._ref.first:
+            return self._one(offset, query)
+        return self._outline(offset)
 
-    # Messages as they are shown
+    # One message
 
-    def _unfolded(self, passage: Passage, room: int, offset: int = 0) -> ShownMessage:
-        message = _as_message(self._view, passage)
-        end = offset + _fitting(message.text[offset : offset + room], room)
-        rest = ReadOn(message.ref, end) if end < len(message.text) else None
-        return message._replace(text=message.text[offset:end], rest=rest)
-
-    def _shown(self, passage: Passage, room: int) -> ShownMessage:
-        if passage.form not in _FOLDED:
-            return self._unfolded(passage, room)
-        return self._unfolded(passage, _TOOL_TEXT)._replace(
-            folded=self._view.message(passage, _ONE_LINE).text
-        )
-
-    def _neighbours(
-        self, passages: Iterable[Passage], focus: Passage, room: int, reach: int = _REACH
-    ) -> list[ShownMessage]:
-        """On one side, the nearest first: what fits, and at least up to the next thing that was said."""
-
-        def is_partner(passage: Passage) -> bool:
-            return bool(passage.link) and passage.link == focus.link and passage.form in _FOLDED
-
-        near = list(islice(passages, reach))
-        messages = [
-            self._unfolded(each, _PARTNER) if is_partner(each) else self._shown(each, _ANSWER)
-            for each in near
-        ]
-        needed = next((message.ref for message in messages if not message.folded), None)
-        least = max(
-            (place + 1 for place, message in enumerate(messages) if message.ref == needed),
-            default=0,
-        )
-        return messages[: max(len(_within(messages, room)), least)]
-
-    def _filled(self, passages: Iterable[Passage]) -> list[ShownMessage]:
-        """As many as fit on a page. In a short range where nothing was said, the calls are what is asked for."""
-        messages = _within((self._shown(passage, _FOCUS) for passage in passages), PAGE)
-        if len(messages) <= _FEW and all(message.folded for message in messages):
-            return _within((message._replace(folded="") for message in messages), PAGE)
-        return messages
-
-    # The kinds of page
-
-    def _one(self, offset: int, query: str, *, is_frugal: bool) -> Page:
+    def _one(self, offset: int, query: str) -> Page:
+        """Return one message, or a part of a long one. Its start comes with its neighbours."""
         focus, notices = self._at_line(self._ref.first)
         text = visible(focus.text)
         if offset and offset >= len(text):
             raise UsageError(f"`offset` must be below {len(text)}, the length of this message.")
-        is_first_page = len(text) > _FOCUS and not offset
-        is_at_match = is_first_page and bool(query)
-        room = (
-            _GLANCE
-            if is_at_match or (is_first_page and is_frugal and focus.form in _FOLDED)
-            else _FOCUS
-        )
+
+        starts_long_text = len(text) > _ONE_TEXT and not offset
+        is_at_match = starts_long_text and bool(query)
+        is_glance = starts_long_text and self._is_frugal and focus.form in _FOLDED
         if is_at_match:
-            offset = start_of_best_match(
-                text, Matcher(parse_word_list(" ".join(query.split()[:_QUERY_WORDS]))), room // 2
-            )
-        message = self._unfolded(focus, room, offset)
-        if offset or message.rest:
-            advice = (
-                " With `query`, the page starts where that matches."
-                if room == _GLANCE and not query
-                else ""
-            )
-            notices.append(
-                f"Characters {offset} to {offset + len(message.text)} of {len(text)}.{advice}"
-            )
-        messages = [message._replace(rest=None)]
+            words = " ".join(query.split()[:_MAX_QUERY_WORDS])
+            offset = start_of_best_match(text, Matcher(parse_word_list(words)), _GLANCE // 2)
+        shown = self._cut(focus, _GLANCE if is_at_match or is_glance else _ONE_TEXT, offset)
+        if offset or shown.rest:
+            notice = f"Characters {offset} to {offset + len(shown.text)} of {len(text)}."
+            if is_glance and not query:
+                notice += " With `query`, the page starts where that matches."
+            notices.append(notice)
+
+        messages = [shown._replace(rest=None)]
         if not offset:
-            earlier = self._neighbours(self._before(focus.line), focus, _CLOSE)
-            later = self._neighbours(self._after(focus.line), focus, _CLOSE)
-            if focus.form in PROMPTS:
-                turn = takewhile(
-                    lambda passage: passage.form not in TURN_OPENERS, self._after(focus.line)
-                )
-                later = max(later, self._neighbours(turn, focus, _ANSWER, _SPAN), key=len)
-            messages = [*reversed(earlier), *messages, *later]
-        page = self._page_of(messages)
-        return page._replace(
-            focus=message.ref,
+            messages = self._context_before(focus) + messages + self._context_after(focus)
+        return self._page(messages, notices)._replace(
+            focus=shown.ref,
+            focus_first=self._is_frugal,
             is_at_match=is_at_match,
-            rest=message.rest,
-            notices=_partial(*notices),
+            rest=shown.rest,
         )
 
-    def _at_line(self, line: int) -> tuple[Passage, list[str]]:
-        """All that stands on a line, as one text. Copies of a session may have gone their own ways."""
-        found = list(entries_in(self._snapshot, self._transcript, line, line))
+    def _at_line(self, line: int) -> tuple[Message, list[str]]:
+        """Return all that stands on a line as one message, and what must be said about it."""
+        found = list(_between(self._snapshot, self._transcript, line, line))
+        # The copies of a session may have gone their own ways.
         for copy in copies_of(self._snapshot, self._ref.handle):
             if copy.id != self._transcript.id:
-                keys = {passage.key for passage in found}
-                found += [
-                    each
-                    for each in entries_in(self._snapshot, copy, line, line)
-                    if each.key not in keys
-                ]
+                keys = {message.key for message in found}
+                others = _between(self._snapshot, copy, line, line)
+                found += [message for message in others if message.key not in keys]
         if not found:
-            raise self._nothing(line, line)
+            raise self._nothing_at(line, line)
+
         notices = []
-        if is_excerpt := any(passage.is_excerpt for passage in found):
-            notices.append(
-                "Only an excerpt is left of this message: the archive does not keep all of a long one."
-            )
-        if len({passage.owner for passage in found}) > 1:
+        is_excerpt = any(message.is_excerpt for message in found)
+        if is_excerpt:
+            reason = "the archive does not keep all of a long one"
+            notices.append(f"Only an excerpt is left of this message: {reason}.")
+        if len({message.owner for message in found}) > 1:
             notices.append("Copies of this session differ at this line. Each one's text is shown.")
-        return found[0]._replace(
-            text="\n\n".join(each.text for each in found), is_excerpt=is_excerpt
-        ), notices
+        text = "\n\n".join(message.text for message in found)
+        return found[0]._replace(text=text, is_excerpt=is_excerpt), notices
+
+    def _context_before(self, focus: Message) -> list[ShownMessage]:
+        """Return what is shown before a message."""
+        nearest_first = islice(self._before(focus.line), _NEIGHBOURS)
+        shown = self._neighbours(nearest_first, focus, self._room.neighbour, _CONTEXT)
+        return shown[::-1]
+
+    def _context_after(self, focus: Message) -> list[ShownMessage]:
+        """Return what is shown after a message. A prompt comes with its answer."""
+        following = islice(self._after(focus.line), _NEIGHBOURS)
+        shown = self._neighbours(following, focus, self._room.neighbour, _CONTEXT)
+        if focus.form not in PROMPTS:
+            return shown
+        turn = takewhile(lambda message: message.form not in TURN_OPENERS, self._after(focus.line))
+        answer = self._neighbours(islice(turn, _TURN), focus, self._room.answer, self._room.answer)
+        return answer if len(answer) >= len(shown) else shown
+
+    def _neighbours(
+        self, nearest_first: Iterable[Message], focus: Message, each: int, room: int
+    ) -> list[ShownMessage]:
+        """Return as many messages as fit the room, and at least up to one that is not folded.
+
+        `each` is the most that any one of them is given.
+        """
+        shown = []
+        for message in nearest_first:
+            is_partner = message.link and message.link == focus.link and message.form in _FOLDED
+            if is_partner:
+                shown.append(self._cut(message, _PARTNER))
+            else:
+                shown.append(self._cut_or_folded(message, each))
+        fitting = _within(shown, room)
+        unfolded = [message for message in shown if not message.folded]
+        if not unfolded or unfolded[0] in fitting:
+            return fitting
+        last_line = _line_of(unfolded[0])
+        lines = [_line_of(message) for message in shown]
+        return shown[: lines.index(last_line) + lines.count(last_line)]
+
+    # A range, or the outline
 
     def _range(self) -> Page:
-        first, last = self._ref.first, self._ref.last
-        if last == END:
-            last = max(self._transcript.lines, first)
-        backwards = takewhile(lambda passage: passage.line >= first, self._before(last + 1))
-        messages = self._filled(backwards if self._ref.is_tail else self._after(first - 1, last))
+        """Return the messages of a range, from its start on, as far as they fit."""
+        first = self._ref.first
+        last = self._last_line()
+        messages = self._filled(_between(self._snapshot, self._transcript, first, last))
         if not messages:
-            raise self._nothing(first, last)
-        if self._ref.is_tail:
-            start = _line_of(messages[-1])
-            notices = (
-                _partial(f"The page is full, so it starts at line {start}.")
-                if start > first
-                else ()
-            )
-            return self._page_of(messages[::-1])._replace(notices=notices)
-        page, shown = self._page_of(messages), _line_of(messages[-1])
-        if next(self._after(shown, last), None) is None:
-            return page
-        rest = ReadOn(f"{self._handle}:{shown + 1}-{last}")
-        return page._replace(after=rest, notices=_partial(f"The page is full at line {shown}."))
+            raise self._nothing_at(first, last)
+        reached = _line_of(messages[-1])
+        following = next(self._after(reached), None)
+        if following is None or following.line > last:
+            return self._page(messages)
+        page = self._page(messages, [f"The page is full at line {reached}."])
+        return page._replace(after=ReadOn(f"{self._handle}:{reached + 1}-{last}"))
+
+    def _tail(self) -> Page:
+        """Return a session's last messages, from its end back, as far as they fit."""
+        first = self._ref.first
+        last = self._last_line()
+        backwards = takewhile(lambda message: message.line >= first, self._before(last + 1))
+        messages = self._filled(backwards)[::-1]
+        if not messages:
+            raise self._nothing_at(first, last)
+        start = _line_of(messages[0])
+        if start <= first:
+            return self._page(messages)
+        return self._page(messages, [f"The page is full, so it starts at line {start}."])
+
+    def _last_line(self) -> int:
+        """Return the last line of the range that was asked for."""
+        if self._ref.last == END:
+            return max(self._transcript.lines, self._ref.first)
+        return self._ref.last
+
+    def _filled(self, messages: Iterable[Message]) -> list[ShownMessage]:
+        """Return as many messages as fit on a page."""
+        shown = _within((self._cut_or_folded(message, _ONE_TEXT) for message in messages), PAGE)
+        if len(shown) > _FEW or not all(message.folded for message in shown):
+            return shown
+        # In a short range where nothing was said, the calls are what was asked for.
+        return _within((message._replace(folded="") for message in shown), PAGE)
 
     def _outline(self, offset: int) -> Page:
-        """What was asked, and the replies; in a long session, only the last reply of each turn."""
-        transcript, snapshot, view = self._transcript, self._snapshot, self._view
-        forms = {*PROMPTS, *TURN_OPENERS, Form.REPLY, Form.SUMMARY, Form.RECAP}
-        said = [
-            passage for passage in snapshot.rows_from(transcript, forms=forms) if not passage.part
-        ]
-        notices: tuple[Notice, ...] = ()
+        """Return the prompts and replies as a line each; of many, only each turn's last reply."""
+        said = list(self._snapshot.messages(self._transcript, forms=_OUTLINED))
+        notices = []
         if len(said) > _OUTLINE:
-            said = [
-                this for this, then in pairwise(said) if not this.form is then.form is Form.REPLY
-            ] + said[-1:]
-            notices = _partial(
-                "The outline shows each prompt and the last reply to it. Read a range for the rest."
-            )
+            said = _without_interim_replies(said)
+            shown = "The outline shows each prompt and the last reply to it."
+            notices.append(f"{shown} Read a range for the rest.")
         if offset and offset >= len(said):
-            raise UsageError(
-                f"`offset` must be below {len(said)}, the number of messages in this outline."
-            )
-        subagents = {
-            t.name
-            for t in snapshot.transcripts.in_session(transcript.session)
-            if t.parent == transcript.name
-        }
+            limit = f"{len(said)}, the number of messages in this outline"
+            raise UsageError(f"`offset` must be below {limit}.")
+
         end = offset + _OUTLINE
-        messages = (view.message(passage, _ONE_LINE) for passage in said[offset:end])
-        return self._page._replace(
-            messages=tuple(message._replace(folded=message.text) for message in messages),
-            overview=overview_of(view, transcript),
-            subagents=tuple(map(view.handle, sorted(subagents))),
+        lines = [self._view.message(message, _FOLDED_LINE) for message in said[offset:end]]
+        return self._bare_page(notices)._replace(
+            messages=tuple(line._replace(folded=line.text) for line in lines),
+            overview=overview_of(self._view, self._transcript),
+            subagents=self._subagents(),
             before=ReadOn(self._handle, max(offset - _OUTLINE, 0)) if offset else None,
             after=ReadOn(self._handle, end) if end < len(said) else None,
-            notices=notices,
         )
 
-    # Where to read on
+    def _subagents(self) -> tuple[str, ...]:
+        """Return the handles of the session's subagents."""
+        members = self._snapshot.transcripts.in_session(self._transcript.session)
+        names = {member.name for member in members if member.parent == self._transcript.name}
+        return tuple(self._view.handle(name) for name in sorted(names))
 
-    def _before(self, line: int) -> Iterator[Passage]:
-        """The whole messages before a line, the nearest first."""
+    # How a message is shown
+
+    def _cut(self, message: Message, room: int, offset: int = 0) -> ShownMessage:
+        """Return as much of a message's text as fits, from an offset on."""
+        shown = _uncut(self._view, message)
+        end = offset + _length_that_fits(shown.text[offset : offset + room], room)
+        rest = ReadOn(shown.ref, end) if end < len(shown.text) else None
+        return shown._replace(text=shown.text[offset:end], rest=rest)
+
+    def _cut_or_folded(self, message: Message, room: int) -> ShownMessage:
+        """Return what was said as far as it fits, and anything else as one line."""
+        if message.form is Form.REPORT:
+            return self._cut(message, min(room, _REPORT))
+        if message.form not in _FOLDED:
+            return self._cut(message, room)
+        width = _WORDY_LINE if message.form in _WORDY else _FOLDED_LINE
+        line = self._view.message(message, width).text
+        return self._cut(message, _FOLDED_TEXT)._replace(folded=line)
+
+    # The page, and where to read on
+
+    def _before(self, line: int) -> Iterator[Message]:
+        """Yield the messages before a line, the nearest first."""
         start = self._snapshot.id_of_line(self._transcript.id, line)
-        return _messages(self._snapshot.before(start), forward=False)
+        return self._snapshot.messages_before(start)
 
-    def _after(self, line: int, last: int = 0) -> Iterator[Passage]:
-        return entries_in(self._snapshot, self._transcript, line + 1, last)
+    def _after(self, line: int) -> Iterator[Message]:
+        """Yield the messages after a line."""
+        return self._snapshot.messages(self._transcript, line + 1)
 
-    def _page_of(self, messages: list[ShownMessage]) -> Page:
-        before, after = self._around(_line_of(messages[0]), _line_of(messages[-1]))
-        return self._page._replace(messages=tuple(messages), before=before, after=after)
-
-    def _around(self, first: int, last: int) -> tuple[ReadOn | None, ReadOn | None]:
-        """The ranges before and after these lines. The one before fits a page, so paging back skips nothing."""
-        before = after = None
-        earlier = self._filled(islice(self._before(first), _SPAN))
-        if earlier:
-            before = ReadOn(
-                f"{self._handle}:{_line_of(earlier[-1])}-{min(first - 1, self._transcript.lines)}"
-            )
-        if later := next(self._snapshot.rows_from(self._transcript, last + 1), None):
-            after = ReadOn(
-                f"{self._handle}:{last + 1}-{min(later.line + _SPAN, self._transcript.lines)}"
-            )
-        return before, after
-
-    def _nothing(self, first: int, last: int) -> NotFoundError:
-        lines = f"line {first}" if first == last else f"lines {first}-{last}"
-        nearby = " or ".join(step.ref for step in self._around(first, last) if step)
-        return NotFoundError(
-            f"{self._handle} has no message at {lines}, or it was forgotten. Try {nearby}."
+    def _bare_page(self, notices: Iterable[str]) -> Page:
+        """Return a page with all that it says of its session, but no messages."""
+        transcript = self._transcript
+        continued = None
+        continuation = self._snapshot.transcripts.continuation(transcript)
+        if continuation.name != transcript.name:
+            continued = ReadOn(self._view.handle(continuation.name))
+        return Page(
+            session=self._view.session(transcript),
+            messages=(),
+            resume=resume_of(self._view, transcript),
+            continued=continued,
+            notices=tuple(Notice(Topic.PARTIAL, text) for text in notices),
         )
+
+    def _page(self, messages: list[ShownMessage], notices: Iterable[str] = ()) -> Page:
+        """Return a page of messages, with the ranges before and after them."""
+        return self._bare_page(notices)._replace(
+            messages=tuple(messages),
+            before=self._range_before(_line_of(messages[0])),
+            after=self._range_after(_line_of(messages[-1])),
+        )
+
+    def _range_before(self, line: int) -> ReadOn | None:
+        """Return the range before a line. It fits on one page, so paging back skips nothing."""
+        earlier = self._filled(islice(self._before(line), _SUGGESTED))
+        if not earlier:
+            return None
+        last = min(line - 1, self._transcript.lines)
+        return ReadOn(f"{self._handle}:{_line_of(earlier[-1])}-{last}")
+
+    def _range_after(self, line: int) -> ReadOn | None:
+        """Return the range after a line."""
+        later = list(islice(self._after(line), _SUGGESTED))
+        if not later:
+            return None
+        return ReadOn(f"{self._handle}:{line + 1}-{later[-1].line}")
+
+    def _nothing_at(self, first: int, last: int) -> NotFoundError:
+        """Return the error for some lines that hold no message."""
+        lines = f"line {first}" if first == last else f"lines {first}-{last}"
+        ranges = [self._range_before(first), self._range_after(last)]
+        nearby = " or ".join(each.ref for each in ranges if each)
+        problem = f"{self._handle} has no message at {lines}, or it was forgotten"
+        return NotFoundError(f"{problem}. Try {nearby}.")
+
+
+def _without_interim_replies(messages: list[Message]) -> list[Message]:
+    """Leave out each reply that another follows. The last one of a turn is its conclusion."""
+    kept = []
+    for message, following in pairwise(messages):
+        both_are_replies = message.form is Form.REPLY and following.form is Form.REPLY
+        if not both_are_replies:
+            kept.append(message)
+    return [*kept, messages[-1]]
+
+
+def _length_that_fits(text: str, room: int) -> int:
+    """Return how much of a text fits in some room, with a margin before each of its lines."""
+    length = min(len(text), room)
+    while True:
+        excess = length + _MARGIN * text.count("\n", 0, length) - room
+        if excess <= 0:
+            return length
+        # No character takes more room than a line break does, so this never cuts too much.
+        length -= excess // (1 + _MARGIN) + 1
 
 
 def _within(messages: Iterable[ShownMessage], room: int) -> list[ShownMessage]:
-    """As many as fit, and at least one. The messages of one line stay together, since a ref cannot part them."""
+    """Return the first messages that fit, and at least one.
+
+    The messages of one line stay together, since a ref cannot part them.
+    """
     taken: list[ShownMessage] = []
     for _, group in groupby(messages, key=lambda message: message.ref):
-        line = list(group)
-        room -= sum(map(_cost, line))
+        on_line = list(group)
+        room -= sum(map(_printed_size, on_line))
         if taken and room < 0:
             break
-        taken += line
+        taken += on_line
     return taken
 
 
-def _partial(*texts: str) -> tuple[Notice, ...]:
-    return tuple(Notice(Topic.PARTIAL, text) for text in texts)
-
-
-def _cost(message: ShownMessage) -> int:
+def _printed_size(message: ShownMessage) -> int:
+    """Return about how many characters a message takes on a page."""
     text = message.folded or message.text
-    return len(text) + 2 * text.count("\n") + len(message.ref) + 20
+    return len(message.ref) + _LABEL + len(text) + _MARGIN * text.count("\n")
 
 
 def _line_of(message: ShownMessage) -> int:
+    """Return the line in a message's ref."""
     return int(message.ref.rpartition(":")[2])

@@ -17,7 +17,7 @@ def read_ref(
     ref = resolve(view.snapshot, request.ref, prefer_notes=prefer_notes)
     page: Page | NotePage | Results
     if isinstance(ref, HistoryRef):
-        page = SessionReader(view, ref).read(request.offset, request.query, is_frugal=is_frugal)
+        page = SessionReader(view, ref, is_frugal=is_frugal).read(request.offset, request.query)
     else:
         page = _read_notes(view, ref, request.offset)
 

@@ -131,7 +131,7 @@ def _first_mentioned(view: View, lines: Sequence[str]) -> list[KnownError]:
     snapshot = view.snapshot
     for line in lines[:_MOST_KNOWN]:
         lookup = Lookup([[Phrase.of(line)]], PROMPTS | {Form.REPLY})
-        ids = view.asking.cut_from(snapshot.words.find(lookup, _MOST_READ))
+        ids = view.asking.remove_from(snapshot.words.find(lookup, _MOST_READ))
         if ids:
             (latest,) = snapshot.rows([max(ids)])
             return [KnownError(line, None, None, mention=snapshot.message(latest))]

@@ -188,6 +188,7 @@ class Page(NamedTuple):
     messages: tuple[ShownMessage, ...]  # in the order of their lines
     resume: Resume | None
     focus: str = ""  # the ref that was asked for, if that was one message
+    focus_first: bool = False  # whether to show that message first, ahead of the earlier ones
     is_at_match: bool = False  # whether a query chose the part of its text
     overview: Overview | None = None
     subagents: tuple[str, ...] = ()

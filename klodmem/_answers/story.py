@@ -14,7 +14,7 @@ from itertools import islice, takewhile
 from math import log1p
 from typing import NamedTuple
 
-from klodmem._answers.conversation import leads_on
+from klodmem._answers.conversation import is_announcement
 from klodmem._answers.results import LATER, HistoryHit, Hit, ShownMessage
 from klodmem._answers.view import View
 from klodmem._index import rowids
@@ -43,7 +43,7 @@ _AFTER_ALL_ANCHORS = 3.5  # and a root of this if it is after only some
 _SESSION_GAIN = 0.35  # added to 1, times the logarithm of its session's share of the hits
 _SAME_NAMES_GAIN = 0.5  # added to 1 if it has `_ENOUGH_NAMES` of the anchors' names
 _TELLS_OF_CHANGE = 1.2
-_ONLY_LEADS_ON = 0.8  # for a remark such as "Now let me check the tests"
+_ANNOUNCEMENT = 0.8  # for a remark such as "Now let me check the tests"
 _SETTLES = 0.9  # of the importance of the message that it settles
 
 _ENOUGH_NAMES = 3
@@ -184,8 +184,8 @@ class _Story:
             importance *= 1 + _SAME_NAMES_GAIN * min(shared / enough, 1)
         if _CHANGE.search(self._statement(match).lower()):
             importance *= _TELLS_OF_CHANGE
-        if passage.form is Form.REPLY and leads_on(passage.text):
-            importance *= _ONLY_LEADS_ON
+        if passage.form is Form.REPLY and is_announcement(passage):
+            importance *= _ANNOUNCEMENT
         return _Talk(passage, match.spans, importance)
 
     def _most_important(self, story: Iterable[_Talk]) -> list[_Talk]:

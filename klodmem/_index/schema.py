@@ -25,7 +25,7 @@ from klodmem._text.stems import TOKENIZER
 
 # Raise the first number whenever the tables, the readers or the indexed words change. The index is
 # then rebuilt, as it is when redaction improves.
-VERSION = 6 + redact.VERSION
+VERSION = 7 + redact.VERSION
 APPLICATION_ID = 0x4B4C4D31  # "KLM1"
 
 # The FTS5 tables. History has two: talk with the errors is far smaller than the other tool

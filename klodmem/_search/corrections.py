@@ -41,7 +41,7 @@ def fold_corrections(
         corrections += meant
         if not meant:
             sent_again.append(match)
-    groups = near_repeats(corrections, lambda match: match.text)
+    groups = near_repeats(corrections, lambda match: match.passage.text)
     folded = [_one_for_each_session(snapshot, group) for group in groups]
     if by_count:
         folded.sort(key=_weight, reverse=True)
@@ -50,7 +50,7 @@ def fold_corrections(
 
 def _weight(match: Match) -> tuple[bool, int]:
     """Rank a correction by its repeats. A mere "continue" comes last, however often it is said."""
-    return bool(topic_words(match.text)), len(match.alike)
+    return bool(topic_words(match.passage.text)), len(match.alike)
 
 
 def _one_for_each_session(snapshot: Snapshot, group: list[Match]) -> Match:
@@ -65,17 +65,18 @@ def _one_for_each_session(snapshot: Snapshot, group: list[Match]) -> Match:
 
 def _session_of(snapshot: Snapshot, match: Match) -> str:
     """Return the id of a match's session, or of the one that continued it."""
-    assert match.row, "a correction is in history"
-    transcript = snapshot.transcripts[match.row.owner]
+    transcript = snapshot.transcripts[match.passage.owner]
     return snapshot.transcripts.continuation(transcript).session
 
 
 def _is_sent_again(snapshot: Snapshot, match: Match) -> bool:
     """Return whether a prompt after an interruption only repeats the one that was interrupted."""
-    if match.row is None or match.row.form is not Form.CORRECTION:
+    if match.passage.form is not Form.CORRECTION:
         return False
-    for earlier in snapshot.messages_before(match.row.id, TURN_OPENERS):
-        if squeeze(earlier.text[:_CHARACTERS_READ]) != squeeze(match.text[:_CHARACTERS_READ]):
+    for earlier in snapshot.messages_before(match.passage.id, TURN_OPENERS):
+        if squeeze(earlier.text[:_CHARACTERS_READ]) != squeeze(
+            match.passage.text[:_CHARACTERS_READ]
+        ):
             return False
         if earlier.form is not Form.CORRECTION:
             return True

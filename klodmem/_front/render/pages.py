@@ -1,95 +1,145 @@
 """What a ref leads to, as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from klodmem._answers.results import NotePage, Page, ReadOn, Results, ShownMessage
 from klodmem._front.render.hits import note_heading
 from klodmem._front.render.lists import render_results
 from klodmem._front.render.quoting import resume_command
 from klodmem._front.render.sessions import overview_lines
-from klodmem._front.render.style import Style, day, heading_of, label, minute, period, provenance
+from klodmem._front.render.style import Style, day, heading_of, label, minute, provenance
 from klodmem._model import Form, texts
 from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line
 
-_LONGEST_COMMAND = 1500
-_WORDY = (Form.THINKING, Form.OUTPUT, Form.DUMP)
-_GLIMPSE = 60  # characters of those, when they are folded
+_LONGEST_COMMAND = 1500  # characters; a cut one would be wrong, so a longer one is left out
 
 
 def render_page(page: Page | NotePage | Results, style: Style) -> str:
+    """Return a page: its heading, its notices, its text, and the refs at which to read on."""
     if isinstance(page, Results):
         return render_results(page, style)
-    steps = {"Before": page.before, "After": page.after}
     if isinstance(page, NotePage):
-        heading, *lines = _note(page, style)
+        heading = note_heading(page.note, page.project, style)
+        body = _note_lines(page, style)
     else:
-        heading, *lines = *_session(page, style), *_messages(page, style)
-        outline = None if page.overview else ReadOn(page.session.handle)
+        heading = _session_heading(page, style)
+        body = _session_lines(page, style) + _all_message_lines(page, style)
+
+    lines = [style.heading(heading)]
+    lines += [style.notice(text) for text in texts(page.notices)]
+    lines += body
+    steps = _steps(page)
+    if steps:
+        lines += style.gap()
+    lines += [f"{name}: {style.read(step.ref, step.offset)}" for name, step in steps.items()]
+    return "\n".join(lines)
+
+
+def _steps(page: Page | NotePage) -> dict[str, ReadOn]:
+    """Return the places at which to read on, by their labels."""
+    steps = {"Before": page.before, "After": page.after}
+    if isinstance(page, Page):
         steps = {
-            "Outline": outline,
+            "Outline": None if page.overview else ReadOn(page.session.handle),
             "Rest of this text": page.rest,
             **steps,
             "Continued in": page.continued,
         }
-    notices = [style.notice(notice) for notice in texts(page.notices)]
-    hints = [f"{name}: {style.read(*step)}" for name, step in steps.items() if step]
-    return "\n".join([heading, *notices, *lines, *(style.gap() if hints else ()), *hints])
+    return {name: step for name, step in steps.items() if step}
 
 
-def _note(page: NotePage, style: Style) -> Iterator[str]:
+def _note_lines(page: NotePage, style: Style) -> list[str]:
+    """Return a note's file, source, description and text."""
     note = page.note
-    yield style.heading(note_heading(note, page.project, style))
-    yield f"File: {one_line(note.path, 1000)}, from line {page.line}"
+    lines = [f"File: {one_line(note.path, 1000)}, from line {page.line}"]
     if page.written_at:
-        when, read = style.day(page.written_at.time), style.read(page.written_at.ref)
-        yield style.line(f"Last written by an agent ({when}): {read}")
+        when = style.day(page.written_at.time)
+        where = style.read(page.written_at.ref)
+        lines.append(style.line(f"Last written by an agent ({when}): {where}"))
     if note.description:
-        yield style.line(f"Description: {note.description}")
+        lines.append(style.line(f"Description: {note.description}"))
     if page.text:
-        yield from style.gap()
-        yield style.body(page.text, Form.SECTION)
+        lines += style.gap()
+        lines.append(style.body(page.text, Form.SECTION))
+    return lines
 
 
-def _session(page: Page, style: Style) -> Iterator[str]:
-    session, transcript = page.session, page.session.transcript
-    project, title = style.cut(session.project.name, 80), style.cut(session.title, 200)
-    asked_for = (message.branch for message in page.messages if page.focus in ("", message.ref))
-    branch = next(asked_for, "") or transcript.branch
-    branch = branch and f"branch {style.cut(branch, 200)}"
-    when = period(transcript.first, transcript.last)
-    yield style.heading(heading_of(project, when, title, branch, *provenance(session)))
+def _session_heading(page: Page, style: Style) -> str:
+    """Return a session's project, time and title, and the branch of what was asked for."""
+    session = page.session
+    transcript = session.transcript
+    asked_for = [message for message in page.messages if page.focus in ("", message.ref)]
+    branch = transcript.branch
+    if asked_for and asked_for[0].branch:
+        branch = asked_for[0].branch
+    return heading_of(
+        style.project(session.project),
+        style.period(transcript.first, transcript.last),
+        style.cut(session.title, 200),
+        f"branch {style.cut(branch, 200)}" if branch else "",
+        *provenance(session),
+    )
+
+
+def _session_lines(page: Page, style: Style) -> list[str]:
+    """Return the overview of an outline, then the session's id, its file and how to resume it."""
+    transcript = page.session.transcript
+    lines: list[str] = []
     if page.overview:
-        yield from overview_lines(page.overview, page.subagents, style)
-    yield f"Session: {one_line(transcript.session, 100)}"
-    yield f"File: {one_line(transcript.path, 600)}"
-    if page.resume and len(command := resume_command(page.resume)) < _LONGEST_COMMAND:
-        yield f"Resume: {command}"
+        lines += overview_lines(page.overview, page.subagents, style)
+    lines.append(f"Session: {one_line(transcript.session, 100)}")
+    lines.append(f"File: {one_line(transcript.path, 600)}")
+    if page.resume:
+        command = resume_command(page.resume)
+        if len(command) < _LONGEST_COMMAND:
+            lines.append(f"Resume: {command}")
+    return lines
 
 
-def _messages(page: Page, style: Style) -> Iterator[str]:
-    """A time has its day only when that has changed."""
-    shown_day, follows_body = day(page.session.transcript.first), True
-    for message in page.messages:
-        if follows_body or not message.folded:
-            yield from style.gap()
-        follows_body = not message.folded
+def _all_message_lines(page: Page, style: Style) -> list[str]:
+    """Return a page's messages in their order, or else from the one that was asked for on."""
+    refs = [message.ref for message in page.messages]
+    start = refs.index(page.focus) if page.focus_first else 0
+    lines = _message_lines(page.messages[start:], page, style)
+    if start:
+        lines.append(style.line(f"What came before {page.focus}:"))
+        lines += _message_lines(page.messages[:start], page, style)
+    return lines
+
+
+def _message_lines(messages: Iterable[ShownMessage], page: Page, style: Style) -> list[str]:
+    """Return some messages. A time has its day only where the day has changed."""
+    lines = []
+    last_day = day(page.session.transcript.first)
+    follows_text = True
+    for message in messages:
+        if follows_text or not message.folded:
+            lines += style.gap()
+        follows_text = not message.folded
+
         name = label(message.form)
         if page.overview or not message.folded:
-            name += " " + minute(message.time).removeprefix(shown_day + " ")
-            shown_day = day(message.time)
-        line = style.cut(message.folded, _GLIMPSE) if message.form in _WORDY else message.folded
-        yield style.hit(message.ref, name, Snippet(line), _remark(message, page.focus))
-        if not message.folded:
-            yield style.body(message.text, message.form)
-            if message.rest:
-                yield style.detail(f"The rest: {style.read(*message.rest)}")
+            name += " " + minute(message.time).removeprefix(last_day + " ")
+            last_day = day(message.time)
+        remarks = _remarks(message, page.focus)
+        lines.append(style.hit(message.ref, name, Snippet(message.folded), remarks))
+        if message.folded:
+            continue
+        lines.append(style.body(message.text, message.form))
+        if message.rest:
+            rest = style.read(message.rest.ref, message.rest.offset)
+            lines.append(style.detail(f"The rest: {rest}"))
+    return lines
 
 
-def _remark(message: ShownMessage, focus: str) -> str:
-    remarks = {
-        "[rewound]": message.is_rewound,
-        "[only an excerpt is left]": message.is_excerpt,
-        "← this one": message.ref == focus,
-    }
-    return " ".join(remark for remark, holds in remarks.items() if holds)
+def _remarks(message: ShownMessage, focus: str) -> str:
+    """Return what stands after a message's label."""
+    remarks = []
+    if message.is_rewound:
+        remarks.append("[rewound]")
+    if message.is_excerpt:
+        remarks.append("[only an excerpt is left]")
+    if message.ref == focus:
+        remarks.append("← this one")
+    return " ".join(remarks)
