@@ -83,7 +83,7 @@ def _commits(snapshot: Snapshot, history: History, wanted: str) -> list[_Told]:
 
 
 def _pull_requests(snapshot: Snapshot, history: History, named: re.Match[str]) -> list[_Told]:
-    """Return where a pull request was opened, or else linked. Without a URL there may be several."""
+    """Return where a pull request was opened, or else linked. A number may fit several."""
     number = named["number"] or named["number_in_url"]
     phrases = [Phrase.of(f"pull {number}"), Phrase.of(f"merge_requests {number}")]
     found = []

@@ -184,7 +184,8 @@ class Search:
                 continue
             notices += verdict.term_notices(ranking.terms)
             # That a word is absent from notes does not matter if the best hit is a message.
-            if shown and shown[0] == name:
+            # Nor does it if the query is an id, which names that hit.
+            if shown and shown[0] == name and not page.matches[0].named_as:
                 notices += verdict.absent_notices(name, ranking.terms)
             notices += ranking.notices(is_exhausted=not page.has_more)
         return notices

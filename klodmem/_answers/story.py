@@ -30,12 +30,15 @@ _TALK = (PROMPTS - {Form.BULK}) | {Form.REPLY, Form.PLAN, Form.RECAP}
 _ANCHORS = 4  # the best hits, after which talk counts as later
 _CONSIDERED = 60  # passages of talk, the best by their rough score
 _READ = 10  # of those, beyond the ones that the search has read anyway
+_ENDING_RANK = 6  # how the subject was left is as important as the message of this rank
 _MOST = 9  # messages of a story, of which some are usually hits as well
 
 # A passage is on the subject if it holds this share of what the best hit holds of the query. In
 # the best hit's own session the subject is understood, and less of it is repeated.
 _ON_SUBJECT = 0.45
 _ON_SUBJECT_IN_SESSION = 0.25
+_ON_SUBJECT_BY_COUNT = 0.6  # or else this share of the number of words
+_LAST_WORD_FIT = 0.9  # as a share of the most that any candidate for it holds
 _LEAST_IMPORTANCE = 0.4  # as a share of the highest
 
 # A passage's importance is its score, times these factors.
@@ -44,7 +47,6 @@ _SESSION_GAIN = 0.35  # added to 1, times the logarithm of its session's share o
 _SAME_NAMES_GAIN = 0.5  # added to 1 if it has `_ENOUGH_NAMES` of the anchors' names
 _TELLS_OF_CHANGE = 1.2
 _ANNOUNCEMENT = 0.8  # for a remark such as "Now let me check the tests"
-_SETTLES = 0.9  # of the importance of the message that it settles
 
 _ENOUGH_NAMES = 3
 _MATCH_WIDTH = 250  # characters in which the query's words make a statement
@@ -114,20 +116,22 @@ class _Story:
 
     def tell(self) -> list[ShownMessage]:
         """Return the story's messages, the most important first."""
-        on_subject = [match for match in self._later_matches() if self._is_on_subject(match)]
+        later = self._later_candidates()
+        last_words = self._last_words(list(later))
+        matches = self._ranking.load(self._worth_reading(later, last_words))
+        on_subject = [match for match in matches if self._is_on_subject(match)]
         names: set[str] = set()
         if on_subject:
             for anchor in self._anchors:
                 names |= _names_in(self._statement(anchor))
         story = [self._weighed(match, names) for match in on_subject]
-        story = self._most_important(story)
-        story = self._most_important(story + self._settlements(story))
+        story = self._most_important(story + self._ending(story, last_words))
         return [self._shown(talk) for talk in story]
 
     def _is_in_project(self, owner: int) -> bool:
         """Tell whether a transcript is of the best hit's project.
 
-        As in the filter `project`, clones with one name count, unless their remotes tell them apart.
+        As in the filter `project`, clones with one name count, unless their remotes differ.
         """
         transcript = self._transcripts[owner]
         own = self._view.projects.of(self._home.workspace)
@@ -136,21 +140,39 @@ class _Story:
             return True
         return own.name == other.name and not (self._home.remote and transcript.remote)
 
-    def _later_matches(self) -> list[Match]:
-        """Read the project's talk that came after an anchor, as far as it looks promising."""
-        ranking = self._ranking
-        talk = (id for id in ranking.rough_order if rowids.form_of(id) in _TALK)
-        times = ranking.corpus.times(list(islice(talk, _CONSIDERED)))
-        priors = {id: self._prior(id, time) for id, time in times.items()}
+    def _later_candidates(self) -> dict[int, float]:
+        """Return the project's best talk that came after an anchor, oldest first, with priors."""
+        talk = (id for id in self._ranking.rough_order if rowids.form_of(id) in _TALK)
+        times = self._ranking.corpus.times(list(islice(talk, _CONSIDERED)))
+        priors = {id: self._prior(id, times[id]) for id in sorted(times, key=times.__getitem__)}
         later = [id for id in priors if priors[id]]
         self._transcripts.load(rowids.owners_of(later))
         owners = set(filter(self._is_in_project, rowids.owners_of(later)))
-        later = rowids.with_owner(later, owners)
+        return {id: priors[id] for id in rowids.with_owner(later, owners)}
 
-        read = [id for id in later if ranking.has_read(id)]
-        estimates = ranking.estimates([id for id in later if not ranking.has_read(id)])
-        unread = sorted(estimates, key=lambda id: (estimates[id] * priors[id], times[id]))
-        return ranking.load(read + unread[-_READ:])
+    def _last_words(self, later: list[int]) -> set[int]:
+        """Return the last word of the best hit's session, and that of all other sessions.
+
+        Each is the latest of its candidates that hold about as much of the query as any of them.
+        """
+        best = self._best.passage
+        in_session = [id for id in later if rowids.owner_of(id) == best.owner and id > best.id]
+        elsewhere = [id for id in later if rowids.owner_of(id) != best.owner]
+        last_words = set()
+        for oldest_first in (sorted(in_session), elsewhere):
+            fits = {id: self._ranking.known_fit(id) for id in oldest_first}
+            least = _LAST_WORD_FIT * max(fits.values(), default=0)
+            fitting = [id for id in oldest_first if fits[id] >= least]
+            last_words.update(fitting[-1:])
+        return last_words
+
+    def _worth_reading(self, priors: dict[int, float], last_words: set[int]) -> list[int]:
+        """Choose the candidates to read: those that cost nothing more, and the most promising."""
+        ranking = self._ranking
+        chosen = [id for id in priors if id in last_words or ranking.has_read(id)]
+        estimates = ranking.estimates([id for id in priors if id not in chosen])
+        promising = sorted(estimates, key=lambda id: estimates[id] * priors[id])
+        return chosen + promising[-_READ:]
 
     def _prior(self, id: int, time: int) -> float:
         """Return the factor for a passage's time and session, or 0 if it follows no anchor."""
@@ -163,10 +185,13 @@ class _Story:
 
     def _is_on_subject(self, match: Match) -> bool:
         """Tell whether a match holds enough of the query."""
-        fit = self._ranking.terms.fit
+        terms = self._ranking.terms
         is_in_session = match.passage.owner == self._best.passage.owner
         share = _ON_SUBJECT_IN_SESSION if is_in_session else _ON_SUBJECT
-        return fit(match.mask) >= share * fit(self._best.mask)
+        by_weight = terms.fit(match.mask) >= share * terms.fit(self._best.mask)
+        # A subject that was much talked about has common words, which weigh little.
+        needed = max(_ON_SUBJECT_BY_COUNT * terms.count_words(self._best.mask), 2)
+        return by_weight or terms.count_words(match.mask) >= needed
 
     def _statement(self, match: Match) -> str:
         """Return the sentence or two in which a match has most of the query's words."""
@@ -189,7 +214,7 @@ class _Story:
         return _Talk(passage, match.spans, importance)
 
     def _most_important(self, story: Iterable[_Talk]) -> list[_Talk]:
-        """Sort by importance, and leave out what is unimportant, was undone, or says nothing new."""
+        """Sort by importance. Leave out what is unimportant, was undone, or says nothing new."""
         ranked = sorted(story, key=lambda talk: (talk.importance, talk.passage.time), reverse=True)
         best = self._best.passage
         seen: set[object] = {message_record(best), best.text}
@@ -204,24 +229,29 @@ class _Story:
         least = _LEAST_IMPORTANCE * kept[0].importance if kept else 0
         return [talk for talk in kept[:_MOST] if talk.importance >= least]
 
-    def _settlements(self, story: list[_Talk]) -> list[_Talk]:
-        """Return what settled the best hit, and the last of the most important later messages.
+    def _ending(self, story: list[_Talk], last_words: set[int]) -> list[_Talk]:
+        """Return how the subject was left: the last words, and what settled the best hit's session.
 
-        An answer such as "do 0.54" has none of the query's words, so the index cannot find it.
+        These belong in the story whatever their scores. An answer such as "do 0.54" has none of
+        the query's words, so the index could not even find it.
         """
-        highest = story[0].importance if story else self._best.score
-        open_ends = [_Talk(self._best.passage, [], highest)]
+        importance = self._best.score
         if story:
-            open_ends.append(max(story[:3], key=lambda talk: talk.passage.time))
+            highest = sorted((talk.importance for talk in story), reverse=True)[:_ENDING_RANK]
+            importance = max(highest[-1], _LEAST_IMPORTANCE * highest[0])
+        ending = [talk for talk in story if talk.passage.id in last_words]
+        best = self._best.passage
+        important = [talk for talk in story if talk.importance >= importance]
+        in_session = [
+            talk.passage for talk in important + ending if talk.passage.owner == best.owner
+        ]
+        last = max([best, *in_session], key=lambda passage: passage.id)
 
         corpus = self._ranking.corpus
-        settlements = []
-        for talk in open_ends:
-            settling = _what_settled(self._view, talk.passage)
-            if settling and corpus.read(corpus.admit([settling.id])):
-                spans = self._marker.matcher.find(settling.text)
-                settlements.append(_Talk(settling, spans, talk.importance * _SETTLES))
-        return settlements
+        settling = _what_settled(self._view, last)
+        if settling and corpus.read(corpus.admit([settling.id])):
+            ending.append(_Talk(settling, self._marker.matcher.find(settling.text), importance))
+        return [talk._replace(importance=importance) for talk in ending]
 
     def _shown(self, talk: _Talk) -> ShownMessage:
         """Return a message as its best line, which is where it tells of a change if it does."""
@@ -268,7 +298,7 @@ def _changes_near(text: str, spans: list[Span], term: int) -> list[Span]:
 
 
 def _what_settled(view: View, passage: Passage) -> Passage | None:
-    """Return the reply that soon ends a message's turn, or the user's answer if it ends the turn."""
+    """Return the reply that soon ends a message's turn, or else the user's answer to it."""
     if passage.form not in _TALK:
         return None
     following = view.snapshot.after(passage.id + 1, TURN_OPENERS | {Form.REPLY})

@@ -1,7 +1,7 @@
 """The first step of a search: parsing any text into terms. This needs no index.
 
 A query has one or more *wordings*: the question, and those in `also`. A wording is split at white
-space into *chunks*, and each chunk gives one or more *terms*, which are what the index is asked for.
+space into *chunks*, and each chunk gives one or more *terms*, which the index is asked for.
 """
 
 import re

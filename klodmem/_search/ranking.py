@@ -45,7 +45,7 @@ _NEARBY_BEFORE = 24
 _NEARBY_AFTER = 4
 
 # In an order by time, a hit must reach one of these shares of the best one's.
-_RELEVANT_SCORE = 0.7
+_RELEVANT_SCORE = 0.65
 _RELEVANT_WEIGHT = 0.95
 
 
@@ -178,11 +178,13 @@ class Ranking:
     def _holding_most(self) -> set[int]:
         """Return the candidates that hold about as much of the query as any does."""
         candidates = self._candidates
+        if self.terms.query.has_required_terms:
+            return set(candidates.ids)  # each has the phrase or prefix that was asked for
         if len(self.terms.indexed) > 1:
             candidates.look_around(candidates.ids)
         # A text that lacks only an extra term, such as the phrase, still has all the words.
-        words = self._words if self._words & self.terms.not_synonyms else -1
-        held = {id: self.terms.weight_of(candidates.masks[id] & words) for id in candidates.ids}
+        masks = candidates.masks
+        held = {id: self.terms.weight_of(masks[id] & self._words) for id in candidates.ids}
         least = _RELEVANT_WEIGHT * max(held.values(), default=0)
         return {id for id, weight in held.items() if weight >= least}
 
@@ -300,6 +302,10 @@ class Ranking:
             if not batch:
                 return
             yield self.load(batch)
+
+    def known_fit(self, id: int) -> float:
+        """Return how much of the query a candidate holds, as far as the index has told."""
+        return self.terms.fit(self._candidates.masks[id])
 
     def has_read(self, id: int) -> bool:
         """Tell whether `load` has read a passage already, so that loading it again is free."""

@@ -29,9 +29,10 @@ _SENTENCE_BREAK = re.compile(
     r"| (?:(?<=\D[.!?] )|(?<=\d{3}[.!?] ))(?![a-z])"
     r"|(?<=[。！？])"
 )
-# The start of a text that completes the one before it, with a reason or with the other side.
+# The start of a text that completes the one before it: a table, a reason or the other side.
 _COMPLETION = re.compile(
-    r"(?i)[\s#*>-]*(?:because|but|however|instead|therefore|so|(?:the |root )?(?:reason|cause)"
+    r"(?i)\s*\|"
+    r"|[\s#*>-]*(?:because|but|however|instead|therefore|so|(?:the |root )?(?:reason|cause)"
     r"|why|cons|downsides?|drawbacks?|after)\b"
 )
 

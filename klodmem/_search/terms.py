@@ -128,6 +128,11 @@ class Terms:
         """Return the largest share of any one wording that some terms cover, from 0 to 1."""
         return max(self.fits(mask))
 
+    def count_words(self, mask: Mask) -> int:
+        """Count the query's words among some terms. A word and its stand-ins count once."""
+        words = {self.indexed[number].word for number in numbers_in(mask)}
+        return sum(self.indexed[word].term.kind is TermKind.WORD for word in words)
+
     def has_required(self, mask: Mask) -> bool:
         """Tell whether some terms include all that any one wording requires."""
         for wording in self.wordings:

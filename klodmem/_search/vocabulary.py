@@ -1,4 +1,4 @@
-"""The words of one corpus: how common each is, which are near a typo, and which are forms of another.
+"""The words of one corpus: how common each is, and which are typos or forms of another.
 
 There is no word list to keep up to date or to purge. All of this is read from the index's own
 sorted stems.

@@ -271,3 +271,37 @@ def test_a_prompt_comes_with_its_answer_and_a_long_run_of_calls_is_folded(home):
     answer = s.claude("It scans each row.")
     s.user("And now?")
     assert refs(home.reply(ref=question))[-1] == answer
+
+
+def read_as_a_model(home, ref):
+    page = home.engine().read(Request(ref=ref), Caller(), is_frugal=True)
+    return render_page(page, Style())
+
+
+def test_a_model_gets_the_message_first_and_little_of_its_neighbours(home):
+    s = home.session()
+    before = s.user("Why is it slow? " + "Some detail. " * 300)
+    asked_for = s.claude("It scans each row. " * 40 + "So add an index.")
+    after = s.user("Thanks. " + "More detail. " * 300)
+    page = read_as_a_model(home, asked_for)
+    assert refs(page) == [asked_for, after, before]
+    assert "So add an index." in page
+    assert f"The rest: ref={before} offset=" in page
+    assert len(page) < 2800
+
+
+def test_a_model_gets_a_prompt_with_its_whole_answer(home):
+    s = home.session()
+    question = s.user("Why is it slow?")
+    s.claude("It scans each row. " * 100 + "So add an index.")
+    assert "So add an index." in read_as_a_model(home, question)
+
+
+def test_a_subagents_report_does_not_fill_a_page_unless_it_is_asked_for(home):
+    s = home.session()
+    s.user("Review it")
+    s.call("Agent", prompt="Review the pens")
+    report = s.result("A finding. " * 800 + "That is all.")
+    s.claude("The review is done.")
+    assert len(home.reply(ref=f"{s.handle}:1-4")) < 3000
+    assert "That is all." in home.reply(ref=report)

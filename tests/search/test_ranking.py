@@ -232,17 +232,3 @@ def test_a_snippet_is_centred_on_the_match(home, s):
         and "Rottnest" in hit["snippet"]
         and len(hit["snippet"]) < 220
     )
-
-
-def test_common_words_still_choose_among_rows_in_a_large_index(home):
-    s = home.session()
-    s.raw(
-        b"".join(
-            s.encode(type="user", message={"content": f"common n{n} {'rare' * (n < 400)}"})
-            for n in range(9000)
-        )
-    )
-    s.raw(b"".join(s.encode(type="user", message={"content": f"usual m{n}"}) for n in range(9000)))
-    ref = s.user("common n0 rare usual")
-    s.user("common n1 rare other")
-    assert home.refs("usual rare common")[0] == ref

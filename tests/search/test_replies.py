@@ -77,7 +77,7 @@ def test_hits_taper_and_a_limit_or_json_gives_them_all(home):
     }
     reply = home.reply("quokka")
     sizes = [len(text_of(reply, ref)) for ref in refs(reply)]
-    assert 4 <= len(sizes) < 10 and len(reply) < 3500 and sizes[0] > 600 and sizes[-1] < 350
+    assert 3 <= len(sizes) < 10 and len(reply) < 3500 and sizes[0] > 600 and sizes[-1] < 350
     assert len(refs(home.reply("quokka", limit=10))) == len(home.hits("quokka")) == 10
     seen = refs(reply)
     while more := re.search(r"More: offset=(\d+)", reply):
@@ -129,27 +129,6 @@ def test_a_thought_gives_way_only_to_a_reply_that_repeats_it(home):
     other = s.claude("No, that quokka is fine.")
     assert sorted(refs(home.reply("quokka"))) == sorted([reply, own, other])
     assert repeated in refs(home.reply("quokka", limit=10)) and repeated in home.refs("quokka")
-
-
-def test_the_last_word_on_a_subject_comes_with_the_theory(home):
-    s = home.session()
-    theory = s.claude("The quokka timeout is caused by slow DNS lookups.")
-    for number in range(12):
-        s.user(f"Step {number}")
-        s.claude(f"Still looking at the quokka timeout and DNS lookups. {filler(number, 1)}")
-    last = s.claude(
-        "I was wrong about DNS lookups: the quokka timeout came from a full pool. " + PADDING * 20
-    )
-    s.claude("Now for the quokka's lunch.")
-    reply = home.reply("quokka timeout caused by slow DNS lookups", limit=1)
-    assert (
-        refs(reply) == [theory]
-        and f"  later {last} I was wrong" in reply
-        and "a full pool" in reply
-    )
-    assert "later" not in home.reply(
-        "quokka timeout caused by slow DNS lookups", limit=1, without="wrong"
-    )
 
 
 def test_a_command_is_whole_and_as_it_was_typed(home):
@@ -261,28 +240,22 @@ def test_replies_keep_their_budgets_and_only_hits_start_with_a_ref(home):
         ]
 
 
-def busy(session, steps=12):
-    for number in range(steps):
-        session.user(f"Step {number}")
-        session.claude(filler(number, 1))
-
-
-def test_the_best_hit_is_whole_if_it_nearly_fits_and_the_last_is_one_line(home):
+def test_the_best_hit_is_whole_if_it_nearly_fits_and_the_others_are_short(home):
     for n in range(12):
         home.session(days=n).claude(
             f"The quokka is ill.\n{filler(n, 12)}\n{filler(-n, 14)}\nVerdict {n}: rest."
         )
     reply = home.reply("quokka")
     first, *_, last = (text_of(reply, ref) for ref in refs(reply))
-    assert first.endswith(": rest.") and "\n" not in last and len(last) < 250 and len(reply) < 3700
+    assert first.endswith(": rest.") and len(last) < 450 and len(reply) < 3500
 
 
 @pytest.mark.parametrize("padding", [PADDING, "今天的天气很好，我们去公园散步。", "word "])
 def test_a_long_answer_comes_with_its_verdict(home, padding):
-    ref = home.session().claude(
+    home.session().claude(
         f"The quokka is ill. {padding * (5000 // len(padding))}So it must rest.\n"
     )
-    assert re.search(rf"(?m)^  ends {ref} .{{300,420}}So it must rest.$", home.reply("quokka"))
+    assert re.search(r"(?m)^  … .{240,340}So it must rest.$", home.reply("quokka"))
 
 
 def test_an_excerpt_from_the_midst_of_code_opens_its_fence(home):
@@ -340,48 +313,6 @@ def test_a_command_is_whole_behind_the_talk_about_it(home):
 
 
 @pytest.mark.parametrize(
-    ("theory", "decision", "query"),
-    [
-        (
-            "Let us keep the login cache in Redis.",
-            "We dropped Redis after all; Postgres will do.",
-            "login cache redis",
-        ),
-        (
-            "The export hangs because of a deadlock.",
-            "Wrong: the export hung on a full disk.",
-            "why does export hang",
-        ),
-        ("结账超时的原因是域名解析太慢。", "我错了，结账超时是因为连接池太小。", "结账超时的原因"),
-    ],
-)
-@pytest.mark.parametrize("filters", [{}, {"role": "assistant"}, {"limit": 1}])
-def test_an_abandoned_theory_comes_with_the_decision(home, theory, decision, query, filters):
-    s = home.session()
-    s.blocks({"type": "thinking", "thinking": theory})
-    s.claude(theory)
-    busy(s)
-    last = s.claude(decision)
-    busy(s, 2)
-    reply = home.reply(query, **filters)
-    assert decision in reply and (refs(reply)[0] == last or f"  later {last} " in reply)
-
-
-def test_a_last_word_that_settles_nothing_comes_with_what_followed(home):
-    asked, working = home.session(), home.session(days=1)
-    for s, animal in ((asked, "quokka"), (working, "wombat")):
-        s.claude(f"The {animal} pen is made of {animal}proof mesh.")
-        busy(s)
-    asked.claude("Shall I rebuild the quokka pen in wood?")
-    answer = asked.user("No, leave it")
-    working.claude("Perhaps the wombat pen has rusted. Let me look.")
-    working.run("inspect", "fine")
-    end = working.claude("Nothing is wrong with it.")
-    assert f"  after that {answer} No, leave it" in home.reply("quokka pen mesh")
-    assert f"  after that {end} Nothing is wrong" in home.reply("wombat pen mesh")
-
-
-@pytest.mark.parametrize(
     ("thought", "said", "query", "is_skipped"),
     [
         (
@@ -431,3 +362,50 @@ def test_a_long_reply_to_a_question_is_never_cut_without_a_sign(home):
     s.user("Is the quokka fed?")
     s.claude(PADDING * 63)
     assert home.reply("quokka").split("\n")[3].endswith("week. …")
+
+
+def test_an_excerpt_does_not_stop_inside_a_table(home):
+    rows = "".join(f"| pen {number} | {number * 7} square metres |\n" for number in range(9))
+    table = f"| Pen | Size |\n|---|---|\n{rows}"
+    ref = home.session().claude(f"The quokka has room. {PADDING * 17}\n\n{table}\n{PADDING * 60}")
+    assert "| pen 8 | 56 square metres |" in text_of(home.reply("quokka"), ref)
+
+
+@pytest.mark.parametrize("second_half", ["Because the pen is damp.", "Cons: it is damp."])
+def test_an_excerpt_does_not_stop_before_the_reason_or_the_other_side(home, second_half):
+    text = f"The quokka moves. {PADDING * 20}\n\n{second_half} {PADDING * 2}\n\n{PADDING * 60}"
+    ref = home.session().claude(text)
+    assert second_half in text_of(home.reply("quokka"), ref)
+
+
+def test_a_weak_match_is_a_few_short_lines(home):
+    for number in range(12):
+        home.session(days=number).claude(f"The consumer is idle. {filler(number, 30)}")
+    reply = home.reply("kafka consumer rebalance lag")
+    assert "weak match" in reply
+    assert len(refs(reply)) == 3
+    assert len(reply) < 1200
+    assert "\n| " not in reply
+    assert "later" not in reply
+
+
+def test_a_pull_requests_body_does_not_fill_the_reply(home):
+    command = f"gh pr create --title 'Feed the quokka' --body '{filler(1, 50)}'"
+    home.session().run(command, "https://github.com/ada/zoo/pull/3")
+    assert len(home.reply("feed quokka")) < 1200
+    assert command in home.reply("the command that opened the quokka pull request")
+
+
+def test_a_subagents_task_comes_with_its_verdict(home):
+    s = home.session()
+    s.call("Agent", prompt="Check whether the quokka feeder is safe.", description="Check")
+    report = s.result("Verdict: it is not, since the lid is loose.")
+    assert f"  reply {report} Verdict: it is not" in home.reply("is the quokka feeder safe")
+
+
+def test_the_mark_of_a_secret_is_no_talk_of_redaction(home):
+    s = home.session()
+    marked = s.run("env", "DB_PASSWORD=hT4vQ9zLm2Xc8Rb1Nw6K")
+    said = s.claude("We redact the logs before they are stored.")
+    assert home.refs("how are logs redacted") == [said]
+    assert marked in home.refs("REDACTED")

@@ -122,6 +122,7 @@ def _render_to_fit(results: Results, terminal: Terminal) -> str:
     for count in range(results.size - 1, 0, -1):
         fewer = results._replace(
             hits=results.hits[:count],
+            later=results.later[: (count + 1) // 2],
             sessions=results.sessions[:count],
             more=True,
         )
