@@ -117,8 +117,6 @@ def pack_passage(passage: Passage) -> Row:
 
 
 def _words_of(passage: Passage) -> bytes:
-    if passage.form is Form.HEADING:
-        return b""
     if passage.heading:
         return searchable(f"{passage.heading}\n{passage.text}")
     return searchable(passage.text)
