@@ -44,11 +44,11 @@ TOOLS = {
     ),
     "search_history": Tool(
         "history",
-        "Search past conversations in all projects. Always add three rewordings in `also`. "
+        "Search all past conversations. Always add 3 rewordings in `also`. "
         "kind=error with a pasted log gives its fix. `PR #37` or a hash finds who made it. "
         "group=session finds similar tasks. No query lists sessions; "
         "project=. limit=3 shows where work stands. "
         "ref reads on: ID:LINE (+query: at the match), ID:FIRST-LAST, ID:-20 (the end), "
-        "or ID (an outline).",
+        "or ID (outline).",
     ),
 }
