@@ -349,8 +349,10 @@ class RolloutReader(Reader):
             return []  # It is klodmem's own reply.
         offset = self.recall("cells", cell)
         if offset is None:
-            return [tools.as_mere_output(output)]
-        return [tools.with_printed_results(output, self._script_at(offset))]
+            result = tools.as_mere_output(output)
+        else:
+            result = tools.with_printed_results(output, self._script_at(offset))
+        return [result._replace(text=result.text or "[no output]")]
 
 
 def _record_id(record: Record, turn: object, prompts_in_turn: object) -> str:
