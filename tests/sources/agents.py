@@ -13,7 +13,7 @@ OTHERS = ["codex", "copilot", "gemini", "opencode", "pi"]
 
 
 def timed_id(moment):
-    """A version 7 UUID: all that are made within a minute start alike."""
+    """Return a version 7 UUID. All that are made within a minute start alike."""
     digits = f"{int(moment.timestamp() * 1000):012x}"
     return f"{digits[:8]}-{digits[8:]}-7{new_id()[15:]}"
 
@@ -61,6 +61,8 @@ class Claude(AgentSession):
 
 
 class OldCodex(AgentSession):
+    """The legacy dialect, in which the model calls its tools itself."""
+
     agent = "codex"
     header = {}  # noqa: RUF012
 
@@ -433,7 +435,8 @@ OPENCODE_SCHEMA = """
         id TEXT PRIMARY KEY, parent_id TEXT, directory TEXT, title TEXT, revert TEXT,
         time_created INTEGER, time_updated INTEGER);
     CREATE TABLE IF NOT EXISTS message (
-        id TEXT PRIMARY KEY, session_id TEXT, time_created INTEGER, time_updated INTEGER, data TEXT);
+        id TEXT PRIMARY KEY, session_id TEXT,
+        time_created INTEGER, time_updated INTEGER, data TEXT);
     CREATE TABLE IF NOT EXISTS part (
         id TEXT PRIMARY KEY, message_id TEXT, session_id TEXT,
         time_created INTEGER, time_updated INTEGER, data TEXT);
@@ -591,9 +594,22 @@ OTHER_DIALECTS = [Codex, Copilot, Gemini, OpenCode, Pi]
 
 
 def start(home, dialect, cwd="/code/app", *, root=None, **header):
+    """Begin a session in an agent's own folder, and turn all agents on."""
     if not (home.data / "config.toml").exists():
         home.configure(agents=OTHERS)
     return dialect.start(root or home.path / FOLDERS[dialect.agent], str(cwd), START, **header)
+
+
+def converse(s):
+    """Write one of each thing that every agent can."""
+    s.user("a quokka")
+    s.inject("walrus")
+    s.run("make", "no wombat", error=True)
+    s.edit("a.py", "a", "b")
+    s.search("quokka")
+    s.interrupt()
+    s.say("Done.")
+    s.title("A title")
 
 
 def described(home, word, **filters):
@@ -614,7 +630,7 @@ def skipped(home):
 
 
 def called(home, word):
-    """The text of the call whose result has this word."""
+    """Return the text of the call whose result has this word."""
 
     def read(snapshot):
         rows = (

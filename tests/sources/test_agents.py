@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -21,6 +23,7 @@ from tests.sources.agents import (
     OldCodex,
     OpenCode,
     Pi,
+    skipped,
     start,
 )
 from tests.support import eventually, refs
@@ -175,8 +178,7 @@ def test_an_unknown_record_is_counted_and_stops_nothing(home, dialect):
     s.raw(b"{broken\n")
     ref = s.user("a quokka")
     assert home.refs("quokka") == [ref]
-    (problem,), _ = home.engine().index.read(lambda snapshot: snapshot.problems())
-    assert set(problem.skipped) == {"unknown type hologram", "damaged lines"}
+    assert skipped(home) == {"unknown type hologram", "damaged lines"}
 
 
 @other_agents
@@ -222,7 +224,7 @@ def test_a_folder_is_one_project_and_its_instruction_files_are_memory(home):
 
 @pytest.mark.slow
 @other_agents
-def test_the_commands_work_on_every_agent(home, dialect):
+def test_the_commands_work_on_every_agent(home, cli, dialect):
     shop = home.write("shop/README.md", "").parent
     s = start(home, dialect, shop)
     ref = s.user("a quokka")
@@ -234,14 +236,12 @@ def test_the_commands_work_on_every_agent(home, dialect):
         "opencode": f"opencode --session {s.id}",
         "pi": "pi --session ",
     }[s.agent]
-    assert command in home.run("resume", s.handle, "--print").replace(
-        "'", ""
-    )  # PowerShell's quotes
-    assert "a wombat" in home.run("export", s.handle)
-    home.run("forget", ref, "--yes")
+    assert command in cli("resume", s.handle, "--print").replace("'", "")  # PowerShell's quotes
+    assert "a wombat" in cli("export", s.handle)
+    cli("forget", ref, "--yes")
     for _ in home.rebuilt_too():
         assert home.refs("quokka") == [] and home.refs("wombat")
-    home.run("ignore", shop, "--yes")
+    cli("ignore", shop, "--yes")
     assert home.refs("wombat") == []
 
 
@@ -263,3 +263,30 @@ def test_a_variable_moves_an_agents_folder(home, dialect, variable):
     ref = start(home, dialect).user("a quokka")
     moved = shutil.move(home.path / FOLDERS[dialect.agent], home.path / "moved")
     assert home.found("quokka", env={**os.environ, variable: str(moved)}) == [ref]
+
+
+def test_a_repositorys_address_makes_its_sessions_one_project(home):
+    git = {"repository_url": "git@example.com:zoo/shop.git"}
+    start(home, Codex, "/gone/a1/shop", git=git).user("a quokka")
+    copilot = start(home, Copilot, "/gone/elsewhere")
+    context = {"cwd": copilot.cwd, "repository": "zoo/shop", "repositoryHost": "example.com"}
+    copilot.event("session.start", context=context)
+    copilot.user("another quokka")
+    assert len(home.hits("quokka", project="shop")) == 2
+
+
+def test_listing_every_agents_files_loads_no_reader(home):
+    for dialect in DIALECTS:
+        start(home, dialect).user("a quokka")
+    program = """if True:
+        import sys
+        from klodmem._agents import AGENTS
+        from klodmem._config import Places
+        from klodmem._disk.listing import Listing
+        listing = Listing()
+        for agent in AGENTS.values():
+            agent.list_root(listing, Places(), "")
+        print(len(listing.files), "klodmem._agents.reader" in sys.modules)
+    """
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert printed.stdout.split() == [str(len(DIALECTS)), "False"], printed.stderr

@@ -30,7 +30,8 @@ def test_a_codex_command_that_runs_on_fails_once(home):
 @pytest.mark.parametrize(
     "output",
     [
-        "Command: /bin/zsh -lc 'a\nb'\nChunk ID: 1\nWall time: 1 seconds\nProcess exited with code 2\nOutput:\nquokka",
+        "Command: /bin/zsh -lc 'a\nb'\nChunk ID: 1\nWall time: 1 seconds\n"
+        "Process exited with code 2\nOutput:\nquokka",
         "Exit code: 2\nWall time: 1 seconds\nOutput:\nquokka",
         json.dumps({"output": "quokka", "metadata": {"exit_code": 2}}),
     ],
@@ -146,11 +147,11 @@ def test_a_codex_turn_that_was_rolled_back_is_marked(home):
     }
 
 
-def test_what_was_forgotten_stays_out_when_codex_converts_its_file(home):
+def test_what_was_forgotten_stays_out_when_codex_converts_its_file(home, cli):
     s = start(home, OldCodex)
     ref = s.user("a quokka")
     s.say("a wombat")
-    home.run("forget", ref, "--yes")
+    cli("forget", ref, "--yes")
     old = json.dumps({"type": "user_message", "message": "a quokka", "images": []})
     item = {"type": "UserMessage", "id": "1", "content": [{"type": "text", "text": "a quokka"}]}
     s.path.write_text(
@@ -168,7 +169,7 @@ def test_a_reverted_codex_threads_id_leads_to_its_latest_file(home):
     assert "wombat" in home.reply(ref=s.id) and home.refs("quokka") == [ref]
 
 
-def test_codex_may_archive_or_compress_a_file(home):
+def test_codex_may_archive_or_compress_a_file(home, cli):
     s = start(home, Codex)
     ref = s.user("a quokka")
     home.ask()
@@ -177,7 +178,7 @@ def test_codex_may_archive_or_compress_a_file(home):
     packed = home.write(f"{moved}.zst", b"\x28\xb5\x2f\xfd")
     assert [(hit["ref"], hit["count"]) for hit in home.hits("quokka")] == [(ref, 1)]
     moved.unlink()
-    assert packed.name in home.run("status")
+    assert packed.name in cli("status")
     assert "could not be read" in home.reply("wombat")
     assert home.refs("quokka") == [ref]  # from the archive
 

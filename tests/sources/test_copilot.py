@@ -31,20 +31,20 @@ def test_only_a_shells_last_line_gives_copilots_status(home):
     assert home.refs(kind="error") == [failed]
 
 
-def test_a_new_copilot_event_of_a_known_family_is_counted(home):
+def test_a_new_copilot_event_of_a_known_family_is_counted(home, cli):
     s = start(home, Copilot)
     s.event("session.model_change")
     s.event("session.hologram")
-    status = home.run("status")
+    status = cli("status")
     assert "session.hologram" in status and "model_change" not in status
 
 
-def test_a_copilot_title_goes_with_the_prompt_that_it_repeats(home):
+def test_a_copilot_title_goes_with_the_prompt_that_it_repeats(home, cli):
     s = start(home, Copilot)
     ref = s.user("Feed the quokka")
     s.title("Feed the quokka")
     s.say("Done.")
-    home.run("forget", ref, "--yes")
+    cli("forget", ref, "--yes")
     for _ in home.rebuilt_too():
         assert home.refs("quokka") == [] and "quokka" not in home.reply()
 
@@ -89,10 +89,10 @@ def test_a_rotated_log_keeps_its_refs_and_is_one_session(home):
     assert skipped(home) == set()
 
 
-def test_forget_names_copilots_other_files_that_hold_the_text(home):
+def test_forget_names_copilots_other_files_that_hold_the_text(home, cli):
     s = start(home, Copilot)
     s.user("Project Osprey")
     s.title("Project Osprey")
     home.write(".copilot/session-store.db", b"\0Project Osprey\0")
-    said = home.run("forget", "--matching", "Project Osprey", "--yes")
+    said = cli("forget", "--matching", "Project Osprey", "--yes")
     assert "workspace.yaml" in said and "session-store.db" in said

@@ -124,9 +124,9 @@ def test_an_old_sessions_project_is_found_by_the_hash_of_its_path(home, s):
     assert [hit["project"] for hit in home.hits("quokka")] == ["app"]
 
 
-def test_a_half_written_old_session_is_named(home, s):
+def test_a_half_written_old_session_is_named(home, cli, s):
     path = home.write(s.path.with_name("session-old.json"), '{"messages": [')
-    assert "JSON" in home.json("status")["problems"][str(path)]
+    assert "JSON" in cli.json("status")["problems"][str(path)]
 
 
 def test_a_projects_memory_belongs_to_it(home, s):

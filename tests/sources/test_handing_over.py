@@ -14,6 +14,7 @@ from klodmem._front.cli.launch import without_shell
 from klodmem._front.cli.resume import target_of
 from klodmem._model import Caller
 from tests.sources.agents import Codex, start
+from tests.support import Home
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
 
@@ -74,8 +75,30 @@ def test_a_hand_over_starts_here_if_the_project_is_not_on_this_machine(home):
     assert target(home, s.handle, "pi").folder == os.getcwd()
 
 
-def test_an_unknown_agent_is_refused_with_the_known_ones(home, s):
-    assert "codex" in home.run("resume", s.handle, "--in", "emacs", status=2)
+def test_another_machines_session_is_handed_over_in_this_machines_checkout(home, monkeypatch):
+    remote = "https://example.com/zoo/shop.git"
+    shared = home.path / "Sync"
+    home.configure(agents=["codex"], archive_folder=shared)
+    home.write("shop/.git/config", f'[remote "origin"]\n\turl = {remote}\n')
+    home.session(home.path / "shop").user("hello")
+    home.ask()
+
+    desktop = Home(home.path / "desktop")
+    desktop.configure(agents=["codex"], archive_folder=shared)
+    s = start(desktop, Codex, "/there/shop", git={"repository_url": remote})
+    s.user("feed the quokka")
+    with monkeypatch.context() as patch:
+        patch.setenv("HOME", str(desktop.path))
+        patch.setenv("USERPROFILE", str(desktop.path))
+        desktop.ask()
+
+    resume = target(home, s.handle)
+    assert resume.folder == str(home.path / "shop")
+    assert resume.command[0] == "codex" and "feed the quokka" in resume.command[-1]
+
+
+def test_an_unknown_agent_is_refused_with_the_known_ones(home, cli, s):
+    assert "codex" in cli("resume", s.handle, "--in", "emacs", status=2)
 
 
 @posix

@@ -1,3 +1,5 @@
+"""Notes, however they are written and saved."""
+
 import pytest
 
 NOTE = """---
@@ -81,14 +83,14 @@ def test_a_long_section_is_found_at_its_passage(home):
     assert 230 < hit["line"] <= 304
 
 
-def test_a_file_past_the_limit_is_skipped_and_named(home):
+def test_a_file_past_the_limit_is_skipped_and_named(home, cli):
     path = home.memory_file("big.md", "quokka " * 1_300_000)
     assert home.notes("quokka") == []
-    assert home.json("status")["problems"] == {str(path): "larger than 8 MB"}
+    assert cli.json("status")["problems"] == {str(path): "larger than 8 MB"}
 
 
 @pytest.mark.parametrize("encoding", ["gb18030", "cp1252"])
-def test_an_encoding_is_never_guessed(home, encoding):
+def test_an_encoding_is_never_guessed(home, cli, encoding):
     path = home.memory_file("old.md", "café, a quokka".encode(encoding))
     assert home.notes("quokka") == ["old"]
-    assert "save it as UTF-8" in home.json("status")["problems"][str(path)]
+    assert "save it as UTF-8" in cli.json("status")["problems"][str(path)]

@@ -146,20 +146,19 @@ def test_credentials_cannot_be_read_even_through_a_view(home, s):
     s.insert("credential", json.dumps({"type": "text", "text": "walrus"}))
     s.execute("ALTER TABLE part RENAME TO old_part")
     columns = "id, message_id, session_id, time_created, time_updated, rowid"
-    s.execute(
-        f"CREATE VIEW part AS SELECT {columns}, (SELECT value FROM credential) AS data FROM old_part"
-    )
+    data = "(SELECT value FROM credential) AS data"
+    s.execute(f"CREATE VIEW part AS SELECT {columns}, {data} FROM old_part")
     assert home.refs("walrus") == []
     with pytest.raises(OSError, match="prohibited"), read_only(str(s.path), ["part"]) as db:
         db.execute("SELECT value FROM credential")
 
 
-def test_a_database_that_cannot_be_read_is_named_and_hides_nothing(home, s):
+def test_a_database_that_cannot_be_read_is_named_and_hides_nothing(home, cli, s):
     ref = s.user("a quokka")
     home.ask()
     s.path.write_bytes(b"no database" * 1000)
     assert home.refs("quokka") == [ref]
-    assert str(s.path) in home.json("status")["away"]
+    assert str(s.path) in cli.json("status")["away"]
 
 
 def test_a_subagent_belongs_to_the_session_at_the_top(home, s):
@@ -207,10 +206,10 @@ def test_an_undone_turn_is_marked_until_it_is_redone(home, s):
     assert rewound(home, "quokka") == {stood: False, undone: False}
 
 
-def test_what_is_forgotten_stays_out_of_a_later_fork(home, s):
+def test_what_is_forgotten_stays_out_of_a_later_fork(home, cli, s):
     ref = s.user("a quokka")
     s.say("a wombat")
-    home.run("forget", ref, "--yes")
+    cli("forget", ref, "--yes")
     s.fork()
     assert home.refs("quokka") == [] and home.refs("wombat")
 

@@ -21,17 +21,14 @@ def found(home, **filters):
     )
 
 
-def test_every_kind_of_memory(home, project):
-    instructions = [
-        "CLAUDE.md",
-        "CLAUDE.local.md",
-        ".claude/CLAUDE.md",
-        ".claude/rules/deep/style.md",
-    ]
+def test_every_kind_of_memory(home, cli, project):
     instructions = [
         ".claude/CLAUDE.md",
         ".claude/rules/mine.md",
-        *(f"shop/{name}" for name in instructions),
+        "shop/CLAUDE.md",
+        "shop/CLAUDE.local.md",
+        "shop/.claude/CLAUDE.md",
+        "shop/.claude/rules/deep/style.md",
     ]
     agents = [
         ".claude/agent-memory/a/x.md",
@@ -53,19 +50,28 @@ def test_every_kind_of_memory(home, project):
     )
     assert found(home, type="plan") == [("plan", "quokka shop/docs/plans/p.md")]
     assert len(found(home)) == len(instructions) + len(agents) + 1
-    home.run("ignore", project, "--yes")
+    cli("ignore", project, "--yes")
     assert [text for _, text in found(home) if "shop" in text] == []
 
 
+def test_agents_md_is_read_where_there_is_no_claude_md(home, project):
+    home.write("shop/AGENTS.md", "quokka for all")
+    assert found(home) == [("instructions", "quokka for all")]
+    home.write("shop/CLAUDE.md", "quokka for Claude")
+    assert found(home) == [("instructions", "quokka for Claude")]
+
+
 @pytest.mark.parametrize("value", ["..", "../Documents", "~", "~/.ssh"])
-def test_a_repository_cannot_choose_a_relative_or_private_folder(home, project, value):
+def test_a_repository_cannot_choose_a_relative_or_private_folder(home, cli, project, value):
     for name in ("diary.md", "Documents/diary.md", ".ssh/hosts.md"):
         home.write(name, f"quokka {name}")
     home.write("shop/.claude/settings.json", json.dumps({"autoMemoryDirectory": value}))
-    assert found(home) == [] and "autoMemoryDirectory" in home.run("status")
+    assert found(home) == [] and "autoMemoryDirectory" in cli("status")
 
 
-def test_a_folder_that_a_repository_chooses_must_be_memory_and_keeps_the_skip_rules(home, project):
+def test_a_folder_that_a_repository_chooses_must_be_memory_and_keeps_the_skip_rules(
+    home, cli, project
+):
     home.write("Documents/passwords.md", "quokka secrets")
     home.write("Documents/recipe.md", "quokka pie")
     settings = home.write(
@@ -74,7 +80,7 @@ def test_a_folder_that_a_repository_chooses_must_be_memory_and_keeps_the_skip_ru
     assert found(home) == []
     home.write("Documents/MEMORY.md", "# Index")
     assert [text for _, text in found(home)] == ["quokka pie"]
-    assert home.json("status")["chosen"] == {str(home.path / "Documents"): str(settings)}
+    assert cli.json("status")["chosen"] == {str(home.path / "Documents"): str(settings)}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
@@ -105,18 +111,17 @@ def test_one_file_in_several_worktrees_is_one_hit_and_does_not_trip_guard(home, 
     assert [hit["count"] for hit in home.hits("quokka", corpus="memory")] == [1]
 
 
-def test_many_roots_by_one_pattern_which_doctor_offers(home):
+def test_many_roots_by_one_pattern_which_doctor_offers(home, cli):
     tasks = [
         home.path / f".config/Claude/local-agent-mode-sessions/a/b/task{n}/.claude"
         for n in range(2)
     ]
     written = [home.session(root=root).user(f"quokka {n}") for n, root in enumerate(tasks)]
     (offer,) = [
-        finding["fix"]
-        for finding in home.json("doctor")["findings"]
-        if "Desktop" in finding["text"]
+        finding["fix"] for finding in cli.json("doctor")["findings"] if "Desktop" in finding["text"]
     ]
-    home.configure(f"extra_roots = ['{offer.split(chr(39))[1]}']")
+    _, pattern, _ = offer.split("'")
+    home.configure(extra_roots=[pattern])
     assert sorted(home.refs("quokka")) == sorted(written)
 
 

@@ -11,8 +11,8 @@ from tests.sources.agents import DIALECTS, FILE_DIALECTS, OTHERS, start
 from tests.support import mostly_slow
 
 PIECES = [
-    *r"""quokka wombat café 订单 😀 C:\temp\report.txt \n \u00e9 {"a":"b\tc"} <command-line>: <div> </div> &amp; ``` ---
-    # > - [a](b) <system-reminder> <channel>x</channel> é ｶﾅ ﬁ""".split(),
+    *r"""quokka wombat café 订单 😀 C:\temp\report.txt \n \u00e9 {"a":"b\tc"} <command-line>: <div>
+    </div> &amp; ``` --- # > - [a](b) <system-reminder> <channel>x</channel> é ｶﾅ ﬁ""".split(),
     *(" ", " ", "  ", "\n", "\n\n", "\n    ", "\t", "\r\n", "\x1b[31m", "\u2028", "\u00a0", "\x0c"),
 ]
 
@@ -24,7 +24,7 @@ def text(rng):
 
 
 def converse(s, rng):
-    """Writes a session, and returns the ref and text of each message."""
+    """Write a session, and return the ref and text of each message."""
     written = []
     for _ in range(14):
         said = text(rng)
@@ -48,7 +48,7 @@ def converse(s, rng):
 
 
 def stored(home):
-    """All that the index holds of each transcript, less the ids that it gave out."""
+    """Return all that the index holds of each transcript, less the ids that it gave out."""
 
     def read(snapshot):
         return {

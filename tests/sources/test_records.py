@@ -4,8 +4,11 @@ import json
 
 import pytest
 
-from tests.sources.agents import called
+from tests.sources.agents import called, skipped
 from tests.support import Session, new_id
+
+NEWER_BOOKKEEPING = """memory-mode ended-by-model session-owner isolation-latch data-flow-records
+    data-flow-incomplete frame-link""".split()
 
 
 def shown(home, word):
@@ -75,10 +78,7 @@ def test_an_answer_is_the_users_and_the_clients_reason_is_not(home):
     s.result('The user answered: "Which?"="the quokka". Read the answers carefully.')
     s.call("AskUserQuestion")
     reason = "the user said:\nThe user wants to clarify these questions. Ask about the wombat."
-    s.result(
-        f"The user doesn't want to proceed with this tool use. To tell you how to proceed, {reason}",
-        error=True,
-    )
+    s.result(f"The user doesn't want to proceed. To tell you how to proceed, {reason}", error=True)
     assert [hit["snippet"] for hit in home.hits(role="user")] == ['"Which?"="the quokka"']
 
 
@@ -122,15 +122,14 @@ def test_newer_records_are_read_or_known(home):
     s.blocks({"type": "compaction", "content": "wombat"})
     s.user([{"type": "compaction", "content": "numbat"}])
     assert shown(home, "numbat") == [("assistant", "numbat")]
-    for (
-        kind
-    ) in "memory-mode ended-by-model session-owner isolation-latch data-flow-records".split():
+    s.blocks({"type": "fallback"})
+    for kind in NEWER_BOOKKEEPING:
         s.record(type=kind)
     assert shown(home, "quokka") + shown(home, "wombat") == [
         ("user", "quokka"),
         ("assistant", "wombat"),
     ]
-    assert home.engine().index.read(lambda snapshot: snapshot.problems())[0] == []
+    assert skipped(home) == set()
 
 
 def test_a_saved_output_is_read_whole_and_only_from_its_own_folder(home):
@@ -139,7 +138,8 @@ def test_a_saved_output_is_read_whole_and_only_from_its_own_folder(home):
         s.path.with_suffix("") / "tool-results/b1.txt", "a line\n" * 9000 + "the last quokka"
     )
     elsewhere = home.write("tool-results/b2.txt", "a wombat")
-    preview = "<persisted-output>\nOutput too large (60KB). Full output saved to: {}\n\nPreview\n</persisted-output>"
+    notice = "Output too large (60KB). Full output saved to: {}\n\nPreview"
+    preview = f"<persisted-output>\n{notice}\n</persisted-output>"
     ref = s.run("make", preview.format(saved))
     s.run("make", preview.format(elsewhere))
     assert home.refs("quokka") == [ref] and home.refs("wombat") == []
@@ -158,10 +158,7 @@ def test_a_command_in_the_background_gets_its_later_output(home):
 )
 def test_a_background_commands_file_is_its_output(home, tool, argument, start):
     s = home.session()
-    s.run(
-        "make zoo",
-        "Command running in background with ID: b3. Output is being written to: /tmp/tasks/b3.output",
-    )
+    s.run("make zoo", "Command running in background with ID: b3. See /tmp/tasks/b3.output")
     s.call(tool, **{argument: f"{start}/tmp/tasks/b3.output"})
     ref = s.result("quokka\nmake: *** [zoo] Error 2")
     assert home.refs("quokka", kind="error") == [ref] and called(home, "quokka") == "Bash make zoo"
@@ -200,14 +197,14 @@ def test_records_that_are_written_again_reopen_no_turn(home, replayed):
     assert [each["standing"]["state"] for each in home.ask()["sessions"]] == ["interrupted"]
 
 
-def test_a_continued_session_is_one_and_resumes_where_it_went_on(home):
+def test_a_continued_session_is_one_and_resumes_where_it_went_on(home, cli):
     old = home.session()
     old.user("the quokka plan")
     new = old.fork()
     old.raw(json.dumps({"type": "continued-in", "continuedInSessionId": new.id}).encode() + b"\n")
     new.user("go on")
     assert len(home.ask()["sessions"]) == 1
-    assert new.id in home.run("resume", old.handle, "--print")
+    assert new.id in cli("resume", old.handle, "--print")
 
 
 def test_subagents_with_one_id_have_two_refs(home):

@@ -1,3 +1,5 @@
+"""Which folders are read, and what happens when one is away."""
+
 import json
 import os
 import shutil
@@ -11,7 +13,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links
 
 
 @posix
-def test_notes_folders_give_only_what_is_allowed(home):
+def test_notes_folders_give_only_what_is_allowed(home, cli):
     home.configure(notes=["~/notes"])
     wanted = home.write("notes/work/plan.md", "# Plan\n\n## Animals\nquokka")
     for name in (
@@ -28,18 +30,18 @@ def test_notes_folders_give_only_what_is_allowed(home):
     (home.path / "notes/link.md").symlink_to(outside)
     (home.path / "notes/folder").symlink_to(outside.parent)
     for _ in home.rebuilt_too():
-        (hit,) = home.json("search", "quokka")["hits"]
+        (hit,) = cli.json("search", "quokka")["hits"]
         assert (hit["ref"], hit["type"], hit["heading"]) == (
             f"{wanted}:3",
             "note",
             "Plan > Animals",
         )
-        assert "not an indexed note" in home.run("show", f"{outside}:1", status=1)
+        assert "not an indexed note" in cli("show", f"{outside}:1", status=1)
     home.configure(notes=[])
-    assert home.found("quokka") == []
+    assert cli.found("quokka") == []
 
 
-def test_plans_saved_notes_and_moved_memory(home):
+def test_plans_saved_notes_and_moved_memory(home, cli):
     project = home.path / "project"
     home.session(project).user("hello")
     home.write(".claude/plans/p.md", "# Plan\nquokka one")
@@ -48,9 +50,9 @@ def test_plans_saved_notes_and_moved_memory(home):
     home.write("project/.claude/settings.local.json", json.dumps({"autoMemoryDirectory": "~/own"}))
     home.write("own/MEMORY.md", "# Index")
     home.write("own/o.md", "---\ntype: project\n---\nquokka three")
-    home.run("save", "quokka four, password=swordfish9")
+    cli("save", "quokka four, password=swordfish9")
     for _ in home.rebuilt_too():
-        hits = home.json("search", "quokka")["hits"]
+        hits = cli.json("search", "quokka")["hits"]
         assert {(hit["type"], hit["project"]) for hit in hits} == {
             ("plan", ""),
             ("user", ""),
@@ -60,23 +62,23 @@ def test_plans_saved_notes_and_moved_memory(home):
     assert not home.holds("swordfish9")
 
 
-def test_logged_prompts_show_once_their_transcript_is_gone(home):
+def test_logged_prompts_show_once_their_transcript_is_gone(home, cli):
     home.configure(archive=False)
     s = home.session()
     s.claude("hello")
     for text in ("first thing", "the quokka thing"):
         ref = s.user(text)
         home.log_prompt(s, text)
-    assert home.found("quokka") == [ref]
+    assert cli.found("quokka") == [ref]
     s.path.unlink()
     home.log_prompt(s, "[Pasted text #1 +1 lines]", pastedContents={"1": {"content": "a wombat"}})
     for _ in home.rebuilt_too():
-        assert home.found("quokka") == [f"{s.handle}:2"]
-        assert home.found("wombat", "--project", "app") == [f"{s.handle}:3"]
-        assert "prompts only" in home.run("show", f"{s.handle}:2")
+        assert cli.found("quokka") == [f"{s.handle}:2"]
+        assert cli.found("wombat", "--project", "app") == [f"{s.handle}:3"]
+        assert "prompts only" in cli("show", f"{s.handle}:2")
 
 
-def test_an_extra_root_is_labelled_merged_and_may_be_away(home):
+def test_an_extra_root_is_labelled_merged_and_may_be_away(home, cli):
     other = home.path / "desktop"
     home.configure(extra_roots=[other])
     shared = home.session()
@@ -85,31 +87,31 @@ def test_an_extra_root_is_labelled_merged_and_may_be_away(home):
     shutil.copytree(home.projects, other / "projects")
     there = home.session(name=shared.id, root=other).user("quokka only there")
     for _ in home.rebuilt_too():
-        hits = home.json("search", "quokka")["hits"]
+        hits = cli.json("search", "quokka")["hits"]
         assert {(h["ref"], h["origin"], h["count"]) for h in hits} == {
             (both, None, 1),
             (there, str(other), 1),
         }
-        assert "only there" in home.run("show", there)
-        assert len(home.found("numbat")) == 1
+        assert "only there" in cli("show", there)
+        assert len(cli.found("numbat")) == 1
     other.rename(home.path / "away")
-    assert there in home.found("quokka")
-    assert str(other) in home.json("status")["away"]
+    assert there in cli.found("quokka")
+    assert str(other) in cli.json("status")["away"]
     home.configure(extra_roots=[])
-    assert home.found("quokka") == [both]
+    assert cli.found("quokka") == [both]
 
 
 @posix
-def test_a_folder_that_cannot_be_read_is_not_a_deletion(home):
+def test_a_folder_that_cannot_be_read_is_not_a_deletion(home, cli):
     s = home.session()
     ref = s.user("quokka")
     real = s.path.parent.rename(home.path / "volume")
     s.path.parent.symlink_to(real)
-    assert home.found("quokka") == [ref]
+    assert cli.found("quokka") == [ref]
     real.rename(home.path / "unmounted")
-    assert home.found("quokka") == [ref]
+    assert cli.found("quokka") == [ref]
     s.path.parent.unlink()
-    assert home.found("quokka") == []
+    assert cli.found("quokka") == []
 
 
 def test_each_profile_sees_only_its_own(home):

@@ -26,6 +26,8 @@ def test_a_message_from_a_channel_is_the_users(home):
         ('<cross-session-message from="a">quokka</cross-session-message>', {}),
         ("<agent-notification>quokka</agent-notification>", {}),
         ('Another session sent a message:\n<teammate-message id="a">quokka</teammate-message>', {}),
+        ("<ci-monitor-event>The quokka check failed</ci-monitor-event>", {}),
+        ("<ci-monitor-event>quokka</ci-monitor-event>\nFix it.", {"origin": {"kind": "human"}}),
         ("Stop hook feedback:\nthe quokka is unfed", {}),
         ('{"task_id": "b1", "task_type": "local_bash", "description": "quokka"}', {}),
         ("<task-notification><event>quokka</event></task-notification>", {}),
@@ -66,7 +68,8 @@ def test_a_title_belongs_to_its_own_session(home):
     s = home.session()
     s.record(type="summary", summary="Another's summary", leafUuid=new_id())
     s.user("<command-name>/effort</command-name><command-args>high</command-args>")
-    s.user("Feed the quokka", uuid=(leaf := new_id()))
+    leaf = new_id()
+    s.user("Feed the quokka", uuid=leaf)
     s.record(type="ai-title", aiTitle="Another's title", sessionId=new_id())
     assert [each["title"] for each in home.ask()["sessions"]] == ["Feed the quokka"]
     s.record(type="summary", summary="Its own", leafUuid=leaf)
@@ -98,9 +101,9 @@ def test_recaps_advice_and_a_projects_own_command_are_found(home):
         "numbat": s.user("<command-name>/numbat</command-name><command-args></command-args>"),
     }
     s.user("<command-name>/clear</command-name><command-args></command-args>")
-    assert {word: home.refs(word) for word in (*written, "clear")} == {
-        w: [r] for w, r in written.items()
-    } | {"clear": []}
+    for word, ref in written.items():
+        assert home.refs(word) == [ref]
+    assert home.refs("clear") == []
 
 
 def test_json_escapes_in_output_are_read(home):
@@ -121,12 +124,12 @@ def test_whole_records_on_a_damaged_line_are_read(home):
     ]
 
 
-def test_status_names_the_file_and_line_of_what_was_skipped(home):
+def test_status_names_the_file_and_line_of_what_was_skipped(home, cli):
     s = home.session()
     s.user("hello")
     s.raw(b"{broken\n")
     s.blocks({"type": "hologram"})
-    status = home.run("status")
+    status = cli("status")
     assert f"{s.path.name}:2" in status and f"{s.path.name}:3" in status and "hologram" in status
     assert "status" not in home.reply("quokka")
 
@@ -139,8 +142,8 @@ def test_a_cached_paste_is_read(home):
     assert speaker(home) == ["user"]
 
 
-def test_a_moved_project_resumes_in_the_folder_of_its_slug(home):
+def test_a_moved_project_resumes_in_the_folder_of_its_slug(home, cli):
     s = home.session("new")
     Session(s.path, s.id, "/code/old", s.clock).user("before the move")
     s.user("after the move")
-    assert "/code/new" in home.run("resume", s.handle, "--print")
+    assert "/code/new" in cli("resume", s.handle, "--print")

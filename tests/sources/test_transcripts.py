@@ -1,3 +1,5 @@
+"""Claude Code's transcripts: roles and kinds, injected text, forks and damage."""
+
 import json
 
 import pytest
@@ -93,9 +95,8 @@ def test_own_calls_and_replies_are_never_hits(home, tool, arguments):
 
 
 def test_a_command_that_only_mentions_klodmem_is_a_hit(home):
-    assert [
-        home.session().call("Bash", command="cd klodmem && grep walrus klodmem/a.py")
-    ] == home.refs("walrus")
+    ref = home.session().call("Bash", command="cd klodmem && grep walrus klodmem/a.py")
+    assert home.refs("walrus") == [ref]
 
 
 @pytest.mark.parametrize("recorded_again", [True, False])
@@ -112,6 +113,14 @@ def test_a_prompt_typed_while_busy_is_found_once(home, recorded_again):
         assert [(hit["ref"], hit["role"], hit["count"]) for hit in home.hits("egret")] == [
             (ref, "user", 1)
         ]
+
+
+def test_a_queued_prompt_may_start_with_a_path_and_a_client_command_is_no_prompt(home):
+    s = home.session()
+    s.user("start")
+    ref = s.record(type="queue-operation", operation="enqueue", content="/src/egret.py is slow")
+    s.record(type="queue-operation", operation="enqueue", content="/rename egret")
+    assert home.refs("egret", role="user") == [ref]
 
 
 @pytest.mark.parametrize("folder", ["subagents", "subagents/workflows/run-1", ".."])
@@ -143,21 +152,20 @@ def test_a_repeated_uuid_does_not_hide_other_text(home):
     )
 
 
-def test_damage_costs_only_its_own_line(home, caplog):
+def test_damage_costs_only_its_own_line(home, cli, caplog):
     s = home.session()
     s.raw(b"\xef\xbb\xbf" + s.encode(type="user", message={"content": "quokka one"}))
     s.raw(b'{"type":"telepathy","x":1}\n' * 10_000)
     s.raw(b'{"type":"user","message":{"content":"broken\n[1]\n\n{"type":"user","message":7}\n')
-    s.raw(
-        b'{"type":"user","message":{"content":"quokka two \\ud83d \\u0000 \xff\xfe \xe2\x80\xa8"}}\r\n'
-    )
+    odd_text = b"quokka two \\ud83d \\u0000 \xff\xfe \xe2\x80\xa8"
+    s.raw(b'{"type":"user","message":{"content":"%s"}}\r\n' % odd_text)
     last = s.user("quokka three")
     assert sorted(home.refs("quokka")) == [f"{s.handle}:1", f"{s.handle}:10006", last]
-    assert home.json("status")["skipped"] == {"unknown type telepathy": 10_000, "damaged lines": 3}
+    assert cli.json("status")["skipped"] == {"unknown type telepathy": 10_000, "damaged lines": 3}
     assert not caplog.records
 
 
-def test_half_a_line_is_found_once_when_completed(home):
+def test_half_a_line_is_found_once_when_completed(home, cli):
     s = home.session()
     line = s.encode(type="user", message={"content": "the quokka"})
     s.raw(line[:50])
@@ -171,7 +179,7 @@ def test_half_a_line_is_found_once_when_completed(home):
         (1, 1),
         (2, 1),
     ]
-    assert home.json("status")["skipped"] == {}
+    assert cli.json("status")["skipped"] == {}
 
 
 def test_a_huge_prompt_is_found_whole_and_ranks_below_real_turns(home):
@@ -198,23 +206,25 @@ def test_titles_by_rank_and_redacted(home):
     assert titles == ["first words", "Old", "Mine [REDACTED]", "Mine [REDACTED]"]
 
 
-def test_secrets_are_neither_stored_nor_read_back(home):
+def test_secrets_are_neither_stored_nor_read_back(home, cli):
     s = home.session()
     secret = "ghp_" + "Zq7Kd2Lm9Xw4Tb6Rn8Vc3Hs5Jf1Gp0Ya2Ue4"
     s.user(f"my key is {secret}")
     s.call("mcp__db__connect", password="swordfish")
     ref = s.result("a line\n" * 1000 + f"middle {secret}\n" + "a line\n" * 1000)
     home.memory("keys", f"It is {secret}. <private>swordfish", description=f"About {secret}")
-    assert "middle [REDACTED]" in home.run("show", ref)
+    assert "middle [REDACTED]" in cli("show", ref)
     assert not home.holds(secret[4:]) and not home.holds("swordfish")
 
 
 @pytest.mark.parametrize(
     ("encoding", "newline", "named"), [("utf-16", "\n", "UTF-16"), ("utf-8", "\r", "carriage")]
 )
-def test_a_transcript_saved_in_another_form_is_named_not_misread(home, encoding, newline, named):
+def test_a_transcript_saved_in_another_form_is_named_not_misread(
+    home, cli, encoding, newline, named
+):
     s = home.session()
     lines = 2 * s.encode(type="user", message={"content": "hello"}).decode()
     s.raw(lines.replace("\n", newline).encode(encoding))
     assert "could not be read" in home.ask("hello")["notices"][-1]
-    assert named in home.json("status")["problems"][str(s.path)]
+    assert named in cli.json("status")["problems"][str(s.path)]

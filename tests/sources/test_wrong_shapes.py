@@ -23,24 +23,14 @@ from tests.sources.agents import (
     OldCodex,
     OpenCode,
     Pi,
+    converse,
     start,
     text_blocks,
 )
 
+TEXT_FIELDS = "name session cwd slug branch title remote parent subagent successor".split()
 MISSING = object()
 WRONG_VALUES = [MISSING, None, -1, 10**30, 1e999, "", "\0\ud83d/", [], [1, None], [{}], {"a": [1]}]
-
-
-def converse(s):
-    """Write what every agent can."""
-    s.user("a quokka")
-    s.inject("walrus")
-    s.run("make", "no wombat", error=True)
-    s.edit("a.py", "a", "b")
-    s.search("quokka")
-    s.interrupt()
-    s.say("Done.")
-    s.title("A title")
 
 
 def claude_records(s):
@@ -151,9 +141,6 @@ def read_record(reader, record):
     with suppress(BadRecordError):
         assert isinstance(reader.identify(record), str)
     assert all(isinstance(getattr(reader.transcript, name), str) for name in TEXT_FIELDS)
-
-
-TEXT_FIELDS = "name session cwd slug branch title remote parent subagent successor".split()
 
 
 def read_every_variant(agent, found, lines):
