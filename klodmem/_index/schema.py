@@ -74,6 +74,9 @@ CREATE TABLE transcripts(
 CREATE INDEX transcripts_by_file ON transcripts(file, session);
 CREATE INDEX transcripts_by_name ON transcripts(name, source, rows, hidden);
 CREATE INDEX transcripts_by_session ON transcripts(session);
+-- These two spare the search for continued sessions a look at every transcript.
+CREATE INDEX other_agents_transcripts ON transcripts(name) WHERE agent != 'claude';
+CREATE INDEX continued_transcripts ON transcripts(successor) WHERE successor != '';
 CREATE INDEX transcripts_by_project ON transcripts(slug, cwd, repository, remote, machine, rows);
 CREATE INDEX transcripts_by_time ON transcripts(last, first, rows);
 CREATE INDEX transcripts_hidden ON transcripts(id) WHERE hidden;

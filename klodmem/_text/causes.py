@@ -181,9 +181,17 @@ def _most_like(query: str, lines: list[str]) -> list[str]:
     wanted = specific_words(query)
     if not wanted:
         return lines
-    shared = [len(wanted & specific_words(line)) for line in lines]
+    shared = [_count_shared(wanted, line) for line in lines]
     most = max(shared)
     return [line for line, count in zip(lines, shared, strict=True) if count == most]
+
+
+def _count_shared(words: set[str], line: str) -> int:
+    """Return how many of some words a line has. Most lines have none, which is quick to see."""
+    lower = line.lower()
+    if not any(word in lower for word in words):
+        return 0
+    return len(words & specific_words(lower))
 
 
 def _best_line(lines: list[str], named_causes: set[str]) -> str:

@@ -3,6 +3,7 @@
     python -m tests.benchmarks.recall CLAUDE_FOLDER
 
 Prints each recall under its failure, to be read and judged, and then how often the hook spoke.
+Next it looks each failure up as `klodmem fix` would, in the whole history.
 Last, it times the hook on a command that went well, as a ratio to the start of a bare Python.
 """
 
@@ -12,19 +13,22 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from statistics import median
 
 from klodmem._answers.engine import Engine
-from klodmem._answers.recall import recall
+from klodmem._answers.recall import look_up, recall
 from klodmem._answers.view import View
 from klodmem._config import Places
 from klodmem._front.render.recall import recall_reply
 from klodmem._index.indexer import SyncOptions
 from klodmem._model import COMMANDS, Form
 from klodmem._search.scope import AskingTurn
+from klodmem._text.logs import read_log
 
 TIMED_RUNS = 100
+PASSING_TESTS = "ok  \texample.com/shop/cart\t0.01s\n" * 30
 AS_INSTALLED = "from klodmem._front.cli import main; main()"  # what the `klodmem` script runs
 
 
@@ -71,6 +75,22 @@ def replay(snapshot):
     print(f"The hook spoke on {spoken} of {len(failures)} failed commands.")
 
 
+def look_up_in_logs(snapshot):
+    """Put each failed output among passing tests, and count what `klodmem fix` makes of it."""
+    view = View(snapshot, "", AskingTurn("", {}))
+    counts = Counter()
+    for failure, _ in failed_commands(snapshot):
+        log = read_log([PASSING_TESTS, failure.text + "\n", PASSING_TESTS])
+        known = look_up(view, log.errors, log.others)
+        if not known:
+            counts["not recognised"] += 1
+        elif known[0].has_answer:
+            counts["with a fix"] += 1
+        else:
+            counts["recognised, with no fix on record"] += 1
+    print(f"Among 60 passing tests: {dict(counts)}")
+
+
 def time_a_success(environment):
     """Print the hook's time after a command that went well, against that of a bare Python."""
     event = {
@@ -91,14 +111,17 @@ def time_a_success(environment):
 
 
 def main(claude_folder):
-    """Index a folder in a scratch home, and run both measurements."""
+    """Index a folder in a scratch home, and run the measurements."""
     with tempfile.TemporaryDirectory() as scratch:
         variables = {
             "CLAUDE_CONFIG_DIR": str(Path(claude_folder).resolve()),
             "KLODMEM_HOME": scratch,
             "HOME": scratch,
         }
-        Engine(Places(variables), SyncOptions(wait=10)).index.read(replay)
+        index = Engine(Places(variables), SyncOptions(wait=10)).index
+        index.sync()
+        index.read(replay)
+        index.read(look_up_in_logs)
         time_a_success({**os.environ, **variables, "PYTHONDONTWRITEBYTECODE": ""})
 
 
