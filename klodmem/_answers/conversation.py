@@ -56,6 +56,7 @@ def only_steers(prompt: str) -> bool:
 
 
 def _only_says_go_on(clause: str) -> bool:
+    """Return whether a clause asks the agent to go on, and names no new subject."""
     return bool(re.search(_GO_ON, clause)) and _WHERE_TO_GO_ON.issuperset(topic_words(clause))
 
 

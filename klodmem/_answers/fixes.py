@@ -214,6 +214,7 @@ def likely_changes(snapshot: Snapshot, history: FailureHistory) -> list[Message]
     wanted = specific_words(symptom.context)
 
     def likelihood(change: Message) -> tuple[bool, int, int]:
+        """Rank a change: in a file that the error mentions, with its words, and late."""
         is_mentioned = bool(change.file) and base_name(change.file) in symptom.line
         shared_words = wanted & specific_words(change.text[:_CHANGE_READ])
         return is_mentioned, len(shared_words), change.id
@@ -301,14 +302,17 @@ def _only_records_work(change: Message, failed: Message | None) -> bool:
 
 
 def _records_work(invocation: shell.Invocation) -> bool:
+    """Return whether an invocation commits, pushes, stashes or opens a pull request."""
     return invocation.is_git("commit", "push", "stash") or invocation.acts_on_pull_request("create")
 
 
 def _uses_version_control(call: Message | None) -> bool:
+    """Return whether a call runs git, gh or glab."""
     return any(each.program in _VERSION_CONTROL for each in shell.invocations(_command(call)))
 
 
 def _shares_a_word(change: Message, symptom: Symptom) -> bool:
+    """Return whether a change has any word that is particular to a symptom."""
     wanted = specific_words(symptom.signature) - FILLER
     return not wanted.isdisjoint(specific_words(change.text[:_CHANGE_READ]))
 
@@ -334,6 +338,7 @@ def _not_for_other_failures(
     wanted = specific_words(history.symptom.signature)
 
     def outside(spans: list[range]) -> list[Message]:
+        """Return the changes that lie in none of the spans, or have a word of the symptom."""
         return [
             change
             for change in changes
@@ -361,6 +366,7 @@ def _spans_of_other_failures(snapshot: Snapshot, history: FailureHistory) -> lis
 
 
 def _has_failed(snapshot: Snapshot, message: Message) -> bool:
+    """Return whether a message is a call whose result is an error."""
     result = snapshot.partner(message) if message.form in CALLS else None
     return result is not None and result.form is Form.ERROR
 

@@ -12,7 +12,7 @@ from klodmem._answers.conversation import (
     only_announces,
     only_steers,
 )
-from klodmem._answers.session_types import State
+from klodmem._answers.session_types import RequestState
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import CALLS, TURN_OPENERS, Form, Message, Period, Source, Transcript, Turn
 
@@ -20,7 +20,7 @@ from klodmem._model import CALLS, TURN_OPENERS, Form, Message, Period, Source, T
 class LastTurn(NamedTuple):
     """The last request, with what followed it. A "yes" or "thanks" is part of the one before."""
 
-    state: State
+    state: RequestState
     request: Message | None
     follow_up: Message | None  # the last thing typed after the request
     last_words: Message | None  # of the agent
@@ -52,7 +52,7 @@ def last_turn(
     is_at_present = period.last >= transcript.last and not next(snapshot.after(end), None)
     state = _state(transcript, last_event, is_at_present=is_at_present)
     spoken = (Form.REPLY, Form.RECAP)
-    if state in (State.ANSWERED, State.WAITING):
+    if state in (RequestState.ANSWERED, RequestState.WAITING):
         last_words = _answer(latest(spoken, since=last_call or request), follow_ups, last_call)
     else:
         last_words = _last_said(latest([*spoken, *CALLS], since=request))
@@ -77,18 +77,18 @@ def _last_request(latest_prompts: Iterator[Message]) -> tuple[Message | None, li
     return requests[0], requests[1:]
 
 
-def _state(transcript: Transcript, last_event: Message, *, is_at_present: bool) -> State:
+def _state(transcript: Transcript, last_event: Message, *, is_at_present: bool) -> RequestState:
     """Return how the last request stands. What intake noted of the turn holds only at present."""
     if transcript.source is Source.PROMPT_LOG:
-        return State.UNKNOWN
+        return RequestState.UNKNOWN
     if is_at_present and transcript.turn is Turn.INTERRUPTED:
-        return State.INTERRUPTED
+        return RequestState.INTERRUPTED
     if is_at_present and transcript.turn is not Turn.ANSWERED:
-        return State.OPEN
+        return RequestState.OPEN
     if last_event.form is not Form.REPLY or is_announcement(last_event):
-        return State.OPEN
+        return RequestState.OPEN
     ends_with_question = last_event.text.rstrip("*_ \n").endswith("?")
-    return State.WAITING if ends_with_question else State.ANSWERED
+    return RequestState.WAITING if ends_with_question else RequestState.ANSWERED
 
 
 def _last_said(latest_messages: Iterator[Message]) -> Message | None:

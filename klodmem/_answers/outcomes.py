@@ -183,6 +183,7 @@ def _pulls_of(run: _Run) -> list[Outcome]:
 
 
 def _outcome(result: Header, id: str, subject: str) -> Outcome:
+    """Return a commit or pull request, placed at the result that tells of it."""
     return Outcome(id=id, subject=subject, row=result.id, line=result.line, time=result.time)
 
 

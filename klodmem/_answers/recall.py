@@ -176,6 +176,7 @@ def _failures_with_line(
 
 
 def _comparable_words(line: str) -> list[str]:
+    """Return a line's words, without those that differ between two occurrences."""
     return tokens.words(causes.signature(line))
 
 

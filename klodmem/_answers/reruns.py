@@ -246,6 +246,7 @@ class _FailedCall:
         return Rerun.SAME if is_same and later.form is failed.form else None
 
     def _rerun_by_command(self, command: str, calls_between: int) -> Rerun | None:
+        """Compare a later command line with the failed one, from the closest likeness on."""
         symptom = self._symptom
         trials = trials_of(command)
         if symptom.is_in_code and _runs_on_other_code(trials, self._suspects):
@@ -361,8 +362,10 @@ def _includes(later: Invocation, failed: Invocation, symptom: Symptom) -> bool:
 
 
 def _opt_in_suites(invocation: Invocation) -> set[str]:
+    """Return the names of the optional test suites that an invocation asks for."""
     return set(re.findall(_OPT_IN_SUITE, " ".join(invocation.words)))
 
 
 def _any_occurs(names: list[str], text: str) -> bool:
+    """Return whether a text has any of some paths or test names."""
     return any(name.strip("./") in text for name in names)

@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
         return "/".join(segments[3:-2])
 
 
-class State(StrEnum):
+class RequestState(StrEnum):
     """How a session's last request stands. There is no "done": no record shows that."""
 
     ANSWERED = auto()
@@ -54,7 +54,7 @@ class State(StrEnum):
     @property
     def is_unfinished(self) -> bool:
         """Return whether the agent stopped before it had answered."""
-        return self in (State.OPEN, State.INTERRUPTED)
+        return self in (RequestState.OPEN, RequestState.INTERRUPTED)
 
 
 class HandOver(NamedTuple):
@@ -64,7 +64,7 @@ class HandOver(NamedTuple):
     such thing.
     """
 
-    state: State
+    state: RequestState
     request: str
     request_ref: str
     follow_up: str  # the last thing typed after the request, such as "yes"

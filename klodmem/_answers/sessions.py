@@ -3,7 +3,7 @@
 from klodmem._answers.last_turn import LastTurn, last_turn
 from klodmem._answers.outcomes import Work, open_pull_requests, work_of
 from klodmem._answers.results import HistoryHit, Made, Overview, ShownMessage
-from klodmem._answers.session_types import HandOver, OpenWork, State
+from klodmem._answers.session_types import HandOver, OpenWork, RequestState
 from klodmem._answers.view import View
 from klodmem._model import ALWAYS, PROMPTS, Form, Message, Period, Transcript
 from klodmem._search.snippets import unbold
@@ -61,12 +61,13 @@ def open_work(view: View, transcript: Transcript) -> OpenWork:
 
 
 def _lies_within(inner: Period, outer: Period) -> bool:
+    """Return whether one period is wholly inside another."""
     return outer.first <= inner.first and inner.last <= outer.last
 
 
 def _hand_over(view: View, transcript: Transcript, turn: LastTurn, work: Work) -> HandOver:
     """Quote the last turn, and add what is left uncommitted or open."""
-    is_answered = turn.state in (State.ANSWERED, State.WAITING)
+    is_answered = turn.state in (RequestState.ANSWERED, RequestState.WAITING)
     request = _quote(view, turn.request, _REQUEST_WIDTH)
     follow_up = _quote(view, turn.follow_up, _FOLLOW_UP_WIDTH)
     last_call = _quote(view, None if is_answered else turn.last_call, _CALL_WIDTH)

@@ -201,4 +201,5 @@ def _ends_with_complaint(text: str) -> bool:
 
 
 def _holds_any(text: str, strings: tuple[str, ...]) -> bool:
+    """Return whether a text has any of some strings."""
     return any(map(text.__contains__, strings))

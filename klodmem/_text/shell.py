@@ -418,6 +418,7 @@ def _kind_of_check(program_and_subcommands: str) -> str:
 
 
 def _is_log_or_temporary(path: str) -> bool:
+    """Return whether writing a file only keeps output, and changes nothing that matters."""
     return path.startswith("/tmp/") or path.endswith(".log")
 
 

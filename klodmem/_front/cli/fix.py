@@ -41,6 +41,7 @@ def fix(options: Options) -> int:
     terminal = Terminal()
 
     def answer_from(view: View) -> _Answer:
+        """Look the lines up, and write the answer while the snapshot is open."""
         known = look_up(view, lines, others, is_fragment=is_fragment)
         return _Answer(
             blocks=[known_error_lines(view, error, terminal) for error in known],

@@ -50,6 +50,7 @@ def answer(event: HookEvent) -> None:
 
 
 def _reply_to(event: HookEvent) -> HookReply | None:
+    """Return the reply to an event, unless the user has turned the hook off."""
     policy = PolicyLoader(Places(os.environ)).current()
     if not policy.settings.recall:
         return None

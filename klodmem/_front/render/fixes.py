@@ -76,12 +76,14 @@ def _cut(line: str) -> str:
 
 
 def _note_line(quote: NoteQuote, style: Style) -> str:
+    """Return what a note is about, and how to read it."""
     note = quote.note
     about = one_line(note.description or note.name, _WIDTH)
     return f"Note: {about} ({style.read(_note_ref(quote))})"
 
 
 def _note_ref(quote: NoteQuote) -> str:
+    """Return the ref of the line at which a note quotes an error."""
     return f"{printable(quote.note.path)}:{quote.line}"
 
 
@@ -110,6 +112,7 @@ def known_error_data(view: View, error: KnownError) -> Json:
     """Return what is known of one error, with the keys of a search's hit where they apply."""
 
     def shown(message: Message, relation: str = "") -> Json:
+        """Return a message as JSON."""
         return message_data(view.message(message, _JSON_WIDTH, relation))
 
     data: Json = {

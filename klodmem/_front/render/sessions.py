@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from klodmem._answers.results import Made, Overview
-from klodmem._answers.session_types import HandOver, Outcome, State
+from klodmem._answers.session_types import HandOver, Outcome, RequestState
 from klodmem._disk.projects import base_name
 from klodmem._front.render.style import (
     Style,
@@ -30,11 +30,11 @@ _MOST_FOR_A_PERSON = 3  # commits of a listed session, and as many pull requests
 _MOST_IN_AN_OUTLINE = 40  # likewise
 _ROOM_FOR_PATHS = 220  # characters; if five paths need more, only two are named
 _STATE_WORDS = {
-    State.ANSWERED: "answered",
-    State.WAITING: "answered with a question",
-    State.OPEN: "still open",
-    State.INTERRUPTED: "interrupted and still open",
-    State.UNKNOWN: "its answer is not kept",
+    RequestState.ANSWERED: "answered",
+    RequestState.WAITING: "answered with a question",
+    RequestState.OPEN: "still open",
+    RequestState.INTERRUPTED: "interrupted and still open",
+    RequestState.UNKNOWN: "its answer is not kept",
 }
 
 
@@ -183,6 +183,7 @@ class _ListWriter:
         return self._latest_items("commits", items, most=most or len(items))
 
     def _with_subject(self, name: str, outcome: Outcome) -> str:
+        """Return a hash or a pull request's number, followed by its subject."""
         subject = self._style.cut(outcome.subject, _SUBJECT_WIDTH)
         return f"{name} {subject}".strip() or NO_SUBJECT
 
@@ -231,6 +232,7 @@ def hand_over_lines(overview: Overview) -> list[str]:
 
 
 def _hand_over_lines(overview: Overview, hand_over: HandOver) -> list[str]:
+    """Return the lines of a hand-over: the last turn, then the state of the repository."""
     return _last_turn_lines(overview, hand_over) + _repository_lines(overview, hand_over)
 
 
@@ -336,6 +338,7 @@ def pull_name(pull: Outcome, foreign: set[str]) -> str:
 
 
 def _size(overview: Overview) -> str:
+    """Return a session's counts, such as "2 prompts, 40 messages, 1 error"."""
     counts = [counted(overview.prompts, "prompt"), counted(overview.messages, "message")]
     if overview.errors:
         counts.append(counted(overview.errors, "error"))

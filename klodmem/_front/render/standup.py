@@ -25,7 +25,7 @@ _MARKUP = r"""(?x)
 """
 
 
-class _Entry(NamedTuple):
+class _SessionDay(NamedTuple):
     """What one session did on one day."""
 
     overview: Overview
@@ -49,7 +49,7 @@ def render_markdown(results: Results) -> str:
     return text
 
 
-def _entries(overviews: list[Overview]) -> list[_Entry]:
+def _entries(overviews: list[Overview]) -> list[_SessionDay]:
     """Give each session an entry for its last day, and for each on which it made something."""
     all_made = [made for overview in overviews for made in overview.pulls + overview.commits]
     to_show = set(distinct(made.outcome for made in all_made))
@@ -59,11 +59,11 @@ def _entries(overviews: list[Overview]) -> list[_Entry]:
         for made in overview.pulls + overview.commits:
             if made.outcome in to_show:
                 by_day.setdefault(day(made.outcome.time), []).append(made.outcome)
-        entries += [_Entry(overview, date, outcomes) for date, outcomes in by_day.items()]
+        entries += [_SessionDay(overview, date, outcomes) for date, outcomes in by_day.items()]
     return entries
 
 
-def _document(entries: list[_Entry], foreign: set[str], *, is_brief: bool) -> str:
+def _document(entries: list[_SessionDay], foreign: set[str], *, is_brief: bool) -> str:
     """Write the entries under a heading for each day, and within it for each project."""
     days: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
@@ -78,7 +78,7 @@ def _document(entries: list[_Entry], foreign: set[str], *, is_brief: bool) -> st
     return "\n\n".join(blocks)
 
 
-def _entry_lines(entry: _Entry, foreign: set[str], *, is_brief: bool) -> list[str]:
+def _entry_lines(entry: _SessionDay, foreign: set[str], *, is_brief: bool) -> list[str]:
     """Return a session's title as a list item, with what it made as items below."""
     overview = entry.overview
     is_open = is_unfinished(overview) and entry.day == day(overview.active.last)
