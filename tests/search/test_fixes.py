@@ -314,6 +314,16 @@ def test_a_comment_in_a_command_does_not_end_it(home, s):
     assert verdict(home)[:2] == (True, None)
 
 
+def test_a_pasted_log_of_any_size_is_searched_by_its_cause(home, s):
+    s.run("make build", BUILD_FAILURE, error=True)
+    s.edit("cart/total.go", "quokka", "wombat")
+    s.run("make build", "ok")
+    passing = "ok  \tshop/cart\t0.2s\n" * 3000
+    fixed, _, related = verdict(home, f"{passing}{BUILD_FAILURE}\n{passing}")
+    assert fixed
+    assert "wombat" in related["changed"]
+
+
 def test_a_run_in_the_background_counts_only_once_it_ends(home, s):
     s.run("make", BUILD_FAILURE, error=True)
     s.edit("cart/total.go", "quokka", "wombat")
