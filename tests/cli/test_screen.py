@@ -107,7 +107,7 @@ def test_only_a_screen_gets_ages(home, cli):
     session = home.session()
     session.clock = noon(3)
     session.user("Feed the quokka")
-    for command in (["sessions"], ["projects"]):
+    for command in (["search", "quokka"], ["sessions"], ["projects"]):
         assert "3 days ago" in "\n".join(cli.screen(*command)), command
         assert f"{noon(3):%Y-%m-%d}" in cli.run(*command).out
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from klodmem._answers.engine import KEYWORD_ONLY, Engine
-from klodmem._answers.results import Hit, MemoryHit, Results
+from klodmem._answers.results import Hit, MemoryHit, Results, ShownMessage
 from klodmem._answers.view import View
 from klodmem._disk.files import printable
 from klodmem._errors import UsageError
@@ -122,7 +122,7 @@ def _render_to_fit(results: Results, terminal: Terminal) -> str:
     for count in range(results.size - 1, 0, -1):
         fewer = results._replace(
             hits=results.hits[:count],
-            later=results.later[: (count + 1) // 2],
+            later=_fewer_later(results.later, (count + 1) // 2),
             sessions=results.sessions[:count],
             more=True,
         )
@@ -130,6 +130,15 @@ def _render_to_fit(results: Results, terminal: Terminal) -> str:
         if terminal.fits(text):
             break
     return text
+
+
+def _fewer_later(later: Sequence[ShownMessage], count: int) -> tuple[ShownMessage, ...]:
+    """Return so many messages of the later talk: its last word, and then the most important."""
+    if not later:
+        return ()
+    last = max(later, key=lambda message: message.time)
+    others = [message for message in later if message is not last]
+    return (last, *others[: count - 1])
 
 
 def with_short_note_refs(engine: Engine, results: Results) -> Results:

@@ -63,10 +63,6 @@ class Style:
         """Return the blank lines that part two blocks."""
         return []
 
-    def note_ref(self, ref: str) -> str:
-        """Return a note's ref as it is shown."""
-        return ref
-
     def body(self, text: str, form: Form) -> str:
         """Return the whole text of a message or note."""
         return "\n".join(f"| {line}" for line in text.split("\n"))
