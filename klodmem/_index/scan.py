@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from klodmem._disk.files import Stamp, is_within, stamp
 from klodmem._disk.listing import Listing
-from klodmem._index import schema
+from klodmem._index import rowids, schema
 from klodmem._index.snapshot import read_skips
 from klodmem._index.transcripts import TranscriptReader
 from klodmem._intake.discover import list_projects, list_roots
@@ -25,6 +25,7 @@ from klodmem._keep.archive.layout import NOTES, SESSIONS, FolderNames, Machine, 
 from klodmem._keep.policy import Policy
 from klodmem._model import SESSION_SOURCES, Source, SourceFile
 from klodmem._text.keys import key
+from klodmem._text.redact import MARK
 
 _LIKELY_TO_CHANGE = 20  # files that are polled, in case their volume raises no events
 # A folder's own time may miss a second change that comes this soon after the first.
@@ -376,11 +377,26 @@ class Scanner:
 
     def _facts_of(self, folder: str) -> FolderFacts:
         facts = self._folder_facts[folder]
-        if facts.original:
-            return facts._replace(
-                original_cursor=self._cursor_of(facts.original)._replace(state="")
-            )
-        return facts
+        if facts.original is None:
+            return facts
+        return facts._replace(
+            original_cursor=self._cursor_of(facts.original)._replace(state=""),
+            may_hold_secret=self._had_copy_of_random_secret(facts.original),
+        )
+
+    def _had_copy_of_random_secret(self, file: SourceFile) -> bool:
+        """Tell whether the index has removed a bare copy of a random secret from a transcript."""
+        in_rows = (
+            "SELECT 1 FROM redactions WHERE corpus = 'history' AND row BETWEEN ? AND ?"
+            " AND kind = '' AND NOT is_guessable"
+        )
+        in_branches = "SELECT 1 FROM branches WHERE owner = ? AND instr(name, ?)"
+        for transcript in TranscriptReader(self._db).at_path(file.path):
+            if self._db.execute(in_rows, rowids.id_range(transcript.id)).fetchone():
+                return True
+            if self._db.execute(in_branches, (transcript.id, MARK)).fetchone():
+                return True
+        return False
 
     def has_folder_for(self, file: SourceFile) -> bool:
         """Tell whether a file has a copy in the archive, or may get one."""

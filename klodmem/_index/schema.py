@@ -25,7 +25,7 @@ from klodmem._text.stems import TOKENIZER
 
 # Raise the first number whenever the tables, the readers or the indexed words change. The index is
 # then rebuilt, as it is when redaction improves.
-VERSION = 7 + redact.VERSION
+VERSION = 8 + redact.VERSION
 APPLICATION_ID = 0x4B4C4D31  # "KLM1"
 
 # The FTS5 tables. History has two: talk with the errors is far smaller than the other tool
@@ -119,7 +119,7 @@ CREATE TABLE backfill(
     PRIMARY KEY(corpus, owner, model, tier)) WITHOUT ROWID;
 """
 
-_COMPRESS_FROM = 400  # characters
+_COMPRESS_FROM = 1000  # characters. A shorter text costs much time for the bytes that it saves.
 _RAW_DEFLATE = -13  # zlib's `wbits`: no header, and a window of 8 KB
 _SOURCES = {source.value: source for source in Source}
 _TURNS = {turn.value: turn for turn in Turn}

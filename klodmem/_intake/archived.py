@@ -73,7 +73,9 @@ def _merely_repeats_transcript(job: Job, policy: Policy) -> bool:
             return False
         if policy.rules.marks and head.rules != upkeep.rules_hash(policy):
             return False
-        if _holds_random_secret(data, secrets):
+        if secrets.copies_in(f"{head.transcript.title}\n{head.transcript.branch}"):
+            return False
+        if job.folder.may_hold_secret and _holds_random_secret(data, secrets):
             return False
     remove_unfinished(folder)
     return True

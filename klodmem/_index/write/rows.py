@@ -77,41 +77,48 @@ def _with_digests(messages: Iterable[Message], *, replays: bool) -> Iterator[tup
         record = message.line, message.key
         # A provisional prompt has no id of its own, and may well be typed twice.
         line = 0 if replays and not message.is_provisional else message.line
-        checksum = crc32(f"{line} {number} {message.text}".encode())
+        checksum = crc32(message.text.encode(), line << 8 ^ number)
         yield message, message.key ^ (checksum << _PART_BITS)
 
 
 def _pack_message(message: Message, digest: int) -> list[Row]:
     """Cut a message into passages. Its redactions go with the first that shows one."""
-    size = cut.PASSAGE if message.form in TALK else cut.TOOL_PASSAGE
     redactions = message.redactions
+    is_provisional = message.is_provisional
+    size = cut.PASSAGE if message.form in TALK else cut.TOOL_PASSAGE
     rows = []
     for part, text in enumerate(cut.passages(message.text, size)):
         own_redactions: tuple[Redaction, ...] = ()
         if redactions and (MARK in text or MARK not in message.text):
             own_redactions, redactions = redactions, ()
-        columns = (
-            *(message.line, part, message.time, message.key, message.link),
-            *(message.tool, message.file, message.branch, "", message.is_excerpt),
-            message.has_description,
-            schema.to_body(text),
-        )
+        columns = _columns(message, part, "", text)
         traits = rowids.traits(message.form, len(text))
         words = searchable(text)
-        rows.append(
-            Row(columns, traits, words, own_redactions, digest ^ part, message.is_provisional)
-        )
+        rows.append(Row(columns, traits, words, own_redactions, digest ^ part, is_provisional))
     return rows
+
+
+def _columns(of: Message | Passage, part: int, heading: str, text: str) -> tuple[Any, ...]:
+    """Return the values of a row of `history` or `memory`, in order and less the id."""
+    return (
+        of.line,
+        part,
+        of.time,
+        of.key,
+        of.link,
+        of.tool,
+        of.file,
+        of.branch,
+        heading,
+        of.is_excerpt,
+        of.has_description,
+        schema.to_body(text),
+    )
 
 
 def pack_passage(passage: Passage) -> Row:
     """Turn a section of a note, a title, or a stored passage with a new text into a row."""
-    columns = (
-        *(passage.line, passage.part, passage.time, passage.key, passage.link),
-        *(passage.tool, passage.file, passage.branch, passage.heading, passage.is_excerpt),
-        passage.has_description,
-        schema.to_body(passage.text),
-    )
+    columns = _columns(passage, passage.part, passage.heading, passage.text)
     traits = rowids.traits(passage.form, len(passage.text))
     return Row(columns, traits, _words_of(passage), passage.redactions)
 

@@ -34,7 +34,7 @@ KEPT = "kept"  # marks what has vanished and stays searchable; any other mark hi
 
 _NAME = r"(\d{1,9})-(\d{1,9})-(\d{1,15})-([0-9a-f]{16})-([0-9a-f]{8})\b"
 _MEMBER_SIZE = 32 * 1024  # of text. Members are compressed apart, so damage costs only one.
-_LEVEL = 4
+_LEVEL = 2  # Level 4 is a third slower, and only 8% smaller.
 _GZIP = 31  # zlib's `wbits` for a gzip member
 _GZIP_START = b"\x1f\x8b\x08"
 _LATEST_TIME = 3 * 10**13
