@@ -64,6 +64,10 @@ class Policy:
         self.ties = Ties(places.ties, ignored)
         self.secrets = Ledger(places.secrets, int, int, int, int)  # of fingerprints
 
+    def __reduce__(self) -> tuple[type["Policy"], tuple[Places, Settings, RuleSet]]:
+        """Have a worker build the policy anew, so that it refers to the worker's own agents."""
+        return Policy, (self.places, self.settings, self.rules.stored)
+
     def with_rules(self, rules: RuleSet) -> "Policy":
         """Return the same settings with other rules, to try those out."""
         return Policy(self.places, self.settings, rules)

@@ -11,7 +11,14 @@ from contextlib import suppress
 from functools import lru_cache
 
 from klodmem._disk.files import Stamp, stamp
-from klodmem._disk.projects import normalize_remote, remote_of, repository_of, slug_key, slug_of
+from klodmem._disk.projects import (
+    base_name,
+    normalize_remote,
+    remote_of,
+    repository_of,
+    slug_key,
+    slug_of,
+)
 from klodmem._keep.ledger import Fact, Ledger
 from klodmem._model import Source, SourceFile, Transcript, Workspace
 from klodmem._text.keys import key, to_hex
@@ -80,14 +87,15 @@ class Ties:
     def workspace_at(self, folder: str, remote: str = "") -> Workspace:
         """Find a folder's repository and remote. `remote` is the one that an agent has recorded."""
         exists = os.path.isdir(folder)
+        remote = normalize_remote(remote)
         repository = repository_of(folder)
-        if remote and not exists:
-            repository = folder  # The remote is surer than a guess from the path.
+        if remote and not exists and base_name(repository).lower() != base_name(remote):
+            repository = folder  # The remote does not bear out the guess from the path.
         has_lost_git = repository == folder and not os.path.exists(os.path.join(folder, ".git"))
         if has_lost_git or not exists:
             repository = self._first_value(_name("folder", folder)) or repository
 
-        remote = normalize_remote(remote) or remote_of(folder if exists else repository)
+        remote = remote or remote_of(folder if exists else repository)
         if not remote and (has_lost_git or not exists):
             remote = self._first_value(_name("remote", folder))
         if self._ignored:

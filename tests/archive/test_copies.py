@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from klodmem._index.write import update
 from klodmem._keep.archive.segments import readable_lines
 from tests.commands import Commands
 from tests.support import ARCHIVE_STEPS, Session, mostly_slow
@@ -67,6 +68,19 @@ def test_an_append_leaves_a_large_segment_as_it_is(archiving, cli):
     assert (first, first.stat().st_mtime_ns) == (large, written)
     _, *lines = gzip.decompress(last.read_bytes()).splitlines()
     assert [json.loads(line)["text"] for line in lines] == ["more", "and more"]
+
+
+def test_workers_read_and_tend_the_archive_as_one_process_does(home, cli, monkeypatch):
+    monkeypatch.setattr(update, "LARGE", 1)
+    old, deleted, live = home.session(), home.session(), home.session()
+    shown = [old.user("an old quokka"), live.user("a live quokka")]
+    deleted.user("a deleted quokka")
+    old.age(40)
+    cli("index")
+    old.path.unlink()
+    deleted.path.unlink()
+    home.delete_index()
+    assert cli.found("quokka") == sorted(shown) and "1 session is hidden" in cli("status")
 
 
 def test_with_nothing_new_nothing_in_it_changes(home, cli, clean_up):

@@ -1,12 +1,15 @@
 """tests/stored has what each released format stored. Add to it, and never edit it."""
 
 import gzip
+import itertools
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from klodmem._model import Source, SourceFile
+from tests.support import ARCHIVE_STEPS, mostly_slow
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -110,3 +113,87 @@ def test_version_3s_rules_secrets_and_ties_still_hold(home):
         SourceFile("n.md", Source.MEMORY, slug="-code-renamed")
     )
     assert workspace.folder == "/code/ignored"
+
+
+def test_what_version_4_stored_still_opens(home, cli):
+    shutil.copytree(STORED / "4" / "data", home.data)
+    shutil.copytree(STORED / "4" / "archive", home.archive)
+    shutil.copy(STORED / "4" / "machine.json", home.archive.parent)
+    hits = home.hits("numbat", group="none")
+    assert {(hit["ref"], hit["kind"], hit["machine"], hit["title"]) for hit in hits} == {
+        ("11111111:1", "message", None, "Numbat hunt"),
+        ("11111111:4", "error", None, "Numbat hunt"),
+        ("22222222:1", "message", None, "a restored numbat"),
+        ("44444444:1", "message", "laptop-0002", "a numbat on the laptop"),
+    }
+    page = home.reply(ref="11111111:1-9")
+    assert "hunter2024x" not in page and "inventory_service" in page
+    assert {note["machine"] for note in home.hits("dunnart", corpus="memory")} == {
+        None,
+        "laptop-0002",
+    }
+    assert [hidden["ref"] for hidden in cli.json("archive", "restore")["sessions"]] == ["33333333"]
+    assert home.refs("wombat") == ["33333333:1"] and cli.json("archive", "check")["ok"]
+
+
+@pytest.mark.parametrize("part", ["data", "archive"])
+def test_version_4s_rules_hold_from_either_of_their_copies(home, part):
+    shutil.copytree(STORED / "4" / part, getattr(home, part))
+    s = home.session()
+    s.user("the forgotten bilby", uuid="bilby-record")
+    s.claude("a bilby in PROJECT  OSPREY")
+    kept = s.user("the remembered bilby has hT7qLm2Zx9Rv4Kp")
+    home.session("ignored/web").user("a bilby in an ignored project")
+    assert home.refs("bilby", group="none") == [kept] and not home.holds("hT7qLm2Zx9Rv4Kp")
+
+
+# Moving an archive
+
+
+def numbats(home):
+    return sorted((hit["ref"], hit["snippet"]) for hit in home.hits("numbat", group="none"))
+
+
+def start_from(home, version):
+    for folder in (home.data, home.archive.parent):
+        shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(STORED / version, home.data)
+
+
+def moments_to_kill():
+    """Yield each moment around a write or a removal. The caller stops at the first that is late."""
+    for count in itertools.count(1):
+        for moment in ("before", "after"):
+            yield moment, ARCHIVE_STEPS[0], count
+
+
+@pytest.mark.parametrize("version", mostly_slow("123", 0))
+def test_an_upgrade_that_is_killed_at_any_step_loses_nothing(home, cli, version):
+    start_from(home, version)
+    whole = numbats(home)
+    for step in moments_to_kill():
+        start_from(home, version)
+        if not home.kill(*step, "index"):
+            break
+        assert numbats(home) == whole and cli.json("archive", "check")["ok"], step
+        assert not list(home.data.rglob("*.gz")) and len(list(home.archive.iterdir())) == 1
+    assert whole and step[-1] > 4
+
+
+@pytest.mark.slow
+def test_a_move_to_another_folder_that_is_killed_at_any_step_loses_nothing(home, cli):
+    # Where there is one, this is on another disk than the home folder.
+    other_disk = "/dev/shm" if Path("/dev/shm").is_dir() else None
+    for step in moments_to_kill():
+        start_from(home, "3")
+        whole = numbats(home)
+        with tempfile.TemporaryDirectory(dir=other_disk) as folder:
+            was_killed = home.kill(*step, "archive", "folder", folder)
+            home.delete_index()
+            assert numbats(home) == whole, step
+            cli("archive", "folder", folder)
+            home.delete_index()
+            assert numbats(home) == whole and not list(home.archive.rglob("*.gz")), step
+        if not was_killed:
+            break
+    assert step[-1] > 4

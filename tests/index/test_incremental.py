@@ -2,9 +2,13 @@
 
 import os
 import random
+from unittest.mock import Mock
 
 import pytest
 
+from klodmem._index import freshness
+from klodmem._model import Caller
+from klodmem._search.request import parse_request
 from tests.support import Session, mostly_slow
 
 WORDS = "quokka wombat numbat getUserById cache deploy 用户 failed C++ stale".split()
@@ -178,3 +182,21 @@ def test_a_changed_end_is_noticed_though_the_start_and_the_line_ends_are_the_sam
         file.write(b"numbat")
     s.user("more")
     assert (home.refs("quokka"), home.refs("numbat")) == ([], [f"{s.handle}:2"])
+
+
+def test_a_search_that_could_not_look_at_all_files_does_not_deny_flatly(home, monkeypatch):
+    monkeypatch.setattr(freshness, "_FEW_FILES", 0)
+    monkeypatch.setattr(freshness, "_QUICK_LOOK_SECONDS", -60)  # Every look counts as slow.
+    home.session().user("hello")
+    engine = home.engine()
+    engine.index.sync()
+    engine.index.serve_with(Mock(is_watching=lambda: True))  # a watcher that misses everything
+
+    def search(word):
+        return engine.search(["history"], parse_request({"query": word}, "history"), Caller())
+
+    home.session().user("a quokka")
+    assert search("quokka").hits
+    home.session().user("a wombat")
+    missed = search("wombat")
+    assert not missed.hits and "newest text may be missing" in str(missed.notices)
