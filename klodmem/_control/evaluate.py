@@ -3,11 +3,10 @@
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from math import sqrt
 from statistics import fmean, pstdev
-from typing import Any
+from typing import NamedTuple
 
 from klodmem._agents import CLAUDE
 from klodmem._answers.engine import KEYWORD_ONLY, Choice, Engine
@@ -18,145 +17,189 @@ from klodmem._model import Caller, Corpus, Notice
 from klodmem._search.request import parse_request
 from klodmem._text.keys import key
 
-CUTOFFS = (1, 5, 10)
+CUTOFFS = (1, 5, 10)  # the k of each hit@k
 MODES = {
     "keyword": KEYWORD_ONLY,
     "vector": Choice(keyword=False, rerank=False),
     "fused": Choice(rerank=False),
     "reranked": Choice(),
 }
-_Z = 1.96
+
+_FOUND_WITHIN = 5  # hits; a question whose answer comes later counts as missed
+_Z = 1.96  # standard errors on each side of a 95% interval
+_EXAMPLE = '{"query": "…", "also": ["…"], "kind": "…", "gold": ["slug/session.jsonl:LINE"]}'
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+class Question(NamedTuple):
+    """One line of a file of questions. A *place* is a path under `projects/`, with a line."""
+
     query: str
     kind: str
-    gold: tuple[str, ...]  # empty for a question that has no answer
+    gold: tuple[str, ...]  # the places of the answer; empty if there is none
     also: tuple[str, ...] = ()
     corpus: Corpus = "history"
-    tells: tuple[
-        str, ...
-    ] = ()  # the starts of the words that a reply must hold to have told the answer
+    tells: tuple[str, ...] = ()  # the starts of the words that a reply must have to tell the answer
+    stale: tuple[str, ...] = ()  # the places of an earlier answer that was changed
 
     @property
     def half(self) -> str:
-        """Parameters are chosen on one half, so that the other shows what to expect of new questions."""
-        return "held-out" if key(self.query) & 1 else "tuning"
+        """Return its half of the set. Tuning on one half leaves the other as a fair test."""
+        return "held-out" if key(self.query) % 2 else "tuning"
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Trial(NamedTuple):
+    """What came of asking one question."""
+
     question: Question
-    rank: int  # of the first gold place; 0 if it is not among the first ten
+    rank: int  # of the first gold place, from 1; 0 if it is not among the first ten
     seconds: float
     places: tuple[str, ...]
     notices: tuple[Notice, ...]
     is_doubted: bool  # whether the reply was empty, or called itself weak
 
+    @property
+    def is_found(self) -> bool:
+        """Tell whether the answer is among the first five hits."""
+        return 0 < self.rank <= _FOUND_WITHIN
 
-@dataclass(frozen=True, slots=True)
-class Estimate:
+
+class Estimate(NamedTuple):
+    """A measured value, and its 95% interval."""
+
     value: float
-    low: float  # the 95% interval
+    low: float
     high: float
 
 
 def load_questions(path: str) -> list[Question]:
+    """Read a file that has one question on each line, as JSON."""
     try:
         with open(path, "rb") as file:
             lines = decode(file.read()).split("\n")
     except OSError as error:
         raise UsageError(f"Cannot read {path} ({error.strerror}).") from error
+
     questions = []
     for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                questions.append(_question(json.loads(line)))
-            except (ValueError, KeyError, TypeError, AttributeError):
-                expected = '{"query": "…", "also": ["…"], "kind": "…", "gold": ["slug/session.jsonl:LINE"]}'
-                raise UsageError(f"{path}, line {number}: expected {expected}.") from None
+        if not line.strip():
+            continue
+        try:
+            questions.append(_parse_question(line))
+        except ValueError:
+            raise UsageError(f"{path}, line {number}: expected {_EXAMPLE}.") from None
     if not questions:
         raise UsageError(f"{path} holds no questions.")
     return questions
 
 
-def _question(table: dict[str, Any]) -> Question:
-    query, gold, also = table["query"], table["gold"], table.get("also") or []
-    also = [also] if isinstance(also, str) else also
-    if not (query.strip() and isinstance(gold, list) and all(map(str.strip, [*gold, *also]))):
-        raise ValueError
-    is_about_notes = gold[0].endswith(".md") if gold else table.get("corpus") == "memory"
-    kind = str(table.get("kind", "question"))
-    corpus: Corpus = "memory" if is_about_notes else "history"
-    return Question(query, kind, tuple(gold), tuple(also), corpus, tuple(table.get("tells", ())))
+def _parse_question(line: str) -> Question:
+    """Parse one line. Raises `ValueError` if it is no question."""
+    fields = json.loads(line)
+    if not isinstance(fields, dict):
+        raise ValueError("not an object")
+    (query,) = _texts([fields.get("query")])
+    gold = _texts(fields.get("gold"))
+    also = fields.get("also") or []
+    if isinstance(also, str):
+        also = [also]
 
-
-def _place(hit: Hit, root: str) -> str:
-    path = (
-        f"{hit.session.transcript.path}:{hit.line}"
-        if isinstance(hit, HistoryHit)
-        else hit.note.path
+    is_about_notes = gold[0].endswith(".md") if gold else fields.get("corpus") == "memory"
+    return Question(
+        query=query,
+        kind=str(fields.get("kind", "question")),
+        gold=gold,
+        also=_texts(also),
+        corpus="memory" if is_about_notes else "history",
+        tells=_texts(fields.get("tells") or []),
+        stale=_texts(fields.get("stale") or []),
     )
-    return path.removeprefix(root + os.sep).replace(os.sep, "/")
 
 
-def ask(engine: Engine, question: Question, choice: Choice, *, reworded: bool = False) -> Outcome:
-    """Through the path that the tools take, with no current project to favour."""
-    given = {
-        "query": question.query,
-        "also": list(question.also) if reworded else None,
-        "limit": CUTOFFS[-1],
-    }
+def _texts(value: object) -> tuple[str, ...]:
+    """Return a list of texts that are not blank. Raises `ValueError` for anything else."""
+    if not isinstance(value, list):
+        raise ValueError("not a list")
+    if not all(isinstance(item, str) and item.strip() for item in value):
+        raise ValueError("not a list of texts")
+    return tuple(value)
+
+
+def ask(engine: Engine, question: Question, choice: Choice, *, reworded: bool = False) -> Trial:
+    """Search as the tools do, but with no current project to favour."""
+    also = list(question.also) if reworded else None
+    given = {"query": question.query, "also": also, "limit": CUTOFFS[-1]}
     request = parse_request(given, question.corpus)
     started = time.perf_counter()
     results = engine.search([question.corpus], request, Caller(), choice)
     seconds = time.perf_counter() - started
+
     root, _ = CLAUDE.locations(engine.places)["projects"]
-    places = tuple(_place(hit, root) for hit in results.hits)
-    rank = next((rank for rank, place in enumerate(places, 1) if place in question.gold), 0)
-    return Outcome(question, rank, seconds, places, results.notices, results.is_weak or not places)
+    places = tuple(_place_of(hit, root) for hit in results.hits)
+    gold_ranks = [rank for rank, place in enumerate(places, 1) if place in question.gold]
+    return Trial(
+        question=question,
+        rank=min(gold_ranks, default=0),
+        seconds=seconds,
+        places=places,
+        notices=results.notices,
+        is_doubted=results.is_weak or not places,
+    )
 
 
-def doubts(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
-    """How often replies were doubted: rightly, where there is no answer, and wrongly, where they held it."""
+def _place_of(hit: Hit, root: str) -> str:
+    """Return where a hit is, written as a question's gold places are."""
+    if isinstance(hit, HistoryHit):
+        path = f"{hit.session.transcript.path}:{hit.line}"
+    else:
+        path = hit.note.path
+    return path.removeprefix(root + os.sep).replace(os.sep, "/")
+
+
+def doubts(trials: Sequence[Trial]) -> dict[str, float | None]:
+    """Return the share of weak or empty replies: with no answer to find, and with it found."""
     groups = {
-        "no_answer": [outcome for outcome in outcomes if not outcome.question.gold],
-        "right_answer": [outcome for outcome in outcomes if 0 < outcome.rank <= 5],
+        "no_answer": [trial for trial in trials if not trial.question.gold],
+        "right_answer": [trial for trial in trials if trial.is_found],
     }
-    return {
-        name: fmean(outcome.is_doubted for outcome in some) if some else None
-        for name, some in groups.items()
-    }
+    shares: dict[str, float | None] = {}
+    for name, group in groups.items():
+        shares[name] = fmean(trial.is_doubted for trial in group) if group else None
+    return shares
 
 
-def hit_rate(outcomes: Sequence[Outcome], cutoff: int) -> Estimate:
-    """With Wilson's interval."""
-    n = len(outcomes)
-    share = sum(0 < outcome.rank <= cutoff for outcome in outcomes) / n
-    middle = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
-    margin = _Z * sqrt(share * (1 - share) / n + _Z**2 / (4 * n * n)) / (1 + _Z**2 / n)
+def hit_rate(trials: Sequence[Trial], cutoff: int) -> Estimate:
+    """Return the share of answers among the first `cutoff` hits, with Wilson's interval."""
+    n = len(trials)
+    share = sum(0 < trial.rank <= cutoff for trial in trials) / n
+    shrinkage = 1 + _Z**2 / n
+    middle = (share + _Z**2 / (2 * n)) / shrinkage
+    margin = _Z * sqrt(share * (1 - share) / n + _Z**2 / (4 * n * n)) / shrinkage
     return Estimate(share, max(middle - margin, 0), min(middle + margin, 1))
 
 
-def reciprocal_rank(outcomes: Sequence[Outcome]) -> Estimate:
-    values = [1 / outcome.rank if outcome.rank else 0 for outcome in outcomes]
-    mean, margin = fmean(values), _Z * pstdev(values) / sqrt(len(values))
+def reciprocal_rank(trials: Sequence[Trial]) -> Estimate:
+    """Return the mean reciprocal rank: 1 for a right first hit, 1/2 for a second, and so on."""
+    values = [1 / trial.rank if trial.rank else 0 for trial in trials]
+    mean = fmean(values)
+    margin = _Z * pstdev(values) / sqrt(len(values))
     return Estimate(mean, max(mean - margin, 0), min(mean + margin, 1))
 
 
-def latency(outcomes: Sequence[Outcome], share: float) -> float:
-    """A percentile, in milliseconds."""
-    seconds = sorted(outcome.seconds for outcome in outcomes)
-    return 1000 * seconds[min(int(share * len(seconds)), len(seconds) - 1)]
+def latency(trials: Sequence[Trial], share: float) -> float:
+    """Return the milliseconds within which this share of the searches was answered."""
+    seconds = sorted(trial.seconds for trial in trials)
+    index = min(int(share * len(seconds)), len(seconds) - 1)
+    return 1000 * seconds[index]
 
 
-def groups(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
-    """The questions that have an answer: all, each half, and each kind."""
-    outcomes = [outcome for outcome in outcomes if outcome.question.gold]
-    named = {"all": outcomes} if outcomes else {}
-    namers: tuple[Callable[[Question], str], ...] = (lambda q: f"{q.half} half", lambda q: q.kind)
-    for name_of in namers:
-        for outcome in sorted(outcomes, key=lambda outcome: name_of(outcome.question)):
-            named.setdefault(name_of(outcome.question), []).append(outcome)
-    return named
+def groups(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
+    """Group the trials of questions that have an answer: all, each half, and each kind."""
+    answered = [trial for trial in trials if trial.question.gold]
+    if not answered:
+        return {}
+    grouped = {"all": answered}
+    for trial in sorted(answered, key=lambda trial: trial.question.half):
+        grouped.setdefault(f"{trial.question.half} half", []).append(trial)
+    for trial in sorted(answered, key=lambda trial: trial.question.kind):
+        grouped.setdefault(trial.question.kind, []).append(trial)
+    return grouped
