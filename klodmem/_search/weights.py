@@ -38,7 +38,7 @@ class Weights(NamedTuple):
 
     # A reply is weak unless one of its first hits passes one of these bars. See verdict.py.
     sure_fit: float = 0.66
-    confidence: float = 4.1
+    confidence: float = 4.0
     note_confidence: float = 3.7
     reworded: float = 0.8  # a factor on either bar of confidence, with `also`
 

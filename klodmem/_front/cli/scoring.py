@@ -70,7 +70,7 @@ def _modes(engine: Engine, *, keyword_only: bool) -> dict[str, Choice]:
 
 def _skipped_stages(runs: _Runs) -> list[str]:
     """Return the distinct notices of stages that failed, which make the scores too low."""
-    texts = set()
+    texts: set[str] = set()
     for trials in runs.values():
         for trial in trials:
             texts.update(each.text for each in trial.notices if each.topic is Topic.STAGE_SKIPPED)
