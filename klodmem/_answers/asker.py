@@ -58,12 +58,11 @@ def _guess_asker(snapshot: Snapshot, caller: Caller) -> Transcript | None:
 
 def _active_transcripts(snapshot: Snapshot, agent: str) -> list[Transcript]:
     """Return the transcripts of an agent, or of any, with a turn under way; the latest first."""
-    since = time.time() * 1000 - _ABANDONED_AFTER_MS
+    since = int(time.time() * 1000) - _ABANDONED_AFTER_MS
     return [
         transcript
-        for transcript in snapshot.transcripts.recent(_RECENT)
-        if transcript.modified > since
-        and transcript.turn in _UNDER_WAY
+        for transcript in snapshot.transcripts.recent(_RECENT, since)
+        if transcript.turn in _UNDER_WAY
         and agent in ("", transcript.agent)
         and not transcript.origin
     ]

@@ -14,7 +14,7 @@ from klodmem._answers.results import HistoryHit, NotePage, Page, Results
 from klodmem._answers.search import Search, list_messages
 from klodmem._answers.unsearched import naming_what_is_hidden
 from klodmem._answers.view import View
-from klodmem._config import Places
+from klodmem._config import Places, Settings
 from klodmem._index.freshness import FreshIndex
 from klodmem._index.indexer import SyncOptions
 from klodmem._index.snapshot import Snapshot
@@ -111,8 +111,9 @@ class Engine:
             time_notices.append(Notice(Topic.ADVICE, text))
 
         def answer(view: View) -> Results:
-            results = self._answer(view, corpora, request, choice or Choice())
-            limits = absence.limits(view, self.policy, corpora, request, results)
+            policy = self.policy
+            results = self._answer(view, policy, corpora, request, choice or Choice())
+            limits = absence.limits(view, policy, corpora, request, results)
             return results._replace(notices=(*results.notices, *limits), offset=request.offset)
 
         if "history" not in corpora:
@@ -121,11 +122,16 @@ class Engine:
         return results._replace(notices=(*index_notices, *time_notices, *results.notices))
 
     def _answer(
-        self, view: View, corpora: Sequence[Corpus], request: Request, choice: Choice
+        self,
+        view: View,
+        policy: Policy,
+        corpora: Sequence[Corpus],
+        request: Request,
+        choice: Choice,
     ) -> Results:
         """Return the hits or the list that a request asks for."""
         if request.query:
-            results = self._search_words(view, corpora, request, choice)
+            results = self._search_words(view, policy, corpora, request, choice)
         elif corpora[0] == "history" and request.filters_messages:
             results = list_messages(view, request)
         else:
@@ -135,25 +141,31 @@ class Engine:
             from klodmem._answers.error_hits import with_fixes, with_plain_mention
 
             results = with_fixes(view, request, results)
-            results = with_plain_mention(view, request, results, self.weights, self.policy)
+            results = with_plain_mention(view, request, results, self.weights, policy)
         if request.group == "session" and not request.skips_overviews:
             results = _as_sessions(view, request, results)
         return results
 
     def _search_words(
-        self, view: View, corpora: Sequence[Corpus], request: Request, choice: Choice
+        self,
+        view: View,
+        policy: Policy,
+        corpora: Sequence[Corpus],
+        request: Request,
+        choice: Choice,
     ) -> Results:
         """Run a search, with the stages if the settings have any."""
-        secrets = self.policy.known_secrets()
-        fusion = self._start_stages(request, choice)
+        secrets = policy.known_secrets()
+        fusion = self._start_stages(policy.settings, request, choice)
         if fusion is None:
             return Search(view, request, self.weights, secrets).run(corpora)
         results = Search(view, request, self.weights, secrets, fusion.apply).run(corpora)
         return results._replace(notices=(*results.notices, *fusion.notices))
 
-    def _start_stages(self, request: Request, choice: Choice) -> "Fusion | None":
+    def _start_stages(
+        self, settings: Settings, request: Request, choice: Choice
+    ) -> "Fusion | None":
         """Set the chosen stages to work on a query. Return None if none takes part."""
-        settings = self.policy.settings
         wants_vectors = choice.vectors and settings.embedders
         wants_reranker = choice.rerank and settings.reranker
         if request.order != "relevance" or not (wants_vectors or wants_reranker):

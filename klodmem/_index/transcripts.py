@@ -95,10 +95,12 @@ class TranscriptReader(Reader):
         condition = "file = (SELECT id FROM files WHERE path = ?)"
         return self._find(condition, os.fsencode(path), include_hidden=True)
 
-    def recent(self, count: int) -> list[Transcript]:
-        """Return those in the agents' own files that were last written to."""
-        latest = "SELECT id FROM files WHERE source = 'transcript' ORDER BY mtime DESC LIMIT ?"
-        return self._find(f"file IN ({latest}) ORDER BY mtime DESC", count, include_hidden=True)
+    def recent(self, count: int, since: int) -> list[Transcript]:
+        """Return those in the agents' own files that were last written to, after some time."""
+        written = "source = 'transcript' AND mtime > ?"
+        latest = f"SELECT id FROM files WHERE {written} ORDER BY mtime DESC LIMIT ?"
+        condition = f"file IN ({latest}) ORDER BY mtime DESC"
+        return self._find(condition, since, count, include_hidden=True)
 
     def family_of(self, transcript: Transcript) -> list[Transcript]:
         """Return the copies of a session and its subagents, the session's fullest copy first."""

@@ -9,6 +9,7 @@ latest passages that hold several of them, and one does so alone only if there a
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from heapq import heappop, heappush
 from itertools import islice
 from typing import NamedTuple
@@ -309,6 +310,7 @@ class Candidates:
         self._common: list[_Postings] = []  # the most useful first
 
         self.masks: dict[int, Mask] = {}
+        self._surroundings: rowids.Surroundings | None = None
         self.is_pruned = False  # whether some passages with only common terms were left out
         self._nominate_rare()
         self._nominate_together()
@@ -416,6 +418,12 @@ class Candidates:
             any_form = forms_by_table()[postings.table]
             self._mark([postings], Lookup([], any_form, around=ids))
 
+    def surroundings(self) -> rowids.Surroundings:
+        """Return all passages that have a mask, ordered so that neighbours can be found."""
+        if self._surroundings is None:
+            self._surroundings = rowids.Surroundings(self.masks)
+        return self._surroundings
+
     def _nominating(self) -> list[_Postings]:
         """Return the common lists that can make a hit by themselves."""
         not_synonyms = self._terms.not_synonyms
@@ -446,12 +454,15 @@ class Candidates:
         for id in self.masks.keys() & marks.keys():
             marks[id] |= self.masks[id]
         self.masks.update(marks)
+        self._surroundings = None
         return len(ids)
 
     def _admitted(self) -> list[int]:
         """Return the marked passages that could be hits, by their terms and by the filters."""
         terms = self._terms
-        usable = {mask for mask in set(self.masks.values()) if mask & terms.not_synonyms}
+        not_synonyms = terms.not_synonyms
+        ids = [id for id, mask in self.masks.items() if mask & not_synonyms]
         if terms.query.has_required_terms:
-            usable = {mask for mask in usable if terms.has_required(mask)}
-        return self._corpus.admit([id for id, mask in self.masks.items() if mask in usable])
+            has_required = cache(terms.has_required)
+            ids = [id for id in ids if has_required(self.masks[id])]
+        return self._corpus.admit(ids)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from klodmem._search.language import Words
 from klodmem._search.query import Term
 from klodmem._text import tokens
-from klodmem._text.stems import stem
+from klodmem._text.stems import cache_stems, stem
 
 _MAX_SPANS = 10  # for each spelling; more say nothing new
 _LONGEST_SUFFIX = 10  # letters by which a form of a word may be longer than the word
@@ -131,6 +131,7 @@ class Matcher:
 
     def __init__(self, terms: Sequence[Term]) -> None:
         self._terms = terms
+        self._prepared: dict[int, list[tuple[_Word, ...]]] = {}
 
     def find(self, text: str, only: Iterable[int] | None = None) -> list[Span]:
         """Return, in order, the matches of all terms, or of those whose numbers are in `only`."""
@@ -142,14 +143,22 @@ class Matcher:
             if term.symbols:
                 spans.update(_find_symbols(text, term.symbols, number))
                 continue
-            spellings = term.spellings
             if term.is_prefix:
-                spans.update(_find_prefix(folded, spellings[0][0], number))
-                spellings = spellings[1:]
-            for words in map(_prepare, spellings):
+                spans.update(_find_prefix(folded, term.spellings[0][0], number))
+            for words in self._whole_words(number):
                 if words[0].needle in folded.lower:
                     spans.update(_find_words(folded, words, number))
         return sorted(spans)
+
+    def _whole_words(self, number: int) -> list[tuple[_Word, ...]]:
+        """Return those spellings of a term that are no prefix, made ready for searching."""
+        if number not in self._prepared:
+            term = self._terms[number]
+            spellings = term.spellings[1:] if term.is_prefix else term.spellings
+            # Asking SQLite for each stem in turn would take far longer.
+            cache_stems(word for words in spellings for word in words)
+            self._prepared[number] = [_prepare(words) for words in spellings]
+        return self._prepared[number]
 
 
 def _find_symbols(text: str, symbols: str, number: int) -> list[Span]:

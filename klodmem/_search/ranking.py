@@ -261,7 +261,7 @@ class Ranking:
         terms = self.terms
         weights = self._weights
         masks = self._candidates.masks
-        surroundings = rowids.Surroundings(masks)
+        surroundings = self._candidates.surroundings()
         cards = {}
         if self.corpus.name == "memory":
             cards = {rowids.owner_of(id): masks[id] for id in rowids.with_form(masks, {Form.CARD})}

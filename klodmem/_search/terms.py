@@ -90,9 +90,10 @@ class Terms:
         # A synonym raises a hit, but never makes one alone.
         self.not_synonyms = self.where(lambda term: term.kind is not TermKind.SYNONYM)
 
-        self._families: dict[int, Mask] = defaultdict(int)  # each word with its stand-ins
+        families: dict[int, Mask] = defaultdict(int)  # each word with its stand-ins
         for number, each in enumerate(indexed):
-            self._families[each.word] |= 1 << number
+            families[each.word] |= 1 << number
+        self._family_of = [families[each.word] for each in indexed]
         # Thousands of candidates share a few hundred masks.
         self.weight_of = cache(self._weight_of)
         self.fits = cache(self._fits)
@@ -106,11 +107,11 @@ class Terms:
         """Add up the weights of some terms. Of a word and its stand-ins, only the best counts."""
         if not mask:
             return 0
-        # The recursion goes through the cache, so only one word is new in each mask.
-        last = self.indexed[mask.bit_length() - 1]
-        family = mask & self._families[last.word]
-        best = max(map(self.weights.__getitem__, numbers_in(family)))
-        return best + self.weight_of(mask & ~family)
+        # Within a family, the lowest number has the highest weight.
+        lowest_bit = mask & -mask
+        first = lowest_bit.bit_length() - 1
+        # The recursion goes through the cache, so it seldom goes deeper than one step.
+        return self.weights[first] + self.weight_of(mask & ~self._family_of[first])
 
     def _fits(self, mask: Mask) -> list[float]:
         """Return, for each wording, the share of its weight that some terms cover."""
@@ -268,11 +269,12 @@ class _Weigher:
         return own.word
 
     def _stand_ins(self, own: IndexedTerm, wording: Wording) -> list[IndexedTerm]:
-        """Return a word's correction, other forms and synonyms, as far as it has any."""
+        """Return those of a word's correction, other forms and synonyms that exist, best first."""
         correction = self._correction(own, wording)
         variant = self._variant(own, wording, is_typo=correction is not None)
         synonym = self._synonym(own, wording)
-        return [each for each in (correction, variant, synonym) if each]
+        found = [each for each in (correction, variant, synonym) if each]
+        return sorted(found, key=lambda each: each.strength, reverse=True)
 
     def _correction(self, own: IndexedTerm, wording: Wording) -> IndexedTerm | None:
         """Return the spellings that a word of the question may be a typo for."""
