@@ -1,7 +1,7 @@
 """The one API under the server and the command line: catch up with the files, then answer.
 
 The engine decides what kind of answer a request needs. A command runs once and then exits, so the
-code for pages, lists, fixes and stages is imported here, at the point where it is first needed.
+code for pages, lists, fixes, commits and stages is imported here, where it is first needed.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from klodmem._index.snapshot import Snapshot
 from klodmem._keep.policy import Policy
 from klodmem._model import ALWAYS, Caller, Corpus, Notice, Topic
 from klodmem._search.dates import NamedPeriod, named_period
-from klodmem._search.query import is_only_filler
+from klodmem._search.query import has_digit, is_only_filler
 from klodmem._search.request import Request
 from klodmem._search.weights import Weights
 
@@ -155,11 +155,17 @@ class Engine:
         choice: Choice,
     ) -> Results:
         """Run a search, with the stages if the settings have any."""
-        secrets = policy.known_secrets()
+        find_named = None
+        if has_digit(request.query):
+            from klodmem._answers.origins import named_messages
+
+            find_named = named_messages
         fusion = self._start_stages(policy.settings, request, choice)
+        stages = fusion.apply if fusion else None
+        search = Search(view, request, self.weights, policy.known_secrets(), stages, find_named)
+        results = search.run(corpora)
         if fusion is None:
-            return Search(view, request, self.weights, secrets).run(corpora)
-        results = Search(view, request, self.weights, secrets, fusion.apply).run(corpora)
+            return results
         return results._replace(notices=(*results.notices, *fusion.notices))
 
     def _start_stages(

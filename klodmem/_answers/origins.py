@@ -12,7 +12,7 @@ from klodmem._index.words import Lookup, Phrase
 from klodmem._model import PROMPTS, Form, Passage
 from klodmem._search.candidates import History
 from klodmem._search.matches import Match
-from klodmem._search.query import PULL_REQUEST
+from klodmem._search.query import pull_request_in
 from klodmem._search.refs import sessions_at
 from klodmem._search.request import Request
 from klodmem._search.topics import topic_words
@@ -61,10 +61,10 @@ def _session_starts(snapshot: Snapshot, history: History, query: str) -> list[Ma
 
 def _where_made(snapshot: Snapshot, history: History, query: str) -> list[_Told]:
     """Return where the pull request, or else the commit, that a query names was made."""
-    pull = PULL_REQUEST.search(query)
+    pull = pull_request_in(query)
     if pull:
         found = _pull_requests(snapshot, history, pull)
-        return _by_subject(snapshot, found, PULL_REQUEST.sub(" ", query))
+        return _by_subject(snapshot, found, query.replace(pull[0], " "))
     commit = _HASH.search(query.lower())
     if commit:
         return _commits(snapshot, history, commit[0])

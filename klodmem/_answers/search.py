@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from klodmem._answers import absence
 from klodmem._answers.describe import describe, finish_hits
-from klodmem._answers.origins import named_messages
 from klodmem._answers.results import Hit, Results, ShownMessage
 from klodmem._answers.story import attach, later_talk
 from klodmem._answers.view import View
@@ -37,6 +36,8 @@ from klodmem._text.clean import clean, one_line
 
 # The optional stages. They take a corpus's ranking, and give its matches in their own order.
 Stages = Callable[[Snapshot, Ranking, Repeats], Iterator[Match]]
+# Gives the messages that a query names outright, by a hash, an id or a number. See origins.py.
+FindNamed = Callable[[Snapshot, History, Request], list[Match]]
 
 _JUDGED = 3  # hits that the first line of a reply speaks of
 _RANKING_SESSIONS = 80  # matches that decide the order of sessions
@@ -64,11 +65,13 @@ class Search:
         weights: Weights,
         known_secrets: KnownSecrets,
         stages: Stages | None = None,
+        find_named: FindNamed | None = None,
     ) -> None:
         self._view = view
         self._request = request
         self._weights = weights
         self._stages = stages
+        self._find_named = find_named
         self._secrets = SecretsInQuery(view.snapshot, known_secrets, request)
         self._rankings: dict[Corpus, Ranking] = {}
 
@@ -131,12 +134,13 @@ class Search:
         view = self._view
         request = self._request
         corpus: History | Notes
+        named = []
         if name == "memory":
             corpus = Notes(view.snapshot, view.projects, request)
-            named = []
         else:
             corpus = History(view.snapshot, view.projects, request, view.asking)
-            named = named_messages(view.snapshot, corpus, request)
+            if self._find_named:
+                named += self._find_named(view.snapshot, corpus, request)
         named += self._redacted_in(corpus)
 
         ranking = Ranking(view.snapshot, corpus, query, request, self._weights)

@@ -97,16 +97,16 @@ def synonyms(word: str, sentence: str) -> list[Words]:
 
 def _groups_with(stems: Words) -> list[str]:
     """Return the lines of the thesaurus that have a word or phrase with these stems."""
-    return _thesaurus_page(stems[0][:1]).get(stems, [])
+    return _thesaurus_page(stems[0][:2]).get(stems, [])
 
 
-@lru_cache(maxsize=64)
-def _thesaurus_page(initial: str) -> dict[Words, list[str]]:
-    """Index the words and phrases that start with one letter by their stems.
+@lru_cache(maxsize=1024)
+def _thesaurus_page(start: str) -> dict[Words, list[str]]:
+    """Index the words and phrases that start with two given letters by their stems.
 
-    Stemming the whole thesaurus would take longer than a search, so it is done a letter at a time.
+    Stemming the whole thesaurus would take longer than a search, so it is done a page at a time.
     """
-    entries = _thesaurus_entries().get(initial, [])
+    entries = _thesaurus_entries().get(start, [])
     cache_stems(word for member, _ in entries for word in member.split("_"))
     lines = defaultdict(list)
     for member, line in entries:
@@ -117,11 +117,12 @@ def _thesaurus_page(initial: str) -> dict[Words, list[str]]:
 
 @cache
 def _thesaurus_entries() -> dict[str, list[tuple[str, str]]]:
-    """Read the thesaurus. Return each word or phrase with its line, grouped by first letter."""
+    """Return each word or phrase of the thesaurus with its line, by its first two letters."""
     path = os.path.join(os.path.dirname(__file__), "thesaurus.txt")
     entries = defaultdict(list)
     with open(path, encoding="ascii") as file:
         for line in file:
             for member in line.split():
-                entries[member[0]].append((member, line))
+                first_word = member.partition("_")[0]
+                entries[first_word[:2]].append((member, line))
     return entries

@@ -20,7 +20,7 @@ from klodmem._text.clean import squeeze
 from klodmem._text.stems import cache_stems, stem
 
 # "PR #37", "pull request 37" or a lone "#37"; or else the URL of a pull request.
-PULL_REQUEST = re.compile(
+_PULL_REQUEST = (
     r"(?i)(?:\bPR|\bpull request|\A(?=#\d+\Z)) ?#?(?P<number>\d{1,7})\b"
     r"|\bhttps?://\S+/pull/(?P<number_in_url>\d{1,7})\b\S*"
 )
@@ -208,6 +208,17 @@ def parse_word_list(text: str) -> list[Term]:
     return terms
 
 
+def has_digit(text: str) -> bool:
+    """Tell whether a text has a digit, as every hash, id and pull request's number does."""
+    return any(digit in text for digit in "0123456789")
+
+
+def pull_request_in(text: str) -> re.Match[str] | None:
+    """Find where a text names a pull request. The match has `number` or `number_in_url`."""
+    # Most queries have no number, and need not wait for the pattern to be compiled.
+    return re.search(_PULL_REQUEST, text) if has_digit(text) else None
+
+
 def is_only_filler(text: str) -> bool:
     """Tell whether a text has no word that carries a topic."""
     return FILLER.issuperset(_words(text))
@@ -319,7 +330,7 @@ def _phrase_terms(text: str, strict: bool) -> list[Term]:
                 terms.append(term._replace(kind=TermKind.EXTRA, is_required=True))
 
     # By itself, the number of a pull request would match that line of every file that was read.
-    pull = PULL_REQUEST.search(text)
+    pull = pull_request_in(text)
     if pull:
         number = pull["number"] or pull["number_in_url"]
         spellings = (("pr", number), ("pull", number), ("pull", "request", number))

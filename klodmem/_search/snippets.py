@@ -31,7 +31,7 @@ _SENTENCE_BREAK = re.compile(
 )
 # The start of a text that completes the one before it: a table, a reason or the other side.
 _COMPLETION = re.compile(
-    r"(?i)\s*\|"
+    r"\s*\|"
     r"|[\s#*>-]*(?:because|but|however|instead|therefore|so|(?:the |root )?(?:reason|cause)"
     r"|why|cons|downsides?|drawbacks?|after)\b"
 )
@@ -258,7 +258,7 @@ class _Cutter:
         if is_in_table or _is_inside(at, self._blocks):
             flaws += 3
         announces_more = line.startswith("#") or line.rstrip("*").endswith(":")
-        if announces_more or _COMPLETION.match(text, at):
+        if announces_more or _COMPLETION.match(text[at : at + _LONG_WORD].lower()):
             flaws += 2
         return flaws * self._slack
 

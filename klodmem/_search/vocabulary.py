@@ -5,7 +5,6 @@ sorted stems.
 """
 
 import os
-import string
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
@@ -18,6 +17,7 @@ from klodmem._search.language import Words, is_english
 from klodmem._search.matcher import Matcher
 from klodmem._search.query import Term
 from klodmem._text.stems import stem, stems
+from klodmem._text.tokens import LETTERS
 
 Counts = dict[Table, int]  # a number of passages for each table
 
@@ -243,7 +243,7 @@ def _edits(word: str, *, of_initial: bool) -> set[str]:
 def _alphabet(word: str) -> str:
     """Guess a word's alphabet: the lower-case letters whose code points are near its own."""
     if word.isascii():
-        return string.ascii_lowercase
+        return LETTERS
     middle = ord(max(word))
     nearby = [chr(code) for code in range(middle - 48, middle + 49)]
     return "".join(each for each in nearby if each.isalpha() and each == each.casefold())

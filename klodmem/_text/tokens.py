@@ -6,12 +6,12 @@ A row is removed from FTS5 by handing it the same words again, so any change to 
 returns needs a new schema version.
 
 A build sends every message through `searchable`. That is why it works on bytes, with `translate`
-and `find`, which are several times faster than patterns.
+and `find`, which are several times faster than patterns. The patterns that a query seldom needs are
+left as text, so that a command does not have to compile them.
 """
 
 import json
 import re
-import string
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
@@ -42,7 +42,7 @@ _PLAIN_LETTERS = {
     "\u0640": "",  # Arabic tatweel
 }
 # Accents, and the vowel points of Hebrew and Arabic.
-_OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+_OPTIONAL_MARKS = "[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"
 
 # A run of anything but ASCII punctuation, spaces and control characters, as FTS5 sees a word.
 _WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")
@@ -53,18 +53,18 @@ _IDENTIFIER_PART = re.compile(
     r"|[0-9]+"
 )
 # In a shape (see `SHAPES`): from a capital that starts a new part, to the identifier's end.
-_CAMEL_CASE = re.compile(rb"A(?:(?<=[a0]A)|(?<=AA)aa)[aA0]*")
+_CAMEL_CASE = rb"A(?:(?<=[a0]A)|(?<=AA)aa)[aA0]*"
 _LONGEST_IDENTIFIER = 80
 # A word behind the JSON escape of a line break or a tab.
-_ESCAPED_WORD = re.compile(r"\\[nrt](\w+)")
+_ESCAPED_WORD = r"\\[nrt](\w+)"
 # A word of which JSON has escaped some letters.
-_ESCAPED_LETTERS = re.compile(r"(?<!\w)\w*+(?:\\u[0-9a-fA-F]{4}\w*+)+")
+_ESCAPED_LETTERS = r"(?<!\w)\w*+(?:\\u[0-9a-fA-F]{4}\w*+)+"
 
 _OPERATOR_SIGNS = "+-*/<>=!&|?:^%~@$#."
 # Operators are indexed only in texts of so many characters. A file's content has all there are.
 _OPERATORS_UP_TO = 2500
 # Runs of those signs that are no operator.
-_PUNCTUATION = re.compile(
+_PUNCTUATION = (
     r"[-#*=~/]+"  # rules, headings and comment marks
     r"|[.:!?*]+(?<!\?\?)(?<!\?\.)(?<!::)(?<!\?:)(?<!!!)"  # a sentence's end, but not ?? ?. :: ?: !!
     r"|://|:///|\.{1,2}/|~/\.?"  # in a URL or a path
@@ -74,6 +74,7 @@ _PUNCTUATION = re.compile(
 _SYMBOL_NAME = re.compile(rb"(?<![A-Za-z0-9])([A-Za-z]{1,12}\+\+|[A-Za-z]#)(?![A-Za-z+#])")
 _LONGEST_SYMBOL_NAME = 12  # letters
 
+LETTERS = "abcdefghijklmnopqrstuvwxyz"
 _ASCII = bytes(range(128))
 # Bytes are searched several times faster for a number than for other bytes.
 _SPACE, _PLUS, _HASH = b" +#"
@@ -89,9 +90,9 @@ def _translation(replacements: dict[str, str]) -> bytes:
 
 # Gives the shape of a text: `a` for a small letter, `A` for a capital and `0` for a digit.
 SHAPES = _translation(
-    dict.fromkeys(string.ascii_lowercase, "a")
-    | dict.fromkeys(string.ascii_uppercase, "A")
-    | dict.fromkeys(string.digits, "0")
+    dict.fromkeys(LETTERS, "a")
+    | dict.fromkeys(LETTERS.upper(), "A")
+    | dict.fromkeys("0123456789", "0")
 )
 _ONLY_OPERATORS = _translation({sign: sign for sign in _OPERATOR_SIGNS})
 _ONLY_ASCII = _ASCII + b" " * 128
@@ -130,7 +131,7 @@ def fold(character: str) -> str:
     if is_unspaced(character):
         return character
     taken_apart = unicodedata.normalize("NFKD", character).casefold()
-    bare = _OPTIONAL_MARKS.sub("", taken_apart)
+    bare = re.sub(_OPTIONAL_MARKS, "", taken_apart)
     return _PLAIN_LETTERS.get(bare, unicodedata.normalize("NFC", bare))
 
 
@@ -179,7 +180,7 @@ def _camel_case_words(data: bytes) -> list[bytes]:
     """Return the distinct identifiers such as `parseHeader` in a text."""
     shape = data.translate(SHAPES)
     found = set()
-    for match in _CAMEL_CASE.finditer(shape):
+    for match in re.finditer(_CAMEL_CASE, shape):
         end = match.end()
         start = shape.rfind(_SPACE, 0, end) + 1
         found.add(data[start:end])
@@ -192,9 +193,9 @@ def _words_behind_escapes(text: str) -> str:
     In JSON, `\\n` is glued to the next word and `\\u8ba2` is no word at all. In a Windows path the
     same characters are text, so these words are indexed beside the text, not in place of it.
     """
-    found = _ESCAPED_WORD.findall(text)
+    found = re.findall(_ESCAPED_WORD, text)
     if "\\u" in text:
-        for escaped in _ESCAPED_LETTERS.findall(text):
+        for escaped in re.findall(_ESCAPED_LETTERS, text):
             found.append(normalize(json.loads(f'"{escaped}"')))
     return " ".join(dict.fromkeys(found))
 
@@ -245,7 +246,7 @@ def symbol_word(symbols: bytes) -> bytes:
     Mere punctuation has no such word, and gives nothing.
     """
     is_name = symbols[:1].isalpha()
-    is_operator = 2 <= len(symbols) <= 4 and not _PUNCTUATION.fullmatch(symbols.decode())
+    is_operator = 2 <= len(symbols) <= 4 and not re.fullmatch(_PUNCTUATION, symbols.decode())
     if not (is_name or is_operator):
         return b""
     # No real word starts with 0z, and the final digit keeps the stemmer from cutting it.
