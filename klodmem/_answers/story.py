@@ -142,8 +142,7 @@ class _Story:
 
     def _later_candidates(self) -> dict[int, float]:
         """Return the project's best talk that came after an anchor, oldest first, with priors."""
-        talk = (id for id in self._ranking.rough_order if rowids.form_of(id) in _TALK)
-        times = self._ranking.corpus.times(list(islice(talk, _CONSIDERED)))
+        times = self._ranking.corpus.times(self._ranking.roughly_best(_TALK, _CONSIDERED))
         priors = {id: self._prior(id, times[id]) for id in sorted(times, key=times.__getitem__)}
         later = [id for id in priors if priors[id]]
         self._transcripts.load(rowids.owners_of(later))

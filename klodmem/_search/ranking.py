@@ -11,7 +11,7 @@ The formulas are at the end of this file, one to a function.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import groupby, islice, pairwise
 from operator import mul
@@ -201,8 +201,20 @@ class Ranking:
 
     # The rough score
 
+    def roughly_best(self, forms: Container[Form], count: int) -> list[int]:
+        """Return the best candidates of some forms, by their rough score. Ties go to the newest."""
+        best: list[int] = []
+        of_forms = (id for id in self._rough_order if rowids.form_of(id) in forms)
+        for _, group in groupby(of_forms, key=self._rough_scores.__getitem__):
+            tied = list(group)
+            room = count - len(best)
+            if len(tied) > room:
+                return best + self._newest_first(tied)[:room]
+            best += tied
+        return best
+
     @cached_property
-    def rough_order(self) -> list[int]:
+    def _rough_order(self) -> list[int]:
         """Return all candidates, the best by their rough score first."""
         return sorted(self._rough_scores, key=self._rough_scores.__getitem__, reverse=True)
 
@@ -228,7 +240,7 @@ class Ranking:
         A tie is never split, since the order of its ids differs from one build to the next.
         """
         pool: list[int] = []
-        for _, tied in groupby(self.rough_order, key=self._rough_scores.__getitem__):
+        for _, tied in groupby(self._rough_order, key=self._rough_scores.__getitem__):
             pool += filter(self._is_wanted, tied)
             if len(pool) >= _POOL:
                 yield pool

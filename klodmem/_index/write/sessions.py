@@ -2,6 +2,7 @@
 
 import sqlite3
 from array import array
+from itertools import groupby
 
 from klodmem._agents.agent import spread_name
 from klodmem._index import rowids, schema, vectors
@@ -46,13 +47,12 @@ class SessionWriter:
         withdrawn = set(transcript.withdrawn) - set(known.withdrawn)
         if withdrawn:
             self._withdraw(known, withdrawn)
-            rows = [row for row in rows if not (row.is_provisional and row.line in withdrawn)]
         if self.is_excluded(transcript):
             self._remove_all_rows(known)
             self._store(transcript._replace(branch="", title="", hidden=0), old_title="")
             return True
 
-        self._add_rows(known.id, rows)
+        self._add_rows(known.id, rows, withdrawn)
         branches = [(known.id, name) for name in chunk.branches]
         self._db.executemany("INSERT OR IGNORE INTO branches VALUES (?, ?)", branches)
         self._store(transcript, known.title)
@@ -115,13 +115,25 @@ class SessionWriter:
             self._digests[owner] = seen
         return new
 
-    def _add_rows(self, owner: int, rows: list[Row]) -> None:
+    def _add_rows(self, owner: int, rows: list[Row], withdrawn: set[int]) -> None:
+        """Store rows at a transcript's next positions, but for the withdrawn ones.
+
+        Those still use up their positions, as they do if they are withdrawn later. Otherwise a
+        passage would have other neighbours, and so another score, after a rebuild.
+        """
         sql = "SELECT positions FROM transcripts WHERE id = ?"
         (position,) = self._db.execute(sql, (owner,)).fetchone()
         rows = rows[: rowids.MAX_POSITION - position]
-        self.rows.add(owner, position, rows)
-        sql = "UPDATE transcripts SET rows = rows + ?1, positions = positions + ?1 WHERE id = ?2"
-        self._db.execute(sql, (len(rows), owner))
+        stored = 0
+        runs = groupby(rows, key=lambda row: row.line in withdrawn and row.is_provisional)
+        for is_withdrawn, group in runs:
+            run = list(group)
+            if not is_withdrawn:
+                self.rows.add(owner, position, run)
+                stored += len(run)
+            position += len(run)
+        sql = "UPDATE transcripts SET rows = rows + ?, positions = ? WHERE id = ?"
+        self._db.execute(sql, (stored, position, owner))
 
     def _withdraw(self, known: Transcript, lines: set[int]) -> None:
         """Remove the stored provisional passages on these lines."""
