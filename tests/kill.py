@@ -23,10 +23,11 @@ def arm(moment, step, count):
         is_due = next(calls) == count
         if is_due and moment == "before":
             os._exit(KILLED)
-        result = real(*arguments, **options)
-        if is_due:
-            os._exit(KILLED)
-        return result
+        try:
+            return real(*arguments, **options)
+        finally:
+            if is_due:
+                os._exit(KILLED)
 
     setattr(owner, name, fatal)
 

@@ -76,10 +76,11 @@ def test_workers_read_and_tend_the_archive_as_one_process_does(home, cli, monkey
     shown = [old.user("an old quokka"), live.user("a live quokka")]
     deleted.user("a deleted quokka")
     old.age(40)
-    cli("index")
+    home.ask()
     old.path.unlink()
     deleted.path.unlink()
     home.delete_index()
+    home.ask()
     assert cli.found("quokka") == sorted(shown) and "1 session is hidden" in cli("status")
 
 

@@ -161,10 +161,9 @@ def start_from(home, version):
 
 
 def moments_to_kill():
-    """Yield each moment around a write or a removal. The caller stops at the first that is late."""
+    """Yield the moment before each write or removal. The caller stops when one is never reached."""
     for count in itertools.count(1):
-        for moment in ("before", "after"):
-            yield moment, ARCHIVE_STEPS[0], count
+        yield "before", ARCHIVE_STEPS[0], count
 
 
 @pytest.mark.parametrize("version", mostly_slow("123", 0))

@@ -68,7 +68,6 @@ def test_a_plan_is_found_under_the_project_that_wrote_it(home):
     home.session("app").call("Write", file_path=str(plan), content="a plan")
     home.session("other").user("hello")
     for _ in home.rebuilt_too():
-        assert [hit["path"] for hit in home.hits("quokka", corpus="memory", project="app")] == [
-            str(plan)
-        ]
+        (hit,) = home.hits("quokka", corpus="memory", project="app")
+        assert hit["path"] == str(plan)
         assert home.hits("quokka", corpus="memory", project="other") == []
