@@ -225,10 +225,11 @@ def _best_of_each_session(
     """Yield one match for each session.
 
     A session that did a task matches in many places, and one that only mentions it in few. So by
-    relevance, the first sessions are ranked by their best few matches together.
+    relevance, the first sessions are ranked by their best few matches together. The browser
+    searches at every key, and has no time to read so many.
     """
     by_session: dict[str, list[tuple[int, Match]]] = {}
-    if request.query and request.order == "relevance":
+    if request.query and request.order == "relevance" and not request.skips_overviews:
         for rank, match in enumerate(islice(matches, _RANKING_SESSIONS)):
             by_session.setdefault(_session_of(snapshot, match), []).append((rank, match))
     for ranked in sorted(by_session.values(), key=_session_score, reverse=True):

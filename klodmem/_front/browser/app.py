@@ -220,9 +220,9 @@ class Browser(App[Resume]):
         self._update_preview()
 
     def _fetch_more(self) -> None:
-        """Ask for another page of the list, if it has one and no other is on its way."""
+        """Ask for more of the list, if it has more and no other list is on its way."""
         if self._has_more and self.shown == self.wanted:
-            self._request(self.wanted._replace(limit=self.wanted.limit + ROWS_PER_PAGE))
+            self._request(self.wanted._replace(limit=self.wanted.limit + 2 * ROWS_PER_PAGE))
 
     def on_resize(self) -> None:
         """Lay the preview out again."""

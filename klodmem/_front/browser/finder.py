@@ -47,7 +47,7 @@ from klodmem._search.request import Request, parse_request
 
 T = TypeVar("T")
 
-ROWS_PER_PAGE = 15
+ROWS_PER_PAGE = 10  # Few, since each key asks for a page. A tall screen gets more in a pause.
 
 _LAST_WORD = re.compile(r"(?<![^\W_])[^\W_]{1,40}\Z")  # one that no space follows yet
 _COMMON_WORD = 100  # passages; a word that is in as many is taken as it is typed
