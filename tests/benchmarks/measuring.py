@@ -28,10 +28,10 @@ def timed(action, *arguments, **options):
     return time.perf_counter() - started
 
 
-def run(command, env=None, stdin=b""):
+def run(command, env=None, stdin=b"", cwd=None):
     """Return the seconds that a command takes. It may find nothing, but must not fail."""
     started = time.perf_counter()
-    done = subprocess.run(command, env=env, input=stdin, capture_output=True)
+    done = subprocess.run(command, env=env, input=stdin, cwd=cwd, capture_output=True)
     assert done.returncode in (0, 1), done.stderr
     return time.perf_counter() - started
 
