@@ -23,7 +23,7 @@ from klodmem._intake.jobs import ArchiveTarget, Cursor, FolderFacts, Job
 from klodmem._keep.archive import layout
 from klodmem._keep.archive.layout import NOTES, SESSIONS, FolderNames, Machine, look_at
 from klodmem._keep.policy import Policy
-from klodmem._model import SESSION_SOURCES, Source, SourceFile
+from klodmem._model import SESSION_SOURCES, Source, SourceFile, Transcript
 from klodmem._text.keys import key
 from klodmem._text.redact import MARK
 
@@ -379,24 +379,22 @@ class Scanner:
         facts = self._folder_facts[folder]
         if facts.original is None:
             return facts
+        transcripts = TranscriptReader(self._db).at_path(facts.original.path)
         return facts._replace(
             original_cursor=self._cursor_of(facts.original)._replace(state=""),
-            may_hold_secret=self._had_copy_of_random_secret(facts.original),
+            may_hold_secret=any(map(self._had_copy_of_random_secret, transcripts)),
+            is_excluded=any(map(self._policy.excludes, transcripts)),
         )
 
-    def _had_copy_of_random_secret(self, file: SourceFile) -> bool:
+    def _had_copy_of_random_secret(self, transcript: Transcript) -> bool:
         """Tell whether the index has removed a bare copy of a random secret from a transcript."""
-        in_rows = (
+        sql = (
             "SELECT 1 FROM redactions WHERE corpus = 'history' AND row BETWEEN ? AND ?"
             " AND kind = '' AND NOT is_guessable"
+            " UNION ALL SELECT 1 FROM branches WHERE owner = ? AND instr(name, ?)"
         )
-        in_branches = "SELECT 1 FROM branches WHERE owner = ? AND instr(name, ?)"
-        for transcript in TranscriptReader(self._db).at_path(file.path):
-            if self._db.execute(in_rows, rowids.id_range(transcript.id)).fetchone():
-                return True
-            if self._db.execute(in_branches, (transcript.id, MARK)).fetchone():
-                return True
-        return False
+        parameters = *rowids.id_range(transcript.id), transcript.id, MARK
+        return self._db.execute(sql, parameters).fetchone() is not None
 
     def has_folder_for(self, file: SourceFile) -> bool:
         """Tell whether a file has a copy in the archive, or may get one."""

@@ -82,7 +82,10 @@ def _merely_repeats_transcript(job: Job, policy: Policy) -> bool:
 
 
 def _is_plain_copy(head: Head, facts: FolderFacts, policy: Policy) -> bool:
-    return _is_up_to_date(head, facts, policy) and not (head.has_aside or head.has_tail)
+    """Tell whether a folder holds just what the index has read of its transcript."""
+    if facts.is_excluded or head.has_aside or head.has_tail:
+        return False
+    return _is_up_to_date(head, facts, policy)
 
 
 def _holds_random_secret(data: bytes, secrets: KnownSecrets) -> bool:
@@ -183,7 +186,8 @@ class _ArchivedSession:
         held = self._contents
         original = self._facts.original
         assert original
-        if _is_up_to_date(held.head, self._facts, self._policy) and not held.problem:
+        is_current = _is_up_to_date(held.head, self._facts, self._policy) and not held.problem
+        if is_current or self._facts.is_excluded:
             self._is_live = True
             return
         live = read_whole(original, self._policy)

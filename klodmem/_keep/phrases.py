@@ -1,5 +1,6 @@
 """Finding a forgotten phrase in a text, without having stored the phrase."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
@@ -9,6 +10,9 @@ from klodmem._text.clean import normalize, squeeze
 from klodmem._text.keys import key
 
 _COMMON_BYTES = b" etaoinsrlcdhupm"  # in English text, the commonest first
+_LOWER_CASE_AND_SPACES = bytes(
+    ord(" ") if chr(byte).isspace() else byte for byte in bytes(range(256)).lower()
+)
 
 
 class Fingerprint(NamedTuple):
@@ -22,7 +26,11 @@ class Fingerprint(NamedTuple):
 
 def folded(text: str) -> bytes:
     """Return a text in the form in which phrases are compared: in any case and spacing."""
-    text = squeeze(normalize(text))
+    text = normalize(text)
+    if text.isascii():  # This gives the same as what follows, in half the time.
+        data = text.encode().translate(_LOWER_CASE_AND_SPACES)
+        return re.sub(b"  +", b" ", data).strip()
+    text = squeeze(text)
     # Turkish has a dotted capital I and a dotless small one, which `casefold` keeps apart from i.
     return text.replace("i\u0307", "i").replace("\u0131", "i").encode()
 

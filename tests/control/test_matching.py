@@ -180,6 +180,13 @@ def test_a_fingerprint_finds_what_the_text_would(seed):
             ] == starts
 
 
+def test_ascii_text_is_folded_as_any_other_is():
+    rng = random.Random(0)
+    for _ in range(300):
+        text = "".join(rng.choices("aB_ \t\n\r\x0b\x0c\x1c\x1f\x7f", k=rng.randint(1, 12)))
+        assert folded(f"é {text}").decode() == f"é {folded(text).decode()}".strip()
+
+
 @pytest.mark.parametrize("typed, written", [("izmir", "\u0130zmir"), ("ISPARTA", "\u0131sparta")])
 def test_turkish_letters_have_cases_too(cli, s, typed, written):
     s.user(f"a wombat in {written}")

@@ -1,6 +1,6 @@
 """Making the index follow changed settings and rules, and wiping what it has deleted.
 
-Nothing is edited here. A file that a rule concerns is dropped, and read again under that rule.
+No text is edited here. A file that a rule concerns is dropped, and read again under that rule.
 """
 
 import os
@@ -19,7 +19,7 @@ from klodmem._keep.policy import Policy, copy_rules_of_roots
 from klodmem._keep.rule_files import data_folder_lock
 from klodmem._keep.rules import Rules, RuleSet
 from klodmem._keep.saved_notes import purge_saved_notes
-from klodmem._model import Corpus
+from klodmem._model import Corpus, Source
 from klodmem._text.redact import MARK
 
 _OWNER_TABLES: dict[Corpus, str] = {"history": "transcripts", "memory": "notes"}
@@ -71,8 +71,12 @@ def _drop_what_is_affected(db: sqlite3.Connection, writer: Writer, new_rules: Ru
     """Drop the files that lose something, and have their folders in the archive purged."""
     snapshot = Snapshot(db)
     transcripts = snapshot.transcripts.all(include_hidden=True)
-    owners = {each.id for each in affected_by(snapshot, new_rules)}
-    owners |= {each.id for each in transcripts if each.rows and writer.sessions.is_excluded(each)}
+    excluded = [each for each in transcripts if each.rows and writer.sessions.is_excluded(each)]
+    owners = {each.id for each in (*affected_by(snapshot, new_rules), *excluded)}
+    for transcript in excluded:
+        if transcript.source is Source.TRANSCRIPT:  # Reading it again would give nothing.
+            writer.exclude(transcript)
+            owners.remove(transcript.id)
     sql = f"SELECT DISTINCT file FROM transcripts WHERE id {LISTED}"
     files = {file for (file,) in db.execute(sql, (listed(owners),))}
     if new_rules.marks:

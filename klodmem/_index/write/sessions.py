@@ -48,8 +48,7 @@ class SessionWriter:
         if withdrawn:
             self._withdraw(known, withdrawn)
         if self.is_excluded(transcript):
-            self._remove_all_rows(known)
-            self._store(transcript._replace(branch="", title="", hidden=0), old_title="")
+            self.exclude(transcript._replace(rows=known.rows, title=known.title))
             return True
 
         self._add_rows(known.id, rows, withdrawn)
@@ -161,10 +160,12 @@ class SessionWriter:
         else:
             change_state(self._db, scrub="due")  # Only a rule takes a title away.
 
-    def _remove_all_rows(self, transcript: Transcript) -> None:
+    def exclude(self, transcript: Transcript) -> None:
+        """Remove all text of a stored transcript, and keep only where it ran."""
         if transcript.rows or transcript.title:
             change_state(self._db, scrub="due")
             self._empty(transcript.id)
+        self._store(transcript._replace(branch="", title="", hidden=0), old_title="")
 
     def _empty(self, owner: int) -> None:
         self.rows.remove(*rowids.id_range(owner))

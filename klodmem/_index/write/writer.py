@@ -15,7 +15,7 @@ from klodmem._index.write.workers import PackedStep
 from klodmem._intake.jobs import Step
 from klodmem._keep.known_secrets import KnownSecrets, secret_fingerprint
 from klodmem._keep.policy import Policy
-from klodmem._model import Note, Source, SourceFile
+from klodmem._model import Note, Source, SourceFile, Transcript
 
 
 class Writer:
@@ -156,6 +156,13 @@ class Writer:
         self.begin()
         self._clear(file)
         self._db.execute("DELETE FROM files WHERE id = ?", (file,))
+
+    def exclude(self, transcript: Transcript) -> None:
+        """Delete all that was indexed of an agent's transcript, but not how far it was read."""
+        file = self._file_id(transcript.path, Source.TRANSCRIPT)
+        self.sessions.exclude(transcript)
+        update(self._db, "files", file, withheld=True)
+        self.look_again_at_copy_of(file)
 
     def settle_sessions(self) -> None:
         """Work out what depends on which copies of each session there are."""
