@@ -43,7 +43,7 @@ _LEAST_IMPORTANCE = 0.4  # as a share of the highest
 
 # A passage's importance is its score, times these factors.
 _AFTER_ALL_ANCHORS = 3.5  # and a root of this if it is after only some
-_SESSION_GAIN = 0.35  # added to 1, times the logarithm of its session's share of the hits
+_SESSION_GAIN = 0.5  # added to 1, times the logarithm of its session's share of the hits
 _SAME_NAMES_GAIN = 0.5  # added to 1 if it has `_ENOUGH_NAMES` of the anchors' names
 _TELLS_OF_CHANGE = 1.2
 _ANNOUNCEMENT = 0.8  # for a remark such as "Now let me check the tests"

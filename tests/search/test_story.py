@@ -96,6 +96,17 @@ def test_nothing_is_later_than_the_latest_hit(home):
     assert "ater" not in home.reply(QUESTION)
 
 
+def test_talk_from_before_the_best_hit_does_not_pass_for_the_last_word(home):
+    session = home.session()
+    session.claude("The quokka pen mesh is steel.")
+    before = session.claude("Some day the pen of the quokka may need a new gate, or a new mesh.")
+    best = session.claude("The quokka pen mesh is wood.")
+    reply = home.reply("quokka pen mesh", limit=2)
+    assert refs(reply)[0] == best
+    assert before in later(reply)
+    assert later(reply)[-1] == best
+
+
 def test_one_session_does_not_fill_the_page(home):
     other = home.session().claude("In short, we tend to keep the quokka quite warm at night.")
     busy = home.session(days=1)

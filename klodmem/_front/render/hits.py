@@ -41,12 +41,13 @@ _ASSURED_LATER = 3  # messages of the later talk that are shown however little r
 _WANTED_LATER = 5  # those that take their room before any further hit
 _LATER_LINE_EXTRA = 45  # characters of such a line beside its text
 _STORY_HEADING = "Later on this subject, oldest first:"
+_SEE_ABOVE = Snippet("(see above)")
 
 _LONGEST_WANTED_COMMAND = 8_000
 _COMMAND_WIDTHS = 5  # half a command is of no use, so one may be so many times its width
 _WORDY_SHARE = 0.7  # of its width, for output or a thought
 _ENDING = 300  # of a long answer, which is where its verdict tends to be
-_WHOLE_LINE = 330  # a text that nearly fits one line is not cut
+_WHOLE_LINE = 500  # a text that is no longer is not cut, since its second half often has the point
 _FEW = 4  # hits that are shown even if they are weak
 _WEAK_FIT = 0.4  # as a share of the best hit's fit
 _PLAIN = Style()  # sizes are measured in this style, so that colours take no room
@@ -211,19 +212,25 @@ class _Reply:
     def story(self) -> list[_Shown]:
         """Return the later talk that fits and that no hit shows, oldest first.
 
-        If the last word is shown with the hits, the story ends with a pointer to it.
+        Pointers to the hits keep the order true: one if the last word is among them, and one to
+        the best hit if some of the story came before it.
         """
         room = self._room
         story: list[_Shown] = []
         above: list[_Shown] = []
         for message, text in self._later:
             if message.ref in self._refs:
-                above.append((message, Snippet("(see above)")))
+                above.append((message, _SEE_ABOVE))
             elif room > LINE // 2 or len(story) < _ASSURED_LATER:
                 story.append((message, text))
                 room -= len(text.text) + _LATER_LINE_EXTRA
-        by_time = sorted(story + above, key=lambda shown: shown[0].time)
-        return [shown for shown in by_time if shown in story or shown is by_time[-1]]
+        last_word = max(story + above, key=_time_of, default=None)
+        if last_word and last_word in above:
+            story.append(last_word)
+        best = self._entries[0].hit
+        if isinstance(best, HistoryHit) and any(_time_of(each) < best.time for each in story):
+            story.append((ShownMessage(best.ref, best.form, best.time, ""), _SEE_ABOVE))
+        return sorted(story, key=_time_of)
 
     def hits_covered(self) -> int:
         """Count the hits up to the first that is not shown. The next page starts there."""
@@ -235,6 +242,12 @@ class _Reply:
                 break
             covered += 1
         return covered
+
+
+def _time_of(shown: _Shown) -> int:
+    """Return when a shown message was written."""
+    message, _ = shown
+    return message.time
 
 
 def _later_line(message: ShownMessage) -> Snippet:
