@@ -41,9 +41,8 @@ _ON_SUBJECT_BY_COUNT = 0.6  # or else this share of the number of words
 _LAST_WORD_FIT = 0.9  # as a share of the most that any candidate for it holds
 _LEAST_IMPORTANCE = 0.4  # as a share of the highest
 
-# A passage's importance is its score, times these factors.
+# A passage's importance is its score, times a factor for its session (see `_prior`) and these.
 _AFTER_ALL_ANCHORS = 3.5  # and a root of this if it is after only some
-_SESSION_GAIN = 0.5  # added to 1, times the logarithm of its session's share of the hits
 _SAME_NAMES_GAIN = 0.5  # added to 1 if it has `_ENOUGH_NAMES` of the anchors' names
 _TELLS_OF_CHANGE = 1.2
 _ANNOUNCEMENT = 0.8  # for a remark such as "Now let me check the tests"
@@ -179,7 +178,7 @@ class _Story:
         if not earlier:
             return 0
         for_time: float = _AFTER_ALL_ANCHORS ** (earlier / len(self._anchors))
-        for_session = 1 + _SESSION_GAIN * log1p(self._hit_shares[rowids.owner_of(id)])
+        for_session = 1 + log1p(self._hit_shares[rowids.owner_of(id)])
         return for_time * for_session
 
     def _is_on_subject(self, match: Match) -> bool:
@@ -229,28 +228,36 @@ class _Story:
         return [talk for talk in kept[:_MOST] if talk.importance >= least]
 
     def _ending(self, story: list[_Talk], last_words: set[int]) -> list[_Talk]:
-        """Return how the subject was left: the last words, and what settled the best hit's session.
+        """Return the messages that belong in the story whatever their scores.
 
-        These belong in the story whatever their scores. An answer such as "do 0.54" has none of
-        the query's words, so the index could not even find it.
+        Those are the last words, and what settled the best hit and its session's last word. An
+        answer such as "do 0.54" has none of the query's words, so the index could not find it.
         """
-        importance = self._best.score
-        if story:
-            highest = sorted((talk.importance for talk in story), reverse=True)[:_ENDING_RANK]
-            importance = max(highest[-1], _LEAST_IMPORTANCE * highest[0])
-        ending = [talk for talk in story if talk.passage.id in last_words]
-        best = self._best.passage
-        important = [talk for talk in story if talk.importance >= importance]
-        in_session = [
-            talk.passage for talk in important + ending if talk.passage.owner == best.owner
+        importances = sorted((talk.importance for talk in story), reverse=True)
+        importances = importances[:_ENDING_RANK] or [self._best.score]
+        highest = importances[0]
+        enough = max(importances[-1], _LEAST_IMPORTANCE * highest)
+        ending = [
+            talk._replace(importance=enough) for talk in story if talk.passage.id in last_words
         ]
-        last = max([best, *in_session], key=lambda passage: passage.id)
 
+        best = self._best.passage
+        likely_shown = ending + [talk for talk in story if talk.importance >= enough]
+        in_session = [talk.passage for talk in likely_shown if talk.passage.owner == best.owner]
+        last = max([best, *in_session], key=lambda passage: passage.id)
+        for passage in dict.fromkeys([best, last]):
+            settling = _what_settled(self._view, passage)
+            if settling and self._passes_filters(settling):
+                spans = self._marker.matcher.find(settling.text)
+                # It is the user who decides.
+                importance = highest if settling.form in PROMPTS else enough
+                ending.append(_Talk(settling, spans, importance))
+        return ending
+
+    def _passes_filters(self, passage: Passage) -> bool:
+        """Tell whether the search's filters allow a passage that it has not ranked."""
         corpus = self._ranking.corpus
-        settling = _what_settled(self._view, last)
-        if settling and corpus.read(corpus.admit([settling.id])):
-            ending.append(_Talk(settling, self._marker.matcher.find(settling.text), importance))
-        return [talk._replace(importance=importance) for talk in ending]
+        return bool(corpus.read(corpus.admit([passage.id])))
 
     def _shown(self, talk: _Talk) -> ShownMessage:
         """Return a message as its best line, which is where it tells of a change if it does."""
@@ -313,13 +320,14 @@ def _what_settled(view: View, passage: Passage) -> Passage | None:
 
 
 def _answers(prompt: str, reply: str) -> bool:
-    """Tell whether a prompt takes up the end of the reply before it, and opens no new matter."""
-    ending = reply.rstrip()[-_LONGEST_ANSWER:].lower()
+    """Tell whether a prompt takes up the reply before it, as against opening a new matter."""
     if len(prompt) > _LONGEST_ANSWER:
         return False
+    ending = reply.rstrip()[-_LONGEST_ANSWER:].lower()
     if any(name in ending for name in _names_in(prompt)):
         return True
-    if len(prompt) > _SHORT_ANSWER:
-        return False
-    shares_word = set(topic_words(prompt)) & set(topic_words(ending))
-    return bool(shares_word) or ending.endswith(("?", "？"))
+    words = set(topic_words(prompt))
+    if len(prompt) <= _SHORT_ANSWER:
+        return ending.endswith(("?", "？")) or not words.isdisjoint(topic_words(ending))
+    asks_for_change = _CHANGE.search(prompt.lower())
+    return bool(asks_for_change) and len(words.intersection(topic_words(reply))) >= 2

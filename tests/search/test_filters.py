@@ -38,15 +38,15 @@ def test_a_git_worktree_anywhere_belongs_to_its_repository(home):
 
 
 def test_a_windows_project_by_name_and_path(home):
-    s = home.session("x")
-    s.cwd, s.path = (
+    session = home.session("x")
+    session.cwd, session.path = (
         "C:\\Users\\ada\\shop",
-        home.write(home.projects / "C--Users-ada-shop" / s.path.name, ""),
+        home.write(home.projects / "C--Users-ada-shop" / session.path.name, ""),
     )
-    ref = s.user("quokka")
-    assert [home.refs("quokka", project=name) for name in ("shop", s.cwd, "C--Users-ada-shop")] == [
-        [ref]
-    ] * 3
+    ref = session.user("quokka")
+    assert [
+        home.refs("quokka", project=name) for name in ("shop", session.cwd, "C--Users-ada-shop")
+    ] == [[ref]] * 3
 
 
 def test_filters_apply_before_the_limit(home):
@@ -65,7 +65,7 @@ def test_filters_apply_before_the_limit(home):
 
 
 def test_times_are_local_inclusive_and_the_messages_own(home):
-    s = home.session()
+    session = home.session()
     written = []
     for moment in (
         "2026-03-01T23:59:40",
@@ -73,10 +73,12 @@ def test_times_are_local_inclusive_and_the_messages_own(home):
         "2026-03-02T23:59:49",
         "2026-03-02T23:59:50",
     ):
-        s.clock = datetime.fromisoformat(moment).astimezone()  # the record is ten seconds later
-        written.append(s.user(f"quokka {len(written)}"))
-    s.clock = datetime.now().astimezone() - timedelta(days=3)
-    recent = s.user("quokka lately")
+        session.clock = datetime.fromisoformat(
+            moment
+        ).astimezone()  # the record is ten seconds later
+        written.append(session.user(f"quokka {len(written)}"))
+    session.clock = datetime.now().astimezone() - timedelta(days=3)
+    recent = session.user("quokka lately")
     assert (
         home.refs("quokka", since="2026-03-02", until="2026-03-02", order="oldest") == written[1:3]
     )
@@ -89,14 +91,15 @@ def test_times_are_local_inclusive_and_the_messages_own(home):
 
 
 def test_pages_join_up_to_the_whole_list(home):
-    s = home.session()
+    session = home.session()
     for number in range(95):
-        s.claude(f"quokka {number} " + "pad " * (number % 7))
+        session.claude(f"quokka {number} " + "pad " * (number % 7))
     whole, pages, offset = home.refs("quokka", limit=100), [], 0
     while offset is not None:
         page = home.ask("quokka", limit=17, offset=offset)
         pages, offset = pages + [hit["ref"] for hit in page["hits"]], page["next_offset"]
-    assert pages == whole and len(set(whole)) == 95
+    assert pages == whole
+    assert len(set(whole)) == 95
 
 
 def test_an_empty_reply_says_why(home):

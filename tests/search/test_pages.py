@@ -24,41 +24,45 @@ def quoted(page):
 
 
 def test_talk_is_whole_and_tool_traffic_is_a_line_each(home):
-    s = home.session()
-    question = s.user("Why is it slow? " + "Some detail. " * 80 + "That is all.")
-    output = s.run("cat log", LOG)
-    answer = s.claude("It scans each row. " * 120 + "So add an index.")
+    session = home.session()
+    question = session.user("Why is it slow? " + "Some detail. " * 80 + "That is all.")
+    output = session.run("cat log", LOG)
+    answer = session.claude("It scans each row. " * 120 + "So add an index.")
     for page in (
         home.reply(ref=answer),
         home.reply(ref=question),
-        home.reply(ref=f"{s.handle}:1-4"),
+        home.reply(ref=f"{session.handle}:1-4"),
     ):
-        assert "That is all." in page and "So add an index." in page and "row 59" not in page
-        assert f"\n{s.handle}:2 call Bash cat log\n{output} output row 0 of the log row 1" in page
+        assert "That is all." in page
+        assert "So add an index." in page
+        assert "row 59" not in page
+        assert (
+            f"\n{session.handle}:2 call Bash cat log\n{output} output row 0 of the log row 1"
+            in page
+        )
 
 
 def test_a_compaction_summary_is_folded_unless_it_is_asked_for(home):
-    s = home.session()
-    question = s.user("Go on")
-    summary = s.user("So far we did much. " * 100 + "That is all.", isCompactSummary=True)
-    assert f"{summary} summary So far" in home.reply(
-        ref=question
-    ) and "That is all." not in home.reply(ref=question)
+    session = home.session()
+    question = session.user("Go on")
+    summary = session.user("So far we did much. " * 100 + "That is all.", isCompactSummary=True)
+    assert f"{summary} summary So far" in home.reply(ref=question)
+    assert "That is all." not in home.reply(ref=question)
     assert "That is all." in home.reply(ref=summary)
 
 
 def test_a_call_or_output_that_is_asked_for_is_not_folded(home):
-    s = home.session()
-    s.user("Show the log")
-    output = s.run("cat log", LOG)
-    for ref in (output, f"{s.handle}:2", f"{s.handle}:2-3"):
+    session = home.session()
+    session.user("Show the log")
+    output = session.run("cat log", LOG)
+    for ref in (output, f"{session.handle}:2", f"{session.handle}:2-3"):
         assert f"Bash cat log\n{LOG}" in quoted(home.reply(ref=ref))
 
 
 def test_a_cut_neighbour_names_where_its_rest_is(home):
-    s = home.session()
-    long = s.claude("A long answer. " * 400 + "The end.")
-    page = home.reply(ref=s.user("Thanks"))
+    session = home.session()
+    long = session.claude("A long answer. " * 400 + "The end.")
+    page = home.reply(ref=session.user("Thanks"))
     (offset,) = re.findall(rf"The rest: ref={long} offset=(\d+)", page)
     start = quoted(page).removesuffix("\nThanks")
     assert (
@@ -67,27 +71,35 @@ def test_a_cut_neighbour_names_where_its_rest_is(home):
 
 
 def test_the_tail_of_a_session(home):
-    s = home.session()
+    session = home.session()
     written = []
     for number in range(30):
-        written.append(s.user(f"message {number} " + "pad " * 200))
-        s.record(type="progress")
-    assert refs(home.reply(ref=f"{s.handle}:-5")) == written[-5:]
-    full = home.reply(ref=f"{s.handle}:-500")
-    assert refs(full) == written[-len(refs(full)) :] != written and "The page is full" in full
+        written.append(session.user(f"message {number} " + "pad " * 200))
+        session.record(type="progress")
+    assert refs(home.reply(ref=f"{session.handle}:-5")) == written[-5:]
+    full = home.reply(ref=f"{session.handle}:-500")
+    assert refs(full) == written[-len(refs(full)) :] != written
+    assert "The page is full" in full
     with pytest.raises(UsageError, match="HANDLE:-COUNT"):
-        home.reply(ref=f"{s.handle}:-0")
+        home.reply(ref=f"{session.handle}:-0")
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_paging_either_way_shows_every_message_once(home, seed):
-    pick, s = random.Random(seed), home.session()
+    pick, session = random.Random(seed), home.session()
     for number in range(50):
         text = f"message {number}\n" + "a line\n" * pick.choice([0, 5, 200, 2000])
         pick.choice(
-            [s.user, s.claude, lambda text: s.run("make", text), lambda text: s.run("make", text)]
+            [
+                session.user,
+                session.claude,
+                lambda text: session.run("make", text),
+                lambda text: session.run("make", text),
+            ]
         )(text)
-    written = [f"{s.handle}:{line + 1}" for line in range(s.path.read_bytes().count(b"\n"))]
+    written = [
+        f"{session.handle}:{line + 1}" for line in range(session.path.read_bytes().count(b"\n"))
+    ]
     start = home.reply(ref=pick.choice(written))
     seen = refs(start)
     for step in ("Before", "After"):
@@ -112,9 +124,9 @@ def test_output_and_a_long_block_in_a_note_are_as_written(home):
 
 def test_an_archived_excerpt_is_called_one(home):
     home.configure(archive=True)
-    s = home.session()
-    prompt = s.user("Show the log")
-    output = s.run("cat log", LOG * 20)
+    session = home.session()
+    prompt = session.user("Show the log")
+    output = session.run("cat log", LOG * 20)
     assert "an excerpt" not in home.reply(ref=output)
     shutil.rmtree(home.projects)
     home.delete_index()
@@ -144,10 +156,8 @@ def test_a_continued_session_is_resumed_where_it_went_on(home):
     new.user("and the wombat")
     old.record(type="continued-in", continuedInSessionId=new.id)
     page = home.reply(ref=ref)
-    assert (
-        re.search(rf"Resume: .*--resume '?{new.id}", page)
-        and f"Continued in: ref={new.handle}" in page
-    )
+    assert re.search(rf"Resume: .*--resume '?{new.id}", page)
+    assert f"Continued in: ref={new.handle}" in page
 
 
 def test_the_resume_command_for_powershell(monkeypatch):
@@ -173,32 +183,45 @@ def follow(home, reply, step):
 
 
 def test_reading_on_from_a_hit_misses_nothing(home):
-    s = home.session()
-    written = [(s.user if n % 2 else s.claude)(f"message {n} " + "pad " * 200) for n in range(120)]
+    session = home.session()
+    written = [
+        (session.user if n % 2 else session.claude)(f"message {n} " + "pad " * 200)
+        for n in range(120)
+    ]
     for _ in home.rebuilt_too():
         page = home.reply(ref=written[60])
-        assert s.id in page and str(s.path) in page and "claude --resume" in page
+        assert session.id in page
+        assert str(session.path) in page
+        assert "claude --resume" in page
         before, after = (
             [refs(p) for p in follow(home, page, step)] for step in ("Before", "After")
         )
         assert set(written) == {ref for page in before + after for ref in page}
         assert [
-            ref for page in follow(home, home.reply(ref=s.handle), "After") for ref in refs(page)
+            ref
+            for page in follow(home, home.reply(ref=session.handle), "After")
+            for ref in refs(page)
         ] == written
-        whole = follow(home, home.reply(ref=f"{s.handle}:1-120"), "After")
+        whole = follow(home, home.reply(ref=f"{session.handle}:1-120"), "After")
         assert [ref for page in whole for ref in refs(page)] == written
 
 
 @pytest.mark.parametrize("saved_aside", [False, True])
 def test_reading_into_long_output(home, saved_aside):
-    s, output = home.session(), "\n".join(f"row {number} of the log" for number in range(3000))
+    session, output = (
+        home.session(),
+        "\n".join(f"row {number} of the log" for number in range(3000)),
+    )
     if saved_aside:
-        home.write(s.path.with_suffix("") / "tool-results/big.txt", output)
-        output = f"<persisted-output>\nFull output saved to: /old/{slug(s.cwd)}/tool-results/big.txt\n</persisted-output>"
-    ref = s.run("cat log", output)
+        home.write(session.path.with_suffix("") / "tool-results/big.txt", output)
+        saved = f"/old/{slug(session.cwd)}/tool-results/big.txt"
+        output = f"<persisted-output>\nFull output saved to: {saved}\n</persisted-output>"
+    ref = session.run("cat log", output)
     pages = list(follow(home, home.reply(ref=ref), "Rest of this text"))
-    assert len(pages) > 3 and all(len(page) <= 20_000 for page in pages)
-    assert "row 1500 of" in "".join(pages) and "row 2999 of" in pages[-1]
+    assert len(pages) > 3
+    assert all(len(page) <= 20_000 for page in pages)
+    assert "row 1500 of" in "".join(pages)
+    assert "row 2999 of" in pages[-1]
 
 
 def test_reading_a_long_note_page_by_page(home):
@@ -208,15 +231,17 @@ def test_reading_a_long_note_page_by_page(home):
 
 
 def test_a_message_comes_with_what_was_said_next_to_it_and_no_more(home):
-    s = home.session()
+    session = home.session()
     written = []
     for number in range(5):
-        written.append(s.user(f"Question {number}. " + "Some detail. " * 60))
-        s.run("cat log", LOG)
-        written.append(s.claude(f"Answer {number}. " + "Some reason. " * 60))
+        written.append(session.user(f"Question {number}. " + "Some detail. " * 60))
+        session.run("cat log", LOG)
+        written.append(session.claude(f"Answer {number}. " + "Some reason. " * 60))
     page = home.reply(ref=written[5])
-    assert [ref for ref in refs(page) if ref in written] == written[4:7] and len(refs(page)) == 5
-    assert quoted(page).count("Some detail.") == 120 and page.count("Some reason.") == 60
+    assert [ref for ref in refs(page) if ref in written] == written[4:7]
+    assert len(refs(page)) == 5
+    assert quoted(page).count("Some detail.") == 120
+    assert page.count("Some reason.") == 60
 
 
 def test_a_long_output_is_read_where_the_query_matches(home):
@@ -226,50 +251,53 @@ def test_a_long_output_is_read_where_the_query_matches(home):
     start = render_page(home.engine().read(Request(ref=ref), Caller(), is_frugal=True), Style())
     there = home.reply("log of the quokka", ref=ref)
     assert "row 400 of" in home.reply(ref=ref)
-    assert "row 0 of" in start and "With `query`" in start and len(start) < 5000
-    assert "row 1999 of the log\n| the quokka escaped\n| row 2001" in there and len(there) < 5000
-    assert "not used" not in there and "not used: query" in home.reply(
-        "quokka", ref=ref.partition(":")[0]
-    )
+    assert "row 0 of" in start
+    assert "With `query`" in start
+    assert len(start) < 5000
+    assert "row 1999 of the log\n| the quokka escaped\n| row 2001" in there
+    assert len(there) < 5000
+    assert "not used" not in there
+    assert "not used: query" in home.reply("quokka", ref=ref.partition(":")[0])
 
 
 def test_a_page_names_the_branch_of_its_message(home):
-    s = home.session()
-    first = s.user("the quokka", gitBranch="spring")
-    s.user("the wombat", gitBranch="autumn")
+    session = home.session()
+    first = session.user("the quokka", gitBranch="spring")
+    session.user("the wombat", gitBranch="autumn")
     for page in (
         home.reply("quokka").split("\n")[1],
         home.reply(ref=first),
-        home.reply(ref=f"{s.handle}:1-2"),
+        home.reply(ref=f"{session.handle}:1-2"),
     ):
         assert page.split("\n")[0].endswith("branch spring")
 
 
 def test_a_line_past_the_end_leads_to_the_last_lines(home):
-    s = home.session()
-    s.user("the quokka")
-    s.claude("the wombat")
-    with pytest.raises(NotFoundError, match=rf"Try {s.handle}:1-2\."):
-        home.reply(ref=f"{s.handle}:9999")
+    session = home.session()
+    session.user("the quokka")
+    session.claude("the wombat")
+    with pytest.raises(NotFoundError, match=rf"Try {session.handle}:1-2\."):
+        home.reply(ref=f"{session.handle}:9999")
 
 
 def test_the_tail_on_the_command_line(home):
-    s = home.session()
-    written = [s.user(f"message {number}") for number in range(30)]
+    session = home.session()
+    written = [session.user(f"message {number}") for number in range(30)]
     assert [
-        message["ref"] for message in home.json("show", f"{s.handle}:-20")["messages"]
+        message["ref"] for message in home.json("show", f"{session.handle}:-20")["messages"]
     ] == written[-20:]
 
 
 def test_a_prompt_comes_with_its_answer_and_a_long_run_of_calls_is_folded(home):
-    s = home.session()
-    question = s.user("Why is it slow?")
+    session = home.session()
+    question = session.user("Why is it slow?")
     for _ in range(12):
-        s.run("cat log", LOG)
-    tail = home.reply(ref=f"{s.handle}:-20")
-    assert len(refs(tail)) == 20 and "row 59" not in tail
-    answer = s.claude("It scans each row.")
-    s.user("And now?")
+        session.run("cat log", LOG)
+    tail = home.reply(ref=f"{session.handle}:-20")
+    assert len(refs(tail)) == 20
+    assert "row 59" not in tail
+    answer = session.claude("It scans each row.")
+    session.user("And now?")
     assert refs(home.reply(ref=question))[-1] == answer
 
 
@@ -279,10 +307,10 @@ def read_as_a_model(home, ref):
 
 
 def test_a_model_gets_the_message_first_and_little_of_its_neighbours(home):
-    s = home.session()
-    before = s.user("Why is it slow? " + "Some detail. " * 300)
-    asked_for = s.claude("It scans each row. " * 40 + "So add an index.")
-    after = s.user("Thanks. " + "More detail. " * 300)
+    session = home.session()
+    before = session.user("Why is it slow? " + "Some detail. " * 300)
+    asked_for = session.claude("It scans each row. " * 40 + "So add an index.")
+    after = session.user("Thanks. " + "More detail. " * 300)
     page = read_as_a_model(home, asked_for)
     assert refs(page) == [asked_for, after, before]
     assert "So add an index." in page
@@ -291,17 +319,17 @@ def test_a_model_gets_the_message_first_and_little_of_its_neighbours(home):
 
 
 def test_a_model_gets_a_prompt_with_its_whole_answer(home):
-    s = home.session()
-    question = s.user("Why is it slow?")
-    s.claude("It scans each row. " * 100 + "So add an index.")
+    session = home.session()
+    question = session.user("Why is it slow?")
+    session.claude("It scans each row. " * 100 + "So add an index.")
     assert "So add an index." in read_as_a_model(home, question)
 
 
 def test_a_subagents_report_does_not_fill_a_page_unless_it_is_asked_for(home):
-    s = home.session()
-    s.user("Review it")
-    s.call("Agent", prompt="Review the pens")
-    report = s.result("A finding. " * 800 + "That is all.")
-    s.claude("The review is done.")
-    assert len(home.reply(ref=f"{s.handle}:1-4")) < 3000
+    session = home.session()
+    session.user("Review it")
+    session.call("Agent", prompt="Review the pens")
+    report = session.result("A finding. " * 800 + "That is all.")
+    session.claude("The review is done.")
+    assert len(home.reply(ref=f"{session.handle}:1-4")) < 3000
     assert "That is all." in home.reply(ref=report)

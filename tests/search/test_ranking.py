@@ -9,20 +9,20 @@ CHATTER = [
 
 
 @pytest.fixture
-def s(home):
+def session(home):
     for text in CHATTER:
         home.session("other").claude(text)
     return home.session()
 
 
-def test_filler_does_not_count_unless_it_is_all_there_is(home, s):
-    ref = s.claude("Redis was dropped for its memory use.")
+def test_filler_does_not_count_unless_it_is_all_there_is(home, session):
+    ref = session.claude("Redis was dropped for its memory use.")
     assert home.refs("why did we not keep the redis") == [ref]
     assert "why did we" in home.hits("why did we")[0]["snippet"]
 
 
-def test_a_missing_word_does_not_lose_the_hit_and_the_reply_says_how_well_it_matched(home, s):
-    ref = s.claude("Flush the axolotl cache before every deploy.")
+def test_a_missing_word_does_not_lose_the_hit_and_the_reply_says_how_well_it_matched(home, session):
+    ref = session.claude("Flush the axolotl cache before every deploy.")
     strengths = {
         "axolotl cache": "exact phrase",
         "deploy axolotl": "all words",
@@ -42,48 +42,50 @@ def test_a_phrase_beats_closeness_which_beats_distance_which_beats_fewer_words(h
     assert home.refs("green turtle") == written[::-1]
 
 
-def test_quotes_and_stars(home, s):
+def test_quotes_and_stars(home, session):
     phrase, apart = (
-        s.claude("a green turtle deployment"),
-        s.claude("the turtle is green, and running"),
+        session.claude("a green turtle deployment"),
+        session.claude("the turtle is green, and running"),
     )
     assert home.refs('"green turtle"') == [phrase]
-    assert home.refs("deploy*") == [phrase] and home.refs("runni*") == [apart]
+    assert home.refs("deploy*") == [phrase]
+    assert home.refs("runni*") == [apart]
     loosened = home.ask('"turtle green"')
-    assert len(loosened["hits"]) == 2 and "one by one" in loosened["notices"][0]
+    assert len(loosened["hits"]) == 2
+    assert "one by one" in loosened["notices"][0]
 
 
-def test_neighbours_lend_the_words_that_a_message_lacks(home, s):
-    s.user("The invoice export is slow.")
-    answer = s.claude("An index on customer fixes that.")
+def test_neighbours_lend_the_words_that_a_message_lacks(home, session):
+    session.user("The invoice export is slow.")
+    answer = session.claude("An index on customer fixes that.")
     home.session(days=1).claude("An index on customer fixes this.")
     assert home.refs("invoice export index customer", role="assistant")[0] == answer
 
 
-def test_a_title_lends_weight(home, s):
-    s.title("Invoice export")
-    answer = s.claude("An index fixes that.")
+def test_a_title_lends_weight(home, session):
+    session.title("Invoice export")
+    answer = session.claude("An index fixes that.")
     home.session(days=1).claude("An index fixes this.")
     home.session().user("invoice export")
     assert home.refs("invoice export index", role="assistant")[0] == answer
 
 
-def test_a_question_about_a_command_finds_the_command(home, s):
-    s.claude("I will rebase the docker branch now, which is the command to run.")
-    command = s.call(
+def test_a_question_about_a_command_finds_the_command(home, session):
+    session.claude("I will rebase the docker branch now, which is the command to run.")
+    command = session.call(
         "Bash", command="git rebase --onto main docker", description="Rebase the branch"
     )
     assert home.refs("what command did I run to rebase the docker branch")[0] == command
 
 
-def test_a_pasted_trace_is_found_though_its_details_differ(home, s):
+def test_a_pasted_trace_is_found_though_its_details_differ(home, session):
     trace = (
         'Traceback (most recent call last):\n  File "{}/billing/tax.py", line {}, in apply_rate\n{}'
     )
-    ref = s.run(
+    ref = session.run(
         "pytest", trace.format("/home/ada/app", 41, "KeyError: 'vat_zone' at 9fceb02d"), error=True
     )
-    s.run(
+    session.run(
         "pytest",
         trace.format("/srv/ci/build", 977, "ValueError: bad width").replace("apply_rate", "draw"),
         error=True,
@@ -130,46 +132,47 @@ def test_a_pasted_trace_is_found_though_its_details_differ(home, s):
         ("Ошибка подключения", "ОШИБКА"),
     ],
 )
-def test_code_and_every_script(home, s, text, query):
+def test_code_and_every_script(home, session, text, query):
     home.session(days=1).claude("plain C code, version 2 or 14, push 1, 用 and 户")
-    ref = s.claude(text)
+    ref = session.claude(text)
     home.memory("wanted", text)
     for corpus, expected in (("history", ref), ("memory", "wanted.md")):
         hit = home.hits(query, corpus=corpus)[0]
-        assert expected in hit["ref"] and hit["marks"]
+        assert expected in hit["ref"]
+        assert hit["marks"]
 
 
 @pytest.mark.parametrize(
     "typo", ["kubernetse", "kubrnetes", "kuberneetes", "kubermetes", "jubernetes", "kubrenetis"]
 )
-def test_a_typo_is_corrected_and_shown(home, s, typo):
-    ref = s.claude("The kubernetes probe failed.")
+def test_a_typo_is_corrected_and_shown(home, session, typo):
+    ref = session.claude("The kubernetes probe failed.")
     reply = home.ask(typo)
     assert [hit["ref"] for hit in reply["hits"]] == [ref]
-    assert (
-        f"{typo} → kubernetes" in reply["notices"][0]
-        and reply["match"] == "all words, once corrected"
-    )
+    assert f"{typo} → kubernetes" in reply["notices"][0]
+    assert reply["match"] == "all words, once corrected"
 
 
-def test_a_typo_that_was_once_typed_still_leads_to_the_word(home, s):
-    mistyped = s.user("the kubernetse probe")
+def test_a_typo_that_was_once_typed_still_leads_to_the_word(home, session):
+    mistyped = session.user("the kubernetse probe")
     for number in range(9):
-        s.claude(f"kubernetes step {number}")
+        session.claude(f"kubernetes step {number}")
     found = home.refs("kubernetse")
-    assert found[0] == mistyped and len(found) == 10
+    assert found[0] == mistyped
+    assert len(found) == 10
 
 
-def test_a_synonym_raises_a_hit_but_never_makes_one(home, s):
-    wanted = s.claude("We remove the nightly snapshots on Sunday.")
+def test_a_synonym_raises_a_hit_but_never_makes_one(home, session):
+    wanted = session.claude("We remove the nightly snapshots on Sunday.")
     home.session(days=1).claude("We inspect the nightly snapshots on Sunday.")
     home.session().claude("Remove it.")
     found = home.refs("delete nightly snapshots")
-    assert found[0] == wanted and len(found) == 2
+    assert found[0] == wanted
+    assert len(found) == 2
 
 
-def test_synonyms_stand_in_for_a_word_and_do_not_add_up(home, s):
-    wanted = s.claude("We delete the nightly snapshots on Sunday.")
+def test_synonyms_stand_in_for_a_word_and_do_not_add_up(home, session):
+    wanted = session.claude("We delete the nightly snapshots on Sunday.")
     home.session(days=1).claude("We remove, erase and purge the nightly snapshots.")
     assert home.refs("delete nightly snapshots")[0] == wanted
 
@@ -203,32 +206,30 @@ def test_the_current_project_is_promoted_without_hiding_others(home):
     ]
 
 
-def test_the_same_failure_twenty_times_is_one_hit_with_a_count(home, s):
+def test_the_same_failure_twenty_times_is_one_hit_with_a_count(home, session):
     for number in range(20):
-        s.run(
+        session.run(
             "make",
             f"worker {number} lost the socket after {number * 37} ms (trace a{number}f3c9)",
             error=True,
         )
-    s.claude("The socket is on port 8080.")
-    s.claude("The socket is on port 9090.")
+    session.claude("The socket is on port 8080.")
+    session.claude("The socket is on port 9090.")
     assert sorted(hit["count"] for hit in home.hits("socket")) == [1, 1, 20]
 
 
-def test_file_dumps_do_not_crowd_out_what_was_said(home, s):
+def test_file_dumps_do_not_crowd_out_what_was_said(home, session):
     for name in "abcdefgh":
-        s.call("Read", file_path=f"/{name}.py")
-        s.result(f"def retry_{name}(backoff): return retry(backoff)\n" * 20)
+        session.call("Read", file_path=f"/{name}.py")
+        session.result(f"def retry_{name}(backoff): return retry(backoff)\n" * 20)
     said = home.session().claude("The retry uses no backoff, which is why it floods the server.")
     assert home.refs("retry backoff")[0] == said
 
 
-def test_a_snippet_is_centred_on_the_match(home, s):
-    s.claude("padding " * 150 + "the quokka lives on Rottnest" + " padding" * 50)
+def test_a_snippet_is_centred_on_the_match(home, session):
+    session.claude("padding " * 150 + "the quokka lives on Rottnest" + " padding" * 50)
     (hit,) = home.hits("quokka")
     ((start, end),) = hit["marks"]
-    assert (
-        hit["snippet"][start:end] == "quokka"
-        and "Rottnest" in hit["snippet"]
-        and len(hit["snippet"]) < 220
-    )
+    assert hit["snippet"][start:end] == "quokka"
+    assert "Rottnest" in hit["snippet"]
+    assert len(hit["snippet"]) < 220

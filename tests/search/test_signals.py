@@ -1,4 +1,4 @@
-"""Each ranking signal decides between two rows, and where it has a weight, the other row wins without it.
+"""Each ranking signal decides between two messages. With its weight off, the other one wins.
 
 The loser is always the newer one, which would win a tie.
 """
@@ -11,7 +11,10 @@ from klodmem._model import Caller
 from klodmem._search.request import parse_request
 from klodmem._search.weights import Weights
 
-PAD = "and then some rather long padding that keeps the two of them well apart from one another in this text here"
+PAD = (
+    "and then some rather long padding that keeps the two of them "
+    "well apart from one another in this text here"
+)
 CASES = {}
 
 
@@ -28,9 +31,9 @@ def said(good, bad, better, worse):
     return good.claude(better)
 
 
-def chat(s, messages=3):
+def chat(session, messages=3):
     for number in range(messages):
-        s.claude(f"idle remark {number}")
+        session.claude(f"idle remark {number}")
 
 
 @signal()
@@ -215,13 +218,13 @@ def kind_case(name, write):
     CASES[f"a_reply_before_{name}"] = build, {"form": -0.1}
 
 
-kind_case("thinking", lambda s, text: s.blocks({"type": "thinking", "thinking": text}))
-kind_case("summary", lambda s, text: s.user(text, isCompactSummary=True))
-kind_case("call", lambda s, text: s.call("Bash", command=text))
-kind_case("edit", lambda s, text: s.edit("a.py", "", text))
-kind_case("output", lambda s, text: s.run("ls", text))
-kind_case("error", lambda s, text: s.run("ls", text, error=True))
-kind_case("dump", lambda s, text: (s.call("Read"), s.result(text)))
+kind_case("thinking", lambda session, text: session.blocks({"type": "thinking", "thinking": text}))
+kind_case("summary", lambda session, text: session.user(text, isCompactSummary=True))
+kind_case("call", lambda session, text: session.call("Bash", command=text))
+kind_case("edit", lambda session, text: session.edit("a.py", "", text))
+kind_case("output", lambda session, text: session.run("ls", text))
+kind_case("error", lambda session, text: session.run("ls", text, error=True))
+kind_case("dump", lambda session, text: (session.call("Read"), session.result(text)))
 
 
 def noted(home, better, worse, **fields):
@@ -269,7 +272,5 @@ def test_a_note_goes_ahead_of_a_message_that_fits_as_well(home):
             ["history", "memory"], parse_request({"query": "doe cow bee ant"}, "memory"), Caller()
         )
 
-    assert (
-        ".md" in first(Weights()).hits[0].ref
-        and ".md" not in first(Weights(note_first=1)).hits[0].ref
-    )
+    assert ".md" in first(Weights()).hits[0].ref
+    assert ".md" not in first(Weights(note_first=1)).hits[0].ref

@@ -123,6 +123,16 @@ def test_the_users_answer_to_an_offer_is_shown(home):
     assert re.search(rf"later {answer} \[.*, user\] do 0.54", home.reply("parser version"))
 
 
+def test_the_users_objection_to_the_best_hit_is_shown(home):
+    session = home.session()
+    session.claude("On start the tool prints a banner: Engine warmed. Then it waits.")
+    objection = session.user(
+        'Instead of "Engine warmed" let us have "Ready to go", which is shorter'
+    )
+    talk_of_other_things(session, 2)
+    assert objection in later(home.reply("what banner does the tool print"))
+
+
 def test_a_prompt_on_a_new_matter_is_not_shown(home):
     session = home.session()
     session.claude("We stay on version 0.52 of the parser; say so if you want 0.54.")
