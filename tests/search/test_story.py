@@ -107,6 +107,13 @@ def test_talk_from_before_the_best_hit_does_not_pass_for_the_last_word(home):
     assert later(reply)[-1] == best
 
 
+def test_a_story_that_would_add_nothing_is_left_out(home):
+    session = home.session()
+    session.user("Why did we drop Redis?")
+    session.claude("We dropped Redis for its memory use.")
+    assert "later" not in home.reply("why did we drop redis").lower()
+
+
 def test_one_session_does_not_fill_the_page(home):
     other = home.session().claude("In short, we tend to keep the quokka quite warm at night.")
     busy = home.session(days=1)
@@ -203,7 +210,7 @@ def test_an_abandoned_theory_comes_with_the_decision(home, theory, decision, que
     talk_of_other_things(session, 2)
     reply = home.reply(query, **filters)
     assert decision in reply
-    assert refs(reply)[0] == last or last in later(reply)
+    assert last in refs(reply) + later(reply)
 
 
 @pytest.mark.parametrize("seed", range(4))

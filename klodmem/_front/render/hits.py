@@ -224,6 +224,8 @@ class _Reply:
             elif room > LINE // 2 or len(story) < _ASSURED_LATER:
                 story.append((message, text))
                 room -= len(text.text) + _LATER_LINE_EXTRA
+        if not story and len({_source(entry.hit) for entry in self._entries}) == 1:
+            return []  # within one session, the lines of the refs give the order
         last_word = max(story + above, key=_time_of, default=None)
         if last_word and last_word in above:
             story.append(last_word)
