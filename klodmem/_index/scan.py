@@ -359,7 +359,8 @@ class Scanner:
         row = self._db.execute(sql, (os.fsencode(file.path),)).fetchone()
         signature, skipped = row or ("", "{}")
         if file.source is Source.ARCHIVE:
-            return Job(file, self._cursor_of(file), folder=self._facts_of(file.path))
+            facts = self._facts_of(file.path, is_new_to_index=row is None)
+            return Job(file, self._cursor_of(file), folder=facts)
 
         job = Job(file, target=self._target_of(file))
         if not signature or _was_replaced(file, signature):
@@ -375,22 +376,25 @@ class Scanner:
         row = self._db.execute(sql, (os.fsencode(file.path),)).fetchone()
         return Cursor(*row or ())
 
-    def _facts_of(self, folder: str) -> FolderFacts:
+    def _facts_of(self, folder: str, *, is_new_to_index: bool) -> FolderFacts:
+        """Return what is known of a folder, with what the index has just read of its original."""
         facts = self._folder_facts[folder]
         if facts.original is None:
             return facts
         transcripts = TranscriptReader(self._db).at_path(facts.original.path)
+        # This spares a rebuild from searching every folder for the known secrets.
+        is_clean = is_new_to_index and not any(map(self._had_random_secret, transcripts))
         return facts._replace(
             original_cursor=self._cursor_of(facts.original)._replace(state=""),
-            may_hold_secret=any(map(self._had_copy_of_random_secret, transcripts)),
+            may_hold_secret=not is_clean,
             is_excluded=any(map(self._policy.excludes, transcripts)),
         )
 
-    def _had_copy_of_random_secret(self, transcript: Transcript) -> bool:
-        """Tell whether the index has removed a bare copy of a random secret from a transcript."""
+    def _had_random_secret(self, transcript: Transcript) -> bool:
+        """Tell whether the index has removed a random secret from a transcript."""
         sql = (
             "SELECT 1 FROM redactions WHERE corpus = 'history' AND row BETWEEN ? AND ?"
-            " AND kind = '' AND NOT is_guessable"
+            " AND NOT is_guessable"
             " UNION ALL SELECT 1 FROM branches WHERE owner = ? AND instr(name, ?)"
         )
         parameters = *rowids.id_range(transcript.id), transcript.id, MARK

@@ -40,7 +40,7 @@ class FolderFacts(NamedTuple):
     is_writable: bool = False  # it is ours, and in the place that we write to
     original: SourceFile | None = None  # the transcript or note, if it is there
     original_cursor: Cursor = Cursor()  # how far the index has just read that
-    may_hold_secret: bool = True  # unless the index found no copy of a random one in the original
+    may_hold_secret: bool = True  # unless the index has just found no random one in the original
     is_excluded: bool = False  # the original is forgotten or ignored
     is_out_of_reach: bool = False  # the original may be there, but cannot be looked at
     live_copies: tuple[str, ...] = ()  # the folders of transcripts that may be it, moved

@@ -208,7 +208,7 @@ def _group(workspaces: tuple[Workspace, ...], _period: float) -> dict[Workspace,
 
     # The rest go by their slugs. Later entries overwrite earlier ones, so the surest come last.
     by_slug = {}
-    for workspace in sorted(with_folder[::-1], key=_is_in_own_folder):
+    for workspace in (*with_folder, *filter(_is_in_own_folder, with_folder[::-1])):
         by_slug[slug_key(workspace.slug)] = group_of[workspace]
     for workspace in with_folder:
         by_slug[slug_key(slug_of(_checkout_of(workspace)))] = group_of[workspace]
