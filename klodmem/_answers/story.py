@@ -245,13 +245,15 @@ class _Story:
         likely_shown = ending + [talk for talk in story if talk.importance >= enough]
         in_session = [talk.passage for talk in likely_shown if talk.passage.owner == best.owner]
         last = max([best, *in_session], key=lambda passage: passage.id)
-        for passage in dict.fromkeys([best, last]):
+        for passage in dict.fromkeys([best, last, *(anchor.passage for anchor in self._anchors)]):
             settling = _what_settled(self._view, passage)
-            if settling and self._passes_filters(settling):
+            if settling is None:
+                continue
+            # It is the user who decides, so their answer to any of the anchors counts.
+            is_by_user = settling.form in PROMPTS
+            if (is_by_user or passage in (best, last)) and self._passes_filters(settling):
                 spans = self._marker.matcher.find(settling.text)
-                # It is the user who decides.
-                importance = highest if settling.form in PROMPTS else enough
-                ending.append(_Talk(settling, spans, importance))
+                ending.append(_Talk(settling, spans, highest if is_by_user else enough))
         return ending
 
     def _passes_filters(self, passage: Passage) -> bool:
