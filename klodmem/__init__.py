@@ -4,4 +4,4 @@ The public Python interface is `__version__` and the two protocols in `klodmem.s
 Every name that starts with an underscore, modules included, may change in any release.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -49,7 +49,7 @@ class Commands:
         out, err = Stream(), Stream()
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(sys, "argv", ["klodmem", *words])
-            patch.setattr(sys, "stdin", Stream(stdin))
+            patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()), "utf-8"))
             patch.setattr(sys, "stdout", out)
             patch.setattr(sys, "stderr", err)
             patch.setenv("NO_COLOR", "1")

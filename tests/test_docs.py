@@ -37,14 +37,15 @@ def test_every_json_key_of_a_hit_is_documented(home):
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    pages = list((ROOT / "docs").glob("*.md"))
+    pages = list((ROOT / "docs").rglob("*.md"))
     for page in (ROOT / "README.md", *pages):
-        for target, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", read(page)):
-            headings = re.findall(r"(?m)^#+ (.*)", read(page.parent / target))
+        for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", read(page)):
+            headings = re.findall(r"(?m)^#+ (.*)", read(page.parent / (target or page.name)))
             assert not anchor or anchor in [
                 re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
-            ]
-    assert [page.name for page in pages if f"docs/{page.name}" not in read("README.md")] == []
+            ], (page.name, target, anchor)
+    names = [page.relative_to(ROOT).as_posix() for page in pages]
+    assert [name for name in names if name not in read("README.md")] == []
 
 
 def test_the_readmes_commands_run(home):

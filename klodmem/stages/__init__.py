@@ -1,4 +1,4 @@
-"""The protocols that optional vector and rerank stages implement; see docs/stages.md."""
+"""The protocols that optional vector and rerank stages implement; see docs/internals/stages.md."""
 
 from collections.abc import Sequence
 from typing import Literal, Protocol

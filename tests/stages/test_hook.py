@@ -175,7 +175,7 @@ def test_eval_compares_the_four_searches(home):
 
 def test_the_plug_in_in_the_docs(home, plugins):
     page = (
-        (Path(__file__).parents[2] / "docs/stages.md")
+        (Path(__file__).parents[2] / "docs/internals/stages.md")
         .read_text(encoding="utf-8")
         .partition("## Writing one")[2]
     )
