@@ -205,7 +205,7 @@ class Passage(NamedTuple):
     owner: int = 0  # the id of its transcript or note
 
     @property
-    def is_queued(self) -> bool:
+    def is_provisional(self) -> bool:
         """Tell whether a later record may replace it, as one replaces a prompt in a queue."""
         return self.key == self.link
 

@@ -28,8 +28,11 @@ def scratch_environment(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def home(scratch_environment):
-    return Home(scratch_environment)
+def home(scratch_environment, request):
+    """Return the test's home. Starting a process takes long, so the quick tests do so sparingly."""
+    is_about_processes = request.path.parent.name in ("tests", "cli", "server", "stages")
+    is_slow = request.node.get_closest_marker("slow") is not None
+    return Home(scratch_environment, spawns=is_about_processes or is_slow)
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ from klodmem._model import Caller
 from klodmem._search.request import parse_request
 from tests import kill
 from tests.client import KLODMEM
+from tests.commands import Commands
 
 START = datetime(2026, 3, 3, 12, tzinfo=UTC)
 # Places at which to kill klodmem while it writes to the archive.
@@ -158,8 +159,11 @@ class Session:
 
 
 class Home:
-    def __init__(self, path):
+    """A scratch home. Its commands run as processes if `spawns` is set, and else in this one."""
+
+    def __init__(self, path, *, spawns=False):
         self.path = path
+        self.spawns = spawns
         self.claude = path / ".claude"
         self.projects = self.claude / "projects"
         self.data = self.claude / "klodmem"
@@ -242,6 +246,9 @@ class Home:
     # Through the command
 
     def run(self, *arguments, status=0, stdin="", **options):
+        """Run a command, and return what it printed. Any `options` are for `subprocess.run`."""
+        if not (self.spawns or options):
+            return Commands()(*arguments, status=status, stdin=stdin)
         options.setdefault("env", {**os.environ, "PYTHONIOENCODING": "utf-8"})
         command = [*KLODMEM, *map(str, arguments)]
         done = subprocess.run(

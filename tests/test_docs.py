@@ -52,7 +52,10 @@ def test_the_readmes_commands_run(home):
     s = home.session(name="7c1e42b9-0000")
     s.user("We dropped redis")
     s.call("Edit", file_path="/code/app/src/auth.py")
-    s.result("connection refused", error=True)
+    s.result("The file has been updated.")
+    s.run("make", "error: connection refused", error=True)
+    s.edit("Makefile", "port 1", "port 2")
+    s.run("make", "done")
     home.write(".claude.json", '{"mcpServers": {"klodmem": {"command": "klodmem"}}}')
     commands = re.findall(
         r"(?m)^klodmem .*", "".join(re.findall(r"(?s)```sh\n(.*?)```", read("README.md")))

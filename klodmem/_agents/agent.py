@@ -151,7 +151,7 @@ def load(name: str) -> Any:
     return getattr(import_module(f"klodmem._agents.{module}"), attribute)
 
 
-def spread_name(session: str) -> str:
+def hashed_name(session: str) -> str:
     """Return a transcript's name for a session id that starts with the time.
 
     A ref uses the first few characters of the name, which such ids share for about a minute.

@@ -19,6 +19,7 @@ from klodmem._config import Places, load_settings
 from klodmem._disk.files import read_json, read_text
 from klodmem._errors import SettingsError
 from klodmem._model import Finding
+from klodmem._text.quoting import quote
 
 _LARGEST_CONFIG = 8 * 1024 * 1024
 
@@ -31,17 +32,7 @@ def registration_command(agent: Agent, places: Places) -> str:
             # The agent starts the server in another folder, so the path must be absolute.
             env_options += ["--env", f"{variable}={places.named(variable)}"]
     words = agent.add_server(_own_program(), env_options)
-    if sys.platform == "win32":
-        return " ".join(_quote_for_powershell(word) for word in words)
-    return shlex.join(words)
-
-
-def _quote_for_powershell(word: str) -> str:
-    """Quote a word, unless it is plain."""
-    if shlex.quote(word) == word:
-        return word
-    doubled = word.replace("'", "''")
-    return f"'{doubled}'"
+    return " ".join(word if shlex.quote(word) == word else quote(word) for word in words)
 
 
 def _own_program() -> str:

@@ -1,1 +1,1 @@
-"""Replies as data: hits, pages, sessions and fixes. `engine.Engine` is the API under every front end."""
+"""Replies as data: hits, pages, sessions and fixes. `Engine` is the API under every front end."""

@@ -199,7 +199,7 @@ def list_messages(view: View, request: Request) -> Results:
     """Return a page of the messages that pass the filters, by time, for a request with no query."""
     history = History(view.snapshot, view.projects, request, view.asking)
     page = _page_of(view, request, Repeats().distinct(history.by_time()))
-    # With `file`, each excerpt is placed where the file is named.
+    # With `file`, each excerpt is placed where the file is named. An edit shows its change instead.
     names = [] if request.changed else parse_word_list(base_name(request.file))
     marker = Marker(Matcher(names), [1.0] * len(names))
     hits = [describe(view, match, marker, request, fit=1.0) for match in page.matches]

@@ -13,10 +13,9 @@ from klodmem._model import Notice, Topic, texts
 def hidden_sessions_text(count: int) -> str:
     """Say how many sessions are hidden, and why."""
     if count == 1:
-        return "1 session is hidden, wholly or in part, since it left the agent's files early"
-    return (
-        f"{count:,} sessions are hidden, wholly or in part, since they left the agent's files early"
-    )
+        return "1 session is hidden, or a part of it, because it vanished from the agent's files"
+    reason = "because they vanished from the agent's files"
+    return f"{count:,} sessions are hidden, or parts of them, {reason}"
 
 
 def hidden_notices(snapshot: Snapshot) -> list[Notice]:
@@ -24,7 +23,7 @@ def hidden_notices(snapshot: Snapshot) -> list[Notice]:
     count = snapshot.transcripts.hidden_count()
     if not count:
         return []
-    text = f"{hidden_sessions_text(count)}. `klodmem archive restore` shows what is hidden."
+    text = f"{hidden_sessions_text(count)}. `klodmem archive restore` undoes that."
     return [Notice(Topic.PARTIAL, text)]
 
 

@@ -22,10 +22,10 @@ def add_rule(engine: Engine, rule: Forget | Ignore) -> None:
     """Store a rule in place of any with the same name, and purge what it covers."""
     rules = engine.policy.rules
     if isinstance(rule, Forget):
-        replaced = [old.mark for old in rules.forget if old.id == rule.id]
+        replaced = [old.digest for old in rules.forget if old.id == rule.id]
         added = RuleSet(forget=frozenset([rule._replace(serial=new_serial())]))
     else:
-        replaced = [old.mark for old in rules.ignore if old.project == rule.project]
+        replaced = [old.digest for old in rules.ignore if old.project == rule.project]
         added = RuleSet(ignore=frozenset([rule._replace(serial=new_serial())]))
     _store(engine, added._replace(undone=frozenset(replaced)))
 
@@ -43,7 +43,7 @@ def undo_rules(engine: Engine, rules: Collection[Forget | Ignore]) -> None:
     if not all(rule in own.forget or rule in own.ignore for rule in rules):
         problem = "That comes from klodmem/rules.json in a folder of `extra_roots`."
         raise UsageError(f"{problem} Undo it where it was made.")
-    _store(engine, RuleSet(undone=frozenset(rule.mark for rule in rules)))
+    _store(engine, RuleSet(undone=frozenset(rule.digest for rule in rules)))
 
 
 def allow_secret(engine: Engine, value: str) -> None:
@@ -100,7 +100,7 @@ def _rules_about(policy: Policy, snapshot: Snapshot, text: str) -> list[Forget]:
 
 
 def _keys_on_lines(policy: Policy, snapshot: Snapshot, ref: HistoryRef) -> set[int]:
-    """Read the keys of a ref's messages from the agent's file, since the index has lost them."""
+    """Return the hashed ids of a ref's records. The index has lost them, so the file is read."""
     without_rules = policy.with_rules(RuleSet())
     keys = set()
     for copy in snapshot.transcripts.named(ref.handle, include_hidden=True):

@@ -6,14 +6,14 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from klodmem._agents.agent import spread_name
+from klodmem._agents.agent import hashed_name
 from klodmem._answers.note_pages import distinct_notes
 from klodmem._control.archive import hidden_notes, hidden_sessions
 from klodmem._disk.files import printable
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
 from klodmem._keep.archive.note_folder import latest_copy, read_note_folder
-from klodmem._keep.archive.session_folder import aside_name
+from klodmem._keep.archive.session_folder import displaced_session_name
 from klodmem._keep.phrases import folded, phrase_fingerprint
 from klodmem._keep.policy import Policy
 from klodmem._keep.rule_files import now
@@ -194,13 +194,16 @@ def _names_and_members(
 ) -> tuple[list[str], list[Transcript]]:
     """Return the names to forget for a chosen transcript, and the transcripts that go with it."""
     members = snapshot.transcripts.in_session(chosen.session, include_hidden=True)
-    is_whole_session = chosen.name in (chosen.session, spread_name(chosen.session))
+    # A session's own transcript is named by the session's id, or for some agents by a hash of it.
+    is_whole_session = chosen.name in (chosen.session, hashed_name(chosen.session))
     if is_whole_session and not chosen.subagent:
         return [chosen.name, chosen.session], members
 
-    own = [member for member in members if member.name in (chosen.name, aside_name(chosen))]
-    if chosen.name in map(aside_name, members):
-        return [], own  # More may be set aside under that name, so only its messages go.
+    # It is a subagent, one of several files, or the messages that a rewritten file has lost.
+    own_names = chosen.name, displaced_session_name(chosen)
+    own = [member for member in members if member.name in own_names]
+    if chosen.name in map(displaced_session_name, members):
+        return [], own  # More may be displaced under that name later, so only its messages go.
     return [chosen.name], own
 
 

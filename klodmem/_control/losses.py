@@ -92,6 +92,11 @@ class Losses:
         return sorted(losses, key=lambda loss: (loss.is_only_copy, loss.transcript.last))
 
     def _add_indexed(self, transcript: Transcript) -> None:
+        """Count what an indexed transcript loses.
+
+        A phrase may stand in a part of an output that the archive has cut. The rule then needs that
+        message's key, or the archive's excerpt of it would stay.
+        """
         rules = self._policy.rules
         gone = self._add(transcript, list(self._snapshot.messages(transcript)))
         for message in gone if rules.phrases else ():
@@ -141,7 +146,7 @@ class Losses:
             return True
         transcript = newest.head.transcript._replace(machine=folder.machine)
         self.paths_in_archive.update((transcript.cwd, transcript.repository, transcript.remote))
-        is_counted = transcript.family in self._by_family or newest.head.has_aside
+        is_counted = transcript.family in self._by_family or newest.head.has_displaced
         return is_counted or self._policy.rules.excludes(transcript)
 
     def _add_archived_session(self, folder: Folder, area: Area | None) -> None:

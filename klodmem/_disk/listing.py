@@ -158,7 +158,7 @@ class Listing:
         self._absent.append(root)
         return False
 
-    def follow(self, entry: os.DirEntry[str]) -> bool:
+    def watch_if_folder(self, entry: os.DirEntry[str]) -> bool:
         """Tell whether an entry is a folder, or a link that may be one. Watch such a link."""
         if not entry.is_symlink():
             return entry.is_dir()
@@ -180,7 +180,9 @@ class Listing:
                     pending.append(entry.path)
                 elif entry.name.lower().endswith(endings):
                     self.add(entry.path, template)
-                elif _is_new_link(entry, template.path, link_targets) and self.follow(entry):
+                elif _is_new_link(entry, template.path, link_targets) and self.watch_if_folder(
+                    entry
+                ):
                     link_targets.add(os.path.realpath(entry.path))
                     pending.append(entry.path)
 

@@ -9,7 +9,7 @@ from klodmem._model import Form, Transcript
 
 def affected_by(snapshot: Snapshot, rules: Rules) -> Iterator[Transcript]:
     """Yield each transcript that would lose a message, its title, a branch's name, or all."""
-    if not rules.marks:
+    if not rules.keep_something_out:
         return
     with_keys = snapshot.owners_of(rules.keys) if rules.keys else set()
     for transcript in snapshot.transcripts.all(include_hidden=True):

@@ -129,7 +129,7 @@ class Database:
         except (sqlite3.Error, DamageError) as error:
             connection.close()
             with self._exclusive():
-                raise self._handle(error, connection.inode) from error
+                raise self._recover_or_explain(error, connection.inode) from error
         finally:
             is_kept = reading and self._keep_as_spare(connection)
             if not is_kept:
@@ -182,7 +182,7 @@ class Database:
             try:
                 connection = self._open_if_current(inode) if inode else None
             except (sqlite3.Error, UnicodeDecodeError, DamageError) as error:
-                failure = self._handle(error, inode)
+                failure = self._recover_or_explain(error, inode)
                 if not isinstance(failure, IndexLostError):
                     raise failure from error
                 continue
@@ -198,8 +198,13 @@ class Database:
         connection = _connect(self.path)
         connection.inode = inode
         try:
-            if self._is_current(connection) and self.inode() == inode:
+            if not _is_ours(connection):
+                connection.close()  # SQLite must let go of the file before it is read by hand.
+                self._check_replaceable(inode)
+            elif self._is_current(connection) and self.inode() == inode:
                 connection.execute("PRAGMA synchronous = NORMAL")
+                # Some builds would zero every freed page. A purge rewrites the file anyway.
+                connection.execute("PRAGMA secure_delete = FAST")
                 connection.execute("PRAGMA journal_size_limit = 4000000")
                 connection.stamp = stamp(self.path)
                 return connection
@@ -211,21 +216,20 @@ class Database:
 
     def _is_current(self, connection: Connection) -> bool:
         """Tell whether an open file is an index of this version. Raise if it must be left alone."""
-        (owner,) = connection.execute("PRAGMA application_id").fetchone()
         (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if owner != schema.APPLICATION_ID:
-            connection.close()
-            self._verified_inode = 0
-            self._refuse_foreign_file(connection.inode)
-            if os.path.exists(self.path) and not os.path.getsize(self.path):
-                raise DamageError("the file is empty")
-            return False
         if version > schema.VERSION:
             raise StorageError(
                 f"{self.path} was built by a newer klodmem, and is left alone. Upgrade klodmem "
                 "and restart this window, or set KLODMEM_DB_PATH to another file."
             )
         return bool(version == schema.VERSION)
+
+    def _check_replaceable(self, inode: int) -> None:
+        """Raise unless a file that is no index of ours may simply be replaced by one."""
+        self._verified_inode = 0
+        self._refuse_foreign_file(inode)
+        if os.path.exists(self.path) and not os.path.getsize(self.path):
+            raise DamageError("the file is empty")  # It is replaced too, but the user is told.
 
     def _refuse_foreign_file(self, inode: int) -> None:
         """Raise if KLODMEM_DB_PATH names someone else's file, before SQLite can touch it."""
@@ -245,7 +249,7 @@ class Database:
             )
         self._verified_inode = inode
 
-    def _handle(self, error: Exception, inode: int) -> StorageError:
+    def _recover_or_explain(self, error: Exception, inode: int) -> StorageError:
         """Return the error to show for one of SQLite's. A damaged index is replaced first."""
         if self.inode() != inode:
             return IndexLostError(
@@ -369,6 +373,12 @@ def open_read_only(path: str) -> Connection:
         connection.close()
         raise StorageError(f"{path} is not an index of this version.")
     return connection
+
+
+def _is_ours(connection: sqlite3.Connection) -> bool:
+    """Tell whether an open database is a klodmem index, of any version."""
+    (owner,) = connection.execute("PRAGMA application_id").fetchone()
+    return bool(owner == schema.APPLICATION_ID)
 
 
 def _has_our_version(connection: Connection) -> bool:

@@ -24,9 +24,9 @@ _ATTEMPTS = 6
 _FEW_FILES = 200
 _LATEST = 6
 # A look at all files may take this long, and yet be repeated at once. After a slower one, the
-# watcher is trusted for `_REST` times the excess.
+# watcher is trusted for `_BACKOFF_FACTOR` times the excess.
 _QUICK_LOOK_SECONDS = 0.2
-_REST = 10
+_BACKOFF_FACTOR = 10
 _NOT_ALL_LOOKED_AT = Notice(
     Topic.BEHIND, "Not every file was looked at just now, so the newest text may be missing."
 )
@@ -83,7 +83,7 @@ class FreshIndex:
     ) -> tuple[T, tuple[Notice, ...]]:
         policy = self.policies.current()
         if self._background is None:
-            return self._run_on_latest(work, policy, self._catch_up(None))
+            return self._run_on_latest(work, policy, self._catch_up(paths=None))
 
         with open_snapshot(self.database) as snapshot:
             if is_building(snapshot.state, policy):
@@ -101,10 +101,10 @@ class FreshIndex:
                 return result, (*notices, _NOT_ALL_LOOKED_AT)
 
         started = time.monotonic()
-        obstacle = self._catch_up(None)
+        obstacle = self._catch_up(paths=None)
         if is_watched and not obstacle:
             excess = time.monotonic() - started - _QUICK_LOOK_SECONDS
-            self._next_full_look = time.monotonic() + _REST * excess
+            self._next_full_look = time.monotonic() + _BACKOFF_FACTOR * excess
         return self._run_on_latest(work, policy, obstacle)
 
     def _is_watched(self, snapshot: Snapshot, policy: Policy) -> bool:
@@ -112,7 +112,7 @@ class FreshIndex:
         if not (self._background and self._background.is_watching()) or self.indexer.archive_error:
             return False
         state = snapshot.state
-        return state.built and state.policy == policy.mark and snapshot.has_files(_FEW_FILES + 1)
+        return state.built and state.policy == policy.digest and snapshot.has_files(_FEW_FILES + 1)
 
     def _catch_up(self, paths: list[str] | None) -> Notice | None:
         """Index these files, or all if that is None. Return what has stood in the way."""
@@ -155,7 +155,7 @@ class FreshIndex:
         """Raise if the index may still hold what the settings or rules now keep out."""
         followed = snapshot.state.policy
         is_empty = not followed and not snapshot.has_files()
-        if followed not in (policy.mark, self.policies.current().mark) and not is_empty:
+        if followed not in (policy.digest, self.policies.current().digest) and not is_empty:
             problem = "The index does not follow the changed settings or rules yet. Try again."
             raise BusyError(f"{problem} {obstacle.text if obstacle else ''}")
         if not followed and not obstacle:

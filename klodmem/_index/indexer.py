@@ -34,7 +34,7 @@ class PolicyChangedError(Exception):
 
 def is_building(state: State, policy: Policy) -> bool:
     """Tell whether a backlog is being read that takes longer than a search should wait."""
-    return state.policy == policy.mark and state.backlog > 0
+    return state.policy == policy.digest and state.backlog > 0
 
 
 class Indexer:
@@ -117,13 +117,13 @@ def data_version(db: Connection) -> int:
 
 def _is_settled(state: State, policy: Policy) -> bool:
     """Tell whether the last pass was finished, under the present settings and rules."""
-    return state.policy == policy.mark and state.built and not (state.backlog or state.scrub)
+    return state.policy == policy.digest and state.built and not (state.backlog or state.scrub)
 
 
 def _has_other_work(scanner: Scanner, state: State, policy: Policy) -> bool:
     """Tell whether anything but the agents' own folders calls for a pass."""
     return bool(
-        state.shared_rules != scanner.shared_rules_mark()
+        state.shared_rules != scanner.shared_rules_digest()
         or state.secrets != len(policy.secrets.facts())
         or scanner.needs_set_up()
         or old_format_folders(policy.places)

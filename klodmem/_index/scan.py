@@ -143,11 +143,13 @@ class Scanner:
     def is_excluded_note(self, file: SourceFile) -> bool:
         """Tell whether a file is a note that a rule keeps out."""
         is_note = file.source not in SESSION_SOURCES
-        return is_note and bool(self._policy.rules.marks) and self._policy.excludes_note(file)
+        return (
+            is_note and self._policy.rules.keep_something_out and self._policy.excludes_note(file)
+        )
 
     def _compare(self, listing: Listing, plan: Plan) -> Plan:
         unread = dict(listing.files)
-        if self._policy.rules.marks:
+        if self._policy.rules.keep_something_out:
             unread = {path: f for path, f in unread.items() if not self.is_excluded_note(f)}
 
         known_files = self._known("in_project = ? AND source != 'archive'", plan.in_project)
@@ -212,12 +214,12 @@ class Scanner:
 
     # The archive
 
-    def shared_rules_mark(self) -> str:
+    def shared_rules_digest(self) -> str:
         """Return a text that changes with our rules, and with any machine's copy of its own."""
         copies = []
         for machine in layout.machines(self.archive):
             copies += [(entry.path, stamp(entry.path)) for entry in layout.rule_copies(machine)]
-        return str(key(self._policy.mark, repr(sorted(copies))))
+        return str(key(self._policy.digest, repr(sorted(copies))))
 
     def needs_set_up(self) -> bool:
         """Tell whether our part of the archive must be made, or something must move to it."""
@@ -360,7 +362,7 @@ class Scanner:
         signature, skipped = row or ("", "{}")
         if file.source is Source.ARCHIVE:
             facts = self._facts_of(file.path, is_new_to_index=row is None)
-            return Job(file, self._cursor_of(file), folder=facts)
+            return Job(file, self._cursor_of(file), folder_facts=facts)
 
         job = Job(file, target=self._target_of(file))
         if not signature or _was_replaced(file, signature):
@@ -382,10 +384,13 @@ class Scanner:
         if facts.original is None:
             return facts
         transcripts = TranscriptReader(self._db).at_path(facts.original.path)
-        # This spares a rebuild from searching every folder for the known secrets.
+        # A folder that the index knows is looked at because it changed, or may hold a secret. One
+        # that is new to it, as in a rebuild, can hold only the secrets that its original has.
         is_clean = is_new_to_index and not any(map(self._had_random_secret, transcripts))
+        # Only the position is compared. The reader's memory would just be more to send to a worker.
+        position = self._cursor_of(facts.original)._replace(state="")
         return facts._replace(
-            original_cursor=self._cursor_of(facts.original)._replace(state=""),
+            original_cursor=position,
             may_hold_secret=not is_clean,
             is_excluded=any(map(self._policy.excludes, transcripts)),
         )

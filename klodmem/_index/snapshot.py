@@ -73,7 +73,7 @@ def peek(policy: Policy) -> Iterator["Snapshot"]:
     with closing(open_read_only(policy.places.database)) as db:
         db.execute("BEGIN")
         snapshot = Snapshot(db)
-        if snapshot.state.policy != policy.mark:
+        if snapshot.state.policy != policy.digest:
             raise BusyError("The index does not follow the changed settings or rules yet.")
         yield snapshot
 

@@ -13,20 +13,21 @@ from zlib import error as zlib_error
 from klodmem._agents import AGENTS
 from klodmem._disk.files import remove_unfinished
 from klodmem._intake.jobs import Cursor, FolderFacts, Job, SessionChunk, Step
-from klodmem._intake.transcripts import is_archived, read_whole, reading_mark
+from klodmem._intake.transcripts import WholeTranscript, is_archived, read_whole, reader_version
 from klodmem._keep.archive import segments, session_folder, upkeep
 from klodmem._keep.archive.layout import look_at
 from klodmem._keep.archive.segments import KEPT, Head
 from klodmem._keep.archive.session_folder import Contents, hiding_mark, read_folder
 from klodmem._keep.known_secrets import KnownSecrets
 from klodmem._keep.policy import Policy
-from klodmem._model import HOUR_MS, Message, Transcript
+from klodmem._model import HOUR_MS, Message, SourceFile, Transcript
 from klodmem._text import redact
 
 
 def read_archived_session(job: Job, policy: Policy) -> Step:
     """Bring a session's folder into order, and return what the index should have of it."""
     if _merely_repeats_transcript(job, policy):
+        remove_unfinished(job.file.path)
         return Step(job.restarted())
     session = _ArchivedSession(job, policy)
     session.bring_into_order()
@@ -48,7 +49,7 @@ def _is_up_to_date(head: Head, facts: FolderFacts, policy: Policy) -> bool:
     if (position.offset, position.checksum) != (cursor.offset, cursor.checksum):
         return False
     return (
-        position.reading == reading_mark(policy)
+        position.reading == reader_version(policy)
         and (head.keeps_all or not policy.settings.archive)
         and abs(head.transcript.modified - original.mtime // 10**6) <= HOUR_MS
     )
@@ -69,21 +70,20 @@ def _merely_repeats_transcript(job: Job, policy: Policy) -> bool:
         head = segments.decode_head(data)
         if head is None or not segments.is_intact(name, data):
             return False
-        if name is names[0] and not _is_plain_copy(head, job.folder, policy):
+        if name is names[0] and not _is_plain_copy(head, job.folder_facts, policy):
             return False
-        if policy.rules.marks and head.rules != upkeep.rules_hash(policy):
+        if policy.rules.keep_something_out and head.rules != upkeep.rules_hash(policy):
             return False
         if secrets.copies_in(f"{head.transcript.title}\n{head.transcript.branch}"):
             return False
-        if job.folder.may_hold_secret and _holds_random_secret(data, secrets):
+        if job.folder_facts.may_hold_secret and _holds_random_secret(data, secrets):
             return False
-    remove_unfinished(folder)
     return True
 
 
 def _is_plain_copy(head: Head, facts: FolderFacts, policy: Policy) -> bool:
     """Tell whether a folder holds just what the index has read of its transcript."""
-    if facts.is_excluded or head.has_aside or head.has_tail:
+    if facts.is_excluded or head.has_displaced or head.has_tail:
         return False
     return _is_up_to_date(head, facts, policy)
 
@@ -106,12 +106,13 @@ class _ArchivedSession:
         self._job = job
         self._policy = policy
         self._folder = job.file.path
-        self._facts = job.folder
+        self._facts = job.folder_facts
         self._contents = read_folder(self._folder)
         self._secrets = policy.known_secrets()
         self._learnt: set[str] = set()
         self._has_written = False
-        self._is_live = False  # whether its transcript has all that is not marked as vanished
+        # Whether the index gets all that has not vanished from the transcript, and not from here.
+        self._is_covered = False
         self._has_unindexed_text = False  # whether it may hold a text that the transcript changed
         self._is_undecided = False  # whether it cannot be told yet if its transcript has vanished
 
@@ -125,7 +126,7 @@ class _ArchivedSession:
         if not facts.is_writable:
             return
         if facts.original:
-            self._follow_transcript()
+            self._follow_transcript(facts.original)
         elif self._contents.entries and not facts.is_out_of_reach:
             self._record_vanishing()
 
@@ -181,31 +182,34 @@ class _ArchivedSession:
         told = [secret for secret in self._contents.secrets if secret.digest not in rules.allowed]
         self._secrets = self._secrets.with_values(self._learnt).with_fingerprints(told)
 
-    def _follow_transcript(self) -> None:
-        """Make the folder hold all that its transcript has now, and mark what that has lost."""
+    def _follow_transcript(self, original: SourceFile) -> None:
+        """Compare the folder with its transcript, unless it is known to have followed that."""
         held = self._contents
-        original = self._facts.original
-        assert original
         is_current = _is_up_to_date(held.head, self._facts, self._policy) and not held.problem
         if is_current or self._facts.is_excluded:
-            self._is_live = True
+            # An excluded transcript is not copied, and its folder must give nothing either.
+            self._is_covered = True
             return
         live = read_whole(original, self._policy)
         if live is None:
-            return
-        self._is_live = not original.is_deleted
-        if live.is_excluded:
-            return
+            return  # It cannot be read now, so the folder stands in for it.
+        self._is_covered = not original.is_deleted
+        if not live.is_excluded:
+            self._learnt |= live.secrets
+            self._merge(live, is_deleted=original.is_deleted)
 
-        self._learnt |= live.secrets
+    def _merge(self, live: WholeTranscript, *, is_deleted: bool) -> None:
+        """Make the folder hold all that its transcript has now, and mark what that has lost."""
+        held = self._contents
         new = upkeep.merged(held, live.contents, live.records, self._policy)
-        if original.is_deleted:
+        if is_deleted:
             mark = KEPT if new.head.keeps_all else upkeep.new_hiding_mark()
             new = new._replace(head=new.head._replace(gone=held.head.gone or mark))
+
         if not is_archived(self._policy, live.contents.head.transcript):
-            # Nothing is written, but what only the folder has is still shown.
-            has_more = any(entry.gone for entry in new.entries)
-            self._is_live = self._is_live and not has_more
+            # The archive is off, so nothing is written. What only the folder has is still shown.
+            if any(entry.gone for entry in new.entries):
+                self._is_covered = False
             self._has_unindexed_text = not upkeep.holds_all_of(live.contents, held)
         elif new.entries != held.entries or held.problem:
             self._replace(new)
@@ -261,13 +265,13 @@ class _ArchivedSession:
         return is_ours and not head.keeps_all and not self._policy.reads_root(transcript.origin)
 
     def _chunks(self) -> list[SessionChunk]:
-        """Return the session, and the messages that were set aside as a second one."""
+        """Return the session, and the messages that were displaced as a second one."""
         head = self._contents.head
         restored = self._policy.rules.stored.restored
         shown = [e for e in self._contents.entries if not hiding_mark(e, head, restored)]
-        main = [entry.message for entry in shown if not entry.is_aside]
-        aside = [entry.message for entry in shown if entry.is_aside]
-        if self._is_live and not any(entry.gone and not entry.is_aside for entry in shown):
+        main = [entry.message for entry in shown if not entry.is_displaced]
+        displaced = [entry.message for entry in shown if entry.is_displaced]
+        if self._is_covered and not any(entry.gone and not entry.is_displaced for entry in shown):
             main = []
 
         hidden = len(self._contents.entries) - len(shown)
@@ -277,10 +281,10 @@ class _ArchivedSession:
         chunks = []
         if main or hidden:
             chunks.append(self._chunk(transcript._replace(hidden=hidden), main))
-        if aside:
-            name = session_folder.aside_name(transcript)
+        if displaced:
+            name = session_folder.displaced_session_name(transcript)
             chunks.append(
-                self._chunk(transcript._replace(name=name, rewound=(), successor=""), aside)
+                self._chunk(transcript._replace(name=name, rewound=(), successor=""), displaced)
             )
         return chunks
 

@@ -1,6 +1,10 @@
 """What intake is asked to read, and what it gives back.
 
 A file is read in steps. What one step gives is committed together with where it stopped.
+
+    Job    a file, and where to read on in it
+    Step   what came of one job: some chunks, and the job for the next step
+    Chunk  new messages of one session, or a whole note
 """
 
 from collections.abc import Sequence
@@ -54,11 +58,11 @@ class Job(NamedTuple):
     skipped: Skips | None = None
     transcript: Transcript | None = None
     target: ArchiveTarget | None = None
-    folder: FolderFacts = FolderFacts()
+    folder_facts: FolderFacts = FolderFacts()
 
     def restarted(self) -> "Job":
         """Return the job of reading the same file from its start."""
-        return Job(self.file, target=self.target, folder=self.folder)
+        return Job(self.file, target=self.target, folder_facts=self.folder_facts)
 
 
 class SessionChunk(NamedTuple):

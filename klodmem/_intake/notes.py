@@ -129,7 +129,7 @@ def read_note(job: Job, policy: Policy) -> Step:
 def read_archived_note(job: Job, policy: Policy) -> Step:
     """Bring a note's folder into order, and return the note unless its file gives it."""
     folder = job.file.path
-    facts = job.folder
+    facts = job.folder_facts
     files = read_note_folder(folder)
     _purge(folder, policy, is_ours=facts.is_writable)
     if facts.is_writable:
@@ -217,10 +217,10 @@ def _purge(folder: str, policy: Policy, *, is_ours: bool) -> None:
 def _follow_original(job: Job, policy: Policy) -> None:
     """Make our folder hold the note's present text, or record that the note is gone."""
     folder = job.file.path
-    original = job.folder.original
+    original = job.folder_facts.original
     files = read_note_folder(folder)
     held = latest_copy(files)
-    if policy.settings.archive is False or job.folder.is_out_of_reach:
+    if policy.settings.archive is False or job.folder_facts.is_out_of_reach:
         return
     if original is None:
         if held:

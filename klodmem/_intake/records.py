@@ -27,7 +27,7 @@ VERSION = 2
 _LABEL_WIDTH = 200
 
 
-class Part(NamedTuple):
+class Unfiltered(NamedTuple):
     """Some messages of one session, before the rules and the known secrets are applied."""
 
     transcript: Transcript
@@ -38,7 +38,7 @@ class Part(NamedTuple):
 class Batch(NamedTuple):
     """What one step has read of a file."""
 
-    parts: list[Part]  # one for a transcript, and one for each record of a log of prompts
+    sessions: list[Unfiltered]  # one for a transcript, and one for each record of a log of prompts
     start: Cursor
     end: Cursor
     last_line: int
@@ -70,9 +70,9 @@ def read_batch(
             is_done = False
             break
 
-    parts = builder.finish()
+    sessions = builder.finish()
     return Batch(
-        parts=parts,
+        sessions=sessions,
         start=job.cursor,
         end=lines.cursor(json.dumps(builder.reader.state)),
         last_line=builder.reader.line,
@@ -117,7 +117,7 @@ class MessageBuilder:
         self.skipped = dict(job.skipped or {})
         self.is_withheld = False
         self.records: set[tuple[int, int]] = set()
-        self._parts: list[Part] = []
+        self._sessions: list[Unfiltered] = []
         self._messages: list[Message] = []
         self._secrets: set[str] = set()
         self._labels: dict[str, str] = {}
@@ -206,7 +206,7 @@ class MessageBuilder:
             link=self._link(event, call),
             tool=call.tool,
             file=event.file and self._absolute(event.file, text),
-            branch=self._label(self.reader.transcript.branch),
+            branch=self._redacted_label(self.reader.transcript.branch),
             redactions=redactions,
             has_description=bool(event.command) and not event.text.endswith(event.command),
         )
@@ -249,34 +249,34 @@ class MessageBuilder:
             return path
         return f"{folder}/{path.removeprefix('./')}"
 
-    def _label(self, text: str) -> str:
-        """Return a title or a branch's name as one redacted line."""
+    def _redacted_label(self, text: str) -> str:
+        """Return a title or a branch's name as one redacted line, and collect its secrets."""
         if text not in self._labels:
             redacted, secrets = redact(normalize(text), is_allowed=self._policy.rules.allows)
             self._secrets.update(secret.value for secret in secrets if secret.spreads)
             self._labels[text] = one_line(redacted, _LABEL_WIDTH)
         return self._labels[text]
 
-    def finish(self) -> list[Part]:
+    def finish(self) -> list[Unfiltered]:
         """Return what was read, and save to the reader's state where that ends."""
         self.reader.state["line"] = self.reader.line
         self.reader.state["time"] = self._time
         if self._messages:
-            self._finish_part(lines=self._messages[-1].line)
+            self._finish_session(last_line=self._messages[-1].line)
         elif not self._is_log:
-            self._finish_part(lines=self.reader.transcript.lines)
-        return self._parts
+            self._finish_session(last_line=self.reader.transcript.lines)
+        return self._sessions
 
     def _finish_logged_prompt(self, is_salvaged: bool) -> None:
-        """End a part after each record of a log, since the next is of another session.
+        """Finish a session after each record of a log, since the next is of another session.
 
-        A logged prompt's ref is its number within its session, and the index adds `lines` to its
-        count. One from a damaged line adds nothing, so that the later refs stay as they are.
+        A logged prompt's ref is its number within its session, and the index adds `last_line` to
+        its count. One from a damaged line adds nothing, so that the later refs stay as they are.
         """
-        self._finish_part(lines=0 if is_salvaged else 1)
+        self._finish_session(last_line=0 if is_salvaged else 1)
 
-    def _finish_part(self, lines: int) -> None:
-        """Give the messages so far their session's facts. `lines` is the last message's line."""
+    def _finish_session(self, last_line: int) -> None:
+        """Put the messages so far together with their session's facts, and start afresh."""
         file = self._job.file
         read = self.reader.transcript
         times = [read.first, read.last, *(message.time for message in self._messages)]
@@ -291,18 +291,18 @@ class MessageBuilder:
             origin=file.origin,
             cwd=printable(read.cwd[:1000]),
             remote=printable(read.remote),
-            branch=self._label(read.branch),
-            title=self._label(file.title or read.title),
+            branch=self._redacted_label(read.branch),
+            title=self._redacted_label(file.title or read.title),
             turn=self.reader.turn,
             first=min(known_times, default=0),
             last=max(known_times, default=0),
-            lines=lines,
+            lines=last_line,
         )
         before = self._job.transcript
         if before and before.cwd != transcript.cwd:  # The session has moved to another project.
             transcript = transcript._replace(repository="")
             if transcript.remote == before.remote:
                 transcript = transcript._replace(remote="")
-        self._parts.append(Part(transcript, self._messages, self._secrets))
+        self._sessions.append(Unfiltered(transcript, self._messages, self._secrets))
         self._messages = []
         self._secrets = set()

@@ -13,7 +13,7 @@ from klodmem._disk.projects import cache_period
 from klodmem._intake import records
 from klodmem._intake.jobs import ArchiveTarget, Job, SessionChunk, Step
 from klodmem._intake.lines import why_unreadable
-from klodmem._intake.records import Batch, Part, read_batch
+from klodmem._intake.records import Batch, Unfiltered, read_batch
 from klodmem._keep.archive import segments, session_folder, upkeep
 from klodmem._keep.archive.layout import look_at
 from klodmem._keep.archive.segments import Entry, Head, Position
@@ -37,14 +37,14 @@ def read_transcript(job: Job, policy: Policy) -> Step:
     except UnreadableSourceError as error:
         return Step(job.restarted(), problem=str(error), is_archive_behind=newest is not None)
 
-    (part,) = batch.parts
+    (session,) = batch.sessions
     if policy.rules.ignore and _is_unplaced(batch):
         return Step(job.restarted(), is_withheld=True)
-    result = _apply_policy(part, policy, policy.known_secrets())
+    result = _apply_policy(session, policy, policy.known_secrets())
     transcript = result.filtered.shown
     step = Step(
         job=Job(job.file, batch.end, batch.skipped, transcript, job.target),
-        chunks=[_chunk(result, part, replays=batch.replays)],
+        chunks=[_chunk(result, session, replays=batch.replays)],
         is_restart=batch.start.offset == 0,
         is_done=batch.is_done,
         is_withheld=batch.is_withheld or result.is_withheld,
@@ -71,12 +71,12 @@ def read_prompt_log(job: Job, policy: Policy) -> Step:
     learnt: set[str] = set()
     chunks = []
     is_withheld = False
-    for part in batch.parts:
-        result = _apply_policy(part, policy, secrets)
+    for session in batch.sessions:
+        result = _apply_policy(session, policy, secrets)
         secrets = result.secrets
         learnt |= result.learnt
         is_withheld |= result.is_withheld
-        chunks.append(_chunk(result, part, replays=False))
+        chunks.append(_chunk(result, session, replays=False))
     return Step(
         job=Job(job.file, batch.end, batch.skipped),
         chunks=chunks,
@@ -99,10 +99,10 @@ def _open(job: Job) -> Iterator[BinaryIO]:
 
 def _is_unplaced(batch: Batch) -> bool:
     """Tell whether a session has only queued prompts so far, and so may yet prove to be ignored."""
-    (part,) = batch.parts
-    if batch.start.offset or not batch.is_done or part.transcript.cwd:
+    (session,) = batch.sessions
+    if batch.start.offset or not batch.is_done or session.transcript.cwd:
         return False
-    return all(message.is_provisional for message in part.messages)
+    return all(message.is_provisional for message in session.messages)
 
 
 # The rules and the known secrets
@@ -118,27 +118,27 @@ class _Allowed(NamedTuple):
     is_withheld: bool
 
 
-def _apply_policy(part: Part, policy: Policy, secrets: KnownSecrets) -> _Allowed:
-    transcript = policy.ties.place(part.transcript)
+def _apply_policy(session: Unfiltered, policy: Policy, secrets: KnownSecrets) -> _Allowed:
+    transcript = policy.ties.place(session.transcript)
     if policy.rules.excludes(transcript):
         # It teaches no secrets, and nothing of it is stored but where it ran.
         transcript = transcript._replace(title="", branch="")
         return _Allowed(Filtered(transcript, transcript, [], set()), secrets, set(), True, True)
 
-    secrets = secrets.with_values(part.secrets)
-    filtered = policy.filter(transcript, part.messages, secrets)
-    lost_a_message = len(filtered.kept) < len(part.messages)
+    secrets = secrets.with_values(session.secrets)
+    filtered = policy.filter(transcript, session.messages, secrets)
+    lost_a_message = len(filtered.kept) < len(session.messages)
     lost_a_label = filtered.shown != transcript
     lost_a_branch = any(
-        item.shown.branch != part.messages[item.position].branch for item in filtered.kept
+        item.shown.branch != session.messages[item.position].branch for item in filtered.kept
     )
     is_withheld = lost_a_message or lost_a_label or lost_a_branch
-    return _Allowed(filtered, secrets, part.secrets, False, is_withheld)
+    return _Allowed(filtered, secrets, session.secrets, False, is_withheld)
 
 
-def _chunk(allowed: _Allowed, part: Part, *, replays: bool) -> SessionChunk:
+def _chunk(allowed: _Allowed, session: Unfiltered, *, replays: bool) -> SessionChunk:
     messages = [item.shown for item in allowed.filtered.kept]
-    plans = _plans_written(part.transcript, part.messages)
+    plans = _plans_written(session.transcript, session.messages)
     return SessionChunk(allowed.filtered.shown, messages, replays, plans)
 
 
@@ -166,7 +166,7 @@ def _archives(policy: Policy, place: tuple[str, str, str], _period: float) -> bo
     return policy.archives(*place)
 
 
-def reading_mark(policy: Policy) -> str:
+def reader_version(policy: Policy) -> str:
     """Return a text that changes whenever the same transcript could give other messages."""
     return f"{records.VERSION} {redact.VERSION} {policy.relaxations}".strip()
 
@@ -187,7 +187,7 @@ def _new_head(allowed: _Allowed, batch: Batch, entries: list[Entry], policy: Pol
     end = batch.end
     return Head(
         transcript=transcript,
-        position=Position(end.offset, end.checksum, batch.last_line, reading_mark(policy)),
+        position=Position(end.offset, end.checksum, batch.last_line, reader_version(policy)),
         root=policy.root_hash(transcript.agent, transcript.origin),
         keeps_all=policy.settings.archive is True,
         replays=batch.replays,
@@ -213,7 +213,12 @@ def _archive_step(
         return _append(step, batch, allowed, None, policy)
 
     head = newest.head
-    if head is None or head.gone or head.has_tail or head.position.reading != reading_mark(policy):
+    if (
+        head is None
+        or head.gone
+        or head.has_tail
+        or head.position.reading != reader_version(policy)
+    ):
         return behind
     if head.position.offset > batch.end.offset and not batch.is_done:
         return step  # The folder has this batch already, as when the index is being rebuilt.
@@ -234,7 +239,9 @@ def _append(
     entries = [upkeep.to_entry(message) for message in messages if message.line > archived_to]
     head = _new_head(allowed, batch, entries, policy)
     if old:
-        head = head._replace(keeps_all=head.keeps_all or old.keeps_all, has_aside=old.has_aside)
+        head = head._replace(
+            keeps_all=head.keeps_all or old.keeps_all, has_displaced=old.has_displaced
+        )
     has_news = bool(entries) or (old is not None and not segments.says_the_same(old, head))
     if not has_news:
         return step
@@ -242,7 +249,7 @@ def _append(
     was_in_order = old is None or look_at(folder).signature == known_signature
     session_folder.append(folder, newest, head, entries, allowed.filtered.doubtful)
     # Old messages at the end of the file may be ones that had vanished from it.
-    if old and old.has_aside and any(e.message.time <= old.transcript.last for e in entries):
+    if old and old.has_displaced and any(e.message.time <= old.transcript.last for e in entries):
         return step._replace(is_archive_behind=True)
     if not was_in_order:
         return step
@@ -272,7 +279,7 @@ def read_whole(original: SourceFile, policy: Policy) -> WholeTranscript | None:
         batch = _next_batch(job, policy)
         if batch is None:
             return None
-        allowed = _apply_policy(batch.parts[0], policy, secrets)
+        allowed = _apply_policy(batch.sessions[0], policy, secrets)
         secrets = allowed.secrets
         entries += [upkeep.to_entry(item.archived) for item in allowed.filtered.kept]
         identities |= batch.records

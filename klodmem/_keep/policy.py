@@ -73,13 +73,13 @@ class Policy:
         return Policy(self.places, self.settings, rules)
 
     @cached_property
-    def mark(self) -> str:
+    def digest(self) -> str:
         """Return a hash of the settings and rules. The index notes the last one it followed."""
-        rules = sorted(self.rules.marks), self.relaxations, sorted(self.rules.stored.restored)
-        return str(key(self.settings_mark, repr(rules)))
+        rules = sorted(self.rules.digests), self.relaxations, sorted(self.rules.stored.restored)
+        return str(key(self.settings_digest, repr(rules)))
 
     @cached_property
-    def settings_mark(self) -> str:
+    def settings_digest(self) -> str:
         """Return a hash of the settings that decide what is read and archived."""
         settings = self.settings
         folders = [agent.locations(self.places) for agent in self.agents]

@@ -47,7 +47,7 @@ class Forget(NamedTuple):
     serial: str = ""  # tells it from an equal rule that was undone
 
     @property
-    def mark(self) -> str:
+    def digest(self) -> str:
         """Return the name by which every machine and index knows this very rule."""
         return to_hex(key("forget", self.id, self.made, self.serial))
 
@@ -69,7 +69,7 @@ class Ignore(NamedTuple):
     serial: str = ""
 
     @property
-    def mark(self) -> str:
+    def digest(self) -> str:
         """Return the name by which every machine and index knows this very rule."""
         return to_hex(key("ignore", self.project, self.made, self.serial))
 
@@ -84,19 +84,19 @@ class RuleSet(NamedTuple):
 
     forget: frozenset[Forget] = frozenset()
     ignore: frozenset[Ignore] = frozenset()
-    undone: frozenset[str] = frozenset()  # the marks of rules that no longer hold
+    undone: frozenset[str] = frozenset()  # the digests of rules that no longer hold
     allowed: frozenset[str] = frozenset()  # the hashes of values that are no secrets
     restored: frozenset[str] = frozenset()  # marks of the archive whose messages show again
 
 
 def merge_rules(sets: Sequence[RuleSet]) -> RuleSet:
     """Return all that any of these sets says, less the rules that any has undone."""
-    undone = frozenset(mark for rules in sets for mark in rules.undone)
+    undone = frozenset(digest for rules in sets for digest in rules.undone)
     forget = (rule for rules in sets for rule in rules.forget)
     ignore = (rule for rules in sets for rule in rules.ignore)
     return RuleSet(
-        forget=frozenset(rule for rule in forget if rule.mark not in undone),
-        ignore=frozenset(rule for rule in ignore if rule.mark not in undone),
+        forget=frozenset(rule for rule in forget if rule.digest not in undone),
+        ignore=frozenset(rule for rule in ignore if rule.digest not in undone),
         undone=undone,
         allowed=frozenset(digest for rules in sets for digest in rules.allowed),
         restored=frozenset(mark for rules in sets for mark in rules.restored),
@@ -170,8 +170,13 @@ class Rules:
         self._note_paths = _from_hex(rule.notes for rule in self.forget)
         self._sessions = {session for rule in self.forget for session in rule.sessions}
         # The index notes these, to tell later which rules are new and which were undone.
-        self.marks = frozenset(rule.mark for rule in self.forget)
-        self.marks |= {rule.mark for rule in self.ignore}
+        self.digests = frozenset(rule.digest for rule in self.forget)
+        self.digests |= {rule.digest for rule in self.ignore}
+
+    @property
+    def keep_something_out(self) -> bool:
+        """Tell whether anything is forgotten or ignored."""
+        return bool(self.digests)
 
     @cached_property
     def _areas(self) -> dict[Ignore, Area]:

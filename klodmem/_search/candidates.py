@@ -81,9 +81,9 @@ class History(HistoryScope):
         self.vocabulary = Vocabulary(snapshot, HISTORY_FORMS, visible)
         without = [phrase for term in self.excluded for phrase in term.phrases]
         self.lookup = Lookup([], self.forms, self.owners, without)  # the filters, for the index
-        self.share = 1.0  # of the transcripts, that pass the filters
+        self.share_in_scope = 1.0  # of the transcripts, that pass the filters
         if self.owners is not None:
-            self.share = len(self.owners) / max(snapshot.filters.transcript_count(), 1)
+            self.share_in_scope = len(self.owners) / max(snapshot.filters.transcript_count(), 1)
 
     def boosts(self, period: Period | None, weights: Weights) -> list[Boost]:
         """Favour the current project and session, and the time that the question names."""
@@ -206,7 +206,7 @@ class Notes(NoteScope):
 
     name: Corpus = "memory"
     asking = AskingTurn("", {})
-    share = 1.0
+    share_in_scope = 1.0
 
     def __init__(self, snapshot: Snapshot, projects: Projects, request: Request) -> None:
         super().__init__(snapshot, projects, request)
@@ -304,7 +304,7 @@ class Candidates:
         self._oldest = oldest
         self._forms = forms_by_table(frozenset(corpus.lookup.forms))  # that pass the filters
         self._main_table = next(iter(self._forms))
-        self._is_narrow = corpus.share < _NARROW_SHARE
+        self._is_narrow = corpus.share_in_scope < _NARROW_SHARE
         # The limits grow by half for each further wording, up to the usual three.
         self._effort = 1 + min(len(terms.wordings) - 1, 3) / 2
         self._common: list[_Postings] = []  # the most useful first
@@ -333,7 +333,7 @@ class Candidates:
         """Return how much of the budget it takes to read a list whole."""
         cost = float(postings.size)
         if self._is_narrow:
-            cost *= self._corpus.share
+            cost *= self._corpus.share_in_scope
         if postings.table != self._main_table:
             cost *= _TOOL_COST
         return cost

@@ -74,7 +74,7 @@ def message_record(passage: Passage) -> Hashable:
     elif is_whole_message(passage):
         content = passage.text
     # A queued prompt has no id but its text. Typed again, it is another message.
-    time = passage.time if passage.is_queued else 0
+    time = passage.time if passage.is_provisional else 0
     return passage.key, time, passage.form.kind, content
 
 

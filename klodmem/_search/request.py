@@ -1,8 +1,7 @@
 """The arguments of a search.
 
 One table, `ARGUMENTS`, gives the tools' schemas, the command line's flags and the checks that turn
-given values into a `Request`. To add a filter, add a row there and a field of the same name to
-`Request`, then apply it in `scope.py`.
+given values into a `Request`. docs/internals/architecture.md says how to add a filter.
 """
 
 import re
@@ -31,11 +30,14 @@ class Argument(NamedTuple):
     """One argument of the tools, which is also a flag of `klodmem search`."""
 
     name: str
-    help: str = ""  # for the model and for --help; a list of choices may need none
+    meaning: str  # for a person, in --help and the reference
+    hint: str = ""  # for the model, whose room is scarce; many names need none
     corpora: tuple[Corpus, ...] = BOTH  # the tools that take it
     schema: Mapping[str, Any] = _TEXT  # JSON Schema, by which a value is also checked
     convert: Callable[[str], object] | None = None  # from its text to the field of `Request`
     is_filter: bool = False
+    picks_messages: bool = False  # with no query, it lists messages in place of sessions
+    is_for_sessions: bool = False  # `klodmem sessions` takes it too
 
 
 def _one_of(*choices: str) -> Mapping[str, Any]:
@@ -44,40 +46,147 @@ def _one_of(*choices: str) -> Mapping[str, Any]:
 
 
 ARGUMENTS = (
-    Argument("query", 'Question, keywords or pasted error. "a phrase", prefix*'),
-    Argument("also", "Other wordings, up to 8", schema={"type": "array", "items": _TEXT}),
-    Argument("without", "Words a hit must not hold", is_filter=True),
-    Argument("exact", "Only the query as typed", schema=_SWITCH),
-    Argument("project", "Folder name or path; . is this one", is_filter=True),
-    Argument("agent", schema=_one_of(*AGENTS), is_filter=True),
+    Argument(
+        "query",
+        'a question, keywords or a pasted error; also "a phrase" and prefix*',
+        hint='Question, keywords or pasted error. "a phrase", prefix*',
+    ),
+    Argument(
+        "also",
+        "another wording of the question; it may be given several times",
+        hint="Rewordings of the query",
+        schema={"type": "array", "items": _TEXT},
+        is_for_sessions=True,
+    ),
+    Argument(
+        "without",
+        "leave out hits that have any of these words",
+        hint="Words a hit must not hold",
+        is_filter=True,
+        is_for_sessions=True,
+    ),
+    Argument(
+        "exact",
+        "find the query only as it is typed",
+        hint="Only the query as typed",
+        schema=_SWITCH,
+        is_for_sessions=True,
+    ),
+    Argument(
+        "project",
+        "only this project, by its folder's name or path; . is the current one",
+        hint="Folder name or path; . is this one",
+        is_filter=True,
+        is_for_sessions=True,
+    ),
+    Argument(
+        "agent", "only this agent", schema=_one_of(*AGENTS), is_filter=True, is_for_sessions=True
+    ),
     Argument(
         "type",
-        "user, feedback, project, reference, note, plan, instructions",
+        "only notes of this type: user, feedback, project, reference, note, plan, "
+        "instructions, or any other that a note's frontmatter gives",
+        hint="user, feedback, project, reference, note, plan, instructions",
         corpora=_MEMORY,
         is_filter=True,
     ),
-    Argument("role", corpora=_HISTORY, schema=_one_of(*ROLES), is_filter=True),
-    Argument("kind", corpora=_HISTORY, schema=_one_of(*KINDS), is_filter=True),
-    Argument("file", "Path or its ending", corpora=_HISTORY, is_filter=True),
+    Argument(
+        "role",
+        "only what this speaker said",
+        corpora=_HISTORY,
+        schema=_one_of(*ROLES),
+        is_filter=True,
+        picks_messages=True,
+    ),
+    Argument(
+        "kind",
+        "only messages of this kind",
+        corpora=_HISTORY,
+        schema=_one_of(*KINDS),
+        is_filter=True,
+        picks_messages=True,
+    ),
+    Argument(
+        "file",
+        "only calls that read or changed this file; the end of its path is enough",
+        hint="Path or its ending",
+        corpora=_HISTORY,
+        is_filter=True,
+        picks_messages=True,
+        is_for_sessions=True,
+    ),
     Argument(
         "changed",
-        "With file: only its changes",
+        "with a file, only the changes to it",
+        hint="With file: only its changes",
         corpora=_HISTORY,
         schema=_SWITCH,
         is_filter=True,
+        is_for_sessions=True,
     ),
-    Argument("session", "Session id or its start", corpora=_HISTORY, is_filter=True),
-    Argument("branch", "Git branch", corpora=_HISTORY, is_filter=True),
-    Argument("since", "2026-03-01, 7d, tuesday, last week", convert=dates.since, is_filter=True),
-    Argument("until", "Inclusive", convert=dates.until, is_filter=True),
-    Argument("order", schema=_one_of("relevance", "newest", "oldest")),
-    Argument("group", corpora=_HISTORY, schema=_one_of("message", "session", "none")),
-    Argument("limit", schema={"type": "integer", "minimum": 1, "maximum": 100}),
-    Argument("offset", schema={"type": "integer", "minimum": 0}),
-    Argument("ref", "Read a hit's ref, or a note by name"),
+    Argument(
+        "session",
+        "only this session, by its id or the start of that",
+        hint="Session id or its start",
+        corpora=_HISTORY,
+        is_filter=True,
+    ),
+    Argument(
+        "branch",
+        "only what was written on this git branch",
+        hint="Git branch",
+        corpora=_HISTORY,
+        is_filter=True,
+        is_for_sessions=True,
+    ),
+    Argument(
+        "since",
+        "from this time on: 2026-03-01, 7d, tuesday, last week",
+        hint="2026-03-01, 7d, tuesday, last week",
+        convert=dates.since,
+        is_filter=True,
+        is_for_sessions=True,
+    ),
+    Argument(
+        "until",
+        "up to and including this time",
+        hint="Inclusive",
+        convert=dates.until,
+        is_filter=True,
+        is_for_sessions=True,
+    ),
+    Argument(
+        "order",
+        "the order of the hits",
+        schema=_one_of("relevance", "newest", "oldest"),
+        is_for_sessions=True,
+    ),
+    Argument(
+        "group",
+        "fold hits that are alike, list sessions, or show each hit",
+        corpora=_HISTORY,
+        schema=_one_of("message", "session", "none"),
+    ),
+    Argument(
+        "limit",
+        "at most this many",
+        schema={"type": "integer", "minimum": 1, "maximum": 100},
+        is_for_sessions=True,
+    ),
+    Argument(
+        "offset",
+        "go on from where an earlier list stopped",
+        hint="As a reply gives it",
+        schema={"type": "integer", "minimum": 0},
+        is_for_sessions=True,
+    ),
+    Argument(
+        "ref", "read this ref, as `klodmem show` does", hint="Read a hit's ref, or a note by name"
+    ),
     Argument(
         "check",
-        "true: the findings of a check of the notes, so that you can mend them",
+        "give the findings of `klodmem memory check`, perhaps of one project",
+        hint="true: the findings of a check of the notes, so that you can mend them",
         corpora=_MEMORY,
         schema=_SWITCH,
     ),
@@ -85,7 +194,7 @@ ARGUMENTS = (
 
 
 class Request(NamedTuple):
-    """The checked values of the arguments. docs/tools.md says what each one means."""
+    """The checked values of the arguments. docs/reference.md says what each one means."""
 
     query: str = ""
     also: tuple[str, ...] = ()
@@ -120,7 +229,7 @@ class Request(NamedTuple):
     @property
     def filters_messages(self) -> bool:
         """Tell whether a filter picks single messages, as against whole sessions."""
-        return bool(self.role or self.kind or self.file)
+        return any(getattr(self, each.name) for each in ARGUMENTS if each.picks_messages)
 
     @property
     def lists_sessions(self) -> bool:

@@ -5,7 +5,7 @@ and the scope *confirms* those once a passage has been read.
 """
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -61,7 +61,7 @@ class AskingTurn(NamedTuple):
         kept = sorted(ids)
         for owner, start in self.starts.items():
             first = bisect_left(kept, start)
-            end = bisect_left(kept, rowids.last_id(owner))
+            end = bisect_right(kept, rowids.last_id(owner))
             del kept[first:end]
         return kept
 

@@ -1,4 +1,4 @@
-"""The parameters of ranking. The formulas are in ranking.py, and docs/ranking.md explains them."""
+"""The parameters of ranking. The formulas are in ranking.py, and the docs explain them."""
 
 from typing import NamedTuple
 

@@ -179,11 +179,8 @@ def _folded_bytes(text: str) -> bytes:
 def _camel_case_words(data: bytes) -> list[bytes]:
     """Return the distinct identifiers such as `parseHeader` in a text."""
     shape = data.translate(SHAPES)
-    found = set()
-    for match in re.finditer(_CAMEL_CASE, shape):
-        end = match.end()
-        start = shape.rfind(_SPACE, 0, end) + 1
-        found.add(data[start:end])
+    ends = map(re.Match.end, re.finditer(_CAMEL_CASE, shape))
+    found = {data[shape.rfind(_SPACE, 0, end) + 1 : end] for end in ends}
     return sorted(found)
 
 

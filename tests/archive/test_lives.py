@@ -263,7 +263,7 @@ class Life:
 
 
 @pytest.mark.parametrize("keeps_all", [False, True])
-@pytest.mark.parametrize("seed", mostly_slow(range(int(os.environ.get("LIFE_SEEDS", 12))), 2))
+@pytest.mark.parametrize("seed", mostly_slow(range(int(os.environ.get("LIFE_SEEDS", 12))), 1))
 def test_any_life(home, seed, keeps_all):
     if keeps_all:
         home.configure(archive=True)

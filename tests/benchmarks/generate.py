@@ -358,6 +358,11 @@ class _Transcript:
                 "command": writer.name("p"),
             }
             self.chain({"type": "progress", "data": data, "toolUseID": self.identifier("toolu")})
+        self.injections()
+
+    def injections(self):
+        """Write what the client adds for the model to read."""
+        rng, draw, writer = self.rng, self.rng.random, self.writer
         if draw() < 0.05:
             text = self.text("prose", "injected")
             if draw() < 0.3:
@@ -451,10 +456,10 @@ def _write_project(rng, folder):
 
 
 def generate(folder: Path, megabytes: float, seed=0, files: int | None = None) -> None:
-    """Write about `megabytes` (of 10**6 bytes) of transcripts, and some memory files, in folder/projects.
+    """Write about so many megabytes of transcripts, and some memory files, in folder/projects.
 
-    `files` is the number of transcripts, subagents' included; without it their sizes are spread as real
-    ones are. A transcript holds at least one prompt, so files under about 2 KB overshoot the total.
+    `files` is the number of transcripts, with those of subagents. Without it, their sizes are
+    spread as real ones are. Each holds a prompt, so files under about 2 KB overshoot the total.
     The same arguments give the same bytes, on any number of cores.
     """
     if megabytes <= 0 or (files is not None and files < 1):
@@ -483,7 +488,7 @@ _WINDOW = 64_000
 
 
 def _sample(rng, path, size):
-    """Yield (is a failure, text) for the messages and failed outputs in a random stretch of a file."""
+    """Yield (is a failure, text) for the messages and failures in a random part of a file."""
     with path.open("rb") as file:
         start = rng.randrange(1 - _WINDOW, size)
         file.seek(max(start, 0))
@@ -509,7 +514,7 @@ def _sample(rng, path, size):
 
 
 def _content_words(rng, text, count):
-    """`count` different content words that stand near each other, in order; fewer if the text has fewer."""
+    """Return up to `count` different content words that stand near each other, in order."""
     words = dict.fromkeys(re.findall(r"\b[^\W\d_]{3,24}\b(?!')", text))
     words = [word for word in words if word.lower() not in FUNCTION_WORDS]
     start = rng.randint(0, max(0, len(words) - 2 * count))
@@ -556,7 +561,7 @@ def _typo(rng, text):
 def queries(folder: Path, count: int, seed=0) -> list[tuple[str, str]]:
     """Draw (kind, query) pairs from a Claude Code folder: "question", "error" and "typo" in turn.
 
-    It reads short stretches of the transcripts at random, so a large folder costs little more than a small.
+    It reads short stretches of the transcripts at random, so a large folder costs little.
     """
     rng = random.Random(seed)
     paths = sorted((folder / "projects").rglob("*.jsonl"))

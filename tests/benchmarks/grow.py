@@ -1,7 +1,7 @@
 """A larger history made from a real one, by adding altered copies of its transcripts.
 
-In each copy the ids are new, the dates are a year earlier, and a fifth of the longer words are other words. So
-common words stay common, and no message is a repeat of its original.
+In each copy the ids are new, the dates are a year earlier, and a fifth of the longer words are
+other words. So common words stay common, and no message is a repeat of its original.
 """
 
 import json

@@ -1,8 +1,8 @@
 """Invented prose, code and tool output with the statistics of real transcripts.
 
-What a search index feels is how many terms there are, how they are spread and how often they repeat. So
-words come from a Zipf law with no last rank (the vocabulary grows with the text), each project and session
-favours words of its own, and a text tends to reuse the words and line shapes it has already used.
+What a search index feels is how many terms there are, how they are spread and how often they
+repeat. So words come from a Zipf law with no last rank, and the vocabulary grows with the text.
+Each project and session favours words of its own, and a text tends to reuse its words and shapes.
 """
 
 import random
@@ -28,36 +28,39 @@ _FREQUENT = {
     "it": 7,
 }
 _OTHERS = _split("""
-me let now that on you of this all from no what not be are as but so we can if by at or will was have
-should when only then there which has into also do they your each one more just an before after both
-it's how why any than would does here still because about these where some other been could don't
+me let now that on you of this all from no what not be are as but so we can if by at or will was
+have should when only then there which has into also do they your each one more just an before
+after both it's how why any than would does here still because about these where some other been
+could don't
 """)
 FUNCTION_WORDS = _FREQUENT | {
     word: max(1, round(60 / (rank + 7))) for rank, word in enumerate(_OTHERS)
 }
 
 COMMON_WORDS = _split("""
-test file name error type data line value code run use new add check path user list set get time string
-result config tests update text change read message build files key call fix request output source work
-case index state first function make need see server client response log method status content start
-write create version table field issue branch commit option default model class module package input
-remove find look format number count item page size event task query cache load parse handle support
-project session context command script object array token node view next last end open close send save
-show keep move pass fail missing empty valid local remote main base root target current existing same
-correct simple single full real old good right wrong better instead already again never always
-changes added updated running using failed passed returns needs works calls uses fixed removed created
-database schema column row record entry header body route handler service worker queue job thread lock
-stream buffer batch limit offset range filter sort merge split join match search replace copy delete
-import export install deploy release review debug trace warning exception timeout retry connection port
-host address account login password permission role group member order price payment email image link
-button form style layout component render template label title description comment note example step
-plan approach problem reason question answer detail summary report feature behavior logic pattern rule
-structure interface implementation dependency environment variable argument parameter property setting
-directory folder repository document library framework migration validation coverage performance memory
-process system network storage resource instance operation action mode level flag hook helper wrapper
-verify ensure apply convert compare compute resolve extract include contain provide allow require expect
-define return skip ignore wait try stop reset clean refresh sync fetch push pull store track measure
-large small long short slow fast high low public private internal shared unused optional complete ready
+test file name error type data line value code run use new add check path user list set get time
+string result config tests update text change read message build files key call fix request output
+source work case index state first function make need see server client response log method status
+content start write create version table field issue branch commit option default model class
+module package input remove find look format number count item page size event task query cache
+load parse handle support project session context command script object array token node view next
+last end open close send save show keep move pass fail missing empty valid local remote main base
+root target current existing same correct simple single full real old good right wrong better
+instead already again never always changes added updated running using failed passed returns needs
+works calls uses fixed removed created database schema column row record entry header body route
+handler service worker queue job thread lock stream buffer batch limit offset range filter sort
+merge split join match search replace copy delete import export install deploy release review
+debug trace warning exception timeout retry connection port host address account login password
+permission role group member order price payment email image link button form style layout
+component render template label title description comment note example step plan approach problem
+reason question answer detail summary report feature behavior logic pattern rule structure
+interface implementation dependency environment variable argument parameter property setting
+directory folder repository document library framework migration validation coverage performance
+memory process system network storage resource instance operation action mode level flag hook
+helper wrapper verify ensure apply convert compare compute resolve extract include contain provide
+allow require expect define return skip ignore wait try stop reset clean refresh sync fetch push
+pull store track measure large small long short slow fast high low public private internal shared
+unused optional complete ready
 """)
 
 _SYLLABLES = [
@@ -73,15 +76,19 @@ _CODE = _split("""
     $i = $i($w, $w)|    const $c = await $w.$c($w);|    if ($w.$w !== $n) {|    }|  }|}|    });|
     return $w.$c($w[:], "$w")|def $s(self, $w: $T) -> $T:|func ($w *$T) $T($w string) error {
     if err != nil {|    // $P|    # $P|  // $P|    $w: "$w $w",|    $w.$s = $w[$n]
-    for $w in $w.$w():|        $w.$w("$w $f $w", $w)|    assert $w.$w == $n|class $T($T):|    } else {
-    $w, $c := $w.$T($w, &$w{})|  <div class="$w-$w">{$w}</div>|    $w: $T,|    self.$s = $s or None|- $P
-    if not $w and $w > $n:|        return nil|    let $w = &$w.$w + $n;|  "$w": "$w-$w",|$P|    $w = true
+    for $w in $w.$w():|        $w.$w("$w $f $w", $w)
+    assert $w.$w == $n|class $T($T):|    } else {
+    $w, $c := $w.$T($w, &$w{})|  <div class="$w-$w">{$w}</div>
+    $w: $T,|    self.$s = $s or None|- $P
+    if not $w and $w > $n:|        return nil
+    let $w = &$w.$w + $n;|  "$w": "$w-$w",|$P|    $w = true
 import { $T } from "./$w/$w";
 """, "|")  # fmt: skip
 _OUTPUT = _split("""
 $p: $w $f $w|$p|$h $P|ok  $w/$w/$w $n.$ns|--- $w: $T ($n.$ns)|$w: $n|  $w $w ... ok|$P|$P
 $n $w, $n $w in $n.$ns|-rw-r--r--  1 $w $w $n $n:$n $w.$x|  "$w": "$w",|+    $w.$w($w)|-    $w = $c
-[$w] $s=$n $w=$w|  ✓ $P ($n ms)| M $w/$w.$x|$w/$w.$x:$n:    $w := $c($w)|@@ -$n,$n +$n,$n @@|=== $w $w ===
+[$w] $s=$n $w=$w|  ✓ $P ($n ms)| M $w/$w.$x
+$w/$w.$x:$n:    $w := $c($w)|@@ -$n,$n +$n,$n @@|=== $w $w ===
   $w-$w  $n.$n.$n|$w/$w.$x:$n:  // $P|------ $w $w $n ------|  {"$w": "$w", "$s": "$T"}
 """, "|")  # fmt: skip
 _ERRORS = _split("""
@@ -89,7 +96,8 @@ $TError: $w $f $w '$i'|  File "$p", line $n, in $s|    at $c ($p:$n:$n)|error: c
 $w/$w.$x:$n:$n: undefined: $c|FAILED $w/$w.$x::$s - expected $n, got $n|fatal: $P|warning: $P
 """, "|")  # fmt: skip
 _COMMANDS = _split("""
-git $w --$w $w|cd $p &&|grep -rn "$i" $w/$w.$x|npm run $w -- --$w 2>&1|python -m $w.$w -k $s|tail -$n;
+git $w --$w $w|cd $p &&|grep -rn "$i" $w/$w.$x
+npm run $w -- --$w 2>&1|python -m $w.$w -k $s|tail -$n;
 go test ./$w/... -run $T|ls -la $w/$w|echo "$P";|git show $h --stat|cat $w/$w.$x
 """, "|")  # fmt: skip
 _PROSE = [
@@ -123,7 +131,7 @@ _FUNCTION_DRAWS = [word for word, weight in FUNCTION_WORDS.items() for _ in rang
 
 @lru_cache(maxsize=1 << 16)
 def word_at(rank):
-    """The content word of this rank: English at first, then invented, and longer as they get rarer."""
+    """Return the word of this rank: English at first, then invented, and longer if rarer."""
     if rank < len(COMMON_WORDS):
         return COMMON_WORDS[rank]
     rest, coda = divmod(rank, len(_CODAS))
@@ -139,7 +147,7 @@ def word_at(rank):
 
 
 def _rank(chance, head=170):
-    """Zipf-Mandelbrot with exponent 1.9, under which the vocabulary grows about as the root of the size."""
+    """Draw from Zipf-Mandelbrot with exponent 1.9: the vocabulary grows as the size's root."""
     return int(head * ((1 - chance) ** -1.1 - 1))
 
 
@@ -224,7 +232,7 @@ class Writer:
         return ""
 
     def text(self, style, length, *, related=False):
-        """About `length` characters. A `related` text carries on with the words of the one before."""
+        """Return about `length` characters. A `related` text reuses the last one's words."""
         templates, separator = _STYLES[style]
         draw, word, slot = self.random, self.word, self._slot
         if not related:

@@ -10,7 +10,7 @@ import pytest
 from klodmem import __version__
 from klodmem._front.cli.parser import load, parse
 from klodmem._front.cli.table import COMMANDS
-from klodmem._front.render.quoting import quote
+from klodmem._text.quoting import quote
 
 BY_NAME = {command.name: command for command in COMMANDS}
 

@@ -292,7 +292,7 @@ def test_stored_rules_are_the_same_after_a_new_one_is_added(home, cli, s, releas
     home.session("ignored").user(WORD)
     inner = home.session("ignored/web").user(WORD)
     cli("forget", "--matching", "wombat", "--yes")
-    assert before.marks < home.engine().policy.rules.marks
+    assert before.digests < home.engine().policy.rules.digests
     assert (
         cli.found(WORD) == {"1": [inner], "2": []}[release]
     )  # the first release's rules took no sub-folders

@@ -10,7 +10,7 @@ import pytest
 from klodmem._answers.results import Resume
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.render.pages import render_page
-from klodmem._front.render.quoting import resume_command
+from klodmem._front.render.resume import resume_command
 from klodmem._front.render.style import Style
 from klodmem._model import Caller
 from klodmem._search.request import Request

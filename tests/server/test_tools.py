@@ -27,7 +27,7 @@ def test_two_read_only_tools_within_the_budget(serve):
         assert "`also`" in tool["description"]
 
     sizes = [len(server.info["instructions"]), *(len(json.dumps(tool)) for tool in tools)]
-    assert max(sizes) < 2000
+    assert sizes[0] < 2000  # The client cuts longer instructions.
     assert sum(sizes) <= 4400
 
     unknown = server.exchange("tools/call", name="search_everything", arguments={})

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 from time import time_ns
 
-from klodmem._agents.agent import spread_name
+from klodmem._agents.agent import hashed_name
 from tests.support import START, Session, new_id, slug
 
 OTHERS = ["codex", "copilot", "gemini", "opencode", "pi"]
@@ -76,7 +76,7 @@ class OldCodex(AgentSession):
             / f"rollout-{clock:%Y-%m-%dT%H-%M-%S}-{name}.jsonl"
         )
         self = cls(path, name, cwd, clock)
-        self.root, self.handle = root, spread_name(name)[:8]
+        self.root, self.handle = root, hashed_name(name)[:8]
         header = {
             "id": name,
             "cwd": cwd,
@@ -304,7 +304,7 @@ class Pi(AgentSession):
             root / "sessions" / f"-{slug(cwd)}--" / f"{clock:%Y-%m-%dT%H-%M-%S}-000Z_{name}.jsonl"
         )
         self = cls(path, name, cwd, clock)
-        self.root, self.handle, self.leaf = root, spread_name(name)[:8], "root"
+        self.root, self.handle, self.leaf = root, hashed_name(name)[:8], "root"
         self.write(type="session", version=3, id=name, cwd=cwd)
         return self
 
@@ -368,7 +368,7 @@ class Gemini(AgentSession):
         project = root / "tmp" / slug(cwd).strip("-")
         path = project / "chats" / f"session-{clock:%Y-%m-%dT%H-%M}-{name[:8]}.jsonl"
         self = cls(path, name, cwd, clock)
-        self.handle = spread_name(path.stem)[:8]
+        self.handle = hashed_name(path.stem)[:8]
         (project / ".project_root").write_text(cwd)
         self.line({"sessionId": name, "projectHash": "0" * 64, "kind": "main"})
         return self
@@ -456,7 +456,7 @@ class OpenCode:
         self.root, self.cwd, self.clock = root, cwd, clock
         self.path = root / "opencode.db"
         self.id = "ses_" + new_id().replace("-", "")[:20] + "MixedC"
-        self.handle = spread_name(self.id)[:8]
+        self.handle = hashed_name(self.id)[:8]
         self.created = self.now()
         self.updated = 0
         root.mkdir(parents=True, exist_ok=True)

@@ -179,7 +179,7 @@ def test_the_plug_in_in_the_docs(home, plugins):
         .read_text(encoding="utf-8")
         .partition("## Writing one")[2]
     )
-    project, code, settings = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    project, code, settings = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:3]
     home.write("plugin/pyproject.toml", project)
     home.write("plugin/klodmem_trigrams.py", code)
     install = [

@@ -49,7 +49,7 @@ def list_root(listing: Listing, places: Places, origin: str) -> None:
     projects = _path_of(places, "projects")
     if listing.enter_root(projects):
         for entry in listing.entries(projects):
-            if listing.follow(entry):
+            if listing.watch_if_folder(entry):
                 project = source_file(entry.path, Source.TRANSCRIPT)
                 _list_sessions(listing, project._replace(slug=printable(entry.name)))
     elif origin or not os.path.isdir(places.claude):
@@ -74,7 +74,7 @@ def _list_sessions(listing: Listing, project: SourceFile) -> None:
         if entry.name.endswith(".jsonl"):
             if not entry.name.startswith("."):
                 listing.add(entry.path, session)
-        elif not listing.follow(entry):
+        elif not listing.watch_if_folder(entry):
             continue
         elif entry.name == "memory":
             listing.add_tree(project._replace(path=entry.path, source=Source.MEMORY))

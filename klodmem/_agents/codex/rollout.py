@@ -12,7 +12,7 @@ import os
 import re
 
 from klodmem._agents import scripts
-from klodmem._agents.agent import file_stem, spread_name
+from klodmem._agents.agent import file_stem, hashed_name
 from klodmem._agents.codex import talk, tools
 from klodmem._agents.codex.threads import codex_folder_of, imported_from, rollout_id, thread_id
 from klodmem._agents.fields import (
@@ -61,7 +61,7 @@ class RolloutReader(Reader):
 
     def start(self) -> Transcript:
         path = self.found.path
-        return Transcript(spread_name(rollout_id(path)), thread_id(path))
+        return Transcript(hashed_name(rollout_id(path)), thread_id(path))
 
     def identify(self, record: Record) -> str:
         """Return an id made of the record's turn and content.
@@ -132,7 +132,7 @@ class RolloutReader(Reader):
         self.state["own_from"] = integer(header.get("subagent_history_start_ordinal"))
         if _is_subagent(header):
             parent = _parent_of(header) or own_id
-            self.note(subagent=own_id, session=parent, parent=spread_name(parent))
+            self.note(subagent=own_id, session=parent, parent=hashed_name(parent))
 
     def _is_inherited(self, record: Record) -> bool:
         """Return whether a record is context that a paginated subagent got from its parent."""

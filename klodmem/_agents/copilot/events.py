@@ -4,7 +4,7 @@ import os
 import re
 
 from klodmem._agents import calls
-from klodmem._agents.agent import file_stem, spread_name
+from klodmem._agents.agent import file_stem, hashed_name
 from klodmem._agents.fields import (
     Record,
     identifier,
@@ -98,7 +98,7 @@ class EventLogReader(Reader):
         elif kind == "session.journal_link":
             # Each part has lines of its own, and keeps this name when its file is renamed.
             previous = string(data.get("previousFile"))
-            self.note(name=spread_name(f"{self.transcript.session} after {previous}"))
+            self.note(name=hashed_name(f"{self.transcript.session} after {previous}"))
         elif kind == "abort":
             self.interrupt()
         else:

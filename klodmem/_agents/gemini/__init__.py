@@ -53,7 +53,7 @@ class Gemini(Agent):
         if not listing.enter_optional_root(projects):
             return
         for entry in listing.entries(projects):
-            if listing.follow(entry):
+            if listing.watch_if_folder(entry):
                 chats = self.source_file(Source.TRANSCRIPT, origin, entry.path, "chats")
                 _list_chats(listing, chats)
                 self._list_memory(listing, origin, entry.path)
@@ -119,5 +119,5 @@ def _list_chats(listing: Listing, chats: SourceFile) -> None:
             # Resuming a session in the old format copies it to the new one.
             if entry.name + "l" not in names:
                 listing.add(entry.path, chats)
-        elif listing.follow(entry):
+        elif listing.watch_if_folder(entry):
             listing.add_tree(chats._replace(path=entry.path), (".jsonl",))

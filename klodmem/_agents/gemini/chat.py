@@ -8,7 +8,7 @@ import re
 from typing import BinaryIO
 
 from klodmem._agents import calls
-from klodmem._agents.agent import file_stem, spread_name
+from klodmem._agents.agent import file_stem, hashed_name
 from klodmem._agents.fields import (
     Record,
     identifier,
@@ -67,7 +67,7 @@ class ChatReader(Reader):
     def start(self) -> Transcript:
         # A session can have several files, so its id would not tell their lines apart.
         stem = file_stem(self.found.path)
-        return Transcript(spread_name(stem), stem)
+        return Transcript(hashed_name(stem), stem)
 
     def identify(self, record: Record) -> str:
         if "id" not in record:
@@ -98,7 +98,7 @@ class ChatReader(Reader):
         self.note_folder(files.find_project(path, string(header.get("projectHash"))))
         parent = files.parent_session(path)
         if parent:
-            parent_name = spread_name(files.stem_of_session(path, parent) or parent)
+            parent_name = hashed_name(files.stem_of_session(path, parent) or parent)
             self.note(session=parent, parent=parent_name, subagent=own_id)
         elif header.get("kind") == "subagent":
             self.state["is_by_agent"] = True  # Old versions kept a subagent among the sessions.

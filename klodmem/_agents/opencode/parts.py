@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import BinaryIO
 
 from klodmem._agents import calls
-from klodmem._agents.agent import spread_name
+from klodmem._agents.agent import hashed_name
 from klodmem._agents.fields import Record, identifier, integer, required_string, string, table
 from klodmem._agents.opencode.log import write_log
 from klodmem._agents.reader import Event, Reader
@@ -41,7 +41,7 @@ class PartReader(Reader):
 
     def start(self) -> Transcript:
         session = os.path.basename(self.found.path)
-        return Transcript(spread_name(session), session)
+        return Transcript(hashed_name(session), session)
 
     def identify(self, record: Record) -> str:
         """Return an id that a fork's copy shares, though it has another id in the database."""
@@ -86,7 +86,7 @@ class PartReader(Reader):
         own_id = self.transcript.session
         top = string(header.get("top_session"))
         if top and top != own_id:
-            self.note(session=top, parent=spread_name(top), subagent=own_id)
+            self.note(session=top, parent=hashed_name(top), subagent=own_id)
 
     def _read_prompt(self, record: Record) -> list[Event]:
         """Return a prompt, unless it is an agent's to its subagent."""

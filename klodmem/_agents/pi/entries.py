@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from klodmem._agents import calls, scripts
-from klodmem._agents.agent import file_stem, spread_name
+from klodmem._agents.agent import file_stem, hashed_name
 from klodmem._agents.fields import (
     Record,
     identifier,
@@ -64,7 +64,7 @@ class EntryReader(Reader):
 
     def start(self) -> Transcript:
         session = file_stem(self.found.path).rpartition("_")[2]  # The header will confirm this.
-        return Transcript(spread_name(session), session)
+        return Transcript(hashed_name(session), session)
 
     def identify(self, record: Record) -> str:
         if "id" not in record:
@@ -92,10 +92,10 @@ class EntryReader(Reader):
         """Take the session's folder and id, and a subagent's parent."""
         self.note_folder(header.get("cwd"))
         own_id = string(header.get("id")) or self.transcript.session
-        self.note(name=spread_name(own_id), session=own_id)
+        self.note(name=hashed_name(own_id), session=own_id)
         parent = _PARENT_FOLDER.search(self.found.path)
         if parent and parent[1] != own_id:
-            self.note(session=parent[1], parent=spread_name(parent[1]), subagent=own_id)
+            self.note(session=parent[1], parent=hashed_name(parent[1]), subagent=own_id)
 
     # Branches
 

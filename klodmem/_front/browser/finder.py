@@ -24,7 +24,7 @@ from klodmem._disk.files import write_whole
 from klodmem._front.cli.choosing import split_off_time
 from klodmem._front.cli.resume import target_of
 from klodmem._front.render.export import bare_text, export
-from klodmem._front.render.quoting import resume_command
+from klodmem._front.render.resume import resume_command
 from klodmem._front.render.sessions import hand_over_lines
 from klodmem._front.render.style import label
 from klodmem._index.words import Lookup, Phrase

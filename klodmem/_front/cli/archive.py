@@ -137,7 +137,7 @@ def _restore(engine: Engine, options: Options) -> int:
     marks = {mark for hidden in sessions for mark in hidden.marks}
     marks.update(note.gone for note in chosen_notes)
     amounts = counted(len(listed), "session")
-    if takes_notes:
+    if chosen_notes:
         amounts += f" and {counted(len(chosen_notes), 'note')}"
     if not marks:
         lines.append("No session is hidden.")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from klodmem._answers.results import Resume
 from klodmem._disk.files import read_text
 from klodmem._errors import UsageError
-from klodmem._front.render.quoting import resume_command
+from klodmem._front.render.resume import resume_command
 
 # The last line of a launcher that npm or pnpm wrote has the real program, relative to the
 # launcher's folder, before the arguments: "%dp0%\node_modules\x\cli.js" %*

@@ -17,7 +17,7 @@ from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, open_engine
 from klodmem._front.cli.launch import run_agent
 from klodmem._front.cli.terminal import Terminal
-from klodmem._front.render.quoting import resume_command
+from klodmem._front.render.resume import resume_command
 from klodmem._front.render.sessions import hand_over_text
 from klodmem._model import Caller, Source, Transcript
 from klodmem._search.refs import HistoryRef, parse_ref, sessions_at

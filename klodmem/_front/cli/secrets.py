@@ -38,7 +38,7 @@ def secrets(options: Options) -> int:
 
     found, limits = engine.view(look_up, caller())
     notices = texts(limits)
-    if engine.policy.rules.marks:
+    if engine.policy.rules.digests:
         notices.append("What you have forgotten or ignored was not looked at.")
     if options.json:
         terminal.json({"secrets": [_as_json(secret) for secret in found], "notices": notices})

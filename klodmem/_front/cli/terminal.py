@@ -12,7 +12,6 @@ from typing import TextIO
 from klodmem._disk.projects import slug_of
 from klodmem._errors import UsageError
 from klodmem._front.cli.wrapping import Span, cells, clip, padding, wrap
-from klodmem._front.render.quoting import quote
 from klodmem._front.render.style import Style, age, day
 from klodmem._model import COMMANDS, TOOL_TRAFFIC, Form
 from klodmem._search.projects import Project
@@ -20,6 +19,7 @@ from klodmem._search.request import ARGUMENTS
 from klodmem._search.snippets import Snippet
 from klodmem._text.clean import one_line, visible
 from klodmem._text.fences import fenced_lines
+from klodmem._text.quoting import quote
 
 DIFF_COLOURS = {"+": "green", "-": "red"}  # by a line's first character
 

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from klodmem._errors import UsageError
 from klodmem._front.cli.command import Command, Flag
 from klodmem._front.cli.table import COMMANDS
-from klodmem._front.render.quoting import quote
+from klodmem._text.quoting import quote
 
 _HELP_WIDTH = 79
 

@@ -18,7 +18,7 @@ from klodmem._answers.results import (
 )
 from klodmem._answers.session_types import OpenWork
 from klodmem._disk.files import printable
-from klodmem._front.render.quoting import resume_command
+from klodmem._front.render.resume import resume_command
 from klodmem._model import Note, Source, texts
 from klodmem._search.projects import Project
 

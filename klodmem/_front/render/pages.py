@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from klodmem._answers.results import NotePage, Page, ReadOn, Results, ShownMessage
 from klodmem._front.render.hits import note_heading
 from klodmem._front.render.lists import render_results
-from klodmem._front.render.quoting import resume_command
+from klodmem._front.render.resume import resume_command
 from klodmem._front.render.sessions import overview_lines
 from klodmem._front.render.style import Style, day, heading_of, label, minute, provenance
 from klodmem._model import Form, texts

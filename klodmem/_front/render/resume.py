@@ -1,53 +1,14 @@
-"""Commands written for this system's shell, so that they can be pasted."""
+"""The command that resumes a session, written for this system's shell so that it can be pasted."""
 
-import os
 import re
 import shlex
 import sys
 
 from klodmem._answers.results import Resume
+from klodmem._text.quoting import quote, quote_for_powershell
 
 # A program's name or an option, which PowerShell would not take in quotes.
 _PLAIN_WORD = r"-{0,2}[a-z]+"
-# PowerShell ends a quoted string at any of these, unless it is doubled.
-_SINGLE_QUOTES = "'‘’‚‛"
-
-
-def quote(text: str) -> str:
-    """Return text as one word. Control characters neither reach the terminal nor are lost."""
-    if sys.platform == "win32":
-        return _quote_for_powershell(text)
-    return _quote_for_posix(text)
-
-
-def _quote_for_powershell(text: str) -> str:
-    """Return text as a PowerShell string, with any control character given by its number."""
-    if text.isprintable():
-        for mark in _SINGLE_QUOTES:
-            text = text.replace(mark, mark * 2)
-        return f"'{text}'"
-    escaped = []
-    for char in text:
-        if char.isalnum():
-            escaped.append(char)
-        else:
-            escaped.append(f"$([char]::ConvertFromUtf32({ord(char)}))")
-    return '"' + "".join(escaped) + '"'
-
-
-def _quote_for_posix(text: str) -> str:
-    """Return text as a word of a POSIX shell, with any control character written by `printf`."""
-    if text.isprintable():
-        return shlex.quote(text)
-    escaped = []
-    for byte in os.fsencode(text):
-        char = chr(byte)
-        if char.isascii() and char.isalnum():
-            escaped.append(char)
-        else:
-            escaped.append(f"\\{byte:03o}")
-    octal = "".join(escaped)
-    return f"\"$(printf '{octal}')\""
 
 
 def resume_command(resume: Resume) -> str:
@@ -70,7 +31,7 @@ def _quote_lines(text: str) -> str:
         return quote(text)
     if sys.platform != "win32":
         return shlex.quote(text)
-    unquoted = [_quote_for_powershell(line)[1:-1] for line in lines]
+    unquoted = [quote_for_powershell(line)[1:-1] for line in lines]
     return "'" + "\n".join(unquoted) + "'"
 
 

@@ -1,5 +1,6 @@
 """Turning a tool call into its reply."""
 
+import gc
 from collections.abc import Mapping
 
 from klodmem._agents import find_caller
@@ -32,6 +33,7 @@ class Answers:
         keeper = Keeper(self._engine.index.indexer, self._engine.stages)
         self._engine.index.serve_with(keeper)
         keeper.start()
+        gc.freeze()  # The SDK's many objects live for ever, and would slow every full collection.
 
     def reply(
         self,

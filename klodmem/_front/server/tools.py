@@ -8,7 +8,8 @@ from klodmem._search.request import arguments_of
 INSTRUCTIONS = (
     "klodmem searches coding agents' memory and past conversations, in all of this user's "
     'projects. Search when the user points to earlier work ("last time", "that bug"), and before '
-    "debugging an error or making a decision that may have come up before. One call should do. "
+    "debugging an error or making a decision that may have come up before. One "
+    "search_history call usually does. "
     "Matching is by keywords, and the past seldom used the question's words, so on the FIRST call "
     "put the question in `query` and three rewordings in `also`: 4 to 7 words each, with the "
     "jargon and identifiers likely used then. Answer from the excerpts, and read a `ref` only if "
@@ -30,8 +31,8 @@ class Tool(NamedTuple):
         properties = {}
         for name, argument in arguments_of(self.corpus).items():
             properties[name] = dict(argument.schema)
-            if argument.help:
-                properties[name]["description"] = argument.help
+            if argument.hint:
+                properties[name]["description"] = argument.hint
         return {"type": "object", "properties": properties}
 
 
@@ -39,14 +40,13 @@ TOOLS = {
     "search_memory": Tool(
         "memory",
         "Search the memory, notes, plans and instruction files of all projects. "
-        "With a question, always send three rewordings in `also`. No query lists the newest. "
-        "check=true finds faults.",
+        "Always add 3 rewordings in `also`. Without a query it lists them.",
     ),
     "search_history": Tool(
         "history",
         "Search all past conversations. Always add 3 rewordings in `also`. "
         "kind=error with a pasted log gives its fix. `PR #37` or a hash finds who made it. "
-        "group=session finds similar tasks. No query lists sessions; "
+        "group=session finds similar tasks. Without a query it lists sessions; "
         "project=. limit=3 shows where work stands. "
         "ref reads on: ID:LINE (+query: at the match), ID:FIRST-LAST, ID:-20 (the end), "
         "or ID (outline).",

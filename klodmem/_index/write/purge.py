@@ -33,27 +33,27 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
     It is one transaction, so a kill leaves all of it to be done again.
     """
     state = read_state(db)
-    if state.policy == policy.mark:
+    if state.policy == policy.digest:
         return False
     writer.begin()
     applied = set(state.rules.split())
     new_rules = _rules_not_in(applied, policy.rules)
     with data_folder_lock(policy.places):
         copy_rules_of_roots(policy)
-        if new_rules.marks:
+        if new_rules.keep_something_out:
             purge_saved_notes(policy)
 
     if state.policy:
         _drop_what_is_affected(db, writer, new_rules)
         _mark_what_may_come_back(
-            db, state, policy, has_lost_rule=bool(applied - policy.rules.marks)
+            db, state, policy, has_lost_rule=bool(applied - policy.rules.digests)
         )
     elif not Snapshot(db).has_files():
         change_state(db, secrets=len(policy.secrets.facts()))
     change_state(
         db,
-        settings=policy.settings_mark,
-        rules=" ".join(policy.rules.marks),
+        settings=policy.settings_digest,
+        rules=" ".join(policy.rules.digests),
         relaxations=policy.relaxations,
         built=False,
     )
@@ -62,8 +62,8 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
 
 
 def _rules_not_in(applied: set[str], rules: Rules) -> Rules:
-    forget = frozenset(rule for rule in rules.forget if rule.mark not in applied)
-    ignore = frozenset(rule for rule in rules.ignore if rule.mark not in applied)
+    forget = frozenset(rule for rule in rules.forget if rule.digest not in applied)
+    ignore = frozenset(rule for rule in rules.ignore if rule.digest not in applied)
     return Rules(rules.root, RuleSet(forget, ignore))
 
 
@@ -79,7 +79,7 @@ def _drop_what_is_affected(db: sqlite3.Connection, writer: Writer, new_rules: Ru
             owners.remove(transcript.id)
     sql = f"SELECT DISTINCT file FROM transcripts WHERE id {LISTED}"
     files = {file for (file,) in db.execute(sql, (listed(owners),))}
-    if new_rules.marks:
+    if new_rules.keep_something_out:
         files.update(file for (file,) in db.execute("SELECT file FROM notes"))
         change_state(db, scrub="due")
         _mark_folders_for_purging(db, new_rules)
@@ -88,7 +88,7 @@ def _drop_what_is_affected(db: sqlite3.Connection, writer: Writer, new_rules: Ru
         files.update(id for (id,) in db.execute("SELECT id FROM files WHERE source = 'prompt_log'"))
 
     for file in files:
-        writer.look_again_at_copy_of(file)
+        writer.mark_copy_stale(file)
         writer.drop(file)
 
 
@@ -108,7 +108,7 @@ def _mark_what_may_come_back(
     """Have the files read again from which something was kept out that may now be shown."""
     db.execute(_LOOK_AGAIN + "withheld")
     is_relaxed = has_lost_rule or state.relaxations != policy.relaxations
-    if is_relaxed or state.settings != policy.settings_mark:
+    if is_relaxed or state.settings != policy.settings_digest:
         db.execute(_LOOK_AGAIN + "1")
     if not is_relaxed:
         return

@@ -4,7 +4,7 @@ import sqlite3
 from array import array
 from itertools import groupby
 
-from klodmem._agents.agent import spread_name
+from klodmem._agents.agent import hashed_name
 from klodmem._index import rowids, schema, vectors
 from klodmem._index.schema import change_state
 from klodmem._index.snapshot import Snapshot
@@ -214,7 +214,7 @@ class SessionWriter:
             " FROM transcripts t WHERE source = 'prompt_log'"
         )
         for id, name, session, goes_on in self._db.execute(sql).fetchall():
-            wanted = spread_name(session) if goes_on else session
+            wanted = hashed_name(session) if goes_on else session
             if wanted != name:
                 update(self._db, "transcripts", id, name=wanted)
 

@@ -92,7 +92,7 @@ class Update:
         if purge.apply_policy(self._db, self._writer, self._policy):
             roots = self._scanner.plan_roots()
         self._drop(roots)
-        change_state(self._db, policy=self._policy.mark)
+        change_state(self._db, policy=self._policy.digest)
         self._commit()
         self._read_all(roots)
 
@@ -106,7 +106,7 @@ class Update:
 
         self._writer.remove_unexplained_secrets()
         self._commit()
-        self._writer.has_marked_folder = False
+        self._writer.has_stale_folder = False
         self._apply(self._scanner.plan_archive())
         self._writer.remove_unexplained_secrets()
         self._writer.settle_sessions()
@@ -158,7 +158,7 @@ class Update:
 
     def _take_shared_rules(self) -> None:
         """Add the rules of all machines to ours, before anything is read under too few."""
-        if read_state(self._db).shared_rules == self._scanner.shared_rules_mark():
+        if read_state(self._db).shared_rules == self._scanner.shared_rules_digest():
             return
         places = self._policy.places
         own = load_rules(rule_files(places.data))
@@ -180,15 +180,15 @@ class Update:
             self._share_rules()
 
     def _share_rules(self) -> None:
-        if read_state(self._db).shared_rules == self._scanner.shared_rules_mark():
+        if read_state(self._db).shared_rules == self._scanner.shared_rules_digest():
             return
         if self._scanner.can_write_archive:
             own = load_rules(rule_files(self._policy.places.data))
             moving.share_rules(self._scanner.archive, own)
-        # The mark is taken first, so that rules which arrive after this look are not missed.
-        mark = self._scanner.shared_rules_mark()
+        # The digest is taken first, so that rules which arrive after this look are not missed.
+        digest = self._scanner.shared_rules_digest()
         self._take_shared_rules()
-        change_state(self._db, shared_rules=mark)
+        change_state(self._db, shared_rules=digest)
 
     def _upgrade_old_folders(self) -> None:
         folders = layout.old_format_folders(self._policy.places)

@@ -35,7 +35,7 @@ def bytes_left(job: Job) -> int:
     file = job.file
     if file.source is not Source.ARCHIVE:
         return max(file.size - job.cursor.offset, 0)
-    original = job.folder.original
+    original = job.folder_facts.original
     if original and not file.size:
         return original.size  # The folder is to be made from it.
     if job.cursor.offset or original:
@@ -123,15 +123,21 @@ def _safe_import_path() -> Iterator[None]:
 
 @contextmanager
 def _interrupt_held_back() -> Iterator[None]:
-    """Block Ctrl-C. A new process inherits that, and so prints no traceback while it starts."""
-    if sys.platform == "win32":
+    """Put off Ctrl-C, so that a worker which starts meanwhile prints no traceback."""
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield
-    else:
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            yield
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        return
+    # The worker inherits the mask. The handler is for a signal that reaches another of our threads.
+    received: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if received:
+        signal.raise_signal(signal.SIGINT)
 
 
 # In a worker

@@ -30,8 +30,8 @@ class Writer:
         # The secrets of this pass, each with how many were known once it was added.
         self._learnt: dict[str, int] = {}
         self._to_remove: set[str] = set()  # those of which the index may hold a copy
-        self._has_marked_file = False
-        self.has_marked_folder = False
+        self._has_stale_file = False
+        self.has_stale_folder = False
 
     @property
     def pending_bytes(self) -> int:
@@ -41,7 +41,7 @@ class Writer:
     @property
     def calls_for_another_look(self) -> bool:
         """Tell whether something was written that makes other files worth looking at again."""
-        return self._has_marked_file or self.has_marked_folder
+        return self._has_stale_file or self.has_stale_folder
 
     def begin(self) -> None:
         """Start a transaction, unless one is open."""
@@ -85,7 +85,7 @@ class Writer:
         if step.archived:
             self._note_folder_in_order(step.archived)
         if step.is_archive_behind and self._scanner.has_folder_for(step.job.file):
-            self.look_again_at_copy_of(file)
+            self.mark_copy_stale(file)
 
     def _store_file(self, step: Step, *, in_project: bool) -> int:
         file = step.job.file
@@ -129,7 +129,7 @@ class Writer:
             return False
         if owner.source is not Source.ARCHIVE:
             # A plan that is tied to a project is filed under it at the next look.
-            self._has_marked_file |= self._policy.ties.learn(owner, chunk.plans)
+            self._has_stale_file |= self._policy.ties.learn(owner, chunk.plans)
         return self.sessions.add(file, owner, chunk, is_last=is_last)
 
     def _add_note(self, file: int, note: Note, chunk: PackedChunk) -> None:
@@ -162,13 +162,13 @@ class Writer:
         file = self._file_id(transcript.path, Source.TRANSCRIPT)
         self.sessions.exclude(transcript)
         update(self._db, "files", file, withheld=True)
-        self.look_again_at_copy_of(file)
+        self.mark_copy_stale(file)
 
     def settle_sessions(self) -> None:
         """Work out what depends on which copies of each session there are."""
         self.begin()
         for file in self.sessions.hide_subagents_with_parents():
-            self._look_again_at_folder(file)
+            self._mark_folder_stale(file)
         self.sessions.name_logged_prompts()
 
     def merge_words_later(self) -> None:
@@ -183,20 +183,20 @@ class Writer:
         id = self._file_id(folder.path, Source.ARCHIVE, complete=True)
         update(self._db, "files", id, signature=folder.signature)
 
-    def _look_again_at_folder(self, file: int) -> None:
+    def _mark_folder_stale(self, file: int) -> None:
         update(self._db, "files", file, complete=False)
-        self.has_marked_folder = True
+        self.has_stale_folder = True
 
-    def look_again_at_copy_of(self, file: int) -> None:
+    def mark_copy_stale(self, file: int) -> None:
         """Have the archive's copy of an indexed file looked at in this pass."""
         sql = "SELECT path, source, agent, origin FROM files WHERE id = ?"
         path, source, agent, origin = self._db.execute(sql, (file,)).fetchone()
         if source == Source.ARCHIVE:
-            self._look_again_at_folder(file)
+            self._mark_folder_stale(file)
         elif source != Source.PROMPT_LOG and self._scanner.can_write_archive:
             original = SourceFile(os.fsdecode(path), schema.to_source(source), agent, origin)
             folder = self._scanner.folder_names.of(original)
-            self._look_again_at_folder(self._file_id(folder, Source.ARCHIVE))
+            self._mark_folder_stale(self._file_id(folder, Source.ARCHIVE))
 
     # Secrets
 
@@ -227,12 +227,12 @@ class Writer:
         for cleaned in copies.remove(self._db, self.sessions.rows, self._memory, secrets, rows):
             change_state(self._db, scrub="due")
             if cleaned.had_random_secret:
-                self.look_again_at_copy_of(cleaned.file)
+                self.mark_copy_stale(cleaned.file)
             if cleaned.is_log:
                 # Only reading the log tells on which of its lines the value stands.
                 update(self._db, "files", cleaned.file, signature="", complete=False)
-                self._has_marked_file = True
+                self._has_stale_file = True
         # The index has no rows of what is hidden, and so cannot tell what that holds.
         sql = "UPDATE files SET complete = 0 WHERE source = 'archive' AND withheld"
         if self._db.execute(sql).rowcount:
-            self.has_marked_folder = True
+            self.has_stale_folder = True

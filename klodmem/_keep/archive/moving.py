@@ -13,7 +13,7 @@ from contextlib import suppress
 from zlib import crc32
 
 from klodmem._agents import AGENTS
-from klodmem._agents.agent import spread_name
+from klodmem._agents.agent import hashed_name
 from klodmem._config import Places
 from klodmem._disk.files import (
     TEMPORARY_SUFFIX,
@@ -29,7 +29,12 @@ from klodmem._keep.archive import layout, note_folder, session_folder, upkeep
 from klodmem._keep.archive.layout import NOTES, SESSIONS, Archive, FolderNames, Machine
 from klodmem._keep.archive.old_formats import OldFolder, read_old_folder
 from klodmem._keep.archive.segments import Head
-from klodmem._keep.archive.session_folder import Contents, aside_name, read_folder, write_in_folder
+from klodmem._keep.archive.session_folder import (
+    Contents,
+    displaced_session_name,
+    read_folder,
+    write_in_folder,
+)
 from klodmem._keep.fields import NewerFormatError
 from klodmem._keep.known_secrets import secret_fingerprint
 from klodmem._keep.policy import Policy
@@ -238,7 +243,7 @@ def _completed_head(contents: Contents, policy: Policy) -> Head:
 def _target_of(old: OldFolder, folder: str, archive: Archive, places: Places) -> str:
     """Return the folder that the transcript would have today; or any, if it followed none."""
     transcript = old.contents.head.transcript
-    if old.path and not _was_set_aside(transcript):
+    if old.path and not _holds_displaced_messages(transcript):
         path = _present_path(old.path, transcript, places)
         file = SourceFile(path, Source.TRANSCRIPT, transcript.agent, transcript.origin)
         return FolderNames(archive, places).of(file)
@@ -257,12 +262,14 @@ def _present_path(path: str, transcript: Transcript, places: Places) -> str:
     return next(filter(os.path.isfile, moved), path)
 
 
-def _was_set_aside(transcript: Transcript) -> bool:
+def _holds_displaced_messages(transcript: Transcript) -> bool:
     """Tell by its name whether an old folder holds messages that another had no place for."""
     session = transcript.session
     subagent = transcript.subagent
-    names = [session, f"{subagent}-{session}", spread_name(session), spread_name(subagent)]
-    return any(aside_name(transcript._replace(name=name)) == transcript.name for name in names)
+    names = [session, f"{subagent}-{session}", hashed_name(session), hashed_name(subagent)]
+    return any(
+        displaced_session_name(transcript._replace(name=name)) == transcript.name for name in names
+    )
 
 
 def _keep_damaged(path: str, target: str) -> None:

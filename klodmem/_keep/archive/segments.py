@@ -53,7 +53,7 @@ class Entry(NamedTuple):
 
     message: Message
     gone: str = ""  # a mark, if the transcript has lost it
-    is_aside: bool = False  # the transcript has since used its line for something else
+    is_displaced: bool = False  # the transcript has since used its line for something else
 
 
 class Position(NamedTuple):
@@ -73,7 +73,7 @@ class Head(NamedTuple):
     root: str = ""  # a hash of the agent's folder that the transcript was in
     gone: str = ""  # a mark, if the whole transcript has vanished
     keeps_all: bool = False  # archived under `archive = true`, so nothing of it is ever hidden
-    has_aside: bool = False  # whether the folder has entries that are set aside
+    has_displaced: bool = False  # whether the folder has entries that are displaced
     has_tail: bool = False  # whether it has vanished entries past the transcript's last line
     replays: bool = False  # whether its agent may write a record twice
     redaction: int = 0  # the version that all its messages went through
@@ -206,7 +206,7 @@ def _rare_fields(entry: Entry, doubtful: Collection[str]) -> str:
         "secrets": [_encode_redaction(redaction) for redaction in entry.message.redactions],
         "doubtful": spans_of(doubtful, entry.message.text),
         "gone": entry.gone,
-        "aside": entry.is_aside,
+        "displaced": entry.is_displaced,
     }
     return "".join(f',"{name}":{json.dumps(value)}' for name, value in fields.items() if value)
 
@@ -362,7 +362,7 @@ def _decode_head(table: Table) -> Head:
         root=table.text("root"),
         gone=table.text("gone"),
         keeps_all=table.switch("keeps_all"),
-        has_aside=table.switch("has_aside"),
+        has_displaced=table.switch("has_displaced"),
         has_tail=table.switch("has_tail"),
         replays=table.switch("replays"),
         redaction=table.number("redaction"),
@@ -409,7 +409,7 @@ def _decode_entry(table: Table) -> Entry:
             for number, secret in enumerate(table.tables("secrets"))
         ]
         message = message._replace(redactions=tuple(redactions))
-    return Entry(message, table.text("gone"), table.switch("aside"))
+    return Entry(message, table.text("gone"), table.switch("displaced"))
 
 
 def _decode_redaction(table: Table, message: Message, number: int) -> Redaction:

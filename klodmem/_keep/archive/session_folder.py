@@ -29,7 +29,7 @@ class Contents(NamedTuple):
     """All that can be read of a folder."""
 
     head: Head
-    entries: list[Entry]  # by line, and those that are set aside last
+    entries: list[Entry]  # by line, and those that are displaced last
     segments: list[Segment]  # the newest first
     strays: list[str]  # the names of files that klodmem did not write
     doubtful: frozenset[str] = frozenset()  # known secrets that are left in the text
@@ -78,8 +78,11 @@ def has_overlap(names: Iterable[Name]) -> bool:
     return any(later.first <= earlier.last for earlier, later in pairwise(sorted(names)))
 
 
-def aside_name(transcript: Transcript) -> str:
-    """Return the name of the session that is made of the messages that were set aside."""
+def displaced_session_name(transcript: Transcript) -> str:
+    """Return the name of the session that is made of a transcript's displaced messages.
+
+    A message is displaced if it has vanished, and the transcript has used its line for another.
+    """
     return to_hex(key("aside", transcript.name, transcript.session, transcript.cwd))
 
 
@@ -193,8 +196,8 @@ def without_withdrawn(entries: list[Entry], transcript: Transcript) -> list[Entr
 
 
 def in_order(entries: Iterable[Entry]) -> list[Entry]:
-    """Sort entries by line, with those that are set aside last."""
-    return sorted(entries, key=lambda entry: (entry.is_aside, entry.message.line))
+    """Sort entries by line, with those that are displaced last."""
+    return sorted(entries, key=lambda entry: (entry.is_displaced, entry.message.line))
 
 
 def hiding_mark(entry: Entry, head: Head, restored: Collection[str]) -> str:
@@ -271,8 +274,8 @@ def rewrite(folder: str, old: Contents, new: Contents, *, is_news: bool = True) 
     if new.entries:
         generation = max((segment.name.last for segment in old.segments), default=0) + is_news
         head = new.head._replace(
-            has_aside=any(entry.is_aside for entry in new.entries),
-            has_tail=any(entry.gone and not entry.is_aside for entry in new.entries),
+            has_displaced=any(entry.is_displaced for entry in new.entries),
+            has_tail=any(entry.gone and not entry.is_displaced for entry in new.entries),
         )
         lines = [segments.encode_entry(entry, new.doubtful) for entry in new.entries]
         line = new.entries[0].message.line

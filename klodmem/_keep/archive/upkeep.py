@@ -32,7 +32,7 @@ def to_entry(message: Message) -> Entry:
 
 def rules_hash(policy: Policy) -> str:
     """Return a hash of the rules that take something out of the archive."""
-    return to_hex(key("rules", *sorted(policy.rules.marks)))
+    return to_hex(key("rules", *sorted(policy.rules.digests)))
 
 
 def fingerprints_in(entries: Iterable[Entry], secrets: KnownSecrets) -> tuple[Fingerprint, ...]:
@@ -83,10 +83,10 @@ def merged(
     lost = [entry._replace(gone=entry.gone or mark) for entry in lost]
 
     # If the transcript is only shorter than it was, the lost messages can keep their refs.
-    aside = [entry for entry in lost if entry.is_aside]
-    tail = [entry for entry in lost if not entry.is_aside]
+    displaced = [entry for entry in lost if entry.is_displaced]
+    tail = [entry for entry in lost if not entry.is_displaced]
     if tail and live.entries and tail[0].message.line <= live.entries[-1].message.line:
-        aside = _set_aside(aside, tail)
+        displaced = _displaced(displaced, tail)
         tail = []
 
     transcript = live.head.transcript
@@ -97,17 +97,17 @@ def merged(
     head = live.head._replace(
         transcript=transcript,
         keeps_all=live.head.keeps_all or held.head.keeps_all,
-        has_aside=bool(aside),
+        has_displaced=bool(displaced),
         has_tail=bool(tail),
         secrets=tuple(sorted(held.secrets | live.secrets)),
     )
-    entries = live.entries + tail + aside
+    entries = live.entries + tail + displaced
     return held._replace(head=head, entries=entries, doubtful=held.doubtful | live.doubtful)
 
 
-def _set_aside(aside: list[Entry], added: list[Entry]) -> list[Entry]:
-    """Put more entries after those that are set aside. Each keeps its line if that is free."""
-    entries = list(aside)
+def _displaced(displaced: list[Entry], added: list[Entry]) -> list[Entry]:
+    """Put more entries after those that are displaced. Each keeps its line if that is free."""
+    entries = list(displaced)
     new_lines: dict[int, int] = {}
     for entry in added:
         line = entry.message.line
@@ -115,7 +115,7 @@ def _set_aside(aside: list[Entry], added: list[Entry]) -> list[Entry]:
             first_free = entries[-1].message.line + 1 if entries else 0
             new_lines[line] = max(line, first_free)
         message = entry.message._replace(line=new_lines[line])
-        entries.append(Entry(message, entry.gone, is_aside=True))
+        entries.append(Entry(message, entry.gone, is_displaced=True))
     return entries
 
 
@@ -173,29 +173,37 @@ def purged(contents: Contents, policy: Policy, secrets: KnownSecrets) -> Content
     That is what the user has forgotten, and the copies of those of `secrets` that are random.
     """
     head, entries = _filtered(contents.head, contents.entries, policy, secrets)
-    staying = {entry.message.identity for entry in entries}
-    forgotten = {entry.message.identity for entry in contents.entries} - staying
-
-    # A file may also hold what the union leaves out: an earlier title, or an earlier text.
-    def must_go(own_head: Head, own_entries: list[Entry]) -> bool:
-        if any(entry.message.identity in forgotten for entry in own_entries):
-            return True
-        lost_a_prompt = head.transcript.lost_a_prompt
-        transcript = own_head.transcript._replace(lost_a_prompt=lost_a_prompt)
-        own_head = own_head._replace(transcript=transcript, gone="")
-        if len(contents.segments) == 1 and len(own_entries) == len(contents.entries):
-            return (head.transcript, entries) != (transcript, own_entries)
-        return _filtered(own_head, own_entries, policy, secrets) != (own_head, own_entries)
-
-    if not any(must_go(each.head, each.entries) for each in contents.sound if each.head):
+    has_changed = (head, entries) != (contents.head, contents.entries)
+    if not has_changed and not _has_outdated_text_to_purge(contents, policy, secrets):
         return None
+    # Every machine must write the same bytes, so the head does not say which rules this one has.
     head = head._replace(rules="", secrets=tuple(sorted(contents.secrets)))
     return contents._replace(head=head, entries=entries)
+
+
+def _has_outdated_text_to_purge(contents: Contents, policy: Policy, secrets: KnownSecrets) -> bool:
+    """Tell whether something must go from text that is no longer current, but still in a file.
+
+    That is an earlier title, or a message that a later segment has replaced.
+    """
+    current = set(contents.entries)
+    for segment in contents.sound:
+        assert segment.head
+        # Whether a title is forgotten depends on whether a prompt was, which only the newest knows.
+        lost_a_prompt = contents.head.transcript.lost_a_prompt
+        transcript = segment.head.transcript._replace(lost_a_prompt=lost_a_prompt)
+        # An earlier head may say that the transcript had vanished, though it has since come back.
+        head = segment.head._replace(transcript=transcript, gone="")
+        outdated = [entry for entry in segment.entries if entry not in current]
+        if _filtered(head, outdated, policy, secrets) != (head, outdated):
+            return True
+    return False
 
 
 def _filtered(
     head: Head, entries: Sequence[Entry], policy: Policy, secrets: KnownSecrets
 ) -> tuple[Head, list[Entry]]:
+    """Apply the rules and the random secrets to a head and some entries."""
     vanished = policy.rules.vanished
     entries = [entry for entry in entries if (entry.gone or head.gone) not in vanished]
     filtered = policy.filter(head.transcript, [entry.message for entry in entries], secrets)

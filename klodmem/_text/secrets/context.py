@@ -176,7 +176,9 @@ def _is_secret_name(variable: str) -> bool:
 
 def _pipelines(script: str) -> list[list[list[str]]]:
     """Split a script roughly into pipelines, each of programs, each of which is a list of words."""
+    # What NAME=$(…) runs prints nothing, so only the assignment is left of it.
     script = compiled(_CAPTURED).sub("=", script)
+    # A quoted phrase is no command, but the variables in it may be printed.
     script = compiled(_QUOTED_PHRASE).sub(_variables_in, script)
     pipelines = []
     for line in compiled(r"[;\n] | && | \|\|").split(script):
