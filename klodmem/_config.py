@@ -4,10 +4,11 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from klodmem._disk.files import below_home, decode, write_whole
+from klodmem._disk.files import below_home, decode, make_folder, open_private, remove, write_whole
 from klodmem._errors import SettingsError
 
 _TOP_LEVEL_KEYS = ("notes", "extra_roots", "agents", "archive", "archive_folder", "recall")
@@ -70,6 +71,7 @@ class Places:
 
         lasting = self._lasting_folder()
         self.machine = os.path.join(lasting, "machine.json")
+        self.archive_off = os.path.join(lasting, "archive-off")
         self.local_archive = os.path.join(lasting, "archive")
         self.old_archive = os.path.join(self.data, "archive")  # of formats 1 to 3
 
@@ -253,9 +255,33 @@ def _parse_stage(key: str, table: object, labels_taken: set[str]) -> StageSettin
     return StageSettings(name, label, floor, options)
 
 
-def change_setting(path: str, name: str, value: bool | str | list[str] | None) -> None:
+def current_settings(places: Places) -> Settings:
+    """Read the settings. `archive = false` outlasts their file, as when ~/.claude is reset.
+
+    Losing any other setting only makes klodmem read less, but losing that one would start copying.
+    """
+    was_off = os.path.exists(places.archive_off)
+    if was_off and not os.path.lexists(places.settings):
+        with suppress(OSError):
+            make_folder(places.data)
+            # An editor may be saving the file at this very moment, so it is never replaced.
+            with os.fdopen(open_private(places.settings, os.O_EXCL), "wb") as file:
+                file.write(b"archive = false\n")
+        return Settings(archive=False)
+
+    settings = load_settings(places.settings)
+    with suppress(OSError):
+        if settings.archive is False and not was_off:
+            write_whole(places.archive_off, b"")
+        elif settings.archive is not False and was_off:
+            remove(places.archive_off)
+    return settings
+
+
+def change_setting(places: Places, name: str, value: bool | str | list[str] | None) -> None:
     """Set one setting, or with None remove it. The rest of the file stays as it is."""
-    load_settings(path)  # This refuses a file that is not valid.
+    current_settings(places)  # This refuses a file that is not valid.
+    path = places.settings
     data = read_optional(path) or b""
     old = _settings_text(data)
     new = _with_setting(old, name, value)
@@ -264,6 +290,7 @@ def change_setting(path: str, name: str, value: bool | str | list[str] | None) -
     if b"\r" in data:
         new = new.replace("\n", "\r\n")
     write_whole(os.path.realpath(path), new.encode())
+    current_settings(places)  # This notes whether the archive is off now.
 
 
 def _with_setting(text: str, name: str, value: bool | str | list[str] | None) -> str:

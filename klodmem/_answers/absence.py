@@ -8,7 +8,11 @@ from collections.abc import Sequence
 
 from klodmem._agents import CLAUDE
 from klodmem._answers.results import Results
-from klodmem._answers.unsearched import hidden_notices, unread_archive_notices
+from klodmem._answers.unsearched import (
+    deleted_notes_notices,
+    hidden_notices,
+    unread_archive_notices,
+)
 from klodmem._answers.view import View
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import forms_by_table
@@ -34,6 +38,8 @@ def limits(
     is_poor = results.is_weak or not results.size
     if is_poor:
         notices += unread_archive_notices(policy)
+    if is_poor and "memory" in corpora:
+        notices += deleted_notes_notices(view.snapshot)
     if "history" not in corpora:
         return notices
 
@@ -128,6 +134,8 @@ def _unread_sources(snapshot: Snapshot, policy: Policy, request: Request) -> lis
         titles = " and ".join(agent.title for agent in agents)
         problem = f"This machine has history of {titles}, which is not read"
         texts.append(f"{problem}. `klodmem agents on` adds it.")
+    elif request.agent and not policy.reads_agent(request.agent):
+        texts.append(f"That agent is not read. `klodmem agents on {request.agent}` adds it.")
     return [Notice(Topic.PARTIAL, text) for text in texts]
 
 
@@ -137,7 +145,7 @@ def _unread_excerpts(view: View, request: Request) -> list[Notice]:
     if not (scope.forms & TOOL_TRAFFIC and view.snapshot.filters.has_excerpts(scope.owners)):
         return []
     text = (
-        "Of long calls and outputs in deleted sessions, the archive has only excerpts. "
+        "Of long outputs in deleted sessions, the archive has only excerpts. "
         "The rest was not searched."
     )
     return [Notice(Topic.PARTIAL, text)]

@@ -27,6 +27,16 @@ def hidden_notices(snapshot: Snapshot) -> list[Notice]:
     return [Notice(Topic.PARTIAL, text)]
 
 
+def deleted_notes_notices(snapshot: Snapshot) -> list[Notice]:
+    """Say that the archive has notes that are not searched, and how to get them back."""
+    count = snapshot.notes.hidden_count()
+    if not count:
+        return []
+    notes = "1 deleted note is" if count == 1 else f"{count:,} deleted notes are"
+    text = f"{notes} hidden. `klodmem archive restore --notes` undoes that."
+    return [Notice(Topic.PARTIAL, text)]
+
+
 @contextmanager
 def naming_what_is_hidden(snapshot: Snapshot) -> Iterator[None]:
     """Add to any "not found" that some sessions are hidden, since it may be one of them."""

@@ -231,7 +231,7 @@ def choose_folder(engine: Engine, given: str) -> None:
     if not os.access(folder, os.W_OK):
         raise StorageError(f"{folder} is read-only. Choose another folder.")
 
-    change_setting(places.settings, "archive_folder", below_home(folder))
+    change_setting(places, "archive_folder", below_home(folder))
     engine.index.sync()
     if engine.index.indexer.archive_error:
         advice = "The next klodmem to run goes on with it."

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from klodmem._answers.engine import Engine
+from klodmem._answers.view import View
 from klodmem._errors import NotFoundError, StorageError, UsageError
 from klodmem._index.database import delete_index, other_indexes
 from klodmem._index.snapshot import Snapshot
@@ -10,8 +11,9 @@ from klodmem._intake.transcripts import read_whole
 from klodmem._keep.policy import Policy
 from klodmem._keep.rule_files import add_rules, load_rules, new_serial, rule_files
 from klodmem._keep.rules import Forget, Ignore, RuleSet, path_keys
-from klodmem._model import Source, SourceFile
+from klodmem._model import Caller, Source, SourceFile
 from klodmem._search.refs import HistoryRef, NoteRef, parse_ref
+from klodmem._search.request import BOTH
 from klodmem._text.clean import normalize
 from klodmem._text.keys import secret_key, to_hex
 
@@ -47,11 +49,24 @@ def undo_rules(engine: Engine, rules: Collection[Forget | Ignore]) -> None:
 
 
 def allow_secret(engine: Engine, value: str) -> None:
-    """Record that a value is no secret, and bring back the copies of it that are left."""
+    """Record that a value is no secret, and bring back the copies of it that are left.
+
+    A value that was never removed is refused, since it is most likely mistyped.
+    """
     value = normalize(value).strip()
     if not value:
         raise UsageError("Give the value that is no secret, or - to read it from standard input.")
-    _store(engine, RuleSet(allowed=frozenset([to_hex(secret_key(value))])))
+    digest = secret_key(value)
+
+    def was_removed(view: View) -> bool:
+        return any(view.snapshot.redactions.of_values(corpus, [digest]) for corpus in BOTH)
+
+    is_in_index, _ = engine.view(was_removed, Caller())
+    policy = engine.policy
+    is_known = digest in policy.known_secrets().by_digest
+    if not (is_in_index or is_known or policy.rules.allows(value)):
+        raise NotFoundError("klodmem has not removed that value anywhere. Check its spelling.")
+    _store(engine, RuleSet(allowed=frozenset([to_hex(digest)])))
 
 
 def restore(engine: Engine, marks: Iterable[str]) -> None:

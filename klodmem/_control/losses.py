@@ -35,6 +35,8 @@ class SessionLoss:
     loses_label: bool = False  # its title, or the name of a branch
     by_source: dict[Source, set[_Identity]] = field(default_factory=lambda: defaultdict(set))
     destroyed: set[_Identity] = field(default_factory=set)  # in the archive
+    # Where a transcript that is not read here was last seen with it: a machine, or an agent.
+    holders: set[str] = field(default_factory=set)
     samples: dict[_Identity, tuple[str, Message]] = field(default_factory=dict)  # with their names
 
     @property
@@ -45,7 +47,7 @@ class SessionLoss:
 
     @property
     def is_only_copy(self) -> bool:
-        """Tell whether something goes that the agent's files no longer have."""
+        """Tell whether something goes that is in none of the transcripts that klodmem reads."""
         return bool(self.destroyed - self.by_source[Source.TRANSCRIPT])
 
     def add(self, transcript: Transcript, gone: Sequence[Message]) -> None:
@@ -166,8 +168,11 @@ class Losses:
 
         is_only_ignored = policy.rules.ignores(transcript.workspace)
         if gone and (upkeep.is_deleted_by_rules(transcript, policy) or not is_only_ignored):
-            destroyed = self._by_family[transcript.family].destroyed
-            destroyed.update(message.identity for message in gone)
+            loss = self._by_family[transcript.family]
+            loss.destroyed.update(message.identity for message in gone)
+            has_vanished = head.gone or all(entry.gone for entry in contents.entries)
+            if loss.is_only_copy and not has_vanished:
+                loss.holders.add(folder.machine or transcript.origin or transcript.agent)
 
     def _add_archived_notes(self, area: Area | None) -> None:
         """Count the copies of notes whose files are not here: deleted, or another machine's."""

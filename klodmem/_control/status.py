@@ -57,6 +57,7 @@ class ArchiveStatus:
     size: int
     damaged: int
     hidden: int  # sessions that vanished early, wholly or in part
+    deleted_notes: int  # whose copies are hidden
     machines: list[MachineStatus]
 
 
@@ -168,6 +169,7 @@ def _archive_status(
         size=sum(machine.size for machine in machines),
         damaged=sum(is_within(path, printable(archive.folder)) for path in problems),
         hidden=snapshot.transcripts.hidden_count(),
+        deleted_notes=snapshot.notes.hidden_count(),
         machines=machines,
     )
 

@@ -25,7 +25,7 @@ from klodmem._text.stems import TOKENIZER
 
 # Raise the first number whenever the tables, the readers or the indexed words change. The index is
 # then rebuilt, as it is when redaction improves.
-VERSION = 8 + redact.VERSION
+VERSION = 9 + redact.VERSION
 APPLICATION_ID = 0x4B4C4D31  # "KLM1"
 
 # The FTS5 tables. History has two: talk with the errors is far smaller than the other tool
@@ -58,10 +58,12 @@ CREATE TABLE files(
     context INT DEFAULT 0,  -- a hash of what other files said of it then, such as its title
     complete INT DEFAULT 0,  -- it need not be read again until one of those two changes
     withheld INT DEFAULT 0,  -- something in it is kept out, and may come back
+    is_hidden_note INT DEFAULT 0,  -- it is the archive's copy of a note that was deleted
     problem TEXT DEFAULT '', skipped TEXT DEFAULT '{{}}',
     offset INT DEFAULT 0, checksum INT DEFAULT 0, head INT DEFAULT 0, tail INT DEFAULT 0,
     state TEXT DEFAULT '');
 CREATE INDEX files_by_time ON files(mtime);
+CREATE INDEX hidden_notes ON files(id) WHERE is_hidden_note;
 
 CREATE TABLE transcripts(
     id INTEGER PRIMARY KEY, file INT, name TEXT, session TEXT, agent TEXT, source TEXT,

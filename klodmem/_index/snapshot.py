@@ -316,6 +316,10 @@ class NoteReader(Reader):
                 found.append(note)
         return found
 
+    def hidden_count(self) -> int:
+        """Return how many deleted notes the archive has, and does not show."""
+        return int(self._value("SELECT count(*) FROM files WHERE is_hidden_note"))
+
     def types(self) -> list[str]:
         """Return the types that notes have, sorted."""
         return self._column("SELECT DISTINCT type FROM notes WHERE type != '' ORDER BY 1")

@@ -89,6 +89,7 @@ class Step(NamedTuple):
     is_restart: bool = True  # whatever was indexed of this file before is void
     is_done: bool = True  # the file need not be read again until it changes
     is_withheld: bool = False  # something in it is kept out of the index, and may come back
+    is_hidden_note: bool = False  # it is the archive's copy of a note that was deleted
     problem: str = ""  # why the file, or a part of it, could not be read
     secrets: frozenset[str] = frozenset()  # values of which other copies must go
     fingerprints: frozenset[Fingerprint] = frozenset()  # of secrets that the archive tells of

@@ -40,6 +40,14 @@ class _NoteText(NamedTuple):
         """Return the secrets of which other copies must go."""
         return frozenset(secret.value for secret in self.secrets if secret.spreads)
 
+    def line_without(self, value: str) -> int:
+        """Return the first line from which a value was removed. It may be harmless on others."""
+        pairs = zip(self.original.split("\n"), self.text.split("\n"), strict=False)
+        for number, (original, redacted) in enumerate(pairs, 1):
+            if value in original and value not in redacted:
+                return number
+        return _line_of(value, self.original)
+
 
 def _read_text(path: str, rules: Rules) -> _NoteText:
     with open(path, "rb") as file:
@@ -108,7 +116,7 @@ def read_note(job: Job, policy: Policy) -> Step:
 
     redactions: list[Redaction] = []
     for secret in read.secrets[:_MOST_REDACTIONS]:
-        redactions += upkeep.redactions_for([secret], _line_of(secret.value, read.original))
+        redactions += upkeep.redactions_for([secret], read.line_without(secret.value))
     chunk = _chunk(file, text, redactions, policy.known_secrets().with_values(read.spreading))
     if chunk:
         step = step._replace(chunks=[chunk._replace(note=chunk.note._replace(key=key))])
@@ -144,8 +152,10 @@ def read_archived_note(job: Job, policy: Policy) -> Step:
         return Step(job, problem="it is damaged" if files else "")
     if facts.original or facts.is_out_of_reach:
         return Step(job)
-    if is_hidden(copy, policy) or _is_excluded(copy, facts.machine, policy):
+    if _is_excluded(copy, facts.machine, policy):
         return Step(job, is_withheld=True)
+    if is_hidden(copy, policy):
+        return Step(job, is_withheld=True, is_hidden_note=True)
 
     doubtful = frozenset(value for value in copy.doubtful if not policy.rules.allows(value))
     chunk = _chunk(

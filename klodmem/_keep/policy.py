@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from klodmem._agents import AGENTS, CLAUDE
 from klodmem._agents.agent import Agent, Retention
-from klodmem._config import Places, Settings, load_settings
+from klodmem._config import Places, Settings, current_settings
 from klodmem._disk.files import Stamp, below_home, is_within, stamp, write_whole
 from klodmem._disk.projects import cache_period
 from klodmem._errors import SettingsError
@@ -341,7 +341,7 @@ class PolicyLoader:
                 return policy
 
         # Each file is stamped before it is read, so that a change meanwhile is seen next time.
-        settings = load_settings(places.settings)
+        settings = current_settings(places)
         rule_stamps = self._rule_stamps(settings)
         policy = Policy(places, settings, load_rules(rule_stamps))
         self._loaded = policy, settings_stamp | rule_stamps

@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from klodmem._control.changes import allow_secret
 from klodmem._text.keys import secret_key, to_hex
 
 RANDOM = "hT7qLm2Zx9Rv4Kp"
@@ -54,7 +53,7 @@ def test_a_value_that_may_be_a_word_is_only_hidden(home, cli, clean_up, value, i
         assert value not in home.reply(ref=ref) and not in_index(home, value)
     assert saved.read_text() == f"we run {value}\n"
 
-    allow_secret(home.engine(), value)
+    cli("secrets", "--allow", value)
     for _ in home.rebuilt_too():
         assert f"restart {value} for" in home.reply(ref=ref)
         assert f"{saved}:1" in cli.found(value)
@@ -65,6 +64,19 @@ def test_a_saved_note_keeps_even_a_random_secret_that_is_learnt_later(home, cli)
     path = cli.json("save", f"the quokka is {RANDOM}")["path"]
     home.session().user(f"DB_PASSWORD={RANDOM}")
     assert cli.found("quokka") and home.holds(RANDOM) == [os.path.basename(path)]
+
+
+def test_a_value_that_was_never_removed_cannot_be_allowed(home, cli):
+    home.session().user("DB_PASSWORD=hunter2024x")
+    assert "spelling" in cli("secrets", "--allow", "hunter2024y", status=1)
+    cli("secrets", "--allow", "hunter2024x")
+    assert cli.found("hunter2024x")
+
+
+def test_a_secret_in_a_note_is_listed_at_the_line_that_lost_it(home, cli):
+    home.memory_file("n.md", "we run postgres\n\nDB_PASSWORD=postgres\n")
+    (secret,) = cli.json("secrets")["secrets"]
+    assert [place["line"] for place in secret["places"]] == [3]
 
 
 def test_save_says_what_it_leaves_out(cli):

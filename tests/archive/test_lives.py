@@ -12,7 +12,6 @@ import time
 
 import pytest
 
-from klodmem._control.changes import allow_secret
 from klodmem._text.redact import MARK
 from tests.commands import Commands
 from tests.support import ARCHIVE_STEPS, mostly_slow, slug
@@ -257,7 +256,7 @@ class Life:
         self.may_be_hidden.clear()
         self.look()
         for value in self.taken_for_secrets:
-            allow_secret(self.home.engine(), value)
+            self.cli("secrets", "--allow", value, status=(0, 1))  # It may never have been seen.
         for hit in self.home.hits("restart", limit=100, group="none"):
             assert MARK not in hit["snippet"]
 

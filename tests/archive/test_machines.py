@@ -150,6 +150,13 @@ def test_forgetting_holds_on_a_machine_that_has_the_transcript(desktop, laptop, 
     assert desktop.refs("quokka") == [ref] and laptop.refs("quokka") == [ref]
 
 
+def test_forgetting_names_the_machine_that_may_still_have_the_file(desktop, laptop):
+    ref = desktop.session().user("the quokka")
+    desktop.ask()
+    preview, report = laptop.cli("forget", ref, "--yes").split("Forgot")
+    assert desktop.name in preview and desktop.name in report
+
+
 def test_forgetting_another_machines_note_holds_there(desktop, laptop):
     desktop.memory("n", "the quokka")
     desktop.ask()

@@ -278,3 +278,33 @@ def test_a_deleted_note_is_hidden_until_it_is_asked_for(home, cli):
     cli("archive", "restore", path)
     (ref,) = cli.found("quokka")
     assert "the quokka" in cli("show", ref) and not path.exists()
+
+
+def test_a_deleted_note_is_named_and_can_be_put_back_whole(home, cli):
+    path = home.memory("n", "the quokka")
+    written = path.read_text()
+    home.ask()
+    path.unlink()
+    for said in (cli("memory", status=1), cli("search", "quokka", status=1), cli("status")):
+        assert "archive restore --notes" in said
+    assert "show --raw" in cli("archive", "restore", "--notes")
+    assert cli("show", "--raw", "n") == written and "--notes" not in cli("status")
+
+
+@pytest.mark.parametrize("next_command", [["index"], ["agents", "on", "codex"]])
+def test_a_reset_does_not_turn_the_archive_back_on(home, cli, next_command):
+    cli("archive", "off")
+    shutil.rmtree(home.claude)
+    home.session().user("a quokka")
+    cli(*next_command)
+    assert cli.found("quokka") and not home.archive.exists()
+    cli("archive", "default")
+    (home.data / "config.toml").unlink()
+    assert cli.found("quokka") and "it keeps every session" in cli("status")
+
+
+def test_lost_rules_are_listed_from_the_archives_copy(home, cli):
+    cli("forget", home.session().user("a quokka"), "--yes")
+    cli("ignore", "/code/nda", "--yes")
+    (home.data / "rules.json").unlink()
+    assert "1 message" in cli("forget", "--list") and "/code/nda" in cli("ignore", "--list")

@@ -87,7 +87,7 @@ def _switch(engine: Engine, action: str, names: list[str]) -> None:
         wanted = _without_agents(current, names) if names else []
     else:
         raise UsageError(f"`agents` takes on or off; not {action[:40]!r}.")
-    change_setting(engine.places.settings, "agents", wanted)
+    change_setting(engine.places, "agents", wanted)
     engine.index.sync()
 
 

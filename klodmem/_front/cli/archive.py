@@ -53,7 +53,7 @@ def archive(options: Options) -> int:
 def _switch(engine: Engine, options: Options) -> int:
     """Set or remove the setting `archive`."""
     setting = _SETTINGS[options.action]
-    change_setting(engine.places.settings, "archive", setting)
+    change_setting(engine.places, "archive", setting)
     folder = archive_of(engine.policy).folder
     if setting is False:
         line = f"The archive is off. What it holds stays searchable, until you delete {folder}"
@@ -146,6 +146,9 @@ def _restore(engine: Engine, options: Options) -> int:
     else:
         changes.restore(engine, marks)
         lines.append(f"Restored {amounts}.")
+        if chosen_notes:
+            advice = "To put one back, run: klodmem show --raw NAME > FILE"
+            lines.append(f"The notes can be searched, but their files are not written. {advice}")
     if notes and not takes_notes:
         lines.append(f"The archive also has {counted(len(notes), 'deleted note')}. Add --notes.")
     data: dict[str, object] = {"sessions": listed, "notes": [note.path for note in chosen_notes]}

@@ -21,10 +21,12 @@ from klodmem._front.cli.terminal import Terminal
 from klodmem._front.render.style import counted, day
 from klodmem._index.database import other_indexes
 from klodmem._keep.archive import layout
+from klodmem._keep.archive.moving import shared_rules
 from klodmem._keep.policy import Policy
-from klodmem._keep.rules import Forget, Ignore
+from klodmem._keep.rules import Forget, Ignore, Rules, merge_rules
 from klodmem._model import Caller
 from klodmem._text.clean import normalize, one_line, squeeze
+from klodmem._text.quoting import quote
 
 _WAIT_SECONDS = 15
 _MOST_SAMPLED = 8  # sessions, up to which some of their messages are shown
@@ -75,6 +77,13 @@ def _archive_not_reached(engine: Engine) -> list[str]:
         if machine.is_newer:
             reasons.append(f"{machine.path} is in a newer format. Its own machine purges it.")
     return reasons
+
+
+def _all_rules(engine: Engine) -> Rules:
+    """Return the rules, with any that only the archive has so far, such as another machine's."""
+    shared = shared_rules(archive_of(engine.policy))
+    stored = merge_rules([engine.policy.rules.stored, shared])
+    return engine.policy.with_rules(stored).rules
 
 
 def _listed(heading: str, paths: Iterable[str]) -> list[str]:
@@ -132,9 +141,18 @@ def _what_goes(loss: SessionLoss) -> str:
     text = " and ".join(parts)
     if loss.is_whole:
         text = f"the whole session, {text}"
-    if loss.is_only_copy:
+    if loss.holders:
+        holders = ", ".join(sorted(loss.holders))
+        text += f"; the only copy that klodmem sees, though {holders} may still have its file"
+    elif loss.is_only_copy:
         text += _ONLY_COPY
     return text
+
+
+def _unread_originals(losses: Losses) -> list[str]:
+    """Name the machines and agents whose files are not read here, and may have the text."""
+    holders = {holder for loss in losses.sessions for holder in loss.holders}
+    return _listed("These may still have the agent's own file, which is not read here:", holders)
 
 
 def _note_line(note: NoteLoss) -> str:
@@ -172,7 +190,7 @@ def forget(options: Options) -> int:
     """Forget what a ref names, a phrase, or what is hidden; or list or undo such rules."""
     engine = open_engine(wait=_WAIT_SECONDS)
     if options.list:
-        rules = engine.policy.rules.forget
+        rules = _all_rules(engine).forget
         lines = [f"{rule.id}  {rule.made}  {rule.what}" for rule in rules]
         data: dict[str, object] = {"rules": [_rule_data(rule) for rule in rules]}
         return report(options, data, *(lines or ["Nothing is forgotten."]))
@@ -259,6 +277,7 @@ def _report_forgetting(engine: Engine, plan: _ForgetPlan, options: Options) -> i
         lines[0] += " It is gone from klodmem's data folder and archive."
     heading = "The agent's own file, or your note, still has it. klodmem never changes these:"
     lines += _listed(heading, plan.files)
+    lines += _unread_originals(plan.losses)
     lines += _listed("These lines link to it, and stay until you remove them:", plan.pointers)
     if plan.was_redacted:
         advice = "If a session holds it, a model has seen it, so replace it."
@@ -353,7 +372,7 @@ def _ignore_data(rule: Ignore) -> dict[str, object]:
 
 
 def _list_ignored(engine: Engine, options: Options) -> int:
-    rules = engine.policy.rules.ignore
+    rules = _all_rules(engine).ignore
     lines = []
     for rule in rules:
         lines.append(f"{rule.project}  {rule.made}" + ("  archive kept" if rule.keep else ""))
@@ -393,11 +412,12 @@ def _report_ignoring(engine: Engine, plan: IgnorePlan, staying: list[str], optio
         "The agents' own files in these folders still have its text. klodmem never changes them:"
     )
     lines += _listed(heading, {os.path.dirname(path) for path in plan.losses.files})
+    lines += _unread_originals(plan.losses)
     lines += staying
     lines.append(
         "To keep it out, klodmem remembers its folders' paths, in rules.json and ties.jsonl."
     )
-    lines.append(f"To undo: klodmem ignore --undo PROJECT. {_NO_WAY_BACK}")
+    lines.append(f"To undo: klodmem ignore --undo {quote(options.project)}. {_NO_WAY_BACK}")
 
     leftovers = []
     if not options.keep:

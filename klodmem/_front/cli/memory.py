@@ -5,6 +5,8 @@ from itertools import groupby
 
 from klodmem._answers.listing import ProjectNotes, notes_by_project
 from klodmem._answers.memory_check import NoteFinding, check_memory
+from klodmem._answers.unsearched import deleted_notes_notices
+from klodmem._answers.view import View
 from klodmem._errors import UsageError
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller, open_engine
@@ -34,7 +36,13 @@ def memory(options: Options) -> int:
 def _list_notes(options: Options) -> int:
     """Print a line for each note, project by project."""
     request = request_from(options)
-    groups, notices = open_engine().view(lambda view: notes_by_project(view, request), caller())
+
+    def look_up(view: View) -> tuple[list[ProjectNotes], list[Notice]]:
+        return notes_by_project(view, request), deleted_notes_notices(view.snapshot)
+
+    (groups, hidden), notices = open_engine().view(look_up, caller())
+    if not groups:
+        notices += tuple(hidden)
     terminal = Terminal()
     if options.json:
         notes = [note_data(note, group.project) for group in groups for note in group.notes]

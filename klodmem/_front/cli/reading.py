@@ -68,7 +68,7 @@ def _print_page(engine: Engine, request: Request, *, as_json: bool) -> int:
 
 def _print_raw(engine: Engine, ref: str) -> int:
     """Print nothing but the text at a ref."""
-    raw, notices = engine.view(lambda view: raw_text(view, ref), Caller())
+    raw, notices = engine.view(lambda view: raw_text(view, engine.policy, ref), Caller())
     for notice in texts(notices):
         warn(notice)
     if raw.is_excerpt:

@@ -60,7 +60,8 @@ def _allow(options: Options) -> int:
     else:
         terminal.say(
             "That value is not taken for a secret any more. It is back wherever an agent's file "
-            "or the archive still has it."
+            "or the archive still has it. If that was a mistake, `klodmem forget --matching` "
+            "removes the messages that hold it."
         )
     return 0
 

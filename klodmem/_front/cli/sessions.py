@@ -101,7 +101,7 @@ def _with_query_as_time(engine: Engine, request: Request) -> tuple[Request, list
 
 def _print_stand_up(engine: Engine, request: Request) -> int:
     """Print the work of a period as Markdown, by default that of the last 7 days."""
-    when = "that time"
+    when = "that period"
     if request.period == ALWAYS:
         when = "the last 7 days"
         request = request._replace(since=dates.since("7d"))
@@ -113,6 +113,6 @@ def _print_stand_up(engine: Engine, request: Request) -> int:
     for notice in texts(notices):
         warn(notice)
     if not results.sessions:
-        raise NotFoundError(f"No such session is from {when}. Name another time with --since.")
+        raise NotFoundError(f"No session was found in {when}. Name another time with --since.")
     Terminal().print(render_markdown(results))
     return 0

@@ -85,6 +85,9 @@ def _archive_rows(archive: ArchiveStatus) -> Iterator[_Row]:
     if archive.hidden:
         yield "Hidden", f"{hidden_sessions_text(archive.hidden)}."
         yield "", "`klodmem archive restore` shows them again."
+    if archive.deleted_notes:
+        notes = counted(archive.deleted_notes, "note")
+        yield "Deleted", f"{notes}; `klodmem archive restore --notes` shows the archive's copies."
     for number, machine in enumerate(archive.machines):
         yield "" if number else "Machines", describe_machine(machine)
 

@@ -16,6 +16,8 @@ from klodmem._answers.results import Session, ShownMessage
 from klodmem._answers.view import View
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._front.render.style import heading_of, label, minute, period, provenance
+from klodmem._keep.archive.note_folder import latest_copy, read_note_folder
+from klodmem._keep.policy import Policy
 from klodmem._model import COMMANDS, DESCRIBED, TURN_OPENERS, Form
 from klodmem._search.refs import HistoryRef, NoteRef, notes_at, resolve
 from klodmem._text.clean import one_line, visible
@@ -64,11 +66,11 @@ class RawText(NamedTuple):
     is_excerpt: bool = False  # whether the archive kept only part of it
 
 
-def raw_text(view: View, ref: str) -> RawText:
+def raw_text(view: View, policy: Policy, ref: str) -> RawText:
     """Return the whole text of a message, a range or a note, ready to be pasted."""
     place = resolve(view.snapshot, ref)
     if isinstance(place, NoteRef):
-        return RawText(_note_text(view, place))
+        return RawText(_note_text(view, policy, place))
     _, found = whole_messages(view, place)
     if not place.first:
         raise UsageError(
@@ -83,11 +85,14 @@ def raw_text(view: View, ref: str) -> RawText:
     )
 
 
-def _note_text(view: View, ref: NoteRef) -> str:
-    """Return a note without its name and description."""
+def _note_text(view: View, policy: Policy, ref: NoteRef) -> str:
+    """Return a note less its frontmatter. The archive's copy is whole, so it can be put back."""
     note, *others = distinct_notes(notes_at(view.snapshot, ref))
     if others:
         raise UsageError(f"{len(others) + 1} notes have that name. Give the path of one.")
+    copy = latest_copy(read_note_folder(os.path.dirname(note.path))) if note.is_archived else None
+    if copy:
+        return policy.known_secrets().remove_from(copy.text)
     _card, *sections = view.snapshot.notes.passages(note.id)
     return "".join(section.text for section in sections).strip("\n") or note.description
 

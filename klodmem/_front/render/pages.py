@@ -53,6 +53,8 @@ def _note_lines(page: NotePage, style: Style) -> list[str]:
     """Return a note's file, source, description and text."""
     note = page.note
     lines = [f"File: {one_line(note.path, 1000)}, from line {page.line}"]
+    if note.is_archived:
+        lines.append("This is the archive's copy, and that path is only its ref.")
     if page.written_at:
         when = style.day(page.written_at.time)
         where = style.read(page.written_at.ref)

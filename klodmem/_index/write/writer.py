@@ -103,6 +103,7 @@ class Writer:
             mtime=file.mtime // 10**6,
             signature=file.signature,
             complete=step.is_done,
+            is_hidden_note=step.is_hidden_note,
             problem=step.problem,
             skipped=json.dumps(step.job.skipped or {}),
             **step.job.cursor._asdict(),
