@@ -29,6 +29,7 @@ class Form(IntEnum):
     kinds: tuple[str, ...]  # the values of the filter `kind` that find it
 
     def __new__(cls, number: int, role: str = "", *kinds: str) -> Self:
+        """Make a form from its number, its speaker, and the kinds that find it, its own first."""
         form = int.__new__(cls, number)
         form._value_ = number
         form.role = role

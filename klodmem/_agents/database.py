@@ -77,6 +77,7 @@ def _restrict(db: sqlite3.Connection, tables: Collection[str]) -> None:
     """Make SQLite refuse every statement that writes, or that reads any other table."""
 
     def authorize(action: int, table: str | None, *_: str | None) -> int:
+        """Let SQLite read only the named tables."""
         is_allowed_read = action == sqlite3.SQLITE_READ and table in (*tables, "sqlite_master")
         if is_allowed_read or action in _ALLOWED_ACTIONS:
             return sqlite3.SQLITE_OK

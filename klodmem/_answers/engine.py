@@ -111,6 +111,7 @@ class Engine:
             time_notices.append(Notice(Topic.ADVICE, text))
 
         def answer(view: View) -> Results:
+            """Return the results, with notices of what they may lack."""
             policy = self.policy
             results = self._answer(view, policy, corpora, request, choice or Choice())
             limits = absence.limits(view, policy, corpora, request, results)

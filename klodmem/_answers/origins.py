@@ -105,6 +105,7 @@ def _by_subject(snapshot: Snapshot, found: list[_Told], words: str) -> list[_Tol
     talk = {*PROMPTS, Form.REPLY}
 
     def words_said(told: _Told) -> int:
+        """Count the phrases that the talk of this passage's session holds."""
         passage, _ = told
         lookups = [Lookup([[phrase]], talk, [passage.owner]) for phrase in phrases]
         return sum(1 for lookup in lookups if snapshot.words.find(lookup, 1))

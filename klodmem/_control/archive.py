@@ -135,6 +135,7 @@ def find_damage(policy: Policy) -> dict[Folder, str]:
 
 
 def _problem_of(folder: str) -> str:
+    """Say what is wrong with one folder of the archive; empty if nothing is."""
     try:
         if not layout.is_note_folder(folder):
             return session_folder.verify(folder)
@@ -204,6 +205,7 @@ def machine_statuses(policy: Policy) -> list[MachineStatus]:
 
 
 def _files_in(folder: str) -> list[os.stat_result]:
+    """Return the status of each file in a folder."""
     with suppress(OSError), os.scandir(folder) as entries:
         return [entry.stat(follow_symlinks=False) for entry in entries]
     return []

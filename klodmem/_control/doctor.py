@@ -54,6 +54,7 @@ def examine(engine: Engine, folder: str) -> Iterator[Finding]:
 
 
 def _check_sqlite() -> Finding:
+    """Check that SQLite has FTS5 and JSON."""
     version = f"SQLite {sqlite3.sqlite_version}"
     try:
         with closing(sqlite3.connect(":memory:")) as db:
@@ -69,6 +70,7 @@ def _check_sqlite() -> Finding:
 
 
 def _check_roots(policy: Policy, listing: Listing) -> Iterator[Finding]:
+    """Check that the folders to index are there."""
     places = policy.places
     claudes = [path for path, _ in CLAUDE.locations(places).values()]
     never_used = [path for path in claudes if listing.away.get(path) == MISSING]
@@ -89,6 +91,7 @@ def _check_roots(policy: Policy, listing: Listing) -> Iterator[Finding]:
 
 
 def _check_agents(policy: Policy, listing: Listing) -> Iterator[Finding]:
+    """Check that each other agent that is on has a history."""
     in_extra_roots = {file.agent for file in listing.files.values() if file.origin}
     for agent in policy.agents:
         if agent is CLAUDE:
@@ -114,6 +117,7 @@ def _check_index(engine: Engine, folder: str) -> list[Finding]:
     """Read the whole index, and run the checks that need it."""
 
     def inspect(view: View) -> list[Finding]:
+        """Read every page of the index, and run the checks that need it."""
         view.snapshot.check()
         status = gather(engine, view)
         counts = f"{status.sessions:,} sessions, {status.notes:,} notes"
@@ -135,6 +139,7 @@ def _check_index(engine: Engine, folder: str) -> list[Finding]:
 
 
 def _finding_for(notice: Notice) -> Finding:
+    """Turn a notice that the index is behind into a finding."""
     fix = "Then run `klodmem index`."
     if notice.topic is Topic.UNWRITABLE:
         return Finding("index", "fail", notice.text, fix)
@@ -142,6 +147,7 @@ def _finding_for(notice: Notice) -> Finding:
 
 
 def _check_stages(status: Status) -> Iterator[Finding]:
+    """Check that each optional stage works."""
     fix = "Run `pipx inject klodmem PACKAGE`, check its settings, and run `klodmem index`."
     for stage in status.stages:
         text = f"{stage.kind} {stage.label}: {stage.state}"
@@ -193,6 +199,7 @@ def _check_notes(view: View) -> Finding:
 
 
 def _check_permissions(policy: Policy) -> Finding:
+    """Check that the data folder is writable, and that no other user can read it."""
     places = policy.places
     if os.path.isdir(places.data) and not os.access(places.data, os.W_OK):
         fix = f'chmod u+w "{places.data}"'
@@ -206,6 +213,7 @@ def _check_permissions(policy: Policy) -> Finding:
 
 
 def _check_watcher(listing: Listing) -> Finding:
+    """Start a watcher for a moment, to see whether the system allows it."""
     watcher = Watcher(listing.watched, threading.Event())
     watcher.ready.wait(10)
     watcher.stop()
@@ -222,6 +230,7 @@ def _check_watcher(listing: Listing) -> Finding:
 
 
 def _check_archive(policy: Policy) -> Iterator[Finding]:
+    """Name the archive's damaged folders, and say whether it is on."""
     for folder, problem in list(find_damage(policy).items())[:_LISTED]:
         text = f"{folder.path}: {problem}"
         if folder.machine:

@@ -113,6 +113,7 @@ def _rule(
 
 
 def _rule_for_note(snapshot: Snapshot, ref: NoteRef, root: str) -> Forget:
+    """Return the rule that forgets a note, its copies, and the calls that carried it."""
     notes = notes_at(snapshot, ref)
     if len(distinct_notes(notes)) > 1:
         paths = ", ".join(printable(note.path) for note in notes[:10])
@@ -124,6 +125,7 @@ def _rule_for_note(snapshot: Snapshot, ref: NoteRef, root: str) -> Forget:
 
 
 def _keys_of_paths(notes: list[Note], root: str) -> set[int]:
+    """Return the keys by which rules know these notes' paths."""
     keys: set[int] = set()
     for note in notes:
         if not note.is_archived:
@@ -159,6 +161,7 @@ def _keys_of_quoting_calls(snapshot: Snapshot, note: Note) -> Iterator[int]:
 
 
 def _rule_for_messages(snapshot: Snapshot, ref: HistoryRef) -> Forget:
+    """Return the rule that forgets the messages on a ref's lines, in every copy."""
     keys: set[int] = set()
     prompts = []
     last = ref.last or ref.first
@@ -208,6 +211,7 @@ def _names_and_members(
 
 
 def _own_keys(message: Message) -> list[int]:
+    """Return a message's key, and for a queued prompt that of its copies in forks."""
     if message.is_provisional:
         return [message.key, queued_key(message)]
     return [message.key]
@@ -241,6 +245,7 @@ def _keys_of_echoes(snapshot: Snapshot, prompts: list[Message]) -> Iterator[int]
 
 
 def _logged_prompts(snapshot: Snapshot, sessions: Iterable[str]) -> Iterator[Message]:
+    """Yield what the log of prompts has of these sessions."""
     for session in sessions:
         for transcript in snapshot.transcripts.in_session(session, include_hidden=True):
             if transcript.source is Source.PROMPT_LOG:

@@ -55,6 +55,7 @@ def find_leaks(policy: Policy) -> list[Leak]:
 
 
 def _git(*arguments: str) -> bytes:
+    """Run git, and return what it printed."""
     try:
         done = subprocess.run(["git", *arguments], capture_output=True, check=False)
     except OSError as error:

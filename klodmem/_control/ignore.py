@@ -88,6 +88,7 @@ def plan_ignore(view: View, policy: Policy, name: str, *, keep: bool) -> IgnoreP
 
 
 def _is_excluded(note: Note, policy: Policy) -> bool:
+    """Tell whether a policy keeps an indexed note out."""
     if note.is_archived:
         return policy.rules.ignores(note.workspace)
     return policy.excludes_note(file_of(note))
@@ -151,6 +152,8 @@ def _own_contents(excluded: list[Note], staying: list[Note]) -> set[str]:
 
 
 def _counts(view: View, area: Area, excluded: list[Note]) -> list[FolderCount]:
+    """Count the sessions and notes that an area has in each of its folders."""
+
     def folder_of(workspace: Workspace) -> str:
         return workspace.folder or view.projects.of(workspace).path or workspace.slug
 

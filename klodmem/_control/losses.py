@@ -143,6 +143,7 @@ class Losses:
         self._add_archived_notes(only_within)
 
     def _may_be_affected(self, folder: Folder) -> bool:
+        """Tell from a folder's head alone whether it must be read. Also note its paths."""
         newest = session_folder.read_newest(folder.path)
         if newest is None or newest.head is None:
             return True
@@ -152,6 +153,7 @@ class Losses:
         return is_counted or self._policy.rules.excludes(transcript)
 
     def _add_archived_session(self, folder: Folder, area: Area | None) -> None:
+        """Count what one folder loses, and whether the rule destroys or only hides that."""
         policy = self._policy
         contents = read_folder(folder.path)
         head = contents.head
@@ -219,6 +221,7 @@ def unreadable_files(policy: Policy) -> Iterator[str]:
 
 
 def _saved_note_losses(policy: Policy) -> Iterator[NoteLoss]:
+    """Yield what each saved note would lose."""
     for note in saved_notes(policy):
         if not note.left and note.text:
             yield NoteLoss(note.path, 0, is_only_copy=True)

@@ -157,6 +157,7 @@ def _weeks(times: list[int]) -> list[tuple[date, int]]:
 def _archive_status(
     snapshot: Snapshot, policy: Policy, sessions: list[Transcript], problems: dict[str, str]
 ) -> ArchiveStatus:
+    """Sum up the archive."""
     archive = archive_of(policy)
     machines = machine_statuses(policy)
     return ArchiveStatus(
@@ -205,6 +206,7 @@ def what_the_archive_does(policy: Policy) -> str:
 
 
 def _stage_statuses(engine: Engine, snapshot: Snapshot) -> list[StageStatus]:
+    """Try out each stage, and count what the embedders have left to do."""
     embedders, reranker = engine.stages.select(engine.policy.settings)
     stages = [(stage, "embedder") for stage in embedders]
     if reranker:

@@ -78,6 +78,7 @@ def _holding(paths: Iterable[str], text: str) -> list[str]:
 
 
 def _holds(path: str, needles: set[bytes]) -> bool:
+    """Tell whether a file has any of these lower-case texts, reading it a block at a time."""
     overlap = max(map(len, needles))  # A needle may lie across two blocks.
     data = b""
     with suppress(OSError), open(path, "rb") as file:

@@ -17,6 +17,7 @@ if sys.platform == "win32":
     import msvcrt
 
     def _try_lock(descriptor: int) -> bool:
+        """Lock an open file without waiting. Tell whether that worked."""
         try:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
         except OSError:  # Wine sets no error number, so any one may turn up.
@@ -30,6 +31,7 @@ else:
     import fcntl
 
     def _try_lock(descriptor: int) -> bool:
+        """Lock an open file without waiting. Tell whether that worked."""
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -59,6 +61,7 @@ class Lock:
         return True
 
     def _try_once(self) -> bool:
+        """Try for the lock without waiting, and keep its file open if that worked."""
         try:
             make_folder(os.path.dirname(self.path))
             descriptor = open_private(self.path)

@@ -58,6 +58,7 @@ def slug_of(folder: str) -> str:
 
 
 def _slug_character(character: str) -> str:
+    """Return what Claude Code writes for one character of a path."""
     if character.isascii() and character.isalnum():
         return character
     # Claude Code counts UTF-16 units, and a character past U+FFFF takes two.
@@ -159,6 +160,7 @@ def identity(folder: str) -> str:
 
 @lru_cache(maxsize=8192)
 def _cached_identity(folder: str, _period: float) -> str:
+    """Work out `identity`. `_period` makes the cached answer expire."""
     real = real_path(folder)
     if ignores_case(real):
         return spelling(real).casefold()
@@ -182,6 +184,7 @@ def file_identity(path: str) -> str:
 
 
 def _is_home_or_root(folder: str) -> bool:
+    """Tell whether a folder is the root, or anyone's home folder."""
     name = identity(folder)
     if name in ("/", identity(os.path.expanduser("~"))):
         return True

@@ -42,6 +42,7 @@ class Backfill:
             return True
 
     def _embed_for_a_while(self, stage: Stage) -> bool:
+        """Embed what has no vector, until the round's time is up. Tell whether there was any."""
         model = vectors.model_of(stage.fingerprint)
         deadline = time.monotonic() + _ROUND_SECONDS
         had_work = False
@@ -78,6 +79,7 @@ class Backfill:
         return passages._replace(start=end)
 
     def _adapt_batch_size(self, seconds: float, *, was_full: bool) -> None:
+        """Halve the batches after a slow one, and double them after a quick and full one."""
         if seconds > _BATCH_SECONDS:
             self._batch_size = max(self._batch_size // 2, 1)
         elif was_full and seconds < _BATCH_SECONDS / 3:
@@ -85,6 +87,7 @@ class Backfill:
 
     @contextmanager
     def _transaction(self, db: Connection) -> Iterator[None]:
+        """Write to the index under its lock, unless it has been replaced meanwhile."""
         with self._database.lock("write").held(wait=_PATIENCE_SECONDS):
             if self._database.inode() != db.inode:
                 raise BusyError("The index was replaced while vectors were being added. Try again.")

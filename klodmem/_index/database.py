@@ -382,6 +382,7 @@ def _is_ours(connection: sqlite3.Connection) -> bool:
 
 
 def _has_our_version(connection: Connection) -> bool:
+    """Tell whether an open index still has this version. Another klodmem may change it."""
     with suppress(sqlite3.Error):
         return bool(connection.execute("PRAGMA user_version").fetchall() == [(schema.VERSION,)])
     return False
@@ -401,6 +402,7 @@ def _primary_code(error: Exception) -> int:
 
 
 def _is_damage(error: Exception) -> bool:
+    """Tell whether an error means that the index's content is wrong."""
     if isinstance(error, DamageError | UnicodeDecodeError) or _primary_code(error) in _DAMAGE_CODES:
         return True
     is_cut_short = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_SHORT_READ
@@ -437,6 +439,7 @@ def check(connection: sqlite3.Connection) -> None:
 
 
 def _registered(places: Places) -> list[str]:
+    """Return the paths of the indexes that KLODMEM_DB_PATH has ever named."""
     with suppress(FileNotFoundError), open(places.other_indexes, "rb") as file:
         return [os.fsdecode(line) for line in file.read().splitlines()]
     return []

@@ -81,6 +81,7 @@ class FreshIndex:
     def _read_once(
         self, work: Callable[[Snapshot], T], is_empty: Callable[[T], bool]
     ) -> tuple[T, tuple[Notice, ...]]:
+        """Catch up and run the work. A server that has a watcher first tries the newest files."""
         policy = self.policies.current()
         if self._background is None:
             return self._run_on_latest(work, policy, self._catch_up(paths=None))
@@ -139,6 +140,7 @@ class FreshIndex:
         policy: Policy,
         obstacle: Notice | None,
     ) -> tuple[T, tuple[Notice, ...]]:
+        """Run the work on a snapshot. `obstacle` is what kept the index from catching up."""
         self._refuse_if_outdated(snapshot, policy, obstacle)
         if snapshot.state.backlog and self._background:
             self._background.ask_for_help()

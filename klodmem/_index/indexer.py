@@ -67,6 +67,7 @@ class Indexer:
     def _sync_once(
         self, db: Connection, options: SyncOptions, paths: Collection[str] | None
     ) -> bool:
+        """Find what there is to do without a lock, and only then lock and do it."""
         policy = self.policies.current()
         scanner = Scanner(db, policy, thorough=options.thorough)
         version = data_version(db)

@@ -65,6 +65,7 @@ class Keeper:
     # Who leads
 
     def _index_for_ever(self) -> None:
+        """Take a turn whenever a file changes, and at least twice a second."""
         while True:
             try:
                 self._tick()
@@ -98,6 +99,7 @@ class Keeper:
         self._indexer.background_error = str(error)
 
     def _resign(self) -> None:
+        """Give up leading and watching."""
         self._leader.release()
         if self._watcher:
             self._watcher.stop()
@@ -172,6 +174,7 @@ class Keeper:
         return bool(self._watcher.take())
 
     def _index_paths(self, paths: set[str]) -> None:
+        """Index the files that have changed."""
         took_a_look_at_all = self._indexer.sync(self._sync_options(), paths)
         if took_a_look_at_all:
             # Files that appear in a brand-new folder can slip past the watcher.
@@ -179,6 +182,7 @@ class Keeper:
         self._indexed.set()
 
     def _scan_all(self) -> None:
+        """Look at all files, and plan the next such look, the later the more files there are."""
         self._next_scan_at = float("inf")
         self._indexer.sync(self._sync_options())
         self._indexer.background_error = ""
@@ -218,6 +222,7 @@ class Keeper:
     # The optional embedders
 
     def _embed_for_ever(self) -> None:
+        """Embed whenever new text is indexed, and try a failed stage again after a while."""
         backfill = Backfill(self._indexer.database)
         retry_at: dict[str, float] = {}  # for each stage that has failed, by its label
         while True:

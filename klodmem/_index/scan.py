@@ -148,6 +148,7 @@ class Scanner:
         )
 
     def _compare(self, listing: Listing, plan: Plan) -> Plan:
+        """Fill in a plan with the listed files that changed, and the indexed ones that are gone."""
         unread = dict(listing.files)
         if self._policy.rules.keep_something_out:
             unread = {path: f for path, f in unread.items() if not self.is_excluded_note(f)}
@@ -231,6 +232,7 @@ class Scanner:
         return self._has_something_to_archive() and not layout.is_newer(archive.own)
 
     def _has_something_to_archive(self) -> bool:
+        """Tell whether the archive is needed. If not, no folder is made for it."""
         policy = self._policy
         if policy.settings.archive_folder or layout.old_format_folders(policy.places):
             return True
@@ -294,6 +296,7 @@ class Scanner:
                     yield folder, FolderFacts(name), ""
 
     def _list_machine(self, machine: Machine) -> set[str]:
+        """Return a machine's folders. Another machine's are also to be watched."""
         if machine.is_newer:
             self.archived.refused[machine.path] = "written by a newer klodmem"
         if machine.name != self.archive.machine:
@@ -374,6 +377,7 @@ class Scanner:
         return job._replace(cursor=cursor, skipped=read_skips(skipped), transcript=transcript)
 
     def _cursor_of(self, file: SourceFile) -> Cursor:
+        """Return how far the index has read a file."""
         sql = f"SELECT {', '.join(Cursor._fields)} FROM files WHERE path = ?"
         row = self._db.execute(sql, (os.fsencode(file.path),)).fetchone()
         return Cursor(*row or ())
@@ -441,6 +445,7 @@ def _is_in_same_place(file: SourceFile, known: _Known) -> bool:
 
 
 def _is_unchanged(file: SourceFile, known: _Known) -> bool:
+    """Tell whether the index has read all of a file as it is now."""
     if not known.complete or file.signature != known.signature:
         return False
     context = context_of(file)

@@ -335,6 +335,7 @@ class RedactionReader(Reader):
     """Reads where secrets were removed. Each result is by the id of the passage."""
 
     def _by_row(self, condition: str, *parameters: object) -> dict[int, list[Redaction]]:
+        """Return the redactions that meet an SQL condition, by the id of their passage."""
         sql = f"SELECT row, digest, kind, line, is_guessable FROM redactions WHERE {condition}"
         found = defaultdict(list)
         for row, digest, kind, line, is_guessable in self._db.execute(sql, parameters):

@@ -40,17 +40,20 @@ class TranscriptReader(Reader):
         self._loaded: dict[int, Transcript] = {}
 
     def _each(self, condition: str, *parameters: object) -> Iterator[Transcript]:
+        """Yield the transcripts that meet an SQL condition, and cache them by id."""
         for row in self._db.execute(f"{_SELECT} WHERE {condition}", parameters):
             transcript = schema.to_transcript(row)
             self._loaded[transcript.id] = transcript
             yield transcript
 
     def _find(self, condition: str, *parameters: object, include_hidden: bool) -> list[Transcript]:
+        """List the transcripts that meet an SQL condition."""
         if not include_hidden:
             condition += f" AND {_VISIBLE}"
         return list(self._each(condition, *parameters))
 
     def __getitem__(self, id: int) -> Transcript:
+        """Return the transcript with an id. If there is none, the index is damaged."""
         if id not in self._loaded:
             self.load([id])
         if id not in self._loaded:

@@ -34,6 +34,7 @@ class Watcher:
         self._stop.set()
 
     def _run(self) -> None:
+        """Watch until stopped. A failure is kept in `error`, for the keeper to act on."""
         try:
             if self._folders:
                 self._watch()
@@ -43,6 +44,7 @@ class Watcher:
         self.ready.set()
 
     def _watch(self) -> None:
+        """Collect the paths that watchfiles reports, and wake the keeper after each batch."""
         from watchfiles import watch  # On this thread, its import does not hold up the server.
 
         batches = watch(

@@ -135,6 +135,7 @@ class _ArchivedSession:
         self._read_again()
 
     def _add_head(self, head: Head) -> None:
+        """Record new facts of the session, such as that it has vanished, with no messages."""
         head = head._replace(rules=upkeep.rules_hash(self._policy), secrets=())
         newest = session_folder.read_newest(self._folder)
         session_folder.append(self._folder, newest, head, [])
@@ -146,6 +147,7 @@ class _ArchivedSession:
         self._read_again()
 
     def _read_again(self) -> None:
+        """Read the folder again after writing to it."""
         self._has_written = True
         self._job = looked_at_again(self._job)
         self._contents = read_folder(self._folder)
@@ -256,6 +258,7 @@ class _ArchivedSession:
         )
 
     def _is_excluded(self) -> bool:
+        """Tell whether the rules or the settings keep the whole session out."""
         head = self._contents.head
         transcript = head.transcript._replace(machine=self._facts.machine)
         if transcript.agent not in AGENTS or self._policy.excludes(transcript):
@@ -289,6 +292,7 @@ class _ArchivedSession:
         return chunks
 
     def _chunk(self, transcript: Transcript, messages: list[Message]) -> SessionChunk:
+        """Return some archived messages for the index, less the known secrets."""
         filtered = self._policy.filter(transcript, messages, self._secrets)
         shown = [item.shown for item in filtered.kept]
         times = [message.time for message in shown if message.time]
@@ -320,6 +324,7 @@ def unless_indexed(job: Job, chunks: list[SessionChunk]) -> Step:
 
 
 def _checksum(messages: Iterable[Message], checksum: int) -> int:
+    """Go on with a checksum over some more messages."""
     for message in messages:
         facts = f"{message.line} {message.form} {message.key} {message.branch} {message.text}"
         checksum = crc32(facts.encode(), checksum)

@@ -124,6 +124,7 @@ class Conversation:
         self._reader.remember("calls", event.call[:_LONGEST_ID], running or call)
 
     def _touches_forgotten_note(self, event: Event) -> bool:
+        """Tell whether a call reads or writes a note that the user has forgotten."""
         if not self._rules.keys:
             return False
         message = Message(0, event.form, event.text, file=event.file)

@@ -113,6 +113,7 @@ class LineReader:
         return Cursor(self.offset, self.checksum, crc32(self._head), crc32(self._tail), state)
 
     def _advance(self, data: bytes) -> None:
+        """Count some bytes as read, in the offset and in the checksums."""
         # The checksums cover the bytes that were parsed, not what a second read might find there.
         if self.offset < _VERIFIED:
             self._head += data[: _VERIFIED - self.offset]
@@ -124,6 +125,7 @@ class LineReader:
         self.offset += len(data)
 
     def __iter__(self) -> Iterator[tuple[int, bytes | None]]:
+        """Yield each complete line. One that is still being written ends the reading."""
         while True:
             start = self.offset
             line = self._file.readline(_PIECE)

@@ -50,6 +50,7 @@ class _NoteText(NamedTuple):
 
 
 def _read_text(path: str, rules: Rules) -> _NoteText:
+    """Read and redact a note, keeping the numbers of its lines."""
     with open(path, "rb") as file:
         data = file.read(SIZE_LIMIT)
     original = decode(data)
@@ -175,6 +176,7 @@ def is_hidden(copy: NoteCopy, policy: Policy) -> bool:
 
 
 def _is_excluded(copy: NoteCopy, machine: str, policy: Policy) -> bool:
+    """Tell whether a note's copy is forgotten, ignored, or of an agent that is off."""
     if copy.agent and not policy.reads_agent(copy.agent):
         return True
     workspace = copy.workspace._replace(machine=machine)

@@ -28,6 +28,7 @@ def read_step(job: Job, policy: Policy) -> Step:
 
 
 def _read_archived(job: Job, policy: Policy) -> Step:
+    """Look at a folder of the archive. One that cannot be read or written is a problem."""
     try:
         if is_note_folder(job.file.path):
             return read_archived_note(job, policy)

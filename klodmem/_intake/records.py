@@ -141,6 +141,7 @@ class MessageBuilder:
             count_skip(self.skipped, reason, reader.line)
 
     def _add_damaged_line(self, line: bytes) -> None:
+        """Take the whole records from a line that is not just one, and count the damage."""
         records, has_damage = salvage(line)
         if has_damage:
             self.reader.skipped.append(DAMAGED)
@@ -183,6 +184,7 @@ class MessageBuilder:
             self.is_withheld = True
 
     def _add_event(self, raw: Event, record_id: str) -> None:
+        """Redact an event and add it as a message, unless it is empty, our own or forgotten."""
         event, call = self._conversation.follow(raw, record_id or str(self._time))
         if call.is_own or not event.text or event.text.isspace():
             return

@@ -119,6 +119,7 @@ class _Allowed(NamedTuple):
 
 
 def _apply_policy(session: Unfiltered, policy: Policy, secrets: KnownSecrets) -> _Allowed:
+    """Work out a session's project, and take out what the rules and known secrets forbid."""
     transcript = policy.ties.place(session.transcript)
     if policy.rules.excludes(transcript):
         # It teaches no secrets, and nothing of it is stored but where it ran.
@@ -137,6 +138,7 @@ def _apply_policy(session: Unfiltered, policy: Policy, secrets: KnownSecrets) ->
 
 
 def _chunk(allowed: _Allowed, session: Unfiltered, *, replays: bool) -> SessionChunk:
+    """Return what the index gets of a session's new messages."""
     messages = [item.shown for item in allowed.filtered.kept]
     plans = _plans_written(session.transcript, session.messages)
     return SessionChunk(allowed.filtered.shown, messages, replays, plans)

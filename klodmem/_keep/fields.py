@@ -34,6 +34,7 @@ def _checked(value: object, kind: type[T], name: str) -> T:
 
 
 def _parse_hash(text: str, name: str) -> int:
+    """Read a key in hexadecimal. The error names the field."""
     try:
         return from_hex(text)
     except ValueError as error:

@@ -146,6 +146,7 @@ def _unescaped_around(data: bytes, at: int, secret: Fingerprint) -> Copy:
 
 
 def _unescape(character: bytes) -> bytes:
+    """Return the byte that one character stands for, however it is escaped."""
     if len(character) == 3 and character.startswith(b"%"):
         return bytes.fromhex(character[1:].decode())
     return character[-1:]

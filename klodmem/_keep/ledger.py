@@ -28,6 +28,7 @@ class Ledger:
         return self._facts
 
     def _read(self) -> Iterator[Fact]:
+        """Yield the file's facts. A line that is torn or of the wrong shape is passed over."""
         try:
             with open(self._path, "rb") as file:
                 lines = file.read().split(b"\n")

@@ -45,6 +45,7 @@ def phrase_fingerprint(phrase: str) -> Fingerprint:
 
 
 def _rarity(byte: int) -> int:
+    """Return a number that is the higher the rarer a byte is in English text."""
     if byte in _COMMON_BYTES:
         return _COMMON_BYTES.index(byte)
     return len(_COMMON_BYTES)

@@ -263,6 +263,7 @@ class Policy:
 
 
 def _without_secrets(message: Message, copies: set[Copy]) -> Message:
+    """Remove these copies from a message, and record that they were removed."""
     if not copies:
         return message
     return message._replace(
@@ -348,6 +349,7 @@ class PolicyLoader:
         return policy
 
     def _rule_stamps(self, settings: Settings) -> dict[str, Stamp | None]:
+        """Return every file of rules that counts, each with its present stamp."""
         paths = rule_files(self._places.data)
         for pattern in settings.extra_roots:
             paths += _rule_files_of(self._places, pattern)

@@ -46,6 +46,7 @@ def load_rules(paths: Iterable[str]) -> RuleSet:
 
 
 def _load(path: str) -> RuleSet:
+    """Read one file of rules. Damage stops klodmem, since going on could show forgotten text."""
     data = read_optional(path)
     if data is None:
         return RuleSet()
@@ -75,6 +76,7 @@ def decode_rules(data: bytes) -> RuleSet:
 
 
 def _forget_rule(table: Table) -> Forget:
+    """Read one rule of the list `forget`."""
     table.require("id", "keys", "sessions")
     phrases = tuple(Fingerprint(*values) for values in table.number_lists("phrases", length=4))
     if not all(0 <= phrase.clue < 1 << 16 for phrase in phrases):
@@ -93,6 +95,7 @@ def _forget_rule(table: Table) -> Forget:
 
 
 def _ignore_rule(table: Table) -> Ignore:
+    """Read one rule of the list `ignore`, in any released format."""
     table.require("project", "slugs")
     rule = Ignore(
         project=table.text("project"),

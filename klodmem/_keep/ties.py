@@ -48,6 +48,7 @@ def folder_id(project: str) -> str:
 
 
 def _oldest_file(folder: str) -> Stamp | None:
+    """Return the stamp of the oldest file in a folder, but for hidden ones."""
     stamps = []
     with suppress(OSError, ValueError), os.scandir(folder) as entries:
         files = [entry for entry in entries if entry.is_file() and not entry.name.startswith(".")]
@@ -57,6 +58,7 @@ def _oldest_file(folder: str) -> Stamp | None:
 
 @lru_cache(maxsize=2)
 def _by_name(facts: frozenset[Fact]) -> dict[str, list[str]]:
+    """Group the values of all ties by their names."""
     values = defaultdict(list)
     for name, value in sorted(facts):
         values[name].append(value)

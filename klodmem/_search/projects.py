@@ -236,6 +236,7 @@ def _group_by_checkout_and_remote(workspaces: list[Workspace]) -> dict[Workspace
     merged_into: dict[str, str] = {}
 
     def group_named(name: str) -> str:
+        """Return the group into which this one has been merged in the end."""
         while name in merged_into:
             name = merged_into[name]
         return name

@@ -147,11 +147,13 @@ class _GraphBuilder:
         return self._constant(np.zeros(1, np.int64))
 
     def _constant(self, array: NDArray[Any]) -> str:
+        """Add an array to the graph, and return its name."""
         name = f"constant{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(array, name))
         return name
 
     def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """Add an operation to the graph, and return the name of its output."""
         name = f"{operator}{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name

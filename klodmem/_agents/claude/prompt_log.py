@@ -43,6 +43,7 @@ class PromptLogReader(Reader):
         unused_pastes = dict(table(record.get("pastedContents")))
 
         def expand(placeholder: re.Match[str]) -> str:
+            """Return the pasted text for a placeholder, or the placeholder if that text is lost."""
             paste = table(unused_pastes.pop(placeholder[1], None))
             text = text_of(paste.get("content"))
             if not text and use_cache:

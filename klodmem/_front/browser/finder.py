@@ -155,6 +155,7 @@ class Finder:
         forms = HISTORY_FORMS if corpus == "history" else NOTE_FORMS
 
         def compare(view: View) -> bool:
+            """Tell whether far more passages have it as a prefix than as a whole word."""
             find = view.snapshot.words.find
             whole = find(Lookup([[Phrase.of(word)]], forms), _COMMON_WORD)
             if len(whole) >= _COMMON_WORD:
@@ -203,6 +204,7 @@ class Finder:
         """Return the whole refs of the sessions whose last request was not answered."""
 
         def look(view: View) -> set[str]:
+            """Return the refs of the rows whose last request is still open."""
             refs = set()
             for row in rows:
                 main = _main_transcript(view, row)
@@ -231,6 +233,7 @@ class Finder:
         """Return the messages on a row's line, and so many on either side."""
 
         def read(view: View) -> list[ShownMessage]:
+            """Return the row's message with its neighbours."""
             snapshot = view.snapshot
             transcript = choose_copy(snapshot, HistoryRef(row.handle, row.line))
             earlier = snapshot.messages_before(snapshot.id_of_line(transcript.id, row.line))

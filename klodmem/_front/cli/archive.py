@@ -121,6 +121,7 @@ def _restore(engine: Engine, options: Options) -> int:
     engine.index.sync()
 
     def find(view: View) -> tuple[list[HiddenSession], list[NoteCopy], list[dict[str, object]]]:
+        """Return the hidden sessions and notes that are asked for, and the sessions as data."""
         sessions = hidden_sessions(view.snapshot, engine.policy)
         notes = hidden_notes(engine.policy)
         if options.words:
@@ -180,6 +181,7 @@ def _session_data(view: View, sessions: list[HiddenSession]) -> list[dict[str, o
 
 
 def _session_line(session: dict[str, object]) -> str:
+    """Describe a hidden session in one line."""
     facts = [session["project"], str(session["last"] or "")[:10], session["title"]]
     if session["machine"]:
         facts.append(f"on {session['machine']}")

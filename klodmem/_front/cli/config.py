@@ -43,6 +43,7 @@ def config(options: Options) -> int:
 
 
 def _as_text(value: object) -> str:
+    """Write a setting's value for a person."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, list):

@@ -133,6 +133,7 @@ def _session_lines(
 
 
 def _what_goes(loss: SessionLoss) -> str:
+    """Say what one session loses, and whether another copy is left."""
     parts = []
     if loss.messages:
         parts.append(counted(len(loss.messages), "message"))
@@ -156,6 +157,7 @@ def _unread_originals(losses: Losses) -> list[str]:
 
 
 def _note_line(note: NoteLoss) -> str:
+    """Say what one note loses."""
     text = counted(note.lines, "line") if note.lines else "the whole note"
     if note.is_only_copy:
         text += _ONLY_COPY
@@ -214,6 +216,7 @@ def _rule_data(rule: Forget) -> dict[str, object]:
 
 
 def _plan_forget(view: View, policy: Policy, options: Options) -> _ForgetPlan:
+    """Make the rule that the options ask for, and its preview."""
     snapshot = view.snapshot
     if options.vanished:
         rule = rule_for_vanished(snapshot, policy)
@@ -271,6 +274,7 @@ def _amounts(losses: Losses) -> str:
 
 
 def _report_forgetting(engine: Engine, plan: _ForgetPlan, options: Options) -> int:
+    """Say what was forgotten and where it still stands, and return the exit status."""
     leftovers = _leftovers(engine, plan, options.matching or "")
     lines = [f"Forgot {plan.rule.what}."]
     if not leftovers:
@@ -324,6 +328,7 @@ def _paths_left(engine: Engine, plan: _ForgetPlan, phrase: str) -> list[str]:
 
 
 def _undo_forget(engine: Engine, options: Options) -> int:
+    """Take back the rule that an id, a ref or a phrase names, or else the latest."""
     name = options.ref or ""
     if options.matching is not None:
         name = rule_for_text(options.matching).id
@@ -372,6 +377,7 @@ def _ignore_data(rule: Ignore) -> dict[str, object]:
 
 
 def _list_ignored(engine: Engine, options: Options) -> int:
+    """Print the ignored projects."""
     rules = _all_rules(engine).ignore
     lines = []
     for rule in rules:
@@ -381,6 +387,7 @@ def _list_ignored(engine: Engine, options: Options) -> int:
 
 
 def _ignore_preview(view: View, policy: Policy, plan: IgnorePlan, options: Options) -> list[str]:
+    """Return the lines that name every folder, note and session that would go."""
     lines = [f"To be ignored, with its worktrees and sub-folders: {plan.rule.project}"]
     lines += [f"  and every clone of {remote}, on any machine" for remote in plan.rule.remotes]
     for count in plan.counts:
@@ -397,6 +404,7 @@ def _ignore_preview(view: View, policy: Policy, plan: IgnorePlan, options: Optio
 
 
 def _what_stays(view: View, plan: IgnorePlan) -> list[str]:
+    """Return the lines that name what touches the project and is not removed."""
     visitors = [f"{view.handle(visitor.family)} in {visitor.cwd}" for visitor in plan.visitors]
     heading = "These sessions began elsewhere but worked on its files, and stay until forgotten:"
     lines = _listed(heading, visitors)
@@ -405,6 +413,7 @@ def _what_stays(view: View, plan: IgnorePlan) -> list[str]:
 
 
 def _report_ignoring(engine: Engine, plan: IgnorePlan, staying: list[str], options: Options) -> int:
+    """Say what is ignored and what is left of it, and return the exit status."""
     lines = [f"Ignoring {plan.rule.project}."]
     if not (plan.counts or plan.archived):
         lines[0] += " The rule matches nothing so far."
@@ -431,6 +440,8 @@ def _report_ignoring(engine: Engine, plan: IgnorePlan, staying: list[str], optio
 
 
 def _undo_ignore(engine: Engine, options: Options) -> int:
+    """Take back the rules for a project, or else the latest."""
+
     def find(view: View) -> list[Ignore]:
         return rules_for(engine.policy.rules, view, options.project or "")
 

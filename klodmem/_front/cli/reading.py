@@ -124,6 +124,7 @@ def _exists(engine: Engine, ref: str, *, notes_count: bool) -> bool:
     """Tell whether a ref names a session, or perhaps a note."""
 
     def look_up(view: View) -> bool:
+        """Tell whether the ref leads anywhere in this snapshot."""
         try:
             place = resolve(view.snapshot, ref)
             if isinstance(place, HistoryRef):

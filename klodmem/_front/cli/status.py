@@ -39,6 +39,7 @@ def status(options: Options) -> int:
 
 
 def _status_data(state: Status) -> dict[str, object]:
+    """Return the status as JSON data."""
     data = asdict(replace(state, projects=[]))
     data["projects"] = [project_data(overview) for overview in state.projects]
     data["weeks"] = [{"monday": monday, "sessions": count} for monday, count in state.weeks]
@@ -52,6 +53,7 @@ def _status_data(state: Status) -> dict[str, object]:
 
 
 def _totals(state: Status) -> Iterator[_Row]:
+    """Yield the rows that say how much is indexed."""
     yield "Index", f"{short_path(state.index)}, {state.size / 1e6:.1f} MB"
     sessions = counted(state.sessions, "session")
     if state.archived:
@@ -71,6 +73,7 @@ def _totals(state: Status) -> Iterator[_Row]:
 
 
 def _archive_rows(archive: ArchiveStatus) -> Iterator[_Row]:
+    """Yield the rows on the archive: its size, its setting, what is hidden, and the machines."""
     text = "on" if archive.on else "off"
     if archive.transcripts:
         text += f", {counted(archive.transcripts, 'transcript')}, {archive.size / 1e6:.1f} MB"
@@ -93,6 +96,7 @@ def _archive_rows(archive: ArchiveStatus) -> Iterator[_Row]:
 
 
 def _describe_stage(stage: StageStatus) -> str:
+    """Say whether a stage works, and how far behind it is."""
     text = f"{stage.label}: {stage.state}"
     if stage.backlog is not None:
         text += f"; backlog {counted(stage.backlog, 'passage')}"
@@ -102,6 +106,7 @@ def _describe_stage(stage: StageStatus) -> str:
 
 
 def _left_out(state: Status) -> Iterator[_Row]:
+    """Yield the rows on what was skipped or is out of reach."""
     for reason, count in sorted(state.skipped.items()):
         yield "Skipped", f"{reason}: {count:,}"
         places = [("", _lines_of(each)) for each in state.skipped_at if each.reason == reason]
@@ -113,6 +118,7 @@ def _left_out(state: Status) -> Iterator[_Row]:
 
 
 def _lines_of(skipped: Skipped) -> str:
+    """Return a file's path with the first lines that were skipped in it."""
     lines = [str(line) for line in skipped.lines]
     if skipped.count > len(lines):
         lines.append("…")
@@ -120,6 +126,7 @@ def _lines_of(skipped: Skipped) -> str:
 
 
 def _at_most(rows: list[_Row], most: int) -> list[_Row]:
+    """Cut a list of rows short, and count the rest in a last one."""
     if len(rows) <= most:
         return rows
     return [*rows[:most], ("", f"and {len(rows) - most} more; --json lists all")]

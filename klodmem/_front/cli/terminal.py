@@ -240,6 +240,7 @@ class Terminal(Style):
     # The parts of a reply. `Style` says what each one is.
 
     def heading(self, text: str) -> str:
+        """Return a heading, in bold for a person."""
         if not self.for_person:
             return super().heading(text)
         if self.lines_per_hit:
@@ -247,6 +248,7 @@ class Terminal(Style):
         return self._flow([Span(text, "bold")], 2)
 
     def hit(self, ref: str, label: str, snippet: Snippet, remark: str = "") -> str:
+        """Return a hit. For a person it is coloured, wrapped, and cut to the lines allowed."""
         if not self.for_person:
             return super().hit(ref, label, snippet, remark)
         needs_own_line = len(ref) > self.width // 2
@@ -259,6 +261,7 @@ class Terminal(Style):
         return self._excerpt(lead, snippet, 4, self.lines_per_hit)
 
     def related(self, relation: str, ref: str, snippet: Snippet) -> str:
+        """Return a message that goes with a hit, indented under it."""
         if not self.for_person:
             return super().related(relation, ref, snippet)
         lead = [Span(f"    {relation} ", "dim"), Span(f"{ref} ", "cyan")]
@@ -292,6 +295,7 @@ class Terminal(Style):
         return "\n".join([*self.gap(), self.line(text)])
 
     def detail(self, text: str) -> str:
+        """Return a remark that goes under a hit."""
         if not self.for_person:
             return super().detail(text)
         return self._flow([Span("    " + text, "dim")], 6, min(self.lines_per_hit, 1))

@@ -102,12 +102,14 @@ def run_stages(engine: Engine, *, prepare: bool = True) -> list[str]:
 
 
 def _embed_all(engine: Engine, stage: Stage) -> None:
+    """Embed all that has no vector yet, with a progress bar."""
     with open_snapshot(engine.index.database) as snapshot:
         total = sum(snapshot.vectors.backlog(vectors.model_of(stage.fingerprint)))
     bar = Progress(f"Embedding ({stage.label})")
     done = 0
 
     def advance(count: int) -> None:
+        """Move the bar on by so many passages."""
         nonlocal done
         done += count
         bar(done, total)

@@ -88,6 +88,7 @@ def _all_text(passage: Passage) -> str:
 
 
 def _without_secrets(passage: Passage, secrets: KnownSecrets) -> Passage:
+    """Return a passage less its known secrets, with a record of each and of its line."""
     copies = secrets.copies_in(_all_text(passage))
     redactions = passage.redactions
     for copy in sorted(copies):

@@ -62,6 +62,7 @@ def apply_policy(db: sqlite3.Connection, writer: Writer, policy: Policy) -> bool
 
 
 def _rules_not_in(applied: set[str], rules: Rules) -> Rules:
+    """Return the rules whose digests are not among those that were applied."""
     forget = frozenset(rule for rule in rules.forget if rule.digest not in applied)
     ignore = frozenset(rule for rule in rules.ignore if rule.digest not in applied)
     return Rules(rules.root, RuleSet(forget, ignore))

@@ -124,6 +124,7 @@ def pack_passage(passage: Passage) -> Row:
 
 
 def _words_of(passage: Passage) -> bytes:
+    """Return what FTS5 indexes for a passage. A note's section includes its heading."""
     if passage.heading:
         return searchable(f"{passage.heading}\n{passage.text}")
     return searchable(passage.text)

@@ -168,6 +168,7 @@ class SessionWriter:
         self._store(transcript._replace(branch="", title="", hidden=0), old_title="")
 
     def _empty(self, owner: int) -> None:
+        """Delete a transcript's passages, title and branches, but keep its row."""
         self.rows.remove(*rowids.id_range(owner))
         update(self._db, "transcripts", owner, rows=0, title="")
         self._db.execute("DELETE FROM branches WHERE owner = ?", (owner,))

@@ -127,6 +127,7 @@ class Update:
             raise IndexLostError("A suspended process held the index. Try again.") from error
 
     def _commit(self) -> None:
+        """Commit, unless the index was deleted. Then start over if the policy has changed."""
         if self._indexer.database.inode() != self._db.inode or not self._lock.is_held():
             raise IndexLostError("The index was deleted while it was being written. Try again.")
         self._writer.commit()
@@ -180,6 +181,7 @@ class Update:
             self._share_rules()
 
     def _share_rules(self) -> None:
+        """Put our rules in the archive, take over those of others, and note both as done."""
         if read_state(self._db).shared_rules == self._scanner.shared_rules_digest():
             return
         if self._scanner.can_write_archive:
@@ -191,6 +193,7 @@ class Update:
         change_state(self._db, shared_rules=digest)
 
     def _upgrade_old_folders(self) -> None:
+        """Move an archive of an earlier format into ours, a folder at a time."""
         folders = layout.old_format_folders(self._policy.places)
         if not folders or not self._scanner.can_write_archive:
             return
@@ -207,6 +210,7 @@ class Update:
     # Reading
 
     def _drop(self, plan: Plan) -> None:
+        """Delete from the index the files that a plan has found to be gone."""
         self._writer.begin()
         if plan.drops_excluded_note:
             change_state(self._db, scrub="due")

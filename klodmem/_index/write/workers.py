@@ -44,6 +44,7 @@ def bytes_left(job: Job) -> int:
 
 
 def _read_and_pack(job: Job, policy: Policy) -> PackedStep:
+    """Read a job's next step, and turn its messages into rows."""
     secrets_known = len(policy.secrets.facts())
     step = read_step(job, policy)
     chunks = [pack_chunk(chunk) for chunk in step.chunks]
@@ -146,6 +147,7 @@ _policy: Policy
 
 
 def _start_worker(policy: Policy, gentle: bool) -> None:
+    """Prepare a new worker process. A `gentle` one runs at low priority."""
     global _policy
     _policy = policy
     gc.disable()  # Parsed JSON has no cycles, and looking for them is costly.
@@ -156,6 +158,7 @@ def _start_worker(policy: Policy, gentle: bool) -> None:
 
 
 def _end_with_parent() -> None:
+    """Wait for the process that started this worker to end, and then end too."""
     from multiprocessing import parent_process
 
     parent = parent_process()

@@ -88,6 +88,7 @@ class Writer:
             self.mark_copy_stale(file)
 
     def _store_file(self, step: Step, *, in_project: bool) -> int:
+        """Record what a step has found out about its file, and return the file's id."""
         file = step.job.file
         id = self._file_id(file.path, file.source)
         update(
@@ -134,6 +135,7 @@ class Writer:
         return self.sessions.add(file, owner, chunk, is_last=is_last)
 
     def _add_note(self, file: int, note: Note, chunk: PackedChunk) -> None:
+        """Store a note with its passages."""
         columns = note._asdict() | {"id": None, "path": os.fsencode(note.path)}
         columns |= {"file": file, "positions": len(chunk.rows)}
         sql = f"INSERT INTO notes({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"

@@ -135,6 +135,7 @@ def old_format_folders(places: Places) -> list[str]:
 
 
 def _has_old_format_files(folder: str) -> bool:
+    """Tell whether a folder still has a segment or a manifest."""
     with suppress(OSError):
         return any(name.endswith((".gz", "manifest.json")) for name in os.listdir(folder))
     return False

@@ -104,6 +104,7 @@ def share_rules(archive: Archive, rules: RuleSet) -> None:
 
 
 def _has_content(path: str, data: bytes) -> bool:
+    """Tell whether a path is a plain file with exactly these bytes."""
     if os.path.islink(path) or not os.path.isfile(path):
         return False
     with open(path, "rb") as file:

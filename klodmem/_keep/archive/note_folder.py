@@ -68,6 +68,7 @@ def latest_copy(files: list[NoteFile]) -> NoteCopy | None:
 
 
 def _read(path: str, checksum: int) -> NoteCopy | None:
+    """Read one file of a note; None if it is damaged or fails its checksum."""
     with open(path, "rb") as file:
         data = file.read()
     with suppress(BadRecordError):
@@ -78,6 +79,7 @@ def _read(path: str, checksum: int) -> NoteCopy | None:
 
 
 def _decode(data: bytes) -> NoteCopy:
+    """Parse a note's file. Raise BadRecordError if it is not one."""
     table = parse_table(data)
     table.check_format(FORMAT)
     source = _SOURCES.get(table.text("source"))

@@ -106,6 +106,7 @@ def _segment_names(folder: str) -> list[str]:
 
 
 def _read_segment(folder: str, name: str, secrets: KnownSecrets) -> _Segment:
+    """Read as much of an old segment as can be."""
     with open(os.path.join(folder, name), "rb") as file:
         lines, is_sound = segments.readable_lines(file.read())
     head = Table({})  # Format 1 had none.
@@ -125,6 +126,7 @@ def _read_segment(folder: str, name: str, secrets: KnownSecrets) -> _Segment:
 
 
 def _decode_part(table: Table, secrets: KnownSecrets) -> Message:
+    """Read one part of a message, and judge which of its secrets could be guessed."""
     message = segments.decode_message(table)
     kinds = table.table("secrets")
     redactions = []
@@ -200,6 +202,7 @@ def _head(facts: Table, folder_name: str, *, has_manifest: bool) -> Head:
 
 
 def _as_subagent(transcript: Transcript) -> Transcript:
+    """Rename a subagent's transcript as it is named today: its own id, then its session's."""
     own_id = transcript.name
     session = transcript.session
     return transcript._replace(name=f"{own_id}-{session}", subagent=own_id, parent=session)

@@ -134,6 +134,7 @@ def encode_segment(
 
 
 def _joined_to_size(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the lines joined into pieces of about one member's size."""
     pending = []
     size = 0
     for line in lines:
@@ -148,6 +149,7 @@ def _joined_to_size(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _encode_head(head: Head) -> bytes:
+    """Return a segment's first line."""
     transcript = head.transcript
     table = {
         "format": FORMAT,
@@ -212,6 +214,7 @@ def _rare_fields(entry: Entry, doubtful: Collection[str]) -> str:
 
 
 def _encode_redaction(redaction: Redaction) -> dict[str, str]:
+    """Return what the archive records of a secret that was removed."""
     if redaction.is_guessable:
         return {"kind": redaction.kind}  # Its hash would give the value back.
     return {"kind": redaction.kind, "hash": to_hex(redaction.digest)}
@@ -346,6 +349,7 @@ def _checked_time(time: int) -> int:
 
 
 def _decode_head(table: Table) -> Head:
+    """Read a segment's first line. Raise NewerFormatError for a later format."""
     table.check_format(FORMAT)
     transcript = decode_transcript(table)
     if not transcript.name:
@@ -402,6 +406,7 @@ def decode_message(table: Table) -> Message:
 
 
 def _decode_entry(table: Table) -> Entry:
+    """Read a message's line, with its secrets and whether it has vanished."""
     message = decode_message(table)
     if "secrets" in table:
         redactions = [
@@ -413,6 +418,7 @@ def _decode_entry(table: Table) -> Entry:
 
 
 def _decode_redaction(table: Table, message: Message, number: int) -> Redaction:
+    """Read the record of a message's nth secret."""
     kind = table.text("kind")[:100]
     if "hash" in table:
         return Redaction(table.hash("hash"), kind, message.line)

@@ -57,6 +57,7 @@ class Contents(NamedTuple):
 
 
 def _problem(names: list[Name], damaged: list[Name]) -> str:
+    """Name the damaged segments, and say if one is missing; empty if neither."""
     faults = [f"{name.file_name} is damaged" for name in damaged]
     if has_gap(names):
         faults.append(MISSING)
