@@ -238,7 +238,7 @@ class Transcript(NamedTuple):
     withdrawn: tuple[int, ...] = ()  # the lines of provisional messages that were replaced
     first: int = 0  # the times of its first and last message
     last: int = 0
-    lines: int = 0  # the line of its last message
+    last_line: int = 0  # the line of its last message
     hidden: int = 0  # how many of its messages vanished early, and are kept out of sight
     rows: int = 0  # how many passages the index has of it
     id: int = 0

@@ -9,7 +9,7 @@ from klodmem._answers.pages import PAGE
 from klodmem._answers.results import NotePage, ReadOn, ShownMessage
 from klodmem._answers.view import View
 from klodmem._disk.files import printable
-from klodmem._disk.projects import file_identity
+from klodmem._disk.projects import path_in_main_checkout
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase
 from klodmem._model import COMMANDS, FAILURES, Form, Note, Passage
@@ -22,10 +22,10 @@ _CALLS_READ = 200  # for each way of naming the file
 
 
 def distinct_notes(notes: Iterable[Note]) -> list[Note]:
-    """Return one copy of each note: the one that takes precedence."""
-    best = {}
-    for note in sorted(notes, key=note_precedence, reverse=True):
-        best[note_record(note)] = note
+    """Return one copy of each note: the one that takes precedence. They are in that order too."""
+    best: dict[object, Note] = {}
+    for note in sorted(notes, key=note_precedence):
+        best.setdefault(note_record(note), note)
     return list(best.values())
 
 
@@ -104,4 +104,4 @@ def _is_file_of(note: Note, path: str) -> bool:
         # The agent's folder may have had another path then, or be written with `~`.
         ending = own[own.rindex(project_folder) :]
         return path.replace("\\", "/").endswith(ending)
-    return file_identity(os.path.expanduser(path)) == file_identity(note.path)
+    return path_in_main_checkout(os.path.expanduser(path)) == path_in_main_checkout(note.path)

@@ -24,7 +24,7 @@ _SHORTEST_SESSION_ID = 8  # characters, as in a ref
 _MAX_WORDS = 16  # a longer query only mentions the thing
 _MAX_READ = 400  # outputs
 
-_Told = tuple[Passage, Outcome]  # a commit or pull request, and the output that tells of it
+_PlaceAndOutcome = tuple[Passage, Outcome]  # an output, and the commit or pull request in it
 
 
 def named_messages(snapshot: Snapshot, history: History, request: Request) -> list[Match]:
@@ -52,14 +52,14 @@ def _session_starts(snapshot: Snapshot, history: History, query: str) -> list[Ma
             continue
         for transcript in sessions_at(snapshot, word):
             ids = history.admit(snapshot.ids(transcript.id))
-            for passage in history.read(sorted(ids)[:1]):
+            for passage in history.read_confirmed(sorted(ids)[:1]):
                 match = history.match(passage)
                 match.named_as = "the session with that id"
                 matches.append(match)
     return matches
 
 
-def _where_made(snapshot: Snapshot, history: History, query: str) -> list[_Told]:
+def _where_made(snapshot: Snapshot, history: History, query: str) -> list[_PlaceAndOutcome]:
     """Return where the pull request, or else the commit, that a query names was made."""
     pull = pull_request_in(query)
     if pull:
@@ -71,7 +71,7 @@ def _where_made(snapshot: Snapshot, history: History, query: str) -> list[_Told]
     return []
 
 
-def _commits(snapshot: Snapshot, history: History, wanted: str) -> list[_Told]:
+def _commits(snapshot: Snapshot, history: History, wanted: str) -> list[_PlaceAndOutcome]:
     """Return where a commit was made. Its hash may be longer or shorter there."""
     short = wanted[:_SHORT_HASH]
     phrases = [Phrase.of(short, is_prefix=True), Phrase.of(short)]
@@ -82,7 +82,9 @@ def _commits(snapshot: Snapshot, history: History, wanted: str) -> list[_Told]:
     ]
 
 
-def _pull_requests(snapshot: Snapshot, history: History, named: re.Match[str]) -> list[_Told]:
+def _pull_requests(
+    snapshot: Snapshot, history: History, named: re.Match[str]
+) -> list[_PlaceAndOutcome]:
     """Return where a pull request was opened, or else linked. A number may fit several."""
     number = named["number"] or named["number_in_url"]
     phrases = [Phrase.of(f"pull {number}"), Phrase.of(f"merge_requests {number}")]
@@ -99,25 +101,29 @@ def _pull_requests(snapshot: Snapshot, history: History, named: re.Match[str]) -
     ]
 
 
-def _by_subject(snapshot: Snapshot, found: list[_Told], words: str) -> list[_Told]:
+def _by_subject(
+    snapshot: Snapshot, found: list[_PlaceAndOutcome], words: str
+) -> list[_PlaceAndOutcome]:
     """Sort pull requests by how many of some words were said in their sessions."""
     phrases = [Phrase.of(word) for word in topic_words(words)]
     talk = {*PROMPTS, Form.REPLY}
 
-    def words_said(told: _Told) -> int:
+    def words_said(place: _PlaceAndOutcome) -> int:
         """Count the phrases that the talk of this passage's session holds."""
-        passage, _ = told
+        passage, _ = place
         lookups = [Lookup([[phrase]], talk, [passage.owner]) for phrase in phrases]
         return sum(1 for lookup in lookups if snapshot.words.find(lookup, 1))
 
     return sorted(found, key=words_said, reverse=True)
 
 
-def _outcomes_with(snapshot: Snapshot, history: History, phrases: list[Phrase]) -> list[_Told]:
+def _outcomes_with(
+    snapshot: Snapshot, history: History, phrases: list[Phrase]
+) -> list[_PlaceAndOutcome]:
     """Return, oldest first, the commits and pull requests in outputs that hold any phrase."""
     lookup = Lookup([phrases], (Form.OUTPUT, Form.ERROR, Form.SHIPPED), history.owners)
     ids = history.admit(snapshot.words.find(lookup, _MAX_READ, oldest=True))
     found = []
-    for passage in sorted(history.read(ids), key=lambda each: each.time):
+    for passage in sorted(history.read_confirmed(ids), key=lambda each: each.time):
         found += [(passage, outcome) for outcome in outcomes_told_by(snapshot, passage)]
     return found

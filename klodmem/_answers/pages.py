@@ -70,9 +70,9 @@ _FRUGAL = _Room(neighbour=500, answer=3_000)
 def choose_copy(snapshot: Snapshot, ref: HistoryRef) -> Transcript:
     """Return the preferred copy of a session, among those that reach as far as the ref needs."""
     copies = copies_of(snapshot, ref.handle)
-    longest = max(copy.lines for copy in copies)
+    longest = max(copy.last_line for copy in copies)
     needed = min(ref.last or ref.first or END, longest)
-    return next(copy for copy in copies if copy.lines >= needed)
+    return next(copy for copy in copies if copy.last_line >= needed)
 
 
 def whole_messages(view: View, ref: HistoryRef) -> tuple[Session, Iterator[ShownMessage]]:
@@ -254,7 +254,7 @@ class SessionReader:
     def _last_line(self) -> int:
         """Return the last line of the range that was asked for."""
         if self._ref.last == END:
-            return max(self._transcript.lines, self._ref.first)
+            return max(self._transcript.last_line, self._ref.first)
         return self._ref.last
 
     def _filled(self, messages: Iterable[Message]) -> list[ShownMessage]:
@@ -351,7 +351,7 @@ class SessionReader:
         earlier = self._filled(islice(self._before(line), _SUGGESTED))
         if not earlier:
             return None
-        last = min(line - 1, self._transcript.lines)
+        last = min(line - 1, self._transcript.last_line)
         return ReadOn(f"{self._handle}:{_line_of(earlier[-1])}-{last}")
 
     def _range_after(self, line: int) -> ReadOn | None:

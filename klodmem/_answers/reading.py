@@ -36,6 +36,6 @@ def _read_notes(view: View, ref: NoteRef, offset: int) -> NotePage | Results:
     notes = distinct_notes(notes_at(view.snapshot, ref))
     if len(notes) == 1:
         return read_note(view, notes[0], ref.line, offset)
-    hits = tuple(listed_note(view, note) for note in reversed(notes))
+    hits = tuple(listed_note(view, note) for note in notes)
     notice = Notice(Topic.QUERY, f"{len(notes)} notes have that name. Read one by its path.")
     return Results(hits=hits, notices=(notice,))

@@ -156,7 +156,7 @@ class Search:
         places = self._secrets.places(corpus.name)
         if not places:
             return []
-        matches = [corpus.match(passage) for passage in corpus.read(corpus.admit(places))]
+        matches = [corpus.match(passage) for passage in corpus.read_confirmed(corpus.admit(places))]
         for match in matches:
             match.named_as = "where it was redacted"
         return matches

@@ -4,12 +4,16 @@ The passage that matches a question best is often one that was changed later. So
 the later talk on its subject in the same project. Whether that overturned anything is left to the
 reader.
 
+    anchors    the first few hits; the story is what came after them
+    last word  the latest message on the subject, in the best hit's session or in all others
+    settling   the reply that soon ends a message's turn, or the user's answer to it
+
 This costs little, because it chooses among the candidates that the search has already found.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
 from math import log1p
 from typing import NamedTuple
@@ -228,38 +232,44 @@ class _Story:
         return [talk for talk in kept[:_MOST] if talk.importance >= least]
 
     def _ending(self, story: list[_Talk], last_words: set[int]) -> list[_Talk]:
-        """Return the messages that belong in the story whatever their scores.
-
-        Those are the last words, and what settled the best hit and its session's last word. An
-        answer such as "do 0.54" has none of the query's words, so the index could not find it.
-        """
+        """Return the messages that belong in the story whatever their scores."""
         importances = sorted((talk.importance for talk in story), reverse=True)
         importances = importances[:_ENDING_RANK] or [self._best.score]
         highest = importances[0]
+        # A message that is given this importance is sure to be among those that are shown.
         enough = max(importances[-1], _LEAST_IMPORTANCE * highest)
-        ending = [
+
+        promoted = [
             talk._replace(importance=enough) for talk in story if talk.passage.id in last_words
         ]
+        likely_shown = promoted + [talk for talk in story if talk.importance >= enough]
+        added = []
+        for passage in self._settling_messages(likely_shown):
+            importance = highest if passage.form in PROMPTS else enough  # The user decides.
+            added.append(_Talk(passage, self._marker.matcher.find(passage.text), importance))
+        return promoted + added
 
+    def _settling_messages(self, shown: list[_Talk]) -> Iterator[Passage]:
+        """Yield what settled the best hit, and the last message that is shown of its session.
+
+        Also yield the user's answer to any other anchor. Such a message, as in "yes, do that", may
+        have none of the query's words, so the index could not find it.
+        """
         best = self._best.passage
-        likely_shown = ending + [talk for talk in story if talk.importance >= enough]
-        in_session = [talk.passage for talk in likely_shown if talk.passage.owner == best.owner]
+        in_session = [talk.passage for talk in shown if talk.passage.owner == best.owner]
         last = max([best, *in_session], key=lambda passage: passage.id)
         for passage in dict.fromkeys([best, last, *(anchor.passage for anchor in self._anchors)]):
             settling = _what_settled(self._view, passage)
             if settling is None:
                 continue
-            # It is the user who decides, so their answer to any of the anchors counts.
-            is_by_user = settling.form in PROMPTS
-            if (is_by_user or passage in (best, last)) and self._passes_filters(settling):
-                spans = self._marker.matcher.find(settling.text)
-                ending.append(_Talk(settling, spans, highest if is_by_user else enough))
-        return ending
+            is_wanted = passage in (best, last) or settling.form in PROMPTS
+            if is_wanted and self._passes_filters(settling):
+                yield settling
 
     def _passes_filters(self, passage: Passage) -> bool:
         """Tell whether the search's filters allow a passage that it has not ranked."""
         corpus = self._ranking.corpus
-        return bool(corpus.read(corpus.admit([passage.id])))
+        return bool(corpus.read_confirmed(corpus.admit([passage.id])))
 
     def _shown(self, talk: _Talk) -> ShownMessage:
         """Return a message as its best line, which is where it tells of a change if it does."""

@@ -105,7 +105,7 @@ def _rule_for(view: View, rules: Rules, name: str) -> Ignore:
         area = existing[0].area
 
     project = _title(area)
-    # An earlier rule hides the sessions that told of other paths, and is about to be replaced.
+    # Ignored sessions have left the index, so the paths that an earlier rule knew are carried over.
     earlier = [rule for rule in rules.ignore if rule.project == project]
 
     def joined(field: str, new: list[str]) -> tuple[str, ...]:
@@ -197,7 +197,7 @@ def _visitors(snapshot: Snapshot, area: Area) -> list[Transcript]:
         if transcript.family in found or area.holds(transcript.workspace):
             continue
         for call in snapshot.messages(transcript, forms=CALLS):
-            if any(map(area.spells, _paths_in(call, transcript.cwd, names))):
+            if any(map(area.holds_path_as_written, _paths_in(call, transcript.cwd, names))):
                 found[transcript.family] = transcript
                 break
     return list(found.values())

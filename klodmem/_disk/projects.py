@@ -66,7 +66,7 @@ def _slug_character(character: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def slug_key(slug: str) -> str:
+def normalize_drive(slug: str) -> str:
     """Return a slug in a form that is the same for all spellings of a Windows drive."""
     slug = slug[:_SLUG_LIMIT]
     drive = re.match(_DRIVE_IN_SLUG, slug)
@@ -78,7 +78,7 @@ def slug_key(slug: str) -> str:
 
 def has_slug(folder: str, slug: str) -> bool:
     """Tell whether this is the folder's slug."""
-    return slug_key(slug_of(folder)) == slug_key(slug)
+    return normalize_drive(slug_of(folder)) == normalize_drive(slug)
 
 
 def main_slug(slug: str) -> str:
@@ -93,8 +93,8 @@ def main_slug(slug: str) -> str:
 
 def folder_with_slug(slug: str, under: str) -> str:
     """Return a folder at or below `under` that has this slug; empty if there is none."""
-    wanted = slug_key(slug)
-    own = slug_key(slug_of(under))
+    wanted = normalize_drive(slug)
+    own = normalize_drive(slug_of(under))
     if own == wanted:
         return under
     if not wanted.startswith(own.removesuffix("-") + "-"):
@@ -172,7 +172,7 @@ def repository_identity(folder: str) -> str:
     return identity(repository_of(real_path(folder)))
 
 
-def file_identity(path: str) -> str:
+def path_in_main_checkout(path: str) -> str:
     """Return the same text for every path to a file, and for that file in every worktree."""
     name = base_name(path)
     folder = real_path(path[: -len(name)].rstrip("/\\") or "/")
@@ -225,7 +225,7 @@ def _checkout_on_disk(folder: str) -> _Checkout | None:
     while os.path.isabs(folder) and folder not in (home, os.path.dirname(folder)):
         marker = os.path.join(folder, ".git")
         if os.path.isdir(marker):
-            return _Checkout(folder, folder, marker)
+            return _Checkout(root=folder, repository=folder, git_folder=marker)
         if os.path.isfile(marker):
             return _linked_checkout(folder, read_text(marker, _GIT_FILE_LIMIT))
         folder = os.path.dirname(folder)
@@ -304,8 +304,8 @@ class Area:
         self.slugs = sorted({*slugs, *map(slug_of, self.folders)})
         self.bare_slugs = sorted(set(bare_slugs))
         self.remotes = sorted(set(remotes) - {""})
-        self._slug_keys = set(map(slug_key, self.slugs))
-        self._bare_slug_keys = set(map(slug_key, self.bare_slugs))
+        self._slug_keys = set(map(normalize_drive, self.slugs))
+        self._bare_slug_keys = set(map(normalize_drive, self.bare_slugs))
         self._names = _names_of(self.folders)
         # The home folder is not the project of all that lies below it.
         self._parents = [name for name in self.folders if deep and not _is_home_or_root(name)]
@@ -316,7 +316,7 @@ class Area:
         if workspace.remote in self.remotes:
             return True
         # Another machine's paths are never looked up on this disk.
-        holds_path = self.spells if workspace.machine else self.holds_path
+        holds_path = self.holds_path_as_written if workspace.machine else self.holds_path
         for path in (workspace.folder, workspace.repository):
             if path and holds_path(path):
                 return True
@@ -327,7 +327,7 @@ class Area:
         names = (identity(path), repository_identity(path), spelling(path))
         return any(map(self._has_name, names))
 
-    def spells(self, path: str) -> bool:
+    def holds_path_as_written(self, path: str) -> bool:
         """Tell whether a path is seen to lie here without asking the disk."""
         return self._has_name(spelling(path))
 
@@ -341,14 +341,17 @@ class Area:
         slugs = [workspace.slug, main_slug(workspace.slug)]
         if workspace.folder and not workspace.machine:
             slugs.append(slug_of(repository_of(workspace.folder)))
-        return not self._bare_slug_keys.isdisjoint(map(slug_key, slugs))
+        return not self._bare_slug_keys.isdisjoint(map(normalize_drive, slugs))
 
     def _holds_slug(self, workspace: Workspace) -> bool:
         """Go by a workspace's slug, if it has no folder or its slug is that of another."""
         slug = workspace.slug
         if not slug or (workspace.folder and has_slug(workspace.folder, slug)):
             return False
-        if slug_key(slug) in self._slug_keys or slug_key(main_slug(slug)) in self._slug_keys:
+        if (
+            normalize_drive(slug) in self._slug_keys
+            or normalize_drive(main_slug(slug)) in self._slug_keys
+        ):
             return True
         return any(folder_with_slug(slug, parent) for parent in self._parents)
 

@@ -74,6 +74,7 @@ class Indexer:
         state = read_state(db)
         is_settled = _is_settled(state, policy)
 
+        # This is None if all files must be looked at, and an empty plan if nothing has changed.
         few = scanner.plan_paths(paths) if is_settled and paths is not None else None
         if few is not None and not few:
             return False

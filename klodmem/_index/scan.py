@@ -25,7 +25,7 @@ from klodmem._keep.archive.layout import NOTES, SESSIONS, FolderNames, Machine, 
 from klodmem._keep.policy import Policy
 from klodmem._model import SESSION_SOURCES, Source, SourceFile, Transcript
 from klodmem._text.keys import key
-from klodmem._text.redact import MARK
+from klodmem._text.redact import REDACTED
 
 _LIKELY_TO_CHANGE = 20  # files that are polled, in case their volume raises no events
 # A folder's own time may miss a second change that comes this soon after the first.
@@ -406,7 +406,7 @@ class Scanner:
             " AND NOT is_guessable"
             " UNION ALL SELECT 1 FROM branches WHERE owner = ? AND instr(name, ?)"
         )
-        parameters = *rowids.id_range(transcript.id), transcript.id, MARK
+        parameters = *rowids.id_range(transcript.id), transcript.id, REDACTED
         return self._db.execute(sql, parameters).fetchone() is not None
 
     def has_folder_for(self, file: SourceFile) -> bool:

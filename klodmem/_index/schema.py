@@ -25,7 +25,7 @@ from klodmem._text.stems import TOKENIZER
 
 # Raise the first number whenever the tables, the readers or the indexed words change. The index is
 # then rebuilt, as it is when redaction improves.
-VERSION = 9 + redact.VERSION
+VERSION = 10 + redact.VERSION
 APPLICATION_ID = 0x4B4C4D31  # "KLM1"
 
 # The FTS5 tables. History has two: talk with the errors is far smaller than the other tool
@@ -70,7 +70,7 @@ CREATE TABLE transcripts(
     modified INT, origin TEXT, machine TEXT, slug TEXT, cwd TEXT, repository TEXT, remote TEXT,
     branch TEXT, title TEXT, subagent TEXT, parent TEXT, successor TEXT, turn TEXT,
     is_scripted INT, lost_a_prompt INT, rewound TEXT, withdrawn TEXT, first INT, last INT,
-    lines INT, hidden INT, rows INT DEFAULT 0,
+    last_line INT, hidden INT, rows INT DEFAULT 0,
     positions INT DEFAULT 1,  -- the next position to be given to a passage
     hidden_with_parent INT DEFAULT 0);
 CREATE INDEX transcripts_by_file ON transcripts(file, session);

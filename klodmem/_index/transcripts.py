@@ -108,7 +108,7 @@ class TranscriptReader(Reader):
     def family_of(self, transcript: Transcript) -> list[Transcript]:
         """Return the copies of a session and its subagents, the session's fullest copy first."""
         members = [t for t in self.in_session(transcript.session) if t.family == transcript.family]
-        members.sort(key=lambda member: (bool(member.parent), -member.lines, member.precedence))
+        members.sort(key=lambda member: (bool(member.parent), -member.last_line, member.precedence))
         return members or [transcript]
 
     # Continued sessions

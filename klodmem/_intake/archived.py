@@ -49,7 +49,7 @@ def _is_up_to_date(head: Head, facts: FolderFacts, policy: Policy) -> bool:
     if (position.offset, position.checksum) != (cursor.offset, cursor.checksum):
         return False
     return (
-        position.reading == reader_version(policy)
+        position.reader_version == reader_version(policy)
         and (head.keeps_all or not policy.settings.archive)
         and abs(head.transcript.modified - original.mtime // 10**6) <= HOUR_MS
     )
@@ -229,7 +229,7 @@ class _ArchivedSession:
         if head.gone or any(not copy.entries for copy in copies):
             return  # It is recorded already, or it has moved to where it cannot be read.
         transcript = head.transcript
-        if self._policy.can_tell_if_gone(transcript.agent, transcript.origin, head.root):
+        if self._policy.can_tell_if_gone(transcript.agent, transcript.origin, head.root_hash):
             self._add_head(head._replace(gone=upkeep.mark_for_vanished(head, self._policy)))
         else:
             self._is_undecided = True
@@ -246,7 +246,7 @@ class _ArchivedSession:
 
         if self._is_undecided:
             place = contents.head.transcript.agent, contents.head.transcript.origin
-            cursor = step.job.cursor._replace(state=json.dumps([*place, contents.head.root]))
+            cursor = step.job.cursor._replace(state=json.dumps([*place, contents.head.root_hash]))
             step = step._replace(job=step.job._replace(cursor=cursor))
         has_hidden = any(chunk.transcript.hidden for chunk in chunks)
         is_withheld = is_excluded or has_hidden or self._has_unindexed_text
@@ -299,7 +299,7 @@ class _ArchivedSession:
         transcript = filtered.shown._replace(
             first=min(times, default=transcript.last),
             last=max(times, default=transcript.last),
-            lines=shown[-1].line if shown else 0,
+            last_line=shown[-1].line if shown else 0,
         )
         if not shown:
             transcript = transcript._replace(title="", branch="")

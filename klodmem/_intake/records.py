@@ -18,7 +18,7 @@ from klodmem._keep.policy import Policy
 from klodmem._model import PROMPTS, TURN_OPENERS, Message, Redaction, Skips, Source, Transcript
 from klodmem._text.clean import clean, normalize, one_line
 from klodmem._text.keys import key, prompt_key
-from klodmem._text.redact import MARK, has_unclosed_private, redact
+from klodmem._text.redact import REDACTED, has_unclosed_private, redact
 
 # Raise this whenever a reader gives other messages for the same records. The archive is then
 # compared anew with the transcripts that are still there.
@@ -232,7 +232,7 @@ class MessageBuilder:
             context=self._conversation.context_for(event, call),
             is_allowed=self._policy.rules.allows,
         )
-        may_be_unclosed = by_person and text.rstrip().endswith(MARK)
+        may_be_unclosed = by_person and text.rstrip().endswith(REDACTED)
         if may_be_unclosed and has_unclosed_private(normalize(event.text)):
             count_skip(self.skipped, UNCLOSED_PRIVATE, self.reader.line)
         if not secrets:
@@ -266,7 +266,7 @@ class MessageBuilder:
         if self._messages:
             self._finish_session(last_line=self._messages[-1].line)
         elif not self._is_log:
-            self._finish_session(last_line=self.reader.transcript.lines)
+            self._finish_session(last_line=self.reader.transcript.last_line)
         return self._sessions
 
     def _finish_logged_prompt(self, is_salvaged: bool) -> None:
@@ -298,7 +298,7 @@ class MessageBuilder:
             turn=self.reader.turn,
             first=min(known_times, default=0),
             last=max(known_times, default=0),
-            lines=last_line,
+            last_line=last_line,
         )
         before = self._job.transcript
         if before and before.cwd != transcript.cwd:  # The session has moved to another project.

@@ -190,7 +190,7 @@ def _new_head(allowed: _Allowed, batch: Batch, entries: list[Entry], policy: Pol
     return Head(
         transcript=transcript,
         position=Position(end.offset, end.checksum, batch.last_line, reader_version(policy)),
-        root=policy.root_hash(transcript.agent, transcript.origin),
+        root_hash=policy.root_hash(transcript.agent, transcript.origin),
         keeps_all=policy.settings.archive is True,
         replays=batch.replays,
         redaction=redact.VERSION,
@@ -208,25 +208,28 @@ def _archive_step(
     """
     behind = step._replace(is_archive_behind=True)
     if not is_archived(policy, allowed.filtered.archived):
+        # Nothing is written. But if the file was rewritten, an earlier copy may hold what it lost.
         return behind if newest and step.is_restart else step
     if newest is None:
         if batch.start.offset:
-            return behind
+            return behind  # The folder would lack the start of the transcript.
         return _append(step, batch, allowed, None, policy)
 
     head = newest.head
-    if (
-        head is None
-        or head.gone
-        or head.has_tail
-        or head.position.reading != reader_version(policy)
-    ):
+    if head is None or not _can_be_appended_to(head, policy):
         return behind
     if head.position.offset > batch.end.offset and not batch.is_done:
         return step  # The folder has this batch already, as when the index is being rebuilt.
     if batch.checksum_at_stop != head.position.checksum:
-        return behind
+        return behind  # The transcript no longer starts with the bytes that the folder followed.
     return _append(step, batch, allowed, newest, policy)
+
+
+def _can_be_appended_to(head: Head, policy: Policy) -> bool:
+    """Tell whether a folder ends as its transcript did, and was read as that would be read now."""
+    if head.gone or head.has_tail:
+        return False
+    return head.position.reader_version == reader_version(policy)
 
 
 def _append(

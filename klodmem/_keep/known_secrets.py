@@ -15,7 +15,7 @@ from klodmem._keep.phrases import Fingerprint
 from klodmem._model import Redaction
 from klodmem._text.clean import normalize
 from klodmem._text.keys import secret_key
-from klodmem._text.redact import MARK, is_random
+from klodmem._text.redact import REDACTED, is_random
 
 _CHECKSUM_BITS = 20
 # How many characters may stand before a value with no gap, as in \n, -p and %2F.
@@ -125,7 +125,7 @@ class KnownSecrets:
         return {copy.value for copy in self.copies_in(text)}
 
     def remove_from(self, text: str, *, only_random: bool = False) -> str:
-        """Return a text with MARK in place of the known secrets."""
+        """Return a text with REDACTED in place of the known secrets."""
         copies = self.copies_in(text)
         if only_random:
             copies = self.to_destroy(copies)
@@ -153,10 +153,10 @@ def _unescape(character: bytes) -> bytes:
 
 
 def without_copies(text: str, copies: Iterable[Copy]) -> str:
-    """Return a text with MARK in place of these copies."""
+    """Return a text with REDACTED in place of these copies."""
     # One secret may be a part of another.
     for written in sorted({copy.written for copy in copies}, key=len, reverse=True):
-        text = normalize(text).replace(written, MARK)
+        text = normalize(text).replace(written, REDACTED)
     return text
 
 

@@ -13,10 +13,10 @@ from functools import lru_cache
 from klodmem._disk.files import Stamp, stamp
 from klodmem._disk.projects import (
     base_name,
+    normalize_drive,
     normalize_remote,
     remote_of,
     repository_of,
-    slug_key,
     slug_of,
 )
 from klodmem._keep.ledger import Fact, Ledger
@@ -84,7 +84,7 @@ class Ties:
 
     def has_seen(self, folder: str) -> bool:
         """Tell whether a session on this machine was seen to run in a folder."""
-        return folder in self._values(_name("slug", slug_key(slug_of(folder))))
+        return folder in self._values(_name("slug", normalize_drive(slug_of(folder))))
 
     def workspace_at(self, folder: str, remote: str = "") -> Workspace:
         """Find a folder's repository and remote. `remote` is the one that an agent has recorded."""
@@ -120,7 +120,7 @@ class Ties:
         folder = transcript.cwd
         if not folder:
             return False
-        facts = [(_name("slug", slug_key(transcript.slug)), folder)]
+        facts = [(_name("slug", normalize_drive(transcript.slug)), folder)]
         if transcript.repository:
             facts.append((_name("folder", folder), transcript.repository))
         if transcript.remote:
@@ -134,7 +134,7 @@ class Ties:
         if note.folder:
             return [self.workspace_at(note.folder)]
         if note.slug:
-            folders = self._values(_name("slug", slug_key(note.slug)))
+            folders = self._values(_name("slug", normalize_drive(note.slug)))
         elif note.source is Source.PLAN:
             folders = self._values(_plan_name(note.path))
         else:

@@ -129,7 +129,7 @@ class History(HistoryScope):
                 break
         return latest
 
-    def read(self, ids: list[int]) -> list[Passage]:
+    def read_confirmed(self, ids: list[int]) -> list[Passage]:
         """Return those of some admitted passages that pass the filters by their text too."""
         self._snapshot.transcripts.load(rowids.owners_of(ids))
         return [passage for passage in self._snapshot.rows(ids) if self.confirms(passage)]
@@ -173,7 +173,7 @@ class History(HistoryScope):
             batch = list(islice(ids, _LISTED_AT_ONCE))
             if not batch:
                 return
-            passages = self.read(batch)
+            passages = self.read_confirmed(batch)
             if not request.file:  # which a later part of a message may be the one to name
                 passages = [passage for passage in passages if not passage.part]
             if request.group == "session":
@@ -252,7 +252,7 @@ class Notes(NoteScope):
         """Return no notes: there are too few for the latest to need a look of their own."""
         return set()
 
-    def read(self, ids: list[int]) -> list[Passage]:
+    def read_confirmed(self, ids: list[int]) -> list[Passage]:
         """Return some admitted passages."""
         return self._snapshot.rows(ids)
 
@@ -351,7 +351,7 @@ class Candidates:
             elif cost <= min(budget, _RARE * self._effort):
                 budget -= cost
                 any_form = forms_by_table()[postings.table]
-                self._mark([postings], lookup._replace(forms=any_form))
+                self._add_terms([postings], lookup._replace(forms=any_form))
             else:
                 self._common.append(postings)
 
@@ -369,7 +369,7 @@ class Candidates:
     def _nominate_group(self, group: list[_Postings]) -> None:
         """Nominate passages with all these terms. While too few have them, drop the last term."""
         for size in range(len(group), 1, -1):
-            found = self._mark(group[:size], self._filtered(group[0].table), _TOGETHER)
+            found = self._add_terms(group[:size], self._filtered(group[0].table), _TOGETHER)
             if found == _TOGETHER:
                 return
 
@@ -403,7 +403,7 @@ class Candidates:
         """Let each common term nominate alone, in the small part of the corpus that is given."""
         for postings in self._nominating():
             forms = self._forms[postings.table].intersection(lookup.forms)
-            self._mark([postings], lookup._replace(forms=forms), most)
+            self._add_terms([postings], lookup._replace(forms=forms), most)
         self.ids = self._admitted()
 
     def look_around(self, ids: list[int]) -> None:
@@ -416,7 +416,7 @@ class Candidates:
             if budget < 0:
                 return
             any_form = forms_by_table()[postings.table]
-            self._mark([postings], Lookup([], any_form, around=ids))
+            self._add_terms([postings], Lookup([], any_form, around=ids))
 
     def surroundings(self) -> rowids.Surroundings:
         """Return all passages that have a mask, ordered so that neighbours can be found."""
@@ -439,11 +439,11 @@ class Candidates:
 
     def _nominate_up_to(self, postings: _Postings, most: int) -> None:
         """Nominate the latest passages of one list, and note whether that left some out."""
-        found = self._mark([postings], self._filtered(postings.table), most)
+        found = self._add_terms([postings], self._filtered(postings.table), most)
         if found == most:
             self.is_pruned = True
 
-    def _mark(self, group: list[_Postings], lookup: Lookup, most: int | None = None) -> int:
+    def _add_terms(self, group: list[_Postings], lookup: Lookup, most: int | None = None) -> int:
         """Add some terms to the masks of the passages that hold them all. Return how many do."""
         phrases = [self._terms.indexed[postings.term].term.phrases for postings in group]
         ids = self._words.find(lookup._replace(groups=phrases), most, oldest=self._oldest)

@@ -72,7 +72,7 @@ def irregular_forms(word: str) -> list[str]:
     return _irregular_groups().get(word, [])
 
 
-def is_english(word: str) -> bool:
+def is_listed_english(word: str) -> bool:
     """Tell whether a word in lower case is in one of the lists here. Many English words are not."""
     if not word.isascii():
         return False

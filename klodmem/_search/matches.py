@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Hashable, Iterable, Iterator
 from typing import Any
 
-from klodmem._disk.projects import file_identity
+from klodmem._disk.projects import path_in_main_checkout
 from klodmem._model import (
     NOTE_FORMS,
     PROMPTS,
@@ -90,7 +90,7 @@ def message_likeness(passage: Passage, transcript: Transcript) -> Hashable:
 def note_record(note: Note) -> Hashable:
     """Return a key that is the same for a note's copies in other roots, worktrees and machines."""
     if note.folder and not note.machine:
-        return file_identity(note.path)
+        return path_in_main_checkout(note.path)
     return note.key, note.file_name, note.slug
 
 

@@ -12,10 +12,10 @@ from klodmem._disk.projects import (
     has_slug,
     identity,
     main_slug,
+    normalize_drive,
     real_path,
     remote_of,
     repository_of,
-    slug_key,
     slug_of,
     spelling,
 )
@@ -117,7 +117,7 @@ class Projects:
 
 def _has_slug_named(project: Project, name: str) -> bool:
     slugs = [project.slug, *(workspace.slug for workspace in project.workspaces)]
-    return slug_key(name) in map(slug_key, slugs)
+    return normalize_drive(name) in map(normalize_drive, slugs)
 
 
 def _has_path_named(project: Project, name: str) -> bool:
@@ -168,7 +168,8 @@ def _widen(area: Area, projects: dict[Workspace, Project]) -> Area:
     other_folders = [
         workspace.folder
         for workspace in members
-        if not area.spells(workspace.folder) and not (workspace.machine and workspace.remote)
+        if not area.holds_path_as_written(workspace.folder)
+        and not (workspace.machine and workspace.remote)
     ]
     return Area(
         folders=[*area.folders, *other_folders],
@@ -206,20 +207,18 @@ def _group(workspaces: tuple[Workspace, ...], _period: float) -> dict[Workspace,
     with_folder = sorted(workspace for workspace in workspaces if workspace.folder)
     group_of = _group_by_checkout_and_remote(with_folder)
 
-    # The rest go by their slugs. Later entries overwrite earlier ones, so the surest come last.
-    by_slug = {}
-    for workspace in (*with_folder, *filter(_is_in_own_folder, with_folder[::-1])):
-        by_slug[slug_key(workspace.slug)] = group_of[workspace]
-    for workspace in with_folder:
-        by_slug[slug_key(slug_of(_checkout_of(workspace)))] = group_of[workspace]
+    by_slug = _groups_by_slug(group_of)
 
     members = defaultdict(list)
     for workspace in workspaces:
-        main = slug_key(main_slug(workspace.slug))
+        main = normalize_drive(main_slug(workspace.slug))
         if _is_in_own_folder(workspace):
             group = group_of[workspace]
         else:
-            group = by_slug.get(slug_key(workspace.slug)) or by_slug.get(main) or f"slug {main}"
+            # It is memory, or a session that has left the folder in which it began.
+            group = (
+                by_slug.get(normalize_drive(workspace.slug)) or by_slug.get(main) or f"slug {main}"
+            )
         members[group].append(workspace)
 
     paths = _best_paths(group_of)
@@ -229,6 +228,18 @@ def _group(workspaces: tuple[Workspace, ...], _period: float) -> dict[Workspace,
         project = Project(slug_of(path) or main_slug(min(own).slug), path, frozenset(own))
         projects.update(dict.fromkeys(own, project))
     return projects
+
+
+def _groups_by_slug(group_of: dict[Workspace, str]) -> dict[str, str]:
+    """Return the group that each slug stands for. Folders may share one, so the surest counts."""
+    by_slug: dict[str, str] = {}
+    # Surest is a checkout whose path gives the slug.
+    for workspace, group in group_of.items():
+        by_slug.setdefault(normalize_drive(slug_of(_checkout_of(workspace))), group)
+    # Next is a session whose own folder gives it, and last any session that is filed under it.
+    for workspace in (*filter(_is_in_own_folder, group_of), *group_of):
+        by_slug.setdefault(normalize_drive(workspace.slug), group_of[workspace])
+    return by_slug
 
 
 def _group_by_checkout_and_remote(workspaces: list[Workspace]) -> dict[Workspace, str]:

@@ -14,7 +14,7 @@ from klodmem._errors import UsageError
 from klodmem._index.words import Phrase
 from klodmem._model import Period
 from klodmem._search.dates import named_period
-from klodmem._search.language import FILLER, PARTICLES, Words, is_english
+from klodmem._search.language import FILLER, PARTICLES, Words, is_listed_english
 from klodmem._text import tokens
 from klodmem._text.clean import squeeze
 from klodmem._text.stems import cache_stems, stem
@@ -311,7 +311,7 @@ def _is_foreign(chunks: list[str]) -> bool:
     # Filler decides most English questions, and the thesaurus need not be read for that.
     if 3 * len([word for word in plain if word in FILLER]) >= len(plain):
         return False
-    return 3 * len([word for word in plain if is_english(word)]) < len(plain)
+    return 3 * len([word for word in plain if is_listed_english(word)]) < len(plain)
 
 
 def _is_starred(chunk: str) -> bool:

@@ -29,7 +29,7 @@ from klodmem._search.terms import Mask, Terms, is_complete, mask_of, numbers_in,
 from klodmem._search.verdict import terms_together
 from klodmem._search.weights import Weights
 from klodmem._text.clean import normalize, squeeze
-from klodmem._text.redact import MARK
+from klodmem._text.redact import REDACTED
 
 T = TypeVar("T")
 
@@ -327,7 +327,7 @@ class Ranking:
         """Read and score passages. Return, in order, those that match and pass the filters."""
         unread = [id for id in ids if id not in self._matches]
         self._matches.update(dict.fromkeys(unread))
-        for passage in self.corpus.read(unread):
+        for passage in self.corpus.read_confirmed(unread):
             heading = f"{passage.heading}\n" if passage.heading else ""
             reading = self._read(passage, before=heading, after="")
             if not reading and self._required_phrases:
@@ -346,9 +346,9 @@ class Ranking:
         # If only an embedder has found the passage, nothing is known of its terms.
         known = self._candidates.masks.get(passage.id, 0)
         certain = known & self._certain
-        if MARK in text and MARK.strip("[]") not in terms.query.text:
+        if REDACTED in text and REDACTED.strip("[]") not in terms.query.text:
             # The mark is klodmem's own word, and no talk of redaction.
-            text = text.replace(MARK, " " * len(MARK))
+            text = text.replace(REDACTED, " " * len(REDACTED))
             certain = 0
         unknown = terms.not_synonyms
         if known:

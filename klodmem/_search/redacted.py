@@ -8,7 +8,7 @@ from klodmem._keep.known_secrets import KnownSecrets
 from klodmem._model import Corpus, Form, Notice, Source, Topic
 from klodmem._search.request import BOTH, Request
 from klodmem._text.keys import secret_key
-from klodmem._text.redact import MARK, redact
+from klodmem._text.redact import REDACTED, redact
 
 _MAX_FILES = 10
 
@@ -45,7 +45,7 @@ class SecretsInQuery:
         lookup = Lookup([[Phrase.of(value)]], frozenset(Form))
         return bool(self._snapshot.words.find(lookup, 1))
 
-    def replaced(self, text: str, mark: str = MARK) -> str:
+    def replaced(self, text: str, mark: str = REDACTED) -> str:
         """Return a text with a mark in place of each of the secrets."""
         for value in sorted(self.values, key=len, reverse=True):
             text = text.replace(value, mark)

@@ -135,7 +135,7 @@ def resolve(snapshot: Snapshot, text: str, *, prefer_notes: bool = False) -> His
 
 def _last_messages(snapshot: Snapshot, handle: str, count: int) -> HistoryRef:
     """Return the range that holds a session's last messages."""
-    fullest = max(copies_of(snapshot, handle), key=lambda copy: copy.lines)
+    fullest = max(copies_of(snapshot, handle), key=lambda copy: copy.last_line)
     starts = (passage for passage in snapshot.latest(fullest) if not passage.part)
     first = min((passage.line for passage in islice(starts, count)), default=1)
     return HistoryRef(handle, max(first, 1), END, is_tail=True)

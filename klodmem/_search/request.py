@@ -186,7 +186,7 @@ ARGUMENTS = (
     Argument(
         "check",
         "give the findings of `klodmem memory check`, perhaps of one project",
-        hint="true: the findings of a check of the notes, so that you can mend them",
+        hint="List the notes' faults, for you to mend",
         corpora=_MEMORY,
         schema=_SWITCH,
     ),
@@ -250,10 +250,12 @@ class Request(NamedTuple):
 
     @property
     def forms(self) -> frozenset[Form]:
-        """Return the forms of message that `role`, `kind` and `changed` allow."""
+        """Return the forms of message that `role`, `kind`, `file` and `changed` allow."""
         forms = _forms_of(self.role, self.kind)
         if self.changed:
             return forms & {Form.EDIT, *COMMANDS}
+        if self.file:  # Output is left out, since a listing names every file there is.
+            return frozenset(form for form in forms if form.role != "tool")
         return forms
 
 
@@ -311,6 +313,8 @@ def _check_combination(request: Request) -> None:
         raise UsageError("`changed` needs `file`.")
     if request.changed and not request.forms:
         raise UsageError("`changed` finds only calls. Leave `role` and `kind` out.")
+    if request.file and not request.forms:
+        raise UsageError("`file` finds no output. Leave `role` and `kind` out.")
     if not request.forms:
         kind = request.kind
         roles = " or ".join(role for role in ROLES if _forms_of(role, kind))

@@ -1,7 +1,7 @@
 """The filters of a search.
 
-A scope *admits* a passage by its id alone, before anything is ranked. Some filters need the text,
-and the scope *confirms* those once a passage has been read.
+A scope *admits* passages before anything is ranked, without reading their text. Some filters need
+the text, and the scope *confirms* those once a passage has been read.
 """
 
 import re
@@ -10,7 +10,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from klodmem._disk.projects import base_name, file_identity, ignores_case, is_on_windows, spelling
+from klodmem._disk.projects import (
+    base_name,
+    ignores_case,
+    is_on_windows,
+    path_in_main_checkout,
+    spelling,
+)
 from klodmem._errors import NotFoundError, UsageError
 from klodmem._index import rowids
 from klodmem._index.snapshot import Snapshot
@@ -35,8 +41,6 @@ from klodmem._text import tokens
 from klodmem._text.cut import PASSAGE
 from klodmem._text.failures import quotes_failure
 
-# What `file` finds. Output is left out, since a listing names every file there is.
-_NAMING_FILES = frozenset(form for form in HISTORY_FORMS if form.role != "tool")
 # Calls that speak of files at length, and touch none.
 _TOUCHING_NO_FILE = (Form.DELEGATE, Form.TO_DO)
 # Prompts that may hold a pasted error, though their form does not say so.
@@ -240,8 +244,6 @@ def is_whole_message(passage: Passage) -> bool:
 def _forms_for(request: Request) -> frozenset[Form]:
     """Return the forms that a message must have to pass a request's filters."""
     forms = request.forms & HISTORY_FORMS
-    if request.file:
-        forms &= _NAMING_FILES
     if request.kind == "error" and Form.PASTED in forms:
         forms |= _MAY_QUOTE_ERROR
     return forms
@@ -267,7 +269,7 @@ class _FileFilter:
     def __init__(self, given: str) -> None:
         path = given.replace("\\", "/")
         self._path = path.removeprefix("./").removeprefix("~/").rstrip("/")
-        self._identity = file_identity(given) if _is_absolute(self._path) else ""
+        self._identity = path_in_main_checkout(given) if _is_absolute(self._path) else ""
         name = base_name(self._path)
         if not tokens.words(name):
             raise UsageError("`file` must be a path or its ending, such as src/app.py.")
@@ -285,7 +287,7 @@ class _FileFilter:
         if transcript.machine:
             # Another machine's path says nothing of this disk, so only its spelling is compared.
             return spelling(path.replace("\\", "/")) == spelling(self._path)
-        return file_identity(path) == self._identity
+        return path_in_main_checkout(path) == self._identity
 
     def is_named_in(self, text: str, transcript: Transcript) -> bool:
         """Tell whether a text names the file, by its whole path or any ending of it."""

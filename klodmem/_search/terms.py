@@ -385,7 +385,7 @@ def _may_be_typo(word: str, count: int, wording: Wording) -> bool:
         return False
     # A short word lies one letter from many another.
     shortest = 5 if count else 4
-    return word.isalpha() and shortest <= len(word) <= 30 and not language.is_english(word)
+    return word.isalpha() and shortest <= len(word) <= 30 and not language.is_listed_english(word)
 
 
 def _may_be_foreign(term: Term, wording: Wording) -> bool:
@@ -397,4 +397,4 @@ def _may_be_foreign(term: Term, wording: Wording) -> bool:
     if not word.isascii():
         return len(word) >= 3
     # In ASCII, a short word is more often a name or an abbreviation.
-    return wording.is_foreign and len(word) >= 5 and not language.is_english(word)
+    return wording.is_foreign and len(word) >= 5 and not language.is_listed_english(word)

@@ -35,17 +35,17 @@ class Verdict(NamedTuple):
 class _WordCount(NamedTuple):
     """How much of one wording a match holds."""
 
-    is_typed: bool  # whether it holds the question as it was typed
+    is_verbatim: bool  # whether it holds the question as it was typed
     is_together: bool  # whether it holds all the words, near each other
     held: int
     size: int
     stand_ins: set[TermKind]  # the kinds of stand-in that were counted as words
-    wording: str  # empty for the question itself
+    rewording: str  # its text; empty for the question itself
 
     @property
     def rank(self) -> tuple[bool, bool, float, bool]:
         """Return a key by which the best count sorts last."""
-        return self.is_typed, self.is_together, self.held / max(self.size, 1), not self.stand_ins
+        return self.is_verbatim, self.is_together, self.held / max(self.size, 1), not self.stand_ins
 
 
 def terms_together(terms: Terms, match: Match) -> Mask:
@@ -92,10 +92,10 @@ def judge(best: list[tuple[Terms, Match]], weights: Weights) -> Verdict:
         counts += [_count_words(terms, match, wording) for wording in terms.wordings]
     count = max(counts, key=lambda each: each.rank)
     is_convincing = any(_is_convincing(terms, match, weights) for terms, match in best)
-    if count.is_typed:
+    if count.is_verbatim:
         return Verdict("exact phrase")
     # A rewording is only a guess, so all its words are not enough by themselves.
-    if count.is_together and (is_convincing or not count.wording):
+    if count.is_together and (is_convincing or not count.rewording):
         return Verdict(_all_words(count))
     if first.by_meaning:
         return Verdict("by meaning, not by words: check it")
@@ -106,9 +106,9 @@ def judge(best: list[tuple[Terms, Match]], weights: Weights) -> Verdict:
 
 def _of_wording(count: _WordCount) -> str:
     """Return the words that name the rewording that was counted, if it was one."""
-    if not count.wording:
+    if not count.rewording:
         return ""
-    return f' of "{one_line(clean(count.wording), 50)}"'
+    return f' of "{one_line(clean(count.rewording), 50)}"'
 
 
 def _all_words(count: _WordCount) -> str:
@@ -122,7 +122,7 @@ def _all_words(count: _WordCount) -> str:
 
 
 def _some_words(count: _WordCount) -> str:
-    """Describe a match that falls short of that."""
+    """Describe a match that lacks some words, has them far apart, or fits only a rewording."""
     if count.is_together:
         return f"only the words{_of_wording(count)}"
     if count.size and count.held == count.size:
@@ -133,9 +133,9 @@ def _some_words(count: _WordCount) -> str:
 def _count_words(terms: Terms, match: Match, wording: WeighedWording) -> _WordCount:
     """Count the words of one wording that a match holds."""
     is_question = wording is terms.wordings[0]
-    is_typed = is_question and match.is_exact
-    if is_typed and len(terms.wordings) > 1:
-        is_typed = wording.wording.is_in(squeeze(match.passage.text))
+    is_verbatim = is_question and match.is_exact
+    if is_verbatim and len(terms.wordings) > 1:
+        is_verbatim = wording.wording.is_in(squeeze(match.passage.text))
 
     held = _words_held(terms, match.mask, wording)
     is_together = False
@@ -143,12 +143,12 @@ def _count_words(terms: Terms, match: Match, wording: WeighedWording) -> _WordCo
         together = _words_held(terms, terms_together(terms, match), wording)
         is_together = len(together) == wording.size
     return _WordCount(
-        is_typed=is_typed,
+        is_verbatim=is_verbatim,
         is_together=is_together,
         held=len(held),
         size=wording.size,
         stand_ins=set(held.values()) & {TermKind.CORRECTION, TermKind.VARIANT},
-        wording="" if is_question else wording.wording.text,
+        rewording="" if is_question else wording.wording.text,
     )
 
 

@@ -13,7 +13,7 @@ from klodmem._index.schema import Table
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.words import Lookup, Phrase, forms_by_table
 from klodmem._model import Form
-from klodmem._search.language import Words, is_english
+from klodmem._search.language import Words, is_listed_english
 from klodmem._search.matcher import Matcher
 from klodmem._search.query import Term
 from klodmem._text.stems import stem, stems
@@ -116,7 +116,7 @@ class Vocabulary:
         for at in range(_SHORTEST_HALF, len(word) - _SHORTEST_HALF + 1):
             halves = [word[:at], word[at:]]
             # In English such a word is a name, as elasticsearch is.
-            if all(map(self._count_word, halves)) and not any(map(is_english, halves)):
+            if all(map(self._count_word, halves)) and not any(map(is_listed_english, halves)):
                 return halves
         return []
 

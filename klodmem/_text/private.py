@@ -3,7 +3,7 @@
 import re
 
 from klodmem._text.fences import MARGIN, fenced_blocks
-from klodmem._text.secrets.scan import Found, any_of, compiled, line_before
+from klodmem._text.secrets.scan import Found, any_of, line_before, verbose_pattern
 
 _TAG = r"< (?P<closing>/)? (?i:private) (?P<words> \s[^<>]{0,200} )? >"
 _INLINE_CODE = r"(?<!`) (?P<ticks>`{1,3}+) (?!`) .{1,500}? (?<!`) (?P=ticks) (?!`)"
@@ -27,7 +27,7 @@ def private_spans(text: str, by_person: bool) -> list[Found]:
     An unclosed tag hides the rest of the text. In what a person did not write, it does so only at
     the start of a line.
     """
-    if "<" not in text or not compiled(_TAG).search(text):
+    if "<" not in text or not verbose_pattern(_TAG).search(text):
         return []
     spans, unclosed = _pair_tags(text)
     for start in unclosed:
@@ -48,7 +48,7 @@ def _pair_tags(text: str) -> tuple[list[Found], list[int]]:
     pairs = []
     deliberate: list[int] = []  # the starts of open tags that look as if someone meant them
     doubtful: list[int] = []  # the starts of open tags that count only if they are closed
-    for tag in compiled(_TAG).finditer(text):
+    for tag in verbose_pattern(_TAG).finditer(text):
         start, end = tag.span()
         if is_code[start] and text[start - 1] == "`" and text.startswith("`", end):
             continue  # a mention of the tag, in backticks of its own
@@ -75,9 +75,9 @@ def _is_deliberate(tag: re.Match[str]) -> bool:
     if _opens_line(text, tag.start()):
         return True
     before = line_before(text, tag.start())
-    if compiled(_LOG_LINE).search(before):
+    if verbose_pattern(_LOG_LINE).search(before):
         return False
-    if tag[0].startswith("<Private") and compiled(r"(?: \w | :: ) \Z").search(before):
+    if tag[0].startswith("<Private") and verbose_pattern(r"(?: \w | :: ) \Z").search(before):
         return False  # PKey<Private>
     # Text that follows at once is what the tag hides. With none, the tag may stand for a value.
     following = text[tag.end() : tag.end() + 1]
@@ -85,19 +85,19 @@ def _is_deliberate(tag: re.Match[str]) -> bool:
         return True
     if following and following in ",;)]}>":
         return False
-    return not compiled(_BEFORE_VALUE).search(before)
+    return not verbose_pattern(_BEFORE_VALUE).search(before)
 
 
 def _opens_line(text: str, position: int) -> bool:
     """Tell whether only a margin stands before this position on its line."""
-    return bool(compiled(_LINE_START).fullmatch(line_before(text, position)))
+    return bool(verbose_pattern(_LINE_START).fullmatch(line_before(text, position)))
 
 
 def _code_mask(text: str) -> bytearray:
     """Return a byte for each character, which is 1 inside Markdown code and 0 elsewhere."""
     # A fence that is never closed does not count, since a slip must not switch the tag off.
     spans = [(block.start, block.end) for block in fenced_blocks(text) if block.is_closed]
-    spans += [code.span() for code in compiled(_INLINE_CODE).finditer(text)]
+    spans += [code.span() for code in verbose_pattern(_INLINE_CODE).finditer(text)]
     mask = bytearray(len(text))
     for start, end in spans:
         mask[start:end] = b"\1" * (end - start)

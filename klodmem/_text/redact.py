@@ -15,11 +15,11 @@ from klodmem._text.secrets.context import (
 )
 from klodmem._text.secrets.labelled import labelled_secrets
 from klodmem._text.secrets.looks import is_random
-from klodmem._text.secrets.scan import MARK, Found, fold
+from klodmem._text.secrets.scan import REDACTED, Found, fold
 from klodmem._text.secrets.unlabelled import PREFIXES, Expectation, unlabelled_secrets
 
 __all__ = [
-    "MARK",
+    "REDACTED",
     "VERSION",
     "Secret",
     "context_of_call",
@@ -66,7 +66,7 @@ def redact(
     context: int = 0,
     is_allowed: Callable[[str], bool] = _allow_nothing,
 ) -> tuple[str, list[Secret]]:
-    """Replace private text and secrets with MARK. Return the new text, and the secrets.
+    """Replace private text and secrets with REDACTED. Return the new text, and the secrets.
 
     All else stays as it was written, and redacting the result again changes nothing. A secret is
     removed only where it is recognised; its other copies are left to the caller.
@@ -174,7 +174,7 @@ def _list_secrets(secrets: dict[str, Secret], text: str, found: list[Found]) -> 
         if value in kind or (span.start < covered_until and kind not in PREFIXES):
             kind = "secret"
         covered_until = max(covered_until, span.end)
-        if not span.kind or MARK in value:
+        if not span.kind or REDACTED in value:
             continue
         earlier = secrets.get(value)
         if earlier and kind not in PREFIXES:
@@ -184,13 +184,13 @@ def _list_secrets(secrets: dict[str, Secret], text: str, found: list[Found]) -> 
 
 
 def _replace(text: str, found: list[Found], keep_lines: bool) -> str:
-    """Replace each span with MARK. Spans that overlap get one mark."""
+    """Replace each span with REDACTED. Spans that overlap get one mark."""
     pieces = []
     position = 0
     for span in _in_order(found):
         if span.start >= position:
             pieces.append(text[position : span.start])
-            pieces.append(MARK)
+            pieces.append(REDACTED)
         if keep_lines:
             newlines = text.count("\n", max(span.start, position), span.end)
             pieces.append("\n" * newlines)

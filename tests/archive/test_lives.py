@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from klodmem._text.redact import MARK
+from klodmem._text.redact import REDACTED
 from tests.commands import Commands
 from tests.support import ARCHIVE_STEPS, mostly_slow, slug
 
@@ -258,7 +258,7 @@ class Life:
         for value in self.taken_for_secrets:
             self.cli("secrets", "--allow", value, status=(0, 1))  # It may never have been seen.
         for hit in self.home.hits("restart", limit=100, group="none"):
-            assert MARK not in hit["snippet"]
+            assert REDACTED not in hit["snippet"]
 
 
 @pytest.mark.parametrize("keeps_all", [False, True])

@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from klodmem._agents.calls import tool_call
 from klodmem._model import Form
-from klodmem._text.redact import MARK, Secret, context_of_call, context_of_question, redact
+from klodmem._text.redact import REDACTED, Secret, context_of_call, context_of_question, redact
 from tests.benchmarks.redaction_forms import FORMS, SLOT, Syntax
 
 HERE = Path(__file__).parent
@@ -98,9 +98,9 @@ def draw_secret(syntax: Syntax, alphabet: str, rng: random.Random) -> str:
 
 def is_gone(before: str, after: str, redacted: str) -> bool:
     """Tell whether all that is left comes from the text before the secret and after it."""
-    if MARK not in redacted:
+    if REDACTED not in redacted:
         return False
-    first, *middle, last = redacted.split(MARK)
+    first, *middle, last = redacted.split(REDACTED)
     if not before.startswith(first) or not after.endswith(last):
         return False
     return all(piece in before or piece in after for piece in middle)
@@ -175,7 +175,7 @@ def archived(steps: Iterable[tuple]) -> str:
     session = "\n".join(kept)
     for secret in secrets:
         if secret.spreads and secret.is_random:
-            session = session.replace(secret.value, MARK)
+            session = session.replace(secret.value, REDACTED)
     return session
 
 

@@ -1,10 +1,13 @@
+import itertools
 import shutil
 import subprocess
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import pytest
 
 from klodmem._errors import UsageError
+from klodmem._model import KINDS, ROLES
 
 
 def test_a_project_by_any_of_its_names_with_its_worktrees(home):
@@ -110,3 +113,17 @@ def test_an_empty_reply_says_why(home):
     assert "filters (role)" in home.ask("quokka", role="tool")["notices"][0]
     assert "`since` is 2030-04-01 00:00." in home.ask("quokka", since="2030-04")["notices"][0]
     assert "types are: project" in home.ask("quokka", corpus="memory", type="nope")["notices"][0]
+
+
+@pytest.mark.parametrize("query", [None, "quokka"])
+def test_any_combination_of_filters_is_answered_or_refused(home, query):
+    s = home.session()
+    s.user("the quokka in a.py")
+    s.edit("a.py", "quokka", "wombat")
+    s.run("cat a.py", "no quokka", error=True)
+    files = [{}, {"file": "a.py"}, {"file": "a.py", "changed": True}]
+    answered = 0
+    for role, kind, file in itertools.product(["", *ROLES], ["", *KINDS], files):
+        with suppress(UsageError):
+            answered += bool(home.reply(query, role=role, kind=kind, **file))
+    assert answered > 30

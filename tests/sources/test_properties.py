@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from klodmem._model import CALLS, Form
-from klodmem._text.redact import MARK
+from klodmem._text.redact import REDACTED
 from tests.sources.agents import DIALECTS, FILE_DIALECTS, OTHERS, start
 from tests.support import mostly_slow
 
@@ -75,7 +75,7 @@ def test_every_message_is_kept_as_written(home, seed):
     whole = [
         (kept[ref].removeprefix("Exit code 1\n"), said)
         for ref, said in written
-        if MARK not in kept[ref]
+        if REDACTED not in kept[ref]
     ]
     assert len(whole) > 20 and all(shown == said for shown, said in whole)
 

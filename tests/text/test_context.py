@@ -2,7 +2,7 @@
 
 import pytest
 
-from klodmem._text.redact import MARK, context_of_call, context_of_question, redact
+from klodmem._text.redact import REDACTED, context_of_call, context_of_question, redact
 from tests.benchmarks.redaction import archived
 from tests.benchmarks.redaction_sessions import call, prompt, read, reply, run
 
@@ -39,7 +39,7 @@ def answer_to(question, answer):
 )
 def test_a_file_of_secrets_is_known_by_its_name(path):
     assert "north" not in archived([read(path, "REGION=north")])
-    assert output_of(f"cat {path}", "REGION=north") == f"REGION={MARK}"
+    assert output_of(f"cat {path}", "REGION=north") == f"REGION={REDACTED}"
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_other_files_are_not(path):
     ],
 )
 def test_a_listing_of_variables_loses_its_values(command):
-    assert output_of(command, "A=north\nB=south") == f"A={MARK}\nB={MARK}"
+    assert output_of(command, "A=north\nB=south") == f"A={REDACTED}\nB={REDACTED}"
 
 
 @pytest.mark.parametrize(
@@ -84,11 +84,11 @@ def test_a_listing_of_variables_loses_its_values(command):
     ],
 )
 def test_a_printed_secret_goes(command):
-    assert output_of(command, f"{KEY}\n") == f"{MARK}\n"
+    assert output_of(command, f"{KEY}\n") == f"{REDACTED}\n"
 
 
 def test_only_a_printed_variable_is_a_secret_even_as_a_plain_word():
-    assert output_of("echo $DB_PASSWORD", "swordfish") == MARK
+    assert output_of("echo $DB_PASSWORD", "swordfish") == REDACTED
     assert output_of("echo $DB_PASSWORD; make", "finished") == "finished"
     assert output_of("gh auth token", "unauthorized") == "unauthorized"
 
@@ -126,12 +126,12 @@ def test_other_output_is_kept(command, output):
 @pytest.mark.parametrize("rest", ["fix-2041-login", COMMIT, "Branch: main"])
 def test_what_another_command_prints_beside_a_listing_is_kept(rest):
     command = "cat .env; git branch --show-current"
-    assert output_of(command, f"A=north\n{rest}") == f"A={MARK}\n{rest}"
+    assert output_of(command, f"A=north\n{rest}") == f"A={REDACTED}\n{rest}"
 
 
 def test_a_commit_beside_a_printed_secret_is_kept():
     output = output_of("echo $API_KEY; git rev-parse HEAD", f"{KEY}\n{COMMIT}")
-    assert output == f"{MARK}\n{COMMIT}"
+    assert output == f"{REDACTED}\n{COMMIT}"
 
 
 def test_a_script_that_lists_variables_keeps_its_own():
@@ -158,7 +158,7 @@ def test_a_script_that_lists_variables_keeps_its_own():
 def test_only_the_names_stay(line):
     template = f"# Mail\r\n{line}\r\nEMPTY=\r\nLATER=${{A}}\r\n"
     redacted, _ = redact(template.replace("§", "plain"), context=ENV_FILE)
-    assert redacted == template.replace("§", MARK)
+    assert redacted == template.replace("§", REDACTED)
 
 
 def test_a_value_of_several_lines_goes_whole():
@@ -175,7 +175,7 @@ def test_settings_do_not_spread_and_secrets_do():
 def test_a_pasted_terminal_loses_only_the_values_of_the_listing():
     pasted = "ada@box:~$ cat .env\nREGION=north\nada@box:~$ cat build.cfg\nMODE=fast"
     redacted, _ = redact(pasted)
-    assert redacted == pasted.replace("north", MARK)
+    assert redacted == pasted.replace("north", REDACTED)
 
 
 MATCHES = ".env:4:A=§\napp/.env.local-5-B=§\n./secrets.yml:2:  c: §\n.env.example:1:D=x\na.sh:2:E=x"
@@ -190,12 +190,12 @@ MATCHES = ".env:4:A=§\napp/.env.local-5-B=§\n./secrets.yml:2:  c: §\n.env.exa
     ],
 )
 def test_a_line_of_grep_is_judged_by_its_file(step):
-    assert MATCHES.replace("§", MARK) in archived([step])
+    assert MATCHES.replace("§", REDACTED) in archived([step])
 
 
 def test_a_diff_is_judged_by_its_file():
     diff = "--- a/.env\n+++ b/.env\n@@ -1 +1 @@\n-A=§\n+A=§\n--- a/b.sh\n+++ b/b.sh\n+B=x"
-    assert output_of("git diff", diff.replace("§", "north")) == diff.replace("§", MARK)
+    assert output_of("git diff", diff.replace("§", "north")) == diff.replace("§", REDACTED)
 
 
 @pytest.mark.parametrize(
@@ -212,7 +212,7 @@ def test_a_diff_is_judged_by_its_file():
     [("§", KEY), ("sure, § and go on", KEY), ("§\n", "hunter2"), ("§", "482913")],
 )
 def test_the_answer_to_a_request_for_a_secret_goes(question, template, value):
-    assert answer_to(question, template.replace("§", value)) == template.replace("§", MARK)
+    assert answer_to(question, template.replace("§", value)) == template.replace("§", REDACTED)
 
 
 @pytest.mark.parametrize(

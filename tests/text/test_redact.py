@@ -3,7 +3,7 @@ import random
 import pytest
 
 from klodmem._text.clean import clean
-from klodmem._text.redact import MARK, context_of_call, is_random, redact
+from klodmem._text.redact import REDACTED, context_of_call, is_random, redact
 from tests.benchmarks import redaction_hard_forms, redaction_sessions
 from tests.benchmarks.redaction import as_sessions, is_kept, stays_out, trials
 
@@ -308,7 +308,7 @@ def test_most_secrets_without_a_name_go(seed):
 )
 def test_a_value_is_known_by_its_look_and_reported_as_it_stood(template, value):
     redacted, secrets = redact(template.replace("§", value))
-    assert redacted == template.replace("§", MARK)
+    assert redacted == template.replace("§", REDACTED)
     assert [secret.value for secret in secrets] == [value]
 
 
@@ -338,7 +338,7 @@ def test_a_kind_holds_no_part_of_a_secret():
 
 
 def test_private_text_is_not_reported():
-    assert redact(f"<private>TOKEN={RANDOM}</private>") == (MARK, [])
+    assert redact(f"<private>TOKEN={RANDOM}</private>") == (REDACTED, [])
 
 
 @pytest.mark.parametrize(
@@ -410,12 +410,12 @@ def test_colour_codes_do_not_shield_a_password(coloured):
 
 def test_colour_codes_that_shield_nothing_are_kept():
     assert redacted_text("\x1b[32mok\x1b[0m") == "\x1b[32mok\x1b[0m"
-    assert redacted_text("\x1b[32mok\x1b[0m PW=hunter2x") == f"\x1b[32mok\x1b[0m PW={MARK}"
+    assert redacted_text("\x1b[32mok\x1b[0m PW=hunter2x") == f"\x1b[32mok\x1b[0m PW={REDACTED}"
 
 
 def test_accents_stay_as_they_were_written():
     redacted, secrets = redact("cafe\u0301 DB_PASSWORD=cre\u0300me2024x")
-    assert redacted == f"cafe\u0301 DB_PASSWORD={MARK}"
+    assert redacted == f"cafe\u0301 DB_PASSWORD={REDACTED}"
     assert [secret.value for secret in secrets] == ["cr\u00e8me2024x"]
 
 
@@ -423,7 +423,7 @@ def test_accents_stay_as_they_were_written():
 def test_an_allowed_value_stays_whole_and_is_not_listed(value):
     text = f"DB_PASSWORD={value}\nAPI_TOKEN=hunter2024x"
     redacted, secrets = redact(text, is_allowed=lambda found: found == value)
-    assert redacted == f"DB_PASSWORD={value}\nAPI_TOKEN={MARK}"
+    assert redacted == f"DB_PASSWORD={value}\nAPI_TOKEN={REDACTED}"
     assert [secret.value for secret in secrets] == ["hunter2024x"]
 
 

@@ -140,7 +140,7 @@ def is_client_command(prompt: str) -> bool:
 
 
 def without_injections(text: str, blocks: re.Pattern[str] = _PROMPT_BLOCKS) -> str:
-    """Return a text without the blocks that the client added, and without its wrapping."""
+    """Return a text without the blocks that the client added, and without a tag around it."""
     if "<" not in text:
         return text
     text = _without_blocks(text, blocks)

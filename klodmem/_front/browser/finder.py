@@ -315,7 +315,7 @@ def _session_row(view: View, transcript: Transcript) -> Row:
         title=session.title,
         project=session.project,
         time=transcript.last,
-        line=transcript.lines,
+        line=transcript.last_line,
         session=session,
     )
     for passage in view.snapshot.latest(transcript, {*PROMPTS, Form.REPLY}):

@@ -11,7 +11,7 @@ from klodmem._front.cli.command import Options
 from klodmem._front.cli.terminal import Terminal
 from klodmem._keep.archive.layout import open_archive
 from klodmem._text.clean import clean
-from klodmem._text.redact import MARK
+from klodmem._text.redact import REDACTED
 
 
 class _Setting(NamedTuple):
@@ -94,5 +94,5 @@ def _stage_data(stage: StageSettings) -> dict[str, object]:
     if stage.min_similarity is not None:
         data["min_similarity"] = stage.min_similarity
     for name, value in stage.options.items():
-        data[name] = MARK if name.endswith(("key", "token", "secret", "password")) else value
+        data[name] = REDACTED if name.endswith(("key", "token", "secret", "password")) else value
     return data

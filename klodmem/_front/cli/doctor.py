@@ -11,7 +11,7 @@ _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 def doctor(options: Options) -> int:
     """Check the set-up. Exit 1 if a check fails."""
-    engine = open_engine()
+    engine = open_engine()  # This reads no settings yet.
     try:
         terminal = open_terminal(engine)
     except SettingsError:

@@ -91,7 +91,7 @@ def print_results(
     elif not terminal.for_person:
         terminal.print(render_results(results, terminal))
     else:
-        # A person has `klodmem projects` for those.
+        # The list of projects is left out, since a person has `klodmem projects` for that.
         shown = with_short_note_refs(engine, results)._replace(projects=())
         if may_cut and not terminal.pager:
             terminal.print(_render_to_fit(shown, terminal))

@@ -8,7 +8,7 @@ from klodmem._front.cli.terminal import Terminal
 from klodmem._keep.known_secrets import secret_fingerprint
 from klodmem._keep.saved_notes import save_note
 from klodmem._text.clean import normalize
-from klodmem._text.redact import MARK, has_unclosed_private, redact
+from klodmem._text.redact import REDACTED, has_unclosed_private, redact
 
 
 def save(options: Options) -> int:
@@ -27,7 +27,7 @@ def save(options: Options) -> int:
     if has_unclosed_private(text):
         lines.append("A <private> is never closed, so all that follows it was left out.")
     elif redacted != text:
-        lines.append(f"A secret or private text was left out, and {MARK} stands in its place.")
+        lines.append(f"A secret or private text was left out, and {REDACTED} stands in its place.")
     if secrets:
         lines.append(
             "If that was no secret, run `klodmem secrets --allow VALUE` and save it again."

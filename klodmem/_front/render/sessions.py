@@ -281,7 +281,7 @@ def _repository_lines(overview: Overview, hand_over: HandOver) -> list[str]:
 def overview_lines(overview: Overview, subagents: Sequence[str], style: Style) -> list[str]:
     """Return a session's hand-over, size, files, subagents, pull requests and commits."""
     facts = hand_over_lines(overview)
-    facts.append(f"Size: {_size(overview)}, up to line {overview.session.transcript.lines}")
+    facts.append(f"Size: {_size(overview)}, up to line {overview.session.transcript.last_line}")
     if overview.changed:
         facts.append(f"Changed: {_some(_relative(overview.changed, overview), 12)}")
     if subagents:

@@ -20,7 +20,7 @@ from klodmem._keep.rule_files import data_folder_lock
 from klodmem._keep.rules import Rules, RuleSet
 from klodmem._keep.saved_notes import purge_saved_notes
 from klodmem._model import Corpus, Source
-from klodmem._text.redact import MARK
+from klodmem._text.redact import REDACTED
 
 _OWNER_TABLES: dict[Corpus, str] = {"history": "transcripts", "memory": "notes"}
 _READ_ANEW = "UPDATE files SET signature = '', complete = 0 WHERE source != 'archive' AND "
@@ -114,7 +114,9 @@ def _mark_what_may_come_back(
     if not is_relaxed:
         return
     db.execute(_READ_ANEW + "withheld")
-    db.execute(_READ_ANEW + "id IN (SELECT file FROM transcripts WHERE instr(title, ?))", (MARK,))
+    db.execute(
+        _READ_ANEW + "id IN (SELECT file FROM transcripts WHERE instr(title, ?))", (REDACTED,)
+    )
     for corpus, table in _OWNER_TABLES.items():
         rows = Snapshot(db).redactions.of_values(corpus, policy.rules.allowed)
         owners = listed(rowids.owners_of(rows))

@@ -14,7 +14,7 @@ from klodmem._index.write.effects import FORMS_WITH_EFFECTS, effects_of, effects
 from klodmem._intake.jobs import NoteChunk, SessionChunk
 from klodmem._model import TALK, Corpus, Form, Message, Note, Passage, Redaction, Transcript
 from klodmem._text import cut
-from klodmem._text.redact import MARK
+from klodmem._text.redact import REDACTED
 from klodmem._text.tokens import searchable
 
 _PART_BITS = 20  # of a digest, which tell the passages of one message apart
@@ -89,7 +89,7 @@ def _pack_message(message: Message, digest: int) -> list[Row]:
     rows = []
     for part, text in enumerate(cut.passages(message.text, size)):
         own_redactions: tuple[Redaction, ...] = ()
-        if redactions and (MARK in text or MARK not in message.text):
+        if redactions and (REDACTED in text or REDACTED not in message.text):
             own_redactions, redactions = redactions, ()
         columns = _columns(message, part, "", text)
         traits = rowids.traits(message.form, len(text))

@@ -40,7 +40,7 @@ class SessionWriter:
         rows = chunk.rows
         if read.source is Source.PROMPT_LOG:
             transcript = _with_logged_prompt(known, read)
-            rows = [row.on_line(transcript.lines) for row in rows]
+            rows = [row.on_line(transcript.last_line) for row in rows]
         else:
             rows = self._without_replays(known.id, rows, is_last=is_last)
 
@@ -83,7 +83,7 @@ class SessionWriter:
             return TranscriptReader(self._db)[found[0]]
         id = self._new_id(read.first)
         self._db.execute("INSERT INTO transcripts(id, file) VALUES (?, ?)", (id, file))
-        return read._replace(id=id, title="", withdrawn=(), lines=0, rows=0)
+        return read._replace(id=id, title="", withdrawn=(), last_line=0, rows=0)
 
     def _new_id(self, time: int) -> int:
         """Return an id of the day on which a session began. A full day borrows from the next."""
@@ -136,7 +136,7 @@ class SessionWriter:
 
     def _withdraw(self, known: Transcript, lines: set[int]) -> None:
         """Remove the stored provisional passages on these lines."""
-        if min(lines) > known.lines:
+        if min(lines) > known.last_line:
             return
         self.rows.flush()
         later = list(Snapshot(self._db).rows_from(known, min(lines)))
@@ -227,6 +227,6 @@ def _with_logged_prompt(known: Transcript, read: Transcript) -> Transcript:
         modified=read.modified,
         first=min(times, default=0),
         last=max(times, default=0),
-        lines=max(known.lines + read.lines, 1),
+        last_line=max(known.last_line + read.last_line, 1),
         lost_a_prompt=known.lost_a_prompt or read.lost_a_prompt,
     )

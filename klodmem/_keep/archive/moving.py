@@ -125,13 +125,14 @@ def move_in(archive: Archive, places: Places) -> None:
 def _move_subfolder(source: str, archive: Archive) -> None:
     """Move one sub-folder. Its rules have been merged into ours already."""
     machine = Machine(archive.machine, source, is_newer=False)
-    for kind, join in ((SESSIONS, _join_sessions), (NOTES, _join_notes)):
+    for kind, merge_and_delete in ((SESSIONS, _join_sessions), (NOTES, _join_notes)):
         for entry in layout.folders_of(machine, kind):
             target = os.path.join(archive.own, kind, entry.name)
             remove_unfinished(entry.path)
             with suppress(NewerFormatError):
                 if not _is_one_part_of_the_other(entry.path, target):
-                    join(entry.path, target)
+                    merge_and_delete(entry.path, target)  # Both have text that the other lacks.
+                # What is left goes over as it is: all files, or after a merge the unreadable ones.
                 _move_files(entry.path, target)
         remove_if_empty(os.path.join(source, kind))
     for entry in layout.rule_copies(machine):
@@ -238,7 +239,7 @@ def _completed_head(contents: Contents, policy: Policy) -> Head:
     root = ""
     if transcript.agent in AGENTS:
         root = policy.root_hash(transcript.agent, transcript.origin)
-    return contents.head._replace(transcript=transcript, root=root)
+    return contents.head._replace(transcript=transcript, root_hash=root)
 
 
 def _target_of(old: OldFolder, folder: str, archive: Archive, places: Places) -> str:

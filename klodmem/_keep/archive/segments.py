@@ -3,6 +3,10 @@
 A segment is never changed. Each write to a folder has the next number, its generation. A segment's
 name holds the generations that it stands for, its first message's line, a hash of its messages and
 a checksum of the file. So two files with one name are the same, whichever machine wrote them.
+
+What has vanished from the transcript has a mark in `gone`: KEPT, or a random one that hides it.
+Such messages are a *tail* if they lie past the transcript's present end. They are *displaced* if
+the transcript has used their lines for others. docs/internals/formats.md lists every field.
 """
 
 import json
@@ -62,7 +66,7 @@ class Position(NamedTuple):
     offset: int = 0  # in bytes
     checksum: int = 0  # of all those bytes
     line: int = 0
-    reading: str = ""  # the versions of the code and rules; under others the text would differ
+    reader_version: str = ""  # under another, the same bytes may give other messages
 
 
 class Head(NamedTuple):
@@ -70,7 +74,7 @@ class Head(NamedTuple):
 
     transcript: Transcript
     position: Position = Position()
-    root: str = ""  # a hash of the agent's folder that the transcript was in
+    root_hash: str = ""  # of the agent's folder that the transcript was in
     gone: str = ""  # a mark, if the whole transcript has vanished
     keeps_all: bool = False  # archived under `archive = true`, so nothing of it is ever hidden
     has_displaced: bool = False  # whether the folder has entries that are displaced
@@ -361,9 +365,9 @@ def _decode_head(table: Table) -> Head:
             offset=position.number("offset"),
             checksum=position.number("checksum"),
             line=position.number("line"),
-            reading=position.text("reading"),
+            reader_version=position.text("reader_version"),
         ),
-        root=table.text("root"),
+        root_hash=table.text("root_hash"),
         gone=table.text("gone"),
         keeps_all=table.switch("keeps_all"),
         has_displaced=table.switch("has_displaced"),

@@ -129,7 +129,7 @@ def joined(newer: Contents, older: Contents) -> Contents:
     missing = [entry._replace(gone=entry.gone or older.head.gone) for entry in missing]
     # Without a position, the folder is compared with its transcript again.
     head = newer.head._replace(
-        position=newer.head.position._replace(reading=""),
+        position=newer.head.position._replace(reader_version=""),
         keeps_all=keeps_all,
         redaction=min(newer.head.redaction, older.head.redaction),
         rules="",

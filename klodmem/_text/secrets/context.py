@@ -19,7 +19,7 @@ from klodmem._text.secrets.looks import (
     is_words,
     look_of,
 )
-from klodmem._text.secrets.scan import MARK, REACH, Found, any_of, compiled
+from klodmem._text.secrets.scan import REACH, REDACTED, Found, any_of, verbose_pattern
 from klodmem._text.secrets.unlabelled import Meaning, meaning_of
 
 VARIABLES = 1  # the text lists secret variables, so the value of every `NAME=value` goes
@@ -54,9 +54,9 @@ _EXAMPLE_OR_CODE = any_of(
 def is_secret_file(path: str) -> bool:
     """Tell by its name whether a file holds little but secrets, as `.env` does."""
     name = _file_name(path)
-    if len(name) > 100 or not compiled(_SECRET_FILE).fullmatch(name):
+    if len(name) > 100 or not verbose_pattern(_SECRET_FILE).fullmatch(name):
         return False
-    return not compiled(_EXAMPLE_OR_CODE).search(name)
+    return not verbose_pattern(_EXAMPLE_OR_CODE).search(name)
 
 
 def _file_name(path: str) -> str:
@@ -124,7 +124,7 @@ def context_of_call(tool: str, command: str, file: str, text: str) -> int:
         arguments = text[:REACH].split("\n")[1:]
         return _WHOLE_FILE if any(map(is_secret_file, arguments)) else MATCHES
     context = FIELDS if 'value: "' in text or 'text: "' in text else 0
-    if compiled(_ASKS_FOR_SECRET).search(tool):
+    if verbose_pattern(_ASKS_FOR_SECRET).search(tool):
         context |= EXPECTED
     return context
 
@@ -137,7 +137,7 @@ def _context_of_command(command: str) -> int:
         return context
     if _makes_or_prints_secret(command):
         context |= EXPECTED
-    script = compiled(_HERE_DOCUMENT).sub(r"\g<rest_of_line>", command)
+    script = verbose_pattern(_HERE_DOCUMENT).sub(r"\g<rest_of_line>", command)
     prints_other_things = False
     for pipeline in _pipelines(script):
         flags = _context_of_pipeline(pipeline)
@@ -146,7 +146,7 @@ def _context_of_command(command: str) -> int:
             prints_other_things = True
     if not context & VARIABLES:
         return context & ~CERTAIN if prints_other_things else context
-    if compiled(r"\n [ \t]* (?:export[ ])? \w+ =").search(script):
+    if verbose_pattern(r"\n [ \t]* (?:export[ ])? \w+ =").search(script):
         # The command's own text gets this context too, and its own variables must stay.
         return context & MATCHES | EXPECTED
     if prints_other_things:
@@ -166,7 +166,7 @@ def _makes_or_prints_secret(command: str) -> bool:
         return True
     if "env" not in command.lower():
         return False
-    return any(map(_is_secret_name, compiled(_PRINTS_VARIABLE).findall(command)))
+    return any(map(_is_secret_name, verbose_pattern(_PRINTS_VARIABLE).findall(command)))
 
 
 def _is_secret_name(variable: str) -> bool:
@@ -177,11 +177,11 @@ def _is_secret_name(variable: str) -> bool:
 def _pipelines(script: str) -> list[list[list[str]]]:
     """Split a script roughly into pipelines, each of programs, each of which is a list of words."""
     # What NAME=$(…) runs prints nothing, so only the assignment is left of it.
-    script = compiled(_CAPTURED).sub("=", script)
+    script = verbose_pattern(_CAPTURED).sub("=", script)
     # A quoted phrase is no command, but the variables in it may be printed.
-    script = compiled(_QUOTED_PHRASE).sub(_variables_in, script)
+    script = verbose_pattern(_QUOTED_PHRASE).sub(_variables_in, script)
     pipelines = []
-    for line in compiled(r"[;\n] | && | \|\|").split(script):
+    for line in verbose_pattern(r"[;\n] | && | \|\|").split(script):
         programs = [_words_of(program) for program in line.split("|")]
         if all(programs):
             pipelines.append(programs)
@@ -190,12 +190,12 @@ def _pipelines(script: str) -> list[list[list[str]]]:
 
 def _variables_in(phrase: re.Match[str]) -> str:
     """Reduce a quoted phrase to the variables in it, since its other words are only prose."""
-    return " ".join(["phrase", *compiled(r"\$ \{? \w+ \}?").findall(phrase[0])])
+    return " ".join(["phrase", *verbose_pattern(r"\$ \{? \w+ \}?").findall(phrase[0])])
 
 
 def _words_of(program: str) -> list[str]:
     """Return the words of one program's command, without quotes and what only starts it."""
-    program = compiled(rf"\A \s*+ {_RUNNER}* | [ ] 2> [ ]? \S+").sub("", program[:REACH])
+    program = verbose_pattern(rf"\A \s*+ {_RUNNER}* | [ ] 2> [ ]? \S+").sub("", program[:REACH])
     return [word.strip("\"'") for word in program.split()]
 
 
@@ -217,20 +217,22 @@ def _context_of_pipeline(pipeline: list[list[str]]) -> int:
 def _context_of_program(words: list[str]) -> int:
     """Work out what one program prints or writes."""
     program, arguments = words[0].lower(), words[1:]
-    if compiled(_LISTS_VARIABLES).fullmatch(" ".join(words)):
+    if verbose_pattern(_LISTS_VARIABLES).fullmatch(" ".join(words)):
         return VARIABLES
     files = [path for path in _files_shown(program, arguments) if is_secret_file(path)]
     if files:
-        lists_variables = all(compiled(_ENV_FILE).fullmatch(_file_name(path)) for path in files)
+        lists_variables = all(
+            verbose_pattern(_ENV_FILE).fullmatch(_file_name(path)) for path in files
+        )
         return VARIABLES if lists_variables else VARIABLES | EXPECTED
     if program in ("echo", "printf", "printenv", "write-host", "write-output"):
-        expanded = compiled(_EXPANDED_VARIABLE).findall(" ".join(arguments))
+        expanded = verbose_pattern(_EXPANDED_VARIABLE).findall(" ".join(arguments))
         names = arguments if program == "printenv" else expanded
         return EXPECTED | CERTAIN if any(map(_is_secret_name, names)) else 0
-    if program in _CODE_PROGRAMS or any(map(compiled(_CODE_VERBS).search, words[:3])):
+    if program in _CODE_PROGRAMS or any(map(verbose_pattern(_CODE_VERBS).search, words[:3])):
         return 0
-    requests = [word for word in words if not compiled(_NO_REQUEST).search(word)]
-    return EXPECTED if any(map(compiled(_ASKS_FOR_SECRET).search, requests)) else 0
+    requests = [word for word in words if not verbose_pattern(_NO_REQUEST).search(word)]
+    return EXPECTED if any(map(verbose_pattern(_ASKS_FOR_SECRET).search, requests)) else 0
 
 
 def _files_shown(program: str, arguments: list[str]) -> list[str]:
@@ -263,8 +265,8 @@ def context_of_question(text: str) -> int:
     if not any(noun in ending for noun in _SECRET_NOUNS):
         return 0
     previous = ""
-    for sentence in compiled(_SENTENCE_END).split(ending):
-        if compiled(_REQUEST).search(sentence) and _requests_secret(sentence, previous):
+    for sentence in verbose_pattern(_SENTENCE_END).split(ending):
+        if verbose_pattern(_REQUEST).search(sentence) and _requests_secret(sentence, previous):
             return EXPECTED
         previous = sentence
     return 0
@@ -272,13 +274,13 @@ def context_of_question(text: str) -> int:
 
 def _requests_secret(request: str, previous: str) -> bool:
     """Tell whether a request is for a secret, given the sentence before it."""
-    choice = compiled(r"\b which [ ] (?:api[ ])? (?P<noun>[a-z]+)").search(request)
+    choice = verbose_pattern(r"\b which [ ] (?:api[ ])? (?P<noun>[a-z]+)").search(request)
     if choice:
         return choice["noun"] in _SECRET_NOUNS  # unlike "Which commit added the token?"
     if _names_secret(request):
         return True
     # In "The token has expired. Can you make another?" the request names nothing itself.
-    words = compiled("[a-z]+").findall(request)
+    words = verbose_pattern("[a-z]+").findall(request)
     if _REFERRING_BACK.isdisjoint(words) or Meaning.ID in map(meaning_of, words):
         return False
     return _names_secret(previous)
@@ -286,7 +288,7 @@ def _requests_secret(request: str, previous: str) -> bool:
 
 def _names_secret(sentence: str) -> bool:
     """Tell whether a sentence speaks of a secret, and not of "token refresh" or "key bindings"."""
-    for noun in compiled(_SECRET_NOUN).finditer(sentence):
+    for noun in verbose_pattern(_SECRET_NOUN).finditer(sentence):
         if not noun["next_word"] or meaning_of(noun["next_word"]) is not Meaning.OTHER:
             return True
     return False
@@ -330,7 +332,7 @@ def secrets_in_context(text: str, context: int) -> list[Found]:
 def pasted_outputs(text: str) -> list[tuple[int, int, int]]:
     """Return the start, end and context of each telling output in a pasted terminal."""
     outputs = []
-    for prompt in compiled(_PROMPT).finditer(text):
+    for prompt in verbose_pattern(_PROMPT).finditer(text):
         context = _context_of_command(prompt["command"])
         if context:
             outputs.append((prompt.start("output"), prompt.end("output"), context))
@@ -340,7 +342,7 @@ def pasted_outputs(text: str) -> list[tuple[int, int, int]]:
 def _listed_values(text: str, with_settings: bool) -> list[Found]:
     """Find the value on each line of a listing."""
     found = []
-    for line in compiled(_LISTED_LINE).finditer(text):
+    for line in verbose_pattern(_LISTED_LINE).finditer(text):
         if line["variable"] or with_settings:
             found += _listed_value(line)
     return found
@@ -350,11 +352,11 @@ def _values_in_matches(text: str) -> list[Found]:
     """Find the values from a file of secrets in a search's results or in a diff."""
     found = []
     for line_start in _lines_with_file_hint(text):
-        diff = compiled(_DIFF).match(text, line_start)
+        diff = verbose_pattern(_DIFF).match(text, line_start)
         if diff and is_secret_file(diff["file"]):
-            for changed in compiled(_LISTED_LINE).finditer(text, *diff.span("lines")):
+            for changed in verbose_pattern(_LISTED_LINE).finditer(text, *diff.span("lines")):
                 found += _listed_value(changed)
-        line = compiled(_LISTED_LINE).match(text, line_start)
+        line = verbose_pattern(_LISTED_LINE).match(text, line_start)
         if line and line["file"] and is_secret_file(line["file"]):
             found += _listed_value(line)
     return found
@@ -364,7 +366,7 @@ def _lines_with_file_hint(text: str) -> set[int]:
     """Return the starts of the lines that may name a file of secrets."""
     starts = set()
     for hint in _FILE_HINTS:
-        for rest_of_line in compiled(hint + ".*").finditer(text):
+        for rest_of_line in verbose_pattern(hint + ".*").finditer(text):
             starts.add(text.rfind("\n", 0, rest_of_line.start()) + 1)
     return starts
 
@@ -373,7 +375,7 @@ def _listed_value(line: re.Match[str]) -> list[Found]:
     """Return the value of a line in a file of secrets. Most are harmless, and are not listed."""
     group = "variable" if line["variable"] else "setting"
     value = line[group].strip("\"'")
-    if value in ("", MARK) or is_placeholder(value):
+    if value in ("", REDACTED) or is_placeholder(value):
         return []
     start = line.string.index(value, line.start(group))
     if not is_distinctive(value):
@@ -383,18 +385,18 @@ def _listed_value(line: re.Match[str]) -> list[Found]:
 
 def _is_key_or_password(value: str) -> bool:
     """Tell whether a listed value is a secret, and no host, path, commit or id."""
-    is_short_hash_or_uuid = compiled(r"(?i) [\da-f]{,15} | [\da-f]{8}-[\da-f-]{27}").fullmatch(
-        value
-    )
-    if is_short_hash_or_uuid or is_commit(value) or compiled(r"[/\\:.]").search(value):
+    is_short_hash_or_uuid = verbose_pattern(
+        r"(?i) [\da-f]{,15} | [\da-f]{8}-[\da-f-]{27}"
+    ).fullmatch(value)
+    if is_short_hash_or_uuid or is_commit(value) or verbose_pattern(r"[/\\:.]").search(value):
         return False
     return look_of(value) in (Look.GENERATED, Look.HASH, Look.CHOSEN)
 
 
 def _only_word(text: str, is_certain: bool) -> list[Found]:
     """If a text is a single word that can be the expected secret, return that."""
-    match = compiled(_ONE_WORD).fullmatch(text)
-    if not match or MARK in text or is_placeholder(match["word"]):
+    match = verbose_pattern(_ONE_WORD).fullmatch(text)
+    if not match or REDACTED in text or is_placeholder(match["word"]):
         return []
     word = match["word"]
     if not is_certain and not _can_be_secret(word):
@@ -414,9 +416,9 @@ def _values_in_fields(text: str) -> list[Found]:
     """Find what a tool fills into a field that an earlier argument calls a password or a key."""
     found = []
     field = ""
-    for argument in compiled(_ARGUMENT).finditer(text):
+    for argument in verbose_pattern(_ARGUMENT).finditer(text):
         if not argument["is_filled_in"]:
-            label = compiled(_SECRET_FIELD).search(argument[0][-60:])
+            label = verbose_pattern(_SECRET_FIELD).search(argument[0][-60:])
             field = label["name"] if label else field
         elif field:
             found += value_at(text, argument.end("is_filled_in"), field, Expect.ANYTHING)

@@ -12,14 +12,14 @@ from klodmem._text.fences import MARGIN
 from klodmem._text.secrets.looks import is_distinctive, is_placeholder, is_random, is_words
 from klodmem._text.secrets.scan import (
     LETTERS_AND_DIGITS,
-    MARK,
     REACH,
+    REDACTED,
     Found,
     any_of,
-    compiled,
     line_before,
     run_start,
     scan,
+    verbose_pattern,
 )
 
 
@@ -92,7 +92,7 @@ def _after_name(text: str, trigger_start: int, trigger_end: int) -> list[Found]:
     cells = _column_cells(text, start, before)
     if cells:
         return [Found(first, last, _kind(name)) for first, last in cells]
-    link = compiled(_LINK).match(text, end, start + REACH)
+    link = verbose_pattern(_LINK).match(text, end, start + REACH)
     if not link:
         return []
     return value_at(text, link.end(), _kind(name), _expected_after_link(link, name, before))
@@ -108,26 +108,26 @@ def _whole_name(text: str, start: int, end: int) -> tuple[int, int]:
     """Widen a part of a name to all of it, as from "key" to `app.api_key_2` or `API key`."""
     start = run_start(text, start, _NAME_CHARACTERS, reach=60)
     if text[start - 1 : start] == " ":
-        first_word = compiled(_FIRST_OF_TWO_WORDS).search(text, max(start - 10, 0), start)
+        first_word = verbose_pattern(_FIRST_OF_TWO_WORDS).search(text, max(start - 10, 0), start)
         if first_word:
             start = first_word.start()
-    rest = compiled(r"[\w-]{1,40}").match(text, end)
+    rest = verbose_pattern(r"[\w-]{1,40}").match(text, end)
     return start, rest.end() if rest else end
 
 
 @lru_cache(maxsize=4096)
 def expected_after(name: str) -> Expect:
     """Judge a name by itself."""
-    snake_case = compiled(r"[ .-] | (?<=[a-z\d])(?=[A-Z])").sub("_", name).lower()
-    if compiled(_SURE_NAME + _NAME_END).search(snake_case):
+    snake_case = verbose_pattern(r"[ .-] | (?<=[a-z\d])(?=[A-Z])").sub("_", name).lower()
+    if verbose_pattern(_SURE_NAME + _NAME_END).search(snake_case):
         return Expect.ANYTHING
     is_variable = name.isupper() and "_" in name
-    if compiled(_AMBIGUOUS_NAME + _NAME_END).search(snake_case):
+    if verbose_pattern(_AMBIGUOUS_NAME + _NAME_END).search(snake_case):
         return Expect.ANYTHING if is_variable else Expect.NON_WORDS
-    if not is_variable or compiled(f"{_ABOUT_A_SECRET} | {_OTHER_KEY}").search(snake_case):
+    if not is_variable or verbose_pattern(f"{_ABOUT_A_SECRET} | {_OTHER_KEY}").search(snake_case):
         return Expect.NOTHING
     # STRIPE_KEY, or a secret's word in the middle, as in GITHUB_TOKEN_CI.
-    if compiled(f"_key {_NAME_END} | {_SURE_NAME}_ | {_AMBIGUOUS_NAME}_").search(snake_case):
+    if verbose_pattern(f"_key {_NAME_END} | {_SURE_NAME}_ | {_AMBIGUOUS_NAME}_").search(snake_case):
         return Expect.NON_WORDS
     return Expect.NOTHING
 
@@ -211,7 +211,7 @@ def _expected_after_link(link: re.Match[str], name: str, before: str) -> Expect:
     if link["argument"]:
         return _expected_in_next_argument(name, before)
     if link["setter"]:
-        is_setter = compiled(r"(?: [Ss]et | [Ww]ith ) [^.]* \Z | \.password \Z").search(name)
+        is_setter = verbose_pattern(r"(?: [Ss]et | [Ww]ith ) [^.]* \Z | \.password \Z").search(name)
         return expected if is_setter else Expect.NOTHING
     if link["sentence"]:
         return Expect.NON_WORDS if expected is Expect.ANYTHING else Expect.NOTHING
@@ -229,14 +229,14 @@ def _expected_after_assignment(link: re.Match[str], name: str, before: str) -> E
     is_beside_user = name.lower() in ("pass", "pw", "pwd") and "user" in before.lower()
     if expected_after(name) is Expect.NON_WORDS and not is_beside_user:
         return Expect.NON_WORDS
-    if not is_password and compiled(_TYPE_OR_CHOICE).match(text, position):
+    if not is_password and verbose_pattern(_TYPE_OR_CHOICE).match(text, position):
         return Expect.NON_WORDS
     is_variable = name.isupper() and link[0].rstrip() in ("=", ":")
-    if is_variable or compiled(_OPENING_QUOTE).match(text, position):
+    if is_variable or verbose_pattern(_OPENING_QUOTE).match(text, position):
         return Expect.ANYTHING
     if name.startswith(("self.", "this.")):
         return Expect.NON_WORDS
-    if compiled(_UNQUOTED_LITERAL).match(text, position, position + 80):
+    if verbose_pattern(_UNQUOTED_LITERAL).match(text, position, position + 80):
         return Expect.ANYTHING
     return Expect.NON_WORDS
 
@@ -244,13 +244,13 @@ def _expected_after_assignment(link: re.Match[str], name: str, before: str) -> E
 def _expected_after_space(link: re.Match[str], name: str, before: str) -> Expect:
     """Judge a name that only a space follows, which is usually a word of a sentence."""
     expected = expected_after(name)
-    is_quoted = bool(compiled(_OPENING_QUOTE).match(link.string, link.end()))
-    if compiled(_DECLARATION).search(before):
+    is_quoted = bool(verbose_pattern(_OPENING_QUOTE).match(link.string, link.end()))
+    if verbose_pattern(_DECLARATION).search(before):
         return expected
     if is_quoted and before.lower().endswith("with "):
         return expected  # CREATE ROLE … WITH PASSWORD '…'
     is_option = name.startswith("-")
-    opens_line = expected is Expect.ANYTHING and compiled(MARGIN).fullmatch(before)
+    opens_line = expected is Expect.ANYTHING and verbose_pattern(MARGIN).fullmatch(before)
     if not is_option and not opens_line:
         return Expect.NOTHING
     # In `secret "db-creds" not found`, the quotes hold a name.
@@ -261,7 +261,7 @@ def _expected_after_space(link: re.Match[str], name: str, before: str) -> Expect
 
 def _expected_in_next_argument(name: str, before: str) -> Expect:
     """Judge `"name", "…"`, which may be a call that sets a value, or just a list of names."""
-    is_first_argument = compiled(r"""\( [ ]? ["'] \#? \Z""").search(before)
+    is_first_argument = verbose_pattern(r"""\( [ ]? ["'] \#? \Z""").search(before)
     if not is_first_argument and not name.startswith("--"):
         return Expect.NOTHING
     return expected_after(name) if name.isupper() else Expect.NON_WORDS
@@ -279,24 +279,24 @@ _CELL = r"[^|│,\t\ \r\n]++ (?: [ ] [^|│,\t\ \r\n]++ )*+"
 def _column_cells(text: str, name_start: int, before: str) -> list[tuple[int, int]]:
     """If a name heads a table's column, return the spans of the distinctive values below it."""
     line_start = name_start - len(before)
-    header = compiled(_HEADER_ROW).match(text, line_start, line_start + REACH)
+    header = verbose_pattern(_HEADER_ROW).match(text, line_start, line_start + REACH)
     if not header:
         return []
-    headings = list(compiled(_CELL).finditer(text, *header.span()))
+    headings = list(verbose_pattern(_CELL).finditer(text, *header.span()))
     column = sum(heading.end() <= name_start for heading in headings)
     # Give up on a column that starts with no secrets, or each row could be read as a header again.
     give_up_at = header.end() + 4 * len(header[0])
     spans: list[tuple[int, int]] = []
-    row = compiled(_ROW).match(text, header.end())
+    row = verbose_pattern(_ROW).match(text, header.end())
     while row and (spans or row.start() <= give_up_at):
-        cells = list(compiled(_CELL).finditer(text, *row.span("cells")))
+        cells = list(verbose_pattern(_CELL).finditer(text, *row.span("cells")))
         if len(cells) != len(headings) or column >= len(cells):
             break
         value = cells[column][0].strip("`\"'")
         if is_distinctive(value):
             start = text.index(value, cells[column].start())
             spans.append((start, start + len(value)))
-        row = compiled(_ROW).match(text, row.end())
+        row = verbose_pattern(_ROW).match(text, row.end())
     return spans
 
 
@@ -372,15 +372,15 @@ _LEADS = any_of(
 def _in_place(text: str, start: int, end: int) -> list[Found]:
     """Find the secret at a trigger: a private key, or a password in an address or a command."""
     if text.startswith("-----", start):
-        key = compiled(_PRIVATE_KEY).match(text, start)
+        key = verbose_pattern(_PRIVATE_KEY).match(text, start)
         return [Found(key.start(), key.end(), "private key")] if key else []
-    password = compiled(_PASSWORD_AHEAD).match(text, start, start + REACH)
+    password = verbose_pattern(_PASSWORD_AHEAD).match(text, start, start + REACH)
     if text.endswith(("@tcp(", "-stdin"), 0, end):
         line_start = start - len(line_before(text, start))
-        password = compiled(_PASSWORD_BEHIND).search(text, line_start, end)
+        password = verbose_pattern(_PASSWORD_BEHIND).search(text, line_start, end)
     if password:
         return _password_in(password)
-    lead = compiled(_LEADS).match(text, start, start + REACH)
+    lead = verbose_pattern(_LEADS).match(text, start, start + REACH)
     if lead:
         return value_at(text, lead.end(), "password", Expect.NON_WORDS)
     if text[start] in ":(":
@@ -400,12 +400,12 @@ def _password_in(match: re.Match[str]) -> list[Found]:
 def _after_option(text: str, start: int) -> list[Found]:
     """Find the password after the option that starts here, if its program takes one there."""
     lines = text[max(start - REACH, 0) : start].replace("\\\n", " ")
-    command = compiled(r"\n | [ ][|&] | ;[ ]").split(lines.rpartition("\n")[2])[-1]
+    command = verbose_pattern(r"\n | [ ][|&] | ;[ ]").split(lines.rpartition("\n")[2])[-1]
     for option_pattern, programs in _PASSWORD_OPTIONS:
-        option = compiled(option_pattern).match(text, start, start + REACH)
-        if option and compiled(rf"\b (?:{programs})").search(command):
+        option = verbose_pattern(option_pattern).match(text, start, start + REACH)
+        if option and verbose_pattern(rf"\b (?:{programs})").search(command):
             return value_at(text, option.end(), "password", Expect.ANYTHING)
-    option = compiled(_USER_OPTION).match(text, start)
+    option = verbose_pattern(_USER_OPTION).match(text, start)
     if not option or "curl" not in command:
         return []
     for login in value_at(text, option.end(), "password", Expect.ANYTHING):
@@ -476,7 +476,7 @@ def value_at(text: str, position: int, kind: str, expected: Expect) -> list[Foun
     open_quote = _open_quote(before)
     if open_quote and _closes_string(text, position, open_quote):
         return []
-    quoted = compiled(_QUOTED).match(text, position, position + 10 * REACH)
+    quoted = verbose_pattern(_QUOTED).match(text, position, position + 10 * REACH)
     if quoted:
         found = _quoted_value(quoted, kind, expected)
     else:
@@ -485,7 +485,9 @@ def value_at(text: str, position: int, kind: str, expected: Expect) -> list[Foun
         return []
     if expected is Expect.ANYTHING and _sets_variable(before):
         value = text[found.start : found.end]
-        if compiled(_MEMORABLE).fullmatch(value) and not compiled(_SECRET_WORD).search(value):
+        if verbose_pattern(_MEMORABLE).fullmatch(value) and not verbose_pattern(
+            _SECRET_WORD
+        ).search(value):
             return [found._replace(spreads=True)]
     return [found]
 
@@ -493,7 +495,7 @@ def value_at(text: str, position: int, kind: str, expected: Expect) -> list[Foun
 def _open_quote(before: str) -> str:
     """Return the innermost quote that is still open at the end of this line, if any."""
     # An apostrophe inside a word is no quote.
-    quotes: list[str] = compiled(r"""["`'] (?<! [A-Za-z]' (?=[A-Za-z]) )""").findall(before)
+    quotes: list[str] = verbose_pattern(r"""["`'] (?<! [A-Za-z]' (?=[A-Za-z]) )""").findall(before)
     for quote in reversed(quotes):
         if quotes.count(quote) % 2:
             return quote
@@ -502,7 +504,7 @@ def _open_quote(before: str) -> str:
 
 def _closes_string(text: str, position: int, quote: str) -> bool:
     """Tell whether the open string ends here, as in `input("Password: ")`."""
-    closing = compiled(rf"\\? {quote} (?: [,;.)\]}}]* (?:\s|\Z) | \+[a-z]{{3}} )")
+    closing = verbose_pattern(rf"\\? {quote} (?: [,;.)\]}}]* (?:\s|\Z) | \+[a-z]{{3}} )")
     return bool(closing.match(text, position, position + REACH))
 
 
@@ -518,7 +520,7 @@ def _quoted_value(quoted: re.Match[str], kind: str, expected: Expect) -> Found |
     is_f_string = quoted[0].startswith(("f", "rf")) and "{" in value
     if is_f_string or not _is_secret(value, expected):
         return None
-    may_be_term = expected is Expect.NON_WORDS and compiled(_LIKE_A_TERM).fullmatch(value)
+    may_be_term = expected is Expect.NON_WORDS and verbose_pattern(_LIKE_A_TERM).fullmatch(value)
     start, end = quoted.span(group)
     return Found(start, end, kind, spreads=is_distinctive(value) and not may_be_term)
 
@@ -526,16 +528,16 @@ def _quoted_value(quoted: re.Match[str], kind: str, expected: Expect) -> Found |
 def _unquoted_value(text: str, start: int, kind: str, expected: Expect) -> Found | None:
     """Return the unquoted value that starts here, if it is a secret."""
     before = line_before(text, start)
-    ending = compiled(_unquoted_ending(before))
+    ending = verbose_pattern(_unquoted_ending(before))
     run = ending.split(text[start : start + REACH], 1)[0]
-    stripped = compiled(_BEFORE_PUNCTUATION).match(run)
+    stripped = verbose_pattern(_BEFORE_PUNCTUATION).match(run)
     value = stripped[0] if stripped else run
     if not _is_secret(value, expected) or _is_code(run, before):
         return None
     end = start + len(value)
     if len(run) == REACH:
         end = next(ending.finditer(text, start)).start()
-    may_be_code = not _sets_variable(before) and compiled(_LIKE_CODE).fullmatch(value)
+    may_be_code = not _sets_variable(before) and verbose_pattern(_LIKE_CODE).fullmatch(value)
     return Found(start, end, kind, spreads=is_distinctive(value) and not may_be_code)
 
 
@@ -547,7 +549,7 @@ def _unquoted_ending(before: str) -> str:
         endings.append(rf"(?<!\\) \\? {quote} {_AFTER_STRING}")
     if quote == '"' or "\\n" in before:
         endings.append(_ESCAPED_NEWLINE)
-    if compiled(r"[?&] [\w.-]+ = \Z").search(before):  # a parameter of a URL
+    if verbose_pattern(r"[?&] [\w.-]+ = \Z").search(before):  # a parameter of a URL
         endings.append('[&"]')
     return "|".join(endings)
 
@@ -561,8 +563,8 @@ def _is_secret(value: str, expected: Expect) -> bool:
     if len(value) < 4 or is_placeholder(value):
         return False
     if " " in value:
-        return not compiled(_MESSAGE).search(value)
-    return not (is_words(value) and compiled(_EXAMPLE).search(value))
+        return not verbose_pattern(_MESSAGE).search(value)
+    return not (is_words(value) and verbose_pattern(_EXAMPLE).search(value))
 
 
 def _is_code(value: str, before: str) -> bool:
@@ -570,13 +572,13 @@ def _is_code(value: str, before: str) -> bool:
 
     `Summer2024.Rocks` and `Tr0ub4dor(3xyz` are not.
     """
-    code = compiled(_CODE).fullmatch(value)
-    if not code or value.startswith(MARK):
+    code = verbose_pattern(_CODE).fullmatch(value)
+    if not code or value.startswith(REDACTED):
         return False
     path = code["path"]
     if code["call"]:
-        letters = compiled(r"\d").sub("", path)
-        ends_like_code = bool(compiled(_ENDS_LIKE_CODE).search(code["call"]))
+        letters = verbose_pattern(r"\d").sub("", path)
+        ends_like_code = bool(verbose_pattern(_ENDS_LIKE_CODE).search(code["call"]))
         return is_words(value) or (ends_like_code and is_words(letters))
     if not is_words(path):
         return False
@@ -586,5 +588,5 @@ def _is_code(value: str, before: str) -> bool:
         return False
     # `Summer.Rocks` is a password, and so is `summer.rocks` in an env file.
     if path.istitle() or _sets_variable(before):
-        return bool(compiled(f"{_SECRET_WORD} | (?i:env)").search(path))
+        return bool(verbose_pattern(f"{_SECRET_WORD} | (?i:env)").search(path))
     return True

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from functools import cache
 
-from klodmem._text.secrets.scan import REACH, any_of, compiled
+from klodmem._text.secrets.scan import REACH, any_of, verbose_pattern
 
 
 class Look(StrEnum):
@@ -82,7 +82,7 @@ _NUMBERED = r"[a-z]{6,24} \d{2,4} [!@\#$%&*]*"
 
 def is_placeholder(value: str) -> bool:
     """Tell whether a value only stands for a secret, or is a keyword, a path or the like."""
-    pattern = compiled(_PLACEHOLDER + _TRAILING_PUNCTUATION)
+    pattern = verbose_pattern(_PLACEHOLDER + _TRAILING_PUNCTUATION)
     return bool(pattern.fullmatch(value[:REACH]))
 
 
@@ -92,8 +92,8 @@ def is_words(value: str) -> bool:
     `hunter2` and random letters are not.
     """
     if not value.isalpha():
-        value = compiled(_NUMBERED_TERM).sub("_", value).strip("!*&@$;:,.")
-        if compiled(_NOT_IN_WORDS).search(value):
+        value = verbose_pattern(_NUMBERED_TERM).sub("_", value).strip("!*&@$;:,.")
+        if verbose_pattern(_NOT_IN_WORDS).search(value):
             return False
     return not _has_rare_pairs(value, count=4, share=0.4)
 
@@ -104,7 +104,7 @@ def is_distinctive(value: str) -> bool:
         return False
     if not any(map(str.isalpha, value)) or is_words(value) or is_placeholder(value):
         return False
-    return not compiled(_HOST_OR_PATH).fullmatch(value[:REACH])
+    return not verbose_pattern(_HOST_OR_PATH).fullmatch(value[:REACH])
 
 
 def is_random(value: str) -> bool:
@@ -117,9 +117,9 @@ def is_random(value: str) -> bool:
     value = value[:REACH]
     if len(value) < 12 or not is_distinctive(value):
         return False
-    if compiled(_HASH).search(value):
+    if verbose_pattern(_HASH).search(value):
         return True
-    if compiled(r"[\da-fA-F]+").fullmatch(value):
+    if verbose_pattern(r"[\da-fA-F]+").fullmatch(value):
         return False
     if value.isalpha() and value.islower() and len(value) < 24:
         return False  # words of another language have rare pairs too
@@ -130,20 +130,20 @@ def is_random(value: str) -> bool:
 
 def is_commit(value: str) -> bool:
     """Tell whether a value has the form of a full git commit id."""
-    return bool(compiled(r"[\da-f]{40}").fullmatch(value))
+    return bool(verbose_pattern(r"[\da-f]{40}").fullmatch(value))
 
 
 def look_of(value: str) -> Look | None:
     """Classify a value. Return None if nothing about it suggests a secret."""
-    if compiled(_HASH).fullmatch(value):
+    if verbose_pattern(_HASH).fullmatch(value):
         return Look.HASH
     if len(value) >= 16 and _looks_generated(value):
         return Look.GENERATED
-    if compiled(_NO_PASSWORD).match(value) or not is_distinctive(value):
+    if verbose_pattern(_NO_PASSWORD).match(value) or not is_distinctive(value):
         return None
-    if len(value) > 8 and compiled(_CHOSEN).fullmatch(value[:REACH]):
+    if len(value) > 8 and verbose_pattern(_CHOSEN).fullmatch(value[:REACH]):
         return Look.CHOSEN
-    if compiled(_NUMBERED).fullmatch(value):
+    if verbose_pattern(_NUMBERED).fullmatch(value):
         return Look.NUMBERED
     if _has_rare_pairs(value, count=6, share=0.5):
         return Look.HASH
@@ -154,10 +154,10 @@ def look_of(value: str) -> Look | None:
 
 def _looks_generated(value: str) -> bool:
     """Tell whether a value holds 16 or more random characters that are not hexadecimal."""
-    value = compiled(_HEXADECIMAL_PART).sub("", value)
+    value = verbose_pattern(_HEXADECIMAL_PART).sub("", value)
     if "bcdefg" in value.lower():
         return False  # an alphabet
-    stretches = compiled(r"[A-Za-z\d]{16,}").findall(value)
+    stretches = verbose_pattern(r"[A-Za-z\d]{16,}").findall(value)
     # Base64 has signs between its stretches. So has the name of a pod, but that is in one case.
     if len(value) >= 16 and not value.islower() and not value.isupper():
         stretches.append(value)
@@ -169,7 +169,7 @@ def _has_rare_pairs(value: str, count: int, share: float) -> bool:
 
     In random letters and digits about four pairs in five are rare, and in words one in twenty.
     """
-    pairs = compiled(_PAIR).findall(value)
+    pairs = verbose_pattern(_PAIR).findall(value)
     common = _common_pairs()
     rare = [pair for pair in pairs if pair not in common]
     return len(rare) >= max(count, share * len(pairs))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-MARK = "[REDACTED]"
+REDACTED = "[REDACTED]"
 REACH = 400  # how many characters a pattern may look at from one place
 LOWER_CASE = "abcdefghijklmnopqrstuvwxyz"
 LETTERS_AND_DIGITS = LOWER_CASE + LOWER_CASE.upper() + "0123456789"
@@ -41,7 +41,7 @@ def any_of(*patterns: str) -> str:
 
 
 @cache
-def compiled(pattern: str) -> re.Pattern[str]:
+def verbose_pattern(pattern: str) -> re.Pattern[str]:
     """Compile a verbose pattern at its first use, since most commands need only a few."""
     return re.compile(pattern, re.VERBOSE | re.ASCII)
 

@@ -12,12 +12,12 @@ from klodmem._text.fences import MARGIN
 from klodmem._text.secrets.looks import Look, is_commit, is_random, look_of
 from klodmem._text.secrets.scan import (
     LETTERS_AND_DIGITS,
-    MARK,
+    REDACTED,
     Found,
     any_of,
-    compiled,
     run_start,
     scan,
+    verbose_pattern,
 )
 
 GENERATED = "looks generated"  # the kind of a secret that nothing but its look gives away
@@ -117,17 +117,17 @@ def _candidates(run: str) -> list[Candidate]:
     if len(run) >= _SHORTEST_TOKEN:
         tokens = [
             Candidate(token.start(), token.end(), Look.GENERATED, token_kind=_token_kind(token[0]))
-            for token in compiled(_TOKEN).finditer(run)
+            for token in verbose_pattern(_TOKEN).finditer(run)
         ]
         if tokens:
             return tokens
-    if "/" in run and compiled(_FILE_PATH).fullmatch(run):
+    if "/" in run and verbose_pattern(_FILE_PATH).fullmatch(run):
         return []
     candidates = []
-    for part in compiled(_PART).finditer(run.rstrip(".*")):
-        is_path = "/" in part["value"] and bool(compiled(_PATH).search(part["value"]))
+    for part in verbose_pattern(_PART).finditer(run.rstrip(".*")):
+        is_path = "/" in part["value"] and bool(verbose_pattern(_PATH).search(part["value"]))
         segment = _SEGMENT if is_path else _WHOLE
-        for value in compiled(segment).finditer(run, *part.span("value")):
+        for value in verbose_pattern(segment).finditer(run, *part.span("value")):
             look = _look_in_run(value[0])
             if look:
                 candidates.append(Candidate(value.start(), value.end(), look, is_path))
@@ -142,16 +142,16 @@ def _token_kind(token: str) -> str:
     if not is_random(token):
         return "token"
     for kind, prefix in PREFIXES.items():
-        if compiled(prefix).match(token):
+        if verbose_pattern(prefix).match(token):
             return kind
     return JWT
 
 
 def _look_in_run(value: str) -> Look | None:
     """Classify a value that was found with no name."""
-    if "." in value and compiled(_HOST_OR_FILE).search(value):
+    if "." in value and verbose_pattern(_HOST_OR_FILE).search(value):
         return None
-    tagged = len(value) > 32 and compiled(_TAGGED_HEXADECIMAL).fullmatch(value)
+    tagged = len(value) > 32 and verbose_pattern(_TAGGED_HEXADECIMAL).fullmatch(value)
     if tagged and meaning_of(tagged["tag"]) is not Meaning.ID:
         return Look.GENERATED
     return look_of(value)
@@ -295,7 +295,7 @@ def _judge(text: str, offset: int, candidate: Candidate, expectation: Expectatio
     if candidate.token_kind:
         return Found(start, end, candidate.token_kind, spreads=True)
     if text.startswith("=", end):
-        padding = compiled(_BASE64_PADDING).match(text, end)
+        padding = verbose_pattern(_BASE64_PADDING).match(text, end)
         end = padding.end() if padding else end
     mention = _mention_at(text, start, end, candidate.look)
     if _is_url_password(mention):
@@ -328,13 +328,15 @@ def _mention_at(text: str, start: int, end: int, look: Look) -> Mention:
     """Cut out the text around a value that may speak of it."""
     before = text[max(start - _WINDOW, 0) : start]
     after = text[end : end + _WINDOW].partition("\n")[0]
-    is_alone = not after.strip() and bool(compiled(MARGIN).fullmatch(before.rpartition("\n")[2]))
+    is_alone = not after.strip() and bool(
+        verbose_pattern(MARGIN).fullmatch(before.rpartition("\n")[2])
+    )
     if is_alone:
         before = before.rpartition("\n")[0].rstrip(" \t\r\n`") + "\t"
     # A word before an earlier secret spoke of that one. Output may hold JSON's escaped newlines.
-    for boundary in ("\n", "\\n", ". ", MARK):
+    for boundary in ("\n", "\\n", ". ", REDACTED):
         before = before.rpartition(boundary)[2]
-    after = after.partition(MARK)[0]
+    after = after.partition(REDACTED)[0]
     return Mention(text[start:end], start, end, look, before, after, is_alone)
 
 
@@ -349,19 +351,21 @@ def _is_secret_address(mention: Mention) -> bool:
     """Tell whether a part of a path is a secret, as in a webhook's URL. Most parts are ids."""
     if mention.look not in (Look.GENERATED, Look.HASH) or not mention.before.endswith("/"):
         return False
-    address = compiled(_ADDRESS).search(mention.before)
+    address = verbose_pattern(_ADDRESS).search(mention.before)
     if not address:
         return False
-    if compiled(_SECRET_SEGMENT).search(address[0]):
+    if verbose_pattern(_SECRET_SEGMENT).search(address[0]):
         return True
-    return mention.look is Look.GENERATED and bool(compiled(_SECRET_ADDRESS).search(address[0]))
+    return mention.look is Look.GENERATED and bool(
+        verbose_pattern(_SECRET_ADDRESS).search(address[0])
+    )
 
 
 def _is_code_or_checksum(mention: Mention) -> bool:
     """Tell whether the characters next to a value show that it is harmless."""
     if mention.look is Look.GENERATED:
         is_checksum = mention.value.startswith(("sha1-", "sha256-", "sha384-", "sha512-"))
-        return is_checksum or bool(compiled(_PUBLIC).search(mention.before))
+        return is_checksum or bool(verbose_pattern(_PUBLIC).search(mention.before))
     if mention.before.endswith(("@", "\\")):
         return True  # a version as in actions/checkout@…, a host, or a folder on Windows
     return mention.after.startswith(("(", "=", "["))
@@ -372,7 +376,7 @@ def _telling_word(mention: Mention) -> tuple[Meaning, int]:
 
     The meaning is OTHER if no word does.
     """
-    words = compiled(_WORD).findall(mention.before)
+    words = verbose_pattern(_WORD).findall(mention.before)
     is_object = words and words[-1] in _PREPOSITIONS and mention.before[-1] in " `"
     if not is_object or _looks_like_key(mention):
         meanings = list(map(meaning_of, reversed(words)))
@@ -382,14 +386,14 @@ def _telling_word(mention: Mention) -> tuple[Meaning, int]:
                 return meaning, distance
             if meaning is Meaning.ID and _is_called_id(mention, meanings[:distance]):
                 return meaning, distance
-    if compiled(_GOES_ON).match(mention.after):
+    if verbose_pattern(_GOES_ON).match(mention.after):
         return _telling_word_after(mention)
     return Meaning.OTHER, 0
 
 
 def _telling_word_after(mention: Mention) -> tuple[Meaning, int]:
     """Do the same for the words after a value, as in "use … as the password"."""
-    meanings = list(map(meaning_of, compiled(_WORD).findall(mention.after)))
+    meanings = list(map(meaning_of, verbose_pattern(_WORD).findall(mention.after)))
     for index, meaning in enumerate(meanings):
         if meaning is Meaning.ID and mention.look is not Look.GENERATED:
             break
@@ -406,7 +410,7 @@ def _is_called_id(mention: Mention, between: list[Meaning]) -> bool:
     """Tell whether a word like "id" is about this value, given the words between the two."""
     if mention.look is Look.HASH:
         return True
-    if compiled(_KEY_FORMAT).fullmatch(mention.value):
+    if verbose_pattern(_KEY_FORMAT).fullmatch(mention.value):
         return False
     return between in ([], [Meaning.FILLER])
 
@@ -454,36 +458,36 @@ def _is_login_password(mention: Mention) -> bool:
     """Tell whether a value stands where a password does: after a user's name, or an option."""
     if mention.look is Look.MIXED:
         return False
-    if compiled(_AFTER_USER).search(mention.before):
+    if verbose_pattern(_AFTER_USER).search(mention.before):
         return True
-    if compiled(_PIPE).match(mention.after) and "sudo -S" in mention.after:
+    if verbose_pattern(_PIPE).match(mention.after) and "sudo -S" in mention.after:
         return True
     if mention.look is not Look.CHOSEN:
         return False
-    if compiled(_AFTER_OPTION_OR_NAME).search(mention.before):
+    if verbose_pattern(_AFTER_OPTION_OR_NAME).search(mention.before):
         return True
-    words = compiled(_WORD).findall(mention.before)
+    words = verbose_pattern(_WORD).findall(mention.before)
     if not words or words[-1] in _PREPOSITIONS or words[-1].lower() == "user":
         return False
-    words += compiled(_WORD).findall(mention.after)
+    words += verbose_pattern(_WORD).findall(mention.after)
     return Meaning.ACCOUNT in map(meaning_of, words)
 
 
 def _looks_like_key(mention: Mention) -> bool:
     """Tell whether a value is generated, and more likely a key than an id."""
-    if mention.look is not Look.GENERATED or compiled(_ID_FORMAT).fullmatch(mention.value):
+    if mention.look is not Look.GENERATED or verbose_pattern(_ID_FORMAT).fullmatch(mention.value):
         return False
-    tags = compiled(_TAGS).match(mention.value)
+    tags = verbose_pattern(_TAGS).match(mention.value)
     prefix = tags[0] if tags else ""
-    if _SECRET_TAGS.intersection(compiled(_WORD).findall(prefix)):
+    if _SECRET_TAGS.intersection(verbose_pattern(_WORD).findall(prefix)):
         return True
-    parameter = compiled(_URL_PARAMETER).search(mention.before)
+    parameter = verbose_pattern(_URL_PARAMETER).search(mention.before)
     if parameter:
-        return bool(compiled(_SECRET_PARAMETER).search(parameter["name"]))
+        return bool(verbose_pattern(_SECRET_PARAMETER).search(parameter["name"]))
     if len(mention.value) - len(prefix) >= _SHORTEST_KEY:
         return True
     if prefix:
         return False
     # People say what an id is of, as in "order … is stuck". A key is just handed over.
-    phrase = compiled(_AFTER_NOUN).search(mention.before)
+    phrase = verbose_pattern(_AFTER_NOUN).search(mention.before)
     return not phrase or meaning_of(phrase["noun"]) is not Meaning.OTHER
