@@ -3,6 +3,8 @@ import runpy
 import shlex
 from pathlib import Path
 
+import pytest
+
 from klodmem._config import KEYS
 
 ROOT = Path(__file__).parents[1]
@@ -20,6 +22,7 @@ def undocumented(page, names):
 
 
 def test_the_reference_is_up_to_date():
+    pytest.importorskip("textual")  # The reference lists the keys of `browse`.
     generator = runpy.run_path(str(ROOT / ".ci" / "reference.py"))
     page = read("docs/reference.md")
     assert page == generator["regenerated"](page), "run: python .ci/reference.py"

@@ -40,9 +40,10 @@ def test_only_the_index_talks_to_its_database():
     assert outside == {"stems.py", "doctor.py", "database.py", "sessions.py", "log.py"}
 
 
-def test_two_dependencies_and_a_search_imports_neither():
+def test_two_dependencies_and_a_search_imports_neither(cli):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert [name.partition(">")[0] for name in declared] == ["mcp", "watchfiles"]
+    cli("index")  # The first run asks for the machine's name, which on Windows takes `socket`.
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "klodmem", "search", "x"], capture_output=True
     )

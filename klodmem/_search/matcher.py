@@ -5,7 +5,6 @@ Tokenizing and stemming a whole text would be slow, so the matcher looks for the
 forms of a word start with, and stems only what it finds there.
 """
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -118,7 +117,7 @@ def _prepare(words: Words) -> tuple[_Word, ...]:
     prepared = []
     for word in words:
         word_stem = stem(word)
-        needle = os.path.commonprefix([word, word_stem]) or word
+        needle = tokens.shared_prefix(word, word_stem) or word
         # A stem's final i or e is not in all its words: happi is from happy, and make from making.
         if needle == word_stem and len(needle) > 2 and needle[-1] in "ie":
             needle = needle[:-1]

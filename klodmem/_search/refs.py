@@ -14,6 +14,7 @@ from klodmem._errors import NotFoundError, UsageError
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import Note, Transcript
 from klodmem._text.clean import visible
+from klodmem._text.tokens import shared_prefix
 
 END = 10**15  # the last line of `HANDLE:FIRST-`
 
@@ -185,7 +186,7 @@ def handle_of(snapshot: Snapshot, name: str) -> str:
     others = set(snapshot.transcripts.names(short)) - {name}
     if not others:
         return short
-    shared = max(len(os.path.commonprefix([name, other])) for other in others)
+    shared = max(len(shared_prefix(name, other)) for other in others)
     return name[: max(shared + 1, _HANDLE_LENGTH)]
 
 

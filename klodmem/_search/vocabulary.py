@@ -4,7 +4,6 @@ There is no word list to keep up to date or to purge. All of this is read from t
 sorted stems.
 """
 
-import os
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
@@ -17,7 +16,7 @@ from klodmem._search.language import Words, is_listed_english
 from klodmem._search.matcher import Matcher
 from klodmem._search.query import Term
 from klodmem._text.stems import stem, stems
-from klodmem._text.tokens import LETTERS
+from klodmem._text.tokens import LETTERS, shared_prefix
 
 Counts = dict[Table, int]  # a number of passages for each table
 
@@ -259,7 +258,7 @@ def _distance(one: str, other: str) -> int:
 
 def _is_within(one: str, other: str, edits: int) -> bool:
     """Tell whether so many edits can turn one word into the other."""
-    shared = len(os.path.commonprefix([one, other]))
+    shared = len(shared_prefix(one, other))
     one = one[shared:]
     other = other[shared:]
     if not (one and other and edits):

@@ -1,15 +1,20 @@
 """Quoting a word for this system's shell."""
 
 import os
+import re
 import shlex
 import sys
 
 # PowerShell ends a quoted string at any of these, unless it is doubled.
 _SINGLE_QUOTES = "'‘’‚‛"
+# What every shell takes as it is: a word, an option, a count or a ref such as 7c1e42b9:1.
+_PLAIN_WORD = r"-{0,2}[a-z][a-z-]*|0|[1-9][0-9]*|[0-9a-z]+:[0-9]+"
 
 
 def quote(text: str) -> str:
-    """Return text as one word. Control characters neither reach the terminal nor are lost."""
+    """Return text as one argument. Control characters are neither printed nor lost."""
+    if re.fullmatch(_PLAIN_WORD, text):
+        return text
     if sys.platform == "win32":
         return quote_for_powershell(text)
     return _quote_for_posix(text)

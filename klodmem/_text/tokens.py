@@ -202,6 +202,14 @@ def words(text: str) -> list[str]:
     return _WORD.findall(text.translate(_FOLDED_AND_SPACED))
 
 
+def shared_prefix(one: str, other: str) -> str:
+    """Return the longest text that two words both start with."""
+    for position, (mine, theirs) in enumerate(zip(one, other, strict=False)):
+        if mine != theirs:
+            return one[:position]
+    return one[: len(other)]
+
+
 def parts(identifier: str) -> list[str]:
     """Split an identifier: `parseHTTPHeader2` gives parse, HTTP, Header and 2."""
     if not identifier.isascii():

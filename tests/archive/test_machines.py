@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import sys
+import tomllib
 import zlib
 
 import pytest
@@ -51,7 +52,8 @@ def test_one_command_moves_the_archive_and_says_what_that_shares(tmp_path):
     assert "not encrypted" in said and "redaction misses some secrets" in said
     assert not list(machine.local_archive.rglob("*.gz")) and own_files(machine)
     assert not list(machine.archive.rglob("*.db*"))
-    assert 'archive_folder = "~/Sync/klodmem"' in (machine.data / "config.toml").read_text()
+    settings = tomllib.loads((machine.data / "config.toml").read_text())
+    assert settings["archive_folder"] == os.path.join("~", "Sync", "klodmem")
     machine.delete_index()
     assert machine.refs("quokka") == [ref]
 

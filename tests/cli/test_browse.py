@@ -11,6 +11,9 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
 import pytest
+
+pytest.importorskip("textual")
+
 from textual.events import Paste
 
 from klodmem._front.browser.app import Browser

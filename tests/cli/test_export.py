@@ -3,6 +3,9 @@
 import random
 
 import pytest
+
+pytest.importorskip("markdown_it")
+
 from markdown_it import MarkdownIt
 
 from klodmem._answers.results import ShownMessage

@@ -1,24 +1,20 @@
 """The command that resumes a session, written for this system's shell so that it can be pasted."""
 
-import re
 import shlex
 import sys
 
 from klodmem._answers.results import Resume
 from klodmem._text.quoting import quote, quote_for_powershell
 
-# A program's name or an option, which PowerShell would not take in quotes.
-_PLAIN_WORD = r"-{0,2}[a-z]+"
-
 
 def resume_command(resume: Resume) -> str:
     """Return the command line that goes to a session's folder and reopens it."""
-    words = list(map(_quote_unless_plain, resume.command))
+    words = list(map(quote, resume.command))
     if resume.has_hand_over:
         words[-1] = _quote_lines(resume.command[-1])
     commands = [" ".join(words)]
     if resume.preparation:
-        commands.insert(0, " ".join(map(_quote_unless_plain, resume.preparation)))
+        commands.insert(0, " ".join(map(quote, resume.preparation)))
     if sys.platform == "win32":
         return _for_powershell(resume, commands)
     return _for_posix(resume, commands)
@@ -35,19 +31,15 @@ def _quote_lines(text: str) -> str:
     return "'" + "\n".join(unquoted) + "'"
 
 
-def _quote_unless_plain(word: str) -> str:
-    """Quote anything but a program's name or an option."""
-    return word if re.fullmatch(_PLAIN_WORD, word) else quote(word)
-
-
 def _for_powershell(resume: Resume, commands: list[str]) -> str:
     """Put the variables and the change of folder before commands. PowerShell 5.1 has no `&&`."""
     command = "; ".join(commands)
     for name, value in resume.environment.items():
-        command = f"$env:{name} = {quote(value)}; {command}"
+        command = f"$env:{name} = {quote_for_powershell(value)}; {command}"
     if not resume.folder:
         return command
-    return f"Set-Location -LiteralPath {quote(resume.folder)}; if ($?) {{ {command} }}"
+    folder = quote_for_powershell(resume.folder)
+    return f"Set-Location -LiteralPath {folder}; if ($?) {{ {command} }}"
 
 
 def _for_posix(resume: Resume, commands: list[str]) -> str:

@@ -77,7 +77,8 @@ def _with_digests(messages: Iterable[Message], *, replays: bool) -> Iterator[tup
         record = message.line, message.key
         # A provisional prompt has no id of its own, and may well be typed twice.
         line = 0 if replays and not message.is_provisional else message.line
-        checksum = crc32(message.text.encode(), line << 8 ^ number)
+        seed = (line << 8 ^ number) & 0xFFFFFFFF  # CRC-32 starts from 32 bits.
+        checksum = crc32(message.text.encode(), seed)
         yield message, message.key ^ (checksum << _PART_BITS)
 
 
