@@ -80,6 +80,8 @@ def browse(home, steps, query="", size=(80, 24), finder=None, **options):
             visit = Visit(pilot)
             await visit.until(lambda: app.shown)
             await steps(visit)
+            # A real run ends its workers before its widgets. The pilot does the reverse.
+            app.workers.cancel_all()
 
     asyncio.run(run())
     return app.return_value
