@@ -36,6 +36,12 @@ def home(scratch_environment, request):
 
 
 @pytest.fixture
+def without_coverage(monkeypatch):
+    """For tests of what a process imports. Coverage would load its own modules there first."""
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
+
+
+@pytest.fixture
 def cli(home):
     return Commands()
 

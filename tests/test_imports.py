@@ -11,6 +11,7 @@ MODULES = ["signal", "types", "pickle", "socket", "threading", "json", "sqlite3"
 LAUNCHER = "from klodmem._front.cli import main\nif __name__ == '__main__':\n    main()\n"
 
 
+@pytest.mark.usefixtures("without_coverage")
 @pytest.mark.parametrize("python_path", [None, os.pathsep + "nowhere"])
 def test_a_projects_modules_are_never_run(home, python_path):
     home.session().fill(9)  # enough for workers

@@ -4,6 +4,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 LAYERS = """__main__ _front _control _answers _search _index stages _intake _keep _agents
     _text _config _disk _model _errors""".split()
@@ -40,6 +42,7 @@ def test_only_the_index_talks_to_its_database():
     assert outside == {"stems.py", "doctor.py", "database.py", "sessions.py", "log.py"}
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_two_dependencies_and_a_search_imports_neither(cli):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert [name.partition(">")[0] for name in declared] == ["mcp", "watchfiles"]

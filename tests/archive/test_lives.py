@@ -43,7 +43,7 @@ class Life:
         self.backups = []  # each a copy of `projects`, as paths with their contents and times
         self.is_ignoring = False
         self.forgotten = set()
-        self.taken_for_secrets = set()
+        self.taken_for_secrets = {}  # by the word of the message that names each
         # The words that klodmem has seen in each session's file, and that file's age at the time.
         self.seen = {}
         self.last_look = {}
@@ -177,8 +177,10 @@ class Life:
             word = f"zq{self.rng.randint(1, self.count)}x"
             s.user(f"POSTGRES_PASSWORD={word}_service")
             if word not in self.forgotten:
-                self.rng.choice(self.live()).claude(f"restart {word}_service for {self.word()}")
-                self.taken_for_secrets.add(f"{word}_service")
+                speaker = self.rng.choice(self.live())
+                own_word = self.word()
+                speaker.claude(f"restart {word}_service for {own_word}")
+                self.taken_for_secrets[own_word] = word
 
     def back_up_the_archive(self):
         if self.home.archive.exists():
@@ -255,10 +257,15 @@ class Life:
         self.restore_hidden()
         self.may_be_hidden.clear()
         self.look()
-        for value in self.taken_for_secrets:
-            self.cli("secrets", "--allow", value, status=(0, 1))  # It may never have been seen.
+        for word in self.taken_for_secrets.values():
+            # It may never have been seen.
+            self.cli("secrets", "--allow", f"{word}_service", status=(0, 1))
         for hit in self.home.hits("restart", limit=100, group="none"):
-            assert REDACTED not in hit["snippet"]
+            own_word = hit["snippet"].split()[-1]
+            word = self.taken_for_secrets[own_word]
+            # Allowing a value does not undo forgetting a part of it.
+            name = REDACTED if word in self.forgotten else f"{word}_service"
+            assert hit["snippet"] == f"restart {name} for {own_word}"
 
 
 @pytest.mark.parametrize("keeps_all", [False, True])

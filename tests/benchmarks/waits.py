@@ -1,6 +1,7 @@
 """How long every command and every kind of tool call takes, on a history that is indexed."""
 
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -109,7 +110,7 @@ def time_commands(env, samples, scratch):
             bare += [run(BARE_PYTHON, env) for _ in range(3)]
         if ours:
             medians = 1000 * statistics.median(ours), 1000 * statistics.median(bare)
-            report(f"`{line.removesuffix(' --')}`", *medians, "ms")
+            report(f"`{re.sub(' --$', ' TEXT', line)}`", *medians, "ms")
 
 
 def tool_calls(samples):

@@ -132,6 +132,7 @@ def test_it_sees_a_piped_failure_but_not_one_that_is_only_quoted(home):
     assert "pip install quokka" in reply["additionalContext"]
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_after_a_success_it_loads_next_to_nothing():
     command = [sys.executable, "-X", "importtime", "-m", "klodmem", "hook"]
     done = subprocess.run(command, input=success("ok"), capture_output=True, text=True, check=True)
