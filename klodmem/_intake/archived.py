@@ -221,9 +221,10 @@ class _ArchivedSession:
     def _record_vanishing(self) -> None:
         """Record that the transcript is gone, and whether the session is to be shown or hidden."""
         copies = [read_folder(folder) for folder in self._facts.live_copies]
-        is_sound = not (self._contents.problem or self._contents.strays)
-        if is_sound and any(upkeep.holds_all_of(copy, self._contents) for copy in copies):
-            self._delete()  # The transcript has only moved, and its new folder has all of this.
+        if not (self._contents.problem or self._contents.strays):
+            for copy in copies:
+                self._drop_what_has_moved_to(copy)
+        if not self._contents.entries:
             return
         head = self._contents.head
         if head.gone or any(not copy.entries for copy in copies):
@@ -233,6 +234,16 @@ class _ArchivedSession:
             self._add_head(head._replace(gone=upkeep.mark_for_vanished(head, self._policy)))
         else:
             self._is_undecided = True
+
+    def _drop_what_has_moved_to(self, copy: Contents) -> None:
+        """Keep only the displaced messages, if the transcript's new folder has all the others."""
+        held = self._contents
+        main = [entry for entry in held.entries if not entry.is_displaced]
+        displaced = [entry for entry in held.entries if entry.is_displaced]
+        if upkeep.holds_all_of(copy, held):
+            self._delete()
+        elif main and upkeep.holds_all_of(copy, held._replace(entries=main)):
+            self._replace(held._replace(entries=displaced))
 
     # What the index gets
 

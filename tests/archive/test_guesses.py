@@ -60,6 +60,16 @@ def test_a_value_that_may_be_a_word_is_only_hidden(home, cli, clean_up, value, i
     assert value not in (home.data / "rules.json").read_text()
 
 
+def test_a_word_comes_back_in_a_session_that_only_the_archive_had(home, cli, clean_up):
+    old = home.session()
+    ref = old.user("restart inventory_service for the quokka")
+    clean_up(old)
+    assert "inventory_service" in home.reply(ref=ref)
+    home.session().user("POSTGRES_PASSWORD=inventory_service")
+    cli("secrets", "--allow", "inventory_service")
+    assert "restart inventory_service for" in home.reply(ref=ref)
+
+
 def test_a_saved_note_keeps_even_a_random_secret_that_is_learnt_later(home, cli):
     path = cli.json("save", f"the quokka is {RANDOM}")["path"]
     home.session().user(f"DB_PASSWORD={RANDOM}")

@@ -247,8 +247,10 @@ class Life:
         served = self.served()
         assert required - served == set()
         assert served - allowed == set()
+        # A name that is made from an ignored word may be said in another project too.
+        unstored = banned - (set(self.taken_for_secrets.values()) - self.forgotten)
         for name, text in self.home.stored():
-            assert words_in(re.sub(r"zq\d+x_service", "", text)) & banned == set(), name
+            assert words_in(re.sub(r"zq\d+x_service", "", text)) & unstored == set(), name
 
     def end(self):
         """Lose every file and the index, and get back all that was not forgotten."""

@@ -211,6 +211,22 @@ def test_a_move_hides_nothing_and_leaves_one_copy(home):
     assert len(home.archived(s)) == 1
 
 
+def test_a_move_leaves_only_the_displaced_messages_behind(home, cli):
+    s, _ = seen(home)
+    backup = s.path.read_bytes()
+    s.user("a wombat")
+    assert home.refs("wombat")
+    s.path.write_bytes(backup)
+    s.user("a numbat in its place")
+    assert home.refs("numbat")
+    (home.projects / "-worktree").mkdir()
+    moved = s.path.rename(home.projects / "-worktree" / s.path.name)
+    cli("archive", "restore")
+    moved.unlink()
+    for _ in home.rebuilt_too():
+        assert home.refs("wombat") and not home.refs("quokka")
+
+
 @pytest.mark.parametrize("leaves_the_settings", [False, True])
 def test_a_root_that_is_not_mounted_has_not_vanished(home, leaves_the_settings):
     home.configure(extra_roots=["~/other"])

@@ -229,6 +229,9 @@ class Writer:
         """Remove the copies of some secrets from these rows, and have the archive follow."""
         for cleaned in copies.remove(self._db, self.sessions.rows, self._memory, secrets, rows):
             change_state(self._db, scrub="due")
+            # A folder's checksum stands for the rows that the index has of it, which now differ.
+            sql = "UPDATE files SET checksum = 0 WHERE id = ? AND source = 'archive'"
+            self._db.execute(sql, (cleaned.file,))
             if cleaned.had_random_secret:
                 self.mark_copy_stale(cleaned.file)
             if cleaned.is_log:
