@@ -477,7 +477,7 @@ def _own_folders(
     if not folders <= originals.keys():
         for folder, file in sorted(originals.items()):
             if file and not file.is_deleted:
-                live_by_stem[layout.stem_of_folder(folder)].append(folder)
+                live_by_stem[layout.stem_of_folder(folder)].append((folder, file))
 
     for folder in folders:
         if folder in originals:
@@ -486,5 +486,5 @@ def _own_folders(
             yield folder, facts, "deleted" if file and file.is_deleted else ""
         else:
             copies = tuple(live_by_stem.get(layout.stem_of_folder(folder), ()))
-            names = " ".join(map(os.path.basename, copies))
+            names = " ".join(os.path.basename(copy) for copy, _ in copies)
             yield folder, FolderFacts(is_writable=True, live_copies=copies), f"gone {names}"

@@ -220,15 +220,14 @@ class _ArchivedSession:
 
     def _record_vanishing(self) -> None:
         """Record that the transcript is gone, and whether the session is to be shown or hidden."""
-        copies = [read_folder(folder) for folder in self._facts.live_copies]
         if not (self._contents.problem or self._contents.strays):
-            for copy in copies:
-                self._drop_what_has_moved_to(copy)
-        if not self._contents.entries:
-            return
+            for folder, _ in self._facts.live_copies:
+                self._drop_what_has_moved_to(read_folder(folder))
         head = self._contents.head
-        if head.gone or any(not copy.entries for copy in copies):
-            return  # It is recorded already, or it has moved to where it cannot be read.
+        if head.gone or not self._contents.entries:
+            return
+        if any(read_whole(file, self._policy) is None for _, file in self._facts.live_copies):
+            return  # It has moved to where it cannot be read, so the folder stands in for it.
         transcript = head.transcript
         if self._policy.can_tell_if_gone(transcript.agent, transcript.origin, head.root_hash):
             self._add_head(head._replace(gone=upkeep.mark_for_vanished(head, self._policy)))

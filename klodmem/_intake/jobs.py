@@ -47,7 +47,8 @@ class FolderFacts(NamedTuple):
     may_hold_secret: bool = True  # unless the index has just found no random one in the original
     is_excluded: bool = False  # the original is forgotten or ignored
     is_out_of_reach: bool = False  # the original may be there, but cannot be looked at
-    live_copies: tuple[str, ...] = ()  # the folders of transcripts that may be it, moved
+    # The transcripts that may be the original, moved. Each comes after its own folder.
+    live_copies: tuple[tuple[str, SourceFile], ...] = ()
 
 
 class Job(NamedTuple):

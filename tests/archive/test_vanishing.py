@@ -211,6 +211,13 @@ def test_a_move_hides_nothing_and_leaves_one_copy(home):
     assert len(home.archived(s)) == 1
 
 
+def test_what_a_move_loses_is_hidden_even_if_nothing_arrives(home, cli):
+    s, ref = seen(home)
+    home.write(home.projects / "-worktree" / s.path.name, "")
+    s.path.unlink()
+    assert_hidden_until_restored(home, cli, "quokka", [ref])
+
+
 def test_a_move_leaves_only_the_displaced_messages_behind(home, cli):
     s, _ = seen(home)
     backup = s.path.read_bytes()
