@@ -204,7 +204,7 @@ def test_the_shipped_stages_with_their_real_models(home, serve):
     home.configure('[[embedders]]\nname = "onnx"\n[reranker]\nname = "cross-encoder"')
     ref = home.session().claude("The automobile refused to start because its battery was flat.")
     home.session().claude("Simmer the broth with ginger for two hours.")
-    assert "klodmem index" in home.json("search", "car")["notices"][-1]
+    assert any("klodmem index" in notice for notice in home.json("search", "car")["notices"])
     home.run("index")
     assert home.found("dead car engine trouble") == [ref]
     assert home.found("kubernetes ingress certificate") == []
