@@ -113,7 +113,7 @@ class Turn(StrEnum):
 
     ANSWERED = auto()
     OPEN = auto()
-    ASKING = auto()  # open, and waiting for klodmem
+    AWAITING_KLODMEM = "asking"  # open, with a search under way
     INTERRUPTED = auto()
 
 

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from klodmem._disk.projects import path_from
 from klodmem._front.cli.terminal import Terminal
 from tests.client import KLODMEM
 from tests.support import Session, eventually, new_id, refs, slug
@@ -32,6 +33,23 @@ def test_a_drives_folder_is_one_project_in_any_case(home):
     assert [project["sessions"] for project in home.json("projects")["projects"]] == [2]
     home.run("ignore", r"c:\work\SHOP", "--yes")
     assert home.refs("quokka") == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "path", "meant"),
+    [
+        (r"C:\shop", "src/a.py", r"C:\shop\src\a.py"),
+        (r"C:\shop\app", "../x", r"C:\shop\x"),
+        (r"C:\shop", "D:/other/a.py", r"D:\other\a.py"),
+        (r"\\server\share", "a.py", r"\\server\share\a.py"),
+        (r"C:\shop", "/tmp/a.py", "/tmp/a.py"),
+        ("/code/app", "./src/../a.py", "/code/app/a.py"),
+        ("/", "a.py", "/a.py"),
+        ("/code/app", "~/a.py", "~/a.py"),
+    ],
+)
+def test_a_path_is_read_by_the_rules_of_its_sessions_system(folder, path, meant):
+    assert path_from(folder, path) == meant
 
 
 def test_piped_output_is_utf8(home):

@@ -120,13 +120,13 @@ class Agent(ABC):
 
     # klodmem's server
 
-    def add_server(self, program: str, env_options: Sequence[str]) -> list[str]:
+    def add_server_command(self, program: str, env_options: Sequence[str]) -> list[str]:
         """Return the command that registers `program` as an MCP server for all projects."""
         return [self.name, "mcp", "add", "klodmem", *env_options, "--", program]
 
     @abstractmethod
     def server_configs(self, places: Places) -> list[str]:
-        """Return the files in which `add_server` may have registered the server."""
+        """Return the files in which `add_server_command` may have registered the server."""
 
     def check_setup(self, places: Places, folder: str) -> Iterable[Finding]:
         """Check how the agent starts klodmem's server, for a session in `folder`."""

@@ -31,12 +31,12 @@ _LONGEST_PATH = 1000
 _COMMON_LINE_LENGTH = 3
 
 
-def run(call: str, tool: str, command: str, description: str = "") -> Event:
+def run(call_id: str, tool: str, command: str, description: str = "") -> Event:
     """Return the call of a shell command."""
     text = f"{tool} {command}"
     if description:
         text += DESCRIBED + description
-    return Event(Form.RUN, text, call, tool, command=command)
+    return Event(Form.RUN, text, call_id, tool, command=command)
 
 
 def typed_run(command: str) -> Event:
@@ -44,24 +44,24 @@ def typed_run(command: str) -> Event:
     return Event(Form.ASIDE, f"!{command}", TYPED_COMMAND, command=command)
 
 
-def exited(call: str, output: str, status: int) -> Event:
+def exited(call_id: str, output: str, status: int) -> Event:
     """Return the result of a command that has ended with an exit status."""
     if status:
-        return Event(Form.ERROR, f"Exit code {status}\n{output}", call)
-    return Event(Form.OUTPUT, output, call)
+        return Event(Form.ERROR, f"Exit code {status}\n{output}", call_id)
+    return Event(Form.OUTPUT, output, call_id)
 
 
-def result(call: str, text: str, *, is_error: bool) -> Event:
+def result(call_id: str, text: str, *, is_error: bool) -> Event:
     """Return the result of any call."""
-    return Event(Form.ERROR if is_error else Form.OUTPUT, text, call)
+    return Event(Form.ERROR if is_error else Form.OUTPUT, text, call_id)
 
 
-def edit(call: str, tool: str, file: str, diff: str) -> Event:
+def edit(call_id: str, tool: str, file: str, diff: str) -> Event:
     """Return a call that changes one file."""
-    return Event(Form.EDIT, f"{tool} {file}\n{diff}", call, tool, file[:_LONGEST_PATH])
+    return Event(Form.EDIT, f"{tool} {file}\n{diff}", call_id, tool, file[:_LONGEST_PATH])
 
 
-def patch(call: str, tool: str, text: str) -> list[Event]:
+def patch(call_id: str, tool: str, text: str) -> list[Event]:
     """Return one edit for each file of a patch in the format that starts `*** Begin Patch`."""
     body = text.partition("\n*** End Patch")[0]
     # After the text before the first file, each file's name is followed by its changes.
@@ -70,23 +70,23 @@ def patch(call: str, tool: str, text: str) -> list[Event]:
     for at in range(1, len(pieces), 2):
         file = pieces[at].strip()
         diff = pieces[at + 1].removeprefix("\n")
-        edits.append(edit(call, tool, file, diff))
-    return edits or [Event(Form.CALL, f"{tool} {text}", call, tool)]
+        edits.append(edit(call_id, tool, file, diff))
+    return edits or [Event(Form.CALL, f"{tool} {text}", call_id, tool)]
 
 
-def tool_call(call: str, tool: str, arguments: object, form: Form) -> Event:
+def tool_call(call_id: str, tool: str, arguments: object, form: Form) -> Event:
     """Return a call whose text is the tool's name and its arguments. An edit reads as a diff."""
     if not isinstance(arguments, dict):
         arguments = {"content": arguments}
     if form is Form.RUN:
         command = arguments.get("command")
         if isinstance(command, str):
-            return run(call, tool, command, string(arguments.get("description")))
+            return run(call_id, tool, command, string(arguments.get("description")))
         form = Form.CALL
     if tool.endswith("create_pull_request"):
         form = Form.SHIP
     text = f"{tool} " + "\n".join(_argument_lines(arguments))
-    return Event(form, text, call, tool, _file_argument(arguments, form))
+    return Event(form, text, call_id, tool, _file_argument(arguments, form))
 
 
 def _file_argument(arguments: Record, form: Form) -> str:

@@ -35,7 +35,7 @@ def tables(value: object) -> list[Record]:
     return [item for item in value if isinstance(item, dict)]
 
 
-def parse_table(text: str | bytes) -> Record:
+def parse_record(text: str | bytes) -> Record:
     """Return the JSON object that a text holds, or an empty one if it holds anything else."""
     if isinstance(text, bytes):
         text = text.decode("utf-8", "replace")

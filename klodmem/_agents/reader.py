@@ -13,7 +13,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any, BinaryIO, ClassVar, NamedTuple
 
-from klodmem._agents.fields import Record, parse_table, string
+from klodmem._agents.fields import Record, parse_record, string
 from klodmem._disk.projects import slug_of
 from klodmem._model import Form, SourceFile, Transcript, Turn
 
@@ -45,7 +45,7 @@ class Event(NamedTuple):
 
     form: Form
     text: str
-    call: str = ""  # The id of the call that this is, or that it answers.
+    call_id: str = ""  # The id of the call that this is, or that it answers.
     tool: str = ""
     file: str = ""
     command: str = ""
@@ -140,10 +140,10 @@ class Reader(ABC):
         """Record that the user stopped the turn."""
         self.turn = Turn.INTERRUPTED
 
-    def declined(self, call: str) -> Event:
+    def declined(self, call_id: str) -> Event:
         """Return the result of a call that the user would not allow. That stops the turn."""
         self.interrupt()
-        return Event(Form.NOTICE, DECLINED, call)
+        return Event(Form.NOTICE, DECLINED, call_id)
 
     def unknown(self, what: str, name: str) -> list[Event]:
         """Count something of a kind that this reader does not know, and return no events."""
@@ -156,7 +156,7 @@ class Reader(ABC):
         """Read an earlier record again, for text that `state` may not keep."""
         with self.open(self.found) as file:
             file.seek(offset)
-            return parse_table(file.readline(LINE_LIMIT))
+            return parse_record(file.readline(LINE_LIMIT))
 
     def remember(self, table: str, name: str, value: object) -> None:
         """Put a value in one of the tables of `state`. A full table drops its oldest."""
@@ -177,10 +177,10 @@ class Reader(ABC):
         entries = self.state.get(table)
         return entries.pop(name, None) if entries else None
 
-    def tool_of(self, call: str) -> str:
+    def tool_of(self, call_id: str) -> str:
         """Return the name of the tool of an open call, or "" if the call is not known."""
         # `_intake` keeps this table. The first field of each call is its tool.
-        open_call = self.recall("calls", call[:LONGEST_ID])
+        open_call = self.recall("calls", call_id[:LONGEST_ID])
         return str(open_call[0]) if open_call else ""
 
 

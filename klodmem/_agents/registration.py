@@ -31,11 +31,11 @@ def registration_command(agent: Agent, places: Places) -> str:
         if places.environ.get(variable):
             # The agent starts the server in another folder, so the path must be absolute.
             env_options += ["--env", f"{variable}={places.named(variable)}"]
-    words = agent.add_server(_own_program(), env_options)
+    words = agent.add_server_command(_klodmem_program(), env_options)
     return " ".join(word if shlex.quote(word) == word else quote(word) for word in words)
 
 
-def _own_program() -> str:
+def _klodmem_program() -> str:
     """Return `klodmem`, or this program's path if that name is not on the PATH."""
     running = os.path.abspath(sys.argv[0])
     is_installed_command = os.path.basename(running) in ("klodmem", "klodmem.exe")
@@ -65,13 +65,13 @@ def _paths_by_variable(places: Places, agents: list[Agent]) -> dict[str, str]:
 def check_variables(agent: Agent, places: Places) -> Iterator[Finding]:
     """Fail if the agent starts a server that uses other folders than this command does."""
     agents = _agents_read(places)
-    own_paths = _paths_by_variable(places, agents)
+    chosen_paths = _paths_by_variable(places, agents)
     for server in _registered_servers(agent, places):
         started = Places(_server_environment(agent, server, places))
         server_paths = _paths_by_variable(started, agents)
         differing = [
             variable
-            for variable, path in own_paths.items()
+            for variable, path in chosen_paths.items()
             if server_paths[variable] != path
             # One variable can move several paths. Only the one that is set is to blame.
             and started.environ.get(variable) != places.environ.get(variable)

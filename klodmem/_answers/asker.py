@@ -11,7 +11,7 @@ from klodmem._search.scope import AskingTurn
 _RECENT = 12  # transcripts
 # A session that was killed stays open for ever, so it counts only for so long after a write.
 _ABANDONED_AFTER_MS = 10 * MINUTE_MS
-_UNDER_WAY = (Turn.OPEN, Turn.ASKING)
+_UNDER_WAY = (Turn.OPEN, Turn.AWAITING_KLODMEM)
 # What came before a compaction's summary is gone from the model's context, so it must be findable.
 _STARTS_THE_CONTEXT = TURN_OPENERS | {Form.SUMMARY}
 
@@ -42,7 +42,7 @@ def _live_transcripts(snapshot: Snapshot, session: str) -> list[Transcript]:
 def _guess_asker(snapshot: Snapshot, caller: Caller) -> Transcript | None:
     """Return the transcript of a caller whose session is unknown, or out of date."""
     active = _active_transcripts(snapshot, caller.agent)
-    waiting = [each for each in active if each.turn is Turn.ASKING]
+    waiting = [each for each in active if each.turn is Turn.AWAITING_KLODMEM]
     if caller.session:
         named = [each for each in active if caller.session in (each.session, each.subagent)]
         likely = named + waiting
@@ -88,7 +88,8 @@ def _turn_starts(
 
     # The subagents that this turn has started repeat its question too.
     for member in members:
-        is_of_this_turn = member == asker or member.turn is Turn.ASKING or 0 < began < member.first
+        is_asking = member == asker or member.turn is Turn.AWAITING_KLODMEM
+        is_of_this_turn = is_asking or 0 < began < member.first
         if member.subagent and is_of_this_turn:
             starts[member.id] = rowids.first_id(member.id)
     return starts

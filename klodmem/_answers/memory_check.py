@@ -163,10 +163,10 @@ def _folders(notes: list[_MemoryNote]) -> list["_MemoryFolder"]:
     with_index = {os.path.dirname(each.path) for each in notes if each.is_index}
     members = defaultdict(list)
     for each in notes:
-        own = os.path.dirname(each.path)
-        top = next((folder for folder in _ancestors(own) if folder in with_index), own)
+        parent = os.path.dirname(each.path)
+        top = next((folder for folder in _ancestors(parent) if folder in with_index), parent)
         members[top].append(each)
-    return [_MemoryFolder(folder, own) for folder, own in members.items()]
+    return [_MemoryFolder(folder, inside) for folder, inside in members.items()]
 
 
 def _ancestors(folder: str) -> Iterator[str]:

@@ -98,10 +98,10 @@ def _calls_naming(snapshot: Snapshot, note: Note) -> list[Passage]:
 
 def _is_file_of(note: Note, path: str) -> bool:
     """Tell whether a path that a session wrote is this note's."""
-    own = note.path.replace("\\", "/")
+    note_path = note.path.replace("\\", "/")
     project_folder = f"/{note.slug}/"
-    if note.slug and project_folder in own:
+    if note.slug and project_folder in note_path:
         # The agent's folder may have had another path then, or be written with `~`.
-        ending = own[own.rindex(project_folder) :]
+        ending = note_path[note_path.rindex(project_folder) :]
         return path.replace("\\", "/").endswith(ending)
     return path_in_main_checkout(os.path.expanduser(path)) == path_in_main_checkout(note.path)

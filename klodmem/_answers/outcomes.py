@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from klodmem._answers.session_types import SHORT_HASH, Outcome
+from klodmem._disk.projects import path_from
 from klodmem._index.snapshot import Snapshot
 from klodmem._index.summaries import (
     BRANCH_POINT,
@@ -19,7 +20,6 @@ from klodmem._index.summaries import (
     MessageEffects,
 )
 from klodmem._model import ALWAYS, CALLS, FAILURES, Form, Message, Passage, Period, Transcript
-from klodmem._search.changes import absolute_path
 
 # A temporary folder, or a hidden or private one such as the agent's own.
 _SCRATCH_PATH = r"\A(?:/private)?(?:/tmp|/var/folders|/var/tmp)/|[/\\](?:\.\w|AppData[/\\])"
@@ -131,19 +131,19 @@ def _runs(effects: list[MessageEffects], headers: list[Header], period: Period) 
     for header in headers:
         if header.time > period.last:
             continue
-        own_effects = effects_by_id.get(header.id, [])
+        its_effects = effects_by_id.get(header.id, [])
         if header.form is Form.SHIPPED:
             # It has no call on record, and so stands for its own.
             assumed = [Effect(Kind.OPENS_PULL)]
-            if any(effect.kind is Kind.NEW_COMMIT for effect in own_effects):
+            if any(effect.kind is Kind.NEW_COMMIT for effect in its_effects):
                 assumed = [Effect(Kind.COMMITS), *assumed]
-            runs.append(_Run(header, assumed, [header], [(header, each) for each in own_effects]))
-        elif header.form in CALLS and own_effects:
-            by_link[header.link] = _Run(header, own_effects, [], [])
+            runs.append(_Run(header, assumed, [header], [(header, each) for each in its_effects]))
+        elif header.form in CALLS and its_effects:
+            by_link[header.link] = _Run(header, its_effects, [], [])
             runs.append(by_link[header.link])
         elif header.form not in CALLS and header.link in by_link:
             by_link[header.link].results.append(header)
-            by_link[header.link].reports.extend((header, effect) for effect in own_effects)
+            by_link[header.link].reports.extend((header, effect) for effect in its_effects)
     return runs
 
 
@@ -276,7 +276,7 @@ class _Replay:
     def _apply(self, effect: Effect, call: Header, folder: str, commits: _Commits) -> None:
         """Note an effect that took place, other than a commit or a new pull request."""
         if effect.kind is Kind.CHANGES_FILE:
-            path = absolute_path(effect.name, folder)
+            path = path_from(folder, effect.name)
             if not self._is_scratch(path):
                 self._change_times[path].append(call.time)
         elif effect.kind is Kind.UNDOES_COMMITS:
@@ -288,6 +288,7 @@ class _Replay:
 
     def work(self, period: Period) -> Work:
         """Return the part of all this that lies in a period."""
+        # What came after the period was never read, so only its start needs a test here.
         outcomes = distinct(each for each in self._outcomes if each.time >= period.first)
         commit_times = [outcome.time for outcome in outcomes if not outcome.url]
         last_clean = max(commit_times + self._clean_times, default=-1)

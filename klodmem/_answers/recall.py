@@ -141,8 +141,8 @@ def _first_mentioned(view: View, lines: Sequence[str]) -> list[KnownError]:
 def _best_fix(view: View, failures: Iterator[tuple[Message, str]]) -> Fix | None:
     """Return the surest fix among the first of some failures, each with its line to follow."""
     found = []
-    for failure, own_line in islice(failures, _MOST_FOLLOWED):
-        fix = fixes.trace_fix(view, failure, query=own_line)
+    for failure, its_line in islice(failures, _MOST_FOLLOWED):
+        fix = fixes.trace_fix(view, failure, query=its_line)
         if fix.remedy and fix.is_fixed and not fix.remark:
             return fix
         found.append(fix)
@@ -157,21 +157,25 @@ def _certainty(fix: Fix) -> tuple[bool, bool, int]:
 def _failures_with_line(
     view: View, line: str, *, is_fragment: bool
 ) -> Iterator[tuple[Message, str]]:
-    """Yield the earlier failures that have a line, the latest first, each with its own copy."""
+    """Yield (failure, its matching line) for earlier failures with this line, the latest first.
+
+    Lines are compared without what varies between runs, such as folders, positions and hashes.
+    """
     words = _comparable_words(line)
     # Without its numbers, a short error such as "ORA-00942" would match too many others.
-    keeps_numbers = len(words) < 2
-    if keeps_numbers:
+    is_literal = len(words) < 2
+    if is_literal:
         words = tokens.words(line.lower())
     wanted = f" {' '.join(words)} "
     for failure in _failures_with_words(view, words, _ERROR_FORMS):
-        for own_line in causes.message_lines(failure.text):
-            own_words = tokens.words(own_line.lower())
-            if not keeps_numbers and words[-1] in own_words:
-                own_words = _comparable_words(own_line)
-            own = f" {' '.join(own_words)} "
-            if own.endswith(wanted) or (is_fragment and wanted in own):
-                yield failure, own_line
+        for its_line in causes.message_lines(failure.text):
+            its_words = tokens.words(its_line.lower())
+            # Taking out what varies is slow, so it is done only for a line that may match.
+            if not is_literal and words[-1] in its_words:
+                its_words = _comparable_words(its_line)
+            found = f" {' '.join(its_words)} "
+            if found.endswith(wanted) or (is_fragment and wanted in found):
+                yield failure, its_line
                 break
 
 

@@ -17,7 +17,7 @@ def resume_of(view: View, transcript: Transcript) -> Resume | None:
         return None
     agent = AGENTS[transcript.agent]
     return Resume(
-        folder=_own_folder(view.snapshot, transcript),
+        folder=_starting_folder(view.snapshot, transcript),
         command=tuple(agent.resume(transcript)),
         environment=agent.variables_for(transcript),
         preparation=tuple(agent.prepare_resume(transcript)),
@@ -29,14 +29,14 @@ def folder_to_continue_in(view: View, transcript: Transcript) -> str:
     candidates = [view.projects.of(transcript.workspace).path]
     # Another machine's path may be some other project's here.
     if not transcript.machine:
-        candidates.insert(0, _own_folder(view.snapshot, transcript))
+        candidates.insert(0, _starting_folder(view.snapshot, transcript))
     for folder in candidates:
         if os.path.isdir(folder):
             return folder
     return os.getcwd()
 
 
-def _own_folder(snapshot: Snapshot, transcript: Transcript) -> str:
+def _starting_folder(snapshot: Snapshot, transcript: Transcript) -> str:
     """Return the folder in which a session began, or its repository if that was a worktree."""
     folder = transcript.cwd
     if not has_slug(folder, transcript.slug):

@@ -90,10 +90,10 @@ def attach(later: list[ShownMessage], hits: list[Hit]) -> list[Hit]:
     attached = []
     for hit in hits:
         if isinstance(hit, HistoryHit) and waiting:
-            own = [each for each in waiting if each.time >= hit.time and each.ref != hit.ref]
-            waiting = [each for each in waiting if each not in own]
+            following = [each for each in waiting if each.time >= hit.time and each.ref != hit.ref]
+            waiting = [each for each in waiting if each not in following]
             known = {message.ref for message in hit.related}
-            new = [each for each in own if each.ref not in known]
+            new = [each for each in following if each.ref not in known]
             hit = hit._replace(related=(*hit.related, *new))
         attached.append(hit)
     return attached
@@ -137,11 +137,11 @@ class _Story:
         As in the filter `project`, clones with one name count, unless their remotes differ.
         """
         transcript = self._transcripts[owner]
-        own = self._view.projects.of(self._home.workspace)
+        home = self._view.projects.of(self._home.workspace)
         other = self._view.projects.of(transcript.workspace)
-        if own is other:
+        if home is other:
             return True
-        return own.name == other.name and not (self._home.remote and transcript.remote)
+        return home.name == other.name and not (self._home.remote and transcript.remote)
 
     def _later_candidates(self) -> dict[int, float]:
         """Return the project's best talk that came after an anchor, oldest first, with priors."""

@@ -94,14 +94,18 @@ def named_by(
     chosen_notes = []
     for ref in refs:
         handle = ref.partition(":")[0].lower()
-        own = [hidden for hidden in sessions if handle and _has_handle(hidden.transcript, handle)]
+        named_sessions = [
+            hidden for hidden in sessions if handle and _has_handle(hidden.transcript, handle)
+        ]
         ending = "/" + below_home(ref).replace("\\", "/").lstrip("/")
-        own_notes = [note for note in notes if f"/{note.path}".replace("\\", "/").endswith(ending)]
-        if not (own or own_notes):
+        named_notes = [
+            note for note in notes if f"/{note.path}".replace("\\", "/").endswith(ending)
+        ]
+        if not (named_sessions or named_notes):
             advice = "`klodmem archive restore --list` names what is."
             raise NotFoundError(f"{printable(ref)[:200]} is not hidden. {advice}")
-        chosen_sessions += [hidden for hidden in own if hidden not in chosen_sessions]
-        chosen_notes += [note for note in own_notes if note not in chosen_notes]
+        chosen_sessions += [hidden for hidden in named_sessions if hidden not in chosen_sessions]
+        chosen_notes += [note for note in named_notes if note not in chosen_notes]
     return chosen_sessions, chosen_notes
 
 

@@ -41,8 +41,8 @@ def add_rule(engine: Engine, rule: Forget | Ignore) -> None:
 
 def undo_rules(engine: Engine, rules: Collection[Forget | Ignore]) -> None:
     """Take rules back, on every machine."""
-    own = load_rules(rule_files(engine.places.data))
-    if not all(rule in own.forget or rule in own.ignore for rule in rules):
+    local = load_rules(rule_files(engine.places.data))
+    if not all(rule in local.forget or rule in local.ignore for rule in rules):
         problem = "That comes from klodmem/rules.json in a folder of `extra_roots`."
         raise UsageError(f"{problem} Undo it where it was made.")
     _store(engine, RuleSet(undone=frozenset(rule.digest for rule in rules)))

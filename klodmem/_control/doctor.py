@@ -205,7 +205,7 @@ def _check_permissions(policy: Policy) -> Finding:
         fix = f'chmod u+w "{places.data}"'
         return Finding("permissions", "fail", f"{places.data} is read-only", fix)
     if sys.platform != "win32":
-        for path in (places.data, places.database, places.rules, archive_of(policy).own):
+        for path in (places.data, places.database, places.rules, archive_of(policy).local_folder):
             if os.path.exists(path) and stat.S_IMODE(os.stat(path).st_mode) & 0o077:
                 fix = f'chmod go-rwx "{path}"'
                 return Finding("permissions", "warn", f"other users may read {path}", fix)

@@ -168,7 +168,7 @@ def _rule_for_messages(snapshot: Snapshot, ref: HistoryRef) -> Forget:
     for copy in copies_of(snapshot, ref.handle):
         later = snapshot.messages(copy, ref.first)
         for message in takewhile(lambda message: message.line <= last, later):
-            keys.update(_own_keys(message), _keys_once_sent(message, copy))
+            keys.update(_keys_of(message), _keys_once_sent(message, copy))
             if message.form in REQUESTS:
                 prompts.append(message)
     if not keys:
@@ -183,7 +183,7 @@ def _rule_for_session(snapshot: Snapshot, chosen: Transcript) -> Forget:
     prompts = []
     for member in members:
         for message in snapshot.messages(member):
-            keys.update(_own_keys(message))
+            keys.update(_keys_of(message))
             # Another session's "go on" must not be taken for this one's.
             if message.form is not Form.LOGGED and len(message.text) > _SHORT_LINE:
                 keys.update(_keys_once_sent(message, member))
@@ -203,14 +203,14 @@ def _names_and_members(
         return [chosen.name, chosen.session], members
 
     # It is a subagent, one of several files, or the messages that a rewritten file has lost.
-    own_names = chosen.name, displaced_session_name(chosen)
-    own = [member for member in members if member.name in own_names]
+    chosen_names = chosen.name, displaced_session_name(chosen)
+    named = [member for member in members if member.name in chosen_names]
     if chosen.name in map(displaced_session_name, members):
-        return [], own  # More may be displaced under that name later, so only its messages go.
-    return [chosen.name], own
+        return [], named  # More may be displaced under that name later, so only its messages go.
+    return [chosen.name], named
 
 
-def _own_keys(message: Message) -> list[int]:
+def _keys_of(message: Message) -> list[int]:
     """Return a message's key, and for a queued prompt that of its copies in forks."""
     if message.is_provisional:
         return [message.key, queued_key(message)]

@@ -77,8 +77,9 @@ def plan_ignore(view: View, policy: Policy, name: str, *, keep: bool) -> IgnoreP
         for note in staying
         if not note.is_archived and any(map(area.holds, policy.ties.writers_of(file_of(note))))
     ]
+    note_keys = {*rule.notes, *_unshared_contents(excluded, staying)}
     return IgnorePlan(
-        rule=rule._replace(notes=tuple(sorted({*rule.notes, *_own_contents(excluded, staying)}))),
+        rule=rule._replace(notes=tuple(sorted(note_keys))),
         losses=losses,
         counts=_counts(view, area, excluded),
         archived=len(archived),
@@ -144,11 +145,11 @@ def _folder_ids(snapshot: Snapshot, rule: Ignore) -> tuple[str, ...]:
     return tuple(sorted({*rule.folder_ids, *ids} - {""}))
 
 
-def _own_contents(excluded: list[Note], staying: list[Note]) -> set[str]:
+def _unshared_contents(excluded: list[Note], staying: list[Note]) -> set[str]:
     """Return the keys of the notes that no other project has word for word."""
     # Instructions are often made from a template, so a later project may well have the same.
-    own = {note.key for note in excluded if note.source is not Source.INSTRUCTIONS}
-    return set(map(to_hex, own - {note.key for note in staying}))
+    of_excluded = {note.key for note in excluded if note.source is not Source.INSTRUCTIONS}
+    return set(map(to_hex, of_excluded - {note.key for note in staying}))
 
 
 def _counts(view: View, area: Area, excluded: list[Note]) -> list[FolderCount]:

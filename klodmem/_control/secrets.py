@@ -72,11 +72,11 @@ def find_secrets(
     if places:
         _add_side_files(places, policy)
     secrets = []
-    for digest, own_places in places.items():
+    for digest, its_places in places.items():
         kind = _best_kind(redactions[digest])
         is_random = any(not redaction.is_guessable for redaction in redactions[digest])
         likelihood = _likelihood(kind, is_random)
-        secrets.append(RedactedSecret(kind, likelihood, _without_archived_copies(own_places)))
+        secrets.append(RedactedSecret(kind, likelihood, _without_archived_copies(its_places)))
     return _ranked(secrets)
 
 

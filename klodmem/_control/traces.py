@@ -16,6 +16,7 @@ from klodmem._text.keys import secret_key
 from klodmem._text.redact import redact
 
 _BLOCK = 1024 * 1024
+_SPACES = rb"(?:\s|\\[nrt])+"  # also as JSON writes them
 
 
 def redacted_in(snapshot: Snapshot, policy: Policy, text: str) -> set[str] | None:
@@ -70,21 +71,29 @@ def left_beside_saved_notes(policy: Policy, phrase: str, notes: Collection[str])
 
 
 def _holding(paths: Iterable[str], text: str) -> list[str]:
-    """Return the files that hold a text, as it is or as JSON writes it, in any case."""
-    text = text.strip()
-    spellings = (text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1])
-    needles = {spelling.encode("utf-8", "replace").lower() for spelling in spellings}
-    return sorted(path for path in paths if os.path.isfile(path) and _holds(path, needles))
+    """Return the files that hold a text, as it is or as JSON writes it, in any case and spacing."""
+    words = [b"".join(map(_pattern_for, word)) for word in text.split()]
+    pattern = _SPACES.join(words)
+    return sorted(path for path in paths if os.path.isfile(path) and _holds(path, pattern))
 
 
-def _holds(path: str, needles: set[bytes]) -> bool:
-    """Tell whether a file has any of these lower-case texts, reading it a block at a time."""
-    overlap = max(map(len, needles))  # A needle may lie across two blocks.
+def _pattern_for(character: str) -> bytes:
+    """Return a pattern for one character in a file whose ASCII letters are made lower-case."""
+    spellings = set()
+    for case in (character, character.lower(), character.upper()):
+        for written in (case, json.dumps(case)[1:-1]):
+            spellings.add(re.escape(written.encode("utf-8", "replace").lower()))
+    return b"(?:" + b"|".join(sorted(spellings)) + b")"
+
+
+def _holds(path: str, pattern: bytes) -> bool:
+    """Tell whether a file matches a lower-case pattern, reading it a block at a time."""
+    overlap = len(pattern)  # A match may lie across two blocks.
     data = b""
     with suppress(OSError), open(path, "rb") as file:
         for block in iter(lambda: file.read(_BLOCK), b""):
             data = data[-overlap:] + block.lower()
-            if any(needle in data for needle in needles):
+            if re.search(pattern, data):
                 return True
     return False
 

@@ -101,10 +101,10 @@ class Lock:
         """Hold the lock for a block, and keep touching its file. Raise BusyError if it is taken."""
         import threading  # A search that finds nothing new to index never comes here.
 
-        is_ours = self.acquire(wait, give_up)
-        if not is_ours:
-            is_ours = self._take_from_suspended()
-        if not is_ours:
+        is_acquired = self.acquire(wait, give_up)
+        if not is_acquired:
+            is_acquired = self._take_from_suspended()
+        if not is_acquired:
             advice = "Try again, or end it if it is suspended."
             raise BusyError(f"Another klodmem process holds {self.path}. {advice}")
         released = threading.Event()

@@ -3,7 +3,9 @@
 A project is known by its repository's remote. Without one, it is known by its main checkout.
 """
 
+import ntpath
 import os
+import posixpath
 import re
 import time
 import unicodedata
@@ -94,10 +96,10 @@ def main_slug(slug: str) -> str:
 def folder_with_slug(slug: str, under: str) -> str:
     """Return a folder at or below `under` that has this slug; empty if there is none."""
     wanted = normalize_drive(slug)
-    own = normalize_drive(slug_of(under))
-    if own == wanted:
+    slug_so_far = normalize_drive(slug_of(under))
+    if slug_so_far == wanted:
         return under
-    if not wanted.startswith(own.removesuffix("-") + "-"):
+    if not wanted.startswith(slug_so_far.removesuffix("-") + "-"):
         return ""
     with suppress(OSError, ValueError), os.scandir(under) as entries:
         for entry in entries:
@@ -113,6 +115,16 @@ def folder_with_slug(slug: str, under: str) -> str:
 def is_on_windows(path: str) -> bool:
     """Tell whether a path is on a Windows drive or share, where case does not matter."""
     return re.match(_ON_WINDOWS, path) is not None
+
+
+def path_from(folder: str, path: str) -> str:
+    """Return the full path that a session in this folder meant, on whichever system it ran."""
+    is_absolute = path.startswith(("/", "\\", "~")) or path[1:2] == ":"
+    if folder and not is_absolute:
+        path = f"{folder.rstrip('/')}/{path}"
+    if path.startswith("\\") or path[1:2] == ":":
+        return ntpath.normpath(path)
+    return posixpath.normpath(path)
 
 
 def spelling(path: str) -> str:

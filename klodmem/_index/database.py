@@ -32,7 +32,7 @@ from klodmem._index.schema import DamageError, change_state, read_state
 _HEADER_SIZE = 100
 _OPEN_ATTEMPTS = 20
 # How the names of klodmem's own files in the data folder start.
-_OWN_NAMES = (
+_INDEX_NAMES = (
     *("index.db", "indexes.txt", "config.toml", "rules", "roots", "secrets.jsonl", "ties.jsonl"),
     *("files-lock", "notes", "archive", "machine.json", "models", "recalled", ".gitignore"),
 )
@@ -198,7 +198,7 @@ class Database:
         connection = _connect(self.path)
         connection.inode = inode
         try:
-            if not _is_ours(connection):
+            if not _is_klodmem_index(connection):
                 connection.close()  # SQLite must let go of the file before it is read by hand.
                 self._check_replaceable(inode)
             elif self._is_current(connection) and self.inode() == inode:
@@ -317,7 +317,7 @@ class Database:
         data = self._places.data
         with suppress(OSError):
             # The user may have made the folder. If it holds other things, it is theirs to set.
-            if all(name.startswith(_OWN_NAMES) for name in os.listdir(data)):
+            if all(name.startswith(_INDEX_NAMES) for name in os.listdir(data)):
                 os.chmod(data, os.stat(data).st_mode & 0o700)
             gitignore = os.path.join(data, ".gitignore")
             if not os.path.lexists(gitignore):
@@ -375,7 +375,7 @@ def open_read_only(path: str) -> Connection:
     return connection
 
 
-def _is_ours(connection: sqlite3.Connection) -> bool:
+def _is_klodmem_index(connection: sqlite3.Connection) -> bool:
     """Tell whether an open database is a klodmem index, of any version."""
     (owner,) = connection.execute("PRAGMA application_id").fetchone()
     return bool(owner == schema.APPLICATION_ID)

@@ -104,9 +104,9 @@ class Scanner:
         """Take note of the archive, as after it has been set up."""
         self.archive = archive
         self.folder_names = FolderNames(archive, self._policy.places)
-        marker = os.path.join(archive.own, layout.MARKER)
+        marker = os.path.join(archive.local_folder, layout.MARKER)
         is_there = bool(archive.machine) and os.path.exists(marker)
-        self.can_write_archive = is_there and not layout.is_newer(archive.own)
+        self.can_write_archive = is_there and not layout.is_newer(archive.local_folder)
 
     def _known(self, condition: str, *parameters: object) -> dict[str, _Known]:
         rows = self._db.execute(f"SELECT {_KNOWN_COLUMNS} FROM files WHERE {condition}", parameters)
@@ -229,7 +229,7 @@ class Scanner:
             return True
         if self.can_write_archive:
             return bool(layout.places_to_move_from(archive, self._policy.places))
-        return self._has_something_to_archive() and not layout.is_newer(archive.own)
+        return self._has_something_to_archive() and not layout.is_newer(archive.local_folder)
 
     def _has_something_to_archive(self) -> bool:
         """Tell whether the archive is needed. If not, no folder is made for it."""
@@ -285,7 +285,7 @@ class Scanner:
         """Yield each folder with what is known of its original, and a text that sums that up."""
         for machine in layout.machines(self.archive):
             folders = self._list_machine(machine)
-            if machine.path == self.archive.own and self.can_write_archive:
+            if machine.path == self.archive.local_folder and self.can_write_archive:
                 missing = originals.keys() - folders
                 yield from _own_folders(
                     folders | self._to_be_made(missing, originals, known), originals

@@ -144,7 +144,7 @@ class SummaryReader(Reader):
                 elif effect.kind is Kind.NEW_COMMIT and message.link in subjects:
                     # What git printed is surer than what was read from the command.
                     subjects[message.link].insert(0, effect.subject)
-        return titles + [subject for own in subjects.values() for subject in own]
+        return titles + [subject for of_session in subjects.values() for subject in of_session]
 
     def changed_paths(self, id: int) -> list[str]:
         """Return the paths that a command changes, as it gives them."""

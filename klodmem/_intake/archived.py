@@ -274,8 +274,8 @@ class _ArchivedSession:
         if transcript.agent not in AGENTS or self._policy.excludes(transcript):
             return True
         # What the default has copied from an extra root shows while that root is in the settings.
-        is_ours = not self._facts.machine
-        return is_ours and not head.keeps_all and not self._policy.reads_root(transcript.origin)
+        is_local = not self._facts.machine
+        return is_local and not head.keeps_all and not self._policy.reads_root(transcript.origin)
 
     def _chunks(self) -> list[SessionChunk]:
         """Return the session, and the messages that were displaced as a second one."""

@@ -23,7 +23,7 @@ _OUTPUT_FORMS: dict[int, Form] = {
     Form.DELEGATE: Form.REPORT,
 }
 # How a reply of klodmem's starts: with a count of hits, with none, or with a page's heading.
-_OWN_REPLY = (
+_REPLY_OF_KLODMEM = (
     r"[\d,]+ (?:of [\d,]+ )?(?:hit|session|note)s?(?: for: |\. )|Nothing found(?: for: |\n)"
     r"|# (?:.*\n){1,200}?(?:Session|File): "
 )
@@ -38,7 +38,7 @@ class Call(NamedTuple):
     form: int = Form.CALL
     does_work: bool = False  # an error in its output is then its own, and no quotation
     context: int = 0  # for redaction
-    is_own: bool = False  # one of klodmem's searches, which would be found by every later one
+    is_klodmem: bool = False  # one of klodmem's searches, which would be found by every later one
     is_forgotten: bool = False
 
 
@@ -58,7 +58,7 @@ class Conversation:
         call = _NO_CALL
         if event.form in CALLS or event.command:
             event, call = self._open_call(event, record_id)
-        elif event.call:
+        elif event.call_id:
             event, call = self._close_call(event)
 
         if event.form in TURN_OPENERS:
@@ -85,20 +85,20 @@ class Conversation:
         reader = self._reader
         command = event.command
         is_search = event.tool.endswith(SEARCH_TOOLS)
-        is_own = is_search and "klodmem" in event.tool
+        is_klodmem = is_search and "klodmem" in event.tool
         form = event.form
         if command:
-            is_own = shell.only_runs_klodmem(command)
+            is_klodmem = shell.only_runs_klodmem(command)
             if shell.ships(command):
                 form = Form.SHIP
 
         link = 0
         if event.form in CALLS:
-            link = key(record_id, event.call) >> 32 or 1  # A short number takes less room.
-            reader.turn = Turn.ASKING if is_own or is_search else Turn.OPEN
+            link = key(record_id, event.call_id) >> 32 or 1  # A short number takes less room.
+            reader.turn = Turn.AWAITING_KLODMEM if is_klodmem or is_search else Turn.OPEN
         if is_search:
             # Only its reply will show whether it is klodmem's. Until then it is provisional.
-            link = key(record_id, event.call)
+            link = key(record_id, event.call_id)
             event = event._replace(key=link)
         elif event.form is Form.RUN and form is Form.SHIP:
             event = event._replace(form=form)
@@ -110,10 +110,10 @@ class Conversation:
             form=form,
             does_work=bool(command) and not shell.only_looks(command),
             context=context_of_call(event.tool, command, event.file, event.text),
-            is_own=is_own,
+            is_klodmem=is_klodmem,
             is_forgotten=self._touches_forgotten_note(event),
         )
-        if event.call:
+        if event.call_id:
             self._await_result(event, call)
         return event, call
 
@@ -121,7 +121,7 @@ class Conversation:
         """File a call under its id. Ids may be used again, so the latest call wins."""
         # A call that only asks for a running command's output leads to a result of that command.
         running = event.process and self._reader.recall("processes", event.process)
-        self._reader.remember("calls", event.call[:_LONGEST_ID], running or call)
+        self._reader.remember("calls", event.call_id[:_LONGEST_ID], running or call)
 
     def _touches_forgotten_note(self, event: Event) -> bool:
         """Tell whether a call reads or writes a note that the user has forgotten."""
@@ -131,20 +131,24 @@ class Conversation:
         return self._rules.touches_forgotten_note(message, self._reader.transcript.cwd)
 
     def _close_call(self, result: Event) -> tuple[Event, Call]:
-        """Find the call that a result answers, and tell from both what the result is."""
+        """Return a result in its true form, with the call that it answers, and update the turn.
+
+        If the result shows that the call was a search by klodmem, the call's line is withdrawn.
+        """
         reader = self._reader
-        call_id = result.call[:_LONGEST_ID]
+        call_id = result.call_id[:_LONGEST_ID]
         call = Call._make(reader.take("calls", call_id) or _NO_CALL)
         if result.process:  # The command is still running, so more results will come.
             reader.remember("processes", result.process, call)
             reader.remember("calls", call_id, call)
 
-        may_be_own = call.tool.endswith(SEARCH_TOOLS) and not call.is_own
-        if may_be_own and re.match(_OWN_REPLY, result.text):
+        may_be_klodmem = call.tool.endswith(SEARCH_TOOLS) and not call.is_klodmem
+        if may_be_klodmem and re.match(_REPLY_OF_KLODMEM, result.text):
             # The user has registered klodmem under another name.
-            call = call._replace(is_own=True)
+            call = call._replace(is_klodmem=True)
             reader.note(withdrawn=(*reader.transcript.withdrawn, call.line))
-        if result.form is Form.REFUSAL or (call.is_own and reader.turn is Turn.ASKING):
+        ends_the_wait = call.is_klodmem and reader.turn is Turn.AWAITING_KLODMEM
+        if result.form is Form.REFUSAL or ends_the_wait:
             reader.turn = Turn.OPEN
         if result.form is Form.OUTPUT:
             result = _refine_output(result, call)
@@ -168,7 +172,7 @@ def _refine_output(output: Event, call: Call) -> Event:
     # A pipe into `tail` hides an exit status, so a run is judged by its output too.
     if call.does_work and shows_failure(output.text):
         return output._replace(form=Form.ERROR)
-    if output.call == TYPED_COMMAND:
+    if output.call_id == TYPED_COMMAND:
         if call.form == Form.SHIP:
             return output._replace(form=Form.SHIPPED)
         return output

@@ -140,7 +140,7 @@ def read_archived_note(job: Job, policy: Policy) -> Step:
     folder = job.file.path
     facts = job.folder_facts
     files = read_note_folder(folder)
-    _purge(folder, policy, is_ours=facts.is_writable)
+    _purge(folder, policy, is_writable=facts.is_writable)
     if facts.is_writable:
         remove_unfinished(folder)
         _follow_original(job, policy)
@@ -214,13 +214,13 @@ def _with_text(copy: NoteCopy, text: str) -> NoteCopy:
     return copy._replace(text=text, doubtful=doubtful)
 
 
-def _purge(folder: str, policy: Policy, *, is_ours: bool) -> None:
+def _purge(folder: str, policy: Policy, *, is_writable: bool) -> None:
     """Take what is forgotten out of a note's folder, and random secrets too if it is ours."""
     for file in read_note_folder(folder):
         if file.copy is None:
             continue
         left = left_by_rules(file.copy, folder, policy.rules)
-        if left and is_ours:
+        if left and is_writable:
             left = _with_text(left, policy.known_secrets().remove_from(left.text, only_random=True))
         if left != file.copy:
             note_folder.replace_files(folder, [file], left, file.generation)

@@ -8,6 +8,7 @@ from klodmem._agents import AGENTS, CLAUDE
 from klodmem._agents.fields import Record
 from klodmem._agents.reader import DAMAGED, Event, milliseconds
 from klodmem._disk.files import printable
+from klodmem._disk.projects import path_from
 from klodmem._errors import BadRecordError
 from klodmem._intake.calls import Call, Conversation
 from klodmem._intake.jobs import STEP_SIZE, UNCLOSED_PRIVATE, Cursor, Job, count_skip
@@ -186,7 +187,7 @@ class MessageBuilder:
     def _add_event(self, raw: Event, record_id: str) -> None:
         """Redact an event and add it as a message, unless it is empty, our own or forgotten."""
         event, call = self._conversation.follow(raw, record_id or str(self._time))
-        if call.is_own or not event.text or event.text.isspace():
+        if call.is_klodmem or not event.text or event.text.isspace():
             return
         record_key = event.key
         if not record_key:
@@ -207,7 +208,7 @@ class MessageBuilder:
             key=record_key,
             link=self._link(event, call),
             tool=call.tool,
-            file=event.file and self._absolute(event.file, text),
+            file=event.file and self._full_path(event.file, text),
             branch=self._redacted_label(self.reader.transcript.branch),
             redactions=redactions,
             has_description=bool(event.command) and not event.text.endswith(event.command),
@@ -240,16 +241,12 @@ class MessageBuilder:
         self._secrets.update(secret.value for secret in secrets if secret.spreads)
         return text, redactions_for(secrets, self.reader.line)
 
-    def _absolute(self, path: str, redacted_text: str) -> str:
+    def _full_path(self, path: str, redacted_text: str) -> str:
         """Return the path of a call's file, from the root."""
         # The call's text starts with the path. If it is not there any more, it holds a secret.
         if path not in redacted_text[:1200]:
             path = clean(path)
-        folder = printable(self.reader.transcript.cwd)
-        is_absolute = path.startswith(("/", "\\", "~")) or path[1:2] == ":"
-        if is_absolute or not folder:
-            return path
-        return f"{folder}/{path.removeprefix('./')}"
+        return path_from(printable(self.reader.transcript.cwd), path)
 
     def _redacted_label(self, text: str) -> str:
         """Return a title or a branch's name as one redacted line, and collect its secrets."""

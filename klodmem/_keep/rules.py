@@ -131,7 +131,7 @@ def content_key(text: str) -> int:
 
 
 def title_key(title: str) -> int:
-    """Return the key that hides this title in a session that has lost a prompt."""
+    """Return the key that hides a title which may repeat a forgotten prompt."""
     return key("title", title)
 
 

@@ -90,8 +90,8 @@ class History(HistoryScope):
         filters = self._snapshot.filters
         boosts = [Boost(filters.in_workspaces(self._current_project), weights.project)]
         if self.asking.session:
-            own = self._snapshot.transcripts.in_session(self.asking.session)
-            boosts.append(Boost({transcript.id for transcript in own}, weights.session))
+            of_asker = self._snapshot.transcripts.in_session(self.asking.session)
+            boosts.append(Boost({transcript.id for transcript in of_asker}, weights.session))
         if period:
             # People speak of a day for some days after it.
             around = Period(period.first - DAY_MS, period.last + 4 * DAY_MS)

@@ -1,7 +1,6 @@
 """Tell which files a call changes, through an editing tool or through the shell."""
 
-import posixpath
-
+from klodmem._disk.projects import path_from
 from klodmem._index.snapshot import Snapshot
 from klodmem._model import COMMANDS, Form, Message, Passage
 
@@ -15,11 +14,4 @@ def changed_by(snapshot: Snapshot, call: Message | Passage) -> list[str]:
     if isinstance(call, Passage) and call.part:
         call = snapshot.message(call)  # effects are stored with a message's first passage
     folder = snapshot.transcripts[call.owner].cwd
-    return [absolute_path(path, folder) for path in snapshot.summaries.changed_paths(call.id)]
-
-
-def absolute_path(path: str, folder: str) -> str:
-    """Return a path from a command as an absolute one, given the folder of its session."""
-    has_drive_letter = path[1:2] == ":"
-    is_absolute = path.startswith(("/", "\\", "~")) or has_drive_letter
-    return posixpath.normpath(path if is_absolute else posixpath.join(folder, path))
+    return [path_from(folder, path) for path in snapshot.summaries.changed_paths(call.id)]

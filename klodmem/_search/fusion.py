@@ -301,24 +301,24 @@ def _section_scores(similarity: dict[int, float]) -> dict[int, float]:
     cards = rowids.with_form(similarity, {Form.CARD})
     of_card = {rowids.owner_of(id): similarity[id] for id in cards}
     scores = {}
-    for id, own in similarity.items():
-        scores[id] = _BASE_SCORE + own + _CARD_SHARE * of_card.get(rowids.owner_of(id), 0)
+    for id, closeness in similarity.items():
+        scores[id] = _BASE_SCORE + closeness + _CARD_SHARE * of_card.get(rowids.owner_of(id), 0)
     return scores
 
 
 def _message_scores(similarity: dict[int, float], wants_command: bool) -> dict[int, float]:
     """Score messages by their similarity, their length and form, and the messages around them."""
     best_in_session: dict[int, float] = {}
-    for id, own in similarity.items():
+    for id, closeness in similarity.items():
         owner = rowids.owner_of(id)
-        best_in_session[owner] = max(best_in_session.get(owner, own), own)
+        best_in_session[owner] = max(best_in_session.get(owner, closeness), closeness)
 
     surroundings = rowids.Surroundings(similarity)
     scores = {}
-    for id, own in similarity.items():
+    for id, closeness in similarity.items():
         # The low power makes this mild: a tenth of the full length still keeps 0.7.
         fullness = min(rowids.length_of(id) / _FULL_LENGTH, 1) ** 0.15
-        score = (_BASE_SCORE + own) * fullness
+        score = (_BASE_SCORE + closeness) * fullness
         if rowids.form_of(id).kind == "call" and not wants_command:
             score *= _CALL_FACTOR
         score += _SESSION_SHARE * best_in_session[rowids.owner_of(id)]

@@ -84,13 +84,13 @@ def synonyms(word: str, sentence: str) -> list[Words]:
 
     In "why did it give up", `give` thus gets the synonyms of `give up`.
     """
-    own_stem = stem(word)
+    word_stem = stem(word)
     stems = tuple(stem(other) for other in tokens.words(sentence.lower()))
     found = set()
     for start in range(len(stems)):
         for length in range(1, _LONGEST_PHRASE + 1):
             phrase = stems[start : start + length]
-            if own_stem in phrase:
+            if word_stem in phrase:
                 found.update(" ".join(_groups_with(phrase)).split())
     return sorted(tuple(member.split("_")) for member in found)
 

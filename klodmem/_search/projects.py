@@ -160,8 +160,8 @@ def _widen(area: Area, projects: dict[Workspace, Project]) -> Area:
         for workspace in projects
         if workspace.folder and by_path.holds(workspace._replace(slug=""))
     }
-    for project in {projects[workspace] for workspace in members if _is_in_own_folder(workspace)}:
-        members.update(filter(_is_in_own_folder, project.workspaces))
+    for project in {projects[workspace] for workspace in members if _slug_names_folder(workspace)}:
+        members.update(filter(_slug_names_folder, project.workspaces))
 
     # A link or a worktree may be gone one day, and then only its path would tie it to the rest.
     # A remote does that by itself, and another machine's path may mean something else here.
@@ -182,7 +182,7 @@ def _widen(area: Area, projects: dict[Workspace, Project]) -> Area:
 # Grouping
 
 
-def _is_in_own_folder(workspace: Workspace) -> bool:
+def _slug_names_folder(workspace: Workspace) -> bool:
     """Tell whether its folder is the one that its slug names. A session may have left its first."""
     return bool(workspace.folder) and has_slug(workspace.folder, workspace.slug)
 
@@ -212,7 +212,7 @@ def _group(workspaces: tuple[Workspace, ...], _period: float) -> dict[Workspace,
     members = defaultdict(list)
     for workspace in workspaces:
         main = normalize_drive(main_slug(workspace.slug))
-        if _is_in_own_folder(workspace):
+        if _slug_names_folder(workspace):
             group = group_of[workspace]
         else:
             # It is memory, or a session that has left the folder in which it began.
@@ -223,10 +223,10 @@ def _group(workspaces: tuple[Workspace, ...], _period: float) -> dict[Workspace,
 
     paths = _best_paths(group_of)
     projects = {}
-    for group, own in members.items():
+    for group, in_group in members.items():
         path = paths.get(group, "")
-        project = Project(slug_of(path) or main_slug(min(own).slug), path, frozenset(own))
-        projects.update(dict.fromkeys(own, project))
+        project = Project(slug_of(path) or main_slug(min(in_group).slug), path, frozenset(in_group))
+        projects.update(dict.fromkeys(in_group, project))
     return projects
 
 
@@ -237,7 +237,7 @@ def _groups_by_slug(group_of: dict[Workspace, str]) -> dict[str, str]:
     for workspace, group in group_of.items():
         by_slug.setdefault(normalize_drive(slug_of(_checkout_of(workspace))), group)
     # Next is a session whose own folder gives it, and last any session that is filed under it.
-    for workspace in (*filter(_is_in_own_folder, group_of), *group_of):
+    for workspace in (*filter(_slug_names_folder, group_of), *group_of):
         by_slug.setdefault(normalize_drive(workspace.slug), group_of[workspace])
     return by_slug
 
@@ -269,4 +269,4 @@ def _best_paths(group_of: dict[Workspace, str]) -> dict[str, str]:
         checkout = _checkout_of(workspace)
         is_elsewhere = bool(workspace.machine) or not os.path.isdir(checkout)
         candidates[group].add((is_elsewhere, len(checkout), checkout))
-    return {group: min(own)[-1] for group, own in candidates.items()}
+    return {group: min(in_group)[-1] for group, in_group in candidates.items()}

@@ -226,8 +226,8 @@ class Ranking:
         # There are thousands, so `map` does the looping.
         masks = map(self._candidates.masks.__getitem__, ids)
         term_weights = map(self.terms.weight_of, masks)
-        own_factors = map(factors.__getitem__, rowids.traits_of(ids))
-        scores = dict(zip(ids, map(mul, term_weights, own_factors), strict=True))
+        trait_factors = map(factors.__getitem__, rowids.traits_of(ids))
+        scores = dict(zip(ids, map(mul, term_weights, trait_factors), strict=True))
         for boost in self._boosts:
             if boost.owners:
                 for id in rowids.with_owner(ids, boost.owners):
@@ -262,8 +262,8 @@ class Ranking:
         estimates = {}
         for id in ids:
             saturation = expected_saturation(rowids.length_of(id), self._weights)
-            own = self.terms.weight_of(masks[id]) * saturation
-            estimates[id] = (own + self._contexts[id].score) * self._prior(id)
+            term_score = self.terms.weight_of(masks[id]) * saturation
+            estimates[id] = (term_score + self._contexts[id].score) * self._prior(id)
         return estimates
 
     def _add_contexts(self, ids: list[int]) -> None:
@@ -475,16 +475,16 @@ def closeness(terms: Terms, spans: list[Span], weights: Weights) -> float:
 
 
 def borrowed_words(
-    terms: Terms, own: Mask, neighbours: Mask, nearby: Mask, weights: Weights
+    terms: Terms, in_passage: Mask, neighbours: Mask, nearby: Mask, weights: Weights
 ) -> float:
     """Score the terms that a passage lacks, but that those around it hold.
 
     A reply often names its subject only in the request. And where a matter is dealt with, its
     words have been coming up for a dozen messages or more.
     """
-    own_weight = terms.weight_of(own)
-    from_neighbours = terms.weight_of(own | neighbours) - own_weight
-    from_nearby = terms.weight_of(own | nearby) - own_weight
+    passage_weight = terms.weight_of(in_passage)
+    from_neighbours = terms.weight_of(in_passage | neighbours) - passage_weight
+    from_nearby = terms.weight_of(in_passage | nearby) - passage_weight
     return weights.neighbour * from_neighbours + weights.nearby * from_nearby
 
 

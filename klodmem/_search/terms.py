@@ -253,10 +253,10 @@ class _Weigher:
         if identity in self._numbers:
             return self._numbers[identity]
 
-        own = IndexedTerm(term, self._vocabulary.count(term), word=len(self._indexed))
-        family = [own]
+        asked = IndexedTerm(term, self._vocabulary.count(term), word=len(self._indexed))
+        family = [asked]
         if term.plain_word:
-            family += [each for each in self._stand_ins(own, wording) if _frequency(each)]
+            family += [each for each in self._stand_ins(asked, wording) if _frequency(each)]
         # A typo is as rare as the word that was meant, and no rarer.
         meant = [each for each in family if each.term.kind is not TermKind.SYNONYM]
         frequency = max(map(_frequency, meant)) or _frequency(*family)
@@ -264,22 +264,22 @@ class _Weigher:
             self._numbers[identity] = None
             return None
         self._indexed += family
-        self._frequencies[own.word] = frequency
-        self._numbers[identity] = own.word
-        return own.word
+        self._frequencies[asked.word] = frequency
+        self._numbers[identity] = asked.word
+        return asked.word
 
-    def _stand_ins(self, own: IndexedTerm, wording: Wording) -> list[IndexedTerm]:
+    def _stand_ins(self, asked: IndexedTerm, wording: Wording) -> list[IndexedTerm]:
         """Return those of a word's correction, other forms and synonyms that exist, best first."""
-        correction = self._correction(own, wording)
-        variant = self._variant(own, wording, is_typo=correction is not None)
-        synonym = self._synonym(own, wording)
+        correction = self._correction(asked, wording)
+        variant = self._variant(asked, wording, is_typo=correction is not None)
+        synonym = self._synonym(asked, wording)
         found = [each for each in (correction, variant, synonym) if each]
         return sorted(found, key=lambda each: each.strength, reverse=True)
 
-    def _correction(self, own: IndexedTerm, wording: Wording) -> IndexedTerm | None:
+    def _correction(self, asked: IndexedTerm, wording: Wording) -> IndexedTerm | None:
         """Return the spellings that a word of the question may be a typo for."""
-        word = own.term.plain_word
-        count = sum(own.counts.values())
+        word = asked.term.plain_word
+        count = sum(asked.counts.values())
         limit = 1 if wording.is_pasted else _MAX_CORRECTED
         is_question = wording is self._query.wordings[0]
         if not (self._weights.correction and is_question and self._corrected < limit):
@@ -293,52 +293,52 @@ class _Weigher:
         if not meant:
             return None
         spellings = tuple((other,) for other in meant)
-        term = Term(own.term.label, spellings, kind=TermKind.CORRECTION)
+        term = Term(asked.term.label, spellings, kind=TermKind.CORRECTION)
         return IndexedTerm(
             term=term,
             counts=self._vocabulary.count(term),
-            word=own.word,
+            word=asked.word,
             strength=self._weights.correction,
             trust=_TRUST_IN_GUESS if is_surely_a_typo(word, meant[0]) else 0,
         )
 
-    def _variant(self, own: IndexedTerm, wording: Wording, is_typo: bool) -> IndexedTerm | None:
+    def _variant(self, asked: IndexedTerm, wording: Wording, is_typo: bool) -> IndexedTerm | None:
         """Return the forms of a word that the English stemmer does not lead to."""
-        word = own.term.plain_word
+        word = asked.term.plain_word
         strength = self._weights.variant
         if not strength:
             return None
         # With a capital, `Go` may be a name, and then `went` is no form of it.
-        if own.term.label.islower() and language.irregular_forms(word):
+        if asked.term.label.islower() and language.irregular_forms(word):
             spellings = self._take((form,) for form in language.irregular_forms(word))
             term = Term(word, spellings, kind=TermKind.VARIANT)
-            return self._stand_in(own, term, strength, trust=1)
-        if _may_be_foreign(own.term, wording):
+            return self._stand_in(asked, term, strength, trust=1)
+        if _may_be_foreign(asked.term, wording):
             # Looking inside compounds is slow, and needless if a typo explains the word's rarity.
-            in_compounds = sum(own.counts.values()) <= _RARE and not is_typo
+            in_compounds = sum(asked.counts.values()) <= _RARE and not is_typo
             spellings = self._vocabulary.variants(word, in_compounds=in_compounds)
             term = Term(word, spellings, kind=TermKind.VARIANT, is_prefix=True)
-            return self._stand_in(own, term, strength, _TRUST_IN_GUESS)
+            return self._stand_in(asked, term, strength, _TRUST_IN_GUESS)
         return None
 
-    def _synonym(self, own: IndexedTerm, wording: Wording) -> IndexedTerm | None:
+    def _synonym(self, asked: IndexedTerm, wording: Wording) -> IndexedTerm | None:
         """Return a word's synonyms, for a question that comes with no other wordings."""
         is_only_wording = len(self._query.wordings) == 1
         if not (self._weights.synonym and is_only_wording and wording.is_sentence):
             return None
-        word = own.term.plain_word
+        word = asked.term.plain_word
         spellings = self._take(language.synonyms(word, wording.text))
         term = Term(word, spellings, kind=TermKind.SYNONYM)
-        return self._stand_in(own, term, self._weights.synonym, _TRUST_IN_SYNONYM)
+        return self._stand_in(asked, term, self._weights.synonym, _TRUST_IN_SYNONYM)
 
     def _stand_in(
-        self, own: IndexedTerm, term: Term, strength: float, trust: float
+        self, asked: IndexedTerm, term: Term, strength: float, trust: float
     ) -> IndexedTerm | None:
         """Make a term a word's stand-in. It counts for less, the commoner it is than the word."""
         if not term.spellings:
             return None
-        stand_in = IndexedTerm(term, self._vocabulary.count(term), own.word, trust=trust)
-        rarity_kept = self._idf(_frequency(own, stand_in)) / self._idf(_frequency(own))
+        stand_in = IndexedTerm(term, self._vocabulary.count(term), asked.word, trust=trust)
+        rarity_kept = self._idf(_frequency(asked, stand_in)) / self._idf(_frequency(asked))
         # The power softens the loss: a common synonym is still worth something.
         return stand_in._replace(strength=strength * rarity_kept**0.7)
 

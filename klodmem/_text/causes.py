@@ -294,5 +294,5 @@ def is_specific(line: str) -> bool:
     """Return whether a line tells one cause from others: it has two words of its own."""
     if is_wrapper(line) or re.search(_ONE_OFF, _LEADING_PLACE.sub("", line)):
         return False
-    own_words = set(tokens.words(signature(line))) - _GENERIC_WORDS
-    return len(own_words) >= 2
+    telling_words = set(tokens.words(signature(line))) - _GENERIC_WORDS
+    return len(telling_words) >= 2

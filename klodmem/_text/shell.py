@@ -106,7 +106,7 @@ _CHECKS = {
 }
 # An operand of these is a name, even if it is "test" or "build".
 _NEVER_CHECKS = frozenset("git rm mv cp touch mkdir chmod ln pkill killall createdb dropdb".split())
-_SUBCOMMAND = r"[a-z:]+"
+_PLAIN_WORD = r"[a-z:]+"
 _TEST_SELECTING_OPTIONS = ("-k", "-t", "-run", "--filter", "--")
 # Any other program at the end of a pipe only filters what it reads.
 _RUNS_ITS_INPUT = frozenset("xargs sh bash psql mysql sqlite3".split())
@@ -160,8 +160,13 @@ class Invocation(NamedTuple):
             word for option, word in pairwise(self.words) if option in _TEST_SELECTING_OPTIONS
         }
         names = []
+        is_check_named = bool(_kind_of_check(self.program))
         for word in self.operands:
-            if word in after_selecting_option or not re.fullmatch(_SUBCOMMAND, word):
+            # A plain word is a subcommand until the check is named, as in `cargo test parser`.
+            is_plain = re.fullmatch(_PLAIN_WORD, word) and word not in after_selecting_option
+            if is_plain and _kind_of_check(word):
+                is_check_named = True
+            elif not is_plain or (is_check_named and word != "run"):
                 # Tests may be named by a pattern such as '^TestA|TestB$'.
                 names += unquoted(word).strip("^$").split("|")
         # "." and "./..." select everything.

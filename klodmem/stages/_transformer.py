@@ -76,7 +76,10 @@ class Tokenizer:
 
 
 def _around(ids: list[int], middle: list[int]) -> tuple[list[int], list[int]]:
-    """Return the ids before and after the first occurrence of `middle`."""
+    """Find the special tokens that a model puts around a text, from an encoded sample.
+
+    They are the ids before and after `middle`, which is that sample without special tokens.
+    """
     for start in range(len(ids)):
         end = start + len(middle)
         if ids[start:end] == middle:

@@ -144,6 +144,13 @@ def test_every_file_to_clean_is_named_and_is_named_again(home, cli, s):
     assert len(cli.json("forget", "--list")["rules"]) == 1
 
 
+@pytest.mark.parametrize("written", ["FRAU MÜLLER", "frau\n  müller", r"Frau\nM\u00dcLLER"])
+def test_a_file_is_named_in_whatever_case_and_spacing_it_has_the_text(home, cli, s, written):
+    output = home.write(s.path.with_suffix("") / "tool-results" / "b1.txt", written)
+    home.write(output.with_name("b2.txt"), "frau möller")
+    assert cli.json("forget", "--matching", "Frau Müller", "--yes")["files"] == [str(output)]
+
+
 def test_a_path_that_holds_it_is_named(home, cli):
     home.session(f"{WORD}/api").user(f"the {WORD}")
     said = cli("forget", "--matching", WORD, "--yes", status=2)

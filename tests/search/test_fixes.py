@@ -104,6 +104,8 @@ def test_a_wider_check_of_any_toolchain_shows_the_fix(home, session, failed, out
         ("go test -tags=integration ./...", "make test"),
         ("npm test", "npm run lint"),
         ("pytest", "pytest -k other"),
+        ("pytest", "pytest -q billing"),
+        ("cargo test", "cargo test parser"),
         ("pytest", "pytest --collect-only"),
         ("cd web && npm test", "cd api && npm test"),
     ],

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from klodmem._agents import AGENTS
-from klodmem._agents.fields import parse_table
+from klodmem._agents.fields import parse_record
 from klodmem._agents.opencode.log import write_log
 from klodmem._agents.reader import UnreadableSourceError, milliseconds
 from klodmem._errors import BadRecordError
@@ -115,7 +115,7 @@ def variants(value):
     """Yield copies of a JSON value with one thing in it, at any depth, replaced or removed."""
     if isinstance(value, str) and value.startswith("{"):
         # Some fields hold JSON as text.
-        yield from map(json.dumps, variants(parse_table(value)))
+        yield from map(json.dumps, variants(parse_record(value)))
     if not isinstance(value, dict | list):
         return
     for place in list(value) if isinstance(value, dict) else range(len(value)):
@@ -134,10 +134,10 @@ def read_record(reader, record):
     milliseconds(record.get("timestamp"))
     with suppress(BadRecordError):
         for event in reader.read(record):
-            fields = event.text, event.call, event.tool, event.file, event.command, event.process
+            fields = event.text, event.call_id, event.tool, event.file, event.command, event.process
             assert all(isinstance(field, str) for field in fields)
             if event.tool:
-                reader.remember("calls", event.call, [event.tool])
+                reader.remember("calls", event.call_id, [event.tool])
     with suppress(BadRecordError):
         assert isinstance(reader.identify(record), str)
     assert all(isinstance(getattr(reader.transcript, name), str) for name in TEXT_FIELDS)
@@ -230,7 +230,7 @@ def test_opencodes_rows(home):
 
 @pytest.mark.parametrize("depth", [400, 900, 960, 990])
 def test_arguments_that_are_nested_deeply(home, depth):
-    nested = parse_table('{"a": ' + "[" * depth + "]" * depth + "}")
+    nested = parse_record('{"a": ' + "[" * depth + "]" * depth + "}")
     item = {"type": "web_search_call", "id": nested, "action": nested}
     block = {"type": "tool_use", "input": {"new_string": nested, "b": nested}}
     for agent, record in (

@@ -69,7 +69,7 @@ class Claude(Agent):
     def start_with(self, prompt: str) -> list[str]:
         return ["claude", "--", prompt]
 
-    def add_server(self, program: str, env_options: Sequence[str]) -> list[str]:
+    def add_server_command(self, program: str, env_options: Sequence[str]) -> list[str]:
         return ["claude", "mcp", "add", "--scope", "user", "klodmem", *env_options, "--", program]
 
     def server_configs(self, places: Places) -> list[str]:

@@ -238,26 +238,26 @@ def _read_machine_text(text: str) -> Event | None:
     return None
 
 
-def read_result(text: str, call: str, *, tool: str, is_error: bool) -> Event:
+def read_result(text: str, call_id: str, *, tool: str, is_error: bool) -> Event:
     """Return what a tool result is. It may be the user's answer, or their reason for refusing."""
     text = without_injections(text, _RESULT_BLOCKS)
     if tool in ("AskUserQuestion", "") and text.startswith(_ANSWER_STARTS):
         answers = text.partition(": ")[2]
-        return Event(Form.ASIDE, _AFTER_ANSWERS.sub("", answers), call)
+        return Event(Form.ASIDE, _AFTER_ANSWERS.sub("", answers), call_id)
     if not is_error:
         is_receipt = text.startswith("Async agent launched")
-        return Event(Form.OUTPUT, "" if is_receipt else text, call)
+        return Event(Form.OUTPUT, "" if is_receipt else text, call_id)
     if text.startswith(_REFUSAL_STARTS):
-        return _read_refusal(text, call)
+        return _read_refusal(text, call_id)
     if text.startswith(_NEVER_RAN):
-        return Event(Form.NOTICE, text, call)
-    return Event(Form.ERROR, text, call)
+        return Event(Form.NOTICE, text, call_id)
+    return Event(Form.ERROR, text, call_id)
 
 
-def _read_refusal(text: str, call: str) -> Event:
+def _read_refusal(text: str, call_id: str) -> Event:
     """Return the reason that the user typed on refusing a call, or else a mere notice."""
     lead_in = _BEFORE_REASON.search(text)
     if lead_in is None or text.startswith(_CLIENTS_REASONS, lead_in.end()):
-        return Event(Form.NOTICE, DECLINED, call)
+        return Event(Form.NOTICE, DECLINED, call_id)
     reason = text[lead_in.end() :].partition("\n\nNote: The user's")[0]
-    return Event(Form.REFUSAL, reason, call)
+    return Event(Form.REFUSAL, reason, call_id)

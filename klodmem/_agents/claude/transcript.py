@@ -89,14 +89,14 @@ class TranscriptFileReader(Reader):
 
     def start(self) -> Transcript:
         stem = file_stem(self.found.path)
-        own_id = stem.removeprefix("agent-")
-        transcript = Transcript(own_id, own_id, slug=self.found.slug)
+        file_id = stem.removeprefix("agent-")
+        transcript = Transcript(file_id, file_id, slug=self.found.slug)
         session = _session_above(self.found.path)
         if session:
             return _as_subagent(transcript, session)
-        if own_id != stem:
+        if file_id != stem:
             # Old clients put a subagent beside its session. Its records tell which that is.
-            return transcript._replace(subagent=own_id)
+            return transcript._replace(subagent=file_id)
         return transcript
 
     def identify(self, record: Record) -> str:
@@ -204,11 +204,11 @@ class TranscriptFileReader(Reader):
 
     def _read_result(self, block: Record) -> Event:
         """Return a tool's result."""
-        call = identifier(block.get("tool_use_id"))
+        call_id = identifier(block.get("tool_use_id"))
         event = speakers.read_result(
             text_of(block.get("content")),
-            call,
-            tool=self.tool_of(call),
+            call_id,
+            tool=self.tool_of(call_id),
             is_error=block.get("is_error") is True,
         )
         text = event.text
@@ -288,13 +288,13 @@ class TranscriptFileReader(Reader):
         if not isinstance(parent, str):
             return
         parent = parent[:LONGEST_ID]
-        own_id = self.identify(record)[:LONGEST_ID]
+        record_id = self.identify(record)[:LONGEST_ID]
         sibling = self.recall("prompts", parent)
         if sibling:
             sibling_line, sibling_id = sibling
-            if sibling_id != own_id:
+            if sibling_id != record_id:
                 self.undo_from(sibling_line)
-        self.remember("prompts", parent, (self.line, own_id))
+        self.remember("prompts", parent, (self.line, record_id))
 
     def _detect_replay(self, record: Record, prompt: str) -> None:
         """Note whether the client is writing old records again, from this prompt on."""
@@ -378,7 +378,7 @@ class TranscriptFileReader(Reader):
         """Note that a call has begun. It may reach klodmem before its own record is written."""
         tool = string(record.get("name"))
         may_be_search = not tool or tool.endswith(calls.SEARCH_TOOLS)
-        self.turn = Turn.ASKING if may_be_search else Turn.OPEN
+        self.turn = Turn.AWAITING_KLODMEM if may_be_search else Turn.OPEN
         return []
 
     # Titles
@@ -427,16 +427,16 @@ _HANDLERS: dict[str, Callable[[TranscriptFileReader, Record], list[Event]]] = {
 }
 
 
-def subagent_name(own_id: str, session: str) -> str:
+def subagent_name(subagent_id: str, session: str) -> str:
     """Return the name of a subagent's transcript. Its own id is unique only in its session."""
-    return f"{own_id}-{session}"
+    return f"{subagent_id}-{session}"
 
 
 def _as_subagent(transcript: Transcript, session: str) -> Transcript:
     """Return a transcript as that of a subagent of `session`."""
-    own_id = transcript.name
-    name = subagent_name(own_id, session)
-    return transcript._replace(name=name, session=session, parent=session, subagent=own_id)
+    subagent_id = transcript.name
+    name = subagent_name(subagent_id, session)
+    return transcript._replace(name=name, session=session, parent=session, subagent=subagent_id)
 
 
 def _session_above(path: str) -> str:
@@ -464,8 +464,8 @@ def _read_call(block: Record) -> Event:
     """Return a tool call. A look at a background command's output names that command."""
     tool = string(block.get("name"))
     arguments = block.get("input")
-    call = identifier(block.get("id"))
-    event = calls.tool_call(call, tool, arguments, TOOLS.get(tool, Form.CALL))
+    call_id = identifier(block.get("id"))
+    event = calls.tool_call(call_id, tool, arguments, TOOLS.get(tool, Form.CALL))
     if tool in ("BashOutput", "TaskOutput"):
         named = table(arguments)
         return event._replace(process=identifier(named.get("bash_id") or named.get("task_id")))
@@ -483,7 +483,7 @@ def _with_polled_state(result: Event) -> Event:
         return result
     if state[1]:
         return result._replace(form=Form.ERROR)
-    return result._replace(process=result.call)
+    return result._replace(process=result.call_id)
 
 
 def _is_for_client(text: str) -> bool:

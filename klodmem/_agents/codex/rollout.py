@@ -108,14 +108,14 @@ class RolloutReader(Reader):
 
     def _read_header(self, header: Record) -> None:
         """Read a `session_meta`. After its own, a fork has its parent's, and then that history."""
-        own_id = string(header.get("id"))[:LONGEST_ID]
-        if self.recall("headers", own_id):
+        thread_id = string(header.get("id"))[:LONGEST_ID]
+        if self.recall("headers", thread_id):
             # The app writes a header again when a setting changes, even in mid-turn.
-            self.state["former_turn"] = {"id": own_id, "prompts": 0}
+            self.state["former_turn"] = {"id": thread_id, "prompts": 0}
             return
-        self.remember("headers", own_id, True)
+        self.remember("headers", thread_id, True)
         is_first = "turn" not in self.state
-        self._enter_turn(own_id)
+        self._enter_turn(thread_id)
         self.state["is_by_agent"] = _is_subagent(header)
         self.state["has_copy"] = not is_first
         if not is_first:
@@ -123,7 +123,7 @@ class RolloutReader(Reader):
         git = table(header.get("git"))
         self.note_folder(header.get("cwd"))
         self.note(
-            session=own_id or self.transcript.session,
+            session=thread_id or self.transcript.session,
             branch=string(git.get("branch")),
             remote=string(git.get("repository_url")),
             is_scripted=header.get("source") == "exec",
@@ -131,8 +131,8 @@ class RolloutReader(Reader):
         self.state["has_items"] = header.get("history_mode") == "paginated"
         self.state["own_from"] = integer(header.get("subagent_history_start_ordinal"))
         if _is_subagent(header):
-            parent = _parent_of(header) or own_id
-            self.note(subagent=own_id, session=parent, parent=hashed_name(parent))
+            parent = _parent_of(header) or thread_id
+            self.note(subagent=thread_id, session=parent, parent=hashed_name(parent))
 
     def _is_inherited(self, record: Record) -> bool:
         """Return whether a record is context that a paginated subagent got from its parent."""
@@ -236,15 +236,15 @@ class RolloutReader(Reader):
 
     def _read_action(self, item: Record) -> list[Event]:
         """Return a command, patch or server call that has ended, unless other records have it."""
-        call = identifier(item.get("call_id") or item.get("id"))[:LONGEST_ID]
-        events = tools.ACTIONS[item["type"]](call, item)
+        call_id = identifier(item.get("call_id") or item.get("id"))[:LONGEST_ID]
+        events = tools.ACTIONS[item["type"]](call_id, item)
         process = identifier(item.get("process_id"))
         started_by = self.take("running", process)
         if started_by:
             # Its call was shown when it began, so only the result is new.
             self.remember("ended", process, True)
-            return [events[-1]._replace(call=started_by)]
-        if self.recall("direct", call):
+            return [events[-1]._replace(call_id=started_by)]
+        if self.recall("direct", call_id):
             return []  # The model made the call itself, and it has response items of its own.
         self.state["unreported_calls"] = self.state.get("unreported_calls", 0) - 1
         return events
@@ -259,15 +259,15 @@ class RolloutReader(Reader):
         if kind == "agent_message":
             header, marker, message = text_of(item.get("content")).partition("\nPayload:\n")
             return [Event(Form.REPORT, message if marker else header)]
-        call = identifier(item.get("call_id"))[:LONGEST_ID]
+        call_id = identifier(item.get("call_id"))[:LONGEST_ID]
         if kind in _OUTPUTS:
-            return self._read_output(call, item.get("output"))
+            return self._read_output(call_id, item.get("output"))
         if kind == "custom_tool_call" and item.get("name") == "exec":
-            self._hold_script(call, text_of(item.get("input")))
+            self._hold_script(call_id, text_of(item.get("input")))
             return []
         if kind in _CALLS:
-            events = tools.read_call(call, item)
-            self.remember("direct", call, True)
+            events = tools.read_call(call_id, item)
+            self.remember("direct", call_id, True)
             self._note_poll(events[0])
             return events
         return self._pass_over("response item", kind)
@@ -275,16 +275,16 @@ class RolloutReader(Reader):
     def _note_poll(self, event: Event) -> None:
         """Remember the process for whose output a call asks, if it does."""
         if event.process:
-            self.remember("polls", event.call, event.process[:LONGEST_ID])
+            self.remember("polls", event.call_id, event.process[:LONGEST_ID])
 
-    def _read_output(self, call: str, output: object) -> list[Event]:
+    def _read_output(self, call_id: str, output: object) -> list[Event]:
         """Return a call's result, with the script before it if that was held back."""
-        result = tools.read_output(call, output, self.tool_of(call))
-        if call in self.state.get("scripts", ()):
+        result = tools.read_output(call_id, output, self.tool_of(call_id))
+        if call_id in self.state.get("scripts", ()):
             events = self._release_script(result)
-        elif tools.is_running_script(self.recall("polls", call) or ""):
+        elif tools.is_running_script(self.recall("polls", call_id) or ""):
             events = self._read_awaited_script(result)
-        elif self.take("ended", self.recall("polls", call) or ""):
+        elif self.take("ended", self.recall("polls", call_id) or ""):
             events = []  # An item has given all of that command's output.
         else:
             events = [result]
@@ -296,20 +296,20 @@ class RolloutReader(Reader):
 
     def _track_process(self, result: Event) -> None:
         """Keep the table of running commands up to date, for the items that end them."""
-        polled = self.take("polls", result.call)
+        polled = self.take("polls", result.call_id)
         if polled and not result.process:
             self.take("running", polled)
         elif result.process and not self.recall("running", result.process):
-            self.remember("running", result.process, result.call)
+            self.remember("running", result.process, result.call_id)
 
     # Scripts
 
-    def _hold_script(self, call: str, source: str) -> None:
+    def _hold_script(self, call_id: str, source: str) -> None:
         """Remember where a script is. One that asks klodmem is never shown, and has no offset."""
         is_search = scripts.searches_klodmem(source)
-        self.turn = Turn.ASKING if is_search else Turn.OPEN
-        self.remember("scripts", call, None if is_search else self.offset)
-        self.state["latest_script"] = call
+        self.turn = Turn.AWAITING_KLODMEM if is_search else Turn.OPEN
+        self.remember("scripts", call_id, None if is_search else self.offset)
+        self.state["latest_script"] = call_id
         self.state["unreported_calls"] = max(tools.count_calls(source), 1)
 
     def _script_at(self, offset: int) -> str:
@@ -319,7 +319,7 @@ class RolloutReader(Reader):
 
     def _release_script(self, output: Event) -> list[Event]:
         """Return a script and its output, unless items report all that it does."""
-        offset = self.take("scripts", output.call)
+        offset = self.take("scripts", output.call_id)
         is_running = tools.is_running_script(output.process)
         if offset is None:
             if is_running:
@@ -327,13 +327,13 @@ class RolloutReader(Reader):
             return []
         if is_running and self.state.get("has_items"):
             return []  # The items are still to come.
-        is_latest = output.call == self.state["latest_script"]
+        is_latest = output.call_id == self.state["latest_script"]
         is_reported = is_latest and self.state["unreported_calls"] <= 0
         if is_reported and output.form is not Form.ERROR:
             return []
 
         source = self._script_at(offset)
-        script = tools.read_script(output.call, source)
+        script = tools.read_script(output.call_id, source)
         if self.take("ended", script.process):
             # It polled a command, and an item has reported how that ended.
             return [script._replace(process=""), tools.as_mere_output(output)]
@@ -344,7 +344,7 @@ class RolloutReader(Reader):
 
     def _read_awaited_script(self, output: Event) -> list[Event]:
         """Return the output of `wait`, which is more of what a running script has printed."""
-        cell = self.recall("polls", output.call)
+        cell = self.recall("polls", output.call_id)
         if self.recall("searches", cell):
             return []  # It is klodmem's own reply.
         offset = self.recall("cells", cell)

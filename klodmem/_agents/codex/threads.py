@@ -5,7 +5,7 @@ import re
 
 from klodmem._agents.agent import file_stem
 from klodmem._agents.database import read_only
-from klodmem._agents.fields import parse_table, string, tables
+from klodmem._agents.fields import parse_record, string, tables
 from klodmem._disk.files import read_json, read_text
 from klodmem._disk.listing import Listing
 from klodmem._model import SourceFile
@@ -64,7 +64,7 @@ def _titles_in_index(listing: Listing, root: str) -> dict[str, str]:
     listing.poll(index)
     titles = {}
     for line in read_text(index, _INDEX_LIMIT).split("\n"):
-        entry = parse_table(line)
+        entry = parse_record(line)
         titles[string(entry.get("id"))] = string(entry.get("thread_name"))
     return titles
 

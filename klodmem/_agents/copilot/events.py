@@ -118,22 +118,22 @@ class EventLogReader(Reader):
 
     def _read_result(self, data: Record) -> Event:
         """Return the result of a call, or of a command that the user typed."""
-        call = identifier(data.get("toolCallId"))
+        call_id = identifier(data.get("toolCallId"))
         if data.get("isUserRequested"):
-            call = TYPED_COMMAND
+            call_id = TYPED_COMMAND
         text = text_of(table(data.get("result")).get("content"))
         if data.get("success") is False:
             error = table(data.get("error"))
             if error.get("code") == "rejected":
-                return self.declined(call)
-            return Event(Form.ERROR, text or text_of(error.get("message")), call)
+                return self.declined(call_id)
+            return Event(Form.ERROR, text or text_of(error.get("message")), call_id)
 
-        tool = self.tool_of(call)
+        tool = self.tool_of(call_id)
         if tool == "ask_user" and text.startswith(_ANSWER_STARTS):
             answer = text.partition(": ")[2]
             is_typed = not answer.startswith(_AUTOPILOT_ANSWER)
-            return Event(Form.ASIDE if is_typed else Form.NOTICE, answer, call)
-        return _read_output(call, tool, text, data)
+            return Event(Form.ASIDE if is_typed else Form.NOTICE, answer, call_id)
+        return _read_output(call_id, tool, text, data)
 
 
 def _remote(context: Record) -> str:
@@ -173,31 +173,31 @@ def _read_reply(data: Record) -> list[Event]:
 
 def _read_call(data: Record) -> list[Event]:
     """Return a call, or for a patch one edit for each file."""
-    call = identifier(data.get("toolCallId"))
+    call_id = identifier(data.get("toolCallId"))
     tool = string(data.get("toolName"))
     arguments = data.get("arguments") or {}
     named = table(arguments)
     if tool == "apply_patch":
-        return calls.patch(call, tool, text_of(arguments) or text_of(list(named.values())))
+        return calls.patch(call_id, tool, text_of(arguments) or text_of(list(named.values())))
     form = _TOOLS.get(tool, Form.CALL)
     if tool == "str_replace_editor" and named.get("command") == "view":
         form = Form.READ
-    event = calls.tool_call(call, tool, arguments, form)
+    event = calls.tool_call(call_id, tool, arguments, form)
     if tool in ("read_bash", "read_powershell"):
         shell = identifier(named.get("shellId") or named.get("sessionId"))
         event = event._replace(process=shell)
     return [event]
 
 
-def _read_output(call: str, tool: str, text: str, data: Record) -> Event:
+def _read_output(call_id: str, tool: str, text: str, data: Record) -> Event:
     """Return a result that Copilot calls a success. A failed command counts as one too."""
     last_line = max(text.rstrip().rfind("\n"), 0)
     may_be_shell = not tool or tool.endswith(("bash", "shell"))
     ended = _EXIT_STATUS.search(text, last_line)
     if ended and may_be_shell:
-        return calls.exited(call, text[: ended.start()], int(ended[1]))
+        return calls.exited(call_id, text[: ended.start()], int(ended[1]))
     status = integer(table(data.get("shellExecution")).get("exitCode"))
     if status:
-        return calls.exited(call, text, status)
+        return calls.exited(call_id, text, status)
     running = _STILL_RUNNING.search(text, last_line)
-    return Event(Form.OUTPUT, text, call, process=running[1] if running else "")
+    return Event(Form.OUTPUT, text, call_id, process=running[1] if running else "")

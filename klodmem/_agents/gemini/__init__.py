@@ -94,7 +94,7 @@ class Gemini(Agent):
             return {}
         return {self.variable: os.path.dirname(transcript.origin)}
 
-    def add_server(self, program: str, env_options: Sequence[str]) -> list[str]:
+    def add_server_command(self, program: str, env_options: Sequence[str]) -> list[str]:
         return ["gemini", "mcp", "add", "--scope", "user", "klodmem", program, *env_options]
 
     def server_configs(self, places: Places) -> list[str]:

@@ -12,7 +12,7 @@ from klodmem._agents.agent import file_stem, hashed_name
 from klodmem._agents.fields import (
     Record,
     identifier,
-    parse_table,
+    parse_record,
     required_string,
     string,
     table,
@@ -93,13 +93,13 @@ class ChatReader(Reader):
     def _read_header(self, header: Record) -> None:
         """Take the session's id, folder and title, and a subagent's parent."""
         path = self.found.path
-        own_id = required_string(header, "sessionId")
-        self.note(session=own_id, title=string(header.get("summary")))
+        session_id = required_string(header, "sessionId")
+        self.note(session=session_id, title=string(header.get("summary")))
         self.note_folder(files.find_project(path, string(header.get("projectHash"))))
         parent = files.parent_session(path)
         if parent:
             parent_name = hashed_name(files.stem_of_session(path, parent) or parent)
-            self.note(session=parent, parent=parent_name, subagent=own_id)
+            self.note(session=parent, parent=parent_name, subagent=session_id)
         elif header.get("kind") == "subagent":
             self.state["is_by_agent"] = True  # Old versions kept a subagent among the sessions.
 
@@ -243,7 +243,7 @@ def _read_result(call_id: str, tool: str, call: Record) -> Event:
     if tool == "run_shell_command":
         return _read_command_result(call_id, text)
     if tool == "ask_user":
-        answers = table(parse_table(text).get("answers"))
+        answers = table(parse_record(text).get("answers"))
         if answers:
             return Event(Form.ASIDE, text_of(list(answers.values())), call_id)
     return Event(Form.OUTPUT, text, call_id)

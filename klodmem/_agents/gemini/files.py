@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import BinaryIO
 
 from klodmem._agents.agent import file_stem
-from klodmem._agents.fields import Record, parse_table, string, table, tables, text_of
+from klodmem._agents.fields import Record, parse_record, string, table, tables, text_of
 from klodmem._agents.gemini import project_root
 from klodmem._agents.reader import UnreadableSourceError
 from klodmem._disk.files import decode, read_json, read_text
@@ -33,7 +33,7 @@ def _as_lines(data: bytes) -> bytes:
 
     So each message keeps its line, and its ref, when that happens.
     """
-    session = parse_table(decode(data))
+    session = parse_record(decode(data))
     if not session:
         raise UnreadableSourceError("it is not a whole JSON object")
     messages = tables(session.pop("messages", None))
@@ -59,12 +59,12 @@ def _with_final_texts(data: bytes) -> bytes:
     for index, line in enumerate(lines):
         if line.startswith(b'{"$'):
             continue  # This only saves time: an update, which may be large, is no message.
-        message = parse_table(line)
+        message = parse_record(line)
         message_id = string(message.get("id"))
         text = text_of(message.get("content"))
         first_index, first_text = first_seen.setdefault(message_id, (index, text))
         if message_id and text and text != first_text:
-            first = parse_table(lines[first_index])
+            first = parse_record(lines[first_index])
             first["content"] = message["content"]
             first["displayContent"] = message.get("displayContent")
             lines[first_index] = _line(first)

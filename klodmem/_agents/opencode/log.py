@@ -14,7 +14,7 @@ import sqlite3
 from typing import NamedTuple
 
 from klodmem._agents.database import read_only
-from klodmem._agents.fields import Record, integer, parse_table, string, table
+from klodmem._agents.fields import Record, integer, parse_record, string, table
 
 _TABLES = ("session", "message", "part")
 _LATEST_OFFSET = 10**12  # In milliseconds, some 30 years. A ref has room for no more digits.
@@ -65,7 +65,7 @@ def write_log(path: str) -> bytes:
 
 def _parse(column: object) -> Record:
     """Return the object in a column of JSON, or an empty one."""
-    return parse_table(column) if isinstance(column, str | bytes) else {}
+    return parse_record(column) if isinstance(column, str | bytes) else {}
 
 
 def _serialise(record: Record) -> bytes:

@@ -83,10 +83,10 @@ class PartReader(Reader):
         title = string(header.get("title"))
         if not _PLACEHOLDER_TITLE.match(title):
             self.note(title=title)
-        own_id = self.transcript.session
+        session_id = self.transcript.session
         top = string(header.get("top_session"))
-        if top and top != own_id:
-            self.note(session=top, parent=hashed_name(top), subagent=own_id)
+        if top and top != session_id:
+            self.note(session=top, parent=hashed_name(top), subagent=session_id)
 
     def _read_prompt(self, record: Record) -> list[Event]:
         """Return a prompt, unless it is an agent's to its subagent."""
@@ -99,22 +99,22 @@ class PartReader(Reader):
 
     def _read_result(self, record: Record) -> Event:
         """Return a call's result. It may be the user's answer, or their reason for refusing."""
-        call = identifier(record.get("call"))
+        call_id = identifier(record.get("call"))
         text = string(record.get("text"))
         if record.get("is_error"):
             if not text.startswith(_REJECTED):
                 was_stopped = text == "Tool execution aborted"
-                return Event(Form.NOTICE if was_stopped else Form.ERROR, text, call)
+                return Event(Form.NOTICE if was_stopped else Form.ERROR, text, call_id)
             feedback = text.partition(_BEFORE_FEEDBACK)[2]
-            return Event(Form.REFUSAL, feedback, call) if feedback else self.declined(call)
+            return Event(Form.REFUSAL, feedback, call_id) if feedback else self.declined(call_id)
         tool = record.get("tool")
         if tool == "question" and text.startswith(_ANSWERED):
             answers = text.removeprefix(_ANSWERED).partition(". You can now continue")[0]
-            return Event(Form.ASIDE, answers, call)
+            return Event(Form.ASIDE, answers, call_id)
         if tool == "task" and "<task_result>" in text:
             text = text.partition("<task_result>")[2].partition("</task_result>")[0].strip()
         # A command that failed is still "completed". Only its exit status tells.
-        return calls.exited(call, text, integer(record.get("exit")))
+        return calls.exited(call_id, text, integer(record.get("exit")))
 
 
 @lru_cache(maxsize=1)
@@ -125,9 +125,9 @@ def _cached_log(found: SourceFile) -> bytes:
 
 def _read_call(record: Record) -> list[Event]:
     """Return a call, or for a patch one edit for each file."""
-    call = identifier(record.get("call"))
+    call_id = identifier(record.get("call"))
     tool = string(record.get("tool"))
     arguments = record.get("input")
     if tool in ("apply_patch", "patch"):
-        return calls.patch(call, tool, string(table(arguments).get("patchText")))
-    return [calls.tool_call(call, tool, arguments, _TOOLS.get(tool, Form.CALL))]
+        return calls.patch(call_id, tool, string(table(arguments).get("patchText")))
+    return [calls.tool_call(call_id, tool, arguments, _TOOLS.get(tool, Form.CALL))]

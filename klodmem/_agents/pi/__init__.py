@@ -68,7 +68,7 @@ class Pi(Agent):
     def start_with(self, prompt: str) -> list[str]:
         return ["pi", "--", prompt]
 
-    def add_server(self, program: str, env_options: Sequence[str]) -> list[str]:
+    def add_server_command(self, program: str, env_options: Sequence[str]) -> list[str]:
         # Without this option, the model could reach the tools only from a script.
         exposure = ["--exposure", "direct"]
         return ["pi", "mcp", "add", *exposure, "klodmem", *env_options, "--", program]

@@ -10,7 +10,7 @@ from klodmem._agents.fields import (
     Record,
     identifier,
     integer,
-    parse_table,
+    parse_record,
     required_string,
     required_table,
     string,
@@ -91,27 +91,27 @@ class EntryReader(Reader):
     def _read_header(self, header: Record) -> None:
         """Take the session's folder and id, and a subagent's parent."""
         self.note_folder(header.get("cwd"))
-        own_id = string(header.get("id")) or self.transcript.session
-        self.note(name=hashed_name(own_id), session=own_id)
+        session_id = string(header.get("id")) or self.transcript.session
+        self.note(name=hashed_name(session_id), session=session_id)
         parent = _PARENT_FOLDER.search(self.found.path)
-        if parent and parent[1] != own_id:
-            self.note(session=parent[1], parent=hashed_name(parent[1]), subagent=own_id)
+        if parent and parent[1] != session_id:
+            self.note(session=parent[1], parent=hashed_name(parent[1]), subagent=session_id)
 
     # Branches
 
     def _add_to_tree(self, entry: Record) -> None:
         """Add an entry. If it does not follow the one before, mark the branch that was left."""
-        own_id = string(entry.get("id"))[:LONGEST_ID]
+        entry_id = string(entry.get("id"))[:LONGEST_ID]
         parent = string(entry.get("parentId"))[:LONGEST_ID]
         previous = self.state.get("leaf")
-        self.state["leaf"] = own_id
-        self._tree[own_id] = _Node(self.line, parent)
+        self.state["leaf"] = entry_id
+        self._tree[entry_id] = _Node(self.line, parent)
         if previous is None or parent == previous:
             return
         self._load_earlier_lines()
         is_new_root = not parent and entry["type"] == "branch_summary"
         if is_new_root or (parent and parent in self._tree):
-            self.note(rewound=self._lines_off_branch(own_id))
+            self.note(rewound=self._lines_off_branch(entry_id))
 
     def _load_earlier_lines(self) -> None:
         """Add to the tree the entries from before this reader began."""
@@ -119,10 +119,10 @@ class EntryReader(Reader):
             return
         with open(self.found.path, "rb") as file:
             for number, line in enumerate(islice(file, self._lines_not_in_tree), 1):
-                entry = parse_table(line)
-                own_id = string(entry.get("id"))[:LONGEST_ID]
+                entry = parse_record(line)
+                entry_id = string(entry.get("id"))[:LONGEST_ID]
                 parent = string(entry.get("parentId"))[:LONGEST_ID]
-                self._tree.setdefault(own_id, _Node(number, parent))
+                self._tree.setdefault(entry_id, _Node(number, parent))
         self._lines_not_in_tree = 0
 
     def _lines_off_branch(self, leaf: str) -> tuple[tuple[int, int], ...]:
@@ -177,13 +177,13 @@ class EntryReader(Reader):
                 events.append(Event(Form.THINKING, text_of(block.get("thinking"))))
             elif kind != "toolCall":
                 self.unknown("block", kind)
-            elif self._is_own_search(block):
-                self.turn = Turn.ASKING
+            elif self._is_klodmem_search(block):
+                self.turn = Turn.AWAITING_KLODMEM
             elif not was_aborted:  # The calls of an aborted reply never ran.
                 events.append(_read_call(block))
         return events
 
-    def _is_own_search(self, call: Record) -> bool:
+    def _is_klodmem_search(self, call: Record) -> bool:
         """Return whether a call is a script that asks klodmem. It would find itself later."""
         if call.get("name") != _SCRIPT_TOOL:
             return False
@@ -192,12 +192,12 @@ class EntryReader(Reader):
 
     def _read_result(self, message: Record) -> list[Event]:
         """Return a call's result. For a script, the calls that it made come first."""
-        call = identifier(message.get("toolCallId"))
+        call_id = identifier(message.get("toolCallId"))
         text = text_of(message.get("content"))
         is_error = bool(message.get("isError"))
         nested_calls = tables(table(message.get("nestedCalls")).get("calls"))
         if not nested_calls:
-            return [calls.result(call, text, is_error=is_error)]
+            return [calls.result(call_id, text, is_error=is_error)]
 
         printed = scripts.split_printed(_SCRIPT_FRAMING.sub("", text))
         if any(map(_is_klodmem_tool, nested_calls)):
@@ -205,20 +205,20 @@ class EntryReader(Reader):
         outputs, rest = _assign_outputs(nested_calls, printed)
         events = []
         for number, nested in enumerate(nested_calls):
-            nested_id = f"{call}/{number}"
+            nested_id = f"{call_id}/{number}"
             events.append(_read_call(nested | {"id": nested_id}))
             events.append(_nested_result(nested_id, nested, outputs.get(number)))
         # A failure that ended the script is reported once, as that of the call that failed.
         is_error = is_error and not any(event.form is Form.ERROR for event in events)
-        events.append(calls.result(call, rest, is_error=is_error))
+        events.append(calls.result(call_id, rest, is_error=is_error))
         return events
 
 
 def _read_call(block: Record) -> Event:
     """Return a call, made by the model or by its script."""
     tool = string(block.get("name"))
-    call = identifier(block.get("id"))
-    return calls.tool_call(call, tool, block.get("arguments"), _TOOLS.get(tool, Form.CALL))
+    call_id = identifier(block.get("id"))
+    return calls.tool_call(call_id, tool, block.get("arguments"), _TOOLS.get(tool, Form.CALL))
 
 
 def _is_klodmem_tool(nested_call: Record) -> bool:
@@ -245,13 +245,13 @@ def _assign_outputs(
     return {}, everything
 
 
-def _nested_result(call: str, nested_call: Record, output: str | None) -> Event:
+def _nested_result(call_id: str, nested_call: Record, output: str | None) -> Event:
     """Return the result of a call that a script made."""
     if nested_call.get("status") != "error":
-        return Event(Form.OUTPUT, output or "", call)
+        return Event(Form.OUTPUT, output or "", call_id)
     # The recorded error is cut short. What the script printed may have more of it.
     error = text_of(nested_call.get("error"))
-    return Event(Form.ERROR, max(error, output or "", key=len), call)
+    return Event(Form.ERROR, max(error, output or "", key=len), call_id)
 
 
 def _as_typed(prompt: str) -> str:

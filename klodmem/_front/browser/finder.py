@@ -129,7 +129,7 @@ class Finder:
     def __init__(self, engine: Engine, folder: str) -> None:
         self._engine = engine
         self._caller = Caller(folder)
-        self._is_open: dict[Transcript, bool] = {}
+        self._has_open_request: dict[Transcript, bool] = {}
 
     def _view(self, work: Callable[[View], T]) -> T:
         """Run something on a fresh snapshot."""
@@ -210,9 +210,9 @@ class Finder:
                 main = _main_transcript(view, row)
                 if main is None:
                     continue
-                if main not in self._is_open:
-                    self._is_open[main] = bool(open_work(view, main).request)
-                if self._is_open[main]:
+                if main not in self._has_open_request:
+                    self._has_open_request[main] = bool(open_work(view, main).request)
+                if self._has_open_request[main]:
                     refs.add(row.whole_ref)
             return refs
 

@@ -220,14 +220,14 @@ class PreviewPainter:
         lines: list[Text] = []
         top = 0
         for message in messages:
-            is_own = message.ref == f"{self._row.handle}:{self._row.line}"
-            if not is_own and message.form in (Form.THINKING, Form.DUMP):
+            is_hit = message.ref == f"{self._row.handle}:{self._row.line}"
+            if not is_hit and message.form in (Form.THINKING, Form.DUMP):
                 continue
             if lines:
                 lines.append(Text())
-            block = list(self._message(message, is_own=is_own))
+            block = list(self._message(message, is_hit=is_hit))
             margin = Text(" " * _MARGIN)
-            if is_own:
+            if is_hit:
                 top = self._top_line(len(lines), len(lines) + self._best_line(block))
                 margin = Text("▌ ", "yellow")
             lines += [Text.assemble(margin, line) for line in block]
@@ -240,7 +240,7 @@ class PreviewPainter:
             top = match - self._height // 3
         return max(top, 0)
 
-    def _message(self, message: ShownMessage, *, is_own: bool) -> Iterator[Text]:
+    def _message(self, message: ShownMessage, *, is_hit: bool) -> Iterator[Text]:
         """Yield a message's heading and its lines."""
         speaker = label(message.form)
         remarks = [minute(message.time), message.ref, "rewound" if message.is_rewound else ""]
@@ -253,24 +253,24 @@ class PreviewPainter:
         folder = self._row.session.transcript.cwd if self._row.session else ""
         if message.form is Form.EDIT and folder:
             text = re.sub(re.escape(folder) + r"[/\\]", "", text, count=1)
-        start, end = self._shown_part(text, message.form, is_own=is_own)
+        start, end = self._shown_part(text, message.form, is_hit=is_hit)
         rest = Text(f"… the rest: klodmem show {visible(message.ref)}", "dim italic")
         if start:
             yield rest
         shown = text[start:end].strip("\n")
-        yield from self._wrapped(_styled_lines(shown, message.form, is_own=is_own))
+        yield from self._wrapped(_styled_lines(shown, message.form, is_hit=is_hit))
         if end < len(text):
             yield rest
 
-    def _shown_part(self, text: str, form: Form, *, is_own: bool) -> tuple[int, int]:
+    def _shown_part(self, text: str, form: Form, *, is_hit: bool) -> tuple[int, int]:
         """Return the part of a text to show: its start, or for a hit where it matches best."""
-        size = _HIT_SIZE if is_own else _SIZES.get(form, _PROSE_SIZE)
+        size = _HIT_SIZE if is_hit else _SIZES.get(form, _PROSE_SIZE)
 
         def distinct_matches(start: int) -> int:
             return len(set(self._matches.findall(text[start : start + size].lower())))
 
         start = 0
-        if is_own and len(text) > size:
+        if is_hit and len(text) > size:
             start = max(range(0, len(text), size // 2), key=distinct_matches)
             start = text.rfind("\n", max(start - _LONGEST_LINE, 0), start) + 1 or start
         end = start + size
@@ -297,7 +297,7 @@ class PreviewPainter:
         return max(shared, key=lambda position: shared[position], default=0)
 
 
-def _styled_lines(text: str, form: Form, *, is_own: bool) -> Iterator[Text]:
+def _styled_lines(text: str, form: Form, *, is_hit: bool) -> Iterator[Text]:
     """Yield talk as Markdown, an edit as a diff, and other tool traffic just as it is."""
     if form not in TOOL_TRAFFIC or form is Form.REPORT:
         yield from markdown_lines(text)
@@ -307,4 +307,4 @@ def _styled_lines(text: str, form: Form, *, is_own: bool) -> Iterator[Text]:
             colours = {**DIFF_COLOURS, " ": "dim"}
             yield Text(line, colours.get(line[:1], ""))
         else:
-            yield Text(line, "" if is_own else "dim")
+            yield Text(line, "" if is_hit else "dim")

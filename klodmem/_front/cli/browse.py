@@ -13,7 +13,7 @@ from klodmem._errors import UsageError
 from klodmem._front.cli.command import Options
 from klodmem._front.cli.context import caller
 from klodmem._front.cli.demo import demo_engine
-from klodmem._front.cli.foreground import own_environment
+from klodmem._front.cli.foreground import environment_for_klodmem
 from klodmem._front.cli.launch import run_agent
 from klodmem._index.indexer import SyncOptions
 from klodmem._index.keeper import Keeper
@@ -55,7 +55,7 @@ def _watched_engine() -> Iterator[Engine]:
         stdin=PIPE,
         stdout=DEVNULL,
         stderr=DEVNULL,
-        env=own_environment(),
+        env=environment_for_klodmem(),
         start_new_session=True,  # A Ctrl-C that is meant for an editor must not reach it.
     ) as indexer:
         yield engine

@@ -59,7 +59,7 @@ def editor_command() -> list[str]:
     return [program, *words[1:]]
 
 
-def own_environment() -> dict[str, str]:
+def environment_for_klodmem() -> dict[str, str]:
     """Return the environment in which a child Python finds this very klodmem, and no project."""
     folders = [folder for folder in sys.path if os.path.isabs(folder)]
     return {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
@@ -74,4 +74,6 @@ def run_in_foreground(command: list[str], environment: dict[str, str] | None = N
 
 def run_klodmem(*arguments: str) -> None:
     """Run one of klodmem's commands on the terminal, just as if the user had typed it."""
-    run_in_foreground([sys.executable, "-P", "-m", "klodmem", *arguments], own_environment())
+    run_in_foreground(
+        [sys.executable, "-P", "-m", "klodmem", *arguments], environment_for_klodmem()
+    )

@@ -97,13 +97,13 @@ def message_data(message: ShownMessage) -> Json:
 def hit_data(hit: Hit) -> Json:
     """Return a hit in either corpus."""
     if isinstance(hit, HistoryHit):
-        own = _history_hit_data(hit)
+        by_source = _history_hit_data(hit)
     else:
-        own = {"source": "memory", **note_data(hit.note, hit.project), "heading": hit.heading}
+        by_source = {"source": "memory", **note_data(hit.note, hit.project), "heading": hit.heading}
     snippet = hit.snippet
     return {
         "ref": hit.ref,
-        **own,
+        **by_source,
         "line": hit.line,
         "snippet": snippet.text,
         "marks": snippet.marks,

@@ -77,10 +77,10 @@ def _in_batches(ids: Iterable[int]) -> Iterator[tuple[Corpus, int, list[int]]]:
     def owner_of(id: int) -> tuple[Corpus, int]:
         return schema.corpus_of(rowids.form_of(id)), rowids.owner_of(id)
 
-    for (corpus, owner), own in groupby(sorted(ids, key=owner_of), key=owner_of):
-        own_ids = list(own)
-        for start in range(0, len(own_ids), _ROWS_AT_ONCE):
-            yield corpus, owner, own_ids[start : start + _ROWS_AT_ONCE]
+    for (corpus, owner), group in groupby(sorted(ids, key=owner_of), key=owner_of):
+        owned_ids = list(group)
+        for start in range(0, len(owned_ids), _ROWS_AT_ONCE):
+            yield corpus, owner, owned_ids[start : start + _ROWS_AT_ONCE]
 
 
 def _all_text(passage: Passage) -> str:

@@ -60,10 +60,10 @@ def pack_chunk(chunk: SessionChunk | NoteChunk) -> PackedChunk:
     rows: list[Row] = []
     digested = _with_digests(chunk.messages, replays=chunk.replays)
     for (message, digest), effects in zip(digested, effects_of_batch(chunk.messages), strict=True):
-        own_rows = _pack_message(message, digest)
+        message_rows = _pack_message(message, digest)
         if effects:
-            own_rows[0] = own_rows[0]._replace(effects=effects, link=message.link)
-        rows += own_rows
+            message_rows[0] = message_rows[0]._replace(effects=effects, link=message.link)
+        rows += message_rows
     branches = frozenset(message.branch for message in chunk.messages) - {""}
     return PackedChunk(chunk.transcript, rows, branches, chunk.plans)
 
@@ -246,4 +246,4 @@ def _by_table(rows: Iterable[tuple[int, bytes]]) -> dict[Table, list[tuple[int, 
     list_for = {form: by_table[schema.table_of(form)] for form in Form}
     for row in rows:
         list_for[rowids.form_of(row[0])].append(row)
-    return {table: own for table, own in by_table.items() if own}
+    return {table: table_rows for table, table_rows in by_table.items() if table_rows}

@@ -162,9 +162,9 @@ class Update:
         if read_state(self._db).shared_rules == self._scanner.shared_rules_digest():
             return
         places = self._policy.places
-        own = load_rules(rule_files(places.data))
+        local = load_rules(rule_files(places.data))
         shared = moving.shared_rules(self._scanner.archive)
-        if merge_rules([own, shared]) != own:
+        if merge_rules([local, shared]) != local:
             add_rules(places, shared)
             raise PolicyChangedError
 
@@ -185,8 +185,8 @@ class Update:
         if read_state(self._db).shared_rules == self._scanner.shared_rules_digest():
             return
         if self._scanner.can_write_archive:
-            own = load_rules(rule_files(self._policy.places.data))
-            moving.share_rules(self._scanner.archive, own)
+            local = load_rules(rule_files(self._policy.places.data))
+            moving.share_rules(self._scanner.archive, local)
         # The digest is taken first, so that rules which arrive after this look are not missed.
         digest = self._scanner.shared_rules_digest()
         self._take_shared_rules()

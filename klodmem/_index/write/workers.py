@@ -31,15 +31,16 @@ class PackedStep(NamedTuple):
 
 
 def bytes_left(job: Job) -> int:
-    """Estimate how much a job has to read."""
+    """Estimate how many bytes of text a job has to index, which decides on workers and progress."""
     file = job.file
     if file.source is not Source.ARCHIVE:
         return max(file.size - job.cursor.offset, 0)
     original = job.folder_facts.original
     if original and not file.size:
-        return original.size  # The folder is to be made from it.
+        return original.size  # The archive's folder is yet to be made from the live file.
     if job.cursor.offset or original:
-        return file.size  # Most of it will not be indexed.
+        # The index has most of its text already, so its size is not scaled up for compression.
+        return file.size
     return file.size * _COMPRESSION
 
 

@@ -39,7 +39,7 @@ class Archive(NamedTuple):
     is_away: bool
 
     @property
-    def own(self) -> str:
+    def local_folder(self) -> str:
         """Return the sub-folder that this machine adds to."""
         return os.path.join(self.write_to, self.machine)
 
@@ -167,8 +167,8 @@ class FolderNames:
     """Tells which folder of the archive holds the copy of a file on this machine."""
 
     def __init__(self, archive: Archive, places: Places) -> None:
-        self._sessions = os.path.join(archive.own, SESSIONS, "")
-        self._notes = os.path.join(archive.own, NOTES, "")
+        self._sessions = os.path.join(archive.local_folder, SESSIONS, "")
+        self._notes = os.path.join(archive.local_folder, NOTES, "")
         self._roots = {name: agent.folder(places) for name, agent in AGENTS.items()}
 
     def of(self, file: SourceFile) -> str:

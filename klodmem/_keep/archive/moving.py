@@ -51,8 +51,8 @@ def set_up(archive: Archive, places: Places) -> Archive:
         archive = archive._replace(machine=f"{host[:40] or 'machine'}-{os.urandom(2).hex()}")
         _remember(places, archive.machine, archive.previous)
     for kind in (SESSIONS, NOTES):
-        make_folder(os.path.join(archive.own, kind))
-    marker = os.path.join(archive.own, layout.MARKER)
+        make_folder(os.path.join(archive.local_folder, kind))
+    marker = os.path.join(archive.local_folder, layout.MARKER)
     if not os.path.exists(marker):
         write_whole(marker, json.dumps({"format": layout.FORMAT}).encode() + b"\n")
     return archive
@@ -94,11 +94,12 @@ def share_rules(archive: Archive, rules: RuleSet) -> None:
     if rules == RuleSet():
         return
     data = encode_rules(rules)
-    path = os.path.join(archive.own, f"{_rules_stem(data)}.json")
+    path = os.path.join(archive.local_folder, f"{_rules_stem(data)}.json")
     if not _has_content(path, data):
         write_whole(path, data)
-    remove_unfinished(archive.own)
-    for other, copy in _rule_copies(Machine(archive.machine, archive.own, is_newer=False)).items():
+    remove_unfinished(archive.local_folder)
+    machine = Machine(archive.machine, archive.local_folder, is_newer=False)
+    for other, copy in _rule_copies(machine).items():
         if other != path and merge_rules([rules, copy]) == rules:
             remove(other)
 
@@ -123,11 +124,11 @@ def move_in(archive: Archive, places: Places) -> None:
 
 
 def _move_subfolder(source: str, archive: Archive) -> None:
-    """Move one sub-folder. Its rules have been merged into ours already."""
+    """Move this machine's sub-folder from where it was. Its rules have been merged already."""
     machine = Machine(archive.machine, source, is_newer=False)
     for kind, merge_and_delete in ((SESSIONS, _join_sessions), (NOTES, _join_notes)):
         for entry in layout.folders_of(machine, kind):
-            target = os.path.join(archive.own, kind, entry.name)
+            target = os.path.join(archive.local_folder, kind, entry.name)
             remove_unfinished(entry.path)
             with suppress(NewerFormatError):
                 if not _is_one_part_of_the_other(entry.path, target):
@@ -151,9 +152,9 @@ def _file_names(folder: str) -> set[str]:
 
 def _is_one_part_of_the_other(source: str, target: str) -> bool:
     """Tell whether the target is new, or a move to it was killed halfway."""
-    ours = _file_names(source)
-    theirs = _file_names(target)
-    return theirs <= ours or ours <= theirs
+    in_source = _file_names(source)
+    in_target = _file_names(target)
+    return in_target <= in_source or in_source <= in_target
 
 
 def _move_files(source: str, target: str) -> None:
@@ -190,13 +191,13 @@ def _add_contents(added: Contents, target: str, *, is_newer: bool) -> None:
 
 def _join_notes(source: str, target: str) -> None:
     """Keep the later of two copies of a note in the target, and delete the other."""
-    ours = note_folder.read_note_folder(source)
-    theirs = note_folder.read_note_folder(target)
-    copies = filter(None, map(note_folder.latest_copy, (ours, theirs)))
+    in_source = note_folder.read_note_folder(source)
+    in_target = note_folder.read_note_folder(target)
+    copies = filter(None, map(note_folder.latest_copy, (in_source, in_target)))
     latest = max(copies, key=lambda copy: copy.modified, default=None)
     if latest:
-        note_folder.store_copy(target, theirs, latest)
-        note_folder.replace_files(source, ours, None, 0)
+        note_folder.store_copy(target, in_target, latest)
+        note_folder.replace_files(source, in_source, None, 0)
 
 
 # Older formats
@@ -251,7 +252,7 @@ def _target_of(old: OldFolder, folder: str, archive: Archive, places: Places) ->
         return FolderNames(archive, places).of(file)
     stem = re.sub("[^A-Za-z0-9_-]", "", transcript.name)[:80] or "session"
     place = os.path.relpath(folder, places.old_archive)
-    return os.path.join(archive.own, SESSIONS, f"{stem}.{to_hex(key('old', place))}")
+    return os.path.join(archive.local_folder, SESSIONS, f"{stem}.{to_hex(key('old', place))}")
 
 
 def _present_path(path: str, transcript: Transcript, places: Places) -> str:

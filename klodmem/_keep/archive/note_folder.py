@@ -54,8 +54,8 @@ def read_note_folder(folder: str) -> list[NoteFile]:
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         for entry in entries:
             name = re.match(_NAME, entry.name)
-            is_ours = entry.is_file(follow_symlinks=False) and TEMPORARY_SUFFIX not in entry.name
-            if name and is_ours:
+            is_finished = TEMPORARY_SUFFIX not in entry.name
+            if name and is_finished and entry.is_file(follow_symlinks=False):
                 with suppress(FileNotFoundError):
                     copy = _read(entry.path, checksum=int(name[2], 16))
                     files.append(NoteFile(int(name[1]), entry.name, copy))

@@ -203,6 +203,8 @@ def _head(facts: Table, folder_name: str, *, has_manifest: bool) -> Head:
 
 def _as_subagent(transcript: Transcript) -> Transcript:
     """Rename a subagent's transcript as it is named today: its own id, then its session's."""
-    own_id = transcript.name
+    subagent_id = transcript.name
     session = transcript.session
-    return transcript._replace(name=f"{own_id}-{session}", subagent=own_id, parent=session)
+    return transcript._replace(
+        name=f"{subagent_id}-{session}", subagent=subagent_id, parent=session
+    )

@@ -182,7 +182,7 @@ def _pipelines(script: str) -> list[list[list[str]]]:
     script = verbose_pattern(_QUOTED_PHRASE).sub(_variables_in, script)
     pipelines = []
     for line in verbose_pattern(r"[;\n] | && | \|\|").split(script):
-        programs = [_words_of(program) for program in line.split("|")]
+        programs = [_words_of(command) for command in line.split("|")]
         if all(programs):
             pipelines.append(programs)
     return pipelines
@@ -193,10 +193,10 @@ def _variables_in(phrase: re.Match[str]) -> str:
     return " ".join(["phrase", *verbose_pattern(r"\$ \{? \w+ \}?").findall(phrase[0])])
 
 
-def _words_of(program: str) -> list[str]:
-    """Return the words of one program's command, without quotes and what only starts it."""
-    program = verbose_pattern(rf"\A \s*+ {_RUNNER}* | [ ] 2> [ ]? \S+").sub("", program[:REACH])
-    return [word.strip("\"'") for word in program.split()]
+def _words_of(command: str) -> list[str]:
+    """Return a command's words, without quotes, `2>FILE`, or a prefix such as `sudo` or `then`."""
+    command = verbose_pattern(rf"\A \s*+ {_RUNNER}* | [ ] 2> [ ]? \S+").sub("", command[:REACH])
+    return [word.strip("\"'") for word in command.split()]
 
 
 def _context_of_pipeline(pipeline: list[list[str]]) -> int:
