@@ -193,8 +193,16 @@ def test_a_console_that_is_not_utf8(home):
     assert "quokka" in home.run("search", "quokka", env={**os.environ, "PYTHONIOENCODING": "ascii"})
 
 
+@pytest.fixture
+def with_ctrl_c():
+    """Let child processes receive Ctrl-C. Those of a shell's background job would ignore it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @posix
-def test_a_closed_pipe_and_ctrl_c_are_quiet(home):
+def test_a_closed_pipe_and_ctrl_c_are_quiet(home, with_ctrl_c):
     home.session().user("quokka")
     with subprocess.Popen(
         [*KLODMEM, "search", "quokka"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
