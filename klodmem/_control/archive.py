@@ -14,6 +14,7 @@ from klodmem._keep.archive import layout, session_folder
 from klodmem._keep.archive.layout import NOTES, SESSIONS, Archive
 from klodmem._keep.archive.note_folder import NoteCopy, latest_copy, read_note_folder
 from klodmem._keep.archive.session_folder import hiding_mark, read_folder
+from klodmem._keep.archive.upkeep import shown_message
 from klodmem._keep.fields import NewerFormatError
 from klodmem._keep.policy import Policy
 from klodmem._model import Message, Transcript
@@ -84,6 +85,19 @@ def hidden_notes(policy: Policy) -> list[NoteCopy]:
     copies = [copy for _, copy in note_copies(policy) if copy.gone and copy.gone not in restored]
     shown = [copy for copy in copies if not policy.rules.ignores(copy.workspace)]
     return sorted(shown, key=lambda copy: copy.path)
+
+
+def hides_doubtful_value(snapshot: Snapshot, policy: Policy, value: str) -> bool:
+    """Tell whether the archive holds a value that was hidden when it was redacted anew."""
+    for folder in snapshot.folders_not_fully_indexed():
+        try:
+            entries = read_folder(folder).entries
+        except (NewerFormatError, OSError):
+            continue  # Nothing in it can be brought back.
+        for entry in entries:
+            if value in entry.message.text and value not in shown_message(entry, policy).text:
+                return True
+    return False
 
 
 def named_by(

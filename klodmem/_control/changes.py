@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from klodmem._answers.engine import Engine
 from klodmem._answers.view import View
+from klodmem._control.archive import hides_doubtful_value
 from klodmem._errors import NotFoundError, StorageError, UsageError
 from klodmem._index.database import delete_index, other_indexes
 from klodmem._index.snapshot import Snapshot
@@ -59,12 +60,13 @@ def allow_secret(engine: Engine, value: str) -> None:
     digest = secret_key(value)
 
     def was_removed(view: View) -> bool:
-        return any(view.snapshot.redactions.of_values(corpus, [digest]) for corpus in BOTH)
+        is_listed = any(view.snapshot.redactions.of_values(corpus, [digest]) for corpus in BOTH)
+        return is_listed or hides_doubtful_value(view.snapshot, engine.policy, value)
 
-    is_in_index, _ = engine.view(was_removed, Caller())
+    is_removed, _ = engine.view(was_removed, Caller())
     policy = engine.policy
     is_known = digest in policy.known_secrets().by_digest
-    if not (is_in_index or is_known or policy.rules.allows(value)):
+    if not (is_removed or is_known or policy.rules.allows(value)):
         raise NotFoundError("klodmem has not removed that value anywhere. Check its spelling.")
     _store(engine, RuleSet(allowed=frozenset([to_hex(digest)])))
 

@@ -13,6 +13,7 @@ from klodmem._index.snapshot import Snapshot
 from klodmem._intake.notes import left_by_rules
 from klodmem._keep.archive import session_folder, upkeep
 from klodmem._keep.archive.layout import SESSIONS
+from klodmem._keep.archive.segments import Entry
 from klodmem._keep.archive.session_folder import read_folder
 from klodmem._keep.fields import NewerFormatError
 from klodmem._keep.policy import Policy
@@ -100,28 +101,30 @@ class Losses:
         message's key, or the archive's excerpt of it would stay.
         """
         rules = self._policy.rules
-        gone = self._add(transcript, list(self._snapshot.messages(transcript)))
+        gone = self._add(transcript, list(map(Entry, self._snapshot.messages(transcript))))
         for message in gone if rules.phrases else ():
             excerpt = upkeep.to_entry(message).message
             if excerpt.is_excerpt and not rules.forgets_text(excerpt.text):
                 self.keys_beyond_excerpts.add(message.key)
 
     def _add(
-        self, transcript: Transcript, messages: Sequence[Message], vanished: Sequence[int] = ()
+        self, transcript: Transcript, entries: Sequence[Entry], vanished: Sequence[int] = ()
     ) -> list[Message]:
         """Count what the rules take of a copy, and what is `vanished`. Return those messages."""
         rules = self._policy.rules
         is_whole = rules.excludes(transcript)
         loses_label = False
-        gone = list(messages)
+        messages = [entry.message for entry in entries]
+        staying: set[int] = set()
         if not is_whole:
             filtered = self._policy.filter(transcript, messages, self._policy.known_secrets())
             staying = {item.position for item in filtered.kept}.difference(vanished)
-            gone = [message for at, message in enumerate(messages) if at not in staying]
             labels = {transcript.branch, *(messages[at].branch for at in staying)}
             loses_title = bool(transcript.title) and not filtered.shown.title
             loses_label = loses_title or any(map(rules.forgets_label, labels))
 
+        lost = [entry for at, entry in enumerate(entries) if at not in staying]
+        gone = [upkeep.shown_message(entry, self._policy) for entry in lost]
         if gone or loses_label:
             loss = self._by_family.setdefault(transcript.family, SessionLoss(transcript))
             loss.is_whole |= is_whole and not transcript.parent
@@ -166,7 +169,7 @@ class Losses:
             for at, entry in enumerate(contents.entries)
             if (entry.gone or head.gone) in policy.rules.vanished
         ]
-        gone = self._add(transcript, [entry.message for entry in contents.entries], vanished)
+        gone = self._add(transcript, contents.entries, vanished)
 
         is_only_ignored = policy.rules.ignores(transcript.workspace)
         if gone and (upkeep.is_deleted_by_rules(transcript, policy) or not is_only_ignored):

@@ -16,7 +16,7 @@ from klodmem._intake.jobs import Cursor, FolderFacts, Job, SessionChunk, Step
 from klodmem._intake.transcripts import WholeTranscript, is_archived, read_whole, reader_version
 from klodmem._keep.archive import segments, session_folder, upkeep
 from klodmem._keep.archive.layout import look_at
-from klodmem._keep.archive.segments import KEPT, Head
+from klodmem._keep.archive.segments import KEPT, Entry, Head
 from klodmem._keep.archive.session_folder import Contents, hiding_mark, read_folder
 from klodmem._keep.known_secrets import KnownSecrets
 from klodmem._keep.policy import Policy
@@ -259,7 +259,8 @@ class _ArchivedSession:
             cursor = step.job.cursor._replace(state=json.dumps([*place, contents.head.root_hash]))
             step = step._replace(job=step.job._replace(cursor=cursor))
         has_hidden = any(chunk.transcript.hidden for chunk in chunks)
-        is_withheld = is_excluded or has_hidden or self._has_unindexed_text
+        has_doubtful = any(entry.redaction_context is not None for entry in contents.entries)
+        is_withheld = is_excluded or has_hidden or has_doubtful or self._has_unindexed_text
         step = step._replace(is_withheld=is_withheld, problem=contents.problem)
         if is_excluded:
             return step
@@ -282,8 +283,8 @@ class _ArchivedSession:
         head = self._contents.head
         restored = self._policy.rules.stored.restored
         shown = [e for e in self._contents.entries if not hiding_mark(e, head, restored)]
-        main = [entry.message for entry in shown if not entry.is_displaced]
-        displaced = [entry.message for entry in shown if entry.is_displaced]
+        main = [entry for entry in shown if not entry.is_displaced]
+        displaced = [entry for entry in shown if entry.is_displaced]
         if self._is_covered and not any(entry.gone and not entry.is_displaced for entry in shown):
             main = []
 
@@ -301,8 +302,9 @@ class _ArchivedSession:
             )
         return chunks
 
-    def _chunk(self, transcript: Transcript, messages: list[Message]) -> SessionChunk:
-        """Return some archived messages for the index, less the known secrets."""
+    def _chunk(self, transcript: Transcript, entries: list[Entry]) -> SessionChunk:
+        """Return some archived messages for the index, less known secrets and doubtful values."""
+        messages = [upkeep.shown_message(entry, self._policy) for entry in entries]
         filtered = self._policy.filter(transcript, messages, self._secrets)
         shown = [item.shown for item in filtered.kept]
         times = [message.time for message in shown if message.time]

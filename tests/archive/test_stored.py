@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -63,6 +64,45 @@ def test_version_1_is_redacted_anew_and_keeps_its_messages_when_the_session_resu
     shutil.rmtree(home.projects)
     home.delete_index()
     assert len(home.refs("numbat")) == 3
+
+
+@pytest.fixture
+def old_session_that_printed_settings(home):
+    """Store a version 1 session whose `.env` that release did not redact. Return its name."""
+    shutil.copytree(STORED / "1", home.data)
+    (segment,) = home.data.rglob("*.gz")
+    prompt, call, output = map(json.loads, gzip.decompress(segment.read_bytes()).splitlines())
+    call["text"] = "Bash cat .env"
+    output["text"] = "NUMBAT_HOST=burrow.internal\nSIGNER=q7ZxK2mVw9RtY4bNc8LdF3hJ\n"
+    lines = "".join(json.dumps(message) + "\n" for message in (prompt, call, output))
+    segment.write_bytes(gzip.compress(lines.encode()))
+    return segment.parent.name
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_an_upgrade_only_hides_a_doubtful_value(
+    home, old_session_that_printed_settings, is_resumed
+):
+    home.run("index")
+    if is_resumed:
+        home.session(name=old_session_that_printed_settings).user("once more", uuid="resumed")
+    for _ in home.rebuilt_too():
+        (ref,) = home.refs("NUMBAT_HOST", exact=True)
+        assert "NUMBAT_HOST=[REDACTED]" in home.run("show", ref)
+    assert not home.holds("q7ZxK2mVw9RtY4bNc8LdF3hJ")
+
+    home.run("secrets", "--allow", "borrow.internal", status=1)
+    home.run("secrets", "--allow", "burrow.internal")
+    assert "NUMBAT_HOST=burrow.internal" in home.run("show", ref)
+
+
+@pytest.mark.parametrize("text", ["NUMBAT_HOST", "burrow.internal"])
+def test_forget_destroys_a_value_that_an_upgrade_hid(home, old_session_that_printed_settings, text):
+    home.run("index")
+    assert home.holds("burrow.internal")
+    preview = home.run("forget", "--matching", text, "--yes")
+    assert "1 message" in preview and "burrow.internal" not in preview
+    assert not home.holds("burrow.internal")
 
 
 @pytest.mark.parametrize("version", ["1", "2"])

@@ -58,6 +58,8 @@ class Entry(NamedTuple):
     message: Message
     gone: str = ""  # a mark, if the transcript has lost it
     is_displaced: bool = False  # the transcript has since used its line for something else
+    # If the text holds doubtful values, the context in which to redact it before it is shown.
+    redaction_context: int | None = None
 
 
 class Position(NamedTuple):
@@ -203,6 +205,8 @@ def encode_entry(entry: Entry, doubtful: Collection[str]) -> bytes:
         line += ',"described":true'
     if message.redactions or entry.gone or doubtful:
         line += _rare_fields(entry, doubtful)
+    if entry.redaction_context is not None:
+        line += f',"redact":{entry.redaction_context}'
     return f"{line}}}\n".encode()
 
 
@@ -418,7 +422,8 @@ def _decode_entry(table: Table) -> Entry:
             for number, secret in enumerate(table.tables("secrets"))
         ]
         message = message._replace(redactions=tuple(redactions))
-    return Entry(message, table.text("gone"), table.switch("displaced"))
+    context = table.number("redact") if "redact" in table else None
+    return Entry(message, table.text("gone"), table.switch("displaced"), context)
 
 
 def _decode_redaction(table: Table, message: Message, number: int) -> Redaction:

@@ -1,4 +1,4 @@
-"""What happens to a session's folder over time: merging, hiding and purging.
+"""What happens to a session's folder over time: merging, hiding, purging and redacting anew.
 
 These functions only work out the new contents. Nothing here deletes a message but `purged`, and
 that only as the user's rules say.
@@ -6,7 +6,7 @@ that only as the user's rules say.
 
 import os
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from klodmem._keep.archive.segments import KEPT, Entry, Head
 from klodmem._keep.archive.session_folder import Contents, in_order
@@ -115,7 +115,7 @@ def _displaced(displaced: list[Entry], added: list[Entry]) -> list[Entry]:
             first_free = entries[-1].message.line + 1 if entries else 0
             new_lines[line] = max(line, first_free)
         message = entry.message._replace(line=new_lines[line])
-        entries.append(Entry(message, entry.gone, is_displaced=True))
+        entries.append(entry._replace(message=message, is_displaced=True))
     return entries
 
 
@@ -211,6 +211,9 @@ def _filtered(
     return head._replace(transcript=filtered.archived), kept
 
 
+# Redacting anew
+
+
 def redacted_anew(contents: Contents, policy: Policy) -> tuple[Contents, set[str]]:
     """Apply the present redaction to what an earlier one let through.
 
@@ -225,20 +228,58 @@ def redacted_anew(contents: Contents, policy: Policy) -> tuple[Contents, set[str
             call = message.tool, message.command, message.file, message.text
             contexts[message.link] = redact.context_of_call(*call)
         context = 0 if message.form in PROMPTS else contexts.get(message.link, 0)
-        text, secrets = redact.redact(
-            message.text, by_person=False, context=context, is_allowed=policy.rules.allows
-        )
-        if text != message.text:
-            file, _ = redact.redact(message.file, by_person=False)
-            redactions = message.redactions + redactions_for(secrets, message.line)
-            message = message._replace(text=text, file=file, redactions=redactions)
-            found.update(secret.value for secret in secrets if secret.spreads)
-        entries.append(entry._replace(message=message))
+        context |= entry.redaction_context or 0
+        redacted, secrets = _without_clear_secrets(entry, context, policy)
+        entries.append(redacted)
+        found.update(secret.value for secret in secrets if secret.spreads)
 
     title, _ = redact.redact(contents.head.transcript.title, is_allowed=policy.rules.allows)
     transcript = contents.head.transcript._replace(title=title)
     head = contents.head._replace(transcript=transcript, redaction=redact.VERSION)
     return contents._replace(head=head, entries=entries), found
+
+
+def _without_clear_secrets(
+    entry: Entry, context: int, policy: Policy
+) -> tuple[Entry, list[redact.Secret]]:
+    """Remove the values that are clearly secrets, and mark the entry if doubtful ones are left.
+
+    This may be the only copy, so a value such as a port or a host in `.env` is only hidden.
+    """
+    shown, secrets = _redacted(entry.message, context, policy.rules.allows)
+    if shown == entry.message:
+        return entry, []
+    clear = [secret.value for secret in secrets if secret.spreads or secret.is_random]
+
+    def may_stay(value: str) -> bool:
+        return policy.rules.allows(value) or not any(secret in value for secret in clear)
+
+    kept, _ = _redacted(entry.message, context, may_stay)
+    if kept.text == shown.text:
+        return entry._replace(message=shown), secrets
+    return entry._replace(message=kept, redaction_context=context), secrets
+
+
+def shown_message(entry: Entry, policy: Policy) -> Message:
+    """Return an entry's message without the doubtful values that redacting anew has left in it."""
+    if entry.redaction_context is None:
+        return entry.message
+    message, _ = _redacted(entry.message, entry.redaction_context, policy.rules.allows)
+    return message
+
+
+def _redacted(
+    message: Message, context: int, is_allowed: Callable[[str], bool]
+) -> tuple[Message, list[redact.Secret]]:
+    """Redact an archived message. Also return the secrets that were removed."""
+    text, secrets = redact.redact(
+        message.text, by_person=False, context=context, is_allowed=is_allowed
+    )
+    if text == message.text:
+        return message, []
+    file, _ = redact.redact(message.file, by_person=False)
+    redactions = message.redactions + redactions_for(secrets, message.line)
+    return message._replace(text=text, file=file, redactions=redactions), secrets
 
 
 def redactions_for(secrets: Iterable[redact.Secret], line: int) -> tuple[Redaction, ...]:
